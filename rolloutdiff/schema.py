@@ -1,0 +1,114 @@
+"""The rollout table, and the small records that every layer shares.
+
+A reader gives batches with the columns of `ROLLOUT_COLUMNS`, then `reward_<name>` for each
+component that the format declares and `meta_<name>` for the dump's other small columns.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Literal, get_args
+
+import polars as pl
+
+COMPONENT_PREFIX = "reward_"
+META_PREFIX = "meta_"
+
+Severity = Literal["info", "warning", "critical"]
+SEVERITIES: tuple[Severity, ...] = get_args(Severity)
+
+PieceKind = Literal["text", "reasoning", "tool_call", "tool_result", "user", "system"]
+
+#: One stretch of `completion`, as the dump's own messages divide it. Bounds count characters and
+#: leave out the role headers that the rendering adds. A `tool_call` piece has the tool in `name`
+#: and covers only the tool's name; each of its arguments follows as a `tool_call` piece with the
+#: same `name`, the argument's key in `key`, and the bounds of the decoded value.
+PIECE = pl.Struct(
+    {
+        "turn": pl.Int32,
+        "kind": pl.String,
+        "by_policy": pl.Boolean,
+        "start": pl.Int32,
+        "end": pl.Int32,
+        "name": pl.String,
+        "key": pl.String,
+    }
+)
+
+#: What a piece is split into before it is featurized: reasoning, prose, code, tool calls, ...
+SEGMENT = pl.Struct(
+    {"kind": pl.String, "by_policy": pl.Boolean, "start": pl.Int32, "end": pl.Int32}
+)
+
+#: Column -> (type, meaning). Unknown values are null, never NaN or zero.
+ROLLOUT_COLUMNS: dict[str, tuple[pl.DataType, str]] = {
+    "step": (pl.Int64(), "The training step; null if the dump has none."),
+    "prompt": (pl.String(), "The prompt as text."),
+    "completion": (pl.String(), "All turns after the prompt, with tool arguments decoded."),
+    "pieces": (pl.List(PIECE), "Who wrote which part; null if the policy wrote one plain text."),
+    "problem_id": (pl.String(), "The dump's own id of the problem, stable across steps."),
+    "group_key": (pl.String(), "The dump's own id of the group, within its step."),
+    "split": (pl.String(), "`train` or `eval`; null if the dump does not say."),
+    "reward": (pl.Float64(), "The logged total reward."),
+    "advantage": (pl.Float64(), "The logged advantage."),
+    "truncated": (pl.Boolean(), "Whether generation hit a limit."),
+    "source_file": (pl.String(), "The file, relative to the dump."),
+    "source_row": (pl.Int64(), "The line or row in that file, from 1."),
+}
+
+#: Measures that are computed from a rollout's text -> meaning.
+TEXT_MEASURES: dict[str, str] = {
+    "length": "Characters that the policy wrote.",
+    "turns": "Turns that the policy took.",
+    "tool_calls": "Tool calls that the policy made.",
+    "repetition": "Share of the policy's token 4-grams that repeat an earlier one.",
+}
+
+
+@dataclass(frozen=True)
+class Skip:
+    """Rows or a file that could not be read. `row` is null when the whole file is meant."""
+
+    file: str
+    row: int | None
+    reason: str
+    count: int = 1
+
+
+@dataclass(frozen=True)
+class DumpInfo:
+    """What reading a dump established, apart from its rows."""
+
+    format: str
+    #: False for an evaluation file or another snapshot; every row then has step 0.
+    has_steps: bool = True
+    #: `fitted` and `assumed` totals were rebuilt from components; `weighted` ones with the user's
+    #: weights.
+    reward_origin: Literal["logged", "weighted", "fitted", "assumed", "none"] = "logged"
+    #: Component -> its weight in the total, or None if that is unknown. Only a component with a
+    #: weight other than zero can be said to pay.
+    components: dict[str, float | None] = field(default_factory=dict)
+    skipped_rows: int = 0
+    skipped_files: int = 0
+    #: The first few skips, with file and line.
+    skips: list[Skip] = field(default_factory=list)
+    #: What was guessed, assumed or left out, in sentences for the user. No paths outside the dump.
+    notes: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Citation:
+    """A rollout offered as proof. `completion[start:end] == excerpt`, unless the bounds are null."""
+
+    rollout_id: str
+    step: int | None
+    start: int | None
+    end: int | None
+    excerpt: str
+    #: Why it was chosen. `with` and `without` are siblings; `before` and `after` share a prompt.
+    role: Literal["earliest", "typical", "with", "without", "before", "after"] = "typical"
+    reward: float | None = None
+    #: The text on either side of the excerpt, and the end of the prompt, for reports to show.
+    text_before: str = ""
+    text_after: str = ""
+    prompt: str = ""
