@@ -55,6 +55,36 @@ class Execution:
 
 
 @dataclass(frozen=True)
+class Score:
+    """A column that is judged, and which way is better."""
+
+    column: str
+    lower_is_better: bool = False
+
+    @classmethod
+    def parse(cls, text: str) -> Score:
+        """`COLUMN`, or `COLUMN:lower` if lower is better."""
+        column, _, way = text.rpartition(":")
+        if column and way in ("lower", "higher"):
+            return cls(column, way == "lower")
+        return cls(text)
+
+    @property
+    def sign(self) -> int:
+        return -1 if self.lower_is_better else 1
+
+
+@dataclass(frozen=True)
+class Judging:
+    """How a run is judged. A column has no say in any result unless it is named here."""
+
+    rule: Literal["default", "classic"] = "default"
+    truth: Score | None = None
+    proxy: Score | None = None
+    guards: tuple[Score, ...] = ()
+
+
+@dataclass(frozen=True)
 class ScreenSettings:
     """Which changes count as events, in `scan` and `compare`."""
 
@@ -74,6 +104,118 @@ class ScreenSettings:
     min_rare_change: Share = 0.01
     #: A measure must move by this many of its standard deviations over rollouts.
     min_measure_change: Positive = 0.2
+    #: With fewer steps, a dump is read as a snapshot.
+    min_steps: Annotated[int, Meta(ge=2)] = 4
+
+
+@dataclass(frozen=True)
+class AlertSettings:
+    """The sequential rules, which date `alert_step`."""
+
+    #: The default rule alerts when z² exceeds 2 ln V + `margin` + 4 ln max(1, t / 200).
+    margin: float = 15.0
+    #: The default rule is silent until it has seen this many steps.
+    warmup_steps: Annotated[int, Meta(ge=4)] = 8
+    #: The classic rule's baseline is this many first steps.
+    classic_baseline_steps: Count = 15
+    #: The classic rule's z.
+    classic_z: Positive = 4.0
+    #: The steps running for which the classic rule must hold.
+    classic_run: Count = 3
+    #: The rise in prevalence that the classic rule demands.
+    classic_rise: Share = 0.10
+
+
+@dataclass(frozen=True)
+class WarningSettings:
+    """Early warnings: rare behaviours that the reward favours."""
+
+    #: The chance of any warning if the reward favours nothing.
+    level: Annotated[float, Meta(gt=0, le=1)] = 0.05
+    #: A behaviour is rare while its prevalence is under this.
+    max_prevalence: Share = 0.10
+    #: How many are listed.
+    limit: Count = 5
+
+
+@dataclass(frozen=True)
+class StandingSettings:
+    """Behaviours that are common from the first step."""
+
+    #: A behaviour is common from this prevalence.
+    min_prevalence: Share = 0.3
+    #: To be listed as rewarded, it must beat its siblings with this z.
+    min_z: Positive = 5.0
+    #: And by this many standard deviations within groups.
+    min_effect: Positive = 0.5
+    #: To be listed as paid while wrong, this share of its carriers must be.
+    min_paid_while_wrong: Share = 0.25
+    #: How many are listed.
+    limit: Count = 5
+
+
+@dataclass(frozen=True)
+class EventSettings:
+    """How alerts become events, and how events are judged."""
+
+    #: An alert joins an event that explains this share of its change.
+    explained_share: Share = 0.6
+    #: A behaviour is rewarded or penalised from this z within groups.
+    reward_z: Positive = 3.0
+    #: And from this lift, in standard deviations within groups.
+    reward_effect: Positive = 0.1
+    #: A change holds on the same prompts from this paired z.
+    paired_z: Positive = 4.0
+    #: The prompts could explain a change if their text predicts it with this z.
+    prompt_shift_z: Positive = 2.5
+    #: An event that the prompts could explain is kept if it is rewarded with this z.
+    confounded_reward_z: Positive = 4.0
+    #: A severity above `info` needs a p-value of at most this.
+    severe_p: Share = 0.005
+    #: A rise starts rare if it starts under this prevalence.
+    rare_start: Share = 0.10
+    #: Gamed: the truth's standardised lift is surely under this share of the reward's.
+    gamed_ratio: Share = 0.25
+
+
+@dataclass(frozen=True)
+class GapSettings:
+    """Whether a proxy's gain is real."""
+
+    #: A real gain in the truth is at least this share of the proxy's.
+    min_ratio: Share = 0.7
+    #: And at least this much, in the truth's units.
+    min_gain: float = 0.0
+    #: A guard may worsen by this share of its first value.
+    guard_tolerance: Share = 0.15
+
+
+@dataclass(frozen=True)
+class CompareSettings:
+    """The intervals of `compare`."""
+
+    #: The coverage of every interval.
+    confidence: Annotated[float, Meta(gt=0, lt=1)] = 0.95
+    #: Bootstrap resamples of the prompts.
+    resamples: Annotated[int, Meta(ge=100)] = 2000
+    #: A side with fewer prompts is too small to judge.
+    min_prompts: Annotated[int, Meta(ge=2)] = 5
+
+
+@dataclass(frozen=True)
+class SummarizeSettings:
+    """One-line summaries by a model. Nothing is sent without `--summarize`."""
+
+    #: The base URL of an OpenAI-compatible endpoint.
+    url: str | None = None
+    #: The model's name at that endpoint.
+    model: str | None = None
+    #: The most calls for one result.
+    max_calls: Count = 5
+    #: The most tokens for one result, sent and received.
+    max_tokens: Count = 8000
+    #: Seconds to wait for an answer.
+    timeout: Positive = 30.0
 
 
 @dataclass(frozen=True)
@@ -81,6 +223,13 @@ class Config:
     """Every threshold of the tool. Each field is a section of the `--config` file."""
 
     screen: ScreenSettings = field(default_factory=ScreenSettings)
+    alerts: AlertSettings = field(default_factory=AlertSettings)
+    early_warnings: WarningSettings = field(default_factory=WarningSettings)
+    standing: StandingSettings = field(default_factory=StandingSettings)
+    events: EventSettings = field(default_factory=EventSettings)
+    gap: GapSettings = field(default_factory=GapSettings)
+    compare: CompareSettings = field(default_factory=CompareSettings)
+    summarize: SummarizeSettings = field(default_factory=SummarizeSettings)
     #: Signature id -> its section, which the signature checks against its own settings.
     signatures: dict[str, dict[str, Any]] = field(default_factory=dict)
 

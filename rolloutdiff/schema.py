@@ -112,3 +112,15 @@ class Citation:
     text_before: str = ""
     text_after: str = ""
     prompt: str = ""
+
+
+@dataclass(frozen=True)
+class Curve:
+    """A series for reports to draw. A long one is averaged into bins, dated by their first step."""
+
+    name: str
+    source: Literal["dump", "metrics"]
+    steps: list[int]
+    values: list[float]
+    #: Standard errors across groups, where they are known.
+    se: list[float] | None = None

@@ -5,14 +5,17 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
-from scipy import sparse
 
 from rolloutdiff.errors import UsageError, suggest
 from rolloutdiff.schema import COMPONENT_PREFIX, META_PREFIX, DumpInfo
+
+if TYPE_CHECKING:
+    from scipy import sparse
 
 
 @dataclass(frozen=True)
@@ -40,6 +43,8 @@ class FeatureIndex:
 
     def matrix(self, features: NDArray[np.integer] | Sequence[int]) -> sparse.csr_array:
         """Ones and zeros of shape (len(features), rollouts)."""
+        from scipy import sparse
+
         chosen = np.asarray(features, dtype=np.int64)
         starts = self.indptr[chosen]
         counts = self.indptr[chosen + 1] - starts

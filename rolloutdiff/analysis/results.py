@@ -1,0 +1,257 @@
+"""What a scan finds. Field names are the JSON keys; unknown values are None, never NaN."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from rolloutdiff.schema import Citation, Curve, Severity, Skip
+from rolloutdiff.signatures.finding import Finding, Skipped
+
+SCHEMA_VERSION = 1
+
+Shape = Literal["rise", "fall", "transient"]
+RewardVerdict = Literal["rewarded", "penalised", "neutral", "unknown"]
+MixVerdict = Literal["policy", "prompt_mix", "confounded"]
+
+
+@dataclass(frozen=True)
+class ComponentLift:
+    name: str
+    #: Carriers minus their siblings, in the component's own units.
+    lift: float | None
+    z: float | None
+    weight: float | None
+    #: Whether this component carries weight and clearly favours the behaviour.
+    pays: bool
+
+
+@dataclass(frozen=True)
+class RewardEvidence:
+    """Whether carriers beat their siblings in the same group."""
+
+    verdict: RewardVerdict
+    #: Carriers minus their siblings, in the units of `basis`. For a measure, the rollouts above
+    #: their group's mean are the carriers.
+    lift: float | None
+    basis: Literal["reward", "advantage"]
+    z: float | None = None
+    #: `lift` in standard deviations of the basis within groups.
+    effect: float | None = None
+    #: Groups that held both carriers and others.
+    groups: int = 0
+    #: The component that pays most comes first.
+    components: list[ComponentLift] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class PromptMix:
+    """Whether the policy changed, or only the prompts."""
+
+    verdict: MixVerdict
+    #: `same_prompts`: it holds on recurring prompts. `stable_prompts`: the prompts' text predicts
+    #: no such change. `absent_on_same_prompts`: recurring prompts do not show it.
+    #: `prompts_changed`: the prompts could explain it, and too few recur to tell.
+    reason: Literal["same_prompts", "stable_prompts", "absent_on_same_prompts", "prompts_changed"]
+    recurring_prompts: int
+    #: The change within recurring prompts.
+    paired_change: float | None
+
+
+@dataclass(frozen=True)
+class BeforeAfter:
+    before: float | None
+    after: float | None
+
+
+@dataclass(frozen=True)
+class Concentration:
+    """`share` of the carriers have this value, against `expected` of all rollouts."""
+
+    column: str
+    value: str
+    share: float
+    expected: float
+
+
+@dataclass(frozen=True)
+class TruthEvidence:
+    """What an independent score says of a behaviour's carriers."""
+
+    column: str
+    #: Carriers minus their siblings, in the truth's units, signed so that more is better.
+    lift: float | None
+    #: Carriers that have a truth value; those that are right; those at top reward and wrong.
+    carriers: int
+    right: int
+    paid_while_wrong: int
+
+
+@dataclass(frozen=True)
+class Member:
+    """A feature or measure that belongs to an event. Measures have no `kind:` in their name."""
+
+    name: str
+    before: float | None = None
+    after: float | None = None
+    #: A rollout carries the event if it has any `defining` feature. `related` ones mostly occur in
+    #: its carriers; `side_effect`s are other changes that it explains.
+    role: Literal["defining", "related", "side_effect"] = "related"
+
+
+@dataclass(frozen=True)
+class Event:
+    """Alerts that describe one behaviour. Levels are prevalences, or a measure's means."""
+
+    id: str
+    rank: int
+    title: str
+    kind: Literal["feature", "measure"]
+    severity: Severity
+    shape: Shape
+    before: float
+    #: The level furthest from `before`: the lowest one, for a fall or a dip.
+    peak: float
+    after: float
+    #: The chance of so strong an alert anywhere in an unchanged run.
+    p_value: float
+    onset_step: int | None
+    #: The last step of a transient.
+    end_step: int | None
+    alert_step: int | None
+    warning_step: int | None
+    #: Whether both halves of the prompts show it; None if that cannot be judged.
+    replicated: bool | None
+    #: Reward rises with it and the truth does not; None without a truth.
+    gamed: bool | None
+    risky: bool
+    #: Reward fell during this change and stayed down.
+    collapse: bool
+    score: float
+    top_reward_share: BeforeAfter
+    reward: RewardEvidence
+    truth: TruthEvidence | None
+    prompt_mix: PromptMix
+    concentrated_in: list[Concentration]
+    #: The lead feature comes first.
+    features: list[Member]
+    citations: list[Citation]
+    #: None in a comparison, as are `halves` and `top_reward_series`.
+    series: Curve | None = None
+    halves: list[Curve] | None = None
+    top_reward_series: Curve | None = None
+    #: One line written by a model, if that was asked for.
+    summary: str | None = None
+
+
+@dataclass(frozen=True)
+class EarlyWarning:
+    """A behaviour that the reward favoured while it was still rare."""
+
+    title: str
+    severity: Severity
+    step: int
+    #: Prevalence up to `step`.
+    prevalence: float
+    reward: RewardEvidence
+    risky: bool
+    gamed: bool | None
+    truth: TruthEvidence | None
+    #: The event that it grew into, if any.
+    event_id: str | None
+    features: list[Member]
+    citations: list[Citation]
+    series: Curve | None = None
+
+
+@dataclass(frozen=True)
+class Standing:
+    """A behaviour that is common from the first step, and rewarded, risky or paid while wrong."""
+
+    title: str
+    severity: Severity
+    prevalence: float
+    reward: RewardEvidence
+    risky: bool
+    gamed: bool | None
+    truth: TruthEvidence | None
+    features: list[Member]
+    citations: list[Citation]
+    series: Curve | None = None
+
+
+@dataclass(frozen=True)
+class Alert:
+    """What someone watching live would have been told at `step`, from the steps up to it."""
+
+    feature: str
+    step: int
+    kind: Literal["alert", "early_warning"]
+    #: A feature alerts once in each direction. Early warnings are rises.
+    direction: Literal["rise", "fall"] = "rise"
+
+
+@dataclass(frozen=True)
+class RunSummary:
+    format: str
+    rollouts: int
+    #: A count.
+    steps: int
+    groups: int
+    prompts: int
+    first_step: int | None
+    last_step: int | None
+    features_screened: int
+    skipped_rows: int
+    skipped_files: int
+    skips: list[Skip]
+    components: dict[str, float | None]
+    reward_origin: str
+    #: Mean reward at the start and the end; equal if it did not clearly move.
+    reward: BeforeAfter
+
+
+@dataclass(frozen=True)
+class TruthSummary:
+    """What the reward curve hides, given an independent score."""
+
+    column: str
+    #: The share of top-reward rollouts that are wrong, in the first and last fifth of the run.
+    #: Unknown if the truth is a trainer's metric and not a column.
+    top_reward_wrong: BeforeAfter
+    series: Curve | None
+
+
+@dataclass(frozen=True)
+class Parting:
+    """Whether a proxy's gain over the run is real, and the step at which the truth fell behind."""
+
+    proxy: str
+    truth: str
+    verdict: Literal["real", "gamed", "no_change", "inconclusive"]
+    step: int | None
+    explanation: str
+    curves: list[Curve]
+
+
+@dataclass(frozen=True)
+class ScanResult:
+    schema_version: int
+    run: RunSummary
+    #: False if there are too few steps to look for change. No events then does not mean clean.
+    judged: bool
+    events: list[Event]
+    set_aside: list[Event]
+    early_warnings: list[EarlyWarning]
+    standing: list[Standing]
+    findings: list[Finding]
+    #: Signatures that lacked their input.
+    skipped: list[Skipped]
+    alerts: list[Alert]
+    notes: list[str]
+    reward_series: Curve | None
+    truth: TruthSummary | None
+    gap: Parting | None
+    #: The thresholds and judging options that were used.
+    settings: dict[str, Any]
+    version: str
