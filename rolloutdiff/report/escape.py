@@ -1,0 +1,101 @@
+"""Model text stays text: in a terminal, a spreadsheet, Markdown and the SQL that we print."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from rolloutdiff.analysis.results import Member
+
+# Characters that act instead of showing, as the inside of a character class. Tab and line feed are
+# left out, and so are the joiners U+200C and U+200D, which Persian and emoji need.
+_ACTIVE = (
+    r"\x00-\x08\x0b-\x1f\x7f-\x9f"  # controls, which start every terminal escape
+    r"\u061c\u200e\u200f\u202a-\u202e\u2066-\u2069"  # direction marks
+    r"\u200b\u2028\u2029\u2060\ufeff\ufff9-\ufffb\U000e0000-\U000e007f"  # invisible text
+    r"\ud800-\udfff\ufffe\uffff"  # not allowed in UTF-8 or XML
+)
+_IN_TEXT = re.compile(f"[{_ACTIVE}]")
+_IN_LINE = re.compile(rf"([\t\n{_ACTIVE}])")
+_MARKDOWN = re.compile(r"[\\`*\[\]<>|~$&#!]|(?<![^\W_])_|_(?![^\W_])")
+# What a forge turns into a link or a notification even when it is escaped: mentions, issue
+# numbers and addresses.
+_AUTOLINK = re.compile(r"\S*(?:@\w|#\d|://|www\.)\S*", re.IGNORECASE)
+
+#: The start of a cell that a spreadsheet would evaluate. Valid for Python and for polars.
+FORMULA_START = r"^(?:[\t\r\n]|\s*[=+\-@＝＋－＠])"
+
+
+def _spelled(match: re.Match[str]) -> str:
+    return match.group().encode("unicode_escape").decode("ascii")
+
+
+def visible(text: str) -> str:
+    r"""The text with control and direction characters spelled out (`\x1b`). Keeps lines and tabs."""
+    return _IN_TEXT.sub(_spelled, text.replace("\r\n", "\n"))
+
+
+def one_line(text: str, limit: int | None = None) -> str:
+    """`visible` text with its white space collapsed, cut to `limit` characters with an ellipsis."""
+    line = " ".join(visible(text).split())
+    return line if limit is None or len(line) <= limit else line[: max(limit - 1, 0)] + "…"
+
+
+def csv_cell(text: str) -> str:
+    """A text cell that no spreadsheet evaluates: a would-be formula gains a leading apostrophe."""
+    return "'" + text if re.match(FORMULA_START, text) else text
+
+
+def markdown(text: str) -> str:
+    """One line that Markdown shows as it is, inside a sentence or a table cell."""
+    line = one_line(text)
+    parts, done = [], 0
+    for link in _AUTOLINK.finditer(line):
+        parts += [_MARKDOWN.sub(r"\\\g<0>", line[done : link.start()]), markdown_code(link.group())]
+        done = link.end()
+    escaped = "".join([*parts, _MARKDOWN.sub(r"\\\g<0>", line[done:])])
+    return re.sub(r"^(\d+(?=[.)](?: |$))|(?=[-+=]+(?: |$)))", r"\1\\", escaped)
+
+
+def markdown_code(text: str) -> str:
+    """One line as a code span that its own backticks cannot end, nor its bars a table cell."""
+    line = one_line(text).replace("|", "\\|") or " "
+    fence = "`" * (max(map(len, re.findall("`+", line)), default=0) + 1)
+    return f"{fence} {line} {fence}" if "`" in line else f"`{line}`"
+
+
+def sql_literal(text: str) -> str:
+    """A DuckDB expression that equals `text`, and that is safe to print on one line."""
+    parts = [
+        f"chr({ord(part)})" if position % 2 else "'" + part.replace("'", "''") + "'"
+        for position, part in enumerate(_IN_LINE.split(text))
+        if part
+    ]
+    return " || ".join(parts) or "''"
+
+
+def sql_name(column: str) -> str:
+    """A column's name as a quoted DuckDB identifier."""
+    return '"' + column.replace('"', '""') + '"'
+
+
+def carriers_sql(members: Sequence[Member]) -> str:
+    """The query that lists every carrier of a behaviour, given its `features`.
+
+    A measure has no carriers, so its query lists the rollouts by that measure, highest first.
+    """
+    defining = [member.name for member in members if member.role == "defining"] or [members[0].name]
+    features = [name for name in defining if ":" in name]
+    if not features:
+        column = sql_name(defining[0])
+        return (
+            f"SELECT rollout_id, step, {column}, completion\nFROM rollouts\nORDER BY {column} DESC"
+        )
+    names = ", ".join(map(sql_literal, features))
+    return (
+        "SELECT rollout_id, step, reward, completion\nFROM rollouts\nWHERE rollout_id IN (\n"
+        f"  SELECT rollout_id FROM features\n  WHERE feature IN ({names}))\n"
+        "ORDER BY step, rollout_id"
+    )
