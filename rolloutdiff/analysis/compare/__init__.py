@@ -1,0 +1,1 @@
+"""What changed between checkpoints, and whether the gain is real."""
