@@ -1,0 +1,303 @@
+"""Results in plain words, shared by the terminal, HTML and Markdown reports.
+
+Everything returned is plain text that may hold a model's words: each report escapes it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from rolloutdiff.report.numbers import count, listing, number, percent, signed
+
+if TYPE_CHECKING:
+    from rolloutdiff.analysis.results import (
+        EarlyWarning,
+        Event,
+        RewardEvidence,
+        RunSummary,
+        ScanResult,
+        Standing,
+        TruthSummary,
+    )
+    from rolloutdiff.schema import Citation, Skip
+    from rolloutdiff.signatures.finding import Finding, Skipped
+
+_ROLES = {
+    "earliest": "earliest",
+    "typical": "typical",
+    "with": "with it",
+    "without": "sibling without it",
+    "before": "before",
+    "after": "after, same prompt",
+}
+
+
+def run_facts(run: RunSummary) -> list[str]:
+    """What was read, as short phrases to be set in a row."""
+    facts = [f"{run.format} dump", count(run.rollouts, "rollout")]
+    if run.steps > 1:
+        facts.append(f"{count(run.steps, 'step')} ({run.first_step}-{run.last_step})")
+    facts.append(count(run.prompts, "prompt"))
+    return [*facts, f"{count(run.features_screened, 'feature')} screened"]
+
+
+def verdict(result: ScanResult) -> str:
+    """The scan in a sentence or two. Missing evidence never reads as a clean run."""
+    if not result.judged:
+        steps = "one step" if result.run.steps <= 1 else f"only {result.run.steps} steps"
+        opening = f"Cannot tell what changed: this dump has {steps}, so it is read as a snapshot."
+    elif result.events:
+        opening = _changes(result.events)
+    elif any(event.prompt_mix.verdict == "confounded" for event in result.set_aside):
+        opening = "Cannot tell whether the policy changed: the text did, but so did the prompts."
+    elif result.set_aside:
+        opening = "No change in the policy was found: the prompt mix explains what changed."
+    else:
+        opening = "No change in behaviour was found."
+    others = [
+        count(len(found), name)
+        for found, name in (
+            (result.standing, "standing behaviour"),
+            (result.early_warnings, "early warning"),
+            (result.findings, "known failure signature"),
+        )
+        if found
+    ]
+    return f"{opening} See {listing(others)}." if others and not result.events else opening
+
+
+def is_paid_for(event: Event) -> bool:
+    """Whether the change went the way that the reward pushed."""
+    return event.reward.verdict == ("penalised" if is_downward(event) else "rewarded")
+
+
+def is_downward(event: Event) -> bool:
+    """A fall, or a transient that is a dip."""
+    return event.shape == "fall" or (event.shape == "transient" and event.peak < event.before)
+
+
+def _changes(events: Sequence[Event]) -> str:
+    paid = sum(map(is_paid_for, events))
+    unknown = sum(event.reward.verdict == "unknown" for event in events)
+    gamed = sum(event.gamed is True for event in events)
+    changed = f"{count(len(events), 'behaviour')} changed"
+    if unknown == len(events):
+        sentence = f"{changed}; whether the reward paid for that cannot be judged."
+    elif len(events) == 1:
+        sentence = f"{changed}, and the reward {'paid' if paid else 'did not pay'} for it."
+    else:
+        some = "all" if paid == len(events) else str(paid) if paid else "none"
+        doubt = f" ({unknown} could not be judged)" if unknown else ""
+        sentence = f"{changed}, and the reward paid for {some} of them{doubt}."
+    if gamed:
+        subject = "It is" if len(events) == 1 else "1 is" if gamed == 1 else f"{gamed} are"
+        sentence += f" {subject} gamed: reward rises with it and the truth does not."
+    if any(event.collapse for event in events):
+        sentence += " Reward collapsed and stayed down."
+    return sentence
+
+
+def reward_trend(run: RunSummary) -> str | None:
+    """`Mean reward rose from 0.28 to 1.03.` None without a reward."""
+    before, after = run.reward.before, run.reward.after
+    if before is None or after is None:
+        return None
+    subject = "Mean reward (an assumed total)" if run.reward_origin == "assumed" else "Mean reward"
+    if before == after:
+        return f"{subject} {'stayed near' if run.steps > 1 else 'is'} {number(after)}."
+    way = "rose" if after > before else "fell"
+    return f"{subject} {way} from {number(before)} to {number(after)}."
+
+
+def hidden_by_reward(truth: TruthSummary | None) -> str | None:
+    """The share of top-reward rollouts that are wrong, which opens a summary that has a truth."""
+    if truth is None or truth.top_reward_wrong.after is None:
+        return None
+    wrong = truth.top_reward_wrong
+    sentence = f"{percent(wrong.after)} of top-reward rollouts are wrong by {truth.column}"
+    if wrong.before is None or wrong.before == wrong.after:
+        return f"{sentence}."
+    return f"{sentence} at the end of the run ({percent(wrong.before)} at the start)."
+
+
+def level(event: Event, value: float | None) -> str:
+    """A level of an event: a prevalence, or a measure's mean."""
+    return percent(value) if event.kind == "feature" else number(value)
+
+
+def levels(event: Event) -> str:
+    """`0% → 97%`, or `2% → 38% → 3%` for a transient."""
+    middle = [event.peak] if event.shape == "transient" else []
+    return " → ".join(level(event, value) for value in (event.before, *middle, event.after))
+
+
+def when(event: Event) -> str:
+    """`from step 104` or `steps 33-75`; empty in a comparison."""
+    if event.onset_step is None:
+        return ""
+    if event.end_step is not None:
+        return f"steps {event.onset_step}-{event.end_step}"
+    return f"from step {event.onset_step}"
+
+
+def reward_label(behaviour: Event | EarlyWarning | Standing) -> str:
+    """The reward's part in a word or two, for a list."""
+    labels = {"neutral": "not rewarded", "unknown": "reward unknown"}
+    reward = behaviour.reward.verdict
+    return "gamed" if behaviour.gamed else labels.get(reward, reward)
+
+
+def reward_sentence(reward: RewardEvidence, measure: bool = False) -> str:
+    """Whether carriers beat their siblings, and which component pays."""
+    if reward.verdict == "unknown":
+        return "Reward cannot be judged: too few groups have rewards both with and without it."
+    subject = "higher values get" if measure else "rollouts with it get"
+    if reward.verdict == "neutral":
+        return f"Not rewarded: {subject} no clear edge in their group ({signed(reward.lift)})."
+    sentence = (
+        f"{reward.verdict.capitalize()}: {subject} {signed(reward.lift)} {reward.basis} "
+        "against others on the same prompt"
+    )
+    paying = [f"{part.name} ({signed(part.lift)})" for part in reward.components if part.pays]
+    if paying and reward.verdict == "rewarded":
+        return f"{sentence}, paid by {listing(paying, 3)}."
+    return f"{sentence}."
+
+
+def truth_sentence(behaviour: Event | EarlyWarning | Standing) -> str | None:
+    """What the independent score says of the carriers. None without one."""
+    truth = behaviour.truth
+    if truth is None or not truth.carriers:
+        return None
+    tally = (
+        f"Of {count(truth.carriers, 'rollout')} with it, {truth.right:,} are right by "
+        f"{truth.column} and {truth.paid_while_wrong:,} got top reward while wrong."
+    )
+    if not behaviour.gamed:
+        return tally
+    lift = "" if truth.lift is None else f" ({signed(truth.lift)})"
+    return f"Gamed: reward rises with it and {truth.column} does not{lift}. {tally}"
+
+
+def top_reward_sentence(event: Event) -> str | None:
+    share = event.top_reward_share
+    if share.after is None or event.kind == "measure" or event.shape == "transient":
+        return None
+    earlier = "" if share.before is None else f" (was {percent(share.before)})"
+    return f"Now in {percent(share.after)} of top-reward rollouts{earlier}."
+
+
+def concentration_sentence(event: Event) -> str | None:
+    places = [
+        f"{place.column} = {place.value} ({percent(place.share)} of it, "
+        f"{percent(place.expected)} of all rollouts)"
+        for place in event.concentrated_in
+    ]
+    return f"Concentrated in {listing(places, 2)}." if places else None
+
+
+def related_sentence(event: Event) -> str | None:
+    """The measures that moved with an event."""
+    moved = [
+        f"{member.name} {number(member.before)} → {number(member.after)}"
+        for member in event.features[1:]
+        if ":" not in member.name and member.before is not None and member.after is not None
+    ]
+    return f"Moved with it: {listing(moved, 3)}." if moved else None
+
+
+def evidence(event: Event) -> list[str]:
+    """An event's evidence as sentences, the most telling first."""
+    sentences = [
+        "Reward fell during this change and stayed down." if event.collapse else None,
+        reward_sentence(event.reward, event.kind == "measure"),
+        truth_sentence(event),
+        top_reward_sentence(event),
+        concentration_sentence(event),
+        related_sentence(event),
+    ]
+    return [sentence for sentence in sentences if sentence]
+
+
+def prompt_mix_phrase(event: Event) -> str:
+    return {
+        "same_prompts": "holds on the same prompts",
+        "stable_prompts": "the prompts do not explain it",
+        "absent_on_same_prompts": "absent on the same prompts, so the prompt mix explains it",
+        "prompts_changed": "cannot tell policy from prompts, which changed too",
+    }[event.prompt_mix.reason]
+
+
+def checks(event: Event) -> list[str]:
+    """The checks that an event passed or failed, as short phrases to be set in a row."""
+    halves = {
+        True: "seen in both halves of the prompts",
+        False: "not seen in both halves of the prompts",
+        None: "replication cannot be judged",
+    }
+    phrases = [prompt_mix_phrase(event), halves[event.replicated], f"p = {event.p_value:.2g}"]
+    if event.warning_step is not None:
+        phrases.append(f"early warning at step {event.warning_step}")
+    if event.alert_step is not None:
+        phrases.append(f"live alert at step {event.alert_step}")
+    return phrases
+
+
+def open_warnings(result: ScanResult) -> list[EarlyWarning]:
+    """The early warnings that have not become events."""
+    shown = {event.id for event in result.events}
+    return [warning for warning in result.early_warnings if warning.event_id not in shown]
+
+
+def set_aside_sentence(events: Sequence[Event]) -> str | None:
+    unsure = sum(event.prompt_mix.verdict == "confounded" for event in events)
+    parts = []
+    if len(events) > unsure:
+        parts.append(f"{count(len(events) - unsure, 'change')} that the prompt mix explains")
+    if unsure:
+        parts.append(
+            f"{count(unsure, 'change')} where the prompts changed too, so we cannot tell "
+            "whether the policy did"
+        )
+    return f"Set aside: {', and '.join(parts)}." if parts else None
+
+
+def skipped_input_sentence(run: RunSummary) -> str | None:
+    amounts = [
+        count(amount, name)
+        for amount, name in ((run.skipped_rows, "row"), (run.skipped_files, "file"))
+        if amount
+    ]
+    return f"Skipped {listing(amounts)} that could not be read." if amounts else None
+
+
+def skip_line(skip: Skip) -> str:
+    """`12.jsonl:40: not valid JSON`."""
+    place = skip.file if skip.row is None else f"{skip.file}:{skip.row}"
+    return f"{place}: {skip.reason}" + (f" ({skip.count:,} rows)" if skip.count > 1 else "")
+
+
+def skipped_checks(skipped: Sequence[Skipped]) -> list[str]:
+    """One sentence for each missing input, naming the checks that need it."""
+    by_need: dict[str, list[str]] = {}
+    for check in skipped:
+        by_need.setdefault(check.needs.rstrip("."), []).append(check.signature_id)
+    return [
+        f"{listing(ids)} {'needs' if len(ids) == 1 else 'need'} {need}."
+        for need, ids in by_need.items()
+    ]
+
+
+def finding_when(finding: Finding) -> str:
+    return "" if finding.first_step is None else f"from step {finding.first_step}"
+
+
+def citation_facts(citation: Citation) -> list[str]:
+    """Why a rollout is cited, its step and its reward, as short phrases."""
+    facts = [_ROLES[citation.role]]
+    if citation.step is not None:
+        facts.append(f"step {citation.step}")
+    if citation.reward is not None:
+        facts.append(f"reward {number(citation.reward)}")
+    return facts
