@@ -33,7 +33,7 @@ def _spelled(match: re.Match[str]) -> str:
 
 
 def visible(text: str) -> str:
-    r"""The text with control and direction characters spelled out (`\x1b`). Keeps lines and tabs."""
+    r"""The text with control and direction characters spelled out (`\x1b`). Lines stay."""
     return _IN_TEXT.sub(_spelled, text.replace("\r\n", "\n"))
 
 
