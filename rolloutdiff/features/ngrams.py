@@ -1,0 +1,208 @@
+"""Unigrams and bigrams of many documents at once, as integers until they are named."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from rolloutdiff.features.document import ENDS, OPENS, Document
+from rolloutdiff.features.naming import NGRAM_KINDS
+from rolloutdiff.features.tokenizer import Hashes, Positions, Tokens, expand, mix, split_tokens
+
+#: An n-gram and its document are packed into 64 bits, which bounds the documents in one go.
+ROW_BITS = 14
+_KIND_BITS = 3
+
+
+class Vocabulary:
+    """Numbers lower-cased tokens from 1, in the order they are met."""
+
+    def __init__(self) -> None:
+        self.numbers: dict[str, int] = {"": 0}
+        self._by_hash: dict[int, int] = {}
+
+    def number(self, text: str, tokens: Tokens, chosen: Positions) -> Positions:
+        distinct, examples, inverse = _factorize(tokens.hashes.take(chosen))
+        hashes = distinct.tolist()
+        known = np.fromiter(map(self._by_hash.get, hashes, [0] * len(hashes)), np.int64)
+        new = np.flatnonzero(known == 0)
+        examples = chosen[examples[new]]
+        numbers, by_hash = self.numbers, self._by_hash
+        added = []
+        for key, start, end in zip(
+            distinct[new].tolist(),
+            tokens.starts[examples].tolist(),
+            tokens.ends[examples].tolist(),
+            strict=True,
+        ):
+            by_hash[key] = number = numbers.setdefault(text[start:end].lower(), len(numbers))
+            added.append(number)
+        known[new] = added
+        return known.take(inverse)
+
+
+@dataclass(frozen=True)
+class Occurrences:
+    """Every token that gives a unigram. With the next one it gives a bigram where `paired`."""
+
+    rows: Positions
+    kinds: Positions
+    numbers: Positions
+    paired: NDArray[np.bool_]
+    #: Which of `tokens` each one is.
+    chosen: Positions
+    tokens: Tokens
+    #: For each document, the share of the policy's token 4-grams that repeat an earlier one.
+    repetition: NDArray[np.float64]
+
+
+def find_occurrences(documents: Sequence[Document], vocabulary: Vocabulary) -> Occurrences:
+    text = "\n".join([text for document in documents for text in document.texts])
+    regions, written = _gather_bounds(documents)
+    tokens = split_tokens(text, np.concatenate([regions[:, 2:].ravel(), written[:, 1:].ravel()]))
+    regions[:, 2:] = np.searchsorted(tokens.starts, regions[:, 2:])
+    written[:, 1:] = np.searchsorted(tokens.starts, written[:, 1:])
+    written = written[written[:, 2] > written[:, 1]]
+    starts_line = np.zeros(len(tokens.starts) + 1, np.bool_)
+    starts_line[np.searchsorted(tokens.starts, tokens.line_ends)] = True
+
+    rows, kinds, firsts, lasts = np.concatenate([regions, *_edges(written, starts_line)]).T
+    counts = lasts - firsts
+    chosen = expand(firsts, counts)
+    paired = ~starts_line.take(chosen + 1)
+    paired[np.cumsum(counts)[counts > 0] - 1] = False
+    return Occurrences(
+        np.repeat(rows, counts),
+        np.repeat(kinds, counts),
+        vocabulary.number(text, tokens, chosen),
+        paired,
+        chosen,
+        tokens,
+        _repetition(tokens.hashes, written, len(documents)),
+    )
+
+
+def _gather_bounds(documents: Sequence[Document]) -> tuple[Positions, Positions]:
+    """(row, kind, start, end) of n-gram regions, and (row, start, end) of the policy's segments."""
+    sizes = np.array([document.size for document in documents])
+    offsets = np.cumsum(sizes) - sizes
+    flat: list[int] = []
+    written: list[int] = []
+    for row, document in enumerate(documents):
+        flat += document.regions
+        for _, by_policy, start, end in document.segments:
+            if by_policy:
+                written += (row, start, end)
+    rows = np.repeat(np.arange(len(documents)), [len(d.regions) // 3 for d in documents])
+    regions = np.column_stack([rows, np.array(flat, np.int64).reshape(-1, 3)])
+    regions[:, 2:] += offsets[rows, None]
+    segments = np.array(written, np.int64).reshape(-1, 3)
+    segments[:, 1:] += offsets[segments[:, 0], None]
+    return regions, segments
+
+
+def _edges(written: Positions, starts_line: NDArray[np.bool_]) -> list[Positions]:
+    """Regions, in tokens, of the first two and the last two tokens that each policy wrote."""
+    rows, firsts, lasts = written[np.diff(written[:, 0], prepend=-1) != 0].T
+    two = (lasts - firsts > 1) & ~starts_line[firsts + 1]
+    opens = np.column_stack([rows, np.full_like(rows, OPENS), firsts, firsts + 1 + two])
+    rows, firsts, lasts = written[np.diff(written[:, 0], append=-1) != 0].T
+    two = (lasts - firsts > 1) & ~starts_line[lasts - 1]
+    return [opens, np.column_stack([rows, np.full_like(rows, ENDS), lasts - 1 - two, lasts])]
+
+
+def stands_alone(kinds: Positions, paired: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    """Which occurrences give a unigram: all but the inner token of an opening or an ending."""
+    alone: NDArray[np.bool_] = ~((kinds == ENDS) & paired)
+    alone[1:] &= ~((kinds[1:] == OPENS) & paired[:-1])
+    return alone
+
+
+def _repetition(hashes: Hashes, written: Positions, documents: int) -> NDArray[np.float64]:
+    counts = written[:, 2] - written[:, 1]
+    hashes = hashes.take(expand(written[:, 1], counts))
+    rows = np.repeat(written[:, 0].astype(np.uint64), counts)
+    pairs = mix(hashes[:-1] * np.uint64(3) + hashes[1:])
+    grams = mix(pairs[:-2] * np.uint64(5) + pairs[2:]) >> np.uint64(ROW_BITS)
+    shift = np.uint64(64 - ROW_BITS)
+    keys = (grams | rows[3:] << shift)[rows[3:] == rows[:-3]]
+    keys.sort()
+    repeats = (keys[1:][keys[1:] == keys[:-1]] >> shift).astype(np.int64)
+    totals = np.bincount(written[:, 0], counts, documents) - 3
+    return np.bincount(repeats, minlength=documents) / np.maximum(totals, 1)
+
+
+def _factorize(hashes: Hashes) -> tuple[Hashes, Positions, Positions]:
+    """`np.unique` with index and inverse, by a plain sort, which is several times faster.
+
+    Each hash carries its position in its low bits. Hashes that agree in all the other bits may be
+    listed more than once, which does no harm.
+    """
+    low = np.uint64((1 << len(hashes).bit_length()) - 1)
+    packed = hashes & ~low | np.arange(len(hashes), dtype=np.uint64)
+    packed.sort()
+    order = (packed & low).view(np.int64)
+    ordered = hashes.take(order)
+    firsts = np.flatnonzero(_differs(ordered))
+    inverse = np.empty(len(hashes), np.int64)
+    inverse[order] = np.repeat(np.arange(len(firsts)), np.diff(firsts, append=len(hashes)))
+    return ordered[firsts], order[firsts], inverse
+
+
+def _differs(values: NDArray[np.integer]) -> NDArray[np.bool_]:
+    differs = np.ones(len(values), np.bool_)
+    differs[1:] = values[1:] != values[:-1]
+    return differs
+
+
+class NgramIndex:
+    """Collects the n-grams of up to 2**ROW_BITS documents, a chunk at a time."""
+
+    def __init__(self, rows: int) -> None:
+        self.vocabulary = Vocabulary()
+        self._row_bits = (rows - 1).bit_length()
+        self._token_bits = (63 - _KIND_BITS - self._row_bits) // 2
+        self._keys: list[Positions] = []
+
+    def add(self, found: Occurrences, first_row: int) -> None:
+        heads = (found.kinds << self._token_bits | found.numbers) << self._token_bits
+        unigrams = heads << self._row_bits | found.rows + first_row
+        bigrams = unigrams[:-1] | found.numbers[1:] << self._row_bits
+        alone = stands_alone(found.kinds, found.paired)
+        keys = np.concatenate([unigrams[alone], bigrams[found.paired[:-1]]])
+        keys.sort()
+        self._keys.append(keys[_differs(keys)])
+
+    def finish(self) -> pl.DataFrame:
+        """DataFrame[feature, rows]."""
+        keys = np.concatenate(self._keys)
+        self._keys.clear()
+        keys.sort()
+        rows = (keys & (1 << self._row_bits) - 1).astype(np.uint32)
+        keys >>= self._row_bits
+        firsts = np.flatnonzero(_differs(keys))
+        grams = keys[firsts]
+        del keys
+        mask = (1 << self._token_bits) - 1
+        words = pl.Series(list(self.vocabulary.numbers), dtype=pl.String)
+        parts = pl.DataFrame(
+            {
+                "kind": (pl.Series(NGRAM_KINDS) + ":").gather(grams >> 2 * self._token_bits),
+                "first": words.gather(grams >> self._token_bits & mask),
+                "second": (" " + words).scatter(0, "").gather(grams & mask),
+            }
+        )
+        return parts.select(feature=pl.concat_str(pl.all())).with_columns(
+            rows=split_series(pl.Series(rows), np.diff(firsts, append=len(rows)))
+        )
+
+
+def split_series(values: pl.Series, counts: Positions) -> pl.Series:
+    """Consecutive values as lists of the given lengths, none of which is zero."""
+    owners = pl.Series(np.repeat(np.arange(len(counts), dtype=np.uint32), counts)).set_sorted()
+    table = pl.DataFrame({"owner": owners, "values": values})
+    return table.group_by("owner", maintain_order=True).agg("values")["values"]
