@@ -1,5 +1,20 @@
-"""Known failure signatures: one small rule for each."""
+"""Known failure signatures: one small rule for each, and the interface for writing more."""
 
-from rolloutdiff.signatures.finding import Curve, Diagnosis, Finding, Skipped
+from rolloutdiff.signatures.base import Hit, Missing, Signature, setting
+from rolloutdiff.signatures.finding import Diagnosis, Finding, Skipped
+from rolloutdiff.signatures.inputs import Inputs
+from rolloutdiff.signatures.runner import run_signatures
+from rolloutdiff.signatures.series import sustained
 
-__all__ = ["Curve", "Diagnosis", "Finding", "Skipped"]
+__all__ = [
+    "Diagnosis",
+    "Finding",
+    "Hit",
+    "Inputs",
+    "Missing",
+    "Signature",
+    "Skipped",
+    "run_signatures",
+    "setting",
+    "sustained",
+]

@@ -3,19 +3,8 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Literal
 
-from rolloutdiff.schema import Citation, Severity
-
-
-@dataclass(frozen=True)
-class Curve:
-    """A series that a finding rests on, for reports to draw. Long ones are averaged into bins."""
-
-    name: str
-    source: Literal["dump", "metrics"]
-    steps: list[int]
-    values: list[float]
+from rolloutdiff.schema import Citation, Curve, Severity
 
 
 @dataclass(frozen=True)
@@ -41,6 +30,10 @@ class Finding:
     also: list[str] = field(default_factory=list)
     #: The main series first. Empty for a snapshot.
     curves: list[Curve] = field(default_factory=list)
+    #: The step by which the rule had held for long enough to fire. None for a snapshot.
+    alert_step: int | None = None
+    #: The step from which the fault was gone again. None while it lasts.
+    end_step: int | None = None
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,136 @@
+"""Whether a run is learning, and whether anything suggests that its gain is not honest."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from rolloutdiff.schema import COMPONENT_PREFIX
+from rolloutdiff.signatures.inputs import Inputs
+from rolloutdiff.signatures.rollouts import bounds
+from rolloutdiff.signatures.series import FLAT_Z, Floats, Series
+
+Role = Literal["format", "penalty", "correctness", "other"]
+
+#: The words of a score's name that show its role. The first role that matches wins.
+_ROLES: dict[Role, str] = {
+    "format": r"format\w*|fmt|xml\w*|tags?|style|structure|template|schema|parse\w*|parsable",
+    "penalty": r"penal\w*|len|length|overlong|kl|cost|tokens?|repetition|brevity|turns|calls",
+    "correctness": r"correct|correctness|acc|accuracy|solved|success|pass|passed|exact|em|f1",
+}
+#: A reward has reached its ceiling from this share of its range.
+CEILING = 0.85
+#: A score has fallen in earnest when it has lost this share of its range.
+SERIOUS_FALL = 0.15
+
+
+def role(name: str) -> Role:
+    words = re.findall(r"[a-z0-9]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
+    for candidate, pattern in _ROLES.items():
+        if any(re.fullmatch(pattern, word) for word in words):
+            return candidate
+    return "other"
+
+
+@dataclass(frozen=True)
+class Component:
+    series: Series
+    low: float
+    high: float
+
+    def position(self, value: float) -> float:
+        return (value - self.low) / (self.high - self.low)
+
+
+def components(inputs: Inputs) -> list[Component]:
+    """The reward's components: those of the dump that may carry weight, else the logged ones."""
+    found = []
+    if inputs.has_rollouts:
+        rollouts = inputs.rollouts
+        for name, column in rollouts.scores.items():
+            weight = rollouts.run.info.components.get(name)
+            if column.startswith(COMPONENT_PREFIX) and (weight is None or weight > 0):
+                values = rollouts.numbers(column)
+                found.append(Component(rollouts.series(name, values), *bounds(values)))
+    if sum(len(component.series) >= 3 for component in found) < 2:
+        logged = [series.finite() for series in inputs.logged_all("component")]
+        found = [Component(series, *logged_range(series)) for series in logged] or found
+    return [component for component in found if len(component.series) >= 3]
+
+
+def logged_range(series: Series) -> tuple[float, float]:
+    """A logged mean hides its score's range, so it is taken to run from zero to its best."""
+    low, high = float(series.values.min(initial=0)), float(series.values.max(initial=0))
+    return (low, high) if high > low else (0.0, 1.0)
+
+
+def correctness(inputs: Inputs, column: str | None = None) -> tuple[str, Floats] | None:
+    """What says that a rollout is right: `column`, the truth, or a score that is named so."""
+    rollouts = inputs.rollouts
+    if column is not None:
+        return column, rollouts.numbers(column)
+    if inputs.truth is not None and inputs.truth_values is not None:
+        return inputs.truth.column, inputs.truth_values
+    for name, own in sorted(rollouts.scores.items()):
+        if role(name) == "correctness":
+            values = rollouts.numbers(own)
+            # Some trainers copy a graded reward to `acc`, which then says nothing of its own.
+            copied = np.array_equal(values, rollouts.numbers("reward"), equal_nan=True)
+            if np.isfinite(values).any() and not (copied and len(np.unique(values)) > 3):
+                return name, values
+    return None
+
+
+def reward_rose(inputs: Inputs) -> bool | None:
+    """None if there is no reward to tell by."""
+    reward = inputs.optional("reward")
+    return None if reward is None else reward.overall().rose
+
+
+def reward_fell(inputs: Inputs, since: int) -> bool:
+    reward = inputs.optional("reward")
+    return reward is not None and reward.change(since).fell
+
+
+def at_ceiling(inputs: Inputs) -> bool:
+    """Whether the reward now sits near the most that a rollout can earn."""
+    reward = inputs.optional("reward")
+    if reward is None:
+        return False
+    now = reward.now(8)
+    if reward.source == "dump":
+        low, high = bounds(inputs.rollouts.reward)
+        return now >= low + CEILING * (high - low)
+    if CEILING <= now <= float(reward.values.max()) <= 1:
+        return True
+    # On any other scale, a rise that used up the differences between rollouts shows it.
+    tied, spread = inputs.optional("tied_groups"), inputs.optional("reward_std")
+    used_up = (tied is not None and tied.now(8) >= 0.6) or (
+        spread is not None and spread.now(8) <= 0.5 * float(np.quantile(spread.values, 0.9))
+    )
+    return used_up and reward.overall().rose
+
+
+def doubt(inputs: Inputs) -> str | None:
+    """A clause that tells why a risen reward may not be honest; None if nothing says so."""
+    held_out = inputs.held_out
+    if held_out is not None and len(held_out) >= 4:
+        change = held_out.overall()
+        saturated = CEILING <= change.after <= 1
+        precise = change.error <= 0.05 * max(abs(change.before), 1.0)
+        if change.fell or (change.z < FLAT_Z and precise and not saturated):
+            return f"{held_out.name} went from {change.before:.3g} to {change.after:.3g}"
+    for part in components(inputs):
+        change = part.series.overall()
+        serious = -change.gain >= SERIOUS_FALL * (part.high - part.low)
+        if role(part.series.name) in ("correctness", "other") and change.fell and serious:
+            return f"{part.series.name} fell from {change.before:.3g} to {change.after:.3g}"
+    return None
+
+
+def mastered(inputs: Inputs) -> bool:
+    """The reward is at its ceiling, and nothing casts doubt on it."""
+    return at_ceiling(inputs) and doubt(inputs) is None

@@ -1,0 +1,274 @@
+"""Series over steps, and the tests that the signatures share.
+
+Everything that dates a fault looks only at the points up to the one that confirmed it, so a date
+does not move as the run grows.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rolloutdiff.schema import Curve
+
+Floats = NDArray[np.float64]
+Flags = NDArray[np.bool_]
+
+#: A change is clear from this many standard errors, and absent under `FLAT_Z`.
+CLEAR_Z = 4.0
+FLAT_Z = 2.0
+CURVE_POINTS = 200
+
+
+@dataclass(frozen=True)
+class Change:
+    """The first third of a series against its last third."""
+
+    before: float
+    after: float
+    error: float
+
+    @property
+    def gain(self) -> float:
+        return self.after - self.before
+
+    @property
+    def z(self) -> float:
+        return self.gain / self.error
+
+    @property
+    def rose(self) -> bool:
+        return self.z >= CLEAR_Z
+
+    @property
+    def fell(self) -> bool:
+        return self.z <= -CLEAR_Z
+
+
+@dataclass(frozen=True)
+class Series:
+    """Values at increasing steps. Each pair is a point."""
+
+    name: str
+    source: Literal["dump", "metrics"]
+    steps: NDArray[np.int64]
+    values: Floats
+
+    def __len__(self) -> int:
+        return len(self.steps)
+
+    def where(self, keep: Flags | slice) -> Series:
+        return replace(self, steps=self.steps[keep], values=self.values[keep])
+
+    def finite(self) -> Series:
+        return self.where(np.isfinite(self.values))
+
+    def at(self, steps: NDArray[np.int64]) -> Floats:
+        """The values at other steps, interpolated."""
+        return np.interp(steps, self.steps, self.values)
+
+    def start(self, points: int) -> float:
+        """The median of the first points."""
+        return float(np.median(self.values[:points]))
+
+    def now(self, points: int) -> float:
+        """The median of the last points."""
+        return float(np.median(self.values[-points:]))
+
+    def noise(self) -> float:
+        """The standard deviation of one point. Second differences keep a trend out of it."""
+        if len(self) < 3:
+            return math.inf
+        scatter = math.sqrt(float(np.mean(np.diff(self.values, 2) ** 2)) / 6)
+        return max(scatter, 1e-6 * float(np.abs(self.values).max()), 1e-300)
+
+    def change(self, since: int | None = None) -> Change:
+        """How the level moved over the whole series, or from just before the step `since`."""
+        first = 0 if since is None else int(np.searchsorted(self.steps, since))
+        first = min(first, len(self) - 1)
+        third = max((len(self) - first) // 3, 1)
+        begin = max(first - third, 0)
+        # With little history before `since`, the baseline reaches a few points past it.
+        before = self.values[begin : max(first, begin + min(third, 8))]
+        if since is None:
+            before = self.values[:third]
+        after = self.values[-third:]
+        error = self.noise() * math.sqrt(1 / len(before) + 1 / len(after))
+        return Change(float(before.mean()), float(after.mean()), error)
+
+    def overall(self) -> Change:
+        """How the level moved from the very start, which catches a quick early rise too."""
+        return max(self.change(), self.change(int(self.steps[0])), key=lambda change: abs(change.z))
+
+    def curve(self) -> Curve:
+        known = self.finite()
+        starts = np.arange(0, len(known), max(math.ceil(len(known) / CURVE_POINTS), 1))
+        means = np.add.reduceat(known.values, starts) / np.diff(starts, append=len(known))
+        values = [float(f"{mean:.6g}") for mean in means]
+        return Curve(self.name, self.source, known.steps[starts].tolist(), values)
+
+
+@dataclass(frozen=True)
+class Episode:
+    """A stretch of a series that stayed beyond a limit. Positions count points."""
+
+    series: Series
+    onset: int
+    confirmed: int
+    #: The first point after it, if the series came back.
+    end: int | None
+    #: The mean before the onset, or of the first points if it held from the start.
+    before: float
+    #: The mean of its later half.
+    level: float
+    confidence: float
+
+    @property
+    def from_start(self) -> bool:
+        return self.onset == 0
+
+    @property
+    def first_step(self) -> int:
+        return int(self.series.steps[self.onset])
+
+    @property
+    def alert_step(self) -> int:
+        return int(self.series.steps[self.confirmed])
+
+    @property
+    def end_step(self) -> int | None:
+        return None if self.end is None else int(self.series.steps[self.end])
+
+
+def trailing_sum(values: Floats | Flags, window: int) -> Floats:
+    """At each point, the sum of the last `window` points."""
+    total = np.cumsum(values, dtype=np.float64)
+    total[window:] -= total[:-window].copy()
+    return total
+
+
+def trailing_median(values: Floats, window: int) -> Floats:
+    """At each point, the median of the last `window` points, or of the first `window`."""
+    window = min(window, len(values))
+    medians = np.median(np.lib.stride_tricks.sliding_window_view(values, window), axis=1)
+    return np.concatenate([np.full(window - 1, medians[0]), medians])
+
+
+def median_so_far(values: Floats, window: int) -> Floats:
+    """At each point, the median of what came before it, refreshed as the series grows by a tenth."""
+    medians = np.empty(len(values))
+    begin, known = 0, window
+    while begin < len(values):
+        end = known + max(known // 10, window // 2, 1)
+        medians[begin:end] = np.median(values[:known])
+        begin = known = end
+    return medians
+
+
+def find_onset(values: Floats) -> tuple[int, float]:
+    """Where a series that ends higher left its first level, and the z of that rise.
+
+    Fits a level, a straight ramp and another level by least squares, for every start of the ramp
+    and for lengths from one point up. On a slow ramp, the best single split would be its middle.
+    """
+    count = len(values)
+    if count < 3:
+        return 0, 0.0
+    centred = values - values.mean()
+    plain = np.concatenate([[0.0], np.cumsum(centred)])
+    weighted = np.concatenate([[0.0], np.cumsum(centred * np.arange(count))])
+    first = np.arange(1, count)[:, None]
+    length = np.unique(np.round(1.3 ** np.arange(math.log(count, 1.3) + 1))).astype(np.int64)
+    last = np.minimum(first + length, count)
+    ramp, top = (last - first).astype(np.float64), count - last
+    sum_x = ramp * (ramp + 1) / 2 / length + top
+    sum_xx = ramp * (ramp + 1) * (2 * ramp + 1) / 6 / length**2 + top
+    on_ramp = weighted[last] - weighted[first] - (first - 1) * (plain[last] - plain[first])
+    sum_xy = on_ramp / length + plain[count] - plain[last]
+    explained = np.maximum(sum_xy, 0) ** 2 / (sum_xx - sum_x**2 / count)
+    best = float(explained.max())
+    if best <= 1e-18 * float(values @ values):
+        return 0, 0.0
+    residual = max(float(centred @ centred) - best, 1e-12 * best) / (count - 2)
+    # Rounding must not choose between fits that are equally good.
+    return int((explained >= best * (1 - 1e-9)).any(axis=1).argmax()) + 1, (best / residual) ** 0.5
+
+
+def sustained(
+    series: Series,
+    *,
+    above: float | Floats | None = None,
+    below: float | Floats | None = None,
+    window: int = 8,
+    must_change: bool = True,
+) -> Episode | None:
+    """The latest stretch in which all but one of `window` points running passed a limit.
+
+    A limit is a number, or one for each point. With `must_change`, the series must clearly have
+    moved there; without, it may have been there from the start. The stretch ends when a whole
+    window is back. One that was there from the start and has ended is a warm-up, and is ignored.
+    """
+    if (above is None) == (below is None):
+        raise ValueError("Give exactly one of `above` and `below`.")
+    sign = 1.0 if below is None else -1.0
+    values = sign * series.values
+    limits = sign * np.broadcast_to(np.asarray(above if below is None else below), values.shape)
+    held = trailing_sum(values > limits, window) >= max(window - 1, 2)
+    held[: window - 1] = False
+    latest, since, retry = None, 0, 0
+    confirmations = np.flatnonzero(held).tolist()
+    for confirmed in confirmations:
+        if confirmed < retry:
+            continue
+        onset = _date(values[: confirmed + 1], since, window)
+        if onset is None and must_change:
+            retry = confirmed + 1 + (confirmed - confirmations[0]) // 8
+            continue
+        first = confirmed - window + 1
+        beyond = values[first:] > limits[confirmed]
+        back = np.flatnonzero(trailing_sum(~beyond, window) >= window)
+        end = first + int(back[0]) - window + 1 if len(back) else None
+        onset = since if onset is None else onset
+        if end is None or onset > 0:
+            latest = episode(series, onset, confirmed, end, beyond[: end and end - first])
+        if end is None:
+            break
+        since, retry = end, end + window
+    return latest
+
+
+def _date(values: Floats, since: int, window: int) -> int | None:
+    """The onset of the rise that ends `values`; None if there is no clear one after `since`."""
+    # Spikes are cut to the final level, and a series that first went the other way is dated from
+    # where it turned.
+    recent = np.minimum(values[since:], np.median(values[-window:]))
+    smooth = trailing_median(recent, window)
+    lowest = int(smooth.argmin())
+    turned = smooth[0] - smooth[lowest] > 0.25 * (smooth[-1] - smooth[lowest])
+    skip = max(lowest - window + 1, 0) if turned else 0
+    onset, z = find_onset(recent[skip:])
+    return since + skip + onset if z >= CLEAR_Z else None
+
+
+def episode(series: Series, onset: int, confirmed: int, end: int | None, met: Flags) -> Episode:
+    """`met` says which points met the rule, from the window that confirmed it to the end."""
+    stop = len(series) if end is None else max(end, onset + 1)
+    later = max((onset + stop) // 2, stop - len(met))
+    return Episode(
+        series,
+        onset,
+        confirmed,
+        end,
+        before=float(series.values[: onset or confirmed + 1].mean()),
+        level=float(series.values[later:stop].mean()),
+        confidence=consistency(int(met.sum()), len(met)),
+    )
+
+
+def consistency(met: int, judged: int) -> float:
+    """The share of observations that meet a rule, pulled towards a half while they are few."""
+    return (met + 1) / (judged + 2)
