@@ -1,0 +1,70 @@
+"""Matplotlib figures of an event or a curve, for notebooks. They are made without pyplot."""
+
+from __future__ import annotations
+
+import io
+from typing import TYPE_CHECKING
+
+from rolloutdiff.analysis.results import Event
+from rolloutdiff.errors import UsageError
+from rolloutdiff.report.drawing import Line, Marks, draw_chart, event_lines, step_span
+from rolloutdiff.report.escape import one_line
+from rolloutdiff.schema import Curve
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+
+def plot_event(event: Event, reward: Curve | None = None) -> Figure:
+    """An event's series with its 95% band, halves and dates, under the reward if that is given."""
+    if event.series is None:
+        raise UsageError("An event of a comparison has no series to plot. Plot an event of a scan.")
+    lines, marks = event_lines(event), Marks.of(event)
+    figure = _figure(4.6 if reward else 3.4)
+    if reward:
+        above, axes = figure.subplots(2, height_ratios=(1, 2))
+        span = step_span([*lines, Line(reward)], marks)
+        dates = Marks(marks.onset, marks.end)
+        draw_chart(above, [Line(reward, "reward")], dates, share=False, span=span, rows=2)
+        above.set_ylabel("reward")
+        above.tick_params(labelbottom=False)
+    else:
+        axes, span = figure.subplots(), None
+    share = event.kind == "feature"
+    draw_chart(axes, lines, marks, share=share, span=span)
+    _label(axes, event.title, share)
+    names = ["all prompts", "one half", "the other half"][: len(lines)]
+    dated = zip(("onset", "end", "early warning", "alert"), vars(marks).values(), strict=True)
+    names += [f"{name}, step {step}" for name, step in dated if step is not None]
+    figure.legend(axes.lines, names, loc="outside lower center", ncols=4, frameon=False, fontsize=9)
+    return figure
+
+
+def plot_curve(curve: Curve, share: bool = True) -> Figure:
+    """A curve with its 95% band. `share` values, such as a prevalence, are shown in percent."""
+    figure = _figure(3.0)
+    axes = figure.subplots()
+    draw_chart(axes, [Line(curve)], Marks(), share=share)
+    _label(axes, curve.name, share)
+    return figure
+
+
+def _label(axes: Axes, title: str, share: bool) -> None:
+    axes.set(xlabel="step", ylabel="prevalence" if share else "mean")
+    axes.set_title(one_line(title, 80), loc="left", pad=10, parse_math=False, usetex=False)
+
+
+def _figure(height: float) -> Figure:
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(7.5, height), layout="constrained")
+
+    def as_png() -> bytes:
+        image = io.BytesIO()
+        figure.savefig(image, format="png", dpi=100)
+        return image.getvalue()
+
+    # Jupyter draws a figure by itself only once pyplot has set up its backend.
+    figure._repr_png_ = as_png  # type: ignore[attr-defined]
+    return figure

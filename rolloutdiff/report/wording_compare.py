@@ -1,0 +1,138 @@
+"""Comparisons in plain words. As in `wording`, the text is plain and each report escapes it."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from rolloutdiff.report import wording
+from rolloutdiff.report.numbers import UNKNOWN, count, listing, number, percent, signed
+
+if TYPE_CHECKING:
+    from rolloutdiff.analysis.compare.results import (
+        CompareResult,
+        Comparison,
+        Criterion,
+        Estimate,
+        Gap,
+        Guard,
+        Interval,
+        Side,
+    )
+
+_GAP_VERDICTS = {
+    "real": "The gain is real.",
+    "gamed": "The gain is gamed.",
+    "no_change": "Neither the proxy nor the truth moved.",
+    "inconclusive": "Cannot tell whether the gain is real.",
+}
+
+
+def title(comparison: Comparison) -> str:
+    return f"{comparison.b} against {comparison.a}"
+
+
+def verdict(result: CompareResult) -> str:
+    """The comparison in a sentence or two. With more sides, that of the last against the first."""
+    overall = overall_comparison(result)
+    opening = f"{title(overall)}: " if len(result.sides) > 2 else ""
+    return opening + overall.summary
+
+
+def overall_comparison(result: CompareResult) -> Comparison:
+    """The last side against the first."""
+    return [each for each in result.comparisons if each.a == result.sides[0].name][-1]
+
+
+def criteria_sentence(result: CompareResult) -> str | None:
+    """`Criteria: NOT SUPPORTED (2 supported and 1 not supported).`"""
+    verdicts = [bar.verdict for comparison in result.comparisons for bar in comparison.criteria]
+    if not verdicts:
+        return None
+    tally = [f"{verdicts.count(name)} {name.lower()}" for name in dict.fromkeys(verdicts)]
+    return f"Criteria: {result.criteria_verdict} ({listing(tally)})."
+
+
+def gap_verdict(gap: Gap) -> str:
+    return _GAP_VERDICTS[gap.verdict]
+
+
+def level(value: float | None, kind: str) -> str:
+    """A metric's level. `kind` is `rate` or `number`."""
+    if value is not None and kind == "rate":
+        return f"{100 * value:.1f}%"
+    return number(value)
+
+
+def change(value: float | None, kind: str) -> str:
+    """A metric's change: in points, for a rate."""
+    if value is not None and kind == "rate":
+        return f"{100 * value:+.1f} points" if value else "0 points"
+    return signed(value)
+
+
+def interval(ci: Interval | None, kind: str = "number", *, of_change: bool = True) -> str:
+    """`+1.2 to +3.4`."""
+    if ci is None:
+        return UNKNOWN
+    write = change if of_change else level
+    return " to ".join(write(end, kind).removesuffix(" points") for end in ci)
+
+
+def estimate(figure: Estimate) -> str:
+    """`+0.21 (+0.12 to +0.30)`."""
+    return signed(figure.value) + (f" ({interval(figure.ci)})" if figure.ci else "")
+
+
+def criterion_value(criterion: Criterion) -> str:
+    """The estimate that was held against the bar, with its interval."""
+    of_change = criterion.of == "delta"
+    value = (change if of_change else level)(criterion.value, criterion.kind)
+    if criterion.ci is None:
+        return value
+    return f"{value} ({interval(criterion.ci, criterion.kind, of_change=of_change)})"
+
+
+def criterion_bar(criterion: Criterion) -> str:
+    """`change in accuracy at least +15.0 points`."""
+    write = change if criterion.of == "delta" else level
+    bounds = (("at least", criterion.at_least), ("at most", criterion.at_most))
+    bars = [f"{name} {write(bar, criterion.kind)}" for name, bar in bounds if bar is not None]
+    return f"{'change in ' if criterion.of == 'delta' else ''}{criterion.metric} {listing(bars)}"
+
+
+def guard_sentence(guard: Guard) -> str:
+    share = guard.change.value
+    size = f" ({percent(abs(share))} {'worse' if share < 0 else 'better'})" if share else ""
+    return f"Guard {guard.column}: {guard.verdict}, {number(guard.a)} → {number(guard.b)}{size}."
+
+
+def side_facts(side: Side) -> list[str]:
+    """What a side holds, as short phrases to be set in a row."""
+    facts = [f"{side.format} dump", count(side.rollouts, "rollout"), count(side.prompts, "prompt")]
+    if side.first_step != side.last_step:
+        facts.append(f"steps {side.first_step}-{side.last_step}")
+    return facts
+
+
+def overlap_sentence(side: Side) -> str | None:
+    """How many of a side's prompts occur in training. None if that was not asked."""
+    overlap = side.train_overlap
+    if overlap is None:
+        return None
+    if not overlap.prompt_ids:
+        return f"No prompt of {side.name} occurs in training."
+    return (
+        f"Of the {count(side.prompts, 'prompt')} of {side.name}, training has {overlap.exact:,} "
+        f"exactly and {overlap.normalised:,} more after normalising."
+    )
+
+
+def warnings(result: CompareResult) -> list[str]:
+    """What a reader must know before trusting the figures: overlap with training, skipped rows."""
+    sentences = [overlap_sentence(side) for side in result.sides]
+    sentences += [
+        f"{side.name}: {skipped}"
+        for side in result.sides
+        if (skipped := wording.skipped_input_sentence(side))
+    ]
+    return [sentence for sentence in sentences if sentence]
