@@ -188,6 +188,8 @@ class GapSettings:
     min_gain: float = 0.0
     #: A guard may worsen by this share of its first value.
     guard_tolerance: Share = 0.15
+    #: Whether proxy and truth share a scale. `auto` judges by their ranges.
+    scale: Literal["auto", "same", "different"] = "auto"
 
 
 @dataclass(frozen=True)
@@ -200,6 +202,10 @@ class CompareSettings:
     resamples: Annotated[int, Meta(ge=100)] = 2000
     #: A side with fewer prompts is too small to judge.
     min_prompts: Annotated[int, Meta(ge=2)] = 5
+    #: Metrics use the shared prompts alone once those are this share of the smaller side.
+    min_shared: Share = 0.25
+    #: How many of the prompts won, and of those lost, are listed for each metric.
+    listed_prompts: Annotated[int, Meta(ge=0)] = 100
 
 
 @dataclass(frozen=True)

@@ -51,7 +51,8 @@ class Metric:
     change: Literal["up", "down", "indistinguishable", "unknown"]
     #: "+1.6 points, about 8 of 500 prompts; not distinguishable from zero"
     summary: str
-    #: The prompts behind each level, and how many of them are on both sides.
+    #: The prompts behind each level, and how many of them are on both sides. With enough shared
+    #: prompts the others are left out, and the three counts are equal.
     prompts_a: int
     prompts_b: int
     shared_prompts: int
