@@ -1,0 +1,14 @@
+"""From whatever a trainer wrote to the rollout table.
+
+`discover` cuts a dump into parts. `read` and `thin` work on one part at a time, in any process.
+`assemble` decides what needs the whole run: ids, groups, components and what to leave out.
+"""
+
+from rolloutdiff.readers.assembly import assemble
+from rolloutdiff.readers.assembly.ids import thin
+from rolloutdiff.readers.discovery import discover
+from rolloutdiff.readers.plan import Batch, Part, Plan, Spec
+from rolloutdiff.readers.reading import read
+from rolloutdiff.readers.tables import read_table
+
+__all__ = ["Batch", "Part", "Plan", "Spec", "assemble", "discover", "read", "read_table", "thin"]

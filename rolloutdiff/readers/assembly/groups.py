@@ -1,0 +1,208 @@
+"""Which rows are siblings, and which groups are about the same problem."""
+
+from __future__ import annotations
+
+from collections import Counter
+from itertools import pairwise
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from rolloutdiff.errors import UsageError
+from rolloutdiff.readers.assembly.ids import EMPTY_DIGEST
+from rolloutdiff.readers.formats.base import Format
+from rolloutdiff.readers.plan import Spec
+from rolloutdiff.schema import META_PREFIX
+
+#: Columns that number problems in some logs and rows in others.
+_DOUBTFUL_IDS = ("id", "idx", "index", "sample_id", "uid", "extra_info.index")
+#: Problems are numbered anew in each of these.
+_SOURCES = ("env_name", "env", "env_id", "data_source")
+#: Advantages alone cut equal prompts into groups if this many of the cuts are borne out.
+_TELLING_GROUPS = 6
+
+
+def find_groups(
+    table: pl.DataFrame, kind: Format, spec: Spec, size: int | None, notes: list[str]
+) -> pl.DataFrame:
+    """Number the groups in `group`, and leave in `problem_id` only a true id of the problem."""
+    table = _vet_ids(table, kind, spec, notes)
+    if size is not None:
+        return table.with_columns(group=_fixed_groups(table, size, notes))
+    if kind.adjacent_groups and table["group_key"].count() == table["problem_id"].count() == 0:
+        return table.with_columns(group=_adjacent_groups(table))
+    unkeyed = pl.col("group_key").is_null()
+    unnamed = unkeyed & pl.col("problem_id").is_null()
+    alone = unnamed & (pl.col("prompt_digest") == EMPTY_DIGEST)
+    if table.select(alone.all()).item():
+        notes.append(
+            "The rows have no prompt and no id, so each is a group of its own. "
+            "Use --map prompt=COLUMN or --group-size."
+        )
+    keys = table.select(
+        "step",
+        "group_key",
+        problem=pl.col("problem_id"),
+        text=pl.when(unnamed).then("prompt_digest"),
+        row=pl.when(alone).then(pl.int_range(pl.len())),
+    )
+    table = table.with_columns(group=_first_rows(keys))
+    if table.select(alone.any()).item():
+        table = table.with_columns(
+            problem_id=pl.when(alone)
+            .then(pl.format("row_{}_{}", "step", "completion_digest"))
+            .otherwise("problem_id")
+        )
+    return table
+
+
+def _first_rows(keys: pl.DataFrame) -> pl.Series:
+    """For each row, the position of the first with the same keys."""
+    numbered = keys.with_row_index("group")
+    return numbered.select(pl.col("group").first().over(keys.columns)).to_series()
+
+
+def _vet_ids(table: pl.DataFrame, kind: Format, spec: Spec, notes: list[str]) -> pl.DataFrame:
+    """Guessed ids are judged on the first steps, so that later ones cannot change the verdict."""
+    if kind.name == "generic":
+        first = table.filter(pl.col("step") == pl.col("step").min())
+        for field in ("problem_id", "group_key"):
+            if field not in spec.mapped and _numbers_rows(first, field):
+                notes.append(
+                    f"{spec.columns[field][0]!r} differs in every row, so it groups nothing."
+                )
+                table = table.with_columns(pl.lit(None, pl.String).alias(field))
+        if table["problem_id"].count() == 0:
+            table = _adopt_doubtful_id(table, first, notes)
+        if "problem_id" not in spec.mapped and _numbers_positions(table):
+            notes.append(
+                "The problem id is a position in the batch, so prompts are matched by text."
+            )
+            table = table.with_columns(
+                group_key=pl.coalesce("group_key", "problem_id"), problem_id=pl.lit(None, pl.String)
+            )
+    source = next((META_PREFIX + n for n in _SOURCES if META_PREFIX + n in table.columns), None)
+    if source is None or "problem_id" in spec.mapped:
+        return table
+    scoped = pl.format("{}/{}", source, "problem_id")
+    is_number = pl.col("problem_id").str.contains(r"^\d+$")
+    return table.with_columns(problem_id=pl.coalesce(pl.when(is_number).then(scoped), "problem_id"))
+
+
+def _numbers_rows(rows: pl.DataFrame, column: str) -> bool:
+    """No id comes twice, although most prompts do."""
+    ids, prompts = rows[column], rows["prompt_digest"]
+    repeated = prompts.is_duplicated() & (prompts != EMPTY_DIGEST)
+    return ids.count() == ids.n_unique() == rows.height and repeated.sum() > rows.height / 2
+
+
+def _adopt_doubtful_id(table: pl.DataFrame, first: pl.DataFrame, notes: list[str]) -> pl.DataFrame:
+    """Take such a column if its values repeat, and rows with one prompt agree on it."""
+    for name in _DOUBTFUL_IDS:
+        column = META_PREFIX + name
+        if column not in first.columns or first[column].null_count():
+            continue
+        ids, prompts = first[column].n_unique(), first["prompt_digest"].n_unique()
+        pairs = first.select(column, "prompt_digest").n_unique()
+        no_prompts = (first["prompt_digest"] == EMPTY_DIGEST).all()
+        follows_prompts = pairs == prompts and (prompts < first.height or name == "id")
+        if 1 < ids < first.height and (follows_prompts or no_prompts):
+            field = "group_key" if name == "uid" else "problem_id"
+            notes.append(f"Rows are grouped by {name!r}.")
+            return table.with_columns(pl.coalesce(field, pl.col(column).cast(pl.String)))
+    return table
+
+
+def _numbers_positions(table: pl.DataFrame) -> bool:
+    """Two steps use the same ids, each for one prompt, and mostly for another than before."""
+    steps = table["step"].unique().sort().head(2)
+    rows = table.filter(pl.col("step").is_in(steps.implode())).drop_nulls("problem_id")
+    seen = rows.select("step", "problem_id", "prompt_digest").unique()
+    by_id = seen.group_by("problem_id").agg(
+        pl.len(), steps=pl.n_unique("step"), texts=pl.n_unique("prompt_digest")
+    )
+    numbers = by_id["problem_id"].cast(pl.Int64, strict=False).sort().to_list()
+    counted = numbers in (list(range(len(numbers))), list(range(1, len(numbers) + 1)))
+    same_ids = ((by_id["len"] == 2) & (by_id["steps"] == 2)).all()
+    return bool(numbers) and counted and same_ids and (by_id["texts"] == 2).sum() > len(by_id) / 2
+
+
+def _fixed_groups(table: pl.DataFrame, size: int, notes: list[str]) -> pl.Series:
+    if size < 1:
+        raise UsageError(f"--group-size is the number of samples a prompt, so it cannot be {size}.")
+    chunk = pl.int_range(pl.len()).over("step", "source_file") // size
+    keys = table.select("step", "source_file", "prompt_digest", chunk=chunk)
+    keys = keys.with_columns(group=_first_rows(keys.drop("prompt_digest")))
+    groups = keys.group_by("group").agg(pl.len(), prompts=pl.n_unique("prompt_digest"))
+    short, mixed = (groups["len"] < size).sum(), (groups["prompts"] > 1).sum()
+    if short or mixed:
+        notes.append(
+            f"With --group-size {size}, of {groups.height:,} groups {short:,} are short and "
+            f"{mixed:,} hold more than one prompt text. Check the size, and that siblings are adjacent."
+        )
+    return keys["group"]
+
+
+def _adjacent_groups(table: pl.DataFrame) -> pl.Series:
+    """Each row's group, as the position of its first row. A batch learns only from earlier ones."""
+    prompts = table["prompt_digest"].to_numpy()
+    advantages = table["advantage"].fill_null(0.0).to_numpy()
+    starts = np.flatnonzero(np.diff(table["batch"].to_numpy(), prepend=-1)).tolist()
+    groups = np.empty(table.height, np.int64)
+    sizes: Counter[int] = Counter()
+    for start, stop in pairwise([*starts, table.height]):
+        groups[start:stop] = start + _cut_batch(prompts[start:stop], advantages[start:stop], sizes)
+    return pl.Series(groups)
+
+
+def _cut_batch(
+    prompts: NDArray[np.uint64], advantages: NDArray[np.float64], sizes: Counter[int]
+) -> NDArray[np.int64]:
+    """`sizes` counts the group sizes of earlier batches, and gains this one's."""
+    rows = np.arange(len(prompts))
+    starts = np.flatnonzero(np.r_[True, prompts[1:] != prompts[:-1]])
+    lengths = np.diff(starts, append=len(prompts))
+    size = int(np.gcd.reduce(lengths))
+    if size == 1:
+        _, first, inverse = np.unique(prompts, return_index=True, return_inverse=True)
+        if len(starts) > 1.5 * len(first):  # the rows were shuffled
+            return first[inverse]
+        by_prompt = np.abs(np.add.reduceat(advantages, starts)).max() <= _tolerance(advantages)
+        if not by_prompt and (found := _balanced_size(advantages, 1)):  # siblings' prompts differ
+            return rows - rows % found
+    elif len(starts) == 1:
+        size = _balanced_size(advantages, _TELLING_GROUPS) or size
+    sizes[size if size > 1 else int(np.median(lengths))] += 1
+    usual = max(sizes, key=lambda seen: (sizes[seen], seen))
+    groups = np.repeat(starts, lengths)
+    for start, length in (
+        zip(starts[lengths > size], lengths[lengths > size], strict=True)
+        if usual == size
+        else zip(starts, lengths, strict=True)
+    ):
+        run = slice(start, start + length)
+        for choice in (usual, size):
+            if 1 < choice < length and _is_balanced(advantages[run], choice):
+                groups[run] = rows[run] - np.arange(length) % choice
+                break
+    return groups
+
+
+def _tolerance(advantages: NDArray[np.float64]) -> float:
+    return 1e-6 + 5e-3 * float(np.abs(advantages).max())
+
+
+def _is_balanced(advantages: NDArray[np.float64], size: int) -> bool:
+    """Whether each `size` rows have advantages that cancel, as a group's do."""
+    if len(advantages) % size:
+        return False
+    return bool(np.abs(advantages.reshape(-1, size).sum(axis=1)).max() <= _tolerance(advantages))
+
+
+def _balanced_size(advantages: NDArray[np.float64], telling: int) -> int | None:
+    """The smallest balanced size that `telling` groups with unequal rewards bear out."""
+    for size in range(2, min(len(advantages), 1024) + 1):
+        if _is_balanced(advantages, size):
+            return size if advantages.reshape(-1, size).any(axis=1).sum() >= telling else None
+    return None

@@ -1,0 +1,266 @@
+"""Which columns are components of the reward, with which weights, and what the total is."""
+
+from __future__ import annotations
+
+import math
+import re
+from typing import Literal
+
+import numpy as np
+import polars as pl
+
+from rolloutdiff.errors import UsageError, suggest
+from rolloutdiff.readers.assembly import weights as fitting
+from rolloutdiff.readers.assembly.weights import Fit, Floats, Integers
+from rolloutdiff.readers.formats.base import Format
+from rolloutdiff.readers.wording import some
+from rolloutdiff.schema import COMPONENT_PREFIX, META_PREFIX
+
+Origin = Literal["logged", "weighted", "fitted", "assumed", "none"]
+#: Column of the table -> its weight, or None if that is unknown.
+Weights = dict[str, float | None]
+
+_REWARD_WORD = re.compile(r"reward|penalty|bonus", re.IGNORECASE)
+_NOT_OWN_REWARD = re.compile(
+    r"(?<![a-z])(ref|reference|baseline|mean|avg|std|max|min|true|gold)(?![a-z])", re.IGNORECASE
+)
+_MOST_CANDIDATES = 48
+#: Above this share of groups, advantages and rewards are said to disagree.
+_DISAGREEING = 0.1
+
+
+def settle(
+    table: pl.DataFrame, kind: Format, typed: str | None, notes: list[str]
+) -> tuple[pl.DataFrame, Origin, dict[str, float | None]]:
+    """The table with its total and its `reward_<name>` columns, and `DumpInfo`'s facts on them."""
+    candidates = _candidates(table, kind)
+    declared = [name for name in candidates if name.startswith(COMPONENT_PREFIX)]
+    weights: Weights
+    origin: Origin
+    if typed is not None:
+        origin, weights = "weighted", dict.fromkeys(declared, 0.0) | _parse(typed, candidates, kind)
+        notes.append(f"The reward is {_formula(weights)}, by --reward-weights.")
+        if table["reward"].count():
+            table = table.with_columns(pl.col("reward").alias(META_PREFIX + "logged_reward"))
+    elif table["reward"].count():
+        origin, weights = "logged", _explain_total(table, candidates, declared, notes)
+    else:
+        origin, weights = _rebuild_total(table, kind, candidates, declared, notes)
+    if origin in ("weighted", "fitted", "assumed"):
+        table = table.with_columns(reward=_weighted_sum(weights))
+    _check_advantage(table, notes)
+    names = _component_names(weights)
+    table = table.with_columns(table[column].cast(pl.Float64) for column in names)
+    table = table.rename({column: COMPONENT_PREFIX + name for column, name in names.items()})
+    return table, origin, {names[column]: weight for column, weight in weights.items()}
+
+
+def _own_name(column: str) -> str:
+    return column.removeprefix(META_PREFIX if column.startswith(META_PREFIX) else COMPONENT_PREFIX)
+
+
+def _component_names(weights: Weights) -> dict[str, str]:
+    """`reward_format` stays `reward_format`, and does not become `reward_reward_format`."""
+    names: dict[str, str] = {}
+    own = {_own_name(column) for column in weights}
+    for column in weights:
+        name = _own_name(column)
+        short = name.removeprefix(COMPONENT_PREFIX)
+        name = short if short and short not in own else name
+        names[column] = name + "_column" if name in names.values() else name
+    return names
+
+
+def _candidates(table: pl.DataFrame, kind: Format) -> list[str]:
+    """Columns of numbers, in the dump's order if that has meaning."""
+    numeric = [
+        name
+        for name, dtype in table.schema.items()
+        if name.startswith((COMPONENT_PREFIX, META_PREFIX))
+        and (dtype.is_numeric() or dtype == pl.Boolean)
+    ]
+    return sorted(numeric, key=lambda name: name.startswith(META_PREFIX))
+
+
+def _likeliest_first(candidates: list[str], table: pl.DataFrame) -> list[str]:
+    """Of two columns that say the same, the one that looks like a reward gets the weight."""
+    ranked = sorted(
+        candidates,
+        key=lambda name: (
+            name.startswith(META_PREFIX),
+            not _REWARD_WORD.search(name),
+            table.schema[name] == pl.Boolean,
+            name,
+        ),
+    )
+    return ranked[:_MOST_CANDIDATES]
+
+
+def _arrays(table: pl.DataFrame, target: str, names: list[str]) -> tuple[Floats, Floats, Integers]:
+    """Columns, target and groups for a fit, in an order that the dump's own does not affect."""
+    rows = table.select("group_id", "rollout_id", target, *names).drop_nulls(target)
+    rows = rows.sort("group_id", "rollout_id")
+    values = rows.select(
+        pl.col(target).cast(pl.Float64), *(rows[n].cast(pl.Float64) for n in names)
+    )
+    numbers = values.fill_null(0.0).to_numpy().clip(-1e100, 1e100)
+    return numbers[:, 1:], numbers[:, 0], rows["group_id"].rle_id().to_numpy().astype(np.int64)
+
+
+def _fitted(names: list[str], fit: Fit, order: list[str]) -> Weights:
+    found = {name: float(w) for name, w in zip(names, fit.weights, strict=True) if w}
+    return {name: found[name] for name in order if name in found}
+
+
+def _explain_total(
+    table: pl.DataFrame, candidates: list[str], declared: list[str], notes: list[str]
+) -> Weights:
+    unknown: Weights = dict.fromkeys(declared)
+    ranked = _likeliest_first(candidates, table)
+    if not ranked:
+        return unknown
+    columns, total, groups = _arrays(table, "reward", ranked)
+    usable = [
+        position
+        for position, name in enumerate(ranked)
+        if name in declared or not fitting.is_copy(columns[:, position], total)
+    ]
+    fit = fitting.fit_total(columns[:, usable], total, groups) if usable else None
+    found = _fitted([ranked[position] for position in usable], fit, candidates) if fit else {}
+    if len(found) > 1 or (found and set(found) <= set(declared)):
+        notes.append(f"The logged reward is reproduced by {_formula(found)}.")
+        return {name: 0.0 if table[name].n_unique() > 1 else None for name in declared} | found
+    if declared and np.ptp(total) > 0:
+        listed = some(map(_own_name, declared))
+        notes.append(
+            f"No weighted sum of {listed} gives the logged reward, so their weights are unknown."
+        )
+    return unknown
+
+
+def _rebuild_total(
+    table: pl.DataFrame, kind: Format, candidates: list[str], declared: list[str], notes: list[str]
+) -> tuple[Origin, Weights]:
+    tried = bool(candidates) and (table["advantage"] != 0).any()
+    if tried:
+        ranked = (
+            candidates[:_MOST_CANDIDATES]
+            if kind.columns_are_rewards
+            else _likeliest_first(candidates, table)
+        )
+        fit = fitting.fit_advantage(*_arrays(table, "advantage", ranked))
+        if fit and (found := _fitted(ranked, fit, candidates)):
+            form = f" ({fit.form})" if fit.form else ""
+            notes.append(
+                f"No total reward is logged. It is taken as {_formula(found)}, "
+                f"which reproduces the logged advantage{form}."
+            )
+            return "fitted", dict.fromkeys(declared, 0.0) | found
+    summed = declared or _reward_like(table, kind, candidates)
+    example = ",".join(f"{_own_name(name)}=1" for name in (summed or candidates)[:4])
+    if not summed:
+        if candidates:
+            notes.append("No reward was found. If a column holds it, use --map reward=COLUMN.")
+        return "none", {}
+    if len(summed) > 1 and not kind.components_add_up:
+        notes.append(
+            f"There are several scores ({some(map(_own_name, summed), 12)}) and no total. Some may "
+            f"be labels, so they were not added up. Name those that were trained on, as in "
+            f"--reward-weights {_own_name(summed[0])}=1."
+        )
+        return "none", dict.fromkeys(summed)
+    weights: Weights = dict.fromkeys(summed, 1.0)
+    cause = ", and no weights reproduce the advantage" if tried else ""
+    notes.append(
+        f"No total reward is logged{cause}. It is assumed to be {_formula(weights)}; "
+        f"correct that with --reward-weights {example}."
+    )
+    return "assumed", weights
+
+
+def _reward_like(table: pl.DataFrame, kind: Format, candidates: list[str]) -> list[str]:
+    if kind.columns_are_rewards:
+        if META_PREFIX + "reward" in candidates:
+            return [META_PREFIX + "reward"]
+        floats = [name for name in candidates if table.schema[name].is_float()]
+        return [name for name in floats or candidates if name != META_PREFIX + "entropy"]
+    return [n for n in candidates if "reward" in n.lower() and not _NOT_OWN_REWARD.search(n)]
+
+
+def _parse(typed: str, candidates: list[str], kind: Format) -> Weights:
+    own = [_own_name(column) for column in candidates]
+    items = [item.strip() for item in typed.strip("[] ").split(",") if item.strip()]
+    if not items or len({"=" in item for item in items}) > 1:
+        raise UsageError(f"--reward-weights {typed!r}: write 1,0.5 or name=1,other=0.5.")
+    if "=" not in items[0]:
+        declared = [name for name in candidates if name.startswith(COMPONENT_PREFIX)]
+        columns = declared or candidates
+        # Extra columns come after the reward functions, but a single weight is more likely a slip.
+        extras = kind.columns_are_rewards and 1 < len(items) < len(columns)
+        if len(items) != len(columns) and not extras:
+            raise UsageError(
+                f"--reward-weights has {len(items)} weights, and the dump's columns of numbers are: "
+                f"{some(map(_own_name, columns), 20) or 'none'}. Give one for each, or name them: NAME=1."
+            )
+        return {column: _weight(item) for column, item in zip(columns, items, strict=False)}
+    weights: Weights = {}
+    for item in items:
+        name, _, weight = (piece.strip() for piece in item.rpartition("="))
+        spellings = (
+            COMPONENT_PREFIX + name,
+            META_PREFIX + name,
+            name,
+            META_PREFIX + COMPONENT_PREFIX + name,
+        )
+        column = next((spelling for spelling in spellings if spelling in candidates), None)
+        if column is None:
+            raise UsageError(
+                f"--reward-weights: no column of numbers is called {name!r}. {suggest(name, own)}"
+            )
+        weights[column] = _weight(weight)
+    return weights
+
+
+def _weight(text: str) -> float:
+    try:
+        if math.isfinite(weight := float(text)):
+            return weight
+    except ValueError:
+        pass
+    raise UsageError(
+        f"--reward-weights: {text!r} is not a number. Write 1,0.5 or name=1,other=0.5."
+    )
+
+
+def _weighted_sum(weights: Weights) -> pl.Expr:
+    """Missing components are passed over, as trainers do. With all missing, so is the total."""
+    paying = {name: weight for name, weight in weights.items() if weight} or dict.fromkeys(
+        weights, 0.0
+    )
+    terms = [
+        pl.selectors.by_name(name).as_expr().cast(pl.Float64) * w for name, w in paying.items()
+    ]
+    known = pl.any_horizontal(term.is_not_null() for term in terms)
+    return pl.when(known).then(sum((term.fill_null(0.0) for term in terms), pl.lit(0.0)))
+
+
+def _formula(weights: Weights) -> str:
+    terms = [
+        _own_name(name) if weight == 1 else f"{weight:g} x {_own_name(name)}"
+        for name, weight in weights.items()
+        if weight
+    ]
+    return " + ".join(terms).replace("+ -", "- ") or "0"
+
+
+def _check_advantage(table: pl.DataFrame, notes: list[str]) -> None:
+    both = table.drop_nulls(["reward", "advantage"])
+    if both.is_empty():
+        return
+    rewards, advantage, groups = _arrays(both, "advantage", ["reward"])
+    share = fitting.disagreeing_groups(rewards[:, 0], advantage, groups)
+    if share > _DISAGREEING:
+        notes.append(
+            f"In {share:.0%} of groups the logged advantage runs against the reward. The weights may "
+            "be wrong, or rewards may have been logged beside the wrong completions."
+        )

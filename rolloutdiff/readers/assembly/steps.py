@@ -1,0 +1,120 @@
+"""Which step and which split each row belongs to."""
+
+from __future__ import annotations
+
+from itertools import pairwise
+
+import polars as pl
+
+from rolloutdiff.errors import DumpError
+from rolloutdiff.readers.formats.base import Format
+from rolloutdiff.readers.paths import split_name
+from rolloutdiff.readers.plan import Plan
+from rolloutdiff.readers.runs import several_runs
+from rolloutdiff.readers.wording import count, some, step_list
+from rolloutdiff.schema import Skip
+
+#: Copying a dump also reorders its files' times, but seldom by this many seconds.
+_STALE_SECONDS = 60
+
+
+def check_against_names(
+    table: pl.DataFrame, plan: Plan, kind: Format, notes: list[str]
+) -> pl.DataFrame:
+    """A reward function can overwrite `step`. The files' names win if the column has no order."""
+    named = {part.name: part.step for part in plan.parts if part.step is not None}
+    if not kind.names_give_steps or "step" in plan.spec.mapped or len(named) < 2:
+        return table
+    by_name = pl.col("source_file").replace_strict(named, default=pl.col("step"))
+    wrong = table.filter(pl.col("step") != by_name)["source_file"].unique(maintain_order=True)
+    if wrong.is_empty():
+        return table
+    spans = table.group_by(name=by_name).agg(low=pl.min("step"), high=pl.max("step")).sort("name")
+    ordered = (spans["low"] > spans["high"].shift()).all()
+    notes.append(
+        f"`step` disagrees with the name of {count(len(wrong), 'file')} ({some(wrong, 2)}). "
+        + (
+            "The column was used."
+            if ordered
+            else "A reward function may have overwritten it, so the names were used; "
+            "--map step=step uses the column."
+        )
+    )
+    return table if ordered else table.with_columns(step=by_name)
+
+
+def choose_split(table: pl.DataFrame, split: str | None, notes: list[str]) -> pl.DataFrame:
+    """Training rows, unless there are none or the user asks for others. Unmarked rows are such."""
+    splits = table["split"].fill_null("train")
+    present = sorted(splits.unique())
+    wanted = split_name(split) if split else "train" if "train" in present else present[0]
+    if wanted == "all":
+        return table
+    if wanted not in present:
+        raise DumpError(
+            f"The dump has no {split} rows, only {some(present)}. "
+            "Leave out --split, or name its column with --map split=COLUMN."
+        )
+    kept = table.filter(splits == wanted)
+    if split is None and kept.height < table.height:
+        others = [name for name in present if name != wanted]
+        notes.append(
+            f"Left out {count(table.height - kept.height, f'{some(others)} row')}; "
+            f"--split {others[0]} reads them, and --split all reads everything."
+        )
+    elif split is None and wanted == "eval" and table["step"].n_unique() > 1:
+        notes.append("These are evaluation rows; no training rows were found.")
+    return kept
+
+
+def fill_steps(
+    table: pl.DataFrame, plan: Plan, lost: list[Skip], notes: list[str]
+) -> tuple[pl.DataFrame, bool]:
+    """Give every row a step, and say whether the dump has any. Rows without one join `lost`."""
+    _check_one_run(table, plan, notes)
+    if table["step"].count() == 0:
+        return table.with_columns(step=pl.lit(0, pl.Int64)), False
+    missing = table.filter(pl.col("step").is_null())
+    firsts = missing.group_by("source_file", maintain_order=True).agg(
+        pl.first("source_row"), pl.len()
+    )
+    lost += [Skip(file, row, "the row has no step", rows) for file, row, rows in firsts.rows()]
+    table = table.drop_nulls("step")
+    _warn_of_stale_steps(table, plan, notes)
+    return table, True
+
+
+def _check_one_run(table: pl.DataFrame, plan: Plan, notes: list[str]) -> None:
+    """Files with unlike names are one run only if each has steps of its own."""
+    if not plan.runs:
+        return
+    run = pl.col("source_file").replace_strict(plan.runs, default=None)
+    spans = table.group_by(run=run).agg(low=pl.min("step"), high=pl.max("step")).drop_nulls("run")
+    if spans.height < 2:
+        return
+    spans = spans.sort("low")
+    if spans["low"].null_count() or (spans["low"] <= spans["high"].shift()).any():
+        runs: dict[str, list[str]] = {}
+        for name, pattern in plan.runs.items():
+            runs.setdefault(pattern, []).append(name)
+        first = plan.parts[0].source
+        raise several_runs(first.path.removesuffix(first.name).rstrip("/"), runs)
+    notes.append(f"Read as one run, since their steps do not overlap: {some(spans['run'])}.")
+
+
+def _warn_of_stale_steps(table: pl.DataFrame, plan: Plan, notes: list[str]) -> None:
+    """A resumed run rewrites steps from its checkpoint on, and leaves later files in place."""
+    times = {part.name: part.source.modified for part in plan.parts}
+    if len(times) < 3 or None in times.values():
+        return
+    written = pl.col("source_file").replace_strict(times, return_dtype=pl.Float64)
+    by_step = table.select("step", "source_file").unique().group_by("step").agg(written.max())
+    ordered = by_step.sort("step").rows()
+    falls = [n for n, (a, b) in enumerate(pairwise(ordered), 1) if b[1] < a[1] - _STALE_SECONDS]
+    if 0 < len(falls) <= 2:
+        step, newest = ordered[falls[0] - 1]
+        stale = [later for later, time in ordered[falls[0] :] if time < newest]
+        notes.append(
+            f"The files of {step_list(stale)} are older than that of step {step}. They may be left "
+            f"from before a resume; --steps :{step} leaves them out."
+        )

@@ -1,0 +1,123 @@
+"""CSV and TSV as spreadsheets and scripts write them."""
+
+from __future__ import annotations
+
+import ast
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Iterator
+from itertools import chain, islice
+from typing import IO, Any
+
+from rolloutdiff.readers import limits
+from rolloutdiff.readers.files import Source, open_utf8
+from rolloutdiff.readers.plan import Log, Numbered
+from rolloutdiff.readers.values import parse_nested
+
+_DELIMITERS = ",\t;|"
+_SAMPLE_ROWS = 40
+_MESSAGES_CELL = re.compile(r"""\[\s*\{.{0,2000}?["'](role|from)["']\s*:""", re.DOTALL)
+#: Python's own parser needs hundreds of bytes of memory for each character.
+_LITERAL_CHARACTERS = limits.MIB
+
+
+def read_delimited(source: Source, log: Log) -> Iterator[Numbered]:
+    """Cells are strings, except those that hold a list of messages. Rows are numbered by line."""
+    csv.field_size_limit(limits.ROW_BYTES)
+    delimiter, header_line = _find_layout(source)
+    with open_utf8(source) as stream:
+        rows = (item for item in _rows(stream, delimiter) if item[0] >= header_line)
+        _, header = next(rows, (0, None))
+        if header is None:
+            return
+        names = _column_names(header)
+        width = _filled_width(header)
+        for line, cells in rows:
+            if cells is None:
+                log.skip(line, "a quoted cell is never closed; the file may be cut short")
+            elif cells == header:
+                continue  # files were joined end to end
+            elif len(cells) < width or _filled_width(cells) > len(names):
+                log.skip(line, f"the row has {len(cells)} cells and the header has {width}")
+            else:
+                pairs = zip(names, cells, strict=False)
+                yield line, {name: _cell_value(cell) for name, cell in pairs if name}
+
+
+def _rows(stream: IO[bytes], delimiter: str) -> Iterator[tuple[int, list[str] | None]]:
+    """Rows that are not blank, with the line on which each starts. None is an unclosed quote."""
+    text = io.TextIOWrapper(stream, "utf-8", errors="replace", newline="")
+    ended = False
+
+    def lines() -> Iterator[str]:
+        nonlocal ended
+        while line := text.readline(limits.ROW_BYTES + 1):
+            if len(line) > limits.ROW_BYTES:
+                raise limits.too_large("a row", limits.ROW_BYTES)
+            yield line
+        ended = True
+
+    reader = csv.reader(lines(), delimiter=delimiter)
+    start = 1
+    for cells in reader:
+        if ended:
+            yield start, None
+        elif any(cell.strip() for cell in cells):
+            yield start, cells
+        start = reader.line_num + 1
+
+
+def _find_layout(source: Source) -> tuple[str, int]:
+    """The delimiter and the header's line: those under which most rows are as wide as a header."""
+    best, layout = (0, 0), (",", 1)
+    with open_utf8(source) as stream:
+        sample = stream.read(limits.MIB)
+    for delimiter in _DELIMITERS:
+        found = islice(_rows(io.BytesIO(sample), delimiter), _SAMPLE_ROWS)
+        rows = [(line, cells) for line, cells in found if cells]
+        widths = Counter(len(cells) for _, cells in rows)
+        for position, (line, cells) in enumerate(rows):
+            if _could_be_header(cells, rows[position + 1 :]):
+                merit = (widths[len(cells)], len(cells))
+                if merit > best:
+                    best, layout = merit, (delimiter, line)
+                break
+    return layout
+
+
+def _could_be_header(cells: list[str], following: list[tuple[int, list[str]]]) -> bool:
+    """A title or a remark above the header fills fewer cells than the rows below it."""
+    named = sum(bool(cell.strip()) for cell in cells)
+    filled = sorted(sum(bool(cell.strip()) for cell in row) for _, row in following) or [0]
+    typical = filled[len(filled) // 2]
+    fits = not following or any(len(row) >= _filled_width(cells) for _, row in following[:5])
+    unnamed_index = not cells[0].strip()
+    return named >= 2 and named + unnamed_index >= typical and fits
+
+
+def _filled_width(cells: list[str]) -> int:
+    return next((n for n in range(len(cells), 0, -1) if cells[n - 1].strip()), 0)
+
+
+def _column_names(header: list[str]) -> list[str]:
+    """A name that is used twice gets a number, so that neither column is lost."""
+    names: list[str] = []
+    for name in (cell.strip() for cell in header):
+        choices = chain([name], (f"{name}_{n}" for n in range(2, len(header) + 2)))
+        names.append(name and next(choice for choice in choices if choice not in names))
+    return names
+
+
+def _cell_value(cell: str) -> Any:
+    """Messages are saved as JSON or, by pandas, as a Python literal, which is parsed and not run."""
+    if not _MESSAGES_CELL.match(cell):
+        return cell
+    value = parse_nested(cell)
+    if isinstance(value, str) and len(cell) <= _LITERAL_CHARACTERS:
+        try:
+            return ast.literal_eval(cell)
+        except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
+            return cell
+    return value

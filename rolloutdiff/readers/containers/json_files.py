@@ -1,0 +1,198 @@
+"""JSONL and JSON, told apart by their contents, since each is often given the other's suffix."""
+
+from __future__ import annotations
+
+import codecs
+import json
+import re
+import zlib
+from collections.abc import Iterator
+from itertools import islice, pairwise
+from typing import IO, Any
+
+from rolloutdiff.readers import limits
+from rolloutdiff.readers.files import (
+    Source,
+    is_plain_utf8,
+    is_url,
+    open_raw,
+    open_utf8,
+    read_document,
+)
+from rolloutdiff.readers.plan import PART_ROWS, Log, Numbered, Part
+from rolloutdiff.readers.values import parse_json
+
+#: Ranges that start below this are fingerprinted in full, later ones by samples.
+_FULLY_CHECKED_BYTES = 128 * limits.MIB
+_BETWEEN_VALUES = re.compile(r"[\s,]*")
+
+
+def read_json(part: Part, log: Log) -> Iterator[Numbered]:
+    if part.stop is not None:
+        with open_raw(part.source) as stream:
+            stream.seek(part.start)
+            lines = _lines(stream, log, part.index * PART_ROWS, part.stop - part.start)
+            yield from _parse_lines(lines, log)
+        return
+    with open_utf8(part.source) as stream:
+        if _has_a_record_a_line(stream, part.source):
+            with open_utf8(part.source) as again:
+                yield from _parse_lines(_lines(again, log), log)
+        else:
+            yield from _read_whole(part.source, log)
+
+
+def _has_a_record_a_line(stream: IO[bytes], source: Source) -> bool:
+    """Judged by how the first lines start and end, so that one broken line decides nothing."""
+    chunks = iter(lambda: stream.readline(limits.ROW_BYTES), b"")
+    named_so = source.container == "jsonl"
+    lines = islice((line for line in islice(chunks, 1000) if line.strip()), 5)
+    first = next(lines, b"").strip()
+    if first in (b"{", b"[") or (first.startswith(b"[") and not named_so):
+        return False
+    if first.startswith(b"["):
+        return next(lines, None) is not None and first.endswith(b"]")
+    if named_so:
+        return True
+    return any(line.startswith(b"{") and line.rstrip().endswith(b"}") for line in lines)
+
+
+def _lines(
+    stream: IO[bytes], log: Log, row: int = 0, size: int | None = None
+) -> Iterator[tuple[int, bytes]]:
+    """Lines end at the newline byte alone: U+0085 and U+2028 are ordinary text."""
+    done = 0
+    while size is None or done < size:
+        line = stream.readline(limits.ROW_BYTES + 1)
+        if not line:
+            break
+        row += 1
+        done += len(line)
+        if len(line) > limits.ROW_BYTES:
+            log.skip(row, str(limits.too_large("the row", limits.ROW_BYTES)))
+            while line and not line.endswith(b"\n"):
+                line = stream.readline(limits.MIB)
+                done += len(line)
+        elif not line.isspace():
+            yield row, line
+    if size is not None:
+        log.end_part(row)
+
+
+def _parse_lines(lines: Iterator[tuple[int, bytes]], log: Log) -> Iterator[Numbered]:
+    for row, line in lines:
+        try:
+            value = parse_json(line.removeprefix(codecs.BOM_UTF8))
+        except limits.UnreadableError as error:
+            log.skip(row, str(error))
+        except ValueError:
+            cut = not line.endswith(b"\n")
+            log.skip(row, "the last line is cut short" if cut else "the line is not valid JSON")
+        else:
+            if isinstance(value, dict):
+                yield row, value
+            elif value and isinstance(value, list) and all(isinstance(v, dict) for v in value):
+                yield from ((row, record) for record in value)
+            else:
+                log.skip(row, "the line is not a JSON object")
+
+
+def _read_whole(source: Source, log: Log) -> Iterator[Numbered]:
+    if source.size > limits.DOCUMENT_BYTES:
+        raise limits.too_large("the JSON document (write JSONL instead)", limits.DOCUMENT_BYTES)
+    with open_utf8(source) as stream:
+        data = read_document(stream)
+    if not data.strip():
+        return
+    try:
+        document = parse_json(data)
+    except limits.UnreadableError:
+        raise
+    except ValueError:
+        document = _salvage(data.decode(errors="replace"), log)
+    del data
+    if isinstance(document, dict):
+        yield from _object_records(document)
+        return
+    if not isinstance(document, list):
+        raise limits.UnreadableError("it holds a single value, not records")
+    for row, item in enumerate(document, 1):
+        for record in item if isinstance(item, list) else [item]:
+            if isinstance(record, dict):
+                yield row, record
+            else:
+                log.skip(row, "the item is not a JSON object")
+
+
+def _salvage(text: str, log: Log) -> list[Any]:
+    """The whole values of an array that is cut short, or of objects printed one after another."""
+    decoder = json.JSONDecoder(strict=False)
+    text = text.strip().removeprefix("[")
+    values: list[Any] = []
+    position = 0
+    while True:
+        gap = _BETWEEN_VALUES.match(text, position)
+        position = gap.end() if gap else position
+        if text[position : position + 2] in ("", "]"):
+            return values
+        try:
+            value, position = decoder.raw_decode(text, position)
+        except (ValueError, RecursionError):
+            if not values:
+                raise limits.UnreadableError("it is not valid JSON, or is cut short") from None
+            log.skip(len(values) + 1, "the JSON is broken or cut short from this item on")
+            return values
+        values.append(value)
+
+
+def _object_records(document: dict[str, Any]) -> Iterator[Numbered]:
+    """A table as pandas or W&B write it, records by their ids, or else one record."""
+    columns, data = document.get("columns"), document.get("data")
+    if isinstance(columns, list) and isinstance(data, list):
+        names = [str(column) for column in columns]
+        for row, cells in enumerate(data, 1):
+            fits = isinstance(cells, list) and len(cells) == len(names)
+            yield row, dict(zip(names, cells, strict=True)) if fits else {}
+        return
+    values = list(document.values())
+    if len(values) < 2 or not all(value and isinstance(value, dict) for value in values):
+        yield 0, document
+    elif all(key.isdigit() for key in values[0]):
+        for row, index in enumerate(values[0], 1):
+            yield row, {name: cells.get(index) for name, cells in document.items()}
+    elif all(value.keys() & values[0].keys() for value in values):
+        yield from enumerate(({"id": key, **value} for key, value in document.items()), 1)
+    else:
+        yield 0, document
+
+
+def line_ranges(source: Source, part_bytes: int) -> list[tuple[int, int, int, str]]:
+    """(start, stop, size, fingerprint) of runs of whole lines. Appending changes only the last."""
+    with open_raw(source) as stream:
+        if not is_plain_utf8(stream.read(4)):
+            return []
+        stream.seek(0)
+        if not _has_a_record_a_line(stream, source):
+            return []
+        bounds = [0]
+        for target in range(part_bytes, source.size, part_bytes):
+            stream.seek(target)
+            line = stream.readline(limits.ROW_BYTES)
+            if line.endswith(b"\n") and bounds[-1] < target + len(line) < source.size:
+                bounds.append(target + len(line))
+        return [
+            (start, stop, stop - start, _fingerprint(source, stream, start, stop))
+            for start, stop in pairwise([*bounds, source.size])
+        ]
+
+
+def _fingerprint(source: Source, stream: IO[bytes], start: int, stop: int) -> str:
+    if is_url(source.path) or stop == source.size:
+        return f"{source.size} {source.stamp}"
+    stride = limits.MIB
+    window = stride if start < _FULLY_CHECKED_BYTES else 4096
+    checksum = 0
+    for position in [*range(start, stop, stride), max(start, stop - 4096)]:
+        stream.seek(position)
+        checksum = zlib.crc32(stream.read(min(window, stop - position)), checksum)
+    return str(checksum)

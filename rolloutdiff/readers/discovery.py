@@ -1,0 +1,188 @@
+"""From a path or a DataFrame to a plan: which files, in which format, cut into which parts."""
+
+from __future__ import annotations
+
+import hashlib
+import io
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import polars as pl
+
+from rolloutdiff.config import ReadOptions
+from rolloutdiff.errors import DumpError, UsageError, suggest
+from rolloutdiff.readers import containers
+from rolloutdiff.readers.files import Listing, Source, list_files
+from rolloutdiff.readers.formats import FORMATS
+from rolloutdiff.readers.formats.base import Format
+from rolloutdiff.readers.mapping import decide_columns, no_text_message, user_columns
+from rolloutdiff.readers.plan import READER_VERSION, Log, Part, Plan, Record, Spec, digest
+from rolloutdiff.readers.runs import choose_run
+from rolloutdiff.readers.survey import Family, examine, first_records, survey
+from rolloutdiff.readers.wording import count, some
+
+FRAME_NAME = "DataFrame"
+_FRAME_ROWS = 8192
+
+
+def discover(dump: str | os.PathLike[str] | Any, options: ReadOptions) -> Plan:
+    """Plan the reading of a file, a folder, a glob, a URL, or anything that polars takes as a table.
+
+    Lists the files and reads the first rows of a few. Raises `DumpError` if there are no rollouts.
+    """
+    if options.format is not None and options.format.lower() not in FORMATS:
+        raise UsageError(f"Unknown format {options.format!r}. {suggest(options.format, FORMATS)}")
+    forced = FORMATS[options.format.lower()] if options.format else None
+    if isinstance(dump, str | os.PathLike):
+        return _plan_files(os.fspath(dump), forced, options)
+    return _plan_frame(_as_frame(dump), forced, options)
+
+
+def _plan_files(dump: str, forced: Format | None, options: ReadOptions) -> Plan:
+    listing = list_files(dump)
+    notes: list[str] = []
+    families = survey(listing, forced, _text_column(options))
+    kind, families = _choose_format(dump, listing, families, forced, notes)
+    places, runs = choose_run(dump, listing.kind, kind, families, options.split, notes)
+    family = next(family for family in families if not places.keys().isdisjoint(family.files))
+    assert family.sample is not None
+    spec = _make_spec(kind, family, options, notes)
+    if (
+        spec.format == "generic"
+        and "step" not in spec.mapped
+        and any(p.step is not None for p in places.values())
+    ):
+        spec = _prefer_named_steps(spec)
+    parts = []
+    reading = digest(READER_VERSION, spec.format, spec.columns)
+    for source, place in places.items():
+        whole = Part(source, source.size, f"{source.size} {source.stamp}", place.step, place.split)
+        for part in containers.cut(whole) if kind.can_cut(family.records[0]) else [whole]:
+            key = digest(reading, part.name, part.key, part.index, part.step, part.split)
+            parts.append(replace(part, key=key))
+    sidecars = kind.sidecars(list(places), listing.files)
+    return Plan(_with_sidecars(spec, sidecars, options), parts, sidecars, runs)
+
+
+def _prefer_named_steps(spec: Spec) -> Spec:
+    """A column such as `epoch` stands in for the step only if the files' names do not."""
+    column = spec.columns["step"][0] if spec.columns.get("step") else None
+    if column is None or column.lower() not in ("epoch", "round"):
+        return spec
+    notes = [note.replace(f", step={column}", "") for note in spec.notes]
+    return replace(spec, columns=spec.columns | {"step": spec.columns["step"][1:]}, notes=notes)
+
+
+def _text_column(options: ReadOptions) -> str | None:
+    return next(
+        (options.map[f] for f in ("samples", "completion", "messages") if f in options.map), None
+    )
+
+
+def _choose_format(
+    dump: str, listing: Listing, families: list[Family], forced: Format | None, notes: list[str]
+) -> tuple[Format, list[Family]]:
+    """A trainer's own dump is preferred to other tables with text, such as its data set."""
+    found = [family for family in families if family.format]
+    if not found:
+        found = _only_guess(dump, listing, families)
+    for family in families:
+        if not family.records and family.problem and "no rows" not in family.problem:
+            notes.append(f"Could not read {family.problem}.")
+    names = list(dict.fromkeys(family.format.name for family in found if family.format))
+    if forced:
+        chosen = [family for family in found if family.format is forced] or found
+    else:
+        for lesser in ("generic", "wandb"):
+            if len(names) > 1 and lesser in names:
+                names.remove(lesser)
+        chosen = [family for family in found if family.format and family.format.name in names]
+        if len(names) > 1:
+            examples = some(f"{f.files[0].name} ({f.format.name})" for f in chosen if f.format)
+            raise DumpError(
+                f"{dump} holds dumps in several formats: {examples}. "
+                "Point at one of them, or choose with --format."
+            )
+    kind = forced or FORMATS[names[0]]
+    if others := [file.name for f in found if all(f is not c for c in chosen) for file in f.files]:
+        notes.append(
+            f"Left out {count(len(others), 'file')} not in {kind.name} format: {some(others, 3)}."
+        )
+    return kind, chosen
+
+
+def _only_guess(dump: str, listing: Listing, families: list[Family]) -> list[Family]:
+    """Nothing was recognised, so the largest table gets the benefit of the doubt."""
+    tables = [family for family in families if family.records]
+    if tables:
+        largest = max(tables, key=lambda family: sum(file.size for file in family.files))
+        alike = [f for f in tables if f.records[0].keys() == largest.records[0].keys()]
+        return [replace(family, format=FORMATS["generic"]) for family in alike]
+    if problems := [family.problem for family in families if family.problem]:
+        raise DumpError(
+            f"Nothing in {dump} can be read. {'; '.join(problems[:3])}. "
+            "Point at the rollouts that the trainer wrote, once it has written a step."
+        )
+    held = f"only {some(file.name for file in listing.files)}" if listing.files else "no files"
+    raise DumpError(
+        f"No rollouts in {dump}: it has {held}. A dump is JSONL, JSON, CSV, TSV, Parquet, .eval or "
+        ".pt. TRL writes one with log_completions=True, and verl with trainer.rollout_data_dir."
+    )
+
+
+def _make_spec(kind: Format, family: Family, options: ReadOptions, notes: list[str]) -> Spec:
+    assert family.sample is not None
+    given = user_columns(options.map, family.records)
+    rollouts: list[Record] = []
+    if kind.name == "generic":
+        log = Log(family.sample.name)
+        rollouts = first_records(kind.rollouts(family.sample, given, log), log)
+        if not rollouts and not (rollouts := family.records):
+            raise DumpError(no_text_message(rollouts))
+    return Spec(kind.name, decide_columns(kind, given, rollouts, notes), sorted(given), notes)
+
+
+def _with_sidecars(spec: Spec, sidecars: Sequence[Source], options: ReadOptions) -> Spec:
+    joined = list_files(options.join).files if options.join else []
+    marks = [(source.name, source.size, source.stamp) for source in [*sidecars, *joined]]
+    return replace(spec, sidecars_key=digest(marks) if marks else "")
+
+
+def _as_frame(table: Any) -> pl.DataFrame:
+    if isinstance(table, pl.LazyFrame):
+        return table.collect()
+    try:
+        return (
+            table
+            if isinstance(table, pl.DataFrame)
+            else pl.DataFrame(table, infer_schema_length=None, strict=False)
+        )
+    except (TypeError, ValueError, pl.exceptions.PolarsError) as error:
+        raise DumpError(
+            f"A dump is a path or a DataFrame, and this {type(table).__name__} is neither: {error}"
+        ) from error
+
+
+def _plan_frame(frame: pl.DataFrame, forced: Format | None, options: ReadOptions) -> Plan:
+    if frame.is_empty():
+        raise DumpError("The DataFrame has no rows. Pass one with a row for each rollout.")
+    frame = frame.drop(name for name, kind in frame.schema.items() if kind == pl.Object)
+    source = Source("", FRAME_NAME, int(frame.estimated_size()))
+    family = Family([source])
+    examine(family, Part(source, source.size, frame=frame), forced, _text_column(options))
+    kind = forced or family.format or FORMATS["generic"]
+    spec = _make_spec(kind, family, options, [])
+    rows = _FRAME_ROWS if kind.can_cut(family.records[0]) else frame.height
+    parts = []
+    for start in range(0, frame.height, rows):
+        piece = frame.slice(start, rows)
+        buffer = io.BytesIO()
+        piece.write_ipc_stream(buffer, compat_level=pl.CompatLevel.oldest())
+        content = buffer.getbuffer()
+        key = digest(
+            READER_VERSION, spec.format, spec.columns, start, hashlib.sha256(content).hexdigest()
+        )
+        parts.append(Part(source, len(content), key, start=start, frame=piece))
+    return Plan(_with_sidecars(spec, [], options), parts)

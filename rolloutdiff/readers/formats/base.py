@@ -1,0 +1,78 @@
+"""What a format has to say about itself. The defaults suit a file with one rollout a record."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import ClassVar
+
+import polars as pl
+
+from rolloutdiff.readers.containers import read_records
+from rolloutdiff.readers.files import Source
+from rolloutdiff.readers.limits import UnreadableError
+from rolloutdiff.readers.paths import Place, locate
+from rolloutdiff.readers.plan import Log, Numbered, Part, Plan, Record
+
+Columns = Mapping[str, Sequence[str]]
+
+
+class Format:
+    name: ClassVar[str]
+    #: Field -> the keys that hold it in the records that `expand` gives.
+    columns: ClassVar[Columns] = {}
+    #: A group is a run of adjacent rows, so the order of rows has meaning.
+    adjacent_groups: ClassVar[bool] = False
+    #: The trainer logs its latest batch, whether or not it is new, and whether it is train or eval.
+    logs_latest_batch: ClassVar[bool] = False
+    #: With no total logged, numeric columns are taken for reward functions.
+    columns_are_rewards: ClassVar[bool] = False
+    #: With no total logged, several components may be added up.
+    components_add_up: ClassVar[bool] = True
+    #: The number in a file's name is the step of all its rows.
+    names_give_steps: ClassVar[bool] = False
+
+    def recognises(self, source: Source, record: Record) -> bool:
+        """Whether a file with this record is in this format."""
+        raise NotImplementedError
+
+    def records(self, part: Part, log: Log) -> Iterator[Numbered]:
+        return read_records(part, log)
+
+    def expand(self, record: Record, columns: Columns, log: Log) -> Iterable[Record]:
+        """The rollouts in one record. May raise `UnreadableError`."""
+        return (record,)
+
+    def rollouts(self, part: Part, columns: Columns, log: Log) -> Iterator[Numbered]:
+        for row, record in self.records(part, log):
+            try:
+                for position, rollout in enumerate(self.expand(record, columns, log), 1):
+                    yield row or position, rollout
+            except UnreadableError as error:
+                log.skip(row or None, str(error))
+
+    def can_cut(self, record: Record) -> bool:
+        """Whether a large file that starts with this record can be read in parts."""
+        return True
+
+    def locate(self, name: str) -> Place:
+        return locate(name)
+
+    def split_of(self, record: Record) -> str | None:
+        """The split, if a record's keys give it away."""
+        return None
+
+    def choose(self, places: dict[Source, Place], notes: list[str]) -> dict[Source, Place]:
+        """A last say on which files of a run are read, and where they belong."""
+        return places
+
+    def sidecars(self, chosen: Sequence[Source], listed: Sequence[Source]) -> list[Source]:
+        """Files without rollouts that `amend` reads."""
+        return []
+
+    def amend(self, table: pl.DataFrame, plan: Plan, notes: list[str]) -> pl.DataFrame:
+        """Correct the thin rows of the whole run, before any are left out."""
+        return table
+
+
+def has_keys(record: Record, *keys: str) -> bool:
+    return all(key in record for key in keys)

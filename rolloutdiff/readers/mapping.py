@@ -1,0 +1,226 @@
+"""Which column holds which field: the format's word, the user's `--map`, or a guess."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from rolloutdiff.errors import DumpError, UsageError, suggest
+from rolloutdiff.readers.formats.base import Format
+from rolloutdiff.readers.formats.generic import LAST_RESORTS, USUAL_NAMES, Generic
+from rolloutdiff.readers.messages import is_conversation, split_conversation
+from rolloutdiff.readers.paths import split_name
+from rolloutdiff.readers.plan import Record
+from rolloutdiff.readers.rows import DERIVED, FIELDS, find_path, flatten, follow
+from rolloutdiff.readers.values import as_dict, parse_nested, plain_name, to_number, to_step
+from rolloutdiff.readers.wording import some
+from rolloutdiff.schema import COMPONENT_PREFIX
+
+_SYNONYMS = {"prompt_id": "problem_id", "group_id": "group_key", "group": "group_key"}
+
+
+def user_columns(given: Mapping[str, str], records: Sequence[Record]) -> dict[str, list[str]]:
+    """`--map`, checked. A path through a list of objects names the list of samples as well."""
+    columns: dict[str, list[str]] = {}
+    for typed, column in given.items():
+        field = _SYNONYMS.get(typed, typed)
+        if (
+            field not in FIELDS
+            and not field.removeprefix(COMPONENT_PREFIX) != field != COMPONENT_PREFIX
+        ):
+            choices = [*FIELDS, *_SYNONYMS, COMPONENT_PREFIX + "NAME"]
+            raise UsageError(f"--map has no field {typed!r}. {suggest(typed, choices)}")
+        head, _, rest = column.replace("[]", "").partition(".")
+        through_list = any(isinstance(record.get(head), list) for record in records)
+        if rest and through_list and not rest.partition(".")[0].lstrip("-").isdigit():
+            columns["samples"], column = [head], rest
+        columns[field] = [column]
+    return columns
+
+
+def decide_columns(
+    kind: Format, given: dict[str, list[str]], records: Sequence[Record], notes: list[str]
+) -> dict[str, list[str]]:
+    """The mapping for a dump whose first rollouts are `records`."""
+    if isinstance(kind, Generic):
+        return _guess(given, records, notes)
+    columns = {field: list(names) for field, names in kind.columns.items()}
+    if "completion" in given:
+        columns.pop("messages", None)
+    return columns | given
+
+
+def column_names(records: Sequence[Record]) -> list[str]:
+    """Top-level columns, then nested ones as dotted paths."""
+    names: Record = {key: None for record in records for key in record}
+    for record in records:
+        for key, value in record.items():
+            if isinstance(value, dict):
+                flatten(key, value, names)
+    return [name for name in names if not name.startswith(DERIVED)]
+
+
+def _values(column: str, records: Sequence[Record]) -> list[Any]:
+    paths = ((record, find_path(column, record)) for record in records)
+    values = (follow(record, path) for record, path in paths if path)
+    return [value for value in values if value is not None and value != ""]
+
+
+def _guess(
+    given: dict[str, list[str]], records: Sequence[Record], notes: list[str]
+) -> dict[str, list[str]]:
+    """Usual names that the first rows lack stay in the mapping, since later rows may have them."""
+    names = column_names(records)
+    seen = {plain_name(name) for name in names}
+    taken = {plain_name(column) for columns in given.values() for column in columns}
+    chosen: dict[str, str] = {field: columns[0] for field, columns in given.items()}
+    for field in USUAL_NAMES:
+        if field not in chosen and (found := _candidates(field, names, taken, records, chosen)):
+            _refuse_doubt(field, found, records)
+            chosen[field] = found[0]
+            taken.add(plain_name(found[0]))
+    if "messages" in chosen and "prompt" not in given and "." in chosen.get("prompt", ""):
+        del chosen["prompt"]  # the conversation has what the policy really saw
+    _settle_conversation(chosen, given, records)
+    for field, resorts in LAST_RESORTS.items():
+        needed = field not in chosen and (field == "step" or "messages" not in chosen)
+        found = [
+            name
+            for resort in resorts
+            for name in names
+            if needed and plain_name(name) == resort and _suits(field, _values(name, records))
+        ]
+        if found:
+            _refuse_doubt(field, found, records)
+            chosen[field] = found[0]
+    if "completion" not in chosen and "messages" not in chosen:
+        raise DumpError(no_text_message(records))
+    notes.append("Columns: " + ", ".join(f"{f}={column}" for f, column in chosen.items()) + ".")
+    columns = {field: [column] for field, column in chosen.items()}
+    for field in ("step", "prompt", "completion", "problem_id", "reward", "advantage", "truncated"):
+        if field not in given and (field != "prompt" or "messages" not in chosen):
+            unseen = [name for name in USUAL_NAMES[field] if name not in seen | taken]
+            columns[field] = columns.get(field, []) + unseen
+    return columns
+
+
+def _candidates(
+    field: str, names: list[str], taken: set[str], records: Sequence[Record], chosen: dict[str, str]
+) -> list[str]:
+    """Top-level columns by a usual name; failing that, nested ones, or any list of messages."""
+    free = [name for name in names if plain_name(name) not in taken]
+    usual = USUAL_NAMES[field]
+    found = [name for alias in usual for name in free if plain_name(name) == alias]
+    if not found and field in ("step", "prompt", "completion", "reward", "problem_id"):
+        own = tuple(f"{column}." for column in chosen.values())
+        nested = [name for name in free if not name.startswith(own) and _nests(field, name)]
+        last = {name: plain_name(name.replace("/", ".").rpartition(".")[2]) for name in nested}
+        found = [name for alias in usual for name in nested if last[name] == alias]
+    if not found and field == "messages" and "completion" not in chosen:
+        found = free
+    return [name for name in found if _suits(field, _values(name, records))]
+
+
+def _nests(field: str, name: str) -> bool:
+    """A `score` or an `output` inside a judge's verdict or a usage count is not the rollout's."""
+    parent = plain_name(name.replace("/", ".").rpartition(".")[0])
+    return bool(parent) and not any(word in parent for word in ("judge", "usage", "config", "ref"))
+
+
+def _suits(field: str, values: list[Any]) -> bool:
+    """Whether a column's first values could be this field. An empty column could."""
+    if field == "messages":
+        return any(is_conversation(parse_nested(value)) for value in values)
+    if field == "split":
+        return bool(values) and all(split_name(str(v)) in ("train", "eval") for v in values)
+    if field == "reasoning":
+        return any(isinstance(value, str) and " " in value for value in values)
+    if not values:
+        return True
+    if field in ("prompt", "completion"):
+        return any(_is_text(value) for value in values)
+    if field in ("step", "reward", "advantage"):
+        return any(_is_number(field, value) for value in values)
+    return not isinstance(values[0], list | dict)
+
+
+def _is_text(value: Any) -> bool:
+    if isinstance(value, list):
+        return bool(value) and not isinstance(value[0], int | float)
+    return isinstance(value, str) or bool({"role", "content", "text"} & as_dict(value).keys())
+
+
+def _is_number(field: str, value: Any) -> bool:
+    try:
+        to_step(value) if field == "step" else to_number(value)
+    except ValueError:
+        return field == "reward" and isinstance(parse_nested(value), dict)
+    return True
+
+
+def _refuse_doubt(field: str, found: list[str], records: Sequence[Record]) -> None:
+    """Two different texts that could each be the completion are never chosen between."""
+    if field not in ("completion", "messages") or plain_name(found[0]) == field:
+        return
+    first = _values(found[0], records)
+    rivals = [
+        name
+        for name in found[1:]
+        if _values(name, records) != first
+        and any(_values(name, [r]) and _values(found[0], [r]) for r in records)
+    ]
+    if rivals:
+        options = " or ".join(f"--map {shlex.quote(f'{field}={n}')}" for n in [found[0], *rivals])
+        raise DumpError(
+            f"More than one column could be the {field}. Choose with {options}. "
+            f"The columns are: {some(column_names(records), 40)}."
+        )
+
+
+def _settle_conversation(
+    chosen: dict[str, str], given: dict[str, list[str]], records: Sequence[Record]
+) -> None:
+    """Beside a completion, a list of messages is the whole rollout or only its prompt."""
+    if "messages" not in chosen or "messages" in given:
+        return
+    conversations = [parse_nested(value) for value in _values(chosen["messages"], records)]
+    conversations = [value for value in conversations if is_conversation(value)]
+    answered = any(split_conversation(messages[-1:])[1] for messages in conversations)
+    has_turns = any(split_conversation(messages)[1] for messages in conversations)
+    if "completion" in given or ("completion" in chosen and not answered):
+        chosen.setdefault("prompt", chosen.pop("messages"))
+    elif has_turns:
+        chosen.pop("completion", None)
+        chosen.pop("reasoning", None)
+    else:
+        chosen.setdefault("prompt", chosen.pop("messages"))
+
+
+def no_text_message(records: Sequence[Record]) -> str:
+    names = column_names(records)
+    lengths = {
+        name: sum(len(value) for value in values)
+        for name in names
+        if (values := [v for v in _values(name, records) if isinstance(v, str)])
+        and any(
+            not _is_number("advantage", value)
+            and (" " in value or len(value) > 40 or not value.isascii())
+            for value in values
+        )
+    }
+    listed = f"The columns are: {some(names, 40)}."
+    if not lengths:
+        return (
+            f"The dump holds no text that a model wrote, so there is no behaviour to find. {listed} "
+            "Log the completions, or name their column with --map completion=COLUMN. "
+            "For a file of metrics, use `rolloutdiff doctor`."
+        )
+    prompts = [name for name in lengths if plain_name(name) in USUAL_NAMES["prompt"]]
+    others = [name for name in lengths if name not in prompts]
+    if not prompts and len(others) > 1:
+        prompts, others = others[:1], others[1:]
+    likeliest = max(others, key=lengths.__getitem__, default="COLUMN")
+    options = [f"prompt={name}" for name in prompts[:1]] + [f"completion={likeliest}"]
+    typed = " ".join(f"--map {shlex.quote(option)}" for option in options)
+    return f"Cannot tell which column holds the completion. {listed} Name it, as in: {typed}"

@@ -1,0 +1,88 @@
+"""What a file's path says: its step, its split, and the run that it belongs to."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+
+from rolloutdiff.readers.files import uncompressed_name
+
+_EVAL_WORDS = {"eval", "evals", "evaluation", "val", "valid", "validation", "test", "dev"}
+_TRAIN_WORDS = {"train", "training"}
+#: Most telling first: `epoch_1/step_40` is step 40.
+_STEP_PATTERNS = [
+    re.compile(rf"(?:{words})[-_= ]?([0-9]{{1,15}})(?![0-9])", re.IGNORECASE)
+    for words in (
+        "steps?",
+        "(?<![a-z])(?:iteration|iter|it|checkpoint|ckpt|update)",
+        "(?<![a-z])(?:round|batch|epoch)",
+    )
+]
+_SHARD = re.compile(
+    r"(?<![a-z])(?:rank|part|shard|worker|gpu|chunk|proc|process|node|dp|pid)[-_= ]?[0-9]+"
+    r"|[0-9]+-of-[0-9]+",
+    re.IGNORECASE,
+)
+_STAMP = re.compile(
+    r"20[0-9]{2}-?[01][0-9]-?[0-3][0-9](?:[T_ -]?[0-9]{2}(?:[-:_]?[0-9]{2}){1,2})?"
+    r"|(?<![0-9])1[0-9]{9,12}(?![0-9])"
+    r"|[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
+    r"|(?<![0-9a-z])(?=[0-9]*[a-f])(?=[a-f]*[0-9])[0-9a-f]{8,}(?![0-9a-z])"
+)
+_LAST_NUMBER = re.compile(r"(?<![0-9.])[0-9]{1,15}$")
+#: A number after one of these words tells runs apart.
+_RUN_WORD = re.compile(
+    r"(?:(?<![a-z])(?:run|seed|exp|experiment|trial|model|version|v|lr|kl|beta|temp|job)|[0-9]e)"
+    r"[-_= ]?$",
+    re.IGNORECASE,
+)
+
+
+@dataclass(frozen=True)
+class Place:
+    """`run` is the path with a `*` for whatever varies within one run."""
+
+    run: str
+    step: int | None = None
+    split: str | None = None
+
+
+def split_name(word: str) -> str:
+    word = word.strip().lower()
+    return "eval" if word in _EVAL_WORDS else "train" if word in _TRAIN_WORDS else word
+
+
+def stem(name: str) -> str:
+    """A file's own name, without folders and suffixes."""
+    base = uncompressed_name(name).rpartition("/")[2]
+    return base.rpartition(".")[0] or base
+
+
+def locate(name: str) -> Place:
+    folders = name.split("/")[:-1]
+    own = _STAMP.sub("*", stem(name))
+    path = _SHARD.sub("*", "/".join([*folders, own]))
+    step = None
+    for pattern in _STEP_PATTERNS:
+        if step is None and (found := pattern.findall(path)):
+            step = int(found[-1])
+        path = pattern.sub(lambda match: match[0].removesuffix(match[1]) + "*", path)
+    components = path.split("/")
+    for position in reversed(range(len(components))):
+        component = components[position]
+        is_file = position == len(folders)
+        number = _LAST_NUMBER.search(component)
+        if not number or _RUN_WORD.search(component[: number.start()]):
+            continue
+        if is_file or (component.isdigit() and not _STAMP.fullmatch(component)):
+            components[position] = component[: number.start()] + "*"
+            if step is None or (not is_file and not any(p.search(name) for p in _STEP_PATTERNS)):
+                step = int(number[0])
+    return Place("/".join(components), step, _split_in(name))
+
+
+def _split_in(name: str) -> str | None:
+    """The word nearest to the file decides: `eval_run/train/1.jsonl` is training."""
+    words = re.findall(r"[a-z]+", name.rpartition(".")[0].lower())
+    splits = [split_name(word) for word in words if word != "dev"]
+    return next((split for split in reversed(splits) if split in ("train", "eval")), None)

@@ -1,0 +1,111 @@
+"""Choosing the files of one run and one split, out of all that a folder holds."""
+
+from __future__ import annotations
+
+import os
+import shlex
+from dataclasses import replace
+
+from rolloutdiff.errors import DumpError
+from rolloutdiff.readers.files import Source, natural_order, uncompressed_name
+from rolloutdiff.readers.formats.base import Format
+from rolloutdiff.readers.paths import Place, split_name
+from rolloutdiff.readers.plan import Log, Part
+from rolloutdiff.readers.survey import Family, first_records
+from rolloutdiff.readers.wording import count, some
+
+
+def choose_run(
+    dump: str,
+    listed_as: str,
+    kind: Format,
+    families: list[Family],
+    split: str | None,
+    notes: list[str],
+) -> tuple[dict[Source, Place], dict[str, str]]:
+    """The files to read, in order, and `Plan.runs`."""
+    places = {source: kind.locate(source.name) for family in families for source in family.files}
+    if len(families) > 1:
+        for family in families:
+            if _is_all_evaluation(kind, family):
+                places |= {
+                    s: replace(places[s], split=places[s].split or "eval") for s in family.files
+                }
+    places = _one_split(_without_compressed_twins(places), split, notes)
+    places = kind.choose(
+        dict(sorted(places.items(), key=lambda item: natural_order(item[0].name))), notes
+    )
+    by_split: dict[bool, dict[str, list[Source]]] = {}
+    for source, place in places.items():
+        by_split.setdefault(place.split == "eval", {}).setdefault(place.run, []).append(source)
+    runs = max(by_split.values(), key=len)
+    if len(runs) == 1:
+        return places, {}
+    if listed_as == "glob":
+        notes.append(
+            f"The pattern matches {len(runs)} sets of files, read as one run: {some(runs)}."
+        )
+        return places, {}
+    if kind.name == "generic" and len({run.rpartition("/")[0] for run in runs}) == 1:
+        return places, {source.name: run for run, files in runs.items() for source in files}
+    raise several_runs(dump, {run: [file.name for file in files] for run, files in runs.items()})
+
+
+def several_runs(dump: str, runs: dict[str, list[str]]) -> DumpError:
+    """`runs` gives the names of each run's files."""
+    targets = [_target(run, names, runs) for run, names in runs.items()]
+    first, second = (shlex.quote(os.path.join(dump, target)) for target in targets[:2])
+    return DumpError(
+        f"{dump or 'The folder'} holds {len(runs)} runs: {some(targets, 8)}. Point at one of them, "
+        f"or compare them: rolloutdiff compare {first} {second}. If they are one run, "
+        f"give a glob: {shlex.quote(os.path.join(dump, '*'))}"
+    )
+
+
+def _target(run: str, names: list[str], runs: dict[str, list[str]]) -> str:
+    """The shortest path that picks this run alone."""
+    others = [name for other, files in runs.items() if other != run for name in files]
+    folders = os.path.commonpath(names).split(os.sep)
+    for depth in range(1, len(folders) + 1):
+        target = "/".join(folders[:depth])
+        if target and not any(name.startswith(target + "/") for name in others):
+            return target
+    return run if run.endswith("*") else run + ".*"
+
+
+def _is_all_evaluation(kind: Format, family: Family) -> bool:
+    if not family.records or kind.split_of(family.records[0]) != "eval":
+        return False
+    last = family.files[-1]
+    log = Log(last.name)
+    records = first_records(kind.records(Part(last, last.size), log), log, 1)
+    return all(kind.split_of(record) == "eval" for record in records)
+
+
+def _without_compressed_twins(places: dict[Source, Place]) -> dict[Source, Place]:
+    """Where a file is there both plain and compressed, the plain one is read."""
+    names = {source.name for source in places}
+    return {
+        source: place
+        for source, place in places.items()
+        if (plain := uncompressed_name(source.name)) == source.name or plain not in names
+    }
+
+
+def _one_split(
+    places: dict[Source, Place], split: str | None, notes: list[str]
+) -> dict[Source, Place]:
+    """Leave out files of the other split, if any remain. Rows are sorted out by `assemble`."""
+    wanted = split_name(split or "train")
+    if wanted not in ("train", "eval"):
+        return places
+    kept = {s: place for s, place in places.items() if (place.split or "train") == wanted}
+    if not kept:
+        return {s: place for s, place in places.items() if place.split is None} or places
+    if split is None and len(kept) < len(places):
+        left = [source.name for source in places if source not in kept]
+        notes.append(
+            f"Left out {count(len(left), 'evaluation file')} ({some(left, 2)}); "
+            "--split eval reads them."
+        )
+    return kept

@@ -1,0 +1,96 @@
+"""Which files of a listing hold rollouts, and in which format. Looks into as few as it can."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import islice
+
+from rolloutdiff.readers.containers import FILE_ERRORS, explain
+from rolloutdiff.readers.files import Listing, Source, uncompressed_name
+from rolloutdiff.readers.formats import FORMATS
+from rolloutdiff.readers.formats.base import Format
+from rolloutdiff.readers.plan import Log, Numbered, Part, Record
+from rolloutdiff.readers.rows import find_path
+
+PEEK_RECORDS = 50
+#: Files of one family that are tried before it is given up.
+_ATTEMPTS = 5
+_VARYING = re.compile(r"[0-9a-f]{8,}|[0-9]+")
+#: What trainers leave beside their rollouts, and is never worth opening.
+_NEVER_ROLLOUTS = re.compile(
+    r"(^|/)(trainer_state|tokenizer\w*|vocab|added_tokens|special_tokens_map|\w*config|metadata"
+    r"|chat_template|wandb-\w+|[\w.-]*\.index|\w*_logtree|aggregated_results)\.jsonl?$"
+    r"|(^|/)(optimizer|scheduler|scaler|data|[\w-]*(model|optim|extra_state|rng_state)[\w-]*)\.pt$"
+)
+
+
+@dataclass
+class Family:
+    """Files whose names differ only in their numbers, and the first records of one of them."""
+
+    files: list[Source]
+    format: Format | None = None
+    sample: Part | None = None
+    records: list[Record] = field(default_factory=list)
+    #: Why nothing could be read, if so.
+    problem: str | None = None
+
+
+def survey(listing: Listing, forced: Format | None, text_column: str | None) -> list[Family]:
+    """`text_column` is where the user says that the completion is."""
+    by_pattern: dict[str, list[Source]] = {}
+    for source in listing.files:
+        name = uncompressed_name(source.name)
+        if listing.kind == "file" or (
+            not _NEVER_ROLLOUTS.search(name) and (source.container or listing.kind == "glob")
+        ):
+            pattern = name.rpartition("/")[0] if source.container == "eval" else name
+            by_pattern.setdefault(_VARYING.sub("*", pattern), []).append(source)
+    families = [Family(files) for files in by_pattern.values()]
+    for family in families:
+        filled = [source for source in family.files if source.size] or family.files
+        for source in dict.fromkeys([*filled[: _ATTEMPTS - 1], filled[-1]]):
+            if examine(family, Part(source, source.size), forced, text_column):
+                break
+    return families
+
+
+def examine(family: Family, part: Part, forced: Format | None, text_column: str | None) -> bool:
+    """Look into one part on behalf of its family. True if it holds rollouts."""
+    log = Log(part.name)
+    opener = FORMATS.get({"eval": "inspect", "pt": "slime"}.get(part.source.container or "", ""))
+    records = first_records(
+        (opener or FORMATS["generic"]).records(part, log), log, 1 if opener else PEEK_RECORDS
+    )
+    if not records:
+        skip = next((skip for skip in log.drain() if skip.count), None)
+        line = f"line {skip.row}: " if skip and skip.row else ""
+        family.problem = (
+            family.problem or f"{part.name}: {line}{skip.reason if skip else 'it has no rows'}"
+        )
+        return False
+    family.sample, family.records = part, records
+    family.format = opener or _recognise(part.source, records, forced, text_column)
+    return family.format is not None
+
+
+def first_records(records: Iterator[Numbered], log: Log, most: int = PEEK_RECORDS) -> list[Record]:
+    found: list[Record] = []
+    try:
+        found.extend(record for _, record in islice(records, most))
+    except FILE_ERRORS as error:
+        log.skip(None, explain(error))
+    return found
+
+
+def _recognise(
+    source: Source, records: list[Record], forced: Format | None, text_column: str | None
+) -> Format | None:
+    for kind in [forced, *FORMATS.values()] if forced else FORMATS.values():
+        if any(kind.recognises(source, record) for record in records):
+            return kind
+    if text_column and any(find_path(text_column, record) for record in records):
+        return FORMATS["generic"]
+    return None

@@ -1,0 +1,164 @@
+"""Single values as people write them: numbers in strings, booleans in words, dotted paths."""
+
+from __future__ import annotations
+
+import json
+import math
+import re
+from decimal import Decimal
+from functools import lru_cache
+from typing import Any
+
+import msgspec
+
+from rolloutdiff.readers import limits
+
+MISSING_WORDS = frozenset(
+    {"", "nan", "-nan", "none", "null", "na", "n/a", "#n/a", "<na>", "-", "--", "–", "—"}
+    | {"inf", "-inf", "+inf", "infinity", "-infinity"}
+)
+BOOLEAN_WORDS = {"true": True, "false": False, "yes": True, "no": False}
+_WRAPPED_NUMBER = re.compile(r"(?:np\.\w+|tensor)\(([^,()]+)(?:,.*)?\)")
+_THOUSANDS = re.compile(r"[1-9][0-9]{0,2}([,.' \xa0\u202f])[0-9]{3}(?:\1[0-9]{3})*")
+_SURROGATE = re.compile("[\ud800-\udfff]")
+_decode = msgspec.json.Decoder().decode
+
+
+def parse_json(data: bytes | str) -> Any:
+    """JSON as Python writes it, with bare NaN and lone surrogates. Raises `ValueError`."""
+    try:
+        try:
+            return _decode(data)
+        except (msgspec.DecodeError, UnicodeError):
+            text = data if isinstance(data, str) else data.decode(errors="replace")
+            return json.loads(text, strict=False)
+    except RecursionError:
+        raise limits.too_deep() from None
+
+
+def parse_nested(value: Any) -> Any:
+    """The list or object that a string holds as JSON; any other value unchanged."""
+    if isinstance(value, str) and value.lstrip()[:1] in ("[", "{"):
+        try:
+            return parse_json(value)
+        except ValueError:
+            return value
+    return value
+
+
+def clean_text(text: str) -> str:
+    """Lone surrogates cannot be stored, so each becomes one replacement character."""
+    return text if text.isascii() else _SURROGATE.sub("\ufffd", text)
+
+
+def to_text(value: Any) -> str | None:
+    """Whole numbers read the same whether they were stored as 3 or as 3.0."""
+    if value is None or isinstance(value, str):
+        return value
+    if isinstance(value, float):
+        if not math.isfinite(value):
+            return None
+        return str(int(value)) if value.is_integer() else repr(value)
+    if isinstance(value, bytes):
+        return value.decode(errors="replace")
+    if isinstance(value, bool | list | tuple | dict):
+        check_nesting(value)
+        return json.dumps(value, ensure_ascii=False, default=str, skipkeys=True)
+    return str(value)
+
+
+def check_nesting(value: Any) -> None:
+    level = [value]
+    for _ in range(limits.NESTING + 1):
+        level = [
+            child
+            for item in level
+            if isinstance(item, list | tuple | dict)
+            for child in (item.values() if isinstance(item, dict) else item)
+        ]
+        if not level:
+            return
+    raise limits.too_deep()
+
+
+def to_number(value: Any) -> float | None:
+    """A finite number, or None for a missing one. Raises `ValueError` for anything else."""
+    if isinstance(value, str):
+        value = _parse_number(value)
+    elif isinstance(value, list) and len(value) <= 1:
+        value = value[0] if value else None
+        value = _parse_number(value) if isinstance(value, str) else value
+    if value is None:
+        return None
+    if not isinstance(value, int | float | Decimal):
+        raise ValueError("not a number")
+    try:
+        return float(value) if math.isfinite(value) else None
+    except OverflowError:
+        return None
+
+
+def number_or_none(value: Any) -> float | None:
+    try:
+        return to_number(value)
+    except ValueError:
+        return None
+
+
+def _parse_number(text: str) -> float | None:
+    word = text.strip().lower().replace("−", "-")
+    if word in MISSING_WORDS:
+        return None
+    if word in BOOLEAN_WORDS:
+        return float(BOOLEAN_WORDS[word])
+    if wrapped := _WRAPPED_NUMBER.fullmatch(word):
+        word = wrapped[1]
+    if "_" in word:
+        raise ValueError("not a number")
+    if "," in word and "." in word:
+        word = word.replace("," if word.rfind(".") > word.rfind(",") else ".", "")
+    word = word.replace(",", ".")
+    return float(word[:-1]) / 100 if word.endswith("%") else float(word)
+
+
+def to_step(value: Any) -> int | None:
+    """A whole number, also from `1,200` or `step_12`. Raises `ValueError` for anything else."""
+    if isinstance(value, str):
+        text = value.strip()
+        if _THOUSANDS.fullmatch(text) and not text.endswith(".000"):
+            value = re.sub(r"\D", "", text)
+        elif labelled := re.fullmatch(r"[A-Za-z][A-Za-z_ -]*([0-9]+)", text):
+            value = labelled[1]
+    number = to_number(value)
+    if number is None:
+        return None
+    if not number.is_integer() or abs(number) > 2**53:
+        raise ValueError("not a whole number")
+    return int(number)
+
+
+@lru_cache(maxsize=4096)
+def plain_name(name: str) -> str:
+    """`Global Step`, `globalStep` and `global-step` are all `global_step`."""
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name.strip())
+    return re.sub(r"[\s_-]+", "_", spaced).lower()
+
+
+def dig(value: Any, *keys: Any) -> Any:
+    """`value[key][key]...`, or None where the way ends."""
+    for key in keys:
+        if isinstance(value, dict):
+            value = value.get(key)
+        elif isinstance(value, list) and re.fullmatch(r"-?[0-9]+", str(key)):
+            value = value[int(key)] if -len(value) <= int(key) < len(value) else None
+        else:
+            return None
+    return value
+
+
+def as_list(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else []
+
+
+def as_dict(value: Any) -> dict[str, Any]:
+    return value if isinstance(value, dict) else {}

@@ -1,0 +1,20 @@
+"""Counts and lists inside notes and errors."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}" if number == 1 else f"{number:,} {noun}s"
+
+
+def some(names: Iterable[object], most: int = 5) -> str:
+    listed = [str(name) for name in names]
+    shown = ", ".join(listed[:most])
+    return shown if len(listed) <= most else f"{shown} and {len(listed) - most:,} more"
+
+
+def step_list(steps: Iterable[int]) -> str:
+    ordered = sorted(steps)
+    return f"step {ordered[0]}" if len(ordered) == 1 else f"steps {some(ordered)}"
