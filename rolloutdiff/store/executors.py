@@ -1,0 +1,167 @@
+"""Where tasks run: in this process, in a pool of local processes, or on Ray."""
+
+from __future__ import annotations
+
+import os
+import pickle
+import subprocess
+import sys
+import threading
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, as_completed
+from contextlib import contextmanager, suppress
+from typing import Any, Protocol, TypeVar
+
+from rolloutdiff.config import Execution
+from rolloutdiff.errors import StoreError, UsageError
+
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+
+#: Less work than this, in bytes, is over before a pool could start.
+POOL_THRESHOLD = 6 << 20
+#: Each worker costs memory, so a large machine is not filled unasked.
+MAX_DEFAULT_WORKERS = 16
+#: Threads that read shards back. Each holds a decoded shard.
+THREADS = 2
+#: How often a task is tried when its worker dies.
+ATTEMPTS = 3
+#: Workers are the parallelism; threads inside them would only compete.
+WORKER_ENVIRONMENT = {
+    "POLARS_MAX_THREADS": "1",
+    "OMP_NUM_THREADS": "1",
+    "OPENBLAS_NUM_THREADS": "1",
+}
+
+_WORKER_PROGRAM = (
+    "import sys; sys.path[:] = sys.argv[1:]; from rolloutdiff.store.worker import serve; serve()"
+)
+
+
+class Executor(Protocol):
+    def map(
+        self, function: Callable[[Task], Result], tasks: Sequence[Task], size: int
+    ) -> Iterator[Result]:
+        """The results in any order. `size` is the bytes that all the tasks have to get through."""
+
+
+def worker_count(execution: Execution) -> int:
+    if execution.workers is not None:
+        if execution.workers < 1:
+            raise UsageError(f"--workers must be at least 1, not {execution.workers}.")
+        return execution.workers
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min(cores or 1, MAX_DEFAULT_WORKERS)
+
+
+def uses_ray(execution: Execution) -> bool:
+    return execution.engine == "ray" or execution.ray_address is not None
+
+
+@contextmanager
+def start_executor(execution: Execution) -> Iterator[Executor]:
+    """Nothing is started until there is enough to do."""
+    if uses_ray(execution):
+        from rolloutdiff.store.ray_executor import RayExecutor
+
+        yield RayExecutor(execution)
+        return
+    pool = ProcessPool(worker_count(execution))
+    try:
+        yield pool
+    finally:
+        pool.close()
+
+
+def in_threads(
+    function: Callable[[Task], Result], tasks: Sequence[Task], threads: int
+) -> Iterator[Result]:
+    """The results in order, with no more than `threads` of them waiting in memory."""
+    with ThreadPoolExecutor(threads) as pool:
+        running: deque[Future[Result]] = deque()
+        for task in tasks:
+            running.append(pool.submit(function, task))
+            if len(running) > threads:
+                yield running.popleft().result()
+        while running:
+            yield running.popleft().result()
+
+
+def worker_died(task: object) -> StoreError:
+    return StoreError(
+        f"A worker died {ATTEMPTS} times on {task}, most likely for lack of memory. "
+        "Try fewer --workers. Finished work is kept."
+    )
+
+
+class ProcessPool:
+    """Fresh interpreters, each fed through a pipe by one thread.
+
+    `multiprocessing` offers only a fork, which deadlocks once polars has started its threads, or a
+    spawn, which runs the user's script again.
+    """
+
+    def __init__(self, workers: int) -> None:
+        self._workers = workers
+        self._idle: list[subprocess.Popen[bytes]] = []
+        self._started: list[subprocess.Popen[bytes]] = []
+        self._closed = False
+        self._guard = threading.Lock()
+
+    def map(
+        self, function: Callable[[Task], Result], tasks: Sequence[Task], size: int
+    ) -> Iterator[Result]:
+        if min(self._workers, len(tasks)) < 2 or size < POOL_THRESHOLD:
+            yield from map(function, tasks)
+            return
+        threads = ThreadPoolExecutor(self._workers)
+        try:
+            for future in as_completed(threads.submit(self._run, function, task) for task in tasks):
+                yield future.result()
+        finally:
+            threads.shutdown(wait=False, cancel_futures=True)
+
+    def close(self) -> None:
+        with self._guard:
+            self._closed = True
+        for worker in self._started:
+            worker.kill()
+        for worker in self._started:
+            with suppress(OSError), worker:  # closes the pipes and waits
+                pass
+
+    def _run(self, function: Callable[[Task], Result], task: Task) -> Any:
+        request = pickle.dumps((function, task), pickle.HIGHEST_PROTOCOL)
+        for _ in range(ATTEMPTS):
+            worker = self._take_worker()
+            assert worker.stdin
+            assert worker.stdout
+            try:
+                pickle.dump(request, worker.stdin, pickle.HIGHEST_PROTOCOL)
+                worker.stdin.flush()
+                result, error = pickle.load(worker.stdout)
+            except (EOFError, OSError, pickle.UnpicklingError):
+                worker.kill()
+                continue
+            self._idle.append(worker)
+            if error is not None:
+                raise error
+            return result
+        raise worker_died(task)
+
+    def _take_worker(self) -> subprocess.Popen[bytes]:
+        with self._guard:
+            if self._closed:
+                raise StoreError("The workers were stopped.")
+            if self._idle:
+                return self._idle.pop()
+            worker = subprocess.Popen(
+                [sys.executable, "-c", _WORKER_PROGRAM, *map(str, sys.path)],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                env=os.environ | WORKER_ENVIRONMENT,
+                process_group=0,  # Ctrl-C goes to the parent alone, which ends its workers
+            )
+            self._started.append(worker)
+            return worker

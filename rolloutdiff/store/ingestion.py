@@ -1,0 +1,113 @@
+"""From a dump, or from a store given in its place, to an open store that is up to date."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable
+
+import polars as pl
+
+from rolloutdiff import readers
+from rolloutdiff.config import Execution, ReadOptions
+from rolloutdiff.errors import UsageError
+from rolloutdiff.store import location
+from rolloutdiff.store.executors import start_executor, worker_count
+from rolloutdiff.store.folder import Folder, absolute, open_folder
+from rolloutdiff.store.inventory import DamagedFileError, Inventory
+from rolloutdiff.store.join import read_join
+from rolloutdiff.store.manifest import (
+    MARKER,
+    METRICS,
+    Manifest,
+    digest,
+    read_manifest,
+    require_manifest,
+    write_manifest,
+)
+from rolloutdiff.store.store import Store
+from rolloutdiff.store.update import Progress, Update, chosen_options, is_current
+
+
+def ingest(
+    dump: str | pl.DataFrame,
+    options: ReadOptions = ReadOptions(),
+    execution: Execution = Execution(),
+    progress: Progress | None = None,
+) -> Store:
+    """The store of a dump, made or updated as needed. `dump` may itself be a store.
+
+    `progress` is called with (done, total) in arbitrary units, and only when there is work to do.
+    """
+    worker_count(execution)  # refuses a wrong number even when there is nothing to do
+    if isinstance(dump, str) and location.is_store(dump):
+        return _reopen(open_folder(dump), options, execution, progress)
+    join = read_join(options)
+    options = dataclasses.replace(options, join=None, on=())
+    plan = readers.discover(dump, options)
+    path = dump if isinstance(dump, str) else None
+    name = path or f"frame://frame-{digest([part.key for part in plan.parts])}"
+    folder = location.claim(execution.store or location.default_store(name, options))
+    place = absolute(path) if path else None
+    return _open(
+        folder,
+        path,
+        execution,
+        progress,
+        lambda update: update.from_dump(place, plan, options, join),
+    )
+
+
+def _open(
+    folder: Folder,
+    dump: str | None,
+    execution: Execution,
+    progress: Progress | None,
+    bring_up_to_date: Callable[[Update], Manifest],
+) -> Store:
+    with folder.locked(MARKER) as locked, start_executor(execution) as executor:
+        try:
+            manifest = bring_up_to_date(Update(folder, locked, executor, progress))
+        except DamagedFileError:  # this time, every file is checksummed
+            manifest = bring_up_to_date(Update(folder, locked, executor, progress))
+        return Store(folder, manifest, dump, execution)
+
+
+def _reopen(
+    folder: Folder, options: ReadOptions, execution: Execution, progress: Progress | None
+) -> Store:
+    """A store without its dump. It is copied if --store says so, or if it must change and can't."""
+    manifest = require_manifest(folder)
+    _refuse_other_options(manifest, options)
+    join = read_join(options, manifest.joined)
+    target = execution.store
+    if target is None and not folder.is_writable():
+        current = is_current(manifest, join or manifest.joined)
+        if not (current and Inventory(folder).is_whole(manifest.files)):
+            target = location.default_store(folder.location, ReadOptions())
+    if target and absolute(target) != folder.location:
+        folder = _copy(folder, location.claim(target))
+    return _open(folder, None, execution, progress, lambda update: update.from_text(join))
+
+
+def _copy(original: Folder, copy: Folder) -> Folder:
+    with copy.locked(MARKER), original.locked(MARKER):
+        read_manifest(copy)  # refuses a newer store
+        manifest = require_manifest(original)
+        present = Inventory(copy)
+        missing = [file.name for file in manifest.files if not present.is_whole([file])]
+        copy.delete(METRICS)
+        for name in (*missing, METRICS):
+            if content := original.read(name):
+                copy.write(name, content)
+        write_manifest(copy, manifest)
+    return copy
+
+
+def _refuse_other_options(manifest: Manifest, options: ReadOptions) -> None:
+    used = {"format": manifest.info.format} | manifest.options
+    for name, value in chosen_options(options).items():
+        if value != used.get(name):
+            raise UsageError(
+                f"--{name.replace('_', '-')} changes how a dump is read, and this is a store whose "
+                "rows were read another way. Name the dump instead, or leave the option out."
+            )

@@ -1,0 +1,127 @@
+"""Format version 1: the names of a store's files, and the manifest that lists the current ones.
+
+A store is read from its manifest and the files named there, and from nothing else. Later releases
+may add keys and columns; they must keep reading these. `work/` and `cache/` only save time.
+"""
+
+from __future__ import annotations
+
+import hashlib
+from typing import Any, TypeVar
+
+import msgspec
+
+from rolloutdiff.errors import StoreError
+from rolloutdiff.schema import DumpInfo
+from rolloutdiff.store.folder import File, Folder
+
+FORMAT_VERSION = 1
+
+#: An empty file that claims the folder. It is written first, and carries the writers' lock.
+MARKER = "rolloutdiff.store"
+MANIFEST = "manifest.json"
+#: A copy of the current index under a fixed name, for other programs.
+ROLLOUTS = "rollouts.parquet"
+#: The trainer's metrics as last read, for when the dump is gone.
+METRICS = "metrics.parquet"
+SUBFOLDERS = ("index", "text", "features", "measures", "scan", "work", "cache")
+#: The columns that lead from the index to a rollout's text, measures and features.
+ADDRESS = ["shard", "shard_row"]
+
+T = TypeVar("T")
+
+
+class Shard(msgspec.Struct, frozen=True):
+    """A few megabytes of rollouts. Row `shard_row` of `text` and `measures` is one rollout."""
+
+    id: str
+    rollouts: int
+    #: Bytes of text before compression.
+    size: int
+    text: File
+    #: These two are missing until the shard has been featurized.
+    features: File | None = None
+    measures: File | None = None
+
+    @property
+    def files(self) -> list[File]:
+        return [file for file in (self.text, self.features, self.measures) if file]
+
+
+class Joined(msgspec.Struct, frozen=True):
+    """What `--join` added to the index."""
+
+    #: Of the file's content and the keys.
+    digest: str
+    file: str
+    columns: list[str]
+    notes: list[str]
+
+
+class Manifest(msgspec.Struct, frozen=True):
+    format_version: int
+    featurizer_version: int
+    #: Changes whenever the dump or the options that read it do.
+    source: str
+    #: The reading options that differ from their defaults, apart from the join.
+    options: dict[str, Any]
+    content_hash: str
+    info: DumpInfo
+    #: The dump's own name for a column -> ours.
+    aliases: dict[str, str]
+    index: File
+    shards: list[Shard]
+    joined: Joined | None = None
+
+    @property
+    def files(self) -> list[File]:
+        return [self.index, *(file for shard in self.shards for file in shard.files)]
+
+
+class _Versioned(msgspec.Struct):
+    format_version: int
+
+
+def digest(*values: object) -> str:
+    """Sixteen hex digits that stand for some JSON-able values."""
+    encoded = msgspec.json.encode(values, enc_hook=repr, order="deterministic")
+    return hashlib.sha256(encoded).hexdigest()[:16]
+
+
+def decode(content: bytes | None, kind: type[T]) -> T | None:
+    """A JSON record, or None if it is missing or damaged."""
+    try:
+        return msgspec.json.decode(content or b"", type=kind)
+    except (msgspec.DecodeError, UnicodeDecodeError):
+        return None
+
+
+def read_manifest(folder: Folder) -> Manifest | None:
+    """None if there is none yet, or it is damaged. A newer format is refused."""
+    content = folder.read(MANIFEST)
+    versioned = decode(content, _Versioned)
+    if versioned and versioned.format_version > FORMAT_VERSION:
+        raise StoreError(
+            f"The store at {folder.location} has format version {versioned.format_version}, and "
+            f"this rolloutdiff reads up to version {FORMAT_VERSION}. Upgrade rolloutdiff, or scan "
+            "the dump with another --store."
+        )
+    return decode(content, Manifest)
+
+
+def require_manifest(folder: Folder) -> Manifest:
+    manifest = read_manifest(folder)
+    if manifest is None:
+        raise needs_dump(folder, "Its manifest is damaged, or its first ingest did not finish")
+    return manifest
+
+
+def needs_dump(folder: Folder, cause: str) -> StoreError:
+    return StoreError(
+        f"The store at {folder.location} cannot be used without its dump. {cause}. "
+        f"To mend it, run: rolloutdiff ingest DUMP --store {folder.location}"
+    )
+
+
+def write_manifest(folder: Folder, manifest: Manifest) -> None:
+    folder.write(MANIFEST, msgspec.json.format(msgspec.json.encode(manifest)) + b"\n")

@@ -1,0 +1,241 @@
+"""The first stage of an ingest: parts of a dump, read into shards of text and thin rows.
+
+A pack is the parts that one task reads. It stays valid while all of them are in the dump
+unchanged, so a run that grows only adds packs. Its receipt is written last: a pack without one
+was interrupted, and is read again.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+
+import msgspec
+import polars as pl
+
+from rolloutdiff import readers
+from rolloutdiff.errors import StoreError
+from rolloutdiff.schema import PIECE, Skip
+from rolloutdiff.store.folder import File, Folder, parquet_bytes
+from rolloutdiff.store.inventory import Inventory, read_frame
+from rolloutdiff.store.manifest import MARKER, Shard, decode, digest
+
+#: Source that goes into a pack. A larger part is a pack of its own.
+PACK_BYTES = 8 << 20
+#: A shard is closed when it has this much text, or this many rollouts.
+SHARD_BYTES = 8 << 20
+SHARD_ROLLOUTS = 50_000
+#: Text in a row group, which is the least that fetching one rollout has to decompress.
+ROW_GROUP_BYTES = 128 << 10
+
+TEXT_SCHEMA = pl.Schema({"prompt": pl.String, "completion": pl.String, "pieces": pl.List(PIECE)})
+_RECEIPT = re.compile(r"work/[0-9a-f]{16}\.json")
+
+
+class ReadPart(msgspec.Struct, frozen=True):
+    key: str
+    skips: list[Skip]
+    #: Where its thin rows are, in order: (position in `Pack.thin`, first row, rows).
+    slices: list[tuple[int, int, int]]
+
+    @property
+    def unread(self) -> bool:
+        return any(skip.row is None for skip in self.skips)
+
+    @property
+    def rows(self) -> int:
+        return sum(rows for _, _, rows in self.slices)
+
+
+class Pack(msgspec.Struct, frozen=True):
+    id: str
+    parts: list[ReadPart]
+    #: One file for each set of column types: unifying them needs the whole run.
+    thin: list[File]
+    shards: list[Shard]
+
+    @property
+    def receipt(self) -> str:
+        return f"work/{self.id}.json"
+
+    @property
+    def files(self) -> list[File]:
+        return [*self.thin, *(shard.text for shard in self.shards)]
+
+
+@dataclass(frozen=True)
+class PackTask:
+    folder: Folder
+    #: The dump's place; None for a DataFrame.
+    dump: str | None
+    spec: readers.Spec
+    parts: list[readers.Part]
+
+    @property
+    def id(self) -> str:
+        return digest(self.dump, [part.key for part in self.parts])
+
+    @property
+    def size(self) -> int:
+        return sum(part.size for part in self.parts)
+
+    def __str__(self) -> str:
+        first, last = self.parts[0].name, self.parts[-1].name
+        return first if first == last else f"the files from {first} to {last}"
+
+
+def finished_packs(inventory: Inventory, dump: str | None, plan: readers.Plan) -> list[Pack]:
+    """The packs that are whole and still true of the dump. No two share a part."""
+    receipts = (name for name in sorted(inventory.entries) if _RECEIPT.fullmatch(name))
+    packs = [pack for name in receipts if (pack := decode(inventory.folder.read(name), Pack))]
+    open_parts = {part.key: part for part in plan.parts}
+    finished = []
+    for pack in sorted(packs, key=lambda pack: -len(pack.parts)):
+        keys = [part.key for part in pack.parts]
+        if (
+            all(key in open_parts for key in keys)
+            and pack.id == digest(dump, keys)
+            and inventory.is_whole(pack.files)
+            and not any(_reads_better(part, open_parts[part.key], plan) for part in pack.parts)
+        ):
+            finished.append(pack)
+            for key in keys:
+                del open_parts[key]
+    return finished
+
+
+def _reads_better(before: ReadPart, part: readers.Part, plan: readers.Plan) -> bool:
+    """A permission or a network fault can be mended without changing the file."""
+    if not before.unread:
+        return False
+    return sum(batch.rows.height for batch in readers.read(plan.spec, part)) != before.rows
+
+
+def divide(parts: Sequence[readers.Part]) -> Iterator[list[readers.Part]]:
+    """Consecutive parts, `PACK_BYTES` at a time."""
+    pack: list[readers.Part] = []
+    size = 0
+    for part in parts:
+        if pack and size + part.size > PACK_BYTES:
+            yield pack
+            pack, size = [], 0
+        pack.append(part)
+        size += part.size
+    if pack:
+        yield pack
+
+
+def read_pack(task: PackTask) -> Pack:
+    """Runs in a worker. Memory is bounded by a shard, however large a part is."""
+    require_access(task.folder, task.dump)
+    writer = _PackWriter(task.folder, task.id)
+    parts = []
+    for part in task.parts:
+        skips: list[Skip] = []
+        slices = []
+        for batch in readers.read(task.spec, part):
+            skips += batch.skips
+            slices += writer.add(batch.rows)
+        parts.append(ReadPart(part.key, skips, slices))
+    return writer.finish(parts)
+
+
+def require_access(folder: Folder, dump: str | None = None) -> None:
+    """On a cluster, a local path may be another disk. Its files must not pass for unreadable."""
+    if folder.read(MARKER) is None:
+        missing = f"the store at {folder.location}"
+    elif dump and os.path.isabs(dump) and not os.path.exists(_fixed_prefix(dump)):
+        missing = f"the dump at {dump}"
+    else:
+        return
+    raise StoreError(
+        f"A worker cannot see {missing}. On a cluster, put the dump and --store on a shared file "
+        "system, or give them as URLs such as s3://bucket/run."
+    )
+
+
+def _fixed_prefix(dump: str) -> str:
+    """The path itself, or the folder above the first wildcard of a glob."""
+    fixed = re.split(r"[*?\[]", dump)[0]
+    return dump if fixed == dump else os.path.dirname(fixed)
+
+
+def thin_rows(
+    folder: Folder, packs: Sequence[Pack], plan: readers.Plan
+) -> tuple[list[pl.DataFrame], list[Skip]]:
+    """All thin rows and skips, in the order of the plan."""
+    found = {}
+    for pack in packs:
+        frames = [read_frame(folder, file) for file in pack.thin]
+        for part in pack.parts:
+            slices = [frames[file].slice(first, rows) for file, first, rows in part.slices]
+            found[part.key] = (slices, part.skips)
+    batches = [batch for part in plan.parts for batch in found[part.key][0]]
+    skips = [skip for part in plan.parts for skip in found[part.key][1]]
+    return [pl.concat(run) for _, run in groupby(batches, lambda batch: batch.schema)], skips
+
+
+class _PackWriter:
+    def __init__(self, folder: Folder, pack_id: str) -> None:
+        self._folder = folder
+        self._id = pack_id
+        self._shards: list[Shard] = []
+        self._thin: dict[str, list[pl.DataFrame]] = {}
+        self._text: list[pl.DataFrame] = []
+        self._rollouts = self._size = 0
+
+    def add(self, rows: pl.DataFrame) -> list[tuple[int, int, int]]:
+        """Take a batch, and say where its thin rows went."""
+        slices = []
+        while rows.height:
+            length = pl.col("prompt", "completion").cast(pl.String).str.len_bytes().cast(pl.Int64)
+            sizes = rows.select(pl.sum_horizontal(length).cum_sum()).to_series()
+            fitting = int((sizes < SHARD_BYTES - self._size).sum()) + 1
+            head = rows.head(min(fitting, SHARD_ROLLOUTS - self._rollouts))
+            slices.append(self._append(head, sizes[head.height - 1]))
+            rows = rows.slice(head.height)
+            if self._size >= SHARD_BYTES or self._rollouts >= SHARD_ROLLOUTS:
+                self._close_shard()
+        return slices
+
+    def finish(self, parts: list[ReadPart]) -> Pack:
+        self._close_shard()
+        thin = [
+            self._folder.write(f"work/{self._id}-{number}.parquet", parquet_bytes(pl.concat(rows)))
+            for number, rows in enumerate(self._thin.values())
+        ]
+        pack = Pack(self._id, parts, thin, self._shards)
+        self._folder.write(pack.receipt, msgspec.json.encode(pack))
+        return pack
+
+    @property
+    def _shard_id(self) -> str:
+        return digest(self._id, len(self._shards))
+
+    def _append(self, rows: pl.DataFrame, size: int) -> tuple[int, int, int]:
+        address = {
+            "shard": pl.lit(self._shard_id),
+            "shard_row": pl.int_range(pl.len(), dtype=pl.UInt32) + self._rollouts,
+        }
+        text = rows.with_columns(**address).select(*address, *TEXT_SCHEMA).cast(TEXT_SCHEMA)
+        self._text.append(text)
+        self._rollouts += rows.height
+        self._size += size
+        thin = readers.thin(rows).with_columns(**address)
+        types = repr(thin.schema)
+        alike = self._thin.setdefault(types, [])
+        first = sum(frame.height for frame in alike)
+        alike.append(thin)
+        return list(self._thin).index(types), first, thin.height
+
+    def _close_shard(self) -> None:
+        if not self._text:
+            return
+        row_group = max(1, self._rollouts * ROW_GROUP_BYTES // max(self._size, ROW_GROUP_BYTES))
+        content = parquet_bytes(pl.concat(self._text, rechunk=True), row_group)
+        file = self._folder.write(f"text/{self._shard_id}.parquet", content)
+        self._shards.append(Shard(self._shard_id, self._rollouts, self._size, file))
+        self._text, self._rollouts, self._size = [], 0, 0

@@ -1,0 +1,86 @@
+"""The last scan of a store: its options, its result, and its tables for SQL."""
+
+from __future__ import annotations
+
+import re
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+import polars as pl
+
+from rolloutdiff.config import Execution
+from rolloutdiff.store import location
+from rolloutdiff.store.folder import File, Folder, open_folder, parquet_bytes
+from rolloutdiff.store.manifest import MARKER, Manifest, decode, digest
+
+RECORD = "scan/last.json"
+TABLES = ("events", "event_features", "citations")
+_SCAN_FILE = re.compile(r"scan/\w+-[0-9a-f]{16}\.(parquet|json)")
+
+
+@dataclass(frozen=True)
+class LastScan:
+    options: dict[str, Any]
+    result_json: bytes
+    #: False once the store's rows or features have changed.
+    current: bool
+
+
+class ScanRecord(msgspec.Struct, frozen=True):
+    saved_at: float
+    options: dict[str, Any]
+    content_hash: str
+    featurizer_version: int
+    result: File
+    tables: dict[str, File]
+
+    def describes(self, manifest: Manifest) -> bool:
+        same_rows = self.content_hash == manifest.content_hash
+        return same_rows and self.featurizer_version == manifest.featurizer_version
+
+
+def read_record(folder: Folder) -> ScanRecord | None:
+    return decode(folder.read(RECORD), ScanRecord)
+
+
+def read_file(folder: Folder, file: File) -> bytes | None:
+    """None if it is damaged: another scan makes it again."""
+    content = folder.read(file.name)
+    return content if content is not None and file.matches(content) else None
+
+
+def save(
+    folder: Folder,
+    manifest: Manifest,
+    options: dict[str, Any],
+    tables: Mapping[str, pl.DataFrame],
+    result_json: bytes,
+) -> None:
+    """The record is replaced last, so the tables of two scans are never mixed."""
+    scan = digest(result_json)
+    with folder.locked(MARKER):
+        files = {
+            name: folder.write(f"scan/{name}-{scan}.parquet", parquet_bytes(table))
+            for name, table in tables.items()
+        }
+        result = folder.write(f"scan/result-{scan}.json", result_json)
+        record = ScanRecord(
+            time.time(), options, manifest.content_hash, manifest.featurizer_version, result, files
+        )
+        folder.write(RECORD, msgspec.json.encode(record, enc_hook=str))
+        for name in folder.entries(["scan"]):
+            if _SCAN_FILE.fullmatch(name) and scan not in name:
+                folder.delete(name)
+
+
+def last_options(dump: str, execution: Execution = Execution()) -> dict[str, Any] | None:
+    """The options saved with the latest scan of a dump, whichever of its stores that used."""
+    if execution.store:
+        places = [execution.store]
+    else:
+        places = location.default_stores(dump) + ([dump] if location.is_store(dump) else [])
+    records = [record for place in places if (record := read_record(open_folder(place)))]
+    return max(records, key=lambda record: record.saved_at).options if records else None

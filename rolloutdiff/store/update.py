@@ -1,0 +1,198 @@
+"""One update of a store, which does only what is missing.
+
+Every file is finished before anything refers to it, and the manifest is replaced last. An update
+that stops at any point leaves the previous state readable and its own work reusable.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from typing import Any
+
+import polars as pl
+from msgspec.structs import replace
+
+from rolloutdiff import features, readers
+from rolloutdiff.config import ReadOptions
+from rolloutdiff.errors import StoreError
+from rolloutdiff.store import index, packs, shards
+from rolloutdiff.store.executors import Executor
+from rolloutdiff.store.folder import File, Folder
+from rolloutdiff.store.inventory import Inventory, read_frame, read_whole
+from rolloutdiff.store.join import Join
+from rolloutdiff.store.manifest import (
+    FORMAT_VERSION,
+    METRICS,
+    ROLLOUTS,
+    Joined,
+    Manifest,
+    Shard,
+    digest,
+    needs_dump,
+    read_manifest,
+    require_manifest,
+    write_manifest,
+)
+
+Progress = Callable[[int, int], None]
+
+#: Progress counts thousandths, of which reading takes about this many and featurizing the rest.
+READING, TOTAL = 150, 1000
+
+
+def chosen_options(options: ReadOptions) -> dict[str, Any]:
+    values = dataclasses.asdict(options)
+    return {name: value for name, value in values.items() if value and name not in ("join", "on")}
+
+
+def is_current(manifest: Manifest, join: Join | Joined | None) -> bool:
+    """Whether a store has today's features and this join."""
+    same_join = (join and join.digest) == (manifest.joined and manifest.joined.digest)
+    return same_join and manifest.featurizer_version == features.FEATURIZER_VERSION
+
+
+class Update:
+    """Made by the holder of the store's lock; `locked` is false where there are no locks."""
+
+    def __init__(
+        self, folder: Folder, locked: bool, executor: Executor, progress: Progress | None
+    ) -> None:
+        self._folder = folder
+        self._locked = locked
+        self._executor = executor
+        self._progress = progress or (lambda done, total: None)
+        self._previous = read_manifest(folder)
+        self._inventory = Inventory(folder)
+
+    def from_dump(
+        self, dump: str | None, plan: readers.Plan, options: ReadOptions, join: Join | None
+    ) -> Manifest:
+        source = digest(dump, [part.key for part in plan.parts], plan.spec, chosen_options(options))
+        previous = self._previous
+        if (
+            previous
+            and previous.source == source
+            and not previous.info.skipped_files
+            and is_current(previous, join)
+            and self._inventory.is_whole(previous.files)
+        ):
+            return self._settle(previous)
+        read = self._read(dump, plan)
+        table, info = readers.assemble(*packs.thin_rows(self._folder, read, plan), plan, options)
+        aliases = {name: field for field, names in plan.spec.columns.items() for name in names}
+        stored = sorted((shard for pack in read for shard in pack.shards), key=lambda s: s.id)
+        joined = None
+        if join:
+            table, joined = join.attach(table, aliases, self._texts(stored))
+        used = set(table["shard"].unique())
+        done = self._featurize([shard for shard in stored if shard.id in used])
+        table = index.with_measures(self._folder, table, done)
+        manifest = Manifest(
+            format_version=FORMAT_VERSION,
+            featurizer_version=features.FEATURIZER_VERSION,
+            source=source,
+            options=chosen_options(options),
+            content_hash=index.content_hash(table),
+            info=info,
+            aliases=aliases,
+            index=index.write_index(self._folder, table),
+            shards=done,
+            joined=joined,
+        )
+        self._folder.delete(METRICS)  # they were those of the dump as it was
+        work = [name for pack in read for name in (pack.receipt, *_names(pack.files))]
+        spare = [shards.featurized(self._inventory, s) for s in stored if s.id not in used]
+        work += [name for shard in spare if shard for name in _shard_names(shard)]
+        return self._publish(manifest, work)
+
+    def from_text(self, join: Join | None) -> Manifest:
+        """Without the dump, features and the join can be made again, and nothing else."""
+        manifest = require_manifest(self._folder)
+        if is_current(manifest, join or manifest.joined) and self._inventory.is_whole(
+            manifest.files
+        ):
+            return self._settle(manifest)
+        for file in (manifest.index, *(shard.text for shard in manifest.shards)):
+            if not self._inventory.is_whole([file]):
+                raise needs_dump(self._folder, f"{file.name} is damaged or missing")
+        table, joined = read_frame(self._folder, manifest.index), manifest.joined
+        if join:
+            table = table.drop(joined.columns if joined else [])
+            table, joined = join.attach(table, manifest.aliases, self._texts(manifest.shards))
+        same_version = manifest.featurizer_version == features.FEATURIZER_VERSION
+        done = self._featurize(manifest.shards, same_version)
+        table = index.with_measures(self._folder, table, done)
+        manifest = replace(
+            manifest,
+            featurizer_version=features.FEATURIZER_VERSION,
+            content_hash=index.content_hash(table),
+            index=index.write_index(self._folder, table),
+            shards=done,
+            joined=joined,
+        )
+        work = [name for name in self._inventory.entries if name.startswith(("work/", "text/"))]
+        return self._publish(manifest, work)
+
+    def _texts(self, stored: Sequence[Shard]) -> shards.Texts:
+        return shards.Texts(self._folder, stored)
+
+    def _read(self, dump: str | None, plan: readers.Plan) -> list[packs.Pack]:
+        done = packs.finished_packs(self._inventory, dump, plan)
+        covered = {part.key for pack in done for part in pack.parts}
+        missing = [part for part in plan.parts if part.key not in covered]
+        tasks = [
+            packs.PackTask(self._folder, dump, plan.spec, parts) for parts in packs.divide(missing)
+        ]
+        size = sum(part.size for part in missing)
+        if tasks:
+            self._progress(0, TOTAL)
+        for count, pack in enumerate(self._executor.map(packs.read_pack, tasks, size), 1):
+            done.append(pack)
+            self._progress(READING * count // len(tasks), TOTAL)
+        self._inventory.trust(file for pack in done for file in pack.files)
+        return done
+
+    def _featurize(self, wanted: Sequence[Shard], keep_features: bool = False) -> list[Shard]:
+        done = {}
+        for shard in wanted:
+            if keep_features and self._inventory.is_whole(shard.files):
+                done[shard.id] = shard
+            elif found := shards.featurized(self._inventory, shard):
+                done[shard.id] = found
+        missing = sorted((s for s in wanted if s.id not in done), key=lambda shard: -shard.size)
+        version = features.FEATURIZER_VERSION
+        tasks = [shards.FeaturizeTask(self._folder, shard, version) for shard in missing]
+        size = sum(shard.size for shard in missing)
+        for count, shard in enumerate(self._executor.map(shards.featurize_shard, tasks, size), 1):
+            done[shard.id] = shard
+            self._progress(READING + (TOTAL - READING) * count // len(tasks), TOTAL)
+        return [done[shard.id] for shard in wanted]
+
+    def _publish(self, manifest: Manifest, work: list[str]) -> Manifest:
+        write_manifest(self._folder, manifest)
+        self._inventory.trust(manifest.files)
+        needed = {manifest.index.name, *work}
+        needed.update(name for shard in manifest.shards for name in _shard_names(shard))
+        if self._previous and not self._locked:
+            needed.update(_names(self._previous.files))
+        self._inventory.sweep(needed, locked=self._locked)
+        return self._settle(manifest)
+
+    def _settle(self, manifest: Manifest) -> Manifest:
+        """Renew what is only a convenience, as far as the store may be written to."""
+        copy = replace(manifest.index, name=ROLLOUTS)
+        if not self._inventory.is_whole([copy]):
+            with suppress(StoreError):
+                self._folder.write(ROLLOUTS, read_whole(self._folder, manifest.index))
+        self._inventory.save()
+        return manifest
+
+
+def _names(files: Iterable[File]) -> list[str]:
+    return [file.name for file in files]
+
+
+def _shard_names(shard: Shard) -> list[str]:
+    return [*_names(shard.files), shards.receipt_name(shard)]

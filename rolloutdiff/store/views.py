@@ -1,0 +1,188 @@
+"""The DuckDB views over a store. What they are built from is in the schema `store`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import duckdb
+import polars as pl
+
+from rolloutdiff.store import scans
+from rolloutdiff.store.folder import File, Folder, RemoteFolder
+from rolloutdiff.store.manifest import ADDRESS, Manifest
+from rolloutdiff.store.sql_errors import OURS
+
+SETTINGS: dict[str, Any] = {
+    "autoinstall_known_extensions": False,
+    "autoload_known_extensions": False,
+}
+LEADING = (
+    "rollout_id step group_id prompt_id prompt completion reward advantage source_file source_row"
+)
+
+SEGMENTS = """
+select rollout_id, segment.kind, segment.by_policy, segment.start, segment.end
+from (select shard, shard_row, unnest(segments) as segment from store.measures)
+join store.selected using (shard, shard_row)
+"""
+
+CARRIERS = """
+select rollout_id, step, group_id, feature
+from (select shard, feature, unnest(shard_rows) as shard_row from store.features)
+join store.selected using (shard, shard_row)
+"""
+
+# `feature` is a key of every grouping and window, so any filter on it reaches the files. Each step
+# with carriers, and one mark before the first step, then emits the zeros that follow it.
+SERIES = """
+with sizes as materialized (
+    select step, group_id, count(*) as size from store.selected group by all
+), steps as materialized (
+    select step, count(*) as groups, sum(size)::bigint as rollouts,
+        row_number() over (order by step) as place
+    from sizes group by step
+), shares as (
+    select feature, step, count(*) as carriers, count(*) / any_value(size) as share
+    from store.carriers join sizes using (step, group_id) group by feature, step, group_id
+), sums as (
+    select feature, place, sum(share::decimal(18, 16))::double as total,
+        sum((share * share)::decimal(18, 16))::double as squares, sum(carriers)::bigint as carriers
+    from shares join steps using (step) group by feature, place
+    union all
+    select distinct feature, 0, 0, 0, 0 from store.features
+), spans as (
+    select *, lead(place) over (partition by feature order by place) as next from sums
+), filled as (
+    select feature, total, squares, carriers, place as origin,
+        unnest(range(place, coalesce(next, (select count(*) + 1 from steps)))) as place
+    from spans
+), points as (
+    select feature, step, groups, rollouts,
+        if(place = origin, total, 0) / groups as prevalence,
+        if(place = origin, squares, 0) as squares,
+        if(place = origin, carriers, 0) as carriers,
+        (prevalence * rollouts + 0.5) / (rollouts + 1) as smoothed
+    from filled join steps using (place)
+)
+select feature, step, prevalence,
+    sqrt(greatest(
+        (squares - groups * prevalence * prevalence) / nullif(groups - 1, 0),
+        smoothed * (1 - smoothed) * groups / rollouts
+    ) / groups) as se,
+    groups, rollouts, carriers
+from points
+"""
+
+
+@dataclass(frozen=True)
+class ArrowStream:
+    """Passes a table between polars and DuckDB without importing pyarrow, which is slow."""
+
+    source: Any
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        return self.source.__arrow_c_stream__(requested_schema)
+
+
+def quote_name(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
+def quote_text(text: str) -> str:
+    return "'" + text.replace("'", "''") + "'"
+
+
+def connect(
+    folder: Folder, manifest: Manifest, selected: pl.DataFrame | None = None
+) -> duckdb.DuckDBPyConnection:
+    """`rollouts`, `segments`, `features` and `series`, over `selected` or over every rollout."""
+    connection = duckdb.connect(config=SETTINGS)
+    if isinstance(folder, RemoteFolder):
+        connection.register_filesystem(folder.filesystem)
+    connection.execute("create schema store")
+    shards = manifest.shards
+    if selected is None:
+        connection.execute(f"create view store.selected as {_files(folder, [manifest.index])}")
+    else:
+        _create_table(connection, "store.selected", selected)
+    columns = connection.sql("from store.selected").columns
+    definitions = {
+        "store.text": _files(folder, (shard.text for shard in shards)),
+        "store.features": _files(folder, (shard.features for shard in shards)),
+        "store.measures": _files(folder, (shard.measures for shard in shards)),
+        "store.carriers": CARRIERS,
+        "rollouts": _rollouts(columns),
+        "segments": SEGMENTS,
+        "features": "select rollout_id, step, feature from store.carriers",
+        "series": SERIES,
+    }
+    for name, query in definitions.items():
+        connection.execute(f"create view {name} as {query}")
+    return connection
+
+
+def add_results(
+    connection: duckdb.DuckDBPyConnection,
+    folder: Folder,
+    manifest: Manifest,
+    metrics: pl.DataFrame | None,
+) -> None:
+    """The last scan's tables and the metrics. Where there are none, reading them is an error."""
+    record = scans.read_record(folder)
+    for name in scans.TABLES:
+        if record is None:
+            problem = "there has been no scan of this dump yet"
+        elif not record.describes(manifest):
+            problem = "the dump or its options have changed since"
+        elif content := scans.read_file(folder, record.tables[name]):
+            _create_view(connection, name, pl.read_parquet(content))
+            continue
+        else:
+            problem = "its file is damaged"
+        message = (
+            f"`{name}` holds the last scan's results, and {problem}. Run: rolloutdiff scan DUMP"
+        )
+        _create_failing_view(connection, name, message)
+    if metrics is None:
+        message = "No trainer metrics were found with this dump. Name them with --metrics FILE."
+        _create_failing_view(connection, "metrics", message)
+    else:
+        _create_view(connection, "metrics", metrics)
+
+
+def _files(folder: Folder, files: Iterable[File | None]) -> str:
+    paths = [folder.path(file.name) for file in files if file]
+    literal = [path.replace("[", "[[]").replace("*", "[*]").replace("?", "[?]") for path in paths]
+    listed = ", ".join(map(quote_text, literal))
+    return f"from read_parquet([{listed}], hive_partitioning = false)"
+
+
+def _rollouts(columns: Sequence[str]) -> str:
+    leading = LEADING.split()
+    names = [*leading, *(name for name in columns if name not in (*leading, *ADDRESS))]
+    return (
+        f"select {', '.join(map(quote_name, names))} "
+        "from store.text join store.selected using (shard, shard_row)"
+    )
+
+
+def _create_table(connection: duckdb.DuckDBPyConnection, name: str, frame: pl.DataFrame) -> None:
+    frame = frame.with_columns(pl.col(pl.Null).cast(pl.String))
+    connection.from_arrow(ArrowStream(frame)).create(name)
+
+
+def _create_view(connection: duckdb.DuckDBPyConnection, name: str, frame: pl.DataFrame) -> None:
+    _create_table(connection, f"store.{name}", frame)
+    connection.execute(f"create view {name} as from store.{name}")
+
+
+def _create_failing_view(connection: duckdb.DuckDBPyConnection, name: str, message: str) -> None:
+    """It fails as a query is bound, so the message wins over "no such column" and `limit 0`."""
+    connection.execute(
+        f"set variable {name}_source = 'select null as unavailable';"
+        f"create view {name} as from query("
+        f"coalesce(getvariable('{name}_source'), error({quote_text(OURS + message)})));"
+        f"reset variable {name}_source"
+    )

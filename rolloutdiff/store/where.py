@@ -1,0 +1,75 @@
+"""`--where`: an SQL condition on the `rollouts` view, in our names or the dump's own."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+
+import duckdb
+import polars as pl
+
+from rolloutdiff.errors import UsageError, suggest
+from rolloutdiff.store import views
+from rolloutdiff.store.columns import own_names
+from rolloutdiff.store.folder import Folder
+from rolloutdiff.store.manifest import Manifest
+
+EXAMPLE = "--where \"reward > 0 and prompt like '%sort%'\""
+_UNKNOWN_COLUMN = re.compile(r'Referenced (?:column|table) "(.*?)" not found')
+
+
+def matching_ids(folder: Folder, manifest: Manifest, where: str) -> pl.DataFrame:
+    """The `rollout_id` of each rollout for which the condition is true."""
+    with views.connect(folder, manifest) as connection:
+        names = own_names(connection.sql("from rollouts").columns, manifest.aliases)
+        try:
+            condition = duckdb.SQLExpression(where)
+            named = connection.sql(f"select {_select_list(names)} from rollouts")
+            found = named.set_alias("rollouts").filter(condition).select("rollout_id")
+            found.create("matching")
+        except duckdb.Error as error:
+            raise _explain(error, where, names) from error
+        return pl.DataFrame(views.ArrowStream(connection.sql("from matching")))
+
+
+def _select_list(names: Mapping[str, str]) -> str:
+    """Every name as a column, and dotted ones as structs too, so that `info.env` needs no quotes."""
+    columns: dict[str, str] = {}
+    for name, column in names.items():
+        if name and name.lower() not in columns:  # SQL ignores case
+            columns[name.lower()] = views.quote_name(column)
+    for name, value in _nest(
+        {name: value for name, value in columns.items() if "." in name}
+    ).items():
+        columns.setdefault(name, value)
+    return ", ".join(f"{value} as {views.quote_name(name)}" for name, value in columns.items())
+
+
+def _nest(paths: Mapping[str, str]) -> dict[str, str]:
+    """Dotted path -> SQL, as first part -> SQL."""
+    fields = {path: value for path, value in paths.items() if path and "." not in path}
+    branches: dict[str, dict[str, str]] = {}
+    for path, value in paths.items():
+        head, _, rest = path.partition(".")
+        if head and rest and head not in fields:
+            branches.setdefault(head, {})[rest] = value
+    for head, branch in branches.items():
+        if inner := _nest(branch):
+            pairs = (f"{views.quote_text(name)}: {value}" for name, value in inner.items())
+            fields[head] = "{" + ", ".join(pairs) + "}"
+    return fields
+
+
+def _explain(error: duckdb.Error, where: str, names: Mapping[str, str]) -> UsageError:
+    if unknown := _UNKNOWN_COLUMN.search(str(error)):
+        name = unknown[1]
+        if re.search(rf"(=|<>|\(|,|like)\s*\"?{re.escape(name)}", where, re.IGNORECASE):
+            return UsageError(
+                f"--where: the dump has no column {name!r}. If it is a value, put it in single "
+                f"quotes: '{name}'. If it is a column: {suggest(name, names)}"
+            )
+        return UsageError(f"--where: the dump has no column {name!r}. {suggest(name, names)}")
+    cause = str(error).partition("\n")[0].rstrip(".")
+    return UsageError(
+        f"--where {where!r} cannot be used. {cause}. Give one condition, as in {EXAMPLE}."
+    )
