@@ -3,15 +3,24 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
-from rolloutdiff.signatures import Finding, Skipped
+import polars as pl
+
+from rolloutdiff.analysis.links import link_findings
+from rolloutdiff.analysis.results import SCHEMA_VERSION, Event, RunSummary
+from rolloutdiff.config import Config, Judging
+from rolloutdiff.signatures import Finding, Skipped, run_signatures
+
+if TYPE_CHECKING:
+    from rolloutdiff.store.run import Run
 
 
 @dataclass(frozen=True)
 class DoctorResult:
     """What `doctor` found, what it could not judge, and what it checked and found sound."""
 
-    schema_version: int = 1
+    schema_version: int = SCHEMA_VERSION
     findings: list[Finding] = field(default_factory=list)
     skipped: list[Skipped] = field(default_factory=list)
     passed: list[str] = field(default_factory=list)
@@ -19,3 +28,68 @@ class DoctorResult:
     #: Quantity -> the name under which the trainer logged it, for each series that was recognised.
     metrics: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    #: None for a metrics file alone.
+    run: RunSummary | None = None
+    #: The events that findings refer to, with the ranks that `scan` gives them.
+    events: list[Event] = field(default_factory=list)
+
+
+def diagnose(
+    run: Run | None,
+    metrics: pl.DataFrame | None,
+    config: Config = Config(),
+    judging: Judging = Judging(),
+) -> DoctorResult:
+    """Runs every signature on a run, a trainer's metrics, or both."""
+    diagnosis = run_signatures(run, metrics, config, judging.truth)
+    summary, events = None, []
+    if run is not None:
+        from rolloutdiff.analysis.scan import scan_run
+
+        scan = scan_run(run, config, judging, metrics)
+        summary, events = scan.run, scan.events
+    findings = link_findings(diagnosis.findings, events)
+    related = {event for finding in findings for event in finding.related_events}
+    recognised = _recognised(metrics)
+    return DoctorResult(
+        findings=findings,
+        skipped=diagnosis.skipped,
+        passed=diagnosis.passed,
+        disabled=diagnosis.disabled,
+        metrics=recognised,
+        notes=_notes(run, metrics, recognised),
+        run=summary,
+        events=[event for event in events if event.id in related],
+    )
+
+
+def _recognised(metrics: pl.DataFrame | None) -> dict[str, str]:
+    if metrics is None:
+        return {}
+    names = metrics.drop_nulls("quantity").group_by("quantity")
+    joined = names.agg(pl.col("name").unique().sort().str.join(", "))
+    return dict(joined.sort("quantity").iter_rows())
+
+
+def _notes(run: Run | None, metrics: pl.DataFrame | None, recognised: dict[str, str]) -> list[str]:
+    notes = list(run.info.notes) if run is not None else []
+    if metrics is None:
+        return [*notes, "No trainer metrics were found beside the dump. Give --metrics FILE."]
+    if not recognised:
+        some = ", ".join(metrics["name"].unique().sort().head(5))
+        notes.append(
+            f"None of the metrics was recognised ({some}). Rename them to reward, kl, entropy, "
+            "grad_norm and so on."
+        )
+    if run is not None and run.info.has_steps and run.table.height and metrics.height:
+        own, logged = run.table["step"].to_numpy(), metrics["step"].to_numpy()
+        if (
+            logged.min() > own.max()
+            or logged.max() < own.min()
+            or logged.max() > 5 * own.max() + 50
+        ):
+            notes.append(
+                f"The metrics cover steps {logged.min()} to {logged.max()} and the rollouts "
+                f"{own.min()} to {own.max()}. Check that they count the same steps of one run."
+            )
+    return notes

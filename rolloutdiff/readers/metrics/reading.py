@@ -1,0 +1,156 @@
+"""From a metrics file's records to the long table."""
+
+from __future__ import annotations
+
+import logging
+import os
+import re
+from collections.abc import Iterable
+from typing import Any
+
+import polars as pl
+
+from rolloutdiff.errors import DumpError, UsageError, suggest
+from rolloutdiff.readers.containers import FILE_ERRORS, explain
+from rolloutdiff.readers.files import Source, list_files
+from rolloutdiff.readers.metrics import names, sources
+from rolloutdiff.readers.plan import Log, Record
+from rolloutdiff.readers.values import clean_text, plain_name, to_number, to_step
+
+log = logging.getLogger(__name__)
+
+SCHEMA = {"step": pl.Int64, "name": pl.String, "value": pl.Float64}
+#: The trainer's own step comes first: W&B's counts every call of its logger.
+_STEPS = (
+    sources.STEP,
+    "(train|trainer|training)/global_step",
+    "global_steps?",
+    "(train[/_]|training[/_])?steps?",
+    "iter(ation)?|update",
+    "_step",
+)
+_NAME_COLUMNS = ("name", "metric", "metric_name", "tag", "key")
+_NOT_FINITE = re.compile(r"(?:np\.\w+\(|tensor\()?([-+]?(?:nan|inf|infinity))\b.*", re.IGNORECASE)
+_KINDS = (
+    "Give a trainer_state.json, a verl log, TensorBoard events, or a JSONL or CSV file with a "
+    "step column and a column for each metric."
+)
+
+
+def read_metrics(path: str | os.PathLike[str]) -> pl.DataFrame:
+    """`step`, `name` as logged, `value`, and `quantity`, which is null unless it is recognised.
+
+    Sorted by name and step. Where a resumed run logged a step again, the later value stands. A
+    logged NaN or infinity is kept, since it is a symptom; an empty cell gives no row.
+    """
+    path = os.fspath(path)
+    table = pl.concat(_read(source) for source in _files(path))
+    if table.is_empty():
+        raise DumpError(f"{path} holds no metrics. {_KINDS}")
+    table = table.unique(["name", "step"], keep="last").sort("name", "step")
+    known = names.quantities(table["name"].unique())
+    quantity = pl.col("name").replace_strict(known, default=None, return_dtype=pl.String)
+    return table.with_columns(quantity=quantity)
+
+
+def metric_series(metrics: pl.DataFrame, name: str) -> pl.DataFrame:
+    """The finite `step` and `value` rows of the metric that was logged under this name."""
+    rows = metrics.filter(pl.col("name") == name)
+    if rows.is_empty():
+        raise UsageError(f"No metric is named {name!r}. {suggest(name, metrics['name'].unique())}")
+    return rows.filter(pl.col("value").is_finite()).select("step", "value")
+
+
+def _files(path: str) -> list[Source]:
+    listing = list_files(path)
+    if listing.kind != "folder":
+        return listing.files
+    from rolloutdiff.readers.metrics.locating import find_metrics
+
+    found = find_metrics(path)
+    inner = list_files(found) if found else listing
+    files = (
+        inner.files if inner.kind == "file" else list(filter(sources.is_tensorboard, inner.files))
+    )
+    if not files:
+        raise DumpError(f"There is no metrics file in {path}. {_KINDS}")
+    return files
+
+
+def _read(source: Source) -> pl.DataFrame:
+    skips = Log(source.name)
+    try:
+        table = long_table(sources.records(source, skips), source.name, skips)
+    except FILE_ERRORS as error:
+        raise DumpError(f"Cannot read the metrics in {source.name}: {explain(error)}.") from error
+    if lost := [skip for skip in skips.drain() if skip.count]:
+        count = sum(skip.count for skip in lost)
+        where = f"line {lost[0].row}: " if lost[0].row else ""
+        log.warning("Skipped %d in %s (%s%s).", count, source.name, where, lost[0].reason)
+    return table
+
+
+def long_table(records: Iterable[Record], file: str, skips: Log) -> pl.DataFrame:
+    rows = list(records)
+    columns = _one_run(dict.fromkeys(name for row in rows for name in row), file)
+    plain = {plain_name(name): column for column, name in columns.items()}
+    steps = [next((c for p, c in plain.items() if re.fullmatch(s, p)), None) for s in _STEPS]
+    step_column = next(filter(None, steps), None)
+    if step_column is None:
+        if not rows:
+            return pl.DataFrame(schema=SCHEMA)
+        some = ", ".join(name[:40] for name in list(columns.values())[:6])
+        raise DumpError(f"{file} has no step column (it has {some}). {_KINDS}")
+    label = next((plain[name] for name in _NAME_COLUMNS if name in plain), None)
+    if "value" in plain:
+        # One value a row. A download from TensorBoard has its name only in the file's.
+        own = re.split(r"-tag-|/", file.rsplit(".", 1)[0])[-1]
+        rows = [
+            {step_column: r.get(step_column), str(r.get(label or "", own)): r.get(plain["value"])}
+            for r in rows
+        ]
+        columns = {name: name for row in rows for name in row}
+    wanted = {c: clean_text(n) for c, n in columns.items() if c not in steps and n[:1] != "_"}
+    return _melt(rows, step_column, wanted, skips)
+
+
+def _one_run(columns: dict[str, None], file: str) -> dict[str, str]:
+    """Column -> name. W&B heads a column `<run> - <name>`, and adds `__MIN` and `__MAX` twins."""
+    kept = [column for column in columns if not column.endswith(("__MIN", "__MAX"))]
+    runs = sorted({column.rpartition(" - ")[0] for column in kept} - {""})
+    if len(runs) > 1:
+        raise DumpError(
+            f"{file} holds {len(runs)} runs ({', '.join(runs[:3])}). Export one run alone."
+        )
+    return {column: column.rpartition(" - ")[2].strip() for column in kept}
+
+
+def _melt(rows: list[Record], step_column: str, wanted: dict[str, str], skips: Log) -> pl.DataFrame:
+    steps: list[int] = []
+    logged: list[str] = []
+    values: list[float] = []
+    for row in rows:
+        try:
+            step = to_step(row.get(step_column))
+        except ValueError:
+            skips.skip(0, f"the step {str(row[step_column])[:40]!r} is not a whole number")
+            continue
+        if step is None:
+            continue
+        for column, cell in row.items():
+            if column in wanted and (value := _number(cell)) is not None:
+                steps.append(step)
+                logged.append(wanted[column])
+                values.append(value)
+    return pl.DataFrame([steps, logged, values], schema=SCHEMA, orient="col")
+
+
+def _number(cell: Any) -> float | None:
+    if isinstance(cell, float):
+        return cell
+    if isinstance(cell, str) and (found := _NOT_FINITE.fullmatch(cell.strip())):
+        return float(found[1])
+    try:
+        return to_number(cell)
+    except ValueError:
+        return None
