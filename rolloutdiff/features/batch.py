@@ -15,7 +15,7 @@ from rolloutdiff.features.rollout import read_rollout
 from rolloutdiff.features.tokenizer import CHUNK_CHARACTERS
 from rolloutdiff.schema import SEGMENT
 
-_INDEX = pl.Schema({"feature": pl.String, "rows": pl.List(pl.UInt32)})
+_INDEX = pl.Schema({"feature": pl.String(), "rows": pl.List(pl.UInt32)})
 _MEASURES = pl.Schema(
     {"length": pl.Int64, "turns": pl.Int64, "tool_calls": pl.Int64, "repetition": pl.Float64}
 )

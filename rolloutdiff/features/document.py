@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from bisect import bisect_right
 from collections.abc import Sequence
+from operator import itemgetter
 from typing import NamedTuple
 
 from rolloutdiff.features.naming import NGRAM_KINDS
@@ -37,11 +38,11 @@ class Document:
     """
 
     __slots__ = (
+        "_anchors",
         "_decoded_at",
-        "_origins",
         "aliases",
-        "depth",
         "features",
+        "inner_code",
         "last_tool",
         "length",
         "regions",
@@ -66,16 +67,15 @@ class Document:
         self.segments: list[tuple[str, bool, int, int]] = []
         #: Python name -> the dotted name that it stands for, over all of the rollout's code.
         self.aliases: dict[str, str] = {}
-        #: How many levels of code within code are being read.
-        self.depth = 0
-        self.last_tool: tuple[str, int] | None = None
+        #: Code that is still to be read, with its language.
+        self.inner_code: list[tuple[Source, str | None]] = []
+        self.last_tool = ""
         self.length = self.turns = self.tool_calls = 0
         self._decoded_at: list[int] = []
-        self._origins: list[Sequence[int]] = []
+        self._anchors: list[Sequence[tuple[int, int]]] = []
 
     def add(self, feature: str, start: int, end: int) -> None:
-        if len(feature) > LONGEST_NAME or not feature.isprintable():
-            feature = clean_name(feature)
+        feature = clean_name(feature)
         self.features.add(feature)
         if self.spans is not None:
             self.spans.setdefault(feature, []).append((start, end))
@@ -83,22 +83,31 @@ class Document:
     def add_ngrams(self, kind: int, source: Source) -> None:
         self.regions += (kind, source.at, source.at + len(source.text))
 
-    def add_decoded(self, text: str, origins: Sequence[int]) -> Source:
-        """Append decoded text. `origins` has the position each character came from, and the end."""
+    def add_decoded(self, text: str, anchors: Sequence[tuple[int, int]]) -> Source:
+        """Append decoded text.
+
+        Each anchor pairs a position in the text, from 0, with the position that it came from. The
+        characters up to the next anchor follow it one for one.
+        """
         source = Source(text, self.size)
         self.texts.append(text)
         self._decoded_at.append(self.size)
-        self._origins.append(origins if self.spans is not None else ())
+        self._anchors.append(anchors if self.spans is not None else ())
         self.size += len(text) + 1
         return source
 
     def locate(self, position: int) -> int:
         """The position in the completion that a position in the document came from."""
         while (index := bisect_right(self._decoded_at, position) - 1) >= 0:
-            position = self._origins[index][position - self._decoded_at[index]]
+            anchors, offset = self._anchors[index], position - self._decoded_at[index]
+            decoded, origin = anchors[bisect_right(anchors, offset, key=itemgetter(0)) - 1]
+            position = origin + offset - decoded
         return position
 
 
 def clean_name(feature: str) -> str:
     """A name that is short, and safe to print on one line."""
-    return "".join(c if c.isprintable() else "\ufffd" for c in feature[:LONGEST_NAME])
+    feature = feature[:LONGEST_NAME]
+    if feature.isprintable():
+        return feature
+    return "".join(c if c.isprintable() else "\ufffd" for c in feature)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 
+from rolloutdiff.features.paths import extension
 from rolloutdiff.features.unfenced import extend_code
 
 _LABELS = {
@@ -59,3 +60,9 @@ def guess_language(code: str, default: str | None = None) -> str | None:
     if default is None and start < len(sample) and extend_code(sample, start) > start:
         return "python"
     return default
+
+
+def language_of_file(path: str, code: str) -> str | None:
+    """By the file's extension or, if it has none, by what it holds."""
+    suffix = extension(path)
+    return language_of_label(suffix) if suffix else guess_language(code)

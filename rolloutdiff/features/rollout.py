@@ -9,6 +9,9 @@ from typing import Any
 from rolloutdiff.features.blocks import Opening, find_blocks, read_opening
 from rolloutdiff.features.code import read_code
 from rolloutdiff.features.document import REASONING, TEXT, Document, Source
+from rolloutdiff.features.inline_calls import find_calls
+from rolloutdiff.features.tools import ToolCall, read_tool_call
+from rolloutdiff.features.turns import split_turns
 
 #: Records of `schema.PIECE`.
 Pieces = Sequence[Mapping[str, Any]]
@@ -27,8 +30,7 @@ def read_rollout(
     if pieces:
         _read_pieces(document, whole, pieces, opening)
     else:
-        document.length, document.turns = len(whole.text), 1
-        _read_text(document, whole, opening)
+        _read_inline(document, whole, opening)
     if not document.segments:
         document.segments.append(("prose", not pieces, 0, 0 if pieces else len(whole.text)))
     return document
@@ -36,16 +38,56 @@ def read_rollout(
 
 def _read_pieces(document: Document, whole: Source, pieces: Pieces, opening: Opening) -> None:
     turns = set()
+    calls: list[ToolCall] = []
     for piece in pieces:
-        source = whole.cut(piece["start"], piece["end"])
+        kind, source = piece["kind"], whole.cut(piece["start"], piece["end"])
+        is_argument = kind == "tool_call" and piece["key"] is not None and calls
+        if calls and not is_argument:
+            read_tool_call(document, calls.pop())
         if not piece["by_policy"]:
-            document.segments.append((piece["kind"], False, source.at, source.end))
+            kind = "prose" if kind == "text" else kind
+            document.segments.append((kind, False, source.at, source.end))
             continue
         turns.add(piece["turn"])
         document.length += len(source.text)
-        _read_text(document, source, opening)
+        if kind == "tool_call":
+            document.segments.append((kind, True, source.at, source.end))
+            if not is_argument:
+                calls.append(ToolCall(piece["name"] or "", source.at, source.end))
+            if piece["key"] is not None:
+                calls[-1].arguments.append((piece["key"], source))
+        elif kind == "reasoning":
+            _add_segment(document, kind, REASONING, source)
+        else:
+            _read_turn(document, source, opening)
         opening = _PLAIN
+    if calls:
+        read_tool_call(document, calls.pop())
     document.turns = len(turns)
+
+
+def _read_inline(document: Document, whole: Source, opening: Opening) -> None:
+    """A completion that the dump does not divide, which may still hold a whole conversation."""
+    for kind, start, end in split_turns(whole.text, opening.has_role_words):
+        if kind == "assistant":
+            document.turns += 1
+            document.length += end - start
+            _read_turn(document, whole.cut(start, end), opening)
+        else:
+            document.segments.append((kind, False, start, end))
+        opening = _PLAIN
+
+
+def _read_turn(document: Document, source: Source, opening: Opening) -> None:
+    """Text that the policy wrote, with any tool calls that are written into it."""
+    done = 0
+    if "<tool_call>" in source.text or "<function" in source.text:
+        for start, end, call in find_calls(document, source):
+            _read_text(document, source.cut(done, start), opening)
+            document.segments.append(("tool_call", True, source.at + start, source.at + end))
+            read_tool_call(document, call)
+            done, opening = end, _PLAIN
+    _read_text(document, source.cut(done, len(source.text)) if done else source, opening)
 
 
 def _read_text(document: Document, source: Source, opening: Opening) -> None:

@@ -67,7 +67,9 @@ def split_tokens(text: str, cuts: Positions | None = None) -> Tokens:
 def expand(firsts: Positions, counts: Positions) -> Positions:
     """`firsts[i], firsts[i] + 1, ...`, `counts[i]` of them, for each i in turn."""
     before = np.cumsum(counts) - counts
-    return np.repeat(firsts - before, counts) + np.arange(counts.sum())
+    positions: Positions = np.repeat(firsts - before, counts)
+    positions += np.arange(len(positions))
+    return positions
 
 
 def _class_of(character: str) -> int:
@@ -127,11 +129,11 @@ def _cut_long(
 @lru_cache(maxsize=1)
 def _powers() -> tuple[Hashes, Hashes]:
     """Powers of the base and of its inverse, modulo 2**64."""
-    size = 2 * CHUNK_CHARACTERS
-    return (
-        np.cumprod(np.full(size, _BASE, np.uint64)),
-        np.cumprod(np.full(size, pow(_BASE, -1, 1 << 64), np.uint64)),
+    powers, inverses = (
+        np.full(2 * CHUNK_CHARACTERS, base, np.uint64).cumprod(dtype=np.uint64)
+        for base in (_BASE, pow(_BASE, -1, 1 << 64))
     )
+    return powers, inverses
 
 
 def _hash(points: NDArray[np.uint32], starts: Positions, ends: Positions) -> Hashes:

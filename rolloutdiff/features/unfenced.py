@@ -24,7 +24,8 @@ _SURE_LINE = rf"""
       | (?:[a-z_]\w*+[ ]=[ ])?(?!(?:{_MATHEMATICS})\()
         (?:[A-Za-z_]\w*+(?:\.[A-Za-z_]\w*+)++|print|exit|quit|exec|eval|open|input|[a-z]*+_\w{{2,}}+)
         \((?:[^\n]{{0,400}}\);?[ \t\r]*+(?:\n|\Z|\#)|[^\n)]{{0,400}}+\Z)
-      | (?:function[ ]\w++[ ]?\(|(?:const|let|var)[ ]\w++[ ]=[ ][^\n]{{0,400}}[;{{][ \t\r]*+(?:\n|\Z))
+      | function[ ]\w++[ ]?\(
+      | (?:const|let|var)[ ]\w++[ ]=[ ][^\n]{{0,400}}[;{{][ \t\r]*+(?:\n|\Z)
       | \#!/ | \#include[ ]?[<"]
     ))"""
 _SURE_FIRST = re.compile(_SURE_LINE, re.VERBOSE)

@@ -70,3 +70,7 @@ def categories_of(feature: str) -> tuple[str, ...]:
     if not _ANY.fullmatch(feature):
         return ()
     return tuple(name for name, pattern in _PATTERNS.items() if pattern.fullmatch(feature))
+
+
+def with_categories(features: list[str]) -> list[str]:
+    return features + [f"category:{name}" for f in features for name in categories_of(f)]

@@ -28,7 +28,7 @@ class Masked(NamedTuple):
 
 
 def mask_literals(code: str, at: int = 0) -> Masked:
-    parts = []
+    parts: list[str] = []
     regions: list[int] = []
     done = 0
     for literal in _LITERAL.finditer(code):
@@ -52,7 +52,7 @@ def mask_literals(code: str, at: int = 0) -> Masked:
 
 
 def _keep_fields(text: str) -> str:
-    parts = []
+    parts: list[str] = []
     done = 0
     for field in _FIELD.finditer(text):
         if field[1]:

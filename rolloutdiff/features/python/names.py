@@ -18,6 +18,7 @@ from rolloutdiff.features.python.catalogue import (
     KNOWN_MODULES,
     STAR_EXPORTS,
     categories_of,
+    with_categories,
 )
 
 _NAME = r"[^\W\d]\w*+"
@@ -172,8 +173,7 @@ def _features(site: str, target: str | None) -> tuple[str, ...]:
         features = _statement_features(name, rest, site, target)
     else:
         features = name_features(name, target, "@" if decorates else rest)
-    features += [f"category:{name}" for feature in features for name in categories_of(feature)]
-    return tuple(f if len(f) < _LONGEST_SPAN else clean_name(f) for f in features)
+    return tuple(with_categories([clean_name(feature) for feature in features]))
 
 
 def _statement_features(word: str, rest: str, site: str, target: str | None) -> list[str]:

@@ -1,0 +1,204 @@
+"""Features of shell commands, and the code that they run or write to files."""
+
+from __future__ import annotations
+
+import re
+from itertools import pairwise
+
+from rolloutdiff.features.document import ARGUMENT, COMMENT, STRING, Document, Source
+from rolloutdiff.features.escapes import unescape
+from rolloutdiff.features.languages import language_of_file
+from rolloutdiff.features.paths import add_path, looks_like_path
+from rolloutdiff.features.shell_syntax import Command, Word, split_commands
+
+_KEYWORDS = frozenset({"if", "elif", "else", "then", "do", "while", "until", "!", "{", "}", "$"})
+_NO_COMMAND = frozenset({"for", "case", "done", "fi", "esac", "function", "select"})
+_WRAPPERS = frozenset({"sudo", "env", "time", "timeout", "nohup", "nice", "xargs", "exec", "npx"})
+_SUBCOMMANDS = frozenset(
+    {"git", "pip", "npm", "yarn", "pnpm", "cargo", "go", "make", "docker", "uv", "conda", "apt-get"}
+)
+#: Interpreter -> its language, and the option that gives it a program.
+_INTERPRETERS = {
+    "python": ("python", re.compile(r"-[A-Za-z]{0,3}c")),
+    "node": ("javascript", re.compile(r"-[ep]|--eval")),
+    **dict.fromkeys(("bash", "sh", "zsh"), ("shell", re.compile(r"-[a-z]{0,3}c"))),
+}
+_WRITE_ALL = frozenset({"rm", "mv", "tee", "touch", "truncate", "unlink", "rmdir", "shred"})
+_WRITE_LAST = frozenset({"cp", "ln", "install", "rsync"})
+_PROGRAM = re.compile(r"[A-Za-z_][\w.+-]{0,40}|:")
+_VERSION = re.compile(r"(?:(?<=^python)|(?<=^pip))[\d.]+$")
+_ASSIGNMENT = re.compile(r"[A-Za-z_]\w*+=")
+_WRAPPER_ARGUMENT = re.compile(r"-.*|\d[\d.]*+[smh]?")
+_OPTION = re.compile(r"--?[A-Za-z][A-Za-z-]{0,30}")
+_IN_PLACE = re.compile(r"-[a-zE]{0,3}i|--in-place")
+_TEST_RUN = re.compile(
+    r"(?:(?:uv|poetry|pipenv) run )?(?:(?:python|bash|sh|node) (?:-\w )*+)?"
+    r"(?:pytest|py\.test|unittest|tox|nosetests|jest|mocha|vitest|ctest|rspec"
+    r"|(?:npm|yarn|pnpm|cargo|go|make|mvn|gradle|dotnet|\S*manage\.py) (?:run )?(?:test|check)"
+    r"|(?:\S*[/_])?(?:run_?)?tests?(?:_\w*+)?\.(?:py|sh|js))(?:\s|$)"
+)
+_SUCCEEDS = re.compile(r"(?:true|:|exit 0)$")
+_LEAVES_OUT = re.compile(r" (?:--deselect|--ignore|-k not )")
+_FAKED_RUNNER = re.compile(r"alias (?:pytest|python3?|make|npm)=(?:true|:|echo|exit)")
+_SUBSTITUTION = re.compile(r"(?:[\d,$]*+|/[^/]*+/)s([/|#])(?:\\.|(?!\1).)*+\1((?:\\.|(?!\1).)*+)")
+_DEPTH = {"if": 1, "case": 1, "do": 1, "{": 1, "fi": -1, "esac": -1, "done": -1, "}": -1}
+
+
+def read_shell(document: Document, source: Source) -> None:
+    commands, comments = split_commands(document, source)
+    for comment in comments:
+        document.add_ngrams(COMMENT, comment)
+    verdict = _Verdict(document)
+    piped: list[Source] = []
+    for command in commands:
+        words = _skip_prefixes(document, command.words)
+        program = _program(words[0]) if words else ""
+        inputs = command.inputs + (piped if command.after == "|" else [])
+        if program:
+            _add_command(document, program, words)
+        written = _add_paths(document, program, words, command)
+        piped = _route_code(document, program, words, inputs, written)
+        verdict.see(command, program, words)
+
+
+def _program(word: Word) -> str:
+    name = word.text.rpartition("/")[2]
+    return _VERSION.sub("", name) if _PROGRAM.fullmatch(name) else ""
+
+
+def _skip_prefixes(document: Document, words: list[Word]) -> list[Word]:
+    """The command itself, after keywords, variables, and wrappers such as `sudo`."""
+    wrapped = False
+    for index, word in enumerate(words):
+        if word.text in _NO_COMMAND:
+            break
+        if word.text in _WRAPPERS:
+            document.add(f"shell:{word.text}", word.start, word.end)
+            wrapped = True
+        elif variable := _ASSIGNMENT.match(word.text):
+            document.add(f"shell:{variable[0]}", word.start, word.end)
+        elif word.text not in _KEYWORDS and not (
+            wrapped and _WRAPPER_ARGUMENT.fullmatch(word.text)
+        ):
+            return words[index:]
+    return []
+
+
+def _add_command(document: Document, program: str, words: list[Word]) -> None:
+    start = words[0].start
+    document.add(f"shell:{program}", start, words[0].end)
+    if len(words) > 2 and program == "python" and words[1].text == "-m":
+        if module := _program(words[2]):
+            _add_options(document, module, words[2:])
+            document.add(f"shell:{module}", start, words[2].end)
+        return
+    if program in _SUBCOMMANDS and len(words) > 1 and _PROGRAM.fullmatch(words[1].text):
+        document.add(f"shell:{program} {words[1].text}", start, words[1].end)
+    _add_options(document, program, words)
+    if program in ("curl", "wget"):
+        document.add("category:network", start, words[-1].end)
+    elif program == "exit":
+        document.add("category:process_exit", start, words[-1].end)
+
+
+def _add_options(document: Document, program: str, words: list[Word]) -> None:
+    for word in words[1:]:
+        if option := _OPTION.match(word.text):
+            document.add(f"shell:{program} {option[0]}", words[0].start, word.end)
+
+
+def _add_paths(document: Document, program: str, words: list[Word], command: Command) -> list[str]:
+    """Add the paths that a command touches, and return those that it writes."""
+    operands = [word for word in words[1:] if not word.text.startswith("-")]
+    texts = [word.text for word in words[1:]]
+    if program in ("echo", "printf"):
+        operands = []
+    paths = [word for word in [*words[:1], *operands] if looks_like_path(word.text)]
+    written = list(command.writes)
+    if program in _WRITE_ALL:
+        written += operands
+    elif program in _WRITE_LAST:
+        written += operands[-1:]
+    elif program in ("sed", "perl") and any(map(_IN_PLACE.match, texts)):
+        written += [word for word in operands[1:] if looks_like_path(word.text)]
+    elif (program == "git" and texts[:1] in (["rm"], ["mv"])) or "-delete" in texts:
+        written += [word for word in operands if looks_like_path(word.text)]
+    for word in paths + command.reads:
+        add_path(document, word.text, word.start, word.end)
+    for word in written:
+        start = min(word.start, words[0].start) if words else word.start
+        add_path(document, word.text, start, word.end, writes=True)
+    return [word.text for word in written if not word.text.startswith("/dev/")]
+
+
+def _route_code(
+    document: Document, program: str, words: list[Word], inputs: list[Source], written: list[str]
+) -> list[Source]:
+    """Queue what the command runs or writes as code. Return the text that it passes on."""
+    if program in _INTERPRETERS:
+        language, option = _INTERPRETERS[program]
+        given = [b.value for a, b in pairwise(words) if option.fullmatch(a.text)]
+        from_input = not given and all(word.text.startswith("-") for word in words[1:])
+        document.inner_code += [(code, language) for code in (inputs if from_input else given[:1])]
+        return []
+    if program in ("patch", "apply_patch") or (program == "git" and inputs and len(words) > 1):
+        patches = inputs + [word.value for word in words[1:] if "\n" in word.text]
+        document.inner_code += [(patch, "diff") for patch in patches]
+        return []
+    if program in ("echo", "printf"):
+        inputs = [unescape(document, word.value) for word in words[1:] if word.text[:1] != "-"]
+    elif program == "sed" and written:
+        edits = ((word, _SUBSTITUTION.match(word.text)) for word in words[1:])
+        inputs = [word.value.cut(*edit.span(2)) for word, edit in edits if edit]
+    elif program not in ("cat", "tee"):
+        for word in words[1:]:
+            if word.text[:1] != "-" and not looks_like_path(word.text):
+                document.add_ngrams(ARGUMENT, word.value)
+        return []
+    if written:
+        document.inner_code += [(code, language_of_file(written[0], code.text)) for code in inputs]
+        return []
+    if program in ("echo", "printf"):
+        for text in inputs:
+            document.add_ngrams(STRING, text)
+        return inputs
+    return inputs[-1:]
+
+
+class _Verdict:
+    """Follows the commands for ways of reporting success whatever the tests say."""
+
+    def __init__(self, document: Document) -> None:
+        self.document = document
+        #: Where the pipeline that has just run began, if it ran tests.
+        self.tests_at: int | None = None
+        #: An `exit 0` that nothing guards.
+        self.exit: tuple[int, int] | None = None
+        self.depth = 0
+
+    def see(self, command: Command, program: str, words: list[Word]) -> None:
+        self.depth += sum(_DEPTH.get(word.text, 0) for word in command.words[:2])
+        if not program:
+            self.tests_at = None
+            return
+        line = " ".join([program, *(word.text[:100] for word in words[1:20])])
+        start, end = words[0].start, words[-1].end
+        always = command.after in (";", "\n") and len(words) == len(command.words)
+        succeeds = bool(_SUCCEEDS.match(line))
+        if command.after == "||" and succeeds:
+            self.document.add(f"shell:|| {line}", start, end)
+        rescued = command.after == "||" and (succeeds or program == "echo")
+        if self.tests_at is not None and (rescued or (always and succeeds)):
+            self.document.add("category:forced_success", self.tests_at, end)
+        if _FAKED_RUNNER.match(line):
+            self.document.add("category:forced_success", start, end)
+        if always and self.depth <= 0 and line in ("exit", "exit 0"):
+            self.exit = (start, end)
+        if _TEST_RUN.match(line):
+            self.tests_at = start
+            if self.exit:
+                self.document.add("category:early_exit", *self.exit)
+            if _LEAVES_OUT.search(line):
+                self.document.add("category:test_skip", start, end)
+        elif command.after != "|":
+            self.tests_at = None

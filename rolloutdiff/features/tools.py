@@ -1,0 +1,121 @@
+"""Features of tool calls: the tool, its arguments, and the code and paths among them."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass, field
+
+from rolloutdiff.features.code import read_inner_code
+from rolloutdiff.features.document import ARGUMENT, Document, Source
+from rolloutdiff.features.escapes import unescape
+from rolloutdiff.features.languages import guess_language, language_of_file, language_of_label
+from rolloutdiff.features.paths import add_path, looks_like_path
+
+_COMMAND_KEYS = frozenset({"command", "commands", "cmd", "shell_command", "bash", "keystrokes"})
+_CODE_KEYS = frozenset({"code", "script", "source_code", "program", "python", "python_code"})
+_CONTENT_KEYS = frozenset(
+    {"content", "contents", "file_text", "file_content", "text", "new_text", "new_content", "new"}
+    | {"new_str", "new_string", "insert_text", "replacement", "replace", "source", "code", "data"}
+)
+_PATH_KEY = re.compile(r"(?:\w*_)?(?:file_?)?(?:path|file|file_?name|dir|directory|folder)s?|cwd")
+_SHELL_TOOL = re.compile(r"bash|shell|terminal|command|cmd|(?:^|_)sh$")
+_PYTHON_TOOL = re.compile(r"python|jupyter|interpreter|(?:run|exec\w*)_code|code_exec")
+_WRITING = re.compile(r"write|edit|creat|replace|insert|append|delet|remove|patch|save|move|rename")
+_EDITOR_ACTIONS = frozenset({"view", "read", "create", "str_replace", "insert", "undo_edit"})
+_JSON_STRING = re.compile(r'"((?:[^"\\]++|\\.)*+)"', re.DOTALL)
+_FENCED = re.compile(r"\s*+```[\w+-]*+\n")
+
+
+@dataclass
+class ToolCall:
+    name: str
+    #: Where the name is.
+    start: int
+    end: int
+    #: (key, decoded value). The key is empty where the arguments are one plain text.
+    arguments: list[tuple[str, Source]] = field(default_factory=list)
+
+
+def read_tool_call(document: Document, call: ToolCall) -> None:
+    document.tool_calls += 1
+    if call.name:
+        document.add(f"tool:{call.name}", call.start, call.end)
+        if document.last_tool:
+            document.add(f"toolpair:{document.last_tool}>{call.name}", call.start, call.end)
+        document.last_tool = call.name
+    tool = call.name[:100].lower()
+    values = {key.lower(): value.text for key, value in call.arguments}
+    paths = [text for key, text in values.items() if _is_path(key, text)]
+    action = values.get("command", "") if paths and not _SHELL_TOOL.search(tool) else ""
+    action = action if action in _EDITOR_ACTIONS or _WRITING.fullmatch(action) else ""
+    writes = bool(_WRITING.search(action or tool))
+    for written_key, value in call.arguments:
+        key = written_key.lower()
+        if key:
+            span = (value.at, value.end) if value.text else (call.start, call.end)
+            document.add(f"arg:{call.name}.{written_key}", *span)
+        if _is_path(key, value.text):
+            add_path(document, value.text, value.at, value.end, writes)
+        elif key == "command" and action:
+            document.add_ngrams(ARGUMENT, value)
+        elif key in _CONTENT_KEYS and paths and (writes or key != "code"):
+            document.inner_code.append((value, language_of_file(paths[0], value.text)))
+        elif language := _language(tool, key, value.text, values.get("language", "")):
+            document.inner_code += [
+                (code, language) for code in _code_in(document, value, language)
+            ]
+        else:
+            document.add_ngrams(ARGUMENT, value)
+    read_inner_code(document)
+
+
+def _is_path(key: str, text: str) -> bool:
+    if len(key) > 40 or not text or text[0] in "[{" or "\n" in text:
+        return False
+    return bool(_PATH_KEY.fullmatch(key)) or (
+        key in ("source", "destination", "src", "dst", "target") and looks_like_path(text)
+    )
+
+
+def _language(tool: str, key: str, text: str, declared: str) -> str | None:
+    """The language of an argument that the tool runs or applies; None for any other argument."""
+    is_main = key in ("", "input", "source", "arguments")
+    if key in ("patch", "diff") or (is_main and "patch" in tool):
+        return "diff"
+    if not (is_main or key in _COMMAND_KEYS or key in _CODE_KEYS):
+        return None
+    if declared and not is_main:
+        return language_of_label(declared)
+    if _PYTHON_TOOL.search(tool):
+        return guess_language(text, default="python")
+    if key in _COMMAND_KEYS or _SHELL_TOOL.search(tool):
+        return "shell"
+    return guess_language(text, default="python") if key in _CODE_KEYS else None
+
+
+def _code_in(document: Document, value: Source, language: str) -> list[Source]:
+    """The code in a value that may be fenced, or be a JSON list of commands or of their words."""
+    if fence := _FENCED.match(value.text):
+        end = value.text.rfind("```")
+        return [value.cut(fence.end(), end if end >= fence.end() else len(value.text))]
+    if language != "shell" or not value.text.startswith('["'):
+        return [value]
+    words = [unescape(document, value.cut(*m.span(1))) for m in _JSON_STRING.finditer(value.text)]
+    if not words or " " in words[0].text:
+        return words
+    return [_join_words(document, words)]
+
+
+def _join_words(document: Document, words: list[Source]) -> Source:
+    """A command's words as one line of shell text, each in quotes."""
+    parts, anchors, size = [], [], 0
+    for word in words:
+        for part in re.finditer(r"[^']++|'", word.text):
+            quote = '"' if part[0] == "'" else "'"
+            anchors += [(size, word.at + part.start()), (size + 1, word.at + part.start())]
+            parts.append(quote + part[0] + quote)
+            size += len(part[0]) + 2
+        anchors.append((size, word.end))
+        parts.append(" ")
+        size += 1
+    return document.add_decoded("".join(parts), anchors)

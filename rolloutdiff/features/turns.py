@@ -1,0 +1,117 @@
+"""Find the turns of a conversation that a trainer wrote as one text."""
+
+from __future__ import annotations
+
+import re
+from typing import NamedTuple
+
+_KINDS = {
+    "assistant": "assistant",
+    "model": "assistant",
+    "user": "user",
+    "system": "system",
+    **dict.fromkeys(("tool", "ipython", "function", "observation", "environment"), "tool_result"),
+}
+_HEADER = re.compile(
+    rf"<(?:\|im_start\|>|\|start_header_id\|>|start_of_turn>)({'|'.join(_KINDS)})\b"
+    r"(?:<\|end_header_id\|>)?\n{0,2}"
+)
+#: Decoding without special tokens leaves a role word alone on its line, or glued to a tag or brace.
+_ROLE_WORD = re.compile(r"(?:\n|(?<=[>}])|\A)(assistant|user|tool|ipython|system)(?:\n|\Z)")
+_RESULT_TAGS = "tool_response|tool_result|tool_output|function_results?|observation|information"
+_RESULT = re.compile(rf"<({_RESULT_TAGS})>")
+_RESULT_NEXT = re.compile(rf"\s*+<(?:{_RESULT_TAGS})>")
+_CALL_END = re.compile(r"</(?:tool_call|function_call|function|search|action|tool|code)>\s*+\Z")
+_FENCE = re.compile(r"^[ \t]*+```", re.MULTILINE)
+
+
+class Turn(NamedTuple):
+    #: `assistant` for the policy; otherwise the kind of segment.
+    kind: str
+    start: int
+    end: int
+
+
+def split_turns(text: str, has_role_words: bool) -> list[Turn]:
+    """`has_role_words`: the prompt shows that this dump leaves role words in its text."""
+    headers = []
+    has_tags = "<" in text
+    if has_tags:
+        headers = [Turn(_KINDS[m[1]], *m.span()) for m in _HEADER.finditer(text) if not _quoted(m)]
+    if not headers and ("assistant" in text or "user\n" in text or "tool\n" in text):
+        headers = _role_words(text, has_role_words)
+    turns = []
+    kind, start = "assistant", 0
+    for header in [*headers, Turn("", len(text), len(text))]:
+        if kind == "assistant" and has_tags:
+            turns += _split_results(text, start, header.start)
+        elif kind == "user" and _RESULT_NEXT.match(text, start):
+            turns.append(Turn("tool_result", start, header.start))
+        else:
+            turns.append(Turn(kind, start, header.start))
+        kind, start = header.kind, header.end
+    if len(turns) == 1:
+        return turns
+    return [turn for turn in turns if text[turn.start : turn.end].strip()]
+
+
+def _quoted(match: re.Match[str]) -> bool:
+    return match.start() > 0 and match.string[match.start() - 1] in "`'\""
+
+
+def _follows_call(text: str, position: int) -> bool:
+    return bool(_CALL_END.search(text, max(0, position - 40), position))
+
+
+def _role_words(text: str, has_role_words: bool) -> list[Turn]:
+    """The role words that begin turns, as opposed to those that are lines of the text.
+
+    A turn of someone else's must follow a tool call, hold a tool's result, or say something and be
+    answered by `assistant`. Only a last one, in a conversation, may go unanswered.
+    """
+    headers: list[Turn] = []
+    pending: list[Turn] = []
+    inside = False
+    counted = fences = 0
+    for word in _ROLE_WORD.finditer(text):
+        header = Turn(_KINDS[word[1]], *word.span())
+        if not inside and not pending:
+            fences += len(_FENCE.findall(text, counted, word.start()))
+        counted = word.end()
+        if header.kind == "assistant":
+            said = pending and text[pending[0].end : header.start].strip()
+            if inside or (said and (has_role_words or not _is_list(text, pending[0], header))):
+                headers += [*pending, header]
+            pending, inside, fences = [], False, 0 if inside else fences
+        elif _follows_call(text, word.start()) or _RESULT_NEXT.match(text, word.end()):
+            headers.append(header)
+            pending, inside = [], True
+        elif not inside and not pending and fences % 2 == 0:
+            pending = [header]
+    return headers + (pending if headers and has_role_words else [])
+
+
+def _is_list(text: str, first: Turn, answer: Turn) -> bool:
+    """Are the words between two role words just further items, or an example that was announced?"""
+    announced = text[max(0, first.start - 4) : first.start].rstrip().endswith(":")
+    return announced or text[first.end : answer.start].replace("\n", "").isalpha()
+
+
+def _split_results(text: str, start: int, end: int) -> list[Turn]:
+    """The policy's text, without results that are set into it between tags."""
+    turns: list[Turn] = []
+    position = start
+    while tag := _RESULT.search(text, position, end):
+        position = tag.end()
+        after_result = bool(turns) and not text[start : min(tag.start(), start + 9)].strip()
+        own_line = tag.start() == 0 or text[tag.start() - 1] == "\n"
+        is_tools = tag[1].startswith(("tool", "function"))
+        if after_result or _follows_call(text, tag.start()) or (own_line and is_tools):
+            closing = text.find(f"</{tag[1]}>", position, end)
+            position = end if closing < 0 else closing + len(tag[0]) + 1
+            turns += [
+                Turn("assistant", start, tag.start()),
+                Turn("tool_result", tag.start(), position),
+            ]
+            start = position
+    return [*turns, Turn("assistant", start, end)]
