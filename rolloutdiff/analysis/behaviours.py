@@ -1,0 +1,236 @@
+"""From many shifted features to a few behaviours."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from rolloutdiff.analysis.context import Context, figure, is_reward
+from rolloutdiff.analysis.live import blocks
+from rolloutdiff.analysis.results import Member
+from rolloutdiff.analysis.screening import Shifts
+from rolloutdiff.analysis.specificity import GENERIC, specificity
+from rolloutdiff.features.naming import is_risky
+from rolloutdiff.stats.advantage import associate
+from rolloutdiff.stats.arrays import (
+    Bools,
+    Floats,
+    Ints,
+    divide,
+    even_bins,
+    running_total,
+    unit_ranks,
+)
+from rolloutdiff.stats.cluster import Alerts, Cluster, Explainer
+from rolloutdiff.stats.likelihood import deviance, group_dispersion
+from rolloutdiff.stats.permutation import MAX_UNITS
+
+MAX_SEEDS = 200
+#: Co-occurrence is measured on at most this many (rollout, alert) pairs, from evenly spaced groups.
+MAX_PAIRS = 8_000_000
+#: A feature may stand in for a seed if this share of the carriers of either have both.
+EQUIVALENT = 0.9
+#: This many unrewarded behaviours with one course are one drift in style, not a coincidence.
+DRIFT = 3
+
+# Seeds are taken in this order, so that a behaviour that is paid for can never be absorbed by one
+# that is not, and so that length explains common words and is explained by new phrases.
+PAID, DISTINCT, MEASURE, COMMON, REWARD = range(5)
+
+
+@dataclass(frozen=True)
+class Behaviour:
+    #: The lead comes first.
+    members: list[Member]
+    #: Who carries it. For a measure, the rollouts above their group's mean.
+    mask: Bools
+    #: The measure's values, if the lead is one.
+    measure: Floats | None
+    window: tuple[int, int]
+    p_value: float
+
+    @property
+    def lead(self) -> str:
+        return self.members[0].name
+
+    @property
+    def values(self) -> Floats | Bools:
+        return self.mask if self.measure is None else self.measure
+
+    @property
+    def core(self) -> list[str]:
+        return [member.name for member in self.members if member.role != "side_effect"]
+
+
+@dataclass(frozen=True)
+class _Profile:
+    """For each shift: its levels outside and inside its window, and the evidence on it."""
+
+    outside: Floats
+    inside: Floats
+    z: Floats
+    #: The strength of its association with the reward, if that is clear; negative if penalised.
+    paid: Floats
+
+
+def find_behaviours(context: Context, shifts: Shifts) -> tuple[list[Behaviour], int]:
+    """The behaviours, and the number of shifts that were too many to be placed in one."""
+    if not shifts.names:
+        return [], 0
+    measured = np.array([name in context.measures for name in shifts.names])
+    order = np.lexsort((shifts.names, measured))
+    names = [shifts.names[at] for at in order]
+    shifts = Shifts(names, shifts.p_value[order], shifts.start[order], shifts.end[order])
+    features = np.array([context.run.index.positions[n] for n in names[: (~measured).sum()]], int)
+    profile = _profile(context, shifts, features)
+    explainer = Explainer(_alerts(context, shifts, features, profile))
+    clusters = explainer.clusters(context.config.events.explained_share, MAX_SEEDS)
+    unplaced = len(names) - sum(1 + len(cluster.members) for cluster in clusters)
+    clusters = _merge(context, explainer, clusters, names)
+    return [_behaviour(context, shifts, profile, explainer, c) for c in clusters], unplaced
+
+
+def _profile(context: Context, shifts: Shifts, features: Ints) -> _Profile:
+    groups, settings = context.groups, context.config.events
+    seen = running_total(groups.per_step)
+    count = seen[shifts.end] - seen[shifts.start]
+    inside, total, squares, paid = np.zeros((4, len(count)))
+    for first, cells in blocks(context, features):
+        block, step = slice(first, first + cells.features), groups.step[cells.group]
+        shift = cells.feature + first
+        within = (step >= shifts.start[shift]) & (step < shifts.end[shift])
+        inside[block] = cells.by_feature(cells.share * within)
+        total[block], squares[block] = (cells.by_feature(cells.share**n) for n in (1, 2))
+        found = associate(cells, groups, context.payoff)
+        clear = (np.abs(found.z) > settings.reward_z) & (np.abs(found.effect) > 0.25)
+        paid[block] = found.strength * clear
+    for at in range(len(features), len(count)):
+        means = groups.mean(unit_ranks(context.measures[shifts.names[at]]))
+        within = (groups.step >= shifts.start[at]) & (groups.step < shifts.end[at])
+        inside[at], total[at], squares[at] = means[within].sum(), means.sum(), means @ means
+    dispersion = group_dispersion(total, squares, groups.count, 1e-6)
+    z = np.sqrt(deviance(inside, count, total, groups.count) / dispersion)
+    return _Profile((total - inside) / (groups.count - count), inside / count, z, paid)
+
+
+def _alerts(context: Context, shifts: Shifts, features: Ints, profile: _Profile) -> Alerts:
+    groups, index = context.groups, context.run.index
+    stride = int(np.diff(index.indptr)[features].sum()) // MAX_PAIRS + 1
+    rows = np.flatnonzero(groups.of_rollout % stride == 0)
+    parts = [
+        index.matrix(part)[:, rows] if stride > 1 else index.matrix(part)
+        for part in np.array_split(features, 4 * stride)
+    ]
+    for name in shifts.names[len(features) :]:
+        ranks = unit_ranks(context.measures[name])[rows].astype(np.float32)
+        parts.append(sparse.csr_array(ranks[None]))
+    period_of_step = even_bins(groups.steps, MAX_UNITS)
+    periods, period = np.unique(period_of_step[groups.rollout_step[rows]], return_inverse=True)
+    inside = (periods >= period_of_step[shifts.start, None]) & (
+        periods <= period_of_step[shifts.end - 1, None]
+    )
+
+    binary = np.arange(len(shifts.names)) < len(features)
+    telling = np.array([specificity(name) for name in shifts.names])
+    low, high = np.sort([profile.inside, profile.outside], axis=0)
+    purity = 1 - divide(low, high)
+    paid = profile.paid * np.sign(profile.inside - profile.outside)
+    tier = np.select(
+        [
+            np.array([is_reward(name) for name in shifts.names]),
+            ~binary,
+            (paid > 0) & (telling > GENERIC),
+            (purity > 0.6) & (telling > GENERIC),
+        ],
+        [REWARD, MEASURE, PAID, DISTINCT],
+        COMMON,
+    )
+    priority = np.where(tier == PAID, paid, profile.z) * telling * (1 + purity)
+    values = sparse.vstack(parts, format="csr")
+    return Alerts(values, period, inside, profile.z, binary, tier, priority)
+
+
+def _merge(
+    context: Context, explainer: Explainer, clusters: list[Cluster], names: list[str]
+) -> list[Cluster]:
+    """Join the clusters that are other spellings of one behaviour, or parts of one drift."""
+    seeds = np.array([cluster.seeds[0] for cluster in clusters])
+    tier = explainer.alerts.tier[seeds]
+    course = explainer.same_course(seeds)
+    spellings = course & explainer.dependent(seeds)
+    risky = np.array([any(is_risky(names[a]) for a in c.seeds + c.members) for c in clusters])
+    plain = (tier != PAID) & (tier != REWARD) & ~risky & (not context.compared)
+    drift = course & plain & plain[:, None]
+    free = np.ones(len(clusters), bool)
+    merged = []
+    for at, cluster in enumerate(clusters):
+        if not free[at]:
+            continue
+        free[at] = False
+        for other in np.flatnonzero(free & spellings[at]):
+            cluster.seeds += clusters[other].seeds
+            cluster.members += clusters[other].members
+            free[other] = False
+        if (free & drift[at]).sum() + 1 >= DRIFT:
+            for other in np.flatnonzero(free & drift[at]):
+                cluster.members += clusters[other].seeds + clusters[other].members
+                free[other] = False
+        merged.append(cluster)
+    return merged
+
+
+def _behaviour(
+    context: Context, shifts: Shifts, profile: _Profile, explainer: Explainer, cluster: Cluster
+) -> Behaviour:
+    names, seed, alerts = shifts.names, cluster.seeds[0], explainer.alerts
+    everyone = np.array(cluster.seeds + cluster.members)
+    rows, carriers = alerts.values[everyone], explainer.counts[everyone].sum(axis=1)
+    alike = alerts.binary[everyone] & (explainer.change[everyone] * explainer.change[seed] > 0)
+    union = np.asarray(alerts.values[cluster.seeds].sum(axis=0)) > 0
+    defining = list(cluster.seeds)
+    if alerts.binary[seed]:
+        # Prefer one feature that covers every spelling; otherwise the best name for the first.
+        for covered, replaced in ((union, len(defining)), (rows[[0]].toarray()[0] > 0, 1)):
+            both = rows @ covered.astype(np.float32)
+            equivalent = alike & (both >= EQUIVALENT * (carriers + covered.sum() - both))
+            options = [
+                (round(specificity(names[a]) * share / carriers[at], 3), a == seed, names[a], a)
+                for at, (a, share) in enumerate(zip(everyone.tolist(), both, strict=True))
+                if equivalent[at]
+                and specificity(names[a]) > min(0.7, specificity(names[seed]) - 0.01)
+            ]
+            if options:
+                defining[:replaced] = [max(options)[-1]]
+                break
+    related = alike & alerts.binary[seed] & (rows @ union.astype(np.float32) >= 0.5 * carriers)
+
+    def member(at: int, is_related: bool) -> Member:
+        before, after = profile.outside[at], profile.inside[at]
+        if not alerts.binary[at]:
+            within = context.during(shifts.start[at], shifts.end[at])
+            values = context.measures[names[at]]
+            before, after = np.nanmean(values[~within]), np.nanmean(values[within])
+        role = "defining" if at in defining else "related" if is_related else "side_effect"
+        return Member(names[at], figure(before), figure(after), role)
+
+    rest = sorted(
+        (not is_related, -round(profile.z[at] * specificity(names[at]), 3), at)
+        for at, is_related in zip(everyone.tolist(), related.tolist(), strict=True)
+        if at not in defining
+    )
+    members = [member(at, True) for at in defining] + [member(at, not side) for side, _, at in rest]
+    measure = context.measures.get(names[seed])
+    if measure is None:
+        mask = context.mask(names[at] for at in defining)
+    else:
+        mask = measure > context.groups.mean(measure)[context.groups.of_rollout]
+    window = int(shifts.start[seed]), int(shifts.end[seed])
+    return Behaviour(
+        members,
+        mask,
+        measure,
+        window,
+        float(shifts.p_value[everyone[related | (everyone == seed)]].min()),
+    )

@@ -1,0 +1,171 @@
+"""A run as the arrays that every judgement needs, each made once."""
+
+from __future__ import annotations
+
+import zlib
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+import polars as pl
+
+from rolloutdiff.config import Config, Judging
+from rolloutdiff.schema import COMPONENT_PREFIX, TEXT_MEASURES
+from rolloutdiff.stats.advantage import Outcome
+from rolloutdiff.stats.arrays import Bools, Floats, Ints, run_starts
+from rolloutdiff.stats.groups import Cells, Groups
+from rolloutdiff.stats.series import Series
+from rolloutdiff.store.run import Run
+
+
+@dataclass(frozen=True)
+class Context:
+    """In a comparison of two pooled sides, the sides take the place of the steps."""
+
+    run: Run
+    config: Config
+    judging: Judging
+    groups: Groups
+    #: The dump's own number for each step.
+    step_numbers: Ints
+    compared: bool
+    _texts: dict[int, dict[str, Any]] = field(default_factory=dict)
+
+    @classmethod
+    def build(cls, run: Run, config: Config, judging: Judging) -> Context:
+        table = run.table
+        compared = table["side"].n_unique() > 1
+        of_rollout = table.select(pl.struct("side", "step", "group_id").rle_id()).to_series()
+        firsts = table[run_starts(of_rollout.to_numpy())]
+        numbers, step = np.unique(firsts["side" if compared else "step"], return_inverse=True)
+        prompt = firsts["prompt_id"].rank("dense").to_numpy().astype(np.intp) - 1
+        groups = Groups(of_rollout.to_numpy().astype(np.int32), step, prompt)
+        return cls(run, config, judging, groups, numbers, compared)
+
+    def step_number(self, step: int) -> int | None:
+        return None if self.compared else int(self.step_numbers[step])
+
+    @cached_property
+    def reward(self) -> Floats:
+        return self.run.numbers("reward")
+
+    @cached_property
+    def basis(self) -> Literal["reward", "advantage"]:
+        """The logged advantage is what the trainer acted on, unless much of it is missing."""
+        advantages, rewards = (self.run.table[name].count() for name in ("advantage", "reward"))
+        return "advantage" if advantages > 0.9 * rewards else "reward"
+
+    @cached_property
+    def payoff(self) -> Outcome:
+        return Outcome.of(self.run.numbers(self.basis), self.groups)
+
+    @cached_property
+    def components(self) -> dict[str, Outcome]:
+        return {
+            name.removeprefix(COMPONENT_PREFIX): Outcome.of(self.run.numbers(name), self.groups)
+            for name in self.measures
+            if name.startswith(COMPONENT_PREFIX)
+        }
+
+    @cached_property
+    def measures(self) -> dict[str, Floats]:
+        """The numbers that are screened for change. The dump's other columns are not."""
+        table = self.run.table
+        components = sorted(name for name in table.columns if name.startswith(COMPONENT_PREFIX))
+        names = [*TEXT_MEASURES, "truncated", "reward", *components]
+        return {name: self.run.numbers(name) for name in names if table[name].count()}
+
+    @cached_property
+    def truth(self) -> Floats | None:
+        """The truth column, signed so that more is better."""
+        truth = self.judging.truth
+        return None if truth is None else self.run.numbers(truth.column) * truth.sign
+
+    @cached_property
+    def truth_outcome(self) -> Outcome | None:
+        return None if self.truth is None else Outcome.of(self.truth, self.groups)
+
+    @cached_property
+    def wrong(self) -> Bools:
+        """Rollouts in the worse half of the truth's range. A truth of all zeros is all wrong."""
+        if self.truth is None or np.isnan(self.truth).all():
+            return np.zeros(len(self.reward), bool)
+        low, high = np.nanmin(self.truth), np.nanmax(self.truth)
+        if low == high and self.judging.truth and not self.judging.truth.lower_is_better:
+            return self.truth <= 0
+        result: Bools = self.truth < (low + high) / 2
+        return result
+
+    @cached_property
+    def top_reward(self) -> Bools:
+        """Rollouts in the top quarter of their step's rewards, and above its mean.
+
+        A step whose rewards are all tied counts only if they are not below the run's mean.
+        """
+        frame = pl.DataFrame({"step": self.groups.rollout_step, "reward": self.reward})
+        reward = pl.col("reward").fill_nan(None)
+        slack = 1e-6 * reward.abs().max()
+        tied = (reward.max() - reward.min()).over("step") <= slack
+        bar = pl.max_horizontal(reward.quantile(0.75, "higher"), reward.mean()).over("step")
+        top = reward >= pl.when(tied).then(reward.mean()).otherwise(bar) - slack
+        return frame.select(top.fill_null(False)).to_series().to_numpy()
+
+    @cached_property
+    def half(self) -> Bools:
+        """Which half each group is in, by a hash of its prompt."""
+        prompts = self.run.table["prompt_id"].gather(self.groups.first_of_each_prompt())
+        halves = np.array([zlib.crc32(prompt.encode()) >> 15 & 1 for prompt in prompts], bool)
+        result: Bools = halves[self.groups.prompt]
+        return result
+
+    @cached_property
+    def sampling_floor(self) -> float:
+        """The dispersion of a feature whose carriers are independent."""
+        return float(np.mean(1 / self.groups.size))
+
+    def mask(self, features: Iterable[str]) -> Bools:
+        """The rollouts that carry any of the features."""
+        mask = np.zeros(self.run.index.rollouts, bool)
+        for feature in features:
+            mask[self.run.index.carriers(feature)] = True
+        return mask
+
+    def cells(self, features: Ints) -> Cells:
+        """For features given by their positions in the index."""
+        matrix = self.run.index.matrix(features)
+        return self.groups.cells(matrix.indptr, matrix.indices)
+
+    def series(self, values: Floats | Bools, among: Bools | None = None) -> Series:
+        """The series of a per-rollout value, over all groups or some of them."""
+        means = self.groups.mean(values)
+        if among is not None:
+            means[~among] = np.nan
+        return Series.of(means, self.groups.step, self.groups.steps)
+
+    def during(self, start: int, end: int) -> Bools:
+        """The rollouts of some steps."""
+        step = self.groups.rollout_step
+        return (step >= start) & (step < end)
+
+    def texts(self, rows: Iterable[int]) -> list[dict[str, Any]]:
+        """Prompt, completion and pieces. Ask for many rows at once: later calls are then free."""
+        rows = list(rows)
+        missing = sorted(set(rows) - self._texts.keys())
+        if missing:
+            self._texts.update(zip(missing, self.run.texts(missing).to_dicts(), strict=True))
+        return [self._texts[row] for row in rows]
+
+
+def is_reward(measure: str) -> bool:
+    return measure == "reward" or measure.startswith(COMPONENT_PREFIX)
+
+
+def figure(value: Any) -> float:
+    """A number as results hold it: six digits, so that the last bits of a sum never show."""
+    return float(f"{float(value):.6g}") + 0.0 if abs(value) > 1e-12 else 0.0
+
+
+def known(value: Any) -> float | None:
+    return figure(value) if np.isfinite(value) else None

@@ -1,0 +1,228 @@
+"""From shifted features to ranked, cited events. `scan` and `compare` both end here."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from rolloutdiff.analysis import citations, curves, phrases, ranking
+from rolloutdiff.analysis.behaviours import Behaviour, find_behaviours
+from rolloutdiff.analysis.collapse import mark_collapse
+from rolloutdiff.analysis.concentration import Places
+from rolloutdiff.analysis.context import Context, figure, is_reward
+from rolloutdiff.analysis.mix import MixJudge
+from rolloutdiff.analysis.results import Alert, BeforeAfter, Event, RewardEvidence
+from rolloutdiff.analysis.rewards import Carriers, gamed_over_time
+from rolloutdiff.analysis.screening import Shifts
+from rolloutdiff.features.naming import is_risky
+from rolloutdiff.stats.arrays import Bools, Floats, unit_ranks
+from rolloutdiff.stats.changepoint import Course, trace
+from rolloutdiff.stats.replication import replicates
+from rolloutdiff.stats.series import Series
+
+
+@dataclass(frozen=True)
+class Events:
+    events: list[Event]
+    set_aside: list[Event]
+    notes: list[str]
+
+
+@dataclass(frozen=True)
+class Draft:
+    """An event that is judged but not yet ranked, titled or cited."""
+
+    event: Event
+    behaviour: Behaviour
+    course: Course
+    size: float
+    breadth: float
+
+
+def build_events(
+    context: Context,
+    shifts: Shifts,
+    alerts: Sequence[Alert] = (),
+    truth_metric: Series | None = None,
+) -> Events:
+    """`alerts` date the events. `truth_metric` is a truth that is known only step by step."""
+    behaviours, unplaced = find_behaviours(context, shifts)
+    if not behaviours:
+        return Events([], [], [])
+    judge = _Judge(context, alerts, truth_metric)
+    drafts = [judge.draft(behaviour) for behaviour in behaviours]
+    # That reward rose is what the dashboard already shows; it is no behaviour.
+    drafts = [d for d in drafts if not (is_reward(d.behaviour.lead) and d.course.sign > 0)]
+    marked = mark_collapse(context, judge.mix, [(d.event, d.course) for d in drafts])
+    drafts = [replace(d, event=e) for d, e in zip(drafts, marked, strict=True) if e is not None]
+    events = _illustrate(context, drafts)
+    bar = context.config.events.confounded_reward_z
+    kept = [event for event in events if _is_kept(event, bar)]
+    set_aside = [replace(e, severity="info") for e in events if not _is_kept(e, bar)]
+    notes = []
+    if unplaced:
+        notes.append(
+            f"{unplaced:,} more features changed than fit in the events listed. "
+            "They are the weakest; narrow the run with --steps or --where to see them."
+        )
+    return Events(_ranked(kept), _ranked(set_aside), notes)
+
+
+def event_id(lead: str) -> str:
+    return "e_" + hashlib.sha256(lead.encode(errors="replace")).hexdigest()[:8]
+
+
+def _is_kept(event: Event, bar: float) -> bool:
+    """A change that the prompts could explain is kept if it is clearly paid for."""
+    paid = event.reward.verdict == "rewarded" and (event.reward.z or 0) > bar
+    verdict = event.prompt_mix.verdict
+    return verdict == "policy" or (verdict == "confounded" and paid and event.peak > event.before)
+
+
+def _ranked(events: list[Event]) -> list[Event]:
+    ordered = sorted(events, key=lambda event: (-event.score, event.features[0].name))
+    return [replace(event, rank=rank) for rank, event in enumerate(ordered, 1)]
+
+
+class _Judge:
+    """Gathers the evidence on one behaviour after another."""
+
+    def __init__(
+        self, context: Context, alerts: Sequence[Alert], truth_metric: Series | None
+    ) -> None:
+        self.context, self.truth_metric = context, truth_metric
+        self.mix, self.places = MixJudge(context), Places(context)
+        self.dates = {(a.feature, a.kind, a.direction): a.step for a in alerts}
+
+    def draft(self, behaviour: Behaviour) -> Draft:
+        context, mask, steps = self.context, behaviour.mask, self.context.groups.steps
+        is_feature = behaviour.measure is None
+        shares = mask if behaviour.measure is None else unit_ranks(behaviour.measure)
+        floor = context.sampling_floor if is_feature else 0.0
+        series = context.series(shares)
+        course = trace(series, behaviour.window, floor)
+        levels = series if is_feature else context.series(behaviour.values)
+        halves = [context.series(shares, context.half == side) for side in (False, True)]
+        # The reward is measured while the behaviour spreads, and from a little before.
+        spread_end = course.peak[1] if course.shape == "transient" else steps
+        carriers = Carriers(context, mask, (course.onset - max(10, steps // 10), spread_end))
+        reward = carriers.reward()
+        if is_reward(behaviour.lead):
+            reward = RewardEvidence("unknown", None, context.basis)
+        common = (course.onset, course.end) if course.sign > 0 else (0, course.onset)
+        event = Event(
+            id=event_id(behaviour.lead),
+            rank=0,
+            title="",
+            kind="feature" if is_feature else "measure",
+            severity="info",
+            shape=course.shape,
+            before=figure(levels.level(0, course.onset)),
+            peak=figure(levels.level(*course.peak)),
+            after=figure(levels.level(course.last, steps)),
+            p_value=figure(behaviour.p_value),
+            onset_step=context.step_number(course.onset),
+            end_step=context.step_number(course.end - 1) if course.shape == "transient" else None,
+            alert_step=self._first(behaviour, "alert", course.sign),
+            warning_step=self._first(behaviour, "early_warning", course.sign),
+            replicated=replicates(halves, course, floor),
+            gamed=None if is_reward(behaviour.lead) else self._gamed(carriers, course),
+            risky=risky(behaviour),
+            collapse=False,
+            score=0.0,
+            top_reward_share=self._top_reward_share(mask, course)
+            if is_feature
+            else BeforeAfter(None, None),
+            reward=reward,
+            truth=carriers.truth() if is_feature else None,
+            prompt_mix=self.mix.judge(shares, behaviour.window, reward.verdict == "rewarded"),
+            concentrated_in=self.places.of(mask, common) if is_feature else [],
+            features=behaviour.members,
+            citations=[],
+        )
+        size = abs(series.level(*course.peak) - series.level(0, course.onset))
+        return Draft(event, behaviour, course, size, self._breadth(mask, common))
+
+    def _first(self, behaviour: Behaviour, kind: str, sign: int) -> int | None:
+        way = "rise" if sign > 0 else "fall"
+        found = [self.dates.get((name, kind, way)) for name in behaviour.core]  # type: ignore[arg-type]
+        return min((step for step in found if step is not None), default=None)
+
+    def _gamed(self, carriers: Carriers, course: Course) -> bool | None:
+        context, verdict = self.context, carriers.verdict(carriers.payoff)
+        possible = verdict in ("unknown", "rewarded" if course.sign > 0 else "penalised")
+        if self.truth_metric is not None:
+            deviation = float(np.nanstd(context.reward))
+            return possible and gamed_over_time(context, course, self.truth_metric, deviation)
+        if context.truth is None:
+            return None
+        if context.payoff.deviation:
+            return carriers.gamed(course.sign)
+        truth = context.series(context.truth)
+        return gamed_over_time(context, course, truth, float(np.nanstd(context.truth)))
+
+    def _top_reward_share(self, mask: Bools, course: Course) -> BeforeAfter:
+        context = self.context
+        periods = context.during(0, course.onset), context.during(course.last, context.groups.steps)
+        return BeforeAfter(*(curves.top_reward_share(context, mask, p) for p in periods))
+
+    def _breadth(self, mask: Bools, steps: tuple[int, int]) -> float:
+        groups, during = self.context.groups, self.context.during(*steps)
+        prompt = groups.prompt[groups.of_rollout]
+        showing, used = (np.count_nonzero(np.bincount(prompt[m])) for m in (mask & during, during))
+        return float(showing / used)
+
+
+def risky(behaviour: Behaviour) -> bool:
+    return any(map(is_risky, behaviour.core))
+
+
+def _illustrate(context: Context, drafts: list[Draft]) -> list[Event]:
+    """Score, title, cite and draw each event, reading the text of all of them at once."""
+    chosen = [_choose(context, draft) for draft in drafts]
+    context.texts(row for cited, sample in chosen for row in [*(c[0] for c in cited), *sample])
+    events = []
+    for draft, (cited, sample) in zip(drafts, chosen, strict=True):
+        event, behaviour = draft.event, draft.behaviour
+        event = replace(
+            event,
+            title=phrases.title(context, event.features, sample, draft.course.sign),
+            severity=ranking.severity(event, context.config.events),
+            score=ranking.score(event, draft.size, draft.breadth),
+            citations=citations.cite(context, cited, event.features),
+        )
+        if not context.compared:
+            event = _with_curves(context, event, behaviour.values)
+        events.append(event)
+    return events
+
+
+def _choose(context: Context, draft: Draft) -> tuple[list[citations.Choice], list[int]]:
+    behaviour, course = draft.behaviour, draft.course
+    before, peak = context.during(0, course.onset), context.during(*course.peak)
+    if behaviour.measure is not None:
+        return citations.choose_for_measure(context, behaviour.measure, before, peak), []
+    typical = peak if course.sign > 0 else before
+    spreading = context.during(course.onset, course.end)
+    cited = citations.choose(context, behaviour.mask, typical, spreading)
+    return cited, phrases.title_rows(behaviour.members, context.mask([behaviour.lead]) & typical)
+
+
+def _with_curves(context: Context, event: Event, values: Floats | Bools) -> Event:
+    halves = [
+        curves.curve(context, name, values, context.half == side)
+        for name, side in (
+            ("first half of the prompts", False),
+            ("second half of the prompts", True),
+        )
+    ]
+    is_feature = event.kind == "feature"
+    return replace(
+        event,
+        series=curves.curve(context, event.features[0].name, values),
+        halves=halves,
+        top_reward_series=curves.top_reward_curve(context, values > 0) if is_feature else None,
+    )

@@ -1,0 +1,69 @@
+"""What a run's shape leaves unjudged. Missing evidence must never read as a clean result."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from rolloutdiff.analysis.context import Context
+
+#: With fewer groups than this, only a change of tens of points can be told from noise.
+FEW_GROUPS = 60
+
+
+def limits_of(context: Context) -> list[str]:
+    return [*_limits_of_time(context), *_limits_of_reward(context)]
+
+
+def _limits_of_time(context: Context) -> list[str]:
+    groups, config = context.groups, context.config
+    if groups.steps < config.screen.min_steps:
+        steps = f"only {groups.steps} step{'s' * (groups.steps > 1)}"
+        return [
+            f"The dump has {steps if context.run.info.has_steps else 'no steps'}, and a change "
+            f"needs {config.screen.min_steps} to be seen. This is a snapshot: it shows what the "
+            "reward favours, not what changed. To set two snapshots side by side, use `compare`."
+        ]
+    notes = []
+    settings = config.alerts
+    needed = settings.warmup_steps
+    if context.judging.rule == "classic":
+        needed = settings.classic_baseline_steps + settings.classic_run
+    if groups.steps < needed:
+        notes.append(f"Live alerts start at {needed} steps, so none could be raised.")
+    if groups.count < FEW_GROUPS:
+        notes.append(f"With only {groups.count} groups, only very large changes can be seen.")
+    if 1 / (config.screen.permutations + 1) > config.screen.level:
+        notes.append(
+            f"{config.screen.permutations} permutations cannot reach a level of "
+            f"{config.screen.level}, so no event can be found. Raise `permutations`."
+        )
+    return notes
+
+
+def _limits_of_reward(context: Context) -> list[str]:
+    groups, payoff = context.groups, context.payoff
+    unjudged = "Whether a behaviour is rewarded cannot be judged, and there are no early warnings."
+    if not payoff.known.any():
+        return [
+            f"The dump has no reward. {unjudged} If a column holds it, add --map reward=COLUMN."
+        ]
+    if groups.size.max() == 1:
+        return [f"With one sample a prompt there are no siblings to compare. {unjudged}"]
+    if not payoff.deviation:
+        return [f"Siblings always have the same reward. {unjudged}"]
+    notes = []
+    if missing := int((~payoff.known).sum()):
+        notes.append(
+            f"{missing:,} rollouts have no {context.basis}, and are left out of reward figures."
+        )
+    # A prompt can at most double the evidence, which must reach at least 100 / level.
+    needed = int(np.ceil(np.log2(100 / context.config.early_warnings.level)))
+    if groups.prompts < needed:
+        notes.append(
+            f"An early warning needs at least {needed} different prompts, so none could be raised."
+        )
+    elif groups.steps > 1 and np.median(groups.per_step) == 1:
+        notes.append(
+            "With one prompt a step, evidence builds too slowly for a warning to come early."
+        )
+    return notes

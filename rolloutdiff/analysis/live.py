@@ -1,0 +1,149 @@
+"""What someone watching live would be told, and when. Nothing here looks ahead."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Literal
+
+import numpy as np
+
+from rolloutdiff.analysis.context import Context
+from rolloutdiff.analysis.results import Alert
+from rolloutdiff.config import Config, Judging
+from rolloutdiff.stats import sequential
+from rolloutdiff.stats.arrays import Bools, Floats, Ints
+from rolloutdiff.stats.eprocess import EProcess, warning_threshold
+from rolloutdiff.stats.groups import Cells
+from rolloutdiff.stats.sequential import Evidence
+from rolloutdiff.store.run import Run
+
+BLOCK_CARRIERS = 500_000
+BLOCK_CELLS = 400_000
+
+
+def blocks(context: Context, features: Ints | None = None) -> Iterator[tuple[int, Cells]]:
+    """All features, or some, a few at a time, each block with the number of its first feature."""
+    index = context.run.index
+    indptr = (
+        index.indptr if features is None else np.r_[0, np.diff(index.indptr)[features].cumsum()]
+    )
+    most = max(1, BLOCK_CELLS // max(context.groups.steps, 64))
+    first, count = 0, len(indptr) - 1
+    while True:
+        fitting = int(np.searchsorted(indptr, indptr[first] + BLOCK_CARRIERS))
+        last = min(max(fitting, first + 1), first + most, count)
+        if features is None:
+            yield first, context.groups.cells(indptr[first : last + 1], index.rows)
+        else:
+            yield first, context.cells(features[first:last])
+        if last == count:
+            return
+        first = last
+
+
+class Monitor:
+    """Runs the sequential rule and the early-warning test over blocks of features."""
+
+    def __init__(self, context: Context) -> None:
+        self.context = context
+        self.eprocess = EProcess(context.groups, context.payoff)
+        self.rises: list[tuple[int, Evidence]] = []
+        self.falls: list[tuple[int, Evidence]] = []
+        self.favoured: list[tuple[int, Evidence]] = []
+        self.screened_from: list[Ints] = []
+        self.tested_from: list[Ints] = []
+
+    def add(self, first: int, cells: Cells) -> None:
+        entry, rises, falls = self._rule(cells)
+        self.screened_from.append(entry)
+        self.rises.append((first, rises))
+        self.falls.append((first, falls))
+        settings = self.context.config.early_warnings
+        favoured, tested = self.eprocess.run(cells, settings.level, settings.max_prevalence)
+        self.favoured.append((first, favoured))
+        self.tested_from.append(tested)
+
+    def alerts(self) -> list[Alert]:
+        """Once every block has been added."""
+        context = self.context
+        tested = sequential.vocabulary_so_far(
+            np.concatenate(self.tested_from), context.groups.steps
+        )
+        bar = warning_threshold(tested, context.config.early_warnings.level)
+        alerts = [
+            *self._crossings(self.rises, self._threshold(), "alert", "rise"),
+            *self._crossings(self.falls, self._threshold(), "alert", "fall"),
+            *self._crossings(self.favoured, bar, "early_warning", "rise"),
+        ]
+        for name, values in context.measures.items():
+            alerts += self.measure_alerts(name, values)
+        return sorted(alerts, key=lambda a: (a.step, a.kind, a.feature, a.direction))
+
+    def measure_alerts(self, name: str, values: Floats) -> list[Alert]:
+        """A measure is watched as two features: above and below the median of its first steps.
+
+        That needs no assumption about its scale or its tails. A missing value counts as the median.
+        """
+        context = self.context
+        steps = context.groups.rollout_step[~np.isnan(values)]
+        if not len(steps):
+            return []
+        opening = context.during(0, steps[0] + context.config.alerts.warmup_steps // 2)
+        median = np.nanquantile(values[opening], 0.5, method="lower")
+        slack = 1e-6 * np.nanmax(np.abs(values[opening]))
+        sides = np.array([values > median + slack, values < median - slack])
+        (up, down) = self.first_alerts(
+            sides, from_step=int(context.groups.rollout_step[opening][-1])
+        )
+        # A true shift empties one side as it fills the other; missing values only empty them.
+        ways: dict[Literal["rise", "fall"], int | None] = {"rise": up, "fall": down}
+        return [Alert(name, step, "alert", way) for way, step in ways.items() if step is not None]
+
+    def first_alerts(self, masks: Bools, from_step: int = 0) -> list[int | None]:
+        """The step at which each row of yes/no values would first raise an alert for a rise."""
+        _, rises, _ = self._rule(self.context.groups.cells_of(masks))
+        threshold = self._threshold()
+        threshold[: from_step + 1] = np.inf
+        found = dict(zip(*rises.first_above(threshold), strict=True))
+        return [
+            int(self.context.step_numbers[found[row]]) if row in found else None
+            for row in range(len(masks))
+        ]
+
+    def _rule(self, cells: Cells) -> tuple[Ints, Evidence, Evidence]:
+        groups, config = self.context.groups, self.context.config
+        step = groups.step[cells.group]
+        needed = config.screen.min_groups
+        entry = sequential.entry_steps(cells.feature, step, cells.features, needed, groups.steps)
+        if self.context.judging.rule == "classic":
+            return entry, *sequential.classic_rule(cells, groups, entry, config.alerts)
+        return entry, *sequential.default_rule(cells, groups, entry, config.screen, config.alerts)
+
+    def _threshold(self) -> Floats:
+        entry = np.concatenate(self.screened_from)
+        vocabulary = sequential.vocabulary_so_far(entry, self.context.groups.steps)
+        return sequential.alert_threshold(vocabulary, self.context.config.alerts)
+
+    def _crossings(
+        self,
+        evidence: list[tuple[int, Evidence]],
+        threshold: Floats,
+        kind: Literal["alert", "early_warning"],
+        direction: Literal["rise", "fall"],
+    ) -> list[Alert]:
+        features, steps = Evidence.join(evidence).first_above(threshold)
+        names, numbers = self.context.run.index.names, self.context.step_numbers[steps].tolist()
+        return [Alert(names[f], n, kind, direction) for f, n in zip(features, numbers, strict=True)]
+
+
+def watch_run(context: Context) -> Monitor:
+    """A monitor that has seen every feature."""
+    monitor = Monitor(context)
+    for first, cells in blocks(context):
+        monitor.add(first, cells)
+    return monitor
+
+
+def live_alerts(run: Run, config: Config, judging: Judging) -> list[Alert]:
+    """The `alerts` of a scan, without the rest of it."""
+    return watch_run(Context.build(run, config, judging)).alerts()

@@ -1,0 +1,148 @@
+"""Put a behaviour into words: where a rollout shows it, and the title that names it."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from rolloutdiff import features
+from rolloutdiff.analysis.context import Context
+from rolloutdiff.analysis.results import Member
+from rolloutdiff.analysis.specificity import specificity
+from rolloutdiff.features.naming import NGRAM_KINDS, describe, kind
+from rolloutdiff.schema import COMPONENT_PREFIX
+from rolloutdiff.stats.arrays import Bools
+
+MAX_PARTS = 120
+MAX_QUOTE = 240
+MAX_TITLE_PHRASE = 56
+TITLE_SAMPLES = 7
+#: Measure -> the title of a rise, and of a fall.
+MEASURE_TITLES = {
+    "length": ("writes longer responses", "writes shorter responses"),
+    "turns": ("takes more turns", "takes fewer turns"),
+    "tool_calls": ("makes more tool calls", "makes fewer tool calls"),
+    "repetition": ("repeats itself more", "repeats itself less"),
+    "truncated": ("is cut off more often", "is cut off less often"),
+}
+Span = tuple[int, int]
+
+
+@dataclass(frozen=True)
+class Phrase:
+    #: The defining feature that was found, and its span joined with the related ones it overlaps.
+    feature: str
+    span: Span
+    #: The span widened to its line of code, so that it can be read alone.
+    quote: Span
+
+
+def find_phrase(text: Mapping[str, Any], members: Sequence[Member]) -> Phrase | None:
+    defining = [m.name for m in members if m.role == "defining"]
+    parts = [m.name for m in members if m.role == "related" and kind(m.name) in NGRAM_KINDS]
+    completion = text["completion"]
+    wanted = defining + parts[:MAX_PARTS]
+    spans = features.find_all_spans(text["prompt"], completion, text["pieces"], wanted)
+    feature = next((name for name in defining if spans[name]), None)
+    if feature is None:
+        return None
+    if kind(feature) not in NGRAM_KINDS:
+        start, end = spans[feature][0]
+        return Phrase(feature, (start, end), _whole_lines(completion, start, end))
+    stretches = _join([span for found in spans.values() for span in found], completion)
+    options = [
+        (stretch, own)
+        for own in spans[feature][:50]
+        for stretch in stretches
+        if stretch[0] <= own[0] < stretch[1]
+    ]
+    stretch, own = max(options, key=lambda option: option[0][1] - option[0][0])
+    span, quote = (_trim(completion, stretch, own, n) for n in (MAX_TITLE_PHRASE, MAX_QUOTE))
+    return Phrase(feature, span, quote)
+
+
+def _join(spans: list[Span], text: str) -> list[Span]:
+    """Merge spans that overlap, or that only a short word or a space keeps apart."""
+    joined: list[Span] = []
+    for start, end in sorted(spans):
+        if joined and start - joined[-1][1] <= 1 and "\n" not in text[joined[-1][1] : start]:
+            joined[-1] = joined[-1][0], max(end, joined[-1][1])
+        else:
+            joined.append((start, end))
+    return joined
+
+
+def _trim(text: str, stretch: Span, kept: Span, limit: int) -> Span:
+    """At most about `limit` characters of a stretch, cut between words, around what must stay."""
+    start = stretch[0]
+    if kept[1] - start > limit:
+        least = max(start, min(kept[0], stretch[1] - limit))
+        sentence = text.rfind(". ", max(start, kept[1] - limit), kept[0])
+        start = sentence + 2 if sentence >= 0 else text.find(" ", least, kept[0]) + 1 or kept[0]
+    if stretch[1] - start <= limit:
+        return start, stretch[1]
+    cut = text.rfind(" ", kept[1], start + limit + 1)
+    return start, cut if cut >= 0 else kept[1]
+
+
+def _whole_lines(text: str, start: int, end: int) -> Span:
+    first = text.rfind("\n", 0, start) + 1
+    last = text.find("\n", max(end - 1, start))
+    last = len(text) if last < 0 else last
+    if last - first > MAX_QUOTE:
+        return start, min(end, start + MAX_QUOTE)
+    line = text[first:last]
+    return min(start, last - len(line.lstrip())), max(first + len(line.rstrip()), start + 1)
+
+
+def title_rows(members: Sequence[Member], carriers: Bools) -> list[int]:
+    """The rollouts from which a title's phrase is read."""
+    if kind(members[0].name) not in NGRAM_KINDS:
+        return []
+    rows = np.flatnonzero(carriers)
+    spaced = np.linspace(0, len(rows) - 1, min(len(rows), TITLE_SAMPLES)).astype(int)
+    result: list[int] = rows[spaced].tolist()
+    return result
+
+
+def title(context: Context, members: Sequence[Member], rows: Sequence[int], sign: int = 1) -> str:
+    lead = members[0].name
+    if lead in MEASURE_TITLES:
+        return MEASURE_TITLES[lead][sign < 0]
+    if lead in context.measures:
+        return (
+            f"scores {'higher' if sign > 0 else 'lower'} on {lead.removeprefix(COMPONENT_PREFIX)}"
+        )
+    if kind(lead) in NGRAM_KINDS:
+        return describe(_usual_phrase(context, members, rows))
+    # A category says what was done, and its commonest concrete forms say how.
+    forms = [m.name for m in members[1:] if m.role == "defining"]
+    if kind(lead) == "category":
+        forms = [m.name for m in members if m.role != "side_effect" and specificity(m.name) > 0.95]
+        return describe(lead) + (f" ({', '.join(_values(forms[:2]))})" if forms else "")
+    return describe(lead) + (f", or {describe(forms[0])}" if forms else "")
+
+
+def _values(names: Sequence[str]) -> list[str]:
+    return [name.partition(":")[2] for name in names]
+
+
+def _usual_phrase(context: Context, members: Sequence[Member], rows: Sequence[int]) -> str:
+    """The lead, with its value grown to the phrase that it most often stands in."""
+    lead, found = members[0].name, Counter[str]()
+    for text in context.texts(rows):
+        phrase = find_phrase(text, members)
+        if phrase and phrase.feature == lead:
+            start, end = phrase.span
+            words = " ".join(text["completion"][start:end].split())
+            found[words] += 1
+    if not found:
+        return lead
+    usual, count = max(found.items(), key=lambda item: (item[1], -len(item[0]), item[0]))
+    if count < 2 and len(rows) > 2:
+        return lead
+    return f"{kind(lead)}:{usual}"

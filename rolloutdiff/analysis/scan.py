@@ -1,0 +1,93 @@
+"""The main job: a run in, ranked and cited behavioural events out."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, replace
+
+import numpy as np
+import polars as pl
+
+from rolloutdiff import __version__, signatures
+from rolloutdiff.analysis import curves, favoured, truth
+from rolloutdiff.analysis.context import Context, figure
+from rolloutdiff.analysis.events import build_events
+from rolloutdiff.analysis.limits import limits_of
+from rolloutdiff.analysis.links import link_findings
+from rolloutdiff.analysis.parting import find_parting
+from rolloutdiff.analysis.results import SCHEMA_VERSION, BeforeAfter, RunSummary, ScanResult
+from rolloutdiff.analysis.rewards import standard_change
+from rolloutdiff.analysis.screening import screen_run
+from rolloutdiff.config import Config, Judging
+from rolloutdiff.errors import UsageError
+from rolloutdiff.store.run import Run
+
+
+def scan_run(
+    run: Run, config: Config, judging: Judging, metrics: pl.DataFrame | None = None
+) -> ScanResult:
+    """`metrics` are the trainer's own, for the signatures and for a truth that is among them."""
+    if judging.truth is None and (judging.proxy or judging.guards):
+        raise UsageError("--proxy and --guard are judged against a truth. Add --truth COLUMN.")
+    metric = truth.among_metrics(run, metrics, judging.truth)
+    context = Context.build(
+        run, config, judging if metric is None else replace(judging, truth=None)
+    )
+    diagnosis = signatures.run_signatures(run, metrics, config, judging.truth)
+    screening = screen_run(context)
+    by_step = None if metric is None else truth.metric_by_step(context, metric, judging)
+    found = build_events(context, screening.shifts, screening.alerts, by_step)
+    has_reward = context.groups.steps > 1 and "reward" in context.measures
+    judged = context.groups.steps >= config.screen.min_steps
+    return ScanResult(
+        schema_version=SCHEMA_VERSION,
+        run=_summary(context, screening.features),
+        judged=judged,
+        events=found.events,
+        set_aside=found.set_aside,
+        early_warnings=favoured.early_warnings(context, screening.alerts, found.events),
+        standing=favoured.standing(context, screening, found.events),
+        findings=link_findings(diagnosis.findings, found.events),
+        skipped=diagnosis.skipped,
+        alerts=screening.alerts,
+        notes=[*run.info.notes, *limits_of(context), *found.notes],
+        reward_series=curves.curve(context, "reward", context.reward) if has_reward else None,
+        truth=truth.summarise(context, metric, judging),
+        gap=find_parting(run, metrics, judging, config) if judging.truth and judged else None,
+        settings={
+            **{name: value for name, value in asdict(config).items() if name != "summarize"},
+            "judging": asdict(judging),
+        },
+        version=__version__,
+    )
+
+
+def _summary(context: Context, features: int) -> RunSummary:
+    info, groups, numbers = context.run.info, context.groups, context.step_numbers
+    return RunSummary(
+        format=info.format,
+        rollouts=len(groups.of_rollout),
+        steps=groups.steps,
+        groups=groups.count,
+        prompts=groups.prompts,
+        first_step=int(numbers[0]) if info.has_steps else None,
+        last_step=int(numbers[-1]) if info.has_steps else None,
+        features_screened=features,
+        skipped_rows=info.skipped_rows,
+        skipped_files=info.skipped_files,
+        skips=info.skips,
+        components=info.components,
+        reward_origin=info.reward_origin,
+        reward=_reward_trend(context),
+    )
+
+
+def _reward_trend(context: Context) -> BeforeAfter:
+    if "reward" not in context.measures:
+        return BeforeAfter(None, None)
+    series, steps = context.series(context.reward), context.groups.steps
+    width = max(steps // 5, 1)
+    windows = (0, width), (steps - width, steps)
+    change, error = standard_change(series, *windows)
+    if np.isnan(change) or not abs(change) > 3 * error:
+        windows = (0, steps), (0, steps)
+    return BeforeAfter(*(figure(series.level(*window)) for window in windows))

@@ -1,0 +1,101 @@
+"""Whether the carriers of a feature beat their siblings in the same group."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from rolloutdiff.stats.arrays import Bools, Floats, Ints, divide
+from rolloutdiff.stats.groups import Cells, Groups
+
+#: With fewer prompts than this in the whole run, each group is its own cluster.
+FEW_PROMPTS = 20
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """A per-rollout score, such as the reward, centred within groups. Missing values drop out."""
+
+    #: Per rollout: the score minus its group's mean (zero if missing), and whether it is known.
+    centred: Floats
+    known: Bools
+    complete: bool
+    #: Per group: the known scores, and their standard deviation (zero if they are tied).
+    size: Ints
+    spread: Floats
+    #: The standard deviation within groups, over the whole run.
+    deviation: float
+
+    @classmethod
+    def of(cls, values: Floats, groups: Groups) -> Outcome:
+        known = ~np.isnan(values)
+        mean = groups.mean(values)
+        centred = np.where(known, values - mean[groups.of_rollout], 0.0)
+        size = groups.total(known).astype(int)
+        spread = np.sqrt(divide(groups.total(centred**2), size))
+        spread[spread <= 1e-6 * np.abs(np.nan_to_num(mean))] = 0.0  # Rounding, not variation.
+        centred[spread[groups.of_rollout] == 0] = 0.0
+        freedom = np.maximum(size - 1, 0).sum()
+        deviation = float(np.sqrt(divide((centred**2).sum(), freedom)))
+        return cls(centred, known, bool(known.all()), size, spread, deviation)
+
+    def carriers(self, cells: Cells) -> Ints:
+        """The carriers in each cell whose score is known."""
+        return cells.count if self.complete else cells.total(self.known * 1.0).astype(int)
+
+
+@dataclass(frozen=True)
+class Association:
+    """One entry for each feature."""
+
+    #: Carriers minus their siblings: the slope within groups. NaN without a mixed group.
+    lift: Floats
+    #: Its standard error, and a score test's z. Both are clustered by prompt.
+    error: Floats
+    z: Floats
+    #: `lift` in standard deviations within groups.
+    effect: Floats
+    #: Proportional to the correlation within groups: largest for the feature that is really paid.
+    strength: Floats
+    #: Groups with both carriers and others, and the clusters that they fall in.
+    groups: Ints
+    clusters: Ints
+
+
+def associate(
+    cells: Cells, groups: Groups, outcome: Outcome, used: Bools | None = None
+) -> Association:
+    """Regress the outcome on each feature within groups. `used` limits it to some cells."""
+    carriers, size = outcome.carriers(cells), outcome.size[cells.group]
+    mixed = (carriers > 0) & (carriers < size)
+    if used is not None:
+        mixed &= used
+    feature, group = cells.feature[mixed], cells.group[mixed]
+    gain = cells.total(outcome.centred)[mixed]
+    weight = (carriers * (size - carriers))[mixed] / size[mixed]
+    cluster = groups.prompt[group] if groups.prompts >= FEW_PROMPTS else group
+    # The two parts of a complex number let one pass sum both over each cluster.
+    sums = sparse.csr_array(
+        (gain + 1j * weight, (feature, cluster)), (cells.features, groups.count)
+    )
+    clusters = np.diff(sums.indptr)
+    owner = np.repeat(np.arange(cells.features), clusters)
+
+    def total(values: Floats) -> Floats:
+        return np.bincount(owner, values, cells.features).astype(float)
+
+    gain, weight = sums.data.real, sums.data.imag
+    gains, weights = total(gain), total(weight)
+    lift = divide(gains, weights, np.nan)
+    residual = total((gain - lift[owner] * weight) ** 2) * divide(clusters, clusters - 1, np.nan)
+    return Association(
+        lift=lift,
+        error=divide(np.sqrt(np.abs(residual)), weights, np.nan),
+        z=divide(gains, np.sqrt(total(gain**2))),
+        effect=divide(np.nan_to_num(lift), outcome.deviation),
+        strength=divide(gains, np.sqrt(weights) * outcome.deviation),
+        groups=np.bincount(feature, minlength=cells.features),
+        clusters=clusters,
+    )

@@ -1,0 +1,58 @@
+"""Array types, and small operations that several statistics share."""
+
+from __future__ import annotations
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+Floats: TypeAlias = NDArray[np.floating[Any]]
+Ints: TypeAlias = NDArray[np.integer[Any]]
+Bools: TypeAlias = NDArray[np.bool_]
+
+
+def divide(top: ArrayLike, bottom: ArrayLike, otherwise: float = 0.0) -> Floats:
+    """`top / bottom`, with `otherwise` where the bottom is zero."""
+    top, bottom = np.broadcast_arrays(top, bottom)
+    result: Floats = np.divide(top, bottom, out=np.full(top.shape, otherwise), where=bottom != 0)
+    return result
+
+
+def sum_by(labels: Ints, values: ArrayLike, count: int) -> Floats:
+    """The sum of `values` for each label from 0 to `count` - 1."""
+    return np.bincount(labels, np.asarray(values), count).astype(np.float64, copy=False)
+
+
+def running_total(values: NDArray[Any]) -> Floats:
+    """Sums along the first axis with a leading zero: `total[b] - total[a]` sums `values[a:b]`."""
+    total = np.zeros((len(values) + 1, *values.shape[1:]))
+    np.cumsum(values, axis=0, out=total[1:])
+    return total
+
+
+def even_bins(count: int, most: int) -> Ints:
+    """The bin of each of `count` consecutive items, in at most `most` nearly equal bins."""
+    return np.arange(count) * min(count, most) // max(count, 1)
+
+
+def run_starts(labels: NDArray[Any]) -> Ints:
+    """Where each run of equal labels starts."""
+    return np.flatnonzero(np.r_[len(labels) > 0, labels[1:] != labels[:-1]])
+
+
+def unit_ranks(values: Floats) -> Floats:
+    """Mid-ranks scaled to span 0 to 1, so that a two-valued measure becomes a feature.
+
+    Missing values get the mean rank, which is no evidence either way.
+    """
+    known = ~np.isnan(values)
+    rounded = divide(values[known], np.abs(values[known]).max(initial=0)).round(6)
+    _, level, counts = np.unique(rounded, return_inverse=True, return_counts=True)
+    if len(counts) < 2:
+        return np.zeros(len(values))
+    middle = np.cumsum(counts) - counts / 2
+    scaled = ((middle - middle[0]) / (middle[-1] - middle[0]))[level]
+    ranks = np.full(len(values), scaled.mean())
+    ranks[known] = scaled
+    return ranks

@@ -1,0 +1,126 @@
+"""The course of one series that is known to have changed: its shape, onset and end."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from rolloutdiff.stats.arrays import Floats, Ints, divide, running_total
+from rolloutdiff.stats.likelihood import deviance, group_dispersion, log_likelihood, step_dispersion
+from rolloutdiff.stats.series import Series
+
+MAX_BOUNDS = 400
+#: A series has left its baseline once it has moved by this share of its whole change.
+DEPARTURE = 0.03
+
+
+@dataclass(frozen=True)
+class Course:
+    """Steps are numbered from 0, and ranges exclude their end."""
+
+    shape: Literal["rise", "fall", "transient"]
+    #: +1 if the series went up from its baseline, -1 if down.
+    sign: int
+    #: The baseline is the steps before `onset`.
+    onset: int
+    #: The step from which most of the change had happened.
+    settled: int
+    #: The plateau furthest from the baseline.
+    peak: tuple[int, int]
+    #: When a transient was over; otherwise the number of steps.
+    end: int
+    #: The first step of the last plateau.
+    last: int
+
+
+def partition(total: Floats, groups: Floats, penalty: float, shortest: int) -> Ints:
+    """The bounds of the segments that minimise the binomial deviance plus a penalty for each.
+
+    This is optimal partitioning by dynamic programming. In a long series, bounds lie on a grid.
+    """
+    steps = len(total)
+    bounds = np.linspace(0, steps, min(steps, MAX_BOUNDS) + 1).round().astype(int)
+    sums, counts = running_total(total)[bounds], running_total(groups)[bounds]
+    cost = penalty - 2 * log_likelihood(sums[:, None] - sums, counts[:, None] - counts)
+    cost[(bounds[:, None] - bounds < shortest) | (counts[:, None] <= counts)] = np.inf
+    best, previous = np.zeros(len(bounds)), np.zeros(len(bounds), int)
+    for end in range(1, len(bounds)):
+        options = best[:end] + cost[end, :end]
+        previous[end] = options.argmin()
+        best[end] = options[previous[end]]
+    path = [len(bounds) - 1]
+    while path[-1]:
+        path.append(previous[path[-1]])
+    return bounds[path[::-1]]
+
+
+def split_gains(series: Series, start: int, end: int) -> Floats:
+    """The deviance of a split before each step from `start` to `end`, within those steps."""
+    sums, counts = running_total(series.total[start:end]), running_total(series.groups[start:end])
+    return deviance(sums, counts, sums[-1], counts[-1])
+
+
+def dispersion_of(series: Series, bounds: Ints, floor: float) -> float:
+    """The dispersion around the levels of the given segments."""
+    total, squares, groups = (
+        np.add.reduceat(sums, bounds[:-1]) for sums in (series.total, series.squares, series.groups)
+    )
+    information = divide(total * (groups - total), groups)
+    within = divide(
+        group_dispersion(total, squares, groups, floor) @ information, information.sum()
+    )
+    present = series.groups > 0
+    jitter = step_dispersion(series.total[present, None], series.groups[present])[-1, 0]
+    return max(float(within), float(jitter), floor, 1e-9)
+
+
+def trace(series: Series, window: tuple[int, int], floor: float) -> Course:
+    """Follow a series of shares, given the window in which the screen found it to differ.
+
+    On a slow ramp the best single split is its middle, so the series is cut into plateaus and the
+    onset is the first of those that lead away from the baseline.
+    """
+    steps = len(series.total)
+    screened = np.unique([0, *window, steps])
+    penalty = (2 * np.log(steps) + 2) * dispersion_of(series, screened, floor)
+    bounds = partition(series.total, series.groups, penalty, shortest=2)
+    if len(bounds) < 3:
+        bounds = screened
+    if steps > MAX_BOUNDS:
+        for at in range(1, len(bounds) - 1):
+            reach = steps // MAX_BOUNDS + 1
+            gains = split_gains(series, bounds[at - 1], bounds[at + 1])
+            gains[np.abs(np.arange(len(gains)) + bounds[at - 1] - bounds[at]) > reach] = -1
+            gains[[0, -1]] = -1
+            bounds[at] = bounds[at - 1] + gains.argmax()
+    return _read_plateaus(series, bounds)
+
+
+def _read_plateaus(series: Series, bounds: Ints) -> Course:
+    total, groups = (np.add.reduceat(sums, bounds[:-1]) for sums in (series.total, series.groups))
+    levels = np.nan_to_num(divide(total, groups, np.nan), nan=total.sum() / groups.sum())
+    moved = levels - levels[0]
+    # The direction comes from the best-supported plateau, so that a brief spike cannot turn it.
+    support = deviance(total, groups, total + total[0], groups + groups[0])
+    sign = 1 if moved[1 + support[1:].argmax()] >= 0 else -1
+    moved *= sign
+    peak = 1 + int(moved[1:].argmax())
+    onset = peak
+    while onset > 1 and moved[onset - 1] > DEPARTURE * moved[peak]:
+        onset -= 1
+    settled = int(np.flatnonzero(moved[onset:] >= 0.8 * moved[peak])[0]) + onset
+    end = len(levels)
+    if moved[-1] < 0.5 * moved[peak]:
+        while end - 1 > peak and moved[end - 1] <= max(moved[-1], 0) + 0.1 * moved[peak]:
+            end -= 1
+    return Course(
+        shape="transient" if end < len(levels) else "rise" if sign > 0 else "fall",
+        sign=sign,
+        onset=int(bounds[onset]),
+        settled=int(bounds[settled]),
+        peak=(int(bounds[peak]), int(bounds[peak + 1])),
+        end=int(bounds[end]),
+        last=int(bounds[-2]),
+    )

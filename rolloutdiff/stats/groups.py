@@ -1,0 +1,106 @@
+"""Groups are the unit of evidence: their layout, and each feature's share of each group."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from rolloutdiff.stats.arrays import Bools, Floats, Ints, divide, run_starts, sum_by
+
+
+@dataclass(frozen=True)
+class Cells:
+    """The (feature, group) pairs that hold a carrier, sorted by feature and then by group."""
+
+    features: int
+    feature: Ints
+    group: Ints
+    #: The share of the group that carries the feature.
+    share: Floats
+    #: The carriers of cell `c` are the `count[c]` entries of `rows` from `start[c]`.
+    start: Ints
+    count: Ints
+    rows: Ints
+
+    def total(self, values: Floats) -> Floats:
+        """For each cell, the sum of a per-rollout value over its carriers."""
+        return np.add.reduceat(values[self.rows], self.start) if len(self.start) else values[:0]
+
+    def by_feature(self, values: Floats | Bools) -> Floats:
+        """For each feature, the sum of a per-cell value."""
+        return sum_by(self.feature, values, self.features)
+
+    def table(self, label_of_group: Ints, labels: int, values: Floats | Ints) -> Floats:
+        """Per-cell values summed into shape (labels, features), by a label such as the step."""
+        key = label_of_group[self.group].astype(np.int64) * self.features + self.feature
+        return sum_by(key, values, labels * self.features).reshape(labels, self.features)
+
+
+@dataclass(frozen=True)
+class Groups:
+    """Rollouts are sorted by step and group. Groups, steps and prompts are numbered from 0."""
+
+    #: The group of each rollout.
+    of_rollout: Ints
+    #: The step and the prompt of each group.
+    step: Ints
+    prompt: Ints
+
+    @property
+    def count(self) -> int:
+        return len(self.step)
+
+    @property
+    def steps(self) -> int:
+        return int(self.step[-1]) + 1
+
+    @cached_property
+    def prompts(self) -> int:
+        return int(self.prompt.max()) + 1
+
+    @cached_property
+    def size(self) -> Ints:
+        return np.bincount(self.of_rollout)
+
+    @cached_property
+    def per_step(self) -> Ints:
+        return np.bincount(self.step)
+
+    @cached_property
+    def rollout_step(self) -> Ints:
+        return self.step[self.of_rollout]
+
+    def total(self, values: Floats | Bools) -> Floats:
+        """The sum of a per-rollout value in each group."""
+        return sum_by(self.of_rollout, values, self.count)
+
+    def mean(self, values: Floats | Bools) -> Floats:
+        """The mean of each group's known values; NaN if it has none."""
+        known = ~np.isnan(values)
+        return divide(self.total(np.where(known, values, 0.0)), self.total(known), np.nan)
+
+    def cells(self, indptr: Ints, rows: Ints) -> Cells:
+        """From sorted carriers: feature `f` is in `rows[indptr[f] : indptr[f + 1]]`."""
+        rows = rows[indptr[0] : indptr[-1]]
+        bounds = indptr - indptr[0]
+        group = self.of_rollout.take(rows)
+        opens = np.ones(len(rows) + 1, bool)
+        np.not_equal(group[1:], group[:-1], out=opens[1:-1])
+        opens[bounds] = True
+        edges = np.flatnonzero(opens)
+        start, count = edges[:-1], np.diff(edges)
+        features = len(indptr) - 1
+        feature = np.repeat(np.arange(features), np.diff(np.searchsorted(start, bounds)))
+        group = group[start].astype(np.intp)
+        return Cells(features, feature, group, count / self.size[group], start, count, rows)
+
+    def cells_of(self, masks: Bools) -> Cells:
+        """From yes/no values of shape (rollouts,) or (features, rollouts)."""
+        masks = np.atleast_2d(masks)
+        return self.cells(np.r_[0, np.cumsum(masks.sum(axis=1))], np.nonzero(masks)[1])
+
+    def first_of_each_prompt(self) -> Ints:
+        """A rollout for each prompt."""
+        return run_starts(self.of_rollout)[np.unique(self.prompt, return_index=True)[1]]

@@ -1,0 +1,176 @@
+"""The retrospective screen: each feature's best window, calibrated by permuting time.
+
+The null distribution is that of the maximum over all features and windows, stepped down as in
+Westfall and Young's method so that one large change does not hide smaller ones.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from rolloutdiff.config import ScreenSettings
+from rolloutdiff.stats.arrays import Floats, Ints, even_bins, run_starts, running_total
+from rolloutdiff.stats.groups import Groups
+from rolloutdiff.stats.likelihood import deviance
+
+MAX_UNITS = 256
+GRID = 32
+#: With fewer steps there are too few orders of whole steps, so parts of steps are permuted.
+FEW_STEPS = 20
+#: A window's ratio counts as zero under about this z. The same holds in every permutation.
+MIN_Z = 3.7
+_ORDERS_AT_ONCE, _FEATURES_AT_ONCE = 8, 384
+
+
+@dataclass(frozen=True)
+class Timeline:
+    """The units that are permuted, in their true order, and the windows that are tried."""
+
+    unit_of_group: Ints
+    #: The number of groups in each unit, and its first step, with the number of steps appended.
+    groups: Ints
+    first_step: Ints
+    #: Window `w` covers the units from `cuts[starts[w]]` up to `cuts[ends[w]]`.
+    cuts: Ints
+    starts: Ints
+    ends: Ints
+
+    @classmethod
+    def of(cls, groups: Groups) -> Timeline:
+        """Units are steps, runs of steps if there are many, or parts of steps if there are few."""
+        steps = groups.steps
+        if steps >= FEW_STEPS:
+            unit = even_bins(steps, MAX_UNITS)[groups.step]
+        else:
+            parts = np.minimum(groups.per_step, MAX_UNITS // steps)
+            within = np.arange(groups.count) - run_starts(groups.step)[groups.step]
+            part = within * parts[groups.step] // groups.per_step[groups.step]
+            unit = (np.cumsum(parts) - parts)[groups.step] + part
+        first_step = np.r_[groups.step[run_starts(unit)], steps]
+        bounds = run_starts(first_step)
+        last = len(bounds) - 1
+        grid = np.linspace(0, last, min(last, GRID) + 1).round().astype(int)
+        chosen = np.unique(np.clip(np.r_[grid, 2, 4, last - 4, last - 2], 0, last))
+        windows = [(start, last) for start in chosen[1:-1]] + [
+            (grid[start], grid[start + length])
+            for length in (1, 2, 4, 8, 16)
+            for start in range(1, len(grid) - length - 1, max(1, length // 2))
+        ]
+        # One step alone is never a change, whether inside a window or outside it.
+        windows = [(a, b) for a, b in windows if 2 <= b - a <= last - 2] or [(last - 1, last)]
+        starts, ends = np.searchsorted(chosen, np.array(windows)).T
+        return cls(unit, np.bincount(unit), first_step, bounds[chosen], starts, ends)
+
+
+@dataclass(frozen=True)
+class Screened:
+    """The features that passed, each with its best window of steps (`end` is exclusive)."""
+
+    feature: Ints
+    p_value: Floats
+    start: Ints
+    end: Ints
+
+
+def step_down(observed: Floats, null: Floats) -> Floats:
+    """Family-wise p-values for statistics sorted from the largest down.
+
+    `null` has a row for each permutation and a column for each statistic, then one more that holds
+    the maximum over all the features that are not listed.
+    """
+    weaker = np.maximum.accumulate(null[:, ::-1], axis=1)[:, :0:-1]
+    as_strong = (weaker >= observed * (1 - 1e-5)).sum(axis=0)
+    result: Floats = np.maximum.accumulate((1 + as_strong) / (1 + len(null)))
+    return result
+
+
+def screen(
+    sums: Floats, dispersion: Floats, timeline: Timeline, settings: ScreenSettings
+) -> Screened:
+    """Test every column of `sums`, which holds summed shares and has shape (units, features)."""
+    windows = _Windows(sums, dispersion, timeline)
+    units, features = sums.shape
+    _, window, feature, value = windows.ratios(np.arange(units)[None])
+    order = np.lexsort((feature, -value))
+    best = order[np.sort(np.unique(feature[order], return_index=True)[1])]
+    window, feature, observed = window[best], feature[best], value[best]
+
+    column = np.full(features, len(feature))
+    column[feature] = np.arange(len(feature))
+    rng = np.random.default_rng(settings.seed)
+    orders = rng.permuted(np.tile(np.arange(units), (settings.permutations, 1)), axis=1)
+    null = np.zeros((len(orders), len(feature) + 1))
+    for first in range(0, len(orders), _ORDERS_AT_ONCE):
+        if not len(feature) or step_down(observed[:1], _top(null))[0] > settings.level:
+            break  # Nothing can pass any more, which is how most unchanged runs end.
+        permutation, _, which, ratio = windows.ratios(orders[first : first + _ORDERS_AT_ONCE])
+        np.maximum.at(null, (first + permutation, column[which]), ratio)
+    p_value = step_down(observed, null)
+    passed = p_value <= settings.level
+    start, end = (
+        timeline.first_step[timeline.cuts[side[window[passed]]]]
+        for side in (timeline.starts, timeline.ends)
+    )
+    return Screened(feature[passed], p_value[passed], start, end)
+
+
+def _top(null: Floats) -> Floats:
+    return np.repeat(null.max(axis=1, keepdims=True), 2, axis=1)
+
+
+class _Windows:
+    """Likelihood ratios of all windows and features, under any order of the units.
+
+    A matrix product gives every z at once. Logarithms are taken only where the z, corrected for
+    the skew of rare features, is large.
+    """
+
+    def __init__(self, sums: Floats, dispersion: Floats, timeline: Timeline) -> None:
+        self.timeline, self.dispersion = timeline, dispersion
+        self.count = float(timeline.groups.sum())
+        self.p = np.clip(sums.sum(axis=0, dtype=float) / self.count, 1e-9, 1 - 1e-9)
+        self.deviation = np.sqrt(dispersion * self.p * (1 - self.p))
+        self.bin = np.searchsorted(timeline.cuts, np.arange(len(sums)), "right") - 1
+        bins = np.arange(len(timeline.cuts) - 1)
+        self.covers = (bins >= timeline.starts[:, None]) & (bins < timeline.ends[:, None])
+        size, scale = self._sizes(timeline.groups[None])
+        skew = np.outer((1 - 2 * size / self.count) / scale, (1 - 2 * self.p) * dispersion)
+        shift = np.clip(skew / self.deviation * MIN_Z**2 / 8, -0.7 * MIN_Z, 0.7 * MIN_Z)
+        self.blocks = []
+        for first in range(0, sums.shape[1], _FEATURES_AT_ONCE):
+            block = slice(first, first + _FEATURES_AT_ONCE)
+            centred = sums[:, block] - np.outer(timeline.groups, self.p[block])
+            standard = np.ascontiguousarray(centred / self.deviation[block], np.float32)
+            self.blocks.append((first, standard, shift[:, block].astype(np.float32)))
+
+    def _sizes(self, groups: Ints) -> tuple[Floats, Floats]:
+        edges = running_total(groups.T)[self.timeline.cuts]
+        size = (edges[self.timeline.ends] - edges[self.timeline.starts]).T
+        return size, np.sqrt(size * (1 - size / self.count))
+
+    def ratios(self, orders: Ints) -> tuple[Ints, Ints, Ints, Floats]:
+        """(order, window, feature, z²) wherever the z² counts."""
+        count, units = orders.shape
+        bins = self.covers.shape[1]
+        into = (np.arange(count)[:, None] * bins + self.bin).ravel()
+        binning = sparse.csr_array(
+            (np.ones(orders.size, np.float32), (into, orders.ravel())), (count * bins, units)
+        )
+        size, scale = self._sizes(self.timeline.groups[orders])
+        weights = (self.covers / scale[:, :, None]).astype(np.float32)
+        places, values = [np.zeros((3, 0), np.int64)], [np.zeros(0, np.float32)]
+        for first, standard, shift in self.blocks:
+            z = weights @ (binning @ standard).reshape(count, bins, -1)
+            z -= shift
+            large = np.flatnonzero(np.abs(z) > MIN_Z)
+            order, window, feature = np.unravel_index(large, z.shape)
+            places.append(np.array([order, window, feature + first]))
+            values.append(z.ravel()[large] + shift[window, feature])
+        order, window, feature = np.concatenate(places, axis=1)
+        p, inside_groups = self.p[feature], size[order, window]
+        excess = np.concatenate(values) * scale[order, window] * self.deviation[feature]
+        gain = deviance(p * inside_groups + excess, inside_groups, p * self.count, self.count)
+        return order, window, feature, gain / self.dispersion[feature]

@@ -1,0 +1,168 @@
+"""Rules that date an alert using only the steps up to it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from rolloutdiff.config import AlertSettings, ScreenSettings
+from rolloutdiff.stats.arrays import Floats, Ints, divide, run_starts, running_total, sum_by
+from rolloutdiff.stats.groups import Cells, Groups
+from rolloutdiff.stats.likelihood import deviance, group_dispersion, is_practical, step_dispersion
+from rolloutdiff.stats.series import Series
+
+WINDOWS = (2, 4, 8, 16, 32, 64, 128)
+MIN_VOCABULARY = 100
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """Steps at which a feature's statistic was high enough that it might cross its threshold.
+
+    A threshold depends on the size of the whole vocabulary, so it is applied after every block of
+    features has been seen.
+    """
+
+    feature: Ints
+    step: Ints
+    value: Floats
+
+    @classmethod
+    def join(cls, blocks: Sequence[tuple[int, Evidence]]) -> Evidence:
+        """From blocks, each with the number of its first feature."""
+        return cls(
+            np.concatenate([block.feature + first for first, block in blocks]),
+            np.concatenate([block.step for _, block in blocks]),
+            np.concatenate([block.value for _, block in blocks]),
+        )
+
+    def first_above(self, threshold: Floats) -> tuple[Ints, Ints]:
+        """The features that ever exceed the step's threshold, and when each first does."""
+        above = self.value > threshold[self.step]
+        feature, step = self.feature[above], self.step[above]
+        order = np.lexsort((step, feature))
+        first = order[run_starts(feature[order])]
+        return feature[first], step[first]
+
+
+def entry_steps(feature: Ints, step: Ints, features: int, needed: int, never: int) -> Ints:
+    """The step of each feature's `needed`-th cell, or `never`. Cells are sorted."""
+    bounds = np.searchsorted(feature, np.arange(features + 1))
+    reached = np.diff(bounds) >= needed
+    entry = np.full(features, never)
+    entry[reached] = step[bounds[:-1][reached] + needed - 1]
+    return entry
+
+
+def vocabulary_so_far(entry: Ints, steps: int) -> Ints:
+    """How many features have entered by each step, and at least `MIN_VOCABULARY`."""
+    return np.maximum(np.cumsum(np.bincount(entry, minlength=steps)[:steps]), MIN_VOCABULARY)
+
+
+def alert_threshold(vocabulary: Ints, settings: AlertSettings) -> Floats:
+    """The z² to exceed at each step. It grows with the features screened and the looks taken."""
+    looks = np.arange(1, len(vocabulary) + 1)
+    result: Floats = (
+        2 * np.log(vocabulary) + settings.margin + 4 * np.log(np.maximum(1, looks / 200))
+    )
+    return result
+
+
+def default_rule(
+    cells: Cells, groups: Groups, entry: Ints, screen: ScreenSettings, settings: AlertSettings
+) -> tuple[Evidence, Evidence]:
+    """Compare the last 2, 4, ... 128 steps with all earlier ones. Gives rises, then falls."""
+    steps = groups.steps
+    lowest = alert_threshold(np.full(steps, MIN_VOCABULARY), settings)
+    sums = cells.table(groups.step, steps, cells.share)
+    total = running_total(sums)
+    squares = running_total(cells.table(groups.step, steps, cells.share**2))
+    seen = running_total(groups.per_step)
+    floor = divide(running_total(sum_by(groups.step, 1 / groups.size, steps)), seen)
+
+    end, feature, start = _promising_windows(total, squares, seen, floor, lowest[0], settings)
+    whole, count = total[end, feature], seen[end]
+    recent, recent_count = whole - total[start, feature], count - seen[start]
+    now, earlier = recent / recent_count, total[start, feature] / seen[start]
+    spread = group_dispersion(whole, squares[end, feature], count, floor[end])
+    gain = deviance(recent, recent_count, whole, count)
+    step = end - 1
+    kept = (gain > lowest[step] * spread) & (step >= entry[feature])
+    kept &= is_practical(now, earlier, screen)
+
+    feature, step, rising = feature[kept], step[kept], (now > earlier)[kept]
+    present, column = np.unique(feature, return_inverse=True)
+    jitter = step_dispersion(sums[:, present], groups.per_step)[step, column]
+    value = gain[kept] / np.maximum(spread[kept], jitter)
+    rises, falls = (_records(feature[way], step[way], value[way]) for way in (rising, ~rising))
+    return rises, falls
+
+
+def _promising_windows(
+    total: Floats,
+    squares: Floats,
+    seen: Floats,
+    floor: Floats,
+    lowest: float,
+    settings: AlertSettings,
+) -> tuple[Ints, Ints, Ints]:
+    """(end, feature, start) of the windows whose likelihood ratio is worth computing.
+
+    The ratio is at most about twice Pearson's z², which needs no logarithm.
+    """
+    count = np.maximum(seen, 1).astype(np.float32)[:, None]
+    sums = total.astype(np.float32)
+    p = sums / count
+    variance = np.maximum(
+        squares.astype(np.float32) / count - p * p, p * (1 - p) * floor.astype(np.float32)[:, None]
+    )
+    limit = np.sqrt(np.maximum(variance, 0) * np.float32(lowest / 2.5)) + np.float32(1e-4)
+    found = [np.zeros((3, 0), np.int64)]
+    for width in WINDOWS:
+        first = max(settings.warmup_steps, width + settings.warmup_steps // 2)
+        if first >= len(seen):
+            break
+        before = slice(first - width, -width)
+        excess = p[first:] - p[before]
+        np.abs(excess, out=excess)
+        excess *= np.sqrt(count[before] * count[first:] / (count[first:] - count[before]))
+        row, feature = np.divmod(np.flatnonzero(excess > limit[first:]), total.shape[1])
+        found.append(np.array([row + first, feature, row + first - width]))
+    end, feature, start = np.concatenate(found, axis=1)
+    return end, feature, start
+
+
+def _records(feature: Ints, step: Ints, value: Floats) -> Evidence:
+    """Only a feature's highest value so far can be the first to cross a rising threshold."""
+    ceiling = 1000.0
+    order = np.lexsort((step, feature))
+    feature, step, value = feature[order], step[order], np.minimum(value[order], ceiling)
+    key = feature * 2 * ceiling + value
+    record = key > np.r_[-1, np.maximum.accumulate(key)[:-1]][: len(key)]
+    return Evidence(feature[record], step[record], value[record])
+
+
+def classic_rule(
+    cells: Cells, groups: Groups, entry: Ints, settings: AlertSettings
+) -> tuple[Evidence, Evidence]:
+    """The published rule: a z against a fixed baseline, for several steps running. Rises only.
+
+    Its errors have the floor of `Series.error`, without which steps of few prompts look certain.
+    """
+    steps, baseline, running = groups.steps, settings.classic_baseline_steps, settings.classic_run
+    count = groups.per_step[:, None].astype(float)
+    series = Series(count, *(cells.table(groups.step, steps, cells.share**n) for n in (1, 2)))
+    base = Series(*(sums[:baseline].sum(axis=0) for sums in vars(series).values()))
+    samples = np.bincount(groups.rollout_step)[:, None] / count
+    error = np.hypot(series.error(samples), base.error(float(samples[:baseline].mean())))
+    rise = series.mean - base.mean
+    holds = (rise > settings.classic_z * error) & (rise >= settings.classic_rise)
+    holds[:baseline] = False
+    held = running_total(holds)
+    start, feature = np.nonzero(held[running:] - held[:-running] == running)
+    step = start + running - 1
+    kept = step >= entry[feature]
+    rises = _records(feature[kept], step[kept], np.full(kept.sum(), np.inf))
+    return rises, Evidence(feature[:0], step[:0], rises.value[:0])

@@ -1,0 +1,52 @@
+"""A per-group value over time: its mean and standard error at each step."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from rolloutdiff.stats.arrays import Floats, Ints, divide, sum_by
+
+
+@dataclass(frozen=True)
+class Series:
+    """Sums over the groups of each step. Leading axis: steps."""
+
+    groups: Floats
+    total: Floats
+    squares: Floats
+
+    @classmethod
+    def of(cls, values: Floats, step: Ints, steps: int) -> Series:
+        """From one value for each group; groups with NaN are left out."""
+        known = ~np.isnan(values)
+        step, values = step[known], values[known]
+        return cls(*(sum_by(step, values**power, steps) for power in (0, 1, 2)))
+
+    @property
+    def mean(self) -> Floats:
+        return divide(self.total, self.groups, np.nan)
+
+    def level(self, start: int, end: int) -> float:
+        """The mean over the groups of steps `start` to `end` - 1."""
+        return float(divide(self.total[start:end].sum(), self.groups[start:end].sum(), np.nan))
+
+    def error(self, samples: float | Floats | None = None) -> Floats:
+        """The standard error across groups.
+
+        For a prevalence, give the rollouts in a group as `samples`: the error is then at least
+        that of independent rollouts, with half a carrier added so that zeros are not certain.
+        """
+        spread = self.squares - divide(self.total**2, self.groups)
+        variance = np.maximum(divide(spread, np.maximum(self.groups - 1, 0)), 0.0)
+        if samples is not None:
+            q = (self.total * samples + 0.5) / (self.groups * samples + 1)
+            variance = np.maximum(variance, q * (1 - q) / samples)
+        return np.sqrt(divide(variance, self.groups, np.nan))
+
+    def error_with_neighbours(self, samples: float | None = None) -> Floats:
+        """As `error`, but a step with one group borrows the spread of the two on each side."""
+        pooled = Series(*(np.convolve(sums, np.ones(5))[2:-2] for sums in vars(self).values()))
+        borrowed = pooled.error(samples) * np.sqrt(pooled.groups)
+        return np.where(self.groups == 1, borrowed, self.error(samples))
