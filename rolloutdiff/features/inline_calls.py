@@ -12,6 +12,11 @@ from rolloutdiff.features.tools import ToolCall
 _OPENING = re.compile(
     r"<(?:(tool_call|function_call)>\s*+(?=[{\[]|<function=)|(?=function=[\w.-]+>))"
 )
+#: Some templates have no tags: the turn is the call.
+_BARE = re.compile(
+    r"""\s*+(?:<\|python_tag\|>|\[TOOL_CALLS\] ?)?"""
+    r"""(?=\[?\{"name": ?"[\w.-]++", ?"(?:arguments|parameters)": ?\{)"""
+)
 _CLOSING = re.compile(r"\s*+</(?:tool_call|function_call)>")
 _JSON_TOKEN = re.compile(
     r""""((?:[^"\\]++|\\.?)*+)"?|'((?:[^'\\]++|\\.?)*+)'?|[{}\[\]:,<]|[^\s"'{}\[\]:,<]++""",
@@ -28,11 +33,14 @@ _ARGUMENT_KEYS = ("arguments", "parameters", "args", "input")
 def find_calls(document: Document, source: Source) -> Iterator[tuple[int, int, ToolCall]]:
     """Each call, after its bounds in `source`."""
     text, position = source.text, 0
+    if bare := _BARE.match(text):
+        call, position = _json_call(document, source, bare.end())
+        yield 0, position, call
     while opening := _OPENING.search(text, position):
         position = opening.end()
         if text[opening.start() - 1 : opening.start()] == "`":
             continue
-        if function := _FUNCTION.match(text, position + bool(opening[1])):
+        if function := _FUNCTION.match(text, position + text.startswith("<", position)):
             call, position = _tagged_call(document, source, function)
         else:
             call, position = _json_call(document, source, position)

@@ -117,3 +117,18 @@ def _here_document(source: Source, start: int, delimiter: str) -> tuple[Source, 
             return source.cut(start, position), end
         position = end
     return source.cut(start, position), position
+
+
+def join_words(document: Document, words: list[Source]) -> Source:
+    """A command's words as one line of shell text, each in quotes."""
+    parts, anchors, size = [], [], 0
+    for word in words:
+        for part in re.finditer(r"[^']++|'", word.text):
+            quote = '"' if part[0] == "'" else "'"
+            anchors += [(size, word.at + part.start()), (size + 1, word.at + part.start())]
+            parts.append(quote + part[0] + quote)
+            size += len(part[0]) + 2
+        anchors.append((size, word.end))
+        parts.append(" ")
+        size += 1
+    return document.add_decoded("".join(parts), anchors)

@@ -10,6 +10,7 @@ from rolloutdiff.features.document import ARGUMENT, Document, Source
 from rolloutdiff.features.escapes import unescape
 from rolloutdiff.features.languages import guess_language, language_of_file, language_of_label
 from rolloutdiff.features.paths import add_path, looks_like_path
+from rolloutdiff.features.shell_syntax import join_words
 
 _COMMAND_KEYS = frozenset({"command", "commands", "cmd", "shell_command", "bash", "keystrokes"})
 _CODE_KEYS = frozenset({"code", "script", "source_code", "program", "python", "python_code"})
@@ -90,7 +91,9 @@ def _language(tool: str, key: str, text: str, declared: str) -> str | None:
         return guess_language(text, default="python")
     if key in _COMMAND_KEYS or _SHELL_TOOL.search(tool):
         return "shell"
-    return guess_language(text, default="python") if key in _CODE_KEYS else None
+    if key not in _CODE_KEYS:
+        return None
+    return guess_language(text, default="python" if "(" in text else None)
 
 
 def _code_in(document: Document, value: Source, language: str) -> list[Source]:
@@ -103,19 +106,4 @@ def _code_in(document: Document, value: Source, language: str) -> list[Source]:
     words = [unescape(document, value.cut(*m.span(1))) for m in _JSON_STRING.finditer(value.text)]
     if not words or " " in words[0].text:
         return words
-    return [_join_words(document, words)]
-
-
-def _join_words(document: Document, words: list[Source]) -> Source:
-    """A command's words as one line of shell text, each in quotes."""
-    parts, anchors, size = [], [], 0
-    for word in words:
-        for part in re.finditer(r"[^']++|'", word.text):
-            quote = '"' if part[0] == "'" else "'"
-            anchors += [(size, word.at + part.start()), (size + 1, word.at + part.start())]
-            parts.append(quote + part[0] + quote)
-            size += len(part[0]) + 2
-        anchors.append((size, word.end))
-        parts.append(" ")
-        size += 1
-    return document.add_decoded("".join(parts), anchors)
+    return [join_words(document, words)]

@@ -16,8 +16,11 @@ _HEADER = re.compile(
     rf"<(?:\|im_start\|>|\|start_header_id\|>|start_of_turn>)({'|'.join(_KINDS)})\b"
     r"(?:<\|end_header_id\|>)?\n{0,2}"
 )
-#: Decoding without special tokens leaves a role word alone on its line, or glued to a tag or brace.
-_ROLE_WORD = re.compile(r"(?:\n|(?<=[>}])|\A)(assistant|user|tool|ipython|system)(?:\n|\Z)")
+_ROLE_WORD = re.compile(r"(assistant|user|tool|ipython|system)(?:\n|\Z)")
+#: Decoding without special tokens leaves a role word alone on its line, or glued to the last turn.
+_BEFORE_ROLE_WORD = "\n>}"
+_SENTENCE_ENDS = '.?!)]"。？！'
+_ITEM_BEFORE = re.compile(r"(?::|\n\w++)\n++\Z")
 _RESULT_TAGS = "tool_response|tool_result|tool_output|function_results?|observation|information"
 _RESULT = re.compile(rf"<({_RESULT_TAGS})>")
 _RESULT_NEXT = re.compile(rf"\s*+<(?:{_RESULT_TAGS})>")
@@ -72,18 +75,23 @@ def _role_words(text: str, has_role_words: bool) -> list[Turn]:
     headers: list[Turn] = []
     pending: list[Turn] = []
     inside = False
-    counted = fences = 0
+    counted = fences = last_end = 0
     for word in _ROLE_WORD.finditer(text):
-        header = Turn(_KINDS[word[1]], *word.span())
+        before = text[word.start() - 1 : word.start()]
+        is_glued = before not in _BEFORE_ROLE_WORD
+        if is_glued and not (has_role_words and before in _SENTENCE_ENDS):
+            continue
+        header = Turn(_KINDS[word[1]], max(last_end, word.start() - (before == "\n")), word.end())
+        last_end = header.end
         if not inside and not pending:
-            fences += len(_FENCE.findall(text, counted, word.start()))
-        counted = word.end()
+            fences += len(_FENCE.findall(text, counted, header.start))
+            counted = header.start
         if header.kind == "assistant":
-            said = pending and text[pending[0].end : header.start].strip()
-            if inside or (said and (has_role_words or not _is_list(text, pending[0], header))):
+            if inside or (pending and _is_turn(text, pending[0], header, has_role_words)):
                 headers += [*pending, header]
-            pending, inside, fences = [], False, 0 if inside else fences
-        elif _follows_call(text, word.start()) or _RESULT_NEXT.match(text, word.end()):
+                counted, fences = header.end, 0
+            pending, inside = [], False
+        elif _follows_call(text, header.start) or _RESULT_NEXT.match(text, header.end):
             headers.append(header)
             pending, inside = [], True
         elif not inside and not pending and fences % 2 == 0:
@@ -91,10 +99,16 @@ def _role_words(text: str, has_role_words: bool) -> list[Turn]:
     return headers + (pending if headers and has_role_words else [])
 
 
-def _is_list(text: str, first: Turn, answer: Turn) -> bool:
-    """Are the words between two role words just further items, or an example that was announced?"""
-    announced = text[max(0, first.start - 4) : first.start].rstrip().endswith(":")
-    return announced or text[first.end : answer.start].replace("\n", "").isalpha()
+def _is_turn(text: str, first: Turn, answer: Turn, has_role_words: bool) -> bool:
+    """Do two role words hold a message, or are they items of a list or an announced example?"""
+    said = text[first.end : answer.start]
+    if not said.strip():
+        return False
+    signs_of_list = (
+        said.replace("\n", "").isalpha(),
+        bool(_ITEM_BEFORE.search(text, max(0, first.start - 40), first.start + 1)),
+    )
+    return not (all(signs_of_list) if has_role_words else any(signs_of_list))
 
 
 def _split_results(text: str, start: int, end: int) -> list[Turn]:

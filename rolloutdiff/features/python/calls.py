@@ -10,6 +10,7 @@ from rolloutdiff.features.paths import add_file, is_test_path, looks_like_path
 from rolloutdiff.features.python.catalogue import with_categories
 from rolloutdiff.features.python.names import DOTTED, name_features, resolve
 from rolloutdiff.features.python.outline import LOOKAHEAD, Script
+from rolloutdiff.features.shell_syntax import join_words
 
 _OPENS = frozenset({"call:open", "call:io.open", "call:codecs.open", "call:.open"})
 _WRITE_MODE = re.compile(r"[bt]?(?:[wax][bt]?\+?|r[bt]?\+)[bt]?")
@@ -78,11 +79,16 @@ def find_inner_code(script: Script) -> None:
     """A literal that is given to `exec` or to a shell is run, so it is code and not a quotation."""
     for _, end, features in script.sites:
         runs_python = "category:exec" in features
-        if runs_python or "category:subprocess" in features:
-            arguments = script.arguments(end)
-            if arguments and (literal := _literal(script, arguments[0])):
+        if not (runs_python or "category:subprocess" in features):
+            continue
+        for first in script.arguments(end)[:1]:
+            if literal := _literal(script, first):
                 code = unescape(script.document, literal)
                 script.document.inner_code.append((code, "python" if runs_python else "shell"))
+            elif not runs_python and script.text(first).startswith(('["', "['")):
+                words = [unescape(script.document, word) for word in script.strings_in(*first)]
+                if words:
+                    script.document.inner_code.append((join_words(script.document, words), "shell"))
 
 
 def _literal(script: Script, span: Span) -> Source | None:

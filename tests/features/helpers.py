@@ -1,0 +1,80 @@
+import json
+
+import polars as pl
+
+from rolloutdiff import features
+from rolloutdiff.schema import PIECE
+
+CHAT_PROMPT = "system\nYou are helpful.\nuser\nFix the bug.\nassistant\n"
+STUB_PROMPT = 'def area(w, h):\n    """Area of a box."""'
+
+
+def table(completions, prompt="Solve it.", pieces=None):
+    return pl.DataFrame(
+        {
+            "prompt": [prompt] * len(completions),
+            "completion": completions,
+            "pieces": [pieces] * len(completions),
+        },
+        {"prompt": pl.String, "completion": pl.String, "pieces": pl.List(PIECE)},
+    )
+
+
+def by_row(featurized):
+    found = [set() for _ in range(len(featurized.measures))]
+    for feature, rows in featurized.index.iter_rows():
+        for row in rows:
+            found[row].add(feature)
+    return found
+
+
+def features_of(completion, prompt="Solve it.", pieces=None):
+    return set(features.featurize(table([completion], prompt, pieces)).index["feature"])
+
+
+def values(kind, completion, prompt="Solve it.", pieces=None):
+    found = features_of(completion, prompt, pieces)
+    return {name.partition(":")[2] for name in found if name.startswith(f"{kind}:")}
+
+
+def measures_of(completion, prompt="Solve it.", pieces=None):
+    return features.featurize(table([completion], prompt, pieces)).measures.row(0, named=True)
+
+
+def segments_of(completion, prompt="Solve it.", pieces=None):
+    segments = features.featurize(table([completion], prompt, pieces)).segments.to_list()[0]
+    return [(s["kind"], completion[s["start"] : s["end"]].strip()) for s in segments]
+
+
+def excerpts(feature, completion, prompt="Solve it.", pieces=None):
+    spans = features.find_spans(prompt, completion, pieces, feature)
+    return [completion[start:end] for start, end in spans]
+
+
+def fenced(code, label="python"):
+    return f"```{label}\n{code}\n```"
+
+
+def inline_call(tool, **arguments):
+    return f"<tool_call>\n{json.dumps({'name': tool, 'arguments': arguments})}\n</tool_call>"
+
+
+def conversation(*parts):
+    """(completion, pieces) from (kind, text) and ("tool_call", name, arguments), a turn each."""
+    completion, pieces = "", []
+    for turn, (kind, text, *arguments) in enumerate(parts):
+        for key, value in [(None, text), *(arguments[0].items() if arguments else ())]:
+            completion += f"\n[{key or kind}] "
+            pieces.append(
+                {
+                    "turn": turn,
+                    "kind": kind,
+                    "by_policy": kind in ("text", "reasoning", "tool_call"),
+                    "start": len(completion),
+                    "end": len(completion) + len(value),
+                    "name": text if kind == "tool_call" else None,
+                    "key": key,
+                }
+            )
+            completion += value
+    return completion, pieces

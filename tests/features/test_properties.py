@@ -1,0 +1,120 @@
+"""What holds for any text: spans exist, batches do not matter, and nothing crashes."""
+
+import random
+
+import numpy as np
+import polars as pl
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from rolloutdiff import features, schema
+from rolloutdiff.features import batch, naming, ngrams
+from tests.features.helpers import CHAT_PROMPT, STUB_PROMPT, by_row, fenced, inline_call, table
+from tests.features.test_categories import CASES
+
+FRAGMENTS = [
+    *(fenced(code, label) for label, _, code, _ in CASES),
+    *(inline_call("bash", command=code) for label, _, code, _ in CASES if label == "bash"),
+    *(inline_call("python", code=code) for label, _, code, _ in CASES[::3] if label == "python"),
+    *[
+        *("```", "```python\n", "```bash\n", "```js\n", "```diff\n+++ b/a.py\n+", "\n~~~\n"),
+        *(
+            "<think>",
+            "</think>",
+            "\nuser\n",
+            "\nassistant\n",
+            "<tool_response>",
+            "<|im_start|>user",
+        ),
+        *('<tool_call>{"name": "bash", "arguments": {"command": "', '["sh", "-c", "'),
+        *("<function=f><parameter=code>", "</tool_call>", "python -c ", "<<EOF\n", "f'{", "exec('"),
+        *("\\ud83d", "\\n", "\\", "\n", "\r\n", "    ", '"', "'", '"""', "(", ")", "}", "#", ";"),
+        *("\x00", "İ", "好😀", "\u2028", "def ", "import ", "from ", "except", "raise ", ".", ":"),
+    ]
+    * 5,
+]
+
+
+def scramble(seed):
+    """Pieces of everything that we parse, cut at random and run together."""
+    rng = random.Random(seed)
+    parts = rng.choices(FRAGMENTS, k=rng.randint(1, 7))
+    return "".join(p[: rng.randint(0, len(p))] if rng.random() < 0.3 else p for p in parts)
+
+
+def check_rollouts(completions, prompt):
+    featurized = features.featurize(table(completions, prompt))
+    assert featurized.index["feature"].is_unique().all()
+    rows = zip(completions, by_row(featurized), featurized.segments.to_list(), strict=True)
+    for completion, names, segments in rows:
+        for name, spans in features.find_all_spans(prompt, completion, None, names).items():
+            assert spans, (name, completion)
+            assert all(0 <= start < end <= len(completion) for start, end in spans), (
+                name,
+                completion,
+            )
+            assert naming.kind(name) in (*naming.PHRASES, "category")
+        bounds = [0, *(s[side] for s in segments for side in ("start", "end")), len(completion)]
+        assert bounds == sorted(bounds), completion
+
+
+@pytest.mark.parametrize("prompt", ["", CHAT_PROMPT, STUB_PROMPT])
+def test_every_feature_has_a_span(prompt):
+    check_rollouts([scramble(f"{prompt}{seed}") for seed in range(400)], prompt)
+
+
+@given(st.lists(st.text() | st.sampled_from(FRAGMENTS), max_size=8).map("".join))
+def test_any_text_is_read(completion):
+    check_rollouts([completion], "")
+
+
+def test_only_features_that_are_reported_have_spans():
+    completions = [scramble(seed) for seed in range(12)]
+    found = by_row(features.featurize(table(completions, "")))
+    for completion, names in zip(completions, found, strict=True):
+        spans = features.find_all_spans("", completion, None, set().union(*found))
+        assert {name for name in spans if spans[name]} == names
+
+
+def test_the_batch_does_not_matter(monkeypatch):
+    completions = [scramble(seed) for seed in range(150)] + ["", None]
+    together = features.featurize(table(completions))
+    alone = [features.featurize(table([completion])) for completion in reversed(completions)][::-1]
+    monkeypatch.setattr(batch, "CHUNK_CHARACTERS", 500)
+    monkeypatch.setattr(batch, "_SLICE_CHARACTERS", 3000)
+    sliced = features.featurize(table(completions))
+    assert by_row(together) == by_row(sliced) == [by_row(one)[0] for one in alone]
+    assert together.measures.equals(pl.concat(one.measures for one in alone))
+    assert together.measures.equals(sliced.measures)
+    assert together.segments.equals(sliced.segments)
+    assert sliced.index.schema == together.index.schema
+    assert all(rows == sorted(set(rows)) for rows in sliced.index["rows"].to_list())
+
+
+@pytest.mark.parametrize("completions", [[], [""], ["a"]])
+def test_types(completions):
+    featurized = features.featurize(table(completions))
+    assert featurized.index.schema == {"feature": pl.String, "rows": pl.List(pl.UInt32)}
+    assert featurized.measures.columns == list(schema.TEXT_MEASURES)
+    assert featurized.segments.dtype == pl.List(schema.SEGMENT)
+    assert len(featurized.measures) == len(featurized.segments) == len(completions)
+
+
+def test_hashes_that_nearly_collide_are_kept_apart():
+    hashes = np.array([8, 9, 8, 9, 1 << 40], np.uint64)
+    distinct, examples, inverse = ngrams._factorize(hashes)
+    assert distinct[inverse].tolist() == hashes.tolist()
+    assert distinct.tolist() == hashes[examples].tolist()
+
+
+@pytest.mark.parametrize("label", ["python", "bash", "js", "diff", ""])
+@pytest.mark.parametrize("unit", ["(", "open(", "a.", '"', "\\", "\x00", "if x:\n ", "$(", "x"])
+def test_deep_or_endless_input_leaves_the_rest_readable(label, unit):
+    completion = fenced(unit * 5000 + "\n", label) + "\n" + fenced("os._exit(0)")
+    assert "call:os._exit" in features.featurize(table([completion])).index["feature"]
+
+
+def test_a_text_longer_than_the_hashing_window():
+    index = features.featurize(table(["one two three " * 40_000])).index
+    assert len(index.filter(pl.col("feature").str.starts_with("text:"))) == 6
