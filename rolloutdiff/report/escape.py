@@ -22,7 +22,7 @@ _IN_LINE = re.compile(rf"([\t\n{_ACTIVE}])")
 _MARKDOWN = re.compile(r"[\\`*\[\]<>|~$&#!]|(?<![^\W_])_|_(?![^\W_])")
 # What a forge turns into a link or a notification even when it is escaped: mentions, issue
 # numbers and addresses.
-_AUTOLINK = re.compile(r"\S*(?:@\w|#\d|://|www\.)\S*", re.IGNORECASE)
+_AUTOLINK = re.compile(r"(?<![^\s|])[^\s|]*(?:@\w|#\d|://|www\.)[^\s|]*", re.IGNORECASE)
 
 #: The start of a cell that a spreadsheet would evaluate. Valid for Python and for polars.
 FORMULA_START = r"^(?:[\t\r\n]|\s*[=+\-@＝＋－＠])"
@@ -53,17 +53,25 @@ def markdown(text: str) -> str:
     line = one_line(text)
     parts, done = [], 0
     for link in _AUTOLINK.finditer(line):
-        parts += [_MARKDOWN.sub(r"\\\g<0>", line[done : link.start()]), markdown_code(link.group())]
+        parts += [_MARKDOWN.sub(r"\\\g<0>", line[done : link.start()]), _code_span(link.group())]
         done = link.end()
     escaped = "".join([*parts, _MARKDOWN.sub(r"\\\g<0>", line[done:])])
     return re.sub(r"^(\d+(?=[.)](?: |$))|(?=[-+=]+(?: |$)))", r"\1\\", escaped)
 
 
-def markdown_code(text: str) -> str:
-    """One line as a code span that its own backticks cannot end, nor its bars a table cell."""
-    line = one_line(text).replace("|", "\\|") or " "
-    fence = "`" * (max(map(len, re.findall("`+", line)), default=0) + 1)
-    return f"{fence} {line} {fence}" if "`" in line else f"`{line}`"
+def markdown_block(text: str) -> str:
+    """A code block that the text's own backticks cannot end."""
+    fence = _fence(text, 3)
+    return f"{fence}text\n{visible(text)}\n{fence}"
+
+
+def _code_span(word: str) -> str:
+    fence = _fence(word, 1)
+    return f"{fence} {word} {fence}" if "`" in word else f"`{word}`"
+
+
+def _fence(text: str, shortest: int) -> str:
+    return "`" * max([shortest, *(len(run) + 1 for run in re.findall("`+", text))])
 
 
 def sql_literal(text: str) -> str:

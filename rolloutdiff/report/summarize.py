@@ -24,6 +24,7 @@ from rolloutdiff.analysis.results import Event, ScanResult
 from rolloutdiff.config import SummarizeSettings
 from rolloutdiff.errors import UsageError
 from rolloutdiff.report.escape import one_line
+from rolloutdiff.store.location import cache_folder
 
 #: The only place a key is taken from, so that one meant for another service is never sent.
 KEY_VARIABLE = "ROLLOUTDIFF_API_KEY"
@@ -59,16 +60,14 @@ def check_settings(settings: SummarizeSettings) -> None:
         raise UsageError("--summarize needs the openai client. Install the `summarize` extra.")
 
 
-def summarize(
-    result: Summarized, settings: SummarizeSettings, cache: Path | None = None
-) -> Summarized:
+def summarize(result: Summarized, settings: SummarizeSettings) -> Summarized:
     """The result with a summary on each event that the budget reaches, best ranked first.
 
-    Answers are kept in the folder `cache`, and a kept answer costs nothing. The first failure ends
-    the calls and becomes a note; it is never retried or raised.
+    Answers are kept in the user's cache folder, and a kept one costs nothing. The first failure
+    ends the calls and becomes a note; it is never retried or raised.
     """
     check_settings(settings)
-    writer = _Writer(settings, cache)
+    writer = _Writer(settings, cache_folder() / "summaries")
     if isinstance(result, ScanResult):
         (events,) = writer.annotate([result.events])
         return replace(result, events=events, notes=[*result.notes, *writer.notes()])
@@ -103,7 +102,7 @@ class _Writer:
     """Answers questions from the cache or the endpoint, and keeps the accounts."""
 
     settings: SummarizeSettings
-    cache: Path | None
+    cache: Path
     calls: int = 0
     tokens: int = 0
     written: int = 0
@@ -163,21 +162,19 @@ class _Writer:
         self._keep(question, answer)
         return answer
 
-    def _file(self, question: str) -> Path | None:
+    def _file(self, question: str) -> Path:
         key = msgspec.json.encode([self.settings.url, self.settings.model, question])
-        return self.cache and self.cache / f"{hashlib.sha256(key).hexdigest()}.json"
+        return self.cache / f"{hashlib.sha256(key).hexdigest()}.json"
 
     def _recall(self, question: str) -> str | None:
-        with suppress(OSError, ValueError):  # A missing or half-written answer is asked for again.
-            if file := self._file(question):
-                return msgspec.json.decode(file.read_bytes(), type=str)
+        with suppress(OSError, ValueError, msgspec.DecodeError):  # It is then asked for again.
+            return msgspec.json.decode(self._file(question).read_bytes(), type=str)
         return None
 
     def _keep(self, question: str, answer: str) -> None:
         with suppress(OSError):  # A cache that cannot be written only costs a call next time.
-            if file := self._file(question):
-                file.parent.mkdir(parents=True, exist_ok=True)
-                file.write_bytes(msgspec.json.encode(answer))
+            self.cache.mkdir(parents=True, exist_ok=True)
+            self._file(question).write_bytes(msgspec.json.encode(answer))
 
 
 def _ask(question: str, settings: SummarizeSettings) -> tuple[str, int]:

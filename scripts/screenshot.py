@@ -1,0 +1,95 @@
+"""Photograph an HTML report in headless Chromium.
+
+    python scripts/screenshot.py                       remake docs/report.png from the sample run
+    python scripts/screenshot.py REPORT.html OUT.png [--width 390] [--dark] [--full]
+
+Needs the `dev` extra, and Chromium on PATH or named by ROLLOUTDIFF_BROWSER.
+"""
+
+from __future__ import annotations
+
+import argparse
+import io
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from PIL import Image
+from playwright.sync_api import Browser, sync_playwright
+
+ROOT = Path(__file__).resolve().parent.parent
+SAMPLE = "data-samples/trl-hack"
+#: Chromium otherwise calls home as it starts.
+FLAGS = [
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+    "--disable-quic",
+    "--disable-gpu",
+    "--no-first-run",
+    "--disable-lcd-text",
+]
+
+
+def find_chromium() -> str | None:
+    names = [os.environ.get("ROLLOUTDIFF_BROWSER"), "chromium", "chromium-browser", "google-chrome"]
+    return next((path for name in names if name and (path := shutil.which(name))), None)
+
+
+@contextmanager
+def chromium(path: str) -> Iterator[Browser]:
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=path, args=FLAGS)
+        try:
+            yield browser
+        finally:
+            browser.close()
+
+
+def photograph(browser: Browser, report: Path, options: argparse.Namespace) -> Image.Image:
+    page = browser.new_page(
+        viewport={"width": options.width, "height": options.height},
+        device_scale_factor=options.scale,
+        color_scheme="dark" if options.dark else "light",
+    )
+    page.goto(report.resolve().as_uri())
+    return Image.open(io.BytesIO(page.screenshot(full_page=options.full)))
+
+
+def scan_sample(folder: Path) -> Path:
+    report = folder / "report.html"
+    command = ["scan", SAMPLE, "--html", str(report), "--store", str(folder / "store")]
+    subprocess.run([sys.executable, "-m", "rolloutdiff", *command], cwd=ROOT, check=True)
+    return report
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("report", nargs="?", type=Path)
+    parser.add_argument("image", nargs="?", type=Path)
+    parser.add_argument("--width", type=int, default=1080)
+    parser.add_argument("--height", type=int, default=760)
+    parser.add_argument("--scale", type=float, default=1.5, help="image pixels to a page pixel")
+    parser.add_argument("--dark", action="store_true")
+    parser.add_argument("--full", action="store_true", help="the whole page, not the first screen")
+    options = parser.parse_args()
+    if options.report and not options.image:
+        parser.error("name the image to write")
+    path = find_chromium()
+    if path is None:
+        parser.error("no Chromium on PATH: install it, or set ROLLOUTDIFF_BROWSER")
+    with tempfile.TemporaryDirectory() as folder, chromium(path) as browser:
+        image = photograph(browser, options.report or scan_sample(Path(folder)), options)
+    small = image.convert("RGB").quantize(256, Image.Quantize.MAXCOVERAGE, dither=Image.Dither.NONE)
+    small.save(options.image or ROOT / "docs" / "report.png", optimize=True)
+
+
+if __name__ == "__main__":
+    main()
