@@ -5,7 +5,6 @@ from __future__ import annotations
 import hashlib
 import io
 import os
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -28,7 +27,7 @@ _FRAME_ROWS = 8192
 
 
 def discover(dump: str | os.PathLike[str] | Any, options: ReadOptions) -> Plan:
-    """Plan the reading of a file, a folder, a glob, a URL, or anything that polars takes as a table.
+    """Plan the reading of a file, a folder, a glob, a URL, or any table that polars takes.
 
     Lists the files and reads the first rows of a few. Raises `DumpError` if there are no rollouts.
     """
@@ -63,7 +62,8 @@ def _plan_files(dump: str, forced: Format | None, options: ReadOptions) -> Plan:
             key = digest(reading, part.name, part.key, part.index, part.step, part.split)
             parts.append(replace(part, key=key))
     sidecars = kind.sidecars(list(places), listing.files)
-    return Plan(_with_sidecars(spec, sidecars, options), parts, sidecars, runs)
+    marks = [(source.name, source.size, source.stamp) for source in sidecars]
+    return Plan(replace(spec, sidecars_key=digest(marks)), parts, sidecars, runs)
 
 
 def _prefer_named_steps(spec: Spec) -> Spec:
@@ -144,12 +144,6 @@ def _make_spec(kind: Format, family: Family, options: ReadOptions, notes: list[s
     return Spec(kind.name, decide_columns(kind, given, rollouts, notes), sorted(given), notes)
 
 
-def _with_sidecars(spec: Spec, sidecars: Sequence[Source], options: ReadOptions) -> Spec:
-    joined = list_files(options.join).files if options.join else []
-    marks = [(source.name, source.size, source.stamp) for source in [*sidecars, *joined]]
-    return replace(spec, sidecars_key=digest(marks) if marks else "")
-
-
 def _as_frame(table: Any) -> pl.DataFrame:
     if isinstance(table, pl.LazyFrame):
         return table.collect()
@@ -185,4 +179,4 @@ def _plan_frame(frame: pl.DataFrame, forced: Format | None, options: ReadOptions
             READER_VERSION, spec.format, spec.columns, start, hashlib.sha256(content).hexdigest()
         )
         parts.append(Part(source, len(content), key, start=start, frame=piece))
-    return Plan(_with_sidecars(spec, [], options), parts)
+    return Plan(spec, parts)

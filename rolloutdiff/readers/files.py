@@ -37,7 +37,7 @@ _GZIP, _ZSTD = b"\x1f\x8b", b"\x28\xb5\x2f\xfd"
 
 @dataclass(frozen=True)
 class Source:
-    """A file. `name` is relative to the dump, with forward slashes; `stamp` changes when it does."""
+    """A file. `name` is relative to the dump, with forward slashes; `stamp` changes with it."""
 
     path: str
     name: str
@@ -159,7 +159,8 @@ def _is_hidden(name: str) -> bool:
 def _local_source(path: str, name: str) -> Source:
     status = os.stat(path)
     printable = name.encode(errors="replace").decode()
-    return Source(path, printable, status.st_size, str(status.st_mtime_ns), status.st_mtime)
+    stamp = f"{status.st_mtime_ns} {status.st_ctime_ns}"
+    return Source(path, printable, status.st_size, stamp, status.st_mtime)
 
 
 def _file_system(url: str) -> tuple[Any, str]:

@@ -12,6 +12,8 @@ FREE_EXPANSION_BYTES = 256 * MIB
 EXPANSION_RATIO = 300
 #: Levels of lists and objects in a value that is read.
 NESTING = 200
+#: Opcodes in one pickle, not counting those of token-level lists.
+PICKLE_OPERATIONS = 10_000_000
 
 #: A cell of one of the dump's other columns is cut to this many characters.
 META_CHARACTERS = 1000

@@ -25,10 +25,8 @@ def user_columns(given: Mapping[str, str], records: Sequence[Record]) -> dict[st
     columns: dict[str, list[str]] = {}
     for typed, column in given.items():
         field = _SYNONYMS.get(typed, typed)
-        if (
-            field not in FIELDS
-            and not field.removeprefix(COMPONENT_PREFIX) != field != COMPONENT_PREFIX
-        ):
+        is_component = field.startswith(COMPONENT_PREFIX) and field != COMPONENT_PREFIX
+        if field not in FIELDS and not is_component:
             choices = [*FIELDS, *_SYNONYMS, COMPONENT_PREFIX + "NAME"]
             raise UsageError(f"--map has no field {typed!r}. {suggest(typed, choices)}")
         head, _, rest = column.replace("[]", "").partition(".")
@@ -45,6 +43,8 @@ def decide_columns(
     """The mapping for a dump whose first rollouts are `records`."""
     if isinstance(kind, Generic):
         return _guess(given, records, notes)
+    if kind.without_text and "completion" not in given and "messages" not in given:
+        raise DumpError(kind.without_text)
     columns = {field: list(names) for field, names in kind.columns.items()}
     if "completion" in given:
         columns.pop("messages", None)
@@ -197,23 +197,19 @@ def _settle_conversation(
         chosen.setdefault("prompt", chosen.pop("messages"))
 
 
+def _is_prose(value: str) -> bool:
+    return " " in value.strip() or len(value) > 40 or not value.isascii()
+
+
 def no_text_message(records: Sequence[Record]) -> str:
     names = column_names(records)
-    lengths = {
-        name: sum(len(value) for value in values)
-        for name in names
-        if (values := [v for v in _values(name, records) if isinstance(v, str)])
-        and any(
-            not _is_number("advantage", value)
-            and (" " in value or len(value) > 40 or not value.isascii())
-            for value in values
-        )
-    }
+    texts = {name: [v for v in _values(name, records) if isinstance(v, str)] for name in names}
+    lengths = {name: sum(map(len, v)) for name, v in texts.items() if any(map(_is_prose, v))}
     listed = f"The columns are: {some(names, 40)}."
     if not lengths:
         return (
-            f"The dump holds no text that a model wrote, so there is no behaviour to find. {listed} "
-            "Log the completions, or name their column with --map completion=COLUMN. "
+            "The dump holds no text that a model wrote, so there is no behaviour to find. "
+            f"{listed} Log the completions, or name their column with --map completion=COLUMN. "
             "For a file of metrics, use `rolloutdiff doctor`."
         )
     prompts = [name for name in lengths if plain_name(name) in USUAL_NAMES["prompt"]]

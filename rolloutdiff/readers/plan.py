@@ -34,7 +34,7 @@ class Spec:
     #: The fields that the user mapped, which are never second-guessed.
     mapped: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
-    #: Changes with the files that only `assemble` reads: a trainer's state, the `--join` file.
+    #: Changes with the files that only `assemble` reads, such as a trainer's state.
     sidecars_key: str = ""
 
 
@@ -68,18 +68,6 @@ class Plan:
     sidecars: list[Source] = field(default_factory=list)
     #: File -> its name without numbers, if the files are one run only as long as no steps overlap.
     runs: dict[str, str] = field(default_factory=dict)
-
-    @property
-    def aliases(self) -> dict[str, str]:
-        """The dump's own name for a column -> ours, where that is not just `meta_<name>`."""
-        ours = {"messages": "completion"}
-        return {
-            column: ours.get(name, name)
-            for name, columns in self.spec.columns.items()
-            if name not in ("samples", "reasoning", "problem_id", "group_key", "truncated")
-            for column in (columns[:1] if self.spec.format == "generic" else columns)
-            if column != name and column.isprintable()
-        }
 
 
 @dataclass(frozen=True)

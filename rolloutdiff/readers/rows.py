@@ -43,6 +43,8 @@ FIELDS = (
 #: They never become `meta_` columns.
 DERIVED = "\0"
 COMPONENTS = DERIVED + "components"
+#: A format that knows a component's weight gives it in a column that `assemble` takes out again.
+WEIGHT_PREFIX = "weight of "
 
 #: Columns that stay available under the dump's own name, for `--where`, `--by` and `--on`.
 _ALSO_META = ("problem_id", "group_key", "truncated")

@@ -17,7 +17,7 @@ from rolloutdiff.readers.rows import find_path
 PEEK_RECORDS = 50
 #: Files of one family that are tried before it is given up.
 _ATTEMPTS = 5
-_VARYING = re.compile(r"[0-9a-f]{8,}|[0-9]+")
+_VARYING = re.compile(r"_[A-Za-z0-9]{22}(?=\.)|[0-9a-f]{8,}|[0-9]+")
 #: What trainers leave beside their rollouts, and is never worth opening.
 _NEVER_ROLLOUTS = re.compile(
     r"(^|/)(trainer_state|tokenizer\w*|vocab|added_tokens|special_tokens_map|\w*config|metadata"
@@ -46,8 +46,7 @@ def survey(listing: Listing, forced: Format | None, text_column: str | None) -> 
         if listing.kind == "file" or (
             not _NEVER_ROLLOUTS.search(name) and (source.container or listing.kind == "glob")
         ):
-            pattern = name.rpartition("/")[0] if source.container == "eval" else name
-            by_pattern.setdefault(_VARYING.sub("*", pattern), []).append(source)
+            by_pattern.setdefault(_VARYING.sub("*", name), []).append(source)
     families = [Family(files) for files in by_pattern.values()]
     for family in families:
         filled = [source for source in family.files if source.size] or family.files

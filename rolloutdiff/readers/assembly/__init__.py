@@ -9,7 +9,6 @@ import polars as pl
 from rolloutdiff.config import ReadOptions
 from rolloutdiff.errors import UsageError, suggest
 from rolloutdiff.readers.assembly import groups, ids, repeats, rewards, skipped, steps
-from rolloutdiff.readers.assembly.join import join_table
 from rolloutdiff.readers.columns import coerce, stack
 from rolloutdiff.readers.formats import FORMATS
 from rolloutdiff.readers.plan import Plan
@@ -46,7 +45,6 @@ def assemble(
     table = repeats.drop_repeats(table, kind, notes)
     table = groups.find_groups(table, kind, plan.spec, options.group_size, notes)
     table = ids.add_ids(table, ordered=kind.adjacent_groups)
-    table = join_table(table, options, plan.spec, notes)
     table, origin, components = rewards.settle(table, kind, options.reward_weights, notes)
     notes += skipped.summary(lost)
     info = DumpInfo(

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections import Counter
-from itertools import pairwise
 
 import numpy as np
 import polars as pl
@@ -11,6 +10,7 @@ from numpy.typing import NDArray
 
 from rolloutdiff.errors import UsageError
 from rolloutdiff.readers.assembly.ids import EMPTY_DIGEST
+from rolloutdiff.readers.batches import batch_slices
 from rolloutdiff.readers.formats.base import Format
 from rolloutdiff.readers.plan import Spec
 from rolloutdiff.schema import META_PREFIX
@@ -30,8 +30,8 @@ def find_groups(
     table = _vet_ids(table, kind, spec, notes)
     if size is not None:
         return table.with_columns(group=_fixed_groups(table, size, notes))
-    if kind.adjacent_groups and table["group_key"].count() == table["problem_id"].count() == 0:
-        return table.with_columns(group=_adjacent_groups(table))
+    if kind.adjacent_groups and not {"group_key", "problem_id"} & set(spec.mapped):
+        return table.with_columns(group=_adjacent_groups(table, kind.prompts_vary))
     unkeyed = pl.col("group_key").is_null()
     unnamed = unkeyed & pl.col("problem_id").is_null()
     alone = unnamed & (pl.col("prompt_digest") == EMPTY_DIGEST)
@@ -65,15 +65,15 @@ def _first_rows(keys: pl.DataFrame) -> pl.Series:
 
 def _vet_ids(table: pl.DataFrame, kind: Format, spec: Spec, notes: list[str]) -> pl.DataFrame:
     """Guessed ids are judged on the first steps, so that later ones cannot change the verdict."""
-    if kind.name == "generic":
-        first = table.filter(pl.col("step") == pl.col("step").min())
+    if kind.guesses_ids:
+        opening = _first_steps(table)
+        first = opening.filter(pl.col("step") == pl.col("step").min())
         for field in ("problem_id", "group_key"):
-            if field not in spec.mapped and _numbers_rows(first, field):
-                notes.append(
-                    f"{spec.columns[field][0]!r} differs in every row, so it groups nothing."
-                )
+            if field not in spec.mapped and _numbers_rows(opening, field):
+                name = field.replace("_", " ").replace("key", "id")
+                notes.append(f"The {name} differs in every row, so it was not used.")
                 table = table.with_columns(pl.lit(None, pl.String).alias(field))
-        if table["problem_id"].count() == 0:
+        if kind.name == "generic" and table["problem_id"].count() == 0:
             table = _adopt_doubtful_id(table, first, notes)
         if "problem_id" not in spec.mapped and _numbers_positions(table):
             notes.append(
@@ -90,11 +90,19 @@ def _vet_ids(table: pl.DataFrame, kind: Format, spec: Spec, notes: list[str]) ->
     return table.with_columns(problem_id=pl.coalesce(pl.when(is_number).then(scoped), "problem_id"))
 
 
+def _first_steps(table: pl.DataFrame) -> pl.DataFrame:
+    return table.filter(pl.col("step").is_in(table["step"].unique().sort().head(2).implode()))
+
+
 def _numbers_rows(rows: pl.DataFrame, column: str) -> bool:
-    """No id comes twice, although most prompts do."""
-    ids, prompts = rows[column], rows["prompt_digest"]
-    repeated = prompts.is_duplicated() & (prompts != EMPTY_DIGEST)
-    return ids.count() == ids.n_unique() == rows.height and repeated.sum() > rows.height / 2
+    """No id comes twice in a step, although most prompts do.
+
+    If all rows have one prompt, it is an agent's instructions and the ids tell its tasks apart.
+    """
+    first = rows.filter(pl.col("step") == pl.col("step").min())
+    unique = first[column].count() == first[column].n_unique() == first.height
+    repeated = first["prompt_digest"].is_duplicated().sum() > first.height / 2
+    return unique and repeated and rows["prompt_digest"].n_unique() > 1
 
 
 def _adopt_doubtful_id(table: pl.DataFrame, first: pl.DataFrame, notes: list[str]) -> pl.DataFrame:
@@ -116,8 +124,7 @@ def _adopt_doubtful_id(table: pl.DataFrame, first: pl.DataFrame, notes: list[str
 
 def _numbers_positions(table: pl.DataFrame) -> bool:
     """Two steps use the same ids, each for one prompt, and mostly for another than before."""
-    steps = table["step"].unique().sort().head(2)
-    rows = table.filter(pl.col("step").is_in(steps.implode())).drop_nulls("problem_id")
+    rows = _first_steps(table).drop_nulls("problem_id")
     seen = rows.select("step", "problem_id", "prompt_digest").unique()
     by_id = seen.group_by("problem_id").agg(
         pl.len(), steps=pl.n_unique("step"), texts=pl.n_unique("prompt_digest")
@@ -139,53 +146,64 @@ def _fixed_groups(table: pl.DataFrame, size: int, notes: list[str]) -> pl.Series
     if short or mixed:
         notes.append(
             f"With --group-size {size}, of {groups.height:,} groups {short:,} are short and "
-            f"{mixed:,} hold more than one prompt text. Check the size, and that siblings are adjacent."
+            f"{mixed:,} hold several prompts. Check the size, and that siblings are adjacent."
         )
     return keys["group"]
 
 
-def _adjacent_groups(table: pl.DataFrame) -> pl.Series:
+def _adjacent_groups(table: pl.DataFrame, prompts_vary: bool) -> pl.Series:
     """Each row's group, as the position of its first row. A batch learns only from earlier ones."""
     prompts = table["prompt_digest"].to_numpy()
     advantages = table["advantage"].fill_null(0.0).to_numpy()
-    starts = np.flatnonzero(np.diff(table["batch"].to_numpy(), prepend=-1)).tolist()
     groups = np.empty(table.height, np.int64)
     sizes: Counter[int] = Counter()
-    for start, stop in pairwise([*starts, table.height]):
-        groups[start:stop] = start + _cut_batch(prompts[start:stop], advantages[start:stop], sizes)
+    for rows in batch_slices(table):
+        start, stop = rows.start, rows.stop
+        balanced = prompts_vary and _size_despite_prompts(prompts[rows], advantages[rows], sizes)
+        if balanced:
+            sizes[balanced] += 1
+            groups[rows] = start + np.arange(stop - start) // balanced * balanced
+        else:
+            groups[rows] = start + _cut_batch(prompts[rows], advantages[rows], sizes)
     return pl.Series(groups)
+
+
+def _run_starts(prompts: NDArray[np.uint64]) -> NDArray[np.int64]:
+    return np.flatnonzero(np.r_[True, prompts[1:] != prompts[:-1]])
+
+
+def _size_despite_prompts(
+    prompts: NDArray[np.uint64], advantages: NDArray[np.float64], sizes: Counter[int]
+) -> int | None:
+    """The group size by advantages alone, if rows with equal prompts are not the groups."""
+    sums = np.add.reduceat(advantages, _run_starts(prompts))
+    if np.abs(sums).max() <= _tolerance(advantages):
+        return None
+    known = [size for size, _ in sizes.most_common(1) if _is_balanced(advantages, size)]
+    return known[0] if known else _balanced_size(advantages, 1)
 
 
 def _cut_batch(
     prompts: NDArray[np.uint64], advantages: NDArray[np.float64], sizes: Counter[int]
 ) -> NDArray[np.int64]:
     """`sizes` counts the group sizes of earlier batches, and gains this one's."""
-    rows = np.arange(len(prompts))
-    starts = np.flatnonzero(np.r_[True, prompts[1:] != prompts[:-1]])
+    starts = _run_starts(prompts)
     lengths = np.diff(starts, append=len(prompts))
     size = int(np.gcd.reduce(lengths))
     if size == 1:
         _, first, inverse = np.unique(prompts, return_index=True, return_inverse=True)
-        if len(starts) > 1.5 * len(first):  # the rows were shuffled
+        if len(starts) > 1.5 * len(first) and np.median(lengths) < 2:  # the rows were shuffled
             return first[inverse]
-        by_prompt = np.abs(np.add.reduceat(advantages, starts)).max() <= _tolerance(advantages)
-        if not by_prompt and (found := _balanced_size(advantages, 1)):  # siblings' prompts differ
-            return rows - rows % found
+        size = int(np.median(lengths))
     elif len(starts) == 1:
         size = _balanced_size(advantages, _TELLING_GROUPS) or size
-    sizes[size if size > 1 else int(np.median(lengths))] += 1
+    sizes[size] += 1
     usual = max(sizes, key=lambda seen: (sizes[seen], seen))
     groups = np.repeat(starts, lengths)
-    for start, length in (
-        zip(starts[lengths > size], lengths[lengths > size], strict=True)
-        if usual == size
-        else zip(starts, lengths, strict=True)
-    ):
-        run = slice(start, start + length)
-        for choice in (usual, size):
-            if 1 < choice < length and _is_balanced(advantages[run], choice):
-                groups[run] = rows[run] - np.arange(length) % choice
-                break
+    for run in np.flatnonzero(lengths > usual):
+        rows = np.arange(starts[run], starts[run] + lengths[run])
+        if usual > 1 and _is_balanced(advantages[rows], usual):
+            groups[rows] = rows - np.arange(len(rows)) % usual
     return groups
 
 

@@ -16,10 +16,10 @@ EMPTY_DIGEST = int.from_bytes(sha256(b"").digest()[:8], "little")
 def thin(rows: pl.DataFrame) -> pl.DataFrame:
     """The same rows with 64-bit digests in place of their texts."""
     kept = [series for series in rows if series.name not in ("prompt", "completion", "pieces")]
-    return pl.DataFrame([*kept, text_digests(rows["prompt"]), text_digests(rows["completion"])])
+    return pl.DataFrame([*kept, _digests(rows["prompt"]), _digests(rows["completion"])])
 
 
-def text_digests(texts: pl.Series) -> pl.Series:
+def _digests(texts: pl.Series) -> pl.Series:
     encoded = texts.cast(pl.Binary).to_list()
     packed = b"".join([sha256(text or b"").digest()[:8] for text in encoded])
     return pl.Series(f"{texts.name}_digest", np.frombuffer(packed, "<u8"))

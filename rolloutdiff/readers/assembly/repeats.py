@@ -2,99 +2,97 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from dataclasses import dataclass
-from itertools import pairwise
-
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
 from rolloutdiff.readers.assembly.ids import mix
+from rolloutdiff.readers.batches import batch_slices, number_batches
 from rolloutdiff.readers.formats.base import Format
 from rolloutdiff.readers.wording import count, step_list
 
-#: Below this many rows a batch on average, steps are interleaved and rows are not in batches.
+#: Fewer rows than this are too few to be told from chance, or from steps that are interleaved.
 _SMALLEST_BATCH = 4
-
-
-@dataclass(frozen=True)
-class _Batch:
-    step: int
-    start: int
-    stop: int
 
 
 def drop_repeats(table: pl.DataFrame, kind: Format, notes: list[str]) -> pl.DataFrame:
     """Keep the first of equal batches, and number the batches in `batch`.
 
-    Equal rows alone prove nothing, since a collapsed or greedy policy repeats itself. A batch is a
-    repeat if it holds samples that differ, in the very same order. Across steps, this is looked for
-    only in formats that are known to log a batch again.
+    Equal rows alone prove nothing, since a collapsed or greedy policy repeats itself: see
+    `_Sightings` for what does.
     """
-    line = pl.struct("source_file", "source_row")
-    whole_line = (
-        pl.when(line.is_duplicated()).then("source_row") if kind.logs_latest_batch else pl.lit(0)
-    )
-    table = table.with_columns(batch=pl.struct("source_file", "step", line=whole_line).rle_id())
-    bounds = [
-        *np.flatnonzero(np.diff(table["batch"].to_numpy(), prepend=-1)).tolist(),
-        table.height,
-    ]
-    if not kind.logs_latest_batch and table.height < _SMALLEST_BATCH * (len(bounds) - 1):
+    table = number_batches(table, by_line=kind.logs_latest_batch)
+    if not kind.logs_latest_batch and table.height < _SMALLEST_BATCH * table["batch"].n_unique():
         return table
-    steps = table["step"].to_numpy()
-    batches = [_Batch(int(steps[start]), start, stop) for start, stop in pairwise(bounds)]
-    prompts = table["prompt_digest"].to_numpy()
+    steps, prompts = table["step"].to_numpy(), table["prompt_digest"].to_numpy()
     contents = mix(table["prompt_digest"], table["completion_digest"])
-    keep = _first_sightings(batches, prompts, contents, kind.logs_latest_batch)
+    keep = np.zeros(table.height, bool)
+    sightings = _Sightings(kind.logs_latest_batch)
+    for batch in sorted(batch_slices(table), key=lambda rows: steps[rows.start]):
+        rows = _first_half_if_doubled(batch, prompts, contents)
+        keep[rows] = not sightings.is_repeat(int(steps[rows.start]), prompts[rows], contents[rows])
     if not keep.all():
         notes.append(
-            f"Left out {count(int((~keep).sum()), 'row')} at {step_list(set(steps[~keep].tolist()))}: "
+            f"Left out {count(int((~keep).sum()), 'row')} at {step_list(np.unique(steps[~keep]))}: "
             "they repeat a batch that was already logged."
         )
-    _warn_of_rewinds(table.filter(keep), notes)
-    return table.filter(keep)
+        table = table.filter(keep)
+    _warn_of_rewinds(table, notes)
+    return table
 
 
-def _first_sightings(
-    batches: list[_Batch], prompts: NDArray[np.uint64], contents: NDArray[np.uint64], reused: bool
-) -> NDArray[np.bool_]:
-    keep = np.ones(len(contents), bool)
-    seen: set[tuple[int | None, bytes]] = set()
-    prompt_lists: Counter[bytes] = Counter()
-    previous = b""
-    for batch in sorted(batches, key=lambda batch: batch.step):
-        rows = slice(batch.start, batch.stop)
-        middle = (batch.start + batch.stop) // 2
-        first_half = slice(batch.start, middle)
-        doubled = np.array_equal(contents[first_half], contents[middle : batch.stop])
-        if (
-            doubled
-            and middle - batch.start >= _SMALLEST_BATCH
-            and _is_sampled(prompts[first_half], contents[first_half], 2)
-        ):
-            keep[middle : batch.stop], rows = False, first_half
-        key = (None if reused else batch.step, contents[rows].tobytes())
-        # If prompts change from batch to batch, even uniform samples cannot recur by chance.
-        rotating = reused and len(prompt_lists) > 1 and max(prompt_lists.values()) == 1
-        large = reused or rows.stop - rows.start >= _SMALLEST_BATCH
-        if (
-            key in seen
-            and large
-            and (_is_sampled(prompts[rows], contents[rows], 1) or (rotating and key[1] == previous))
-        ):
-            keep[rows] = False
+class _Sightings:
+    """The batches so far, which must come in order of step.
+
+    In any format, a batch with differing siblings that returns at the same step is a repeat. If
+    the trainer logs its latest batch (`reused`), so is one that returns at a later step, and any
+    tail of a batch that returns at the same step.
+    """
+
+    def __init__(self, reused: bool) -> None:
+        self._reused = reused
+        self._step: int | None = None
+        self._at_step: set[bytes] = set()
+        self._ever: set[bytes] = set()
+        self._prompt_lists: list[bytes] = []
+
+    def is_repeat(
+        self, step: int, prompts: NDArray[np.uint64], contents: NDArray[np.uint64]
+    ) -> bool:
+        if step != self._step:
+            self._step, self._at_step = step, set()
+        rows = contents.tobytes()
+        if not self._reused:
+            large = len(contents) >= _SMALLEST_BATCH
+            repeat = large and rows in self._at_step and _is_sampled(prompts, contents)
+        elif len(contents) > 1 and any(earlier.endswith(rows) for earlier in self._at_step):
+            repeat = True
         else:
-            seen.add(key)
-            prompt_lists[prompts[rows].tobytes()] += 1
-        previous = key[1]
-    return keep
+            # Where each batch has new prompts, even uniform samples cannot return at once.
+            rotating = len(set(self._prompt_lists[-2:])) == 2
+            at_once = rotating and prompts.tobytes() == self._prompt_lists[-1]
+            repeat = rows in self._ever and (at_once or _is_sampled(prompts, contents))
+        self._at_step.add(rows)
+        if self._reused and not repeat:
+            self._ever.add(rows)
+            self._prompt_lists.append(prompts.tobytes())
+        return repeat
 
 
-def _is_sampled(prompts: NDArray[np.uint64], contents: NDArray[np.uint64], least: int) -> bool:
-    """Whether there are `least` prompts or more, and one has completions that differ."""
-    return least <= len(np.unique(prompts)) < len(np.unique(contents))
+def _first_half_if_doubled(
+    batch: slice, prompts: NDArray[np.uint64], contents: NDArray[np.uint64]
+) -> slice:
+    """A batch of several prompts that was appended twice running."""
+    half = slice(batch.start, (batch.start + batch.stop) // 2)
+    doubled = np.array_equal(contents[half], contents[half.stop : batch.stop])
+    if doubled and len(np.unique(prompts[half])) > 1 and _is_sampled(prompts[half], contents[half]):
+        return half
+    return batch
+
+
+def _is_sampled(prompts: NDArray[np.uint64], contents: NDArray[np.uint64]) -> bool:
+    """Whether some prompt has completions that differ."""
+    return len(np.unique(prompts)) < len(np.unique(contents))
 
 
 def _warn_of_rewinds(table: pl.DataFrame, notes: list[str]) -> None:

@@ -13,7 +13,8 @@ from rolloutdiff.errors import UsageError, suggest
 from rolloutdiff.readers.assembly import weights as fitting
 from rolloutdiff.readers.assembly.weights import Fit, Floats, Integers
 from rolloutdiff.readers.formats.base import Format
-from rolloutdiff.readers.wording import some
+from rolloutdiff.readers.rows import WEIGHT_PREFIX
+from rolloutdiff.readers.wording import count, some
 from rolloutdiff.schema import COMPONENT_PREFIX, META_PREFIX
 
 Origin = Literal["logged", "weighted", "fitted", "assumed", "none"]
@@ -33,7 +34,10 @@ def settle(
     table: pl.DataFrame, kind: Format, typed: str | None, notes: list[str]
 ) -> tuple[pl.DataFrame, Origin, dict[str, float | None]]:
     """The table with its total and its `reward_<name>` columns, and `DumpInfo`'s facts on them."""
-    candidates = _candidates(table, kind)
+    table, stated = _take_stated_weights(table)
+    if kind.columns_are_rewards and typed is None:
+        table = _adopt_total(table)
+    candidates = _candidates(table)
     declared = [name for name in candidates if name.startswith(COMPONENT_PREFIX)]
     weights: Weights
     origin: Origin
@@ -42,6 +46,8 @@ def settle(
         notes.append(f"The reward is {_formula(weights)}, by --reward-weights.")
         if table["reward"].count():
             table = table.with_columns(pl.col("reward").alias(META_PREFIX + "logged_reward"))
+    elif stated and table["reward"].count():
+        origin, weights = "logged", {name: stated.get(name) for name in declared}
     elif table["reward"].count():
         origin, weights = "logged", _explain_total(table, candidates, declared, notes)
     else:
@@ -53,6 +59,36 @@ def settle(
     table = table.with_columns(table[column].cast(pl.Float64) for column in names)
     table = table.rename({column: COMPONENT_PREFIX + name for column, name in names.items()})
     return table, origin, {names[column]: weight for column, weight in weights.items()}
+
+
+def _take_stated_weights(table: pl.DataFrame) -> tuple[pl.DataFrame, dict[str, float]]:
+    """Where environments weigh a component differently, its largest weight stands for it."""
+    prefix = META_PREFIX + WEIGHT_PREFIX
+    columns = [name for name in table.columns if name.startswith(prefix)]
+    stated = {
+        COMPONENT_PREFIX + name.removeprefix(prefix): max(
+            table[name].drop_nulls().unique().sort(), key=abs
+        )
+        for name in columns
+    }
+    return table.drop(columns), stated
+
+
+def _adopt_total(table: pl.DataFrame) -> pl.DataFrame:
+    """A column called `reward` is one reward function, unless the others add up to it."""
+    column, others = META_PREFIX + "reward", _candidates(table)
+    if (
+        column not in others
+        or len(others) < 3
+        or table["reward"].count()
+        or not table[column].count()
+    ):
+        return table
+    others.remove(column)
+    fit = fitting.fit_total(*_arrays(table, column, others[:_MOST_CANDIDATES]))
+    if fit is None or (fit.weights > 0).sum() < 2:
+        return table
+    return table.with_columns(reward=pl.col(column).cast(pl.Float64)).drop(column)
 
 
 def _own_name(column: str) -> str:
@@ -71,7 +107,7 @@ def _component_names(weights: Weights) -> dict[str, str]:
     return names
 
 
-def _candidates(table: pl.DataFrame, kind: Format) -> list[str]:
+def _candidates(table: pl.DataFrame) -> list[str]:
     """Columns of numbers, in the dump's order if that has meaning."""
     numeric = [
         name
@@ -162,7 +198,8 @@ def _rebuild_total(
         if candidates:
             notes.append("No reward was found. If a column holds it, use --map reward=COLUMN.")
         return "none", {}
-    if len(summed) > 1 and not kind.components_add_up:
+    at_once = pl.sum_horizontal(table[name].is_not_null() for name in summed).max()
+    if not kind.components_add_up and table.select(at_once).item() > 1:
         notes.append(
             f"There are several scores ({some(map(_own_name, summed), 12)}) and no total. Some may "
             f"be labels, so they were not added up. Name those that were trained on, as in "
@@ -199,8 +236,9 @@ def _parse(typed: str, candidates: list[str], kind: Format) -> Weights:
         extras = kind.columns_are_rewards and 1 < len(items) < len(columns)
         if len(items) != len(columns) and not extras:
             raise UsageError(
-                f"--reward-weights has {len(items)} weights, and the dump's columns of numbers are: "
-                f"{some(map(_own_name, columns), 20) or 'none'}. Give one for each, or name them: NAME=1."
+                f"--reward-weights has {count(len(items), 'weight')}, and the columns of numbers "
+                f"are: {some(map(_own_name, columns), 20) or 'none'}. "
+                "Give one for each, or name them: NAME=1."
             )
         return {column: _weight(item) for column, item in zip(columns, items, strict=False)}
     weights: Weights = {}
@@ -261,6 +299,6 @@ def _check_advantage(table: pl.DataFrame, notes: list[str]) -> None:
     share = fitting.disagreeing_groups(rewards[:, 0], advantage, groups)
     if share > _DISAGREEING:
         notes.append(
-            f"In {share:.0%} of groups the logged advantage runs against the reward. The weights may "
-            "be wrong, or rewards may have been logged beside the wrong completions."
+            f"In {share:.0%} of groups the logged advantage runs against the reward. The weights "
+            "may be wrong, or rewards may have been logged beside the wrong completions."
         )

@@ -111,7 +111,7 @@ def _column_names(header: list[str]) -> list[str]:
 
 
 def _cell_value(cell: str) -> Any:
-    """Messages are saved as JSON or, by pandas, as a Python literal, which is parsed and not run."""
+    """Messages are saved as JSON or, by pandas, as a Python literal, which is only parsed."""
     if not _MESSAGES_CELL.match(cell):
         return cell
     value = parse_nested(cell)

@@ -30,6 +30,12 @@ class Format:
     components_add_up: ClassVar[bool] = True
     #: The number in a file's name is the step of all its rows.
     names_give_steps: ClassVar[bool] = False
+    #: Siblings may have different prompts, with no id to tie them together.
+    prompts_vary: ClassVar[bool] = False
+    #: The columns for ids are a guess, to be checked against the prompts.
+    guesses_ids: ClassVar[bool] = False
+    #: What to tell the user, if the format has no completions of its own.
+    without_text: ClassVar[str | None] = None
 
     def recognises(self, source: Source, record: Record) -> bool:
         """Whether a file with this record is in this format."""

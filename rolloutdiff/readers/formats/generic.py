@@ -60,6 +60,7 @@ _LEVELS = 4
 class Generic(Format):
     name = "generic"
     columns: ClassVar[Columns] = USUAL_NAMES
+    guesses_ids = True
 
     def recognises(self, source: Source, record: Record) -> bool:
         """Whether the record holds what a model wrote, as metrics and settings do not."""

@@ -11,6 +11,7 @@ import polars as pl
 from rolloutdiff.readers.containers import FILE_ERRORS
 from rolloutdiff.readers.files import Source, find_files, open_utf8, read_document
 from rolloutdiff.readers.formats.base import Columns, Format, has_keys
+from rolloutdiff.readers.formats.generic import USUAL_NAMES
 from rolloutdiff.readers.formats.unmarked_eval import mark_evaluation_rows
 from rolloutdiff.readers.plan import Plan, Record
 from rolloutdiff.readers.values import as_dict, as_list, dig, parse_json
@@ -26,11 +27,13 @@ class Trl(Format):
         "prompt": ["prompt"],
         "completion": ["completion"],
         "advantage": ["advantage"],
+        "problem_id": USUAL_NAMES["problem_id"],
     }
     adjacent_groups = True
     logs_latest_batch = True
     columns_are_rewards = True
     names_give_steps = True
+    guesses_ids = True
 
     def recognises(self, source: Source, record: Record) -> bool:
         """By the file's name, or by TRL's order of columns if it was renamed or converted."""

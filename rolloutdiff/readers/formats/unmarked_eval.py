@@ -11,7 +11,8 @@ from collections import Counter
 
 import polars as pl
 
-from rolloutdiff.readers.wording import count, step_list
+from rolloutdiff.readers.batches import number_batches
+from rolloutdiff.readers.wording import step_list
 
 #: Without the trainer's word for it, this many evenly spaced returns make an evaluation set.
 _RETURNS = 3
@@ -21,39 +22,50 @@ def mark_evaluation_rows(table: pl.DataFrame, stated: set[int], notes: list[str]
     """Set `split`. `stated` are the steps at which the trainer says that it evaluated."""
     if table["step"].null_count() or table["split"].count():
         return table
-    logged = set(table["step"].unique())
-    visits = table.group_by("prompt_digest").agg(pl.col("step").unique().sort())
-    suspects = _periodic_steps(visits, sorted(logged), stated) | (stated & logged)
-    if not suspects:
-        if 0 in logged and len(logged) > 1:
-            notes.append(
-                "Step 0 was kept. TRL writes it only for an evaluation before training; "
-                "--steps 1: leaves it out."
-            )
-        return table
-    in_suspects = pl.col("step").list.eval(pl.element().is_in(list(suspects | {0})))
-    held_out = visits.filter(
-        in_suspects.list.all() & (pl.col("step").list.len() >= max(2, len(suspects) / 2))
+    rows = number_batches(table, by_line=True).select(
+        "step", "prompt_digest", later=pl.col("batch") > pl.min("batch").over("step")
     )
-    known = pl.col("prompt_digest").is_in(held_out["prompt_digest"].implode())
-    # Where no prompt is known to be held out, none of the step's rows can be trusted.
-    unknown = pl.col("step").is_in(list(suspects)) & ~known.any().over("step")
-    if suspects >= logged and held_out.is_empty():
+    logged = set(rows["step"].unique())
+    visits = rows.group_by("prompt_digest", maintain_order=True).agg(
+        pl.col("step").unique().sort(), later=pl.col("later").all()
+    )
+    suspects = _periodic_steps(visits, sorted(logged), stated) | (stated & logged)
+    held_out = _held_out_prompts(visits, suspects)
+    known = pl.col("prompt_digest").is_in(held_out.implode())
+    # Where no prompt is known to be held out, nothing in the step's last batch can be trusted.
+    last = pl.col("later") | ~pl.col("later").any().over("step")
+    unknown = pl.col("step").is_in(list(suspects)) & ~known.any().over("step") & last
+    is_eval = rows.select(known | unknown).to_series()
+    if is_eval.all() and held_out.is_empty():
         notes.append(
             "The trainer evaluated at every logged step, and its evaluation rows cannot be told "
             "from training rows. Changes may be in the evaluation set."
         )
         return table
-    marked = table.with_columns(
-        split=pl.when(known | unknown).then(pl.lit("eval")).otherwise(pl.lit("train"))
-    )
-    rows = marked.filter(pl.col("split") == "eval")
-    evidence = "trainer_state.json says so" if stated else "the same prompts return at each"
+    if not is_eval.any():
+        if 0 in logged and len(logged) > 1:
+            notes.append(
+                "Step 0 was kept, though TRL writes it only for an evaluation before training. "
+                "--steps 1: leaves it out."
+            )
+        return table
+    evidence = "by the trainer's state" if stated else "since the same prompts return at each"
     notes.append(
-        f"Evaluation overwrote {count(rows.height, 'training row')} at "
-        f"{step_list(rows['step'].unique())}: {evidence}."
+        f"Evaluation rows lie among or replace the training rows of "
+        f"{step_list(rows['step'].filter(is_eval).unique())}, {evidence}."
     )
-    return marked
+    return table.with_columns(
+        split=pl.when(is_eval).then(pl.lit("eval")).otherwise(pl.lit("train"))
+    )
+
+
+def _held_out_prompts(visits: pl.DataFrame, suspects: set[int]) -> pl.Series:
+    """Those that return at most evaluations and nowhere else, or only in a step's later batches."""
+    steps = pl.col("step").list
+    only_then = steps.eval(pl.element().is_in([0, *suspects])).list.all()
+    often = steps.len() >= max(2, len(suspects) / 2)
+    appended = pl.col("later") & (steps.len() >= 2)
+    return visits.filter((only_then & often) | appended)["prompt_digest"]
 
 
 def _periodic_steps(visits: pl.DataFrame, logged: list[int], stated: set[int]) -> set[int]:

@@ -8,6 +8,7 @@ from typing import ClassVar
 
 from rolloutdiff.readers.files import Source
 from rolloutdiff.readers.formats.base import Columns, Format, has_keys
+from rolloutdiff.readers.formats.generic import USUAL_NAMES
 from rolloutdiff.readers.plan import Log, Numbered, Part, Record
 from rolloutdiff.readers.rows import DERIVED
 from rolloutdiff.readers.values import to_text
@@ -26,10 +27,13 @@ class Verl(Format):
         "prompt": ["input"],
         "completion": ["output"],
         "reward": ["reward", "score"],
-        "group_key": [_GROUP],
+        "advantage": ["advantage"],
+        "problem_id": USUAL_NAMES["problem_id"],
+        "group_key": [_GROUP, "group_id"],
         "split": [_SPLIT],
     }
     names_give_steps = True
+    guesses_ids = True
 
     def recognises(self, source: Source, record: Record) -> bool:
         return has_keys(record, "input", "output", "score", "step")
