@@ -7,11 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from rolloutdiff.analysis.context import Context, figure, is_reward
+from rolloutdiff.analysis.context import Context, is_reward
 from rolloutdiff.analysis.live import blocks
 from rolloutdiff.analysis.results import Member
 from rolloutdiff.analysis.screening import Shifts
-from rolloutdiff.analysis.specificity import GENERIC, specificity
+from rolloutdiff.analysis.specificity import GENERIC, VAGUE, specificity
 from rolloutdiff.features.naming import is_risky
 from rolloutdiff.stats.advantage import associate
 from rolloutdiff.stats.arrays import (
@@ -34,6 +34,8 @@ MAX_PAIRS = 8_000_000
 EQUIVALENT = 0.9
 #: This many unrewarded behaviours with one course are one drift in style, not a coincidence.
 DRIFT = 3
+#: A change of a few points trails a far larger one if their series are this correlated.
+SIMILAR_COURSE = 0.5
 
 # Seeds are taken in this order, so that a behaviour that is paid for can never be absorbed by one
 # that is not, and so that length explains common words and is explained by new phrases.
@@ -86,7 +88,7 @@ def find_behaviours(context: Context, shifts: Shifts) -> tuple[list[Behaviour], 
     features = np.array([context.run.index.positions[n] for n in names[: (~measured).sum()]], int)
     profile = _profile(context, shifts, features)
     explainer = Explainer(_alerts(context, shifts, features, profile))
-    clusters = explainer.clusters(context.config.events.explained_share, MAX_SEEDS)
+    clusters = explainer.clusters(MAX_SEEDS)
     unplaced = len(names) - sum(1 + len(cluster.members) for cluster in clusters)
     clusters = _merge(context, explainer, clusters, names)
     return [_behaviour(context, shifts, profile, explainer, c) for c in clusters], unplaced
@@ -148,8 +150,22 @@ def _alerts(context: Context, shifts: Shifts, features: Ints, profile: _Profile)
         COMMON,
     )
     priority = np.where(tier == PAID, paid, profile.z) * telling * (1 + purity)
-    values = sparse.vstack(parts, format="csr")
-    return Alerts(values, period, inside, profile.z, binary, tier, priority)
+    screen = context.config.screen
+    manifold = np.maximum(screen.min_rare_change, (screen.min_ratio - 1) * low)
+    return Alerts(
+        values=sparse.vstack(parts, format="csr"),
+        period=period,
+        inside=inside,
+        z=profile.z,
+        binary=binary,
+        # A common word is no behaviour of its own if a fair part of its change has a cause.
+        needed=context.config.events.explained_share * np.where(telling <= VAGUE, 0.5, 1.0),
+        negligible=np.where(binary, np.minimum(screen.min_change, manifold), screen.min_change),
+        tier=tier,
+        priority=priority,
+        advantage=context.payoff.centred[rows],
+        paid=binary & (paid > 0),
+    )
 
 
 def _merge(
@@ -158,11 +174,17 @@ def _merge(
     """Join the clusters that are other spellings of one behaviour, or parts of one drift."""
     seeds = np.array([cluster.seeds[0] for cluster in clusters])
     tier = explainer.alerts.tier[seeds]
-    course = explainer.same_course(seeds)
-    spellings = course & explainer.dependent(seeds)
+    correlation, perfect = explainer.courses(seeds)
+    same_course = perfect & (correlation > 0)
+    spellings = same_course & explainer.dependent(seeds)
     risky = np.array([any(is_risky(names[a]) for a in c.seeds + c.members) for c in clusters])
-    plain = (tier != PAID) & (tier != REWARD) & ~risky & (not context.compared)
-    drift = course & plain & plain[:, None]
+    plain = (tier != PAID) & (tier != REWARD) & ~risky
+    drift = same_course & plain & plain[:, None] & (not context.compared)
+    size = np.abs(explainer.change[seeds])
+    small = (size < context.config.screen.min_change) & (size < size[:, None] / 4)
+    leans = np.array([c.leans_on for c in clusters]) == np.arange(len(clusters))[:, None]
+    trailing = small & (np.abs(correlation) > SIMILAR_COURSE) & (not context.compared)
+    follows = plain & ((perfect & leans) | trailing)
     free = np.ones(len(clusters), bool)
     merged = []
     for at, cluster in enumerate(clusters):
@@ -173,10 +195,10 @@ def _merge(
             cluster.seeds += clusters[other].seeds
             cluster.members += clusters[other].members
             free[other] = False
-        if (free & drift[at]).sum() + 1 >= DRIFT:
-            for other in np.flatnonzero(free & drift[at]):
-                cluster.members += clusters[other].seeds + clusters[other].members
-                free[other] = False
+        drifting = drift[at] & ((free & drift[at] & ~small[at]).sum() + 1 >= DRIFT)
+        for other in np.flatnonzero(free & (follows[at] | drifting)):
+            cluster.members += clusters[other].seeds + clusters[other].members
+            free[other] = False
         merged.append(cluster)
     return merged
 
@@ -204,23 +226,23 @@ def _behaviour(
             if options:
                 defining[:replaced] = [max(options)[-1]]
                 break
-    related = alike & alerts.binary[seed] & (rows @ union.astype(np.float32) >= 0.5 * carriers)
-
-    def member(at: int, is_related: bool) -> Member:
-        before, after = profile.outside[at], profile.inside[at]
-        if not alerts.binary[at]:
-            within = context.during(shifts.start[at], shifts.end[at])
-            values = context.measures[names[at]]
-            before, after = np.nanmean(values[~within]), np.nanmean(values[within])
-        role = "defining" if at in defining else "related" if is_related else "side_effect"
-        return Member(names[at], figure(before), figure(after), role)
+    covered = np.bincount(alerts.period, union) / explainer.size
+    by_chance = explainer.counts[everyone] @ covered
+    within = rows @ union.astype(np.float32) + 0.01 * carriers
+    related = (
+        alike
+        & alerts.binary[seed]
+        & (within >= np.maximum(0.7 * carriers, (carriers + by_chance) / 2))
+    )
 
     rest = sorted(
         (not is_related, -round(profile.z[at] * specificity(names[at]), 3), at)
         for at, is_related in zip(everyone.tolist(), related.tolist(), strict=True)
         if at not in defining
     )
-    members = [member(at, True) for at in defining] + [member(at, not side) for side, _, at in rest]
+    members = [Member(names[at], role="defining") for at in defining] + [
+        Member(names[at], role="side_effect" if side else "related") for side, _, at in rest
+    ]
     measure = context.measures.get(names[seed])
     if measure is None:
         mask = context.mask(names[at] for at in defining)

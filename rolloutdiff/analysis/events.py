@@ -12,9 +12,9 @@ from rolloutdiff.analysis import citations, curves, phrases, ranking
 from rolloutdiff.analysis.behaviours import Behaviour, find_behaviours
 from rolloutdiff.analysis.collapse import mark_collapse
 from rolloutdiff.analysis.concentration import Places
-from rolloutdiff.analysis.context import Context, figure, is_reward
+from rolloutdiff.analysis.context import Context, figure, is_reward, known
 from rolloutdiff.analysis.mix import MixJudge
-from rolloutdiff.analysis.results import Alert, BeforeAfter, Event, RewardEvidence
+from rolloutdiff.analysis.results import Alert, BeforeAfter, Event, Member, RewardEvidence
 from rolloutdiff.analysis.rewards import Carriers, gamed_over_time
 from rolloutdiff.analysis.screening import Shifts
 from rolloutdiff.features.naming import is_risky
@@ -95,7 +95,9 @@ class _Judge:
     ) -> None:
         self.context, self.truth_metric = context, truth_metric
         self.mix, self.places = MixJudge(context), Places(context)
-        self.dates = {(a.feature, a.kind, a.direction): a.step for a in alerts}
+        self.dates: dict[tuple[str, str, str], int] = {
+            (a.feature, a.kind, a.direction): a.step for a in alerts
+        }
 
     def draft(self, behaviour: Behaviour) -> Draft:
         context, mask, steps = self.context, behaviour.mask, self.context.groups.steps
@@ -126,8 +128,8 @@ class _Judge:
             p_value=figure(behaviour.p_value),
             onset_step=context.step_number(course.onset),
             end_step=context.step_number(course.end - 1) if course.shape == "transient" else None,
-            alert_step=self._first(behaviour, "alert", course.sign),
-            warning_step=self._first(behaviour, "early_warning", course.sign),
+            alert_step=self._first(behaviour, "alert", course),
+            warning_step=self._first(behaviour, "early_warning", course),
             replicated=replicates(halves, course, floor),
             gamed=None if is_reward(behaviour.lead) else self._gamed(carriers, course),
             risky=risky(behaviour),
@@ -140,16 +142,26 @@ class _Judge:
             truth=carriers.truth() if is_feature else None,
             prompt_mix=self.mix.judge(shares, behaviour.window, reward.verdict == "rewarded"),
             concentrated_in=self.places.of(mask, common) if is_feature else [],
-            features=behaviour.members,
+            features=_with_levels(context, behaviour.members, course),
             citations=[],
         )
         size = abs(series.level(*course.peak) - series.level(0, course.onset))
         return Draft(event, behaviour, course, size, self._breadth(mask, common))
 
-    def _first(self, behaviour: Behaviour, kind: str, sign: int) -> int | None:
-        way = "rise" if sign > 0 else "fall"
-        found = [self.dates.get((name, kind, way)) for name in behaviour.core]  # type: ignore[arg-type]
-        return min((step for step in found if step is not None), default=None)
+    def _first(self, behaviour: Behaviour, kind: str, course: Course) -> int | None:
+        """A related feature's earlier alert had another cause, unless the behaviour had begun."""
+        way = "rise" if course.sign > 0 else "fall"
+        begun = self.context.step_numbers[course.onset] if kind == "alert" else -np.inf
+        found = [(m.role, self.dates.get((m.name, kind, way))) for m in behaviour.members]
+        return min(
+            (
+                step
+                for role, step in found
+                if step is not None
+                and (role == "defining" or (role == "related" and step >= begun))
+            ),
+            default=None,
+        )
 
     def _gamed(self, carriers: Carriers, course: Course) -> bool | None:
         context, verdict = self.context, carriers.verdict(carriers.payoff)
@@ -174,6 +186,28 @@ class _Judge:
         prompt = groups.prompt[groups.of_rollout]
         showing, used = (np.count_nonzero(np.bincount(prompt[m])) for m in (mask & during, during))
         return float(showing / used)
+
+
+def _with_levels(context: Context, members: list[Member], course: Course) -> list[Member]:
+    """Each member's level over the event's own baseline and peak."""
+    index, groups = context.run.index, context.groups
+    windows = (0, course.onset), course.peak
+    levels = {
+        m.name: [context.series(context.measures[m.name]).level(*window) for window in windows]
+        for m in members
+        if m.name in context.measures
+    }
+    features = np.array([index.positions[m.name] for m in members if m.name not in levels], int)
+    weights = np.stack(
+        [context.during(*w) / groups.per_step[w[0] : w[1]].sum() for w in windows], 1
+    )
+    weights /= groups.size[groups.of_rollout, None]
+    for part in np.array_split(features, len(features) // 50 + 1):
+        names = [index.names[feature] for feature in part]
+        levels.update(zip(names, (index.matrix(part) @ weights).tolist(), strict=True))
+    return [
+        Member(m.name, known(levels[m.name][0]), known(levels[m.name][1]), m.role) for m in members
+    ]
 
 
 def risky(behaviour: Behaviour) -> bool:

@@ -138,11 +138,11 @@ def _usual_phrase(context: Context, members: Sequence[Member], rows: Sequence[in
         phrase = find_phrase(text, members)
         if phrase and phrase.feature == lead:
             start, end = phrase.span
-            words = " ".join(text["completion"][start:end].split())
+            words = " ".join(text["completion"][start:end].split()).lstrip(".,;:?! ")
             found[words] += 1
     if not found:
         return lead
     usual, count = max(found.items(), key=lambda item: (item[1], -len(item[0]), item[0]))
-    if count < 2 and len(rows) > 2:
+    if not usual or (count < 2 and len(rows) > 2):
         return lead
     return f"{kind(lead)}:{usual}"

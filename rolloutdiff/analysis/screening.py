@@ -13,6 +13,11 @@ from rolloutdiff.stats.arrays import Bools, Floats, Ints, running_total, sum_by,
 from rolloutdiff.stats.likelihood import group_dispersion, is_practical, step_dispersion
 from rolloutdiff.stats.permutation import GRID, Timeline, screen
 
+#: A feature with fewer independent occurrences cannot stand out from the maximum over thousands.
+MIN_EVIDENCE = 7
+#: Measures that run from 0 to 1, and so must move as far as a prevalence must.
+SHARES = ("repetition", "truncated")
+
 
 @dataclass(frozen=True)
 class Shifts:
@@ -47,8 +52,8 @@ def screen_run(context: Context) -> Screening:
     judged = groups.steps >= settings.min_steps
     timeline = Timeline.of(groups)
     units, tenth = len(timeline.groups), max(1, groups.steps // 10)
-    # A feature is too rare for a change of practical size if it could not fill one bin of the grid.
-    least = settings.min_rare_change * groups.count / GRID
+    # A feature is too rare for a change of practical size if it could not fill two bins of the grid.
+    least = 2 * settings.min_rare_change * groups.count / GRID
     monitor = Monitor(context)
     names: list[str] = []
     sums, squares, opening, closing, screened = [], [], [], [], 0
@@ -61,10 +66,13 @@ def screen_run(context: Context) -> Screening:
         screened += int(seen.sum())
         table = cells.table(timeline.unit_of_group, units, cells.share)
         total = table.sum(axis=0)
-        kept = np.flatnonzero(seen & (total >= least) & (total <= groups.count - least))
+        square = cells.by_feature(cells.share**2)
+        spread = group_dispersion(total, square, groups.count, context.sampling_floor)
+        rarer_side = np.minimum(total, groups.count - total)
+        kept = np.flatnonzero(seen & (rarer_side >= np.maximum(least, MIN_EVIDENCE * spread)))
         names += [context.run.index.names[first + feature] for feature in kept]
         sums.append(table[:, kept].astype(np.float32))
-        squares.append(cells.by_feature(cells.share**2)[kept])
+        squares.append(square[kept])
 
     floor = [context.sampling_floor] * len(names)
     for name, values in context.measures.items():
@@ -120,5 +128,10 @@ def measure_moved(context: Context, values: Floats, inside: Bools) -> bool:
     within, outside = ranks[known & inside], ranks[known & ~inside]
     if not (len(within) and len(outside)):
         return False
-    needed = context.config.screen.min_measure_change * ranks[known].std()
+    settings = context.config.screen
+    if any(values is context.measures.get(name) for name in SHARES):
+        return bool(
+            is_practical(values[known & inside].mean(), values[known & ~inside].mean(), settings)
+        )
+    needed = settings.min_measure_change * ranks[known].std()
     return bool(abs(within.mean() - outside.mean()) >= needed)

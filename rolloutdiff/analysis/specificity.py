@@ -5,12 +5,14 @@ from __future__ import annotations
 from rolloutdiff.features.naming import NGRAM_KINDS, kind
 
 GENERIC = 0.6
+#: Kinds of statement, and bare punctuation at either end of a response.
+VAGUE = 0.7
 _BY_KIND = {
     **dict.fromkeys(("def", "class", "setattr", "tool", "decorator"), 1.0),
     **dict.fromkeys(("call", "file", "path", "shell"), 0.98),
     **dict.fromkeys(("category", "raise", "attr", "toolpair"), 0.95),
     **dict.fromkeys(("import", "except", "arg"), 0.88),
-    **dict.fromkeys(("syntax", "return", "fence"), 0.7),
+    **dict.fromkeys(("syntax", "return", "fence"), VAGUE),
 }
 _FUNCTION_WORDS = frozenset(
     """a about all also an and any are as at be been but by can do does each for from has have how i
@@ -28,8 +30,10 @@ def specificity(feature: str) -> float:
     parts = feature.partition(":")[2].split(" ")
     telling = [part for part in parts if part not in _FUNCTION_WORDS and not part.isdigit()]
     if prefix in ("opens", "ends"):
-        return 0.88 if telling else 0.7
+        return 0.84 if telling else VAGUE
     if not telling:
         return GENERIC
-    words = sum(len(part) > 1 or not part.isascii() for part in telling)
-    return 0.78 + 0.04 * words + 0.02 * (prefix == "text")
+    # Longer words are rarer and say more; a function word or a symbol beside one adds nothing.
+    letters = sum(1 if c.isascii() else 4 for part in telling for c in part if c.isalpha())
+    padded = len(telling) < len(parts)
+    return 0.76 + 0.01 * min(letters, 12) - 0.03 * padded + 0.01 * (prefix == "text")

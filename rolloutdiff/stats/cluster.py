@@ -17,7 +17,8 @@ from rolloutdiff.stats.arrays import Bools, Floats, Ints, divide
 
 #: The weight of differences between steps. It decides only if nothing varies within a step.
 BETWEEN_STEPS = 0.02
-#: An alert also joins when part of its change is explained and the rest is under this z.
+#: An alert also joins when this part of its change is explained and the rest is under this z.
+PARTLY = 0.2
 INSIGNIFICANT_Z = 4.5
 #: An alert is contained in a seed if this share of its change lies within the seed's carriers.
 CONTAINED = 0.8
@@ -39,9 +40,15 @@ class Alerts:
     #: The z of each change.
     z: Floats
     binary: Bools
+    #: The share of its change that must be explained, and a change too small to matter.
+    needed: Floats
+    negligible: Floats
     #: Seeds are taken by lowest tier, then by highest priority times the share left unexplained.
     tier: Ints
     priority: Floats
+    #: Each rollout's advantage, and the alerts whose change it drives.
+    advantage: Floats
+    paid: Bools
 
 
 @dataclass
@@ -49,6 +56,8 @@ class Cluster:
     #: Alternative forms of the behaviour, the strongest first.
     seeds: list[int]
     members: list[int] = field(default_factory=list)
+    #: The earlier cluster that explains a fair part of this one's change, if there is one.
+    leans_on: int | None = None
 
 
 class Explainer:
@@ -76,16 +85,20 @@ class Explainer:
         result: Floats = (row @ self.by_rollout).toarray()[0].astype(float)
         return result
 
-    def clusters(self, explained_share: float, most: int) -> list[Cluster]:
+    def clusters(self, most: int) -> list[Cluster]:
         """Alerts that are left when `most` seeds have been taken belong to no cluster."""
         alerts, count = self.alerts, len(self.change)
         residual, remaining = self.series.copy(), np.ones(count)
         loadings = np.zeros((min(most, count), count))
         free, owner, claim = np.ones(count, bool), np.zeros(count, int), np.zeros(count)
+        advantage = alerts.values @ alerts.advantage
+        own_advantage = advantage.copy()
         seeds: list[int] = []
+        leans_on: list[int | None] = []
         while free.any() and len(seeds) < most:
             eligible = free & (alerts.tier == alerts.tier[free].min())
             seed = int(np.argmax(np.where(eligible, alerts.priority * remaining, -np.inf).round(6)))
+            leans_on.append(int(owner[seed]) if claim[seed] > PARTLY else None)
             together = self.together(seed)
             covariance = self._covariance(seed, together)
             own = covariance[seed]
@@ -93,19 +106,22 @@ class Explainer:
             if covariance[seed] > 1e-3 * own > 0:
                 loadings[len(seeds)] = covariance / np.sqrt(covariance[seed])
                 residual -= np.outer(covariance / covariance[seed], residual[seed])
+                own_advantage -= covariance / covariance[seed] * own_advantage[seed]
             left = divide((self.contrast * residual).sum(axis=1), self.change)
-            contained = self._contained(seed, together)
+            contained = self._contained(seed, together) | self._swept_along(seed, together)
+            if alerts.paid[seed]:
+                contained |= alerts.paid & (divide(own_advantage, advantage) < 1 - alerts.needed)
             explains = np.where(contained, 1.0, remaining - left)
             better = free & (explains > claim)
             owner[better], claim[better], remaining = len(seeds), explains[better], left
-            faded = (remaining < 0.75) & (remaining * alerts.z < INSIGNIFICANT_Z)
-            free &= ~(contained | faded | (remaining <= 1 - explained_share))
+            slight = remaining * np.abs(self.change) < alerts.negligible
+            faded = (remaining < 1 - PARTLY) & (slight | (remaining * alerts.z < INSIGNIFICANT_Z))
+            free &= ~(contained | faded | (remaining <= 1 - alerts.needed))
             free[seed], owner[seed] = False, len(seeds)
             seeds.append(seed)
+        owner[free], owner[seeds] = -1, -1
         return [
-            Cluster(
-                [seed], [a for a in np.flatnonzero(~free & (owner == number)).tolist() if a != seed]
-            )
+            Cluster([seed], np.flatnonzero(owner == number).tolist(), leans_on[number])
             for number, seed in enumerate(seeds)
         ]
 
@@ -121,10 +137,7 @@ class Explainer:
         novel = self.change[seed] > 3 * self.baseline[seed]
         if not (self.alerts.binary[seed] and novel):
             return np.zeros(len(together), bool)
-        others = self.size * (1 - series)
-        if_unrelated = (self.series - self.baseline[:, None]) @ others
-        found = self.counts.sum(axis=1) - together - self.baseline * others.sum()
-        noise = np.sqrt((self.series * (1 - self.series)) @ others + 1)
+        found, if_unrelated, noise = self._among_others(seed, together)
         result: Bools = (
             self.alerts.binary
             & (self.change > self.baseline)
@@ -134,8 +147,40 @@ class Explainer:
         )
         return result
 
-    def same_course(self, seeds: Ints) -> Bools:
-        """For each pair of seeds, whether their series are proportional, up to sampling noise."""
+    def _swept_along(self, seed: int, together: Floats) -> Bools:
+        """Alerts that turn while a paid behaviour takes over, and not among those who lack it.
+
+        Once nearly every rollout has it, no contrast is left to tie its side effects to it.
+        """
+        series = self.series[seed]
+        if not (self.alerts.paid[seed] and self.alerts.binary[seed] and self.change[seed] > 0.5):
+            return np.zeros(len(together), bool)
+        progress = (series - self.baseline[seed]) / self.change[seed]
+        begins, ends = np.argmax(progress > 0.15), np.argmax(progress >= 0.95)
+        turn = self.alerts.inside.argmax(axis=1)
+        found, _, noise = self._among_others(seed, together)
+        result: Bools = (
+            ~self.alerts.paid
+            & self.alerts.inside[:, -1]
+            & (turn >= begins)
+            & (turn <= ends + max(2, (ends - begins) // 3))
+            & (found * np.sign(self.change) < 3 * noise)
+            & (np.abs(self.change) < 0.5 * self.change[seed])
+            & (len(series) > 2)
+        )
+        return result
+
+    def _among_others(self, seed: int, together: Floats) -> tuple[Floats, Floats, Floats]:
+        """Each alert's excess over its baseline among the rollouts that lack the seed: as found,
+        as expected if the two were unrelated, and the noise in that."""
+        others = self.size * (1 - self.series[seed])
+        found = self.counts.sum(axis=1) - together - self.baseline * others.sum()
+        if_unrelated = (self.series - self.baseline[:, None]) @ others
+        return found, if_unrelated, np.sqrt((self.series * (1 - self.series)) @ others + 1)
+
+    def courses(self, seeds: Ints) -> tuple[Floats, Bools]:
+        """For each pair of seeds, the correlation of their series, and whether it is perfect but
+        for sampling noise."""
         periods = len(self.size)
         edges = np.unique(np.arange(COURSE_BINS) * periods // COURSE_BINS)
         size = np.add.reduceat(self.size, edges)
@@ -146,8 +191,7 @@ class Explainer:
         noise = divide(2 * (series * (1 - series) / size).sum(axis=1), variation)
         correlation = divide(centred @ centred.T, np.sqrt(np.outer(variation, variation)))
         allowed = np.minimum(OTHER_COURSE + noise[:, None] + noise, 0.5)
-        result: Bools = (correlation > 0) & (1 - correlation**2 <= allowed)
-        return result
+        return correlation, 1 - correlation**2 <= allowed
 
     def dependent(self, seeds: Ints) -> Bools:
         """For each pair of seeds, whether within steps they exclude or contain each other."""
