@@ -71,7 +71,7 @@ VALUES = (
     "{name} {operator} {number}",
     "{name}[{number}:]",
 )
-SYLLABLES = [a + b for a in "b c d f g l m n p r s t v st tr pl".split() for b in "aeiou"]
+SYLLABLES = [a + b for a in (*"bcdfglmnprstv", "st", "tr", "pl") for b in "aeiou"]
 _SLOT = re.compile(r"\{(\w+)\}")
 
 

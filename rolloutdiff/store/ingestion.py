@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import os
 from collections.abc import Callable
 
 import polars as pl
@@ -29,7 +30,7 @@ from rolloutdiff.store.update import Progress, Update, chosen_options, is_curren
 
 
 def ingest(
-    dump: str | pl.DataFrame,
+    dump: str | os.PathLike[str] | pl.DataFrame,
     options: ReadOptions = ReadOptions(),
     execution: Execution = Execution(),
     progress: Progress | None = None,
@@ -39,12 +40,12 @@ def ingest(
     `progress` is called with (done, total) in arbitrary units, and only when there is work to do.
     """
     worker_count(execution)  # refuses a wrong number even when there is nothing to do
-    if isinstance(dump, str) and location.is_store(dump):
-        return _reopen(open_folder(dump), options, execution, progress)
+    path = os.fspath(dump) if isinstance(dump, str | os.PathLike) else None
+    if path and location.is_store(path):
+        return _reopen(open_folder(path), options, execution, progress)
     join = read_join(options)
     options = dataclasses.replace(options, join=None, on=())
     plan = readers.discover(dump, options)
-    path = dump if isinstance(dump, str) else None
     name = path or f"frame://frame-{digest([part.key for part in plan.parts])}"
     folder = location.claim(execution.store or location.default_store(name, options))
     place = absolute(path) if path else None
@@ -64,6 +65,8 @@ def _open(
     progress: Progress | None,
     bring_up_to_date: Callable[[Update], Manifest],
 ) -> Store:
+    if folder.location.startswith("memory://"):  # no other process can see it
+        execution = Execution(execution.store, workers=1)
     with folder.locked(MARKER) as locked, start_executor(execution) as executor:
         try:
             manifest = bring_up_to_date(Update(folder, locked, executor, progress))

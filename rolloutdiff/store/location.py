@@ -10,7 +10,7 @@ from pathlib import Path
 from rolloutdiff.config import ReadOptions
 from rolloutdiff.errors import StoreError
 from rolloutdiff.store.folder import Folder, absolute, is_url, open_folder
-from rolloutdiff.store.manifest import MARKER, digest, read_manifest
+from rolloutdiff.store.manifest import MARKER, digest
 
 #: What a system leaves in a folder that its owner would call empty.
 LITTER = {".DS_Store", "Thumbs.db", "lost+found", ".gitkeep", ".keep"}
@@ -51,7 +51,7 @@ def claim(location: str) -> Folder:
     names = set(folder.names()) - LITTER
     if MARKER in names:
         return folder
-    if names and read_manifest(folder) is None:
+    if names:
         raise StoreError(
             f"{location} is not a rolloutdiff store, and holds other files, such as {min(names)}. "
             f"Give --store a new or empty folder, such as {location.rstrip('/')}/store."

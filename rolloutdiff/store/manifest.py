@@ -23,7 +23,7 @@ MANIFEST = "manifest.json"
 #: A copy of the current index under a fixed name, for other programs.
 ROLLOUTS = "rollouts.parquet"
 #: The trainer's metrics as last read, for when the dump is gone.
-METRICS = "metrics.parquet"
+METRICS = "scan/metrics.parquet"
 SUBFOLDERS = ("index", "text", "features", "measures", "scan", "work", "cache")
 #: The columns that lead from the index to a rollout's text, measures and features.
 ADDRESS = ["shard", "shard_row"]

@@ -7,11 +7,10 @@ was interrupted, and is read again.
 
 from __future__ import annotations
 
-import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import accumulate, groupby
 
 import msgspec
 import polars as pl
@@ -19,6 +18,7 @@ import polars as pl
 from rolloutdiff import readers
 from rolloutdiff.errors import StoreError
 from rolloutdiff.schema import PIECE, Skip
+from rolloutdiff.store.columns import TEXT_COLUMNS
 from rolloutdiff.store.folder import File, Folder, parquet_bytes
 from rolloutdiff.store.inventory import Inventory, read_frame
 from rolloutdiff.store.manifest import MARKER, Shard, decode, digest
@@ -28,22 +28,23 @@ PACK_BYTES = 8 << 20
 #: A shard is closed when it has this much text, or this many rollouts.
 SHARD_BYTES = 8 << 20
 SHARD_ROLLOUTS = 50_000
+#: A larger part that broke off midway is not read again until it changes.
+RETRY_BYTES = 32 << 20
 #: Text in a row group, which is the least that fetching one rollout has to decompress.
 ROW_GROUP_BYTES = 128 << 10
 
-TEXT_SCHEMA = pl.Schema({"prompt": pl.String, "completion": pl.String, "pieces": pl.List(PIECE)})
+TEXT_SCHEMA = pl.Schema(
+    {"prompt": pl.String(), "completion": pl.String(), "pieces": pl.List(PIECE)}
+)
 _RECEIPT = re.compile(r"work/[0-9a-f]{16}\.json")
 
 
 class ReadPart(msgspec.Struct, frozen=True):
     key: str
+    size: int
     skips: list[Skip]
     #: Where its thin rows are, in order: (position in `Pack.thin`, first row, rows).
     slices: list[tuple[int, int, int]]
-
-    @property
-    def unread(self) -> bool:
-        return any(skip.row is None for skip in self.skips)
 
     @property
     def rows(self) -> int:
@@ -76,15 +77,16 @@ class PackTask:
 
     @property
     def id(self) -> str:
-        return digest(self.dump, [part.key for part in self.parts])
-
-    @property
-    def size(self) -> int:
-        return sum(part.size for part in self.parts)
+        return pack_id(self.dump, self.parts)
 
     def __str__(self) -> str:
         first, last = self.parts[0].name, self.parts[-1].name
         return first if first == last else f"the files from {first} to {last}"
+
+
+def pack_id(dump: str | None, parts: Sequence[readers.Part | ReadPart]) -> str:
+    """Two dumps may have files of the same name, size and time, so the place counts too."""
+    return digest(dump and dump.encode(errors="backslashreplace"), [part.key for part in parts])
 
 
 def finished_packs(inventory: Inventory, dump: str | None, plan: readers.Plan) -> list[Pack]:
@@ -97,9 +99,9 @@ def finished_packs(inventory: Inventory, dump: str | None, plan: readers.Plan) -
         keys = [part.key for part in pack.parts]
         if (
             all(key in open_parts for key in keys)
-            and pack.id == digest(dump, keys)
+            and pack.id == pack_id(dump, pack.parts)
             and inventory.is_whole(pack.files)
-            and not any(_reads_better(part, open_parts[part.key], plan) for part in pack.parts)
+            and not reads_better(pack, plan.spec, open_parts)
         ):
             finished.append(pack)
             for key in keys:
@@ -107,11 +109,19 @@ def finished_packs(inventory: Inventory, dump: str | None, plan: readers.Plan) -
     return finished
 
 
-def _reads_better(before: ReadPart, part: readers.Part, plan: readers.Plan) -> bool:
-    """A permission or a network fault can be mended without changing the file."""
-    if not before.unread:
-        return False
-    return sum(batch.rows.height for batch in readers.read(plan.spec, part)) != before.rows
+def reads_better(pack: Pack, spec: readers.Spec, parts: Mapping[str, readers.Part]) -> bool:
+    """Whether a file that could not be read gives more rows now, and here.
+
+    A permission or a network fault is mended without any change to the file, and a worker may
+    lack the disk or the credentials that this process has.
+    """
+    for before in pack.parts:
+        failed = any(skip.row is None for skip in before.skips)
+        if failed and (before.size <= RETRY_BYTES or not before.rows):
+            counts = (batch.rows.height for batch in readers.read(spec, parts[before.key]))
+            if any(rows > before.rows for rows in accumulate(counts)):
+                return True
+    return False
 
 
 def divide(parts: Sequence[readers.Part]) -> Iterator[list[readers.Part]]:
@@ -130,8 +140,8 @@ def divide(parts: Sequence[readers.Part]) -> Iterator[list[readers.Part]]:
 
 def read_pack(task: PackTask) -> Pack:
     """Runs in a worker. Memory is bounded by a shard, however large a part is."""
-    require_access(task.folder, task.dump)
-    writer = _PackWriter(task.folder, task.id)
+    require_access(task.folder)
+    writer = PackWriter(task.folder, task.id)
     parts = []
     for part in task.parts:
         skips: list[Skip] = []
@@ -139,28 +149,17 @@ def read_pack(task: PackTask) -> Pack:
         for batch in readers.read(task.spec, part):
             skips += batch.skips
             slices += writer.add(batch.rows)
-        parts.append(ReadPart(part.key, skips, slices))
+        parts.append(ReadPart(part.key, part.size, skips, slices))
     return writer.finish(parts)
 
 
-def require_access(folder: Folder, dump: str | None = None) -> None:
-    """On a cluster, a local path may be another disk. Its files must not pass for unreadable."""
+def require_access(folder: Folder) -> None:
+    """On another node, the same path may be another disk."""
     if folder.read(MARKER) is None:
-        missing = f"the store at {folder.location}"
-    elif dump and os.path.isabs(dump) and not os.path.exists(_fixed_prefix(dump)):
-        missing = f"the dump at {dump}"
-    else:
-        return
-    raise StoreError(
-        f"A worker cannot see {missing}. On a cluster, put the dump and --store on a shared file "
-        "system, or give them as URLs such as s3://bucket/run."
-    )
-
-
-def _fixed_prefix(dump: str) -> str:
-    """The path itself, or the folder above the first wildcard of a glob."""
-    fixed = re.split(r"[*?\[]", dump)[0]
-    return dump if fixed == dump else os.path.dirname(fixed)
+        raise StoreError(
+            f"A worker cannot see the store at {folder.location}. On a cluster, give --store a "
+            "folder on a shared file system, or a URL such as s3://bucket/store."
+        )
 
 
 def thin_rows(
@@ -178,10 +177,17 @@ def thin_rows(
     return [pl.concat(run) for _, run in groupby(batches, lambda batch: batch.schema)], skips
 
 
-class _PackWriter:
-    def __init__(self, folder: Folder, pack_id: str) -> None:
+def _text_sizes(rows: pl.DataFrame) -> pl.Series:
+    prompt, completion = (rows[name].cast(pl.String).str.len_bytes() for name in TEXT_COLUMNS)
+    return prompt.fill_null(0).cast(pl.Int64) + completion.fill_null(0)
+
+
+class PackWriter:
+    """Writes one pack: its shards as they fill, then its thin rows, then its receipt."""
+
+    def __init__(self, folder: Folder, name: str) -> None:
         self._folder = folder
-        self._id = pack_id
+        self._id = name
         self._shards: list[Shard] = []
         self._thin: dict[str, list[pl.DataFrame]] = {}
         self._text: list[pl.DataFrame] = []
@@ -191,11 +197,9 @@ class _PackWriter:
         """Take a batch, and say where its thin rows went."""
         slices = []
         while rows.height:
-            length = pl.col("prompt", "completion").cast(pl.String).str.len_bytes().cast(pl.Int64)
-            sizes = rows.select(pl.sum_horizontal(length).cum_sum()).to_series()
-            fitting = int((sizes < SHARD_BYTES - self._size).sum()) + 1
+            fitting = int((_text_sizes(rows).cum_sum() < SHARD_BYTES - self._size).sum()) + 1
             head = rows.head(min(fitting, SHARD_ROLLOUTS - self._rollouts))
-            slices.append(self._append(head, sizes[head.height - 1]))
+            slices.append(self.append(head, readers.thin(head)))
             rows = rows.slice(head.height)
             if self._size >= SHARD_BYTES or self._rollouts >= SHARD_ROLLOUTS:
                 self._close_shard()
@@ -215,7 +219,8 @@ class _PackWriter:
     def _shard_id(self) -> str:
         return digest(self._id, len(self._shards))
 
-    def _append(self, rows: pl.DataFrame, size: int) -> tuple[int, int, int]:
+    def append(self, rows: pl.DataFrame, thin: pl.DataFrame) -> tuple[int, int, int]:
+        """Put rows into the open shard, however full it is."""
         address = {
             "shard": pl.lit(self._shard_id),
             "shard_row": pl.int_range(pl.len(), dtype=pl.UInt32) + self._rollouts,
@@ -223,8 +228,8 @@ class _PackWriter:
         text = rows.with_columns(**address).select(*address, *TEXT_SCHEMA).cast(TEXT_SCHEMA)
         self._text.append(text)
         self._rollouts += rows.height
-        self._size += size
-        thin = readers.thin(rows).with_columns(**address)
+        self._size += int(_text_sizes(rows).sum())
+        thin = thin.with_columns(**address)
         types = repr(thin.schema)
         alike = self._thin.setdefault(types, [])
         first = sum(frame.height for frame in alike)

@@ -54,16 +54,23 @@ def featurize_shard(task: FeaturizeTask) -> Shard:
     require_access(folder)
     text = read_frame(folder, shard.text)
     result = features.featurize(text)
-    index = result.index.sort("feature").select(
-        pl.lit(shard.id).alias("shard"),
+    measures = result.measures.with_columns(segments=result.segments.cast(pl.List(SEGMENT)))
+    return save_features(folder, shard, result.index.rename({"rows": "shard_rows"}), measures)
+
+
+def save_features(
+    folder: Folder, shard: Shard, index: pl.DataFrame, measures: pl.DataFrame
+) -> Shard:
+    """Write a shard's `feature` and `shard_rows`, its measures, and then its receipt."""
+    shard_id = pl.lit(shard.id).alias("shard")
+    index = index.sort("feature").select(
+        shard_id,
         "feature",
-        rollouts=pl.col("rows").list.len().cast(pl.UInt32),
-        shard_rows=pl.col("rows").cast(pl.List(pl.UInt32)),
+        rollouts=pl.col("shard_rows").list.len().cast(pl.UInt32),
+        shard_rows=pl.col("shard_rows").cast(pl.List(pl.UInt32)),
     )
-    measures = text.select(ADDRESS).with_columns(
-        *result.measures, segments=result.segments.cast(pl.List(SEGMENT))
-    )
-    name = f"{shard.id}-v{task.version}.parquet"
+    measures = measures.with_row_index("shard_row").select(shard_id, pl.all())
+    name = f"{shard.id}-v{features.FEATURIZER_VERSION}.parquet"
     done = msgspec.structs.replace(
         shard,
         features=folder.write(f"features/{name}", parquet_bytes(index, FEATURES_PER_ROW_GROUP)),
@@ -86,7 +93,9 @@ class Texts:
         if addresses.is_empty():
             return TEXT_SCHEMA.to_frame().select(columns)
         wanted = addresses.group_by("shard").agg(pl.col("shard_row").unique()).rows()
-        found = pl.concat(in_threads(lambda task: self._fetch(*task, columns), wanted, THREADS))
+        found = pl.concat(
+            in_threads(lambda task: self._fetch(task[0], task[1], columns), wanted, THREADS)
+        )
         return addresses.join(found, on=ADDRESS, how="left", maintain_order="left").select(columns)
 
     def _fetch(self, shard: str, rows: list[int], columns: Sequence[str]) -> pl.DataFrame:

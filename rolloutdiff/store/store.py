@@ -132,8 +132,10 @@ class Store:
         path = path or (find_metrics(self.dump) if self.dump else None)
         if path:
             metrics = read_metrics(path)
+            content = parquet_bytes(metrics)
             with suppress(StoreError):
-                self.folder.write(METRICS, parquet_bytes(metrics))
+                if self.folder.read(METRICS) != content:
+                    self.folder.put(METRICS, content)
             return metrics
         if self.dump is None and (content := self.folder.read(METRICS)):
             try:
@@ -173,7 +175,7 @@ class Store:
 
     def last_scan(self) -> scans.LastScan | None:
         record = scans.read_record(self.folder)
-        result = record and scans.read_file(self.folder, record.result)
+        result = scans.read_file(self.folder, record.result) if record else None
         if record is None or result is None:
             return None
         return scans.LastScan(record.options, result, record.describes(self.manifest))

@@ -7,18 +7,17 @@ that stops at any point leaves the previous state readable and its own work reus
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
-import polars as pl
 from msgspec.structs import replace
 
 from rolloutdiff import features, readers
 from rolloutdiff.config import ReadOptions
 from rolloutdiff.errors import StoreError
-from rolloutdiff.store import index, packs, shards
-from rolloutdiff.store.executors import Executor
+from rolloutdiff.store import compaction, index, packs, shards
+from rolloutdiff.store.executors import Executor, Result, Task
 from rolloutdiff.store.folder import File, Folder
 from rolloutdiff.store.inventory import Inventory, read_frame, read_whole
 from rolloutdiff.store.join import Join
@@ -62,14 +61,15 @@ class Update:
         self._folder = folder
         self._locked = locked
         self._executor = executor
-        self._progress = progress or (lambda done, total: None)
+        self._progress = progress
+        self._reported: int | None = None
         self._previous = read_manifest(folder)
         self._inventory = Inventory(folder)
 
     def from_dump(
         self, dump: str | None, plan: readers.Plan, options: ReadOptions, join: Join | None
     ) -> Manifest:
-        source = digest(dump, [part.key for part in plan.parts], plan.spec, chosen_options(options))
+        source = digest(packs.pack_id(dump, plan.parts), plan.spec, chosen_options(options))
         previous = self._previous
         if (
             previous
@@ -101,7 +101,8 @@ class Update:
             shards=done,
             joined=joined,
         )
-        self._folder.delete(METRICS)  # they were those of the dump as it was
+        if previous and previous.source != source:
+            self._folder.delete(METRICS)  # they may be another run's
         work = [name for pack in read for name in (pack.receipt, *_names(pack.files))]
         spare = [shards.featurized(self._inventory, s) for s in stored if s.id not in used]
         work += [name for shard in spare if shard for name in _shard_names(shard)]
@@ -140,19 +141,40 @@ class Update:
 
     def _read(self, dump: str | None, plan: readers.Plan) -> list[packs.Pack]:
         done = packs.finished_packs(self._inventory, dump, plan)
+        done = compaction.compact(self._inventory, dump, plan, done)
         covered = {part.key for pack in done for part in pack.parts}
-        missing = [part for part in plan.parts if part.key not in covered]
-        tasks = [
-            packs.PackTask(self._folder, dump, plan.spec, parts) for parts in packs.divide(missing)
-        ]
-        size = sum(part.size for part in missing)
-        if tasks:
-            self._progress(0, TOTAL)
-        for count, pack in enumerate(self._executor.map(packs.read_pack, tasks, size), 1):
-            done.append(pack)
-            self._progress(READING * count // len(tasks), TOTAL)
+        missing = {part.key: part for part in plan.parts if part.key not in covered}
+        tasks = {
+            task.id: task
+            for parts in packs.divide(list(missing.values()))
+            for task in [packs.PackTask(self._folder, dump, plan.spec, parts)]
+        }
+        size = sum(part.size for part in missing.values())
+        for pack in self._run(packs.read_pack, list(tasks.values()), size, 0, READING):
+            retry = packs.reads_better(pack, plan.spec, missing)
+            done.append(packs.read_pack(tasks[pack.id]) if retry else pack)
         self._inventory.trust(file for pack in done for file in pack.files)
         return done
+
+    def _run(
+        self,
+        function: Callable[[Task], Result],
+        tasks: Sequence[Task],
+        size: int,
+        first: int,
+        last: int,
+    ) -> Iterator[Result]:
+        """Run tasks while progress goes from `first` to `last`."""
+        if tasks:
+            self._report(first)
+        for count, result in enumerate(self._executor.map(function, tasks, size), 1):
+            self._report(first + (last - first) * count // len(tasks))
+            yield result
+
+    def _report(self, done: int) -> None:
+        if self._progress and done != self._reported:
+            self._progress(done, TOTAL)
+        self._reported = done
 
     def _featurize(self, wanted: Sequence[Shard], keep_features: bool = False) -> list[Shard]:
         done = {}
@@ -165,9 +187,10 @@ class Update:
         version = features.FEATURIZER_VERSION
         tasks = [shards.FeaturizeTask(self._folder, shard, version) for shard in missing]
         size = sum(shard.size for shard in missing)
-        for count, shard in enumerate(self._executor.map(shards.featurize_shard, tasks, size), 1):
+        for shard in self._run(shards.featurize_shard, tasks, size, READING, TOTAL):
             done[shard.id] = shard
-            self._progress(READING + (TOTAL - READING) * count // len(tasks), TOTAL)
+        if self._reported is not None:
+            self._report(TOTAL)
         return [done[shard.id] for shard in wanted]
 
     def _publish(self, manifest: Manifest, work: list[str]) -> Manifest:

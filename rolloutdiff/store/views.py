@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import os
+import tempfile
+import uuid
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -98,10 +101,11 @@ def connect(
     folder: Folder, manifest: Manifest, selected: pl.DataFrame | None = None
 ) -> duckdb.DuckDBPyConnection:
     """`rollouts`, `segments`, `features` and `series`, over `selected` or over every rollout."""
-    connection = duckdb.connect(config=SETTINGS)
+    spill = os.path.join(tempfile.gettempdir(), f"rolloutdiff-{uuid.uuid4().hex}")
+    connection = duckdb.connect(config=SETTINGS | {"temp_directory": spill})
     if isinstance(folder, RemoteFolder):
         connection.register_filesystem(folder.filesystem)
-    connection.execute("create schema store")
+    connection.execute("set enable_progress_bar = false; create schema store")
     shards = manifest.shards
     if selected is None:
         connection.execute(f"create view store.selected as {_files(folder, [manifest.index])}")

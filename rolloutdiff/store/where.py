@@ -33,7 +33,7 @@ def matching_ids(folder: Folder, manifest: Manifest, where: str) -> pl.DataFrame
 
 
 def _select_list(names: Mapping[str, str]) -> str:
-    """Every name as a column, and dotted ones as structs too, so that `info.env` needs no quotes."""
+    """Every name as a column. Dotted ones are structs too, so `info.env` needs no quotes."""
     columns: dict[str, str] = {}
     for name, column in names.items():
         if name and name.lower() not in columns:  # SQL ignores case

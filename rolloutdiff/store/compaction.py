@@ -1,0 +1,94 @@
+"""Merging the small packs that a live run leaves, one a step, without reading or featurizing."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from itertools import accumulate
+
+import polars as pl
+from msgspec.structs import replace
+
+from rolloutdiff import readers
+from rolloutdiff.store import packs, shards
+from rolloutdiff.store.folder import Folder
+from rolloutdiff.store.inventory import Inventory, read_frame
+from rolloutdiff.store.manifest import ADDRESS, Shard
+from rolloutdiff.store.packs import Pack
+
+#: Packs that are less than half full are merged once there are this many.
+SMALL_PACKS = 8
+
+
+def compact(
+    inventory: Inventory, dump: str | None, plan: readers.Plan, finished: Sequence[Pack]
+) -> list[Pack]:
+    """The same parts in fewer packs. The last part is left alone, since it may still be growing."""
+    order = {part.key: position for position, part in enumerate(plan.parts)}
+    small = [
+        pack
+        for pack in sorted(finished, key=lambda pack: order[pack.parts[0].key])
+        if _fullness(pack) < 0.5 and all(order[part.key] < len(order) - 1 for part in pack.parts)
+    ]
+    if len(small) < SMALL_PACKS:
+        return list(finished)
+    result = {pack.id: pack for pack in finished}
+    for batch in _batches(small):
+        if len(batch) > 1:
+            merged = _merge(inventory, dump, batch)
+            for pack in batch:
+                del result[pack.id]
+            result[merged.id] = merged
+    return list(result.values())
+
+
+def _fullness(pack: Pack) -> float:
+    return max(
+        sum(part.size for part in pack.parts) / packs.PACK_BYTES,
+        sum(shard.size for shard in pack.shards) / packs.SHARD_BYTES,
+        sum(shard.rollouts for shard in pack.shards) / packs.SHARD_ROLLOUTS,
+    )
+
+
+def _batches(small: Sequence[Pack]) -> Iterator[list[Pack]]:
+    batch: list[Pack] = []
+    for pack in small:
+        if sum(map(_fullness, [*batch, pack])) >= 1:
+            yield batch
+            batch = []
+        batch.append(pack)
+    yield batch
+
+
+def _merge(inventory: Inventory, dump: str | None, batch: Sequence[Pack]) -> Pack:
+    folder = inventory.folder
+    name = packs.pack_id(dump, [part for pack in batch for part in pack.parts])
+    writer = packs.PackWriter(folder, name)
+    parts = []
+    for pack in batch:
+        texts = {shard.id: read_frame(folder, shard.text) for shard in pack.shards}
+        thin = [read_frame(folder, file) for file in pack.thin]
+        for part in pack.parts:
+            slices = []
+            for file, first, count in part.slices:
+                rows = thin[file].slice(first, count)
+                text = texts[rows["shard"][0]].slice(rows["shard_row"][0], count)
+                slices.append(writer.append(text, rows))
+            parts.append(replace(part, slices=slices))
+    merged = writer.finish(parts)
+    old = [shards.featurized(inventory, shard) for pack in batch for shard in pack.shards]
+    if old and all(old):
+        done = _merge_features(folder, [shard for shard in old if shard], merged.shards[0])
+        inventory.trust(done.files)
+    return merged
+
+
+def _merge_features(folder: Folder, old: Sequence[Shard], merged: Shard) -> Shard:
+    indexes, measures = [], []
+    for shard, first in zip(old, accumulate((s.rollouts for s in old), initial=0), strict=False):
+        assert shard.features
+        assert shard.measures
+        index = read_frame(folder, shard.features, ["feature", "shard_rows"])
+        indexes.append(index.with_columns(pl.col("shard_rows") + pl.lit(first, pl.UInt32)))
+        measures.append(read_frame(folder, shard.measures).drop(ADDRESS))
+    index = pl.concat(indexes).group_by("feature").agg(pl.col("shard_rows").explode())
+    return shards.save_features(folder, merged, index, pl.concat(measures))
