@@ -36,7 +36,7 @@ class PromptChange:
 
 @dataclass(frozen=True)
 class Metric:
-    """One column on two sides. Levels are means over prompts, each prompt counting once."""
+    """One column on two sides. Levels are means of rollouts; shared prompts weigh alike in both."""
 
     #: The dump's own name for the column.
     name: str

@@ -1,0 +1,181 @@
+"""`compare`: open the sides, set each against the first and the one before it, keep the record."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import asdict, replace
+
+import numpy as np
+
+from rolloutdiff import __version__
+from rolloutdiff.analysis.compare.comparison import Study, compare_sides
+from rolloutdiff.analysis.compare.criteria import Bar, check_units, overall_verdict, read_criteria
+from rolloutdiff.analysis.compare.metrics import side_levels
+from rolloutdiff.analysis.compare.overlap import TrainingPrompts
+from rolloutdiff.analysis.compare.results import CompareResult, Comparison, Side
+from rolloutdiff.analysis.compare.scores import find_column, identifiers, numeric_columns
+from rolloutdiff.analysis.compare.sides import Dump, Progress, Source, cut_sides, open_sides
+from rolloutdiff.analysis.results import SCHEMA_VERSION
+from rolloutdiff.config import Config, Execution, Judging, ReadOptions, Score, Selection
+from rolloutdiff.errors import DumpError, UsageError
+
+
+def compare_dumps(
+    dumps: Sequence[Dump],
+    *,
+    options: Sequence[ReadOptions] | ReadOptions = ReadOptions(),
+    selection: Selection = Selection(),
+    execution: Execution = Execution(),
+    config: Config = Config(),
+    judging: Judging = Judging(),
+    by: str | None = None,
+    values: Sequence[str] = (),
+    criteria: str | None = None,
+    train: Dump | None = None,
+    progress: Progress | None = None,
+) -> CompareResult:
+    """Compare dumps, windows of them (`run@80:100`), or the slices of one dump `by` a column.
+
+    `options` is one record for all dumps, or one for each. `criteria` is the path of a TOML file.
+    """
+    _check_usage(dumps, by, values, judging)
+    if judging.truth and not judging.proxy:
+        judging = replace(judging, proxy=Score("reward"))
+    bars, criteria_hash = read_criteria(criteria) if criteria else ([], None)
+    readings = [options] * len(dumps) if isinstance(options, ReadOptions) else options
+    place = execution if train is None else _inside(execution, "sides")
+    sides = open_sides(dumps, readings, selection, place, progress)
+    if by is not None:
+        sides = cut_sides(sides[0], by, values)
+    study = _study(sides, bars, config, judging)
+    plan = _plan([side.name for side in sides], bars)
+    trained = None if train is None else _open_train(train, readings[0], execution, progress)
+    training = TrainingPrompts(trained) if trained else None
+
+    comparisons = [compare_sides(study, a, b, own) for (a, b), own in plan.items()]
+    return CompareResult(
+        schema_version=SCHEMA_VERSION,
+        sides=[_describe(study, position, training) for position in range(len(sides))],
+        comparisons=comparisons,
+        criteria_verdict=overall_verdict([bar for pair in comparisons for bar in pair.criteria]),
+        criteria_hash=criteria_hash,
+        train_hash=trained.content_hash if trained else None,
+        notes=_notes(study, comparisons),
+        settings={
+            **{
+                name: asdict(getattr(config, name))
+                for name in ("screen", "events", "gap", "compare")
+            },
+            "judging": asdict(judging),
+            "selection": asdict(selection),
+        },
+        version=__version__,
+    )
+
+
+def _check_usage(
+    dumps: Sequence[Dump], by: str | None, values: Sequence[str], judging: Judging
+) -> None:
+    if by is not None and len(dumps) != 1:
+        raise UsageError("--by cuts one dump into sides: compare DUMP --by COLUMN [VALUES ...]")
+    if by is None and (values or len(dumps) < 2):
+        raise UsageError(
+            "A comparison needs two sides or more: two dumps, two windows (run@1:20 run@80:100), "
+            "or one dump and --by COLUMN."
+        )
+    if judging.truth is None and (judging.proxy or judging.guards):
+        raise UsageError(
+            "--proxy and --guard help to judge whether a gain is real, which needs an independent "
+            "score. Add --truth COLUMN."
+        )
+
+
+def _inside(execution: Execution, folder: str) -> Execution:
+    return replace(execution, store=execution.store and f"{execution.store.rstrip('/')}/{folder}")
+
+
+def _open_train(
+    train: Dump, reading: ReadOptions, execution: Execution, progress: Progress | None
+) -> Source:
+    """It is read as it is, or failing that with the mapping of the first side."""
+    place = _inside(execution, "train")
+    try:
+        return open_sides([train], [ReadOptions()], Selection(), place, progress)[0]
+    except DumpError:
+        if not reading.map:
+            raise
+    return open_sides([train], [ReadOptions(map=reading.map)], Selection(), place, progress)[0]
+
+
+def _study(sides: list[Source], bars: list[Bar], config: Config, judging: Judging) -> Study:
+    """Finds every column that was named, so that a wrong name fails before any long work."""
+    columns = numeric_columns(sides)
+    flags = [("--truth", judging.truth), ("--proxy", judging.proxy)]
+    flags += [("--guard", guard) for guard in judging.guards]
+    named = {}
+    for flag, score in flags:
+        if score:
+            column = named[score.column] = find_column(score.column, sides, columns, flag)
+            lacking = [
+                s.name for s, v in zip(sides, column.values, strict=True) if np.isnan(v).all()
+            ]
+            if len(sides) - len(lacking) < 2:
+                raise UsageError(
+                    f"{flag}: {lacking[0]} has no values of {score.column!r}. Add them with "
+                    "--join FILE --on KEYS, or name a column that the sides share."
+                )
+    for bar in bars:
+        named[bar.metric] = find_column(bar.metric, sides, columns, bar.label)
+        check_units(bar, named[bar.metric].is_rate)
+    extra = {column.name: column for column in named.values()}
+    return Study(sides, columns | extra, named, config, judging)
+
+
+def _plan(names: Sequence[str], bars: Sequence[Bar]) -> dict[tuple[int, int], list[Bar]]:
+    """The pairs to compare, each with its criteria. A criterion may ask for one more pair."""
+    plan: dict[tuple[int, int], list[Bar]] = {
+        (a, b): [] for b in range(1, len(names)) for a in (0, b - 1)
+    }
+    for bar in bars:
+        a, b = bar.sides(names)
+        if not bar.on_delta and (a, b) not in plan:
+            a, b = 0, max(b, 1)
+        plan.setdefault((a, b), []).append(bar)
+    return plan
+
+
+def _describe(study: Study, position: int, training: TrainingPrompts | None) -> Side:
+    side = study.sides[position]
+    info, steps = side.store.info, side.table["step"]
+    return Side(
+        name=side.name,
+        format=info.format,
+        rollouts=side.table.height,
+        prompts=side.table["prompt_id"].n_unique(),
+        first_step=steps[0] if info.has_steps else None,
+        last_step=steps[-1] if info.has_steps else None,
+        content_hash=side.content_hash,
+        skipped_rows=info.skipped_rows,
+        skipped_files=info.skipped_files,
+        skips=info.skips,
+        levels=side_levels(side, position, list(study.columns.values()), study.config),
+        train_overlap=training.overlap(side) if training else None,
+    )
+
+
+def _notes(study: Study, comparisons: Sequence[Comparison]) -> list[str]:
+    """What was assumed in reading each side, once if it holds for all."""
+    said: dict[str, list[str]] = {}
+    for side in study.sides:
+        for note in dict.fromkeys(side.store.info.notes):
+            said.setdefault(note, []).append(side.name)
+    notes = [
+        note if len(names) == len(study.sides) else f"{', '.join(names)}: {note}"
+        for note, names in said.items()
+    ]
+    if ids := [name for name in identifiers(study.sides) if name not in study.columns]:
+        notes.append(f"Left out of the metrics as identifiers: {', '.join(ids)}.")
+    for pair in comparisons:
+        if pair.identical or not pair.judged:
+            notes.append(f"{pair.b} against {pair.a}: {pair.summary}")
+    return notes

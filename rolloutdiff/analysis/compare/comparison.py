@@ -1,0 +1,176 @@
+"""One side against another: pairing, behaviours, metrics, the gap, and all of it in a sentence."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+
+from rolloutdiff import store
+from rolloutdiff.analysis.compare.changes import can_judge, find_changes
+from rolloutdiff.analysis.compare.criteria import Bar, judge_bar
+from rolloutdiff.analysis.compare.gap import judge_gap, movement
+from rolloutdiff.analysis.compare.metrics import build_metric, side_levels
+from rolloutdiff.analysis.compare.pairing import Pairs, pair_prompts, pairing_note
+from rolloutdiff.analysis.compare.results import Comparison, Criterion, Gap, Metric
+from rolloutdiff.analysis.compare.scores import Column, Contrast, Scorer
+from rolloutdiff.analysis.compare.sides import Source
+from rolloutdiff.analysis.compare.summary import summarise
+from rolloutdiff.analysis.events import Events
+from rolloutdiff.config import Config, Judging, Score
+from rolloutdiff.schema import META_PREFIX
+from rolloutdiff.store.run import Run
+
+
+@dataclass(frozen=True)
+class Study:
+    """What all the comparisons of one call share."""
+
+    sides: Sequence[Source]
+    #: The metrics, in the order of the table.
+    columns: dict[str, Column]
+    #: The metric for each name that the options or the criteria use.
+    named: dict[str, Column]
+    config: Config
+    #: Has a proxy whenever it has a truth.
+    judging: Judging
+
+    @property
+    def scores(self) -> list[Score]:
+        judging = self.judging
+        return [score for score in (judging.truth, judging.proxy, *judging.guards) if score]
+
+
+def compare_sides(study: Study, a: int, b: int, bars: Sequence[Bar]) -> Comparison:
+    first, second = sides = study.sides[a], study.sides[b]
+    config = study.config
+    run = store.load([(side.store, side.selection) for side in sides], config.screen.min_groups)
+    pairs = pair_prompts(run, first.store.content_hash == second.store.content_hash)
+    identical = _same_completions(sides, pairs)
+    judged = can_judge(pairs, config)
+    found = Events([], [], [])
+    if judged and not identical:
+        found = find_changes(_for_events(run, study, a, b), pairs, config, study.judging)
+
+    scorer = Scorer(pairs.prompt[~pairs.on_b], pairs.prompt[pairs.on_b], config)
+    contrasts = {name: scorer.contrast(column, a, b) for name, column in study.columns.items()}
+    metrics = [_metric(study, contrast, scorer, sides) for contrast in contrasts.values()]
+    comparison = Comparison(
+        a=first.name,
+        b=second.name,
+        shared_prompts=pairs.shared,
+        only_a=pairs.only_a,
+        only_b=pairs.only_b,
+        pairing=pairs.kind,
+        pairing_note=pairing_note(pairs, first.name, second.name),
+        judged=judged,
+        identical=identical,
+        summary="",
+        features_screened=len(run.index.names) if judged and not identical else 0,
+        events=found.events,
+        set_aside=found.set_aside,
+        metrics=metrics,
+        gap=_gap(study, contrasts, scorer),
+        criteria=[_criterion(study, bar, contrasts, a, b) for bar in bars],
+        notes=[*_notes(sides, pairs, contrasts, identical), *found.notes],
+    )
+    leading = [study.named[score.column].name for score in study.scores]
+    return replace(comparison, summary=summarise(comparison, leading))
+
+
+def _same_completions(sides: tuple[Source, Source], pairs: Pairs) -> bool:
+    """Lengths settle it for most sides, before any text is read."""
+    if pairs.kind != "full" or sides[0].table.height != sides[1].table.height:
+        return False
+    first, second = (
+        side.table.with_columns(paired=pairs.prompt[on_side]).sort("paired", "length")
+        for side, on_side in zip(sides, (~pairs.on_b, pairs.on_b), strict=True)
+    )
+    if not first.select("paired", "length").equals(second.select("paired", "length")):
+        return False
+    return _text_hashes(sides[0], first).equals(_text_hashes(sides[1], second))
+
+
+def _text_hashes(side: Source, table: pl.DataFrame) -> pl.DataFrame:
+    slices = table.sort("shard", "shard_row").iter_slices(8192)
+    return pl.concat(
+        rows.select("paired", text=side.store.texts(rows, "completion")["completion"].hash())
+        for rows in slices
+    ).sort("paired", "text")
+
+
+def _for_events(run: Run, study: Study, a: int, b: int) -> Run:
+    """The truth under one name for both sides, and without the column that tells them apart."""
+    table, cut_by = run.table, study.sides[a].cut_by
+    if cut_by and cut_by.startswith(META_PREFIX):
+        table = table.drop(cut_by)
+    if truth := study.judging.truth:
+        values = study.named[truth.column].values
+        pooled = pl.Series(truth.column, np.r_[values[a], values[b]], nan_to_null=True)
+        table = table.with_columns(pooled)
+    return replace(run, table=table)
+
+
+def _metric(
+    study: Study, contrast: Contrast, scorer: Scorer, sides: tuple[Source, Source]
+) -> Metric:
+    """Prompts are listed for scores. On a length or a duration, nothing is won or lost."""
+    name = contrast.name
+    signs = [score.sign for score in study.scores if study.named[score.column].name == name]
+    is_named = any(column.name == name for column in study.named.values())
+    is_score = is_named or study.columns[name].is_score
+    listed = study.config.compare.listed_prompts if is_score else 0
+    default = -1 if name == "truncated" else 1
+    return build_metric(contrast, scorer, sides, next(iter(signs), default), listed)
+
+
+def _gap(study: Study, contrasts: dict[str, Contrast], scorer: Scorer) -> Gap | None:
+    if study.judging.truth is None:
+        return None
+    truth, proxy, *guards = (
+        replace(
+            movement(contrasts[study.named[score.column].name], scorer, score.sign),
+            name=score.column,
+        )
+        for score in study.scores
+    )
+    return judge_gap(proxy, truth, guards, study.config)
+
+
+def _criterion(study: Study, bar: Bar, contrasts: dict[str, Contrast], a: int, b: int) -> Criterion:
+    column, names = study.named[bar.metric], [side.name for side in study.sides]
+    if bar.on_delta:
+        found = contrasts[column.name].delta(study.config.compare.confidence)
+        return judge_bar(bar, found, column.is_rate, f"{names[b]} minus {names[a]}")
+    side = bar.sides(names)[1]
+    found = side_levels(study.sides[side], side, [column], study.config)[column.name]
+    return judge_bar(bar, found, column.is_rate, f"in {names[side]}")
+
+
+def _notes(
+    sides: tuple[Source, Source], pairs: Pairs, contrasts: dict[str, Contrast], identical: bool
+) -> list[str]:
+    notes = []
+    first, second = sides
+    if first.store is second.store and not identical:
+        common = first.table.join(second.table, on="rollout_id", how="semi").height
+        if common:
+            notes.append(f"{common:,} rollouts are on both sides, which hides part of any change.")
+    if pairs.kind == "partial" and contrasts["length"].shared_only:
+        notes.append("Metrics are measured on the shared prompts alone.")
+    elif pairs.kind != "full":
+        notes.append("Metrics are measured on different prompts, which may explain a difference.")
+    for position, side in enumerate(sides):
+        lacking = {
+            name: int(np.isnan(contrast.rollouts[position]).sum())
+            for name, contrast in contrasts.items()
+        }
+        partly = [f"{name} in {n:,}" for name, n in lacking.items() if 0 < n < side.table.height]
+        if partly:
+            notes.append(
+                f"Missing values are left out. Of the {side.table.height:,} rollouts of "
+                f"{side.name}, they are missing for {', '.join(partly)}."
+            )
+    return notes

@@ -1,0 +1,52 @@
+"""A comparison in a sentence or two. What could not be judged never reads as unchanged."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from rolloutdiff.analysis.compare.results import Comparison, Metric
+from rolloutdiff.analysis.compare.words import amount
+
+
+def summarise(comparison: Comparison, leading: Sequence[str]) -> str:
+    """`leading` names the metrics that the user asked about, the most important first."""
+    sentences = [_behaviours(comparison)]
+    metric = _headline(comparison.metrics, leading)
+    if metric and metric.a is not None and metric.b is not None:
+        a, b = (amount(level, metric.kind == "rate", False) for level in (metric.a, metric.b))
+        if a != b:
+            sentences.insert(
+                comparison.identical or not comparison.judged,
+                f"{metric.name} went from {a} to {b} ({metric.summary}).",
+            )
+    return " ".join(sentences)
+
+
+def _headline(metrics: Sequence[Metric], leading: Sequence[str]) -> Metric | None:
+    judged = {metric.name: metric for metric in metrics if metric.ci}
+    rates = [m for m in judged.values() if m.kind == "rate" and m.name != "truncated"]
+    rates.sort(key=lambda metric: -abs(metric.delta or 0))
+    names = [*leading, "reward", *(metric.name for metric in rates)]
+    return next((judged[name] for name in names if name in judged), None)
+
+
+def _behaviours(comparison: Comparison) -> str:
+    if comparison.identical:
+        return "The sides are identical: they hold the same completions for the same prompts."
+    if not comparison.judged:
+        a, b = (comparison.shared_prompts + own for own in (comparison.only_a, comparison.only_b))
+        return (
+            f"The sides are too small to compare behaviours: with {a:,} and {b:,} prompts, "
+            "no difference could be told from chance. Add prompts."
+        )
+    aside = len(comparison.set_aside)
+    doubt = (
+        f"{aside:,} {'difference' if aside == 1 else 'differences'} that the prompts could explain"
+    )
+    if not comparison.events:
+        if aside:
+            return f"Cannot tell whether behaviour changed. Set aside: {doubt}."
+        return "No behaviour differs by more than chance."
+    count = len(comparison.events)
+    changed = f"{count:,} {'behaviour' if count == 1 else 'behaviours'} changed."
+    return f"{changed} Set aside: {doubt}." if aside else changed

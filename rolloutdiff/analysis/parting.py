@@ -1,0 +1,189 @@
+"""Whether a proxy's gain over a run is real, and the step at which the truth fell behind."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+
+from rolloutdiff.analysis import curves
+from rolloutdiff.analysis.compare.gap import Movement, exactly, judge_gap, movement
+from rolloutdiff.analysis.compare.results import Gap
+from rolloutdiff.analysis.compare.scores import Column, Scorer
+from rolloutdiff.analysis.context import Context, figure
+from rolloutdiff.analysis.results import Parting
+from rolloutdiff.config import Config, Judging, Score
+from rolloutdiff.errors import UsageError, suggest
+from rolloutdiff.readers.metrics import metric_series
+from rolloutdiff.schema import Curve
+from rolloutdiff.stats.arrays import Floats, divide, even_bins, run_starts, sum_by
+from rolloutdiff.stats.bootstrap import Draws
+from rolloutdiff.store.run import Run
+
+#: The start and the end of a run are each this share of its steps.
+END_SHARE = 0.2
+#: The noise of a trainer's metric cannot be told from fewer values.
+MIN_POINTS = 4
+_RAMP_GRID = 100
+
+
+@dataclass(frozen=True)
+class _Track:
+    """A score over time: a column of the dump, or else a series among the trainer's metrics."""
+
+    score: Score
+    curve: Curve
+    #: A value for each rollout; None for a trainer's metric.
+    values: Floats | None
+
+    def at(self, steps: Floats) -> Floats:
+        """Signed so that more is better."""
+        values: Floats = np.interp(steps, self.curve.steps, self.curve.values)
+        return self.score.sign * values
+
+
+def find_parting(
+    run: Run, metrics: pl.DataFrame | None, judging: Judging, config: Config
+) -> Parting | None:
+    """Judges the last fifth of the run against the first, as `compare` judges two sides.
+
+    None without a truth, in a snapshot, and if there is neither a proxy nor a reward.
+    """
+    context = Context.build(run, config, judging)
+    no_proxy = judging.proxy is None and not run.table["reward"].count()
+    if judging.truth is None or no_proxy or context.groups.steps < config.screen.min_steps:
+        return None
+    scores = (judging.proxy or Score("reward"), judging.truth, *judging.guards)
+    proxy, truth, *guards = tracks = [_track(context, metrics, score) for score in scores]
+    moves = _movements(context, tracks)
+    if proxy.values is None or truth.values is None:
+        moves[:2] = _on_curves(moves[:2], tracks[:2], config)
+    gap = judge_gap(moves[0], moves[1], moves[2:], config)
+    step = _parting_step(gap, moves, proxy, truth, guards) if gap.verdict == "gamed" else None
+    explanation = f"{gap.explanation} These compare the last fifth of the run with the first."
+    if step is not None:
+        explanation += f" They part at about step {step}."
+    drawn = [track.curve for track in tracks]
+    return Parting(gap.proxy, gap.truth, gap.verdict, step, explanation, drawn)
+
+
+def _track(context: Context, metrics: pl.DataFrame | None, score: Score) -> _Track:
+    name = score.column
+    logged = [] if metrics is None else metrics["name"].unique().to_list()
+    try:
+        context.run.column(name)
+    except UsageError as error:
+        if metrics is None:
+            raise
+        if name not in logged:
+            raise UsageError(f"{error} No metric has that name. {suggest(name, logged)}") from error
+        return _Track(score, _logged_curve(name, metric_series(metrics, name)), None)
+    values = context.run.numbers(name)
+    values = np.where(np.isfinite(values), values, np.nan)
+    return _Track(score, curves.curve(context, name, values), values)
+
+
+def _logged_curve(name: str, series: pl.DataFrame) -> Curve:
+    series = series.sort("step")
+    bins = even_bins(series.height, curves.MAX_POINTS)
+    means = divide(sum_by(bins, series["value"].to_numpy(), 0), np.bincount(bins))
+    steps = series["step"].gather(run_starts(bins)).to_list()
+    return Curve(name, "metrics", steps, [figure(mean) for mean in means])
+
+
+def _movements(context: Context, tracks: list[_Track]) -> list[Movement]:
+    """Over the steps that proxy and truth both span: one may start late, or end early."""
+    groups, config = context.groups, context.config
+    spans = [track.curve.steps for track in tracks[:2]]
+    step = context.step_numbers[groups.rollout_step]
+    first, last = (
+        max(s[0] if s else np.inf for s in spans),
+        min(s[-1] if s else -np.inf for s in spans),
+    )
+    reach = END_SHARE * (last - first)
+    early, late = (step >= first) & (step <= first + reach), (step >= last - reach) & (step <= last)
+    if not (last > first and early.any() and late.any()):
+        return [Movement(t.score.column, False, t.score.sign, None, None) for t in tracks]
+    prompt = groups.prompt[groups.of_rollout]
+    scorer = Scorer(prompt[early], prompt[late], config)
+    moves = []
+    for track in tracks:
+        if track.values is None:
+            moves.append(_logged_movement(track, first, last, config))
+        else:
+            column = Column(track.score.column, [track.values[early], track.values[late]])
+            moves.append(movement(scorer.contrast(column, 0, 1), scorer, track.score.sign))
+    return moves
+
+
+def _logged_movement(track: _Track, first: float, last: float, config: Config) -> Movement:
+    """A metric has no prompts to resample. Its noise is how far it strays from its neighbours."""
+    score = track.score
+    steps, values = np.array(track.curve.steps), np.array(track.curve.values)
+    reach = END_SHARE * (last - first)
+    early = values[(steps >= first) & (steps <= first + reach)]
+    late = values[(steps >= last - reach) & (steps <= last)]
+    if len(values) < MIN_POINTS or not (len(early) and len(late)):
+        return Movement(score.column, False, score.sign, None, None)
+    noise = np.sqrt(np.mean(np.diff(values, 2) ** 2) / 6)
+    freedom = max(0.6 * (len(values) - 2), 1.5)  # neighbouring differences overlap
+    random = np.random.default_rng([config.screen.seed, *score.column.encode(errors="replace")])
+    resamples = config.compare.resamples
+    noises = noise * np.sqrt(freedom / random.chisquare(freedom, resamples))
+    before, after = (
+        Draws(
+            float(end.mean()), end.mean() + noises * random.normal(size=resamples) / len(end) ** 0.5
+        )
+        for end in (early, late)
+    )
+    limits = (float(values.min()), float(values.max()))
+    return Movement(
+        score.column,
+        False,
+        score.sign,
+        before.value,
+        after.value,
+        before,
+        after - before,
+        None,
+        limits,
+    )
+
+
+def _on_curves(moves: list[Movement], tracks: list[_Track], config: Config) -> list[Movement]:
+    """Without rollouts for both, the unit for standardising is each one's spread over the run."""
+    return [
+        replace(
+            move, spread=exactly(float(np.std(track.curve.values)) or 1.0, config.compare.resamples)
+        )
+        if move.change
+        else move
+        for move, track in zip(moves, tracks, strict=True)
+    ]
+
+
+def _parting_step(
+    gap: Gap, moves: list[Movement], proxy: _Track, truth: _Track, guards: list[_Track]
+) -> int:
+    """Where the first guard began to collapse, or the proxy began to pull away from the truth."""
+    onsets = [
+        _ramp_start(np.array(track.curve.steps), -track.at(np.array(track.curve.steps)))
+        for track, guard in zip(guards, gap.guards, strict=True)
+        if guard.verdict == "collapsed"
+    ]
+    if gap.margin.ci and gap.margin.ci[1] < 0:
+        steps = np.array(min(proxy.curve.steps, truth.curve.steps, key=len))
+        units = [move.spread.value if gap.standardised and move.spread else 1 for move in moves]
+        onsets.append(_ramp_start(steps, proxy.at(steps) / units[0] - truth.at(steps) / units[1]))
+    return min(onsets)
+
+
+def _ramp_start(steps: Floats, values: Floats) -> int:
+    """The first raised step of the best fit that is level, then rises, then is level again."""
+    knots = run_starts(even_bins(len(steps), _RAMP_GRID))
+    foot, top = (knots[side] for side in np.triu_indices(len(knots), 1))
+    ramps = np.clip((steps - steps[foot, None]) / (steps[top] - steps[foot])[:, None], 0, 1)
+    ramps -= ramps.mean(axis=1, keepdims=True)
+    fit = ramps @ values / np.sqrt((ramps**2).sum(axis=1))
+    return int(steps[foot[fit.argmax()] + 1])
