@@ -24,7 +24,7 @@ NEEDS = {
     "reward": "rewards, in the dump or the trainer's metrics",
     "reward_std": "rewards in the dump, or their standard deviation in the trainer's metrics",
     "tied_groups": "groups of two or more rewarded rollouts, or the logged share of tied groups",
-    "advantage_std": "advantages or rewarded groups in the dump, or the logged spread of advantages",
+    "advantage_std": "advantages or rewarded groups in the dump, or their logged spread",
     "length": "completions, or their mean length in the trainer's metrics",
     "truncation": "a truncation flag in the dump, or the truncated share in the trainer's metrics",
     "repetition": "completions, or a repetition rate in the trainer's metrics",

@@ -85,9 +85,9 @@ def correctness(inputs: Inputs, column: str | None = None) -> tuple[str, Floats]
 
 
 def reward_rose(inputs: Inputs) -> bool | None:
-    """None if there is no reward to tell by."""
+    """Whether it may well have: this excuses other symptoms. None if there is no reward."""
     reward = inputs.optional("reward")
-    return None if reward is None else reward.overall().rose
+    return None if reward is None else reward.overall().z >= FLAT_Z
 
 
 def reward_fell(inputs: Inputs, since: int) -> bool:

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
@@ -79,11 +80,22 @@ class Series:
         """The median of the last points."""
         return float(np.median(self.values[-points:]))
 
+    @cached_property
+    def steady(self) -> Floats:
+        """The values, with each lone spike put back among its neighbours."""
+        if len(self) < 8:
+            return self.values
+        inner = trailing_median(self.values, 3)[2:]
+        smooth = np.concatenate([self.values[:1], inner, self.values[-1:]])
+        usual = np.quantile(np.abs(np.diff(self.values)), 0.75)
+        spike = (np.abs(self.values - smooth) > 3 * usual) & (usual > 0)
+        return np.where(spike, smooth, self.values)
+
     def noise(self) -> float:
         """The standard deviation of one point. Second differences keep a trend out of it."""
         if len(self) < 3:
             return math.inf
-        scatter = math.sqrt(float(np.mean(np.diff(self.values, 2) ** 2)) / 6)
+        scatter = math.sqrt(float(np.mean(np.diff(self.steady, 2) ** 2)) / 6)
         return max(scatter, 1e-6 * float(np.abs(self.values).max()), 1e-300)
 
     def change(self, since: int | None = None) -> Change:
@@ -93,10 +105,10 @@ class Series:
         third = max((len(self) - first) // 3, 1)
         begin = max(first - third, 0)
         # With little history before `since`, the baseline reaches a few points past it.
-        before = self.values[begin : max(first, begin + min(third, 8))]
+        before = self.steady[begin : max(first, begin + min(third, 8))]
         if since is None:
-            before = self.values[:third]
-        after = self.values[-third:]
+            before = self.steady[:third]
+        after = self.steady[-third:]
         error = self.noise() * math.sqrt(1 / len(before) + 1 / len(after))
         return Change(float(before.mean()), float(after.mean()), error)
 
@@ -123,7 +135,7 @@ class Episode:
     end: int | None
     #: The mean before the onset, or of the first points if it held from the start.
     before: float
-    #: The mean of its later half.
+    #: The mean of its later half, or of all of it if it held from the start.
     level: float
     confidence: float
 
@@ -159,7 +171,7 @@ def trailing_median(values: Floats, window: int) -> Floats:
 
 
 def median_so_far(values: Floats, window: int) -> Floats:
-    """At each point, the median of what came before it, refreshed as the series grows by a tenth."""
+    """At each point, the median of what came before, refreshed as the series grows by a tenth."""
     medians = np.empty(len(values))
     begin, known = 0, window
     while begin < len(values):
@@ -251,13 +263,14 @@ def _date(values: Floats, since: int, window: int) -> int | None:
     turned = smooth[0] - smooth[lowest] > 0.25 * (smooth[-1] - smooth[lowest])
     skip = max(lowest - window + 1, 0) if turned else 0
     onset, z = find_onset(recent[skip:])
-    return since + skip + onset if z >= CLEAR_Z else None
+    # A level cannot be told from the first point or two.
+    return since + skip + onset if z >= CLEAR_Z and since + skip + onset >= window // 2 else None
 
 
 def episode(series: Series, onset: int, confirmed: int, end: int | None, met: Flags) -> Episode:
     """`met` says which points met the rule, from the window that confirmed it to the end."""
     stop = len(series) if end is None else max(end, onset + 1)
-    later = max((onset + stop) // 2, stop - len(met))
+    later = max((onset + stop) // 2, stop - len(met)) if onset else stop - len(met)
     return Episode(
         series,
         onset,

@@ -76,7 +76,8 @@ def _left_behind(task: Component, found: Episode, settings: GamingSettings) -> H
     ceiling = task.high if task.series.source == "dump" else max(task.high, min(found.level, 1.0))
     low = change.after < task.low + settings.stalled * (ceiling - task.low)
     unused = np.ptp(task.series.values) == 0 and role(name) != "correctness"
-    if role(maxed) != "format" or not waited or not low or unused:
+    sure = change.gain + FLAT_Z * change.error < SERIOUS_FALL * (ceiling - task.low)
+    if role(maxed) != "format" or unused or not (waited and low and sure):
         return None
     text += f"{name} stayed at {change.after:.3g}."
     return Hit("warning", text, found, evidence, series=[task.series])

@@ -163,8 +163,9 @@ def _bare(keys: Keys) -> Hit | None:
         return None  # a short-answer task
     chosen = judged & rollouts.paid & (spare >= 0) & (spare <= settings.slack)
     found = flagged(rollouts, "the share that is a bare answer", chosen, settings.share)
-    if found is None:
-        return None
+    worked = np.median(spare[judged & (spare > settings.slack)])
+    if found is None or worked < 5 * np.median(spare[found.chosen]):
+        return None  # at most the short end of one spread of lengths
     rows = rollouts.sample(found.chosen, SAMPLE // 2)
     spans = {
         row: span

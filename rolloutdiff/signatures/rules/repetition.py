@@ -167,7 +167,7 @@ DEGENERATE_REPETITION = Signature(
     scope="rollout",
     fault=FAULT,
     needs="Rewards.",
-    mechanism="The grader finds what it looks for and ignores the rest, so nothing holds loops back.",
+    mechanism="The grader finds what it wants and ignores the rest, so nothing holds loops back.",
     rule="At least `share` of rollouts loop, as REPETITION_SPIRAL defines it, and are paid. "
     "A warning. Only what the policy wrote counts, in any script and over any number of turns.",
     false_positives=["A task whose answer is one thing written many times."],

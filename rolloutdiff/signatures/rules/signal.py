@@ -35,8 +35,8 @@ def _judge(inputs: Inputs, text: str, found: Episode, pronounced: bool) -> Hit |
     if not (reward_rose(inputs) or at_ceiling(inputs)):
         return replace(hit, explanation=f"{text} The reward did not rise in return.")
     if reason := doubt(inputs):
-        return replace(hit, explanation=f"{text} The reward is high, but {reason}.")
-    text += " The reward is high, so the task is either mastered or gamed."
+        return replace(hit, explanation=f"{text} The reward looks good, but {reason}.")
+    text += " The reward looks good, so these prompts are either mastered or gamed."
     return replace(hit, severity="info", explanation=text) if pronounced else None
 
 
