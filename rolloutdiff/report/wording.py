@@ -11,6 +11,9 @@ from typing import TYPE_CHECKING
 from rolloutdiff.report.numbers import count, listing, number, percent, signed
 
 if TYPE_CHECKING:
+    from rolloutdiff.analysis.compare.results import Side
+    from rolloutdiff.analysis.doctor import DoctorResult
+    from rolloutdiff.analysis.dumps import Contents
     from rolloutdiff.analysis.results import (
         EarlyWarning,
         Event,
@@ -250,6 +253,17 @@ def open_warnings(result: ScanResult) -> list[EarlyWarning]:
     return [warning for warning in result.early_warnings if warning.event_id not in shown]
 
 
+def behaviour_evidence(behaviour: EarlyWarning | Standing) -> list[str]:
+    """The evidence for an early warning or a standing behaviour, as sentences."""
+    until = f" up to step {behaviour.step}" if hasattr(behaviour, "step") else ""
+    sentences = [
+        f"In {percent(behaviour.prevalence)} of rollouts{until}.",
+        reward_sentence(behaviour.reward),
+        truth_sentence(behaviour),
+    ]
+    return [sentence for sentence in sentences if sentence]
+
+
 def set_aside_sentence(events: Sequence[Event]) -> str | None:
     unsure = sum(event.prompt_mix.verdict == "confounded" for event in events)
     parts = []
@@ -263,7 +277,7 @@ def set_aside_sentence(events: Sequence[Event]) -> str | None:
     return f"Set aside: {', and '.join(parts)}." if parts else None
 
 
-def skipped_input_sentence(run: RunSummary) -> str | None:
+def skipped_input_sentence(run: RunSummary | Side | Contents) -> str | None:
     amounts = [
         count(amount, name)
         for amount, name in ((run.skipped_rows, "row"), (run.skipped_files, "file"))
@@ -289,8 +303,31 @@ def skipped_checks(skipped: Sequence[Skipped]) -> list[str]:
     ]
 
 
+def doctor_verdict(result: DoctorResult) -> str:
+    """What the signatures found. Checks that were skipped never read as passed."""
+    unchecked = len(result.skipped)
+    if result.findings:
+        levels = [finding.severity for finding in result.findings]
+        tally = [f"{levels.count(level)} {level}" for level in dict.fromkeys(levels)]
+        sentence = f"{count(len(levels), 'known failure signature')} fired ({listing(tally)})."
+    elif result.passed:
+        sentence = f"None of the {count(len(result.passed), 'signature')} that ran has fired."
+    else:
+        return "Cannot tell: no signature had the input that it needs."
+    return f"{sentence} {unchecked} could not be checked." if unchecked else sentence
+
+
 def finding_when(finding: Finding) -> str:
-    return "" if finding.first_step is None else f"from step {finding.first_step}"
+    if finding.first_step is None:
+        return ""
+    until = "" if finding.end_step is None else f" until {finding.end_step}"
+    return f"from step {finding.first_step}{until}"
+
+
+def telling(citations: Sequence[Citation]) -> list[Citation]:
+    """The one citation to show where there is room for one: a typical one with a span."""
+    carriers = [cited for cited in citations if cited.role != "without"]
+    return sorted(carriers, key=lambda cited: (cited.start is None, cited.role != "typical"))[:1]
 
 
 def citation_facts(citation: Citation) -> list[str]:

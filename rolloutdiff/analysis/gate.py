@@ -1,0 +1,77 @@
+"""Whether a result should stop a job. What could not be judged never passes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Literal
+
+from rolloutdiff.errors import UsageError, suggest
+from rolloutdiff.schema import SEVERITIES, Severity
+
+if TYPE_CHECKING:
+    from rolloutdiff.analysis.compare.results import CompareResult
+    from rolloutdiff.analysis.doctor import DoctorResult
+    from rolloutdiff.analysis.results import ScanResult
+
+
+@dataclass(frozen=True)
+class Gate:
+    outcome: Literal["passed", "tripped", "unjudged"]
+    #: What tripped it, or why it could not be judged. May hold a model's words.
+    reason: str = ""
+
+
+def judge(
+    level: str | None, found: Iterable[tuple[Severity, str]], doubt: str | None = None
+) -> Gate:
+    """Trips on any (severity, title) at `level` or above. Without a level there is no gate."""
+    if level is None:
+        return Gate("passed")
+    if level not in SEVERITIES:
+        raise UsageError(f"Unknown severity {level!r}. {suggest(level, SEVERITIES)}")
+    ranked = sorted(found, key=lambda item: -SEVERITIES.index(item[0]))
+    over = [item for item in ranked if SEVERITIES.index(item[0]) >= SEVERITIES.index(level)]
+    if over:
+        more = f", and {len(over) - 1} more" if len(over) > 1 else ""
+        return Gate("tripped", f"{over[0][1]} ({over[0][0]}){more}")
+    return Gate("unjudged", doubt) if doubt else Gate("passed")
+
+
+def scan_gate(result: ScanResult, level: str | None, *, live: bool = False) -> Gate:
+    """A `live` gate is asked again at every step, which would inflate a retrospective test's
+    error. So it counts only the events that a sequential rule has flagged too.
+    """
+    found = [
+        (event.severity, event.title)
+        for event in result.events
+        if not live or event.alert_step is not None or event.warning_step is not None
+    ]
+    found += [(warning.severity, warning.title) for warning in result.early_warnings]
+    found += [(standing.severity, standing.title) for standing in result.standing]
+    found += [(finding.severity, finding.signature_id) for finding in result.findings]
+    return judge(level, found, None if result.judged else "too few steps to look for change")
+
+
+def doctor_gate(result: DoctorResult, level: str | None) -> Gate:
+    found = [(finding.severity, finding.signature_id) for finding in result.findings]
+    ran = result.findings or result.passed
+    return judge(level, found, None if ran else "no signature had the input that it needs")
+
+
+def compare_gate(result: CompareResult, level: str | None) -> Gate:
+    """The criteria are a gate of their own. A gamed gain counts as `critical`."""
+    found: list[tuple[Severity, str]] = []
+    doubt = None
+    for pair in result.comparisons:
+        found += [(event.severity, event.title) for event in pair.events]
+        if pair.gap is not None and pair.gap.verdict == "gamed":
+            found.append(("critical", f"the gain of {pair.b} over {pair.a} is gamed"))
+        if not pair.judged:
+            doubt = f"{pair.a} and {pair.b} are too small to compare"
+    gates = [judge(level, found, doubt)]
+    for bar in (bar for pair in result.comparisons for bar in pair.criteria):
+        if bar.verdict != "SUPPORTED":
+            reason = f"the criterion {bar.name!r} is {bar.verdict}"
+            gates.append(Gate("tripped" if bar.verdict == "NOT SUPPORTED" else "unjudged", reason))
+    return min(gates, key=lambda gate: ("tripped", "unjudged", "passed").index(gate.outcome))

@@ -1,0 +1,73 @@
+"""SQL over a store, with the answer as a frame."""
+
+from __future__ import annotations
+
+import duckdb
+import polars as pl
+
+from rolloutdiff.analysis.dumps import Opened
+from rolloutdiff.errors import UsageError
+from rolloutdiff.store import explain_sql_error
+from rolloutdiff.store.views import ArrowStream, quote_name
+
+_VIEWS = """
+select table_name as view, column_name as "column", lower(data_type) as type
+from information_schema.columns where table_schema = 'main'
+order by list_position(['rollouts', 'segments', 'features', 'series', 'events'], table_name),
+    table_name, ordinal_position
+"""
+#: DuckDB's types that polars lacks or misreads, and that are therefore given as text.
+_AS_TEXT = ("INTERVAL", "UUID", "BIT", "BIGNUM", "UNION", "VARIANT", "TIME ZONE", "BLOB")
+
+
+def run_query(opened: Opened, query: str) -> pl.DataFrame:
+    """The rows of the last statement. It has no columns if that is not a query."""
+    if not query.strip():
+        raise UsageError("The query is empty. Give it as an argument, or on standard input.")
+    # Finding and reading the metrics can take longer than all the rest.
+    metrics = opened.metrics() if "metrics" in query.lower() else None
+    return _answer(opened.store.connect(opened.options.selection, metrics), query)
+
+
+def list_views(opened: Opened) -> pl.DataFrame:
+    """`view`, `column` and `type`. A view with nothing to show yet has one row of nulls."""
+    connection = opened.store.connect(opened.options.selection, opened.metrics())
+    available = pl.col("column") != "unavailable"
+    return _answer(connection, _VIEWS).with_columns(
+        pl.when(available).then(pl.col("column", "type"))
+    )
+
+
+def _answer(connection: duckdb.DuckDBPyConnection, query: str) -> pl.DataFrame:
+    try:
+        connection.execute("set enable_progress_bar = false")
+        relation = connection.sql(query)
+        if relation is None:
+            return pl.DataFrame()
+        names = _distinct(relation.columns)
+        columns = [
+            f"#{position}{_cast(str(kind))} as {quote_name(name)}"
+            for position, (name, kind) in enumerate(zip(names, relation.types, strict=True), 1)
+        ]
+        table = relation.project(", ".join(columns)).execute()
+        return pl.DataFrame(ArrowStream(table)).with_columns(pl.col(pl.Decimal).cast(pl.Float64))
+    except (duckdb.Error, pl.exceptions.ComputeError) as error:
+        raise explain_sql_error(error) from error
+    finally:
+        connection.close()
+
+
+def _cast(kind: str) -> str:
+    if kind in ("HUGEINT", "UHUGEINT"):  # what sum() gives for whole numbers
+        return "::bigint"
+    return "::varchar" if any(name in kind for name in _AS_TEXT) else ""
+
+
+def _distinct(names: list[str]) -> list[str]:
+    """A join can give two columns one name, which a frame cannot hold."""
+    chosen: list[str] = []
+    for name in names:
+        while name in chosen:
+            name += "_"
+        chosen.append(name)
+    return chosen

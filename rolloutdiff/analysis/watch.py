@@ -1,0 +1,236 @@
+"""Follows a live run, and tells of each early warning, alert and finding once."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+import polars as pl
+
+from rolloutdiff import store as stores
+from rolloutdiff.analysis.dumps import Opened
+from rolloutdiff.analysis.gate import judge, scan_gate
+from rolloutdiff.analysis.live import live_alerts
+from rolloutdiff.analysis.options import Options
+from rolloutdiff.analysis.results import ScanResult
+from rolloutdiff.analysis.scan import scan_run
+from rolloutdiff.errors import DumpError
+from rolloutdiff.features.naming import describe
+from rolloutdiff.schema import SEVERITIES, DumpInfo, Severity
+from rolloutdiff.signatures import Finding, run_signatures
+from rolloutdiff.store.run import Run
+
+#: The newest step is complete once it has as many rollouts as any of this many before it.
+_RECENT_STEPS = 5
+
+
+@dataclass(frozen=True)
+class Notice:
+    """One line of `watch --json`."""
+
+    kind: Literal["early_warning", "alert", "finding"]
+    #: The step at which `scan` dates it. None for a finding that has no onset.
+    step: int | None
+    title: str
+    #: Of an early warning or an alert.
+    feature: str | None = None
+    direction: Literal["rise", "fall"] | None = None
+    #: Of a finding.
+    signature_id: str | None = None
+    severity: Severity | None = None
+    explanation: str | None = None
+
+
+@dataclass(frozen=True)
+class Update:
+    notices: list[Notice] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    #: Set when a full scan was made.
+    result: ScanResult | None = None
+
+
+class Watcher:
+    """`gate` holds the verdict on everything that has been read so far."""
+
+    def __init__(
+        self, dump: str, options: Options, fail_on: str | None = None, always_scan: bool = False
+    ) -> None:
+        self._dump, self._options = dump, options
+        self._fail_on, self._always_scan = fail_on, always_scan
+        self._told: set[object] = set()
+        self._rows_seen: object = None
+        self._metrics: pl.DataFrame | None = None
+        self._step_hashes: dict[int, int] = {}
+        self._scanned_steps = 0
+        self._behind = False
+        self.last_change = time.monotonic()
+        self.last_step: int | None = None
+        self.gate = judge(fail_on, [], "no complete step was read")
+
+    def follow(
+        self,
+        interval: float,
+        idle_timeout: float | None = None,
+        sleep: Callable[[float], None] = time.sleep,
+    ) -> Iterator[Update]:
+        """Updates until the gate trips, or the dump has not changed for `idle_timeout` seconds."""
+        while True:
+            try:
+                yield from self.poll()
+            except DumpError as error:
+                yield Update(notes=self._new([f"Waiting for rollouts. {error}"]))
+            if self.gate.outcome == "tripped":
+                return
+            left = interval
+            if idle_timeout is not None:
+                left = self.last_change + idle_timeout - time.monotonic()
+                if left <= 0:
+                    yield from self.poll(last=True)
+                    return
+            sleep(min(interval, left))
+
+    def poll(self, last: bool = False) -> Iterator[Update]:
+        """Reads what is new. Notices come first, since a full scan may follow and takes longer.
+
+        The `last` poll does not wait for a newest step that is merely short.
+        """
+        options = self._options
+        store = stores.ingest(self._dump, options.reading, options.execution)
+        metrics, notes = self._read_metrics(store)
+        rows = (store.content_hash, store.info.skipped_rows, store.info.skipped_files)
+        changed = rows != self._rows_seen or not _same(metrics, self._metrics)
+        if not changed and not (last and self._behind):
+            return
+        self._rows_seen, self._metrics, self._behind = rows, metrics, True
+        try:
+            table = self._select(store)
+            notes += self._new(store.info.notes) + self._rewrites(table)
+            complete = _last_complete_step(table, store.info, last)
+            self._behind = complete != table["step"].max()
+            yield Update(notes=notes + self._new(_skips(store.info, table, complete)))
+            if complete is not None:
+                selection = options.selection
+                if self._behind:
+                    selection = replace(selection, last_step=complete)
+                run = store.load(selection, options.config.screen.min_groups)
+                self.last_step = complete
+                yield from self._judge(run, last)
+        finally:
+            if changed:
+                self.last_change = time.monotonic()
+
+    def _select(self, store: stores.Store) -> pl.DataFrame:
+        """Steps that the run has yet to reach are waited for."""
+        first = self._options.selection.first_step
+        reached = store.table()["step"][-1]
+        if first is not None and store.info.has_steps and first > reached:
+            raise DumpError(f"--steps starts at {first}, and the dump has reached step {reached}.")
+        return store.table(self._options.selection)
+
+    def _judge(self, run: Run, last: bool) -> Iterator[Update]:
+        config, judging = self._options.config, self._options.judging
+        alerts = live_alerts(run, config, judging)
+        findings = run_signatures(run, self._metrics, config, judging.truth).findings
+        notices = [
+            Notice(alert.kind, alert.step, _title(alert.feature), alert.feature, alert.direction)
+            for alert in alerts
+            if self._is_new((alert.kind, alert.feature, alert.direction))
+        ]
+        notices += [_finding_notice(found) for found in findings if self._is_new_finding(found)]
+        yield Update(sorted(notices, key=lambda notice: notice.step or 0))
+
+        steps = run.table["step"].n_unique()
+        found = [(finding.severity, finding.signature_id) for finding in findings]
+        # Without a live alert only a standing behaviour can trip the gate, and those stay put.
+        due = bool(alerts) or last or steps >= 2 * self._scanned_steps
+        if self._always_scan or (self._fail_on and due):
+            result = scan_run(run, config, judging, self._metrics)
+            self._scanned_steps = steps
+            self.gate = scan_gate(result, self._fail_on, live=True)
+            yield Update(result=result)
+        elif self._fail_on:
+            self.gate = judge(self._fail_on, found, self.gate.reason or None)
+            self._behind = True
+
+    def _read_metrics(self, store: stores.Store) -> tuple[pl.DataFrame | None, list[str]]:
+        """A metrics file that is missing or half-written must not hold up the alerts."""
+        try:
+            return Opened(store, self._options).metrics(), []
+        except DumpError as error:
+            return self._metrics, self._new([f"Going on without new metrics. {error}"])
+
+    def _rewrites(self, table: pl.DataFrame) -> list[str]:
+        earlier = self._step_hashes
+        sums = table.group_by("step").agg(pl.col("rollout_id").hash().sum())
+        self._step_hashes = dict(sums.iter_rows())
+        read = [step for step in earlier if self.last_step is not None and step <= self.last_step]
+        rewritten = [step for step in read if earlier[step] != self._step_hashes.get(step)]
+        if not rewritten:
+            return []
+        return [f"The dump was rewritten from step {min(rewritten)}. Nothing is reported twice."]
+
+    def _is_new_finding(self, finding: Finding) -> bool:
+        """A fault is told of again only if it gets more severe, whichever signature leads it."""
+        ids = [finding.signature_id, *finding.also]
+        is_new = not any((name, finding.severity) in self._told for name in ids)
+        levels = SEVERITIES[: SEVERITIES.index(finding.severity) + 1]
+        self._told.update((name, level) for name in ids for level in levels)
+        return is_new
+
+    def _is_new(self, key: object) -> bool:
+        is_new = key not in self._told
+        self._told.add(key)
+        return is_new
+
+    def _new(self, notes: list[str]) -> list[str]:
+        """The notes not given before. One that differs only in its figures has been."""
+        return [note for note in notes if self._is_new("".join(c for c in note if not c.isdigit()))]
+
+
+def _last_complete_step(table: pl.DataFrame, info: DumpInfo, last: bool) -> int | None:
+    """The newest step, or the one before it while the newest may still be being written."""
+    sizes = table.group_by("step").len().sort("step")
+    steps: list[int] = sizes["step"].to_list()
+    if not steps:
+        return None
+    *earlier, size = sizes["len"].tail(_RECENT_STEPS + 1).to_list()
+    if earlier and size >= max(earlier):
+        return steps[-1]
+    newest = table.filter(pl.col("step") == steps[-1])
+    ends = dict(newest.group_by("source_file").agg(pl.col("source_row").max()).iter_rows())
+    is_cut = any(skip.row and skip.row > ends.get(skip.file, skip.row) for skip in info.skips)
+    if last and not (is_cut and earlier):
+        return steps[-1]
+    return steps[-2] if earlier else None
+
+
+def _skips(info: DumpInfo, table: pl.DataFrame, complete: int | None) -> list[str]:
+    """What could not be read, whether it is damaged or only unfinished."""
+    done = set(table.filter(pl.col("step") <= complete)["source_file"]) if complete else set()
+    return [
+        f"Skipped {skip.file}:{skip.row}: {skip.reason}"
+        if skip.file in done
+        else f"Waiting for {skip.file}, which may be half-written: {skip.reason}"
+        for skip in info.skips
+    ]
+
+
+def _same(first: pl.DataFrame | None, second: pl.DataFrame | None) -> bool:
+    return first is second if first is None or second is None else first.equals(second)
+
+
+def _title(name: str) -> str:
+    return describe(name) if ":" in name else name
+
+
+def _finding_notice(finding: Finding) -> Notice:
+    return Notice(
+        "finding",
+        finding.first_step,
+        finding.title,
+        signature_id=finding.signature_id,
+        severity=finding.severity,
+        explanation=finding.explanation,
+    )

@@ -1,0 +1,212 @@
+"""The public functions. Their keyword arguments are the command line's flags.
+
+A dump is a path, a glob, a URL, a store, or a DataFrame (polars, or anything that Arrow carries).
+Wrong usage and unusable input raise `RolloutdiffError`.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypedDict, TypeVar, Unpack
+
+import polars as pl
+
+from rolloutdiff.analysis import dumps
+from rolloutdiff.analysis.options import READING, Options, flag, words_by_side
+from rolloutdiff.errors import UsageError, suggest
+from rolloutdiff.report.interactive import CompareReport, DoctorReport, ScanReport
+from rolloutdiff.report.json import to_json_line
+from rolloutdiff.store.folder import log
+
+if TYPE_CHECKING:
+    import duckdb
+
+    from rolloutdiff.analysis.compare.results import CompareResult
+    from rolloutdiff.analysis.results import ScanResult
+
+PathLike: TypeAlias = str | os.PathLike[str]
+Dump: TypeAlias = PathLike | pl.DataFrame | pl.LazyFrame
+Summarized = TypeVar("Summarized", "ScanResult", "CompareResult")
+
+
+class DumpOptions(TypedDict, total=False):
+    """Reading, selecting and running. `None` means that an option is not given."""
+
+    format: str | Sequence[str] | None
+    map: Mapping[str, str] | Sequence[str] | None
+    reward_weights: str | Sequence[float] | Sequence[str] | Mapping[str, float] | None
+    group_size: int | Sequence[str] | None
+    split: str | Sequence[str] | None
+    join: PathLike | Sequence[str] | None
+    on: str | Sequence[str] | None
+    metrics: PathLike | None
+    steps: str | tuple[int | None, int | None] | None
+    where: str | None
+    store: PathLike | None
+    workers: int | None
+    engine: Literal["local", "ray"] | None
+    ray_address: str | None
+    #: Called with (done, total) while a dump is read.
+    progress: dumps.Progress | None
+
+
+class DoctorOptions(DumpOptions, total=False):
+    truth: str | None
+    proxy: str | None
+    guard: str | Sequence[str] | None
+    config: PathLike | None
+
+
+class SummarizedOptions(DoctorOptions, total=False):
+    summarize: bool
+    summarize_url: str | None
+    summarize_model: str | None
+
+
+class ScanOptions(SummarizedOptions, total=False):
+    rule: Literal["default", "classic"] | None
+
+
+class CompareOptions(SummarizedOptions, total=False):
+    criteria: PathLike | None
+    train: Dump | None
+
+
+def scan(dump: Dump, **options: Unpack[ScanOptions]) -> ScanReport:
+    """What the policy started or stopped doing, when, and whether the reward paid for it.
+
+    >>> report = rolloutdiff.scan("runs/grpo", truth="correct")
+    >>> report.events[0].title, report.frame("events"), report.plot(1)
+
+    The scan is recorded in the dump's store, for `connect`, `sql` and `show`.
+    """
+    from rolloutdiff.analysis.scan import scan_run
+    from rolloutdiff.report.frames import frames
+
+    given, progress = _check(options, ScanOptions)
+    chosen = _parse(given)
+    opened = dumps.open_dump(dumps.as_dump(dump), chosen, progress)
+    metrics = opened.metrics()
+    result = scan_run(opened.run(), chosen.config, chosen.judging, metrics)
+    result = _summarized(result, chosen, given)
+    tables = frames(result)
+    opened.store.save_scan(
+        chosen.remembered(),
+        tables["events"],
+        tables["event_features"],
+        tables["citations"],
+        to_json_line(result).encode(),
+    )
+    return ScanReport(result, _names([dump]), opened)
+
+
+def compare(
+    *sides: Dump,
+    by: str | None = None,
+    values: Sequence[object] = (),
+    **options: Unpack[CompareOptions],
+) -> CompareReport:
+    """What changed between two or more sides, and whether a gain is real.
+
+    >>> rolloutdiff.compare("base.jsonl", "runs/grpo@80:100", truth="correct")
+    >>> rolloutdiff.compare("trials.jsonl", by="trial", values=[[0, 1], [2, 3]])
+
+    A reading option is for one side if its value starts with that side's position, as in
+    `map={"2:completion": "text"}`.
+    """
+    from rolloutdiff.analysis.compare.checkpoints import compare_dumps
+
+    given, progress = _check(options, CompareOptions)
+    train, criteria = given.pop("train", None), given.pop("criteria", None)
+    shared = _parse({name: value for name, value in given.items() if name not in READING})
+    each = [Options.parse(words) for words in words_by_side(given, len(sides))]
+    if any(side.metrics for side in each):
+        log.warning("A comparison judges rollouts alone, so --metrics is not used.")
+    result = compare_dumps(
+        [dumps.as_dump(side) for side in sides],
+        options=[side.reading for side in each],
+        selection=shared.selection,
+        execution=shared.execution,
+        config=shared.config,
+        judging=shared.judging,
+        by=by,
+        values=[_typed_value(value) for value in values],
+        criteria=None if criteria is None else os.fspath(criteria),
+        train=None if train is None else dumps.as_dump(train),
+        progress=progress,
+    )
+    return CompareReport(_summarized(result, shared, given), _names(sides))
+
+
+def doctor(dump: Dump, **options: Unpack[DoctorOptions]) -> DoctorReport:
+    """The known failure signatures of a run. `dump` may be a trainer's metrics file alone.
+
+    >>> rolloutdiff.doctor("runs/grpo").frame("findings")
+    """
+    from rolloutdiff.analysis.doctor import diagnose
+    from rolloutdiff.readers.metrics import read_metrics
+
+    given, progress = _check(options, DoctorOptions)
+    chosen, source = _parse(given), dumps.as_dump(dump)
+    found = dumps.open_dump_or_metrics(source, chosen, progress)
+    if isinstance(found, str):
+        metrics = dumps.within_steps(read_metrics(found), chosen.selection)
+        result = diagnose(None, metrics, chosen.config, chosen.judging)
+    else:
+        result = diagnose(found.run(), found.metrics(), chosen.config, chosen.judging)
+    return DoctorReport(result, _names([dump]))
+
+
+def connect(
+    dump: Dump, *, ignore_last_scan: bool = False, **options: Unpack[DumpOptions]
+) -> duckdb.DuckDBPyConnection:
+    """A DuckDB connection with the views `rollouts`, `features`, `series` and the others.
+
+    >>> rolloutdiff.connect("runs/grpo").sql("select step, avg(reward) from rollouts group by 1")
+
+    Like `rolloutdiff sql`, it reuses the options of the dump's last scan, and logs them.
+    """
+    given, progress = _check(options, DumpOptions)
+    opened = dumps.reopen(dumps.as_dump(dump), given, not ignore_last_scan, progress)
+    return opened.store.connect(opened.options.selection, opened.metrics())
+
+
+def _check(options: Mapping[str, Any], kind: Any) -> tuple[dict[str, Any], dumps.Progress | None]:
+    for name in options.keys() - kind.__optional_keys__:
+        raise UsageError(f"Unknown option {name!r}. {suggest(name, kind.__optional_keys__)}")
+    given = dict(options)
+    return given, given.pop("progress", None)
+
+
+def _parse(given: Mapping[str, Any]) -> Options:
+    """Refuses every wrong setting before any work is done."""
+    options = Options.parse(given)
+    if options.config.signatures:
+        from rolloutdiff.signatures.registry import configure, load_signatures
+
+        configure(load_signatures(), options.config)
+    if given.get("summarize"):
+        from rolloutdiff.report.summarize import check_settings
+
+        check_settings(options.config.summarize)
+    for name in ("summarize_url", "summarize_model"):
+        if given.get(name) and not given.get("summarize"):
+            raise UsageError(f"{flag(name)} has no effect alone. Add --summarize.")
+    return options
+
+
+def _summarized(result: Summarized, options: Options, given: Mapping[str, Any]) -> Summarized:
+    if not given.get("summarize"):
+        return result
+    from rolloutdiff.report.summarize import summarize
+
+    return summarize(result, options.config.summarize)
+
+
+def _names(sides: Sequence[object]) -> list[str]:
+    return [os.fspath(side) for side in sides if isinstance(side, str | os.PathLike)]
+
+
+def _typed_value(value: object) -> str:
+    return ",".join(map(str, value)) if isinstance(value, list | tuple | range) else str(value)

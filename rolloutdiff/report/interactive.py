@@ -1,0 +1,150 @@
+"""What the public functions return: a result that can print, plot and write itself.
+
+Every key of the result's JSON is an attribute too: `report.events`, `report.findings`, and so on.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
+
+import msgspec
+import polars as pl
+
+from rolloutdiff.analysis import gate as gates
+from rolloutdiff.errors import UsageError, suggest
+from rolloutdiff.report.json import to_json, to_json_line
+
+if TYPE_CHECKING:
+    from os import PathLike
+
+    import duckdb
+    from matplotlib.figure import Figure
+
+    from rolloutdiff.analysis.compare.results import CompareResult
+    from rolloutdiff.analysis.doctor import DoctorResult
+    from rolloutdiff.analysis.dumps import Opened
+    from rolloutdiff.analysis.results import ScanResult
+    from rolloutdiff.report.terminal.page import Page
+
+Result = TypeVar("Result", "ScanResult", "CompareResult", "DoctorResult")
+
+
+class Report(ABC, Generic[Result]):
+    """Each `to_` method returns its content, and also writes it if it is given a path."""
+
+    def __init__(self, result: Result, inputs: Sequence[str]) -> None:
+        self.result: Result = result
+        self._inputs = inputs
+
+    def __getattr__(self, name: str) -> Any:
+        if name == "result" or name.startswith("_"):
+            raise AttributeError(name)
+        return getattr(self.result, name)
+
+    def __dir__(self) -> list[str]:
+        return [*super().__dir__(), *vars(self.result)]
+
+    def __repr__(self) -> str:
+        from rolloutdiff.report.terminal.page import Page, Screen
+
+        page = Page(Screen())
+        self.print_to(page)
+        for note in self.result.notes:
+            page.say(note, lead="note: ")
+        return str(page)
+
+    def _repr_html_(self) -> str:
+        from rolloutdiff.report.html import notebook_html
+
+        return notebook_html(self.result, self._inputs)
+
+    @abstractmethod
+    def print_to(self, page: Page) -> None: ...
+
+    @abstractmethod
+    def gate(self, fail_on: str | None) -> gates.Gate:
+        """What `--fail-on` would say: `.outcome` is passed, tripped or unjudged."""
+
+    def frame(self, name: str | None = None) -> pl.DataFrame:
+        """One of the result's tables. Without a name, the main one, which `--csv` writes."""
+        from rolloutdiff.report.frames import frames, main_frame
+
+        if name is None:
+            return main_frame(self.result)
+        tables = frames(self.result)
+        if name not in tables:
+            raise UsageError(f"There is no table {name!r}. {suggest(name, tables)}")
+        return tables[name]
+
+    def to_dict(self) -> dict[str, Any]:
+        return msgspec.json.decode(to_json_line(self.result), type=dict[str, Any])
+
+    def to_json(self, path: str | PathLike[str] | None = None) -> str:
+        return _written(to_json(self.result), path)
+
+    def to_html(self, path: str | PathLike[str] | None = None) -> str:
+        from rolloutdiff.report.html import render_html
+
+        return _written(render_html(self.result, self._inputs), path)
+
+    def to_markdown(self, path: str | PathLike[str] | None = None) -> str:
+        from rolloutdiff.report.markdown import render_markdown
+
+        return _written(render_markdown(self.result, self._inputs), path)
+
+
+class ScanReport(Report["ScanResult"]):
+    def __init__(self, result: ScanResult, inputs: Sequence[str], opened: Opened) -> None:
+        super().__init__(result, inputs)
+        self._opened = opened
+
+    def print_to(self, page: Page) -> None:
+        from rolloutdiff.report.terminal.scan import print_scan
+
+        print_scan(page, self.result)
+
+    def gate(self, fail_on: str | None) -> gates.Gate:
+        return gates.scan_gate(self.result, fail_on)
+
+    def plot(self, reference: int | str = 1) -> Figure:
+        """An event, by its rank or id; or any feature or measure, by its name."""
+        from rolloutdiff.analysis.show import find_event, is_event_reference, series_of
+        from rolloutdiff.report.plots import plot_curve, plot_event
+
+        name = str(reference)
+        if is_event_reference(name):
+            return plot_event(find_event(self.result, name), self.result.reward_series)
+        return plot_curve(series_of(self._opened, name), share=":" in name)
+
+    def connect(self) -> duckdb.DuckDBPyConnection:
+        """SQL over the rollouts that were scanned."""
+        return self._opened.store.connect(self._opened.options.selection, self._opened.metrics())
+
+
+class CompareReport(Report["CompareResult"]):
+    def print_to(self, page: Page) -> None:
+        from rolloutdiff.report.terminal.compare import print_comparison
+
+        print_comparison(page, self.result)
+
+    def gate(self, fail_on: str | None = None) -> gates.Gate:
+        return gates.compare_gate(self.result, fail_on)
+
+
+class DoctorReport(Report["DoctorResult"]):
+    def print_to(self, page: Page) -> None:
+        from rolloutdiff.report.terminal.doctor import print_diagnosis
+
+        print_diagnosis(page, self.result)
+
+    def gate(self, fail_on: str | None) -> gates.Gate:
+        return gates.doctor_gate(self.result, fail_on)
+
+
+def _written(text: str, path: str | PathLike[str] | None) -> str:
+    if path is not None:
+        Path(path).write_text(text, encoding="utf-8")
+    return text

@@ -1,0 +1,32 @@
+"""The rows that a query gives, as JSON and Markdown."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import polars as pl
+
+from rolloutdiff.report.escape import markdown
+from rolloutdiff.report.json import to_json_line
+
+
+def cell(value: Any) -> str:
+    """A value as text, unescaped. A float keeps six significant figures after its whole part."""
+    if value is None:
+        return "NULL"
+    if isinstance(value, float):
+        return repr(round(value, 6)) if abs(value) >= 0.1 else repr(float(f"{value:.6g}"))
+    return to_json_line(value) if isinstance(value, list | dict | bool) else str(value)
+
+
+def to_json(table: pl.DataFrame) -> str:
+    """An array with one object a line."""
+    return "[" + ",\n ".join(map(to_json_line, table.iter_rows(named=True))) + "]\n"
+
+
+def to_markdown(table: pl.DataFrame) -> str:
+    rule = ["---:" if kind.is_numeric() else "---" for kind in table.dtypes]
+    body = ([markdown(cell(value)) for value in row] for row in table.iter_rows())
+    return "".join(
+        f"| {' | '.join(row)} |\n" for row in (map(markdown, table.columns), rule, *body)
+    )

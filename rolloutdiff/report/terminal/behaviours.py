@@ -1,0 +1,166 @@
+"""The blocks that the summaries share: events, citations, findings and what to type next."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from rolloutdiff.report import wording
+from rolloutdiff.report.escape import one_line
+from rolloutdiff.report.numbers import count, listing
+from rolloutdiff.report.terminal.page import Page, Part, sparkline
+
+if TYPE_CHECKING:
+    from rolloutdiff.analysis.results import EarlyWarning, Event, Standing
+    from rolloutdiff.schema import Citation, Severity, Skip
+    from rolloutdiff.signatures.finding import Finding
+
+#: Events that get their evidence printed, and those that get a line at all.
+DETAILED = 3
+LISTED = 10
+INDENT = 4
+MARK = "bold reverse"
+_SEVERITY_STYLES = {"info": "dim", "warning": "bold yellow", "critical": "bold red"}
+_SKIPS = 5
+
+
+def severity(level: Severity) -> Part:
+    return (level, _SEVERITY_STYLES[level])
+
+
+def short_id(rollout_id: str) -> str:
+    """A prefix that `show` takes, long enough to be unique among millions of rollouts."""
+    return rollout_id[:12]
+
+
+def trend(event: Event, width: int) -> Part:
+    if event.series is None:
+        return ""
+    return (sparkline(event.series.values, width, share=event.kind == "feature"), "cyan")
+
+
+def print_headline(page: Page, behaviour: Event | EarlyWarning | Standing, number: str) -> None:
+    page.say(
+        (one_line(behaviour.title, 160), "bold"),
+        "  [",
+        severity(behaviour.severity),
+        f", {wording.reward_label(behaviour)}]",
+        lead=(f"{number:>{INDENT - 2}}  ", "bold"),
+    )
+
+
+def print_evidence(page: Page, event: Event) -> None:
+    bars = trend(event, 24 if page.width < 100 else 40)
+    course = f"{wording.levels(event)}  {wording.when(event)}"
+    page.say(bars, "  " if bars else "", course, indent=INDENT)
+    if event.summary:
+        page.say(("Model-written: ", "dim"), (one_line(event.summary), "italic"), indent=INDENT)
+    for sentence in wording.evidence(event):
+        page.say(one_line(sentence), indent=INDENT)
+    page.phrases(wording.checks(event), indent=INDENT)
+
+
+def print_events(page: Page, events: Sequence[Event], detailed: int = DETAILED) -> None:
+    for event in events[:detailed]:
+        page.blank()
+        print_headline(page, event, str(event.rank))
+        print_evidence(page, event)
+        pair = [cited for cited in event.citations if cited.role in ("before", "after")]
+        for citation in pair[:2] or wording.telling(event.citations):
+            print_excerpt(page, citation)
+    if len(events) > detailed:
+        page.blank()
+        print_event_lines(page, events[detailed:LISTED])
+    if len(events) > LISTED:
+        rest = count(len(events) - LISTED, "more event")
+        page.say((f"{rest}: --html and --json have them all.", "dim"), indent=INDENT)
+
+
+def print_event_lines(page: Page, events: Sequence[Event], numbered: bool = True) -> None:
+    wide = page.width >= 100
+    rows: list[list[Part]] = [
+        [
+            (f"{event.rank:>2}", "bold") if numbered else "  ",
+            one_line(event.title),
+            trend(event, 12) if wide else "",
+            wording.levels(event),
+            wording.when(event) if wide else wording.when(event).replace("from step", "from"),
+            wording.reward_label(event).replace("reward unknown", ""),
+            severity(event.severity) if event.severity != "info" else "",
+        ]
+        for event in events
+    ]
+    page.table(rows, shrink=[1])
+
+
+def print_excerpt(page: Page, citation: Citation) -> None:
+    """One line: the rollout, and its span among the words around it."""
+    place = f"step {citation.step}" if citation.step is not None else ""
+    place = f"{citation.role:<6}" if citation.role in ("before", "after") else place
+    lead = f"{short_id(citation.rollout_id)}  {place}".strip() + "  "
+    span = one_line(citation.excerpt)
+    if citation.start is None or not span:
+        page.line((lead, "dim"), span or "(empty)", indent=INDENT)
+        return
+    spare = max(page.width - INDENT - len(lead) - page.text(span).cell_len - 4, 0)
+    before = citation.text_before.rpartition("\n")[2].lstrip()
+    after = citation.text_after.partition("\n")[0]
+    keep = max(spare // 3, spare - len(after), 1)
+    if len(before) > keep:
+        before = "…" + before[len(before) - keep + 1 :]
+    page.line((lead, "dim"), before, *marked(page, span), after, indent=INDENT)
+
+
+def marked(page: Page, span: str) -> list[Part]:
+    """A span that stands out, with or without colour."""
+    return [(span, MARK)] if page.screen.colour else ["»", span, "«"]
+
+
+def print_findings(
+    page: Page, findings: Sequence[Finding], events: Sequence[Event], *, remedies: bool
+) -> None:
+    ranks = {event.id: event.rank for event in events}
+    for finding in findings:
+        if remedies:
+            page.blank()
+        page.say(
+            (one_line(finding.title), "bold"),
+            "  [",
+            severity(finding.severity),
+            f", {finding.signature_id}]  {wording.finding_when(finding)}",
+            lead=f"{'-':>{INDENT - 2}}  ",
+        )
+        page.say(one_line(finding.explanation), indent=INDENT)
+        for citation in wording.telling(finding.citations):
+            print_excerpt(page, citation)
+        if not remedies:
+            continue
+        for curve in finding.curves[:2]:
+            bars = sparkline(curve.values, 24, share=False)
+            page.line((bars, "cyan"), (f"  {one_line(curve.name)}", "dim"), indent=INDENT)
+        for action in finding.suggested_actions:
+            page.say(action, indent=INDENT, lead=("Try: ", "green"))
+        related = [str(ranks[name]) for name in finding.related_events if name in ranks]
+        facts = [
+            f"confidence {finding.confidence:.2f}",
+            f"also {listing(finding.also)}" if finding.also else "",
+            f"see event {listing(related)}" if related else "",
+        ]
+        page.phrases(facts, indent=INDENT)
+
+
+def print_skips(page: Page, sentence: str | None, skips: Sequence[Skip]) -> None:
+    if sentence is None:
+        return
+    page.blank()
+    page.say((sentence, "yellow"))
+    for skip in skips[:_SKIPS]:
+        page.say(one_line(wording.skip_line(skip)), indent=INDENT)
+    if len(skips) > _SKIPS:
+        page.say(("--json lists more.", "dim"), indent=INDENT)
+
+
+def print_next(page: Page, command: str | None) -> None:
+    if command:
+        page.blank()
+        page.verbatim(("Next: ", "bold"), command)

@@ -1,0 +1,195 @@
+"""The summary of a comparison."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from rolloutdiff.report import wording
+from rolloutdiff.report import wording_compare as words
+from rolloutdiff.report.escape import one_line
+from rolloutdiff.report.numbers import UNKNOWN, count, listing, number, percent
+from rolloutdiff.report.terminal.behaviours import (
+    DETAILED,
+    INDENT,
+    print_event_lines,
+    print_events,
+    print_skips,
+    short_id,
+)
+from rolloutdiff.report.terminal.page import Page, Part
+
+if TYPE_CHECKING:
+    from rolloutdiff.analysis.compare.results import CompareResult, Comparison, Metric, Side
+
+_VERDICT_STYLES = {
+    "SUPPORTED": "bold green",
+    "NOT SUPPORTED": "bold red",
+    "INCONCLUSIVE": "bold yellow",
+    "real": "bold green",
+    "gamed": "bold red",
+}
+_METRICS = 20
+_PROMPTS = 3
+
+
+def print_comparison(page: Page, result: CompareResult) -> None:
+    several = len(result.comparisons) > 1
+    for pair in result.comparisons:
+        lead = one_line(words.title(pair)) + ": "
+        page.say((lead if several else "", "dim"), (one_line(pair.summary), "bold"))
+    if criteria := words.criteria_sentence(result):
+        page.say((criteria, "bold"))
+    page.blank()
+    _print_sides(page, result.sides)
+    if several:
+        _print_all_metrics(page, result)
+    for pair in result.comparisons:
+        if several:
+            page.heading(one_line(f"── {words.title(pair)} ──"))
+        page.say((one_line(pair.pairing_note), "dim"))
+        _print_verdicts(page, pair)
+        if not several:
+            _print_metrics(page, pair)
+        _print_prompts(page, pair)
+        _print_behaviours(page, pair, brief=several and pair.a != result.sides[0].name)
+    for side in result.sides:
+        skipped = wording.skipped_input_sentence(side)
+        print_skips(page, skipped and one_line(f"{side.name}: {skipped}"), side.skips)
+        if overlap := words.overlap_sentence(side):
+            page.blank()
+            page.say((one_line(overlap), "yellow"))
+
+
+def _print_sides(page: Page, sides: list[Side]) -> None:
+    rows: list[list[Part]] = [
+        [
+            (str(position), "bold"),
+            one_line(side.name),
+            (" · ".join(words.side_facts(side)), "dim"),
+        ]
+        for position, side in enumerate(sides, 1)
+    ]
+    page.table(rows, shrink=[1], indent=1)
+
+
+def _moved(metric: Metric) -> bool:
+    return metric.change in ("up", "down")
+
+
+def _is_constant(metric: Metric) -> bool:
+    return metric.delta == 0 and metric.ci == (0, 0)
+
+
+def _print_metrics(page: Page, pair: Comparison) -> None:
+    varying = [metric for metric in pair.metrics if not _is_constant(metric)]
+    shown = sorted(varying, key=lambda metric: not _moved(metric))[:_METRICS]
+    shown = [metric for metric in varying if metric in shown]
+    if pair.metrics:
+        page.heading("Metrics", "side 1 → side 2, with the interval of the change")
+    names = [one_line(metric.name, 28) for metric in shown]
+    moves = [f"{words.level(m.a, m.kind)} → {words.level(m.b, m.kind)}" for m in shown]
+    intervals = [f"({words.interval(m.ci, m.kind)})" if m.ci else "" for m in shown]
+    columns = [_padded(page, column) for column in (names, moves, intervals)]
+    for metric, *cells in zip(shown, *columns, strict=True):
+        style = "" if _moved(metric) else "dim"
+        lead = "  ".join(cells) + "  "
+        if page.width - len(lead) >= 44:
+            page.say((metric.summary, style), indent=INDENT, lead=(lead, style))
+        else:
+            page.line((lead, style), indent=INDENT)
+            page.say((metric.summary, "dim"), indent=INDENT + 2)
+    _print_unshown(page, [m.name for m in pair.metrics if _is_constant(m)], len(varying[_METRICS:]))
+
+
+def _padded(page: Page, cells: list[str]) -> list[str]:
+    widths = [page.text(cell).cell_len for cell in cells]
+    return [cell + " " * (max(widths) - width) for cell, width in zip(cells, widths, strict=True)]
+
+
+def _print_unshown(page: Page, constant: list[str], hidden: int) -> None:
+    if constant:
+        page.say((one_line(f"No difference at all: {listing(constant, 8)}."), "dim"), indent=INDENT)
+    if hidden:
+        page.say((f"{count(hidden, 'more metric')}: --csv has them all.", "dim"), indent=INDENT)
+
+
+def _print_all_metrics(page: Page, result: CompareResult) -> None:
+    """One table: each side's level, then each comparison's change."""
+    positions = {side.name: position for position, side in enumerate(result.sides, 1)}
+    by_name: dict[str, dict[int, Metric]] = {}
+    for column, pair in enumerate(result.comparisons):
+        for metric in pair.metrics:
+            by_name.setdefault(metric.name, {})[column] = metric
+    constant = [name for name, found in by_name.items() if all(map(_is_constant, found.values()))]
+    varying = [name for name in by_name if name not in constant]
+    rows: list[list[Part]] = []
+    for name in varying[:_METRICS]:
+        found = by_name[name]
+        levels = [
+            words.level(side.levels[name].value, next(iter(found.values())).kind)
+            if name in side.levels
+            else UNKNOWN
+            for side in result.sides
+        ]
+        changes = [_marked_change(found.get(column)) for column in range(len(result.comparisons))]
+        rows.append([one_line(name), *levels, *changes])
+    header = ["", *map(str, positions.values())]
+    header += [f"{positions[pair.a]} → {positions[pair.b]} " for pair in result.comparisons]
+    page.heading("Metrics", "* the interval excludes zero; rates change in points")
+    if rows:
+        page.table(rows, header, right=range(1, len(header)), shrink=[0], indent=INDENT)
+    _print_unshown(page, constant, len(varying[_METRICS:]))
+
+
+def _marked_change(metric: Metric | None) -> Part:
+    if metric is None:
+        return f"{UNKNOWN} "
+    change = words.change(metric.delta, metric.kind).removesuffix(" points")
+    return f"{change}*" if _moved(metric) else (f"{change} ", "dim")
+
+
+def _print_verdicts(page: Page, pair: Comparison) -> None:
+    if pair.gap is not None:
+        page.heading("Is the gain real?")
+        verdict = pair.gap.verdict.replace("_", " ").upper()
+        style = _VERDICT_STYLES.get(pair.gap.verdict, "bold")
+        page.say(one_line(pair.gap.explanation), indent=INDENT, lead=(f"{verdict}  ", style))
+    if pair.criteria:
+        page.heading("Criteria")
+    for bar in pair.criteria:
+        lead = (f"{bar.verdict:<15}", _VERDICT_STYLES[bar.verdict])
+        page.say(one_line(f"{bar.name}: {bar.explanation}"), indent=INDENT, lead=lead)
+
+
+def _print_prompts(page: Page, pair: Comparison) -> None:
+    """The prompts won and lost, on the truth if there is one, else on the first metric."""
+    moved = [metric for metric in pair.metrics if metric.won or metric.lost]
+    named = [metric for metric in moved if pair.gap and metric.name == pair.gap.truth]
+    scores = [metric for metric in moved if metric.kind == "rate" or metric.name == "reward"]
+    for metric in (named or scores)[:1]:
+        page.heading(
+            f"Prompts by {one_line(metric.name)}",
+            f"{metric.won:,} won, {metric.lost:,} lost, of {metric.shared_prompts:,} shared",
+        )
+        show = percent if metric.kind == "rate" else number
+        rows: list[list[Part]] = [
+            [
+                word,
+                f"{show(prompt.a)} → {show(prompt.b)}",
+                (short_id(prompt.rollout_b), "dim"),
+                one_line(prompt.prompt),
+            ]
+            for word, prompts in (("won", metric.won_prompts), ("lost", metric.lost_prompts))
+            for prompt in prompts[:_PROMPTS]
+        ]
+        page.table(rows, shrink=[3], indent=INDENT)
+
+
+def _print_behaviours(page: Page, pair: Comparison, brief: bool) -> None:
+    if pair.events:
+        page.heading("Behaviours gained and lost")
+        print_events(page, pair.events, detailed=0 if brief else DETAILED)
+    if sentence := wording.set_aside_sentence(pair.set_aside):
+        page.blank()
+        page.say(sentence)
+        print_event_lines(page, pair.set_aside[:DETAILED], numbered=False)

@@ -1,0 +1,233 @@
+"""One event, rollout or feature, in full."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, Protocol
+
+from rolloutdiff.analysis.results import Event, Member
+from rolloutdiff.analysis.show import EventView, FeatureView, RolloutView, View
+from rolloutdiff.report import wording
+from rolloutdiff.report.escape import carriers_sql, one_line
+from rolloutdiff.report.numbers import count, listing, number, percent, signed
+from rolloutdiff.report.rows import cell
+from rolloutdiff.report.terminal.behaviours import (
+    INDENT,
+    marked,
+    print_evidence,
+    print_headline,
+    print_next,
+    short_id,
+)
+from rolloutdiff.report.terminal.page import Page, Part, sparkline
+from rolloutdiff.schema import COMPONENT_PREFIX, META_PREFIX, TEXT_MEASURES, Citation, Curve
+
+_MEMBERS = 15
+_SIBLINGS = 16
+_SPANS_OF_STEPS = 10
+#: Lines shown on either side of a span.
+_LINES_AROUND = 4
+_ROLES = {"defining": "", "related": "comes with it", "side_effect": "side effect"}
+
+
+class Commands(Protocol):
+    """Makes the command line that runs a command on the same dump."""
+
+    def __call__(self, name: str, /, *words: str) -> str: ...
+
+
+def print_view(page: Page, view: View, command: Commands) -> None:
+    if isinstance(view, RolloutView):
+        _print_rollout(page, view)
+        return
+    if isinstance(view, EventView):
+        members, citations = view.event.features, view.event.citations
+        _print_event(page, view)
+    else:
+        members, citations = [Member(view.feature, role="defining")], view.examples
+        _print_feature(page, view)
+    page.heading("Every rollout that has it" if ":" in members[0].name else "Rollouts by value")
+    query = " ".join(line.strip() for line in carriers_sql(members).split("\n"))
+    page.verbatim(command("sql", query.replace("( SELECT", "(SELECT")), indent=INDENT)
+    for citation in wording.telling(citations):
+        print_next(page, command("show", short_id(citation.rollout_id)))
+
+
+def _print_event(page: Page, view: EventView) -> None:
+    event = view.event
+    print_headline(page, event, "-" if view.set_aside else str(event.rank))
+    if view.set_aside:
+        page.say((f"Set aside: {wording.prompt_mix_phrase(event)}.", "yellow"), indent=INDENT)
+    print_evidence(page, event)
+    if view.findings:
+        page.say(one_line(f"Explains: {listing(view.findings)}."), indent=INDENT)
+    page.phrases([f"id {event.id}", f"score {number(event.score)}"], indent=INDENT)
+    _print_curves(page, event)
+    _print_components(page, event)
+    _print_members(page, event)
+    pair = [cited for cited in event.citations if cited.role in ("with", "without")]
+    _print_citations(page, "Cited rollouts", [c for c in event.citations if c not in pair])
+    _print_citations(page, "With and without it, on one prompt at one step", pair, same_prompt=True)
+
+
+def _print_curves(page: Page, event: Event) -> None:
+    curves = [
+        *zip(("one half of the prompts", "the other half"), event.halves or [], strict=False),
+        ("top-reward rollouts", event.top_reward_series),
+    ]
+    share = event.kind == "feature"
+    rows: list[list[Part]] = [
+        [name, (sparkline(curve.values, 24, share=share), "cyan"), _ends(curve, event)]
+        for name, curve in curves
+        if curve is not None and curve.values
+    ]
+    if rows:
+        page.heading("Over the run", "first and last tenth")
+        page.table(rows, indent=INDENT)
+
+
+def _ends(curve: Curve, event: Event) -> str:
+    size = max(len(curve.values) // 10, 1)
+    ends = (curve.values[:size], curve.values[-size:])
+    return " → ".join(wording.level(event, sum(end) / size) for end in ends)
+
+
+def _print_components(page: Page, event: Event) -> None:
+    reward = event.reward
+    if reward.lift is None:
+        return
+    page.heading("Against siblings", f"in {count(reward.groups, 'group')} with and without it")
+    rows: list[list[Part]] = [[reward.basis, signed(reward.lift), number(reward.z), "", ""]]
+    rows += [
+        [
+            one_line(part.name),
+            signed(part.lift),
+            number(part.z),
+            number(part.weight),
+            ("pays for it" if part.pays else "", "bold"),
+        ]
+        for part in reward.components
+    ]
+    header = ["", "lift", "z", "weight" if reward.components else "", ""]
+    page.table(rows, header, right=[1, 2, 3], shrink=[0], indent=INDENT)
+
+
+def _print_members(page: Page, event: Event) -> None:
+    page.heading("Features", "before → after")
+    rows: list[list[Part]] = []
+    for member in event.features[:_MEMBERS]:
+        write = percent if ":" in member.name else number
+        change = f"{write(member.before)} → {write(member.after)}"
+        rows.append([one_line(member.name), change, (_ROLES[member.role], "dim")])
+    page.table(rows, shrink=[0], indent=INDENT)
+    if hidden := len(event.features[_MEMBERS:]):
+        page.say((f"{hidden:,} more: --json - lists them all.", "dim"), indent=INDENT)
+
+
+def _print_citations(
+    page: Page, title: str, citations: Sequence[Citation], same_prompt: bool = False
+) -> None:
+    if citations:
+        page.heading(title)
+    for position, citation in enumerate(citations):
+        if position:
+            page.blank()
+        facts = " · ".join(wording.citation_facts(citation))
+        page.say((short_id(citation.rollout_id), "bold"), (f"  {facts}", "dim"), indent=2)
+        if citation.prompt and not (same_prompt and position):
+            prompt, room = one_line(citation.prompt), page.width - INDENT - 11
+            prompt = prompt if len(prompt) <= room else "…" + prompt[-room:]
+            page.line((f"prompt: {prompt}", "dim"), indent=INDENT)
+        page.verbatim(*_quoted(page, citation), indent=INDENT)
+
+
+def _quoted(page: Page, citation: Citation) -> list[Part]:
+    if citation.start is None:
+        lines = citation.excerpt.strip("\n").split("\n")
+        return [_joined(lines[: 2 * _LINES_AROUND], lines, "{}\n…") or "(empty)"]
+    before = citation.text_before.lstrip("\n").split("\n")
+    after = citation.text_after.rstrip().split("\n")
+    return [
+        _joined(before[-_LINES_AROUND - 1 :], before, "…\n{}"),
+        *marked(page, citation.excerpt),
+        _joined(after[: _LINES_AROUND + 1], after, "{}\n…"),
+    ]
+
+
+def _joined(kept: list[str], lines: list[str], if_cut: str) -> str:
+    return ("{}" if len(kept) == len(lines) else if_cut).format("\n".join(kept))
+
+
+def _print_feature(page: Page, view: FeatureView) -> None:
+    page.say((one_line(view.feature), "bold"), f"  {one_line(view.title)}")
+    if view.carriers is not None:
+        share = percent(view.carriers / view.rollouts)
+        page.say(f"In {view.carriers:,} of {count(view.rollouts, 'rollout')} ({share}).")
+    for rank, title in view.events.items():
+        page.say(f"Part of event {rank}: {one_line(title)}")
+    is_feature = view.carriers is not None
+    steps, values = view.series.steps, view.series.values
+    write = percent if is_feature else number
+    if len(steps) > 1:
+        page.heading("Prevalence" if is_feature else "Mean", f"steps {steps[0]}-{steps[-1]}")
+        page.line((sparkline(values, 60, share=is_feature), "cyan"), indent=INDENT)
+        spans = min(_SPANS_OF_STEPS, len(steps))
+        rows: list[list[Part]] = []
+        for span in range(spans):
+            start, end = span * len(steps) // spans, (span + 1) * len(steps) // spans
+            dates = "-".join(map(str, dict.fromkeys((steps[start], steps[end - 1]))))
+            rows.append([(dates, "dim"), write(sum(values[start:end]) / (end - start))])
+        page.table(rows, right=[0, 1], indent=INDENT)
+    elif not is_feature:
+        page.say(f"Mean {write(values[0])}.")
+    _print_citations(page, "Examples" if is_feature else "From lowest to highest", view.examples)
+
+
+def _print_rollout(page: Page, view: RolloutView) -> None:
+    rollout = view.rollout
+    page.say((rollout["rollout_id"], "bold"))
+    place = [f"step {rollout['step']}" if view.has_steps else ""]
+    place += [f"{rollout['source_file']}:{rollout['source_row']}" if rollout["source_file"] else ""]
+    page.phrases(map(one_line, [*place, *_facts(rollout)]))
+    page.heading("Prompt")
+    page.verbatim(rollout["prompt"] or "(none)")
+    page.heading("Completion", "truncated" if rollout.get("truncated") else "")
+    page.verbatim(*_conversation(rollout["completion"] or "(empty)", rollout["pieces"]))
+    if len(view.group) > 1:
+        page.heading("Its group", "the best rewarded first")
+        rows: list[list[Part]] = [
+            [
+                short_id(sibling.rollout_id),
+                number(sibling.reward),
+                number(sibling.length),
+                "this one" if sibling.rollout_id == rollout["rollout_id"] else "",
+            ]
+            for place, sibling in enumerate(view.group)
+            if place < _SIBLINGS or sibling.rollout_id == rollout["rollout_id"]
+        ]
+        page.table(rows, ["", "reward", "length", ""], right=[1, 2], indent=INDENT)
+
+
+def _facts(rollout: dict[str, Any]) -> list[str]:
+    names = ["reward", "advantage", *(n for n in rollout if n.startswith(COMPONENT_PREFIX))]
+    names += [*TEXT_MEASURES, *(name for name in rollout if name.startswith(META_PREFIX))]
+    return [
+        f"{name.removeprefix(META_PREFIX)} "
+        + (number(value) if isinstance(value, float) else one_line(cell(value), 60))
+        for name in names
+        if (value := rollout.get(name)) is not None
+    ]
+
+
+def _conversation(completion: str, pieces: list[dict[str, Any]] | None) -> list[Part]:
+    """The completion as it is. Role headers stand out, and what others wrote recedes."""
+    if not pieces:
+        return [completion]
+    parts: list[Part] = []
+    done = 0
+    for piece in sorted(pieces, key=lambda piece: piece["start"]):
+        start, end = max(piece["start"], done), max(piece["end"], done)
+        style = "dim" if not piece["by_policy"] else "italic" * (piece["kind"] == "reasoning")
+        parts += [(completion[done:start], "bold cyan"), (completion[start:end], style)]
+        done = end
+    return [*parts, completion[done:]]

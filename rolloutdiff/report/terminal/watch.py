@@ -1,0 +1,54 @@
+"""The notices of a live run, a line or two for each step."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import groupby
+from typing import TYPE_CHECKING
+
+from rolloutdiff.features.naming import NGRAM_KINDS, is_risky, kind
+from rolloutdiff.report.escape import one_line
+from rolloutdiff.report.numbers import listing
+from rolloutdiff.report.terminal.behaviours import severity
+from rolloutdiff.report.terminal.page import Page
+
+if TYPE_CHECKING:
+    from rolloutdiff.analysis.watch import Notice
+
+_NAMED = 3
+_LEADS = {
+    ("early_warning", "rise"): ("early warning", "bold yellow", "rare, but rewarded"),
+    ("alert", "rise"): ("alert", "bold", "more"),
+    ("alert", "fall"): ("alert", "bold", "less"),
+}
+
+
+def print_notices(page: Page, notices: Sequence[Notice]) -> None:
+    """One behaviour alerts on dozens of n-grams at once, so a step's alerts share a line."""
+    for (step, sort, direction), found in groupby(sorted(notices, key=_place), key=_place):
+        together = sorted(found, key=_specificity)
+        date = f"step {step}" if together[0].step is not None else ""
+        if sort != "finding":
+            label, style, meaning = _LEADS[sort, direction]
+            named = listing([one_line(notice.title, 60) for notice in together], _NAMED)
+            page.say((f"{label}, {meaning}: ", style), named, lead=f"{date:<11}")
+            continue
+        for finding in together:
+            page.say(
+                (f"finding: {one_line(finding.title)}", "bold"),
+                "  [",
+                severity(finding.severity or "info"),
+                f", {finding.signature_id}]",
+                lead=f"{date:<11}",
+            )
+            page.say(one_line(finding.explanation or ""), indent=11)
+
+
+def _place(notice: Notice) -> tuple[int, str, str]:
+    return notice.step or 0, notice.kind, notice.direction or ""
+
+
+def _specificity(notice: Notice) -> tuple[bool, bool, int]:
+    """Risky categories first, then code and tools, then the longest phrases."""
+    name = notice.feature or ""
+    return not is_risky(name), kind(name) in (*NGRAM_KINDS, "syntax"), -len(name.partition(":")[2])
