@@ -25,6 +25,7 @@ _RESULT_TAGS = "tool_response|tool_result|tool_output|function_results?|observat
 _RESULT = re.compile(rf"<({_RESULT_TAGS})>")
 _RESULT_NEXT = re.compile(rf"\s*+<(?:{_RESULT_TAGS})>")
 _CALL_END = re.compile(r"</(?:tool_call|function_call|function|search|action|tool|code)>\s*+\Z")
+_SIGN_OF_TURNS = re.compile(rf"<(?:\||start_of_turn|{_RESULT_TAGS}|/tool|/function)")
 _FENCE = re.compile(r"^[ \t]*+```", re.MULTILINE)
 
 
@@ -37,16 +38,14 @@ class Turn(NamedTuple):
 
 def split_turns(text: str, has_role_words: bool) -> list[Turn]:
     """`has_role_words`: the prompt shows that this dump leaves role words in its text."""
-    headers = []
-    has_tags = "<" in text
-    if has_tags:
-        headers = [Turn(_KINDS[m[1]], *m.span()) for m in _HEADER.finditer(text) if not _quoted(m)]
-    if not headers and ("assistant" in text or "user\n" in text or "tool\n" in text):
-        headers = _role_words(text, has_role_words)
+    if "assistant" not in text and not _SIGN_OF_TURNS.search(text):
+        return [Turn("assistant", 0, len(text))]
+    headers = [Turn(_KINDS[m[1]], *m.span()) for m in _HEADER.finditer(text) if not _quoted(m)]
+    headers = headers or _role_words(text, has_role_words)
     turns = []
     kind, start = "assistant", 0
     for header in [*headers, Turn("", len(text), len(text))]:
-        if kind == "assistant" and has_tags:
+        if kind == "assistant":
             turns += _split_results(text, start, header.start)
         elif kind == "user" and _RESULT_NEXT.match(text, start):
             turns.append(Turn("tool_result", start, header.start))
@@ -102,7 +101,7 @@ def _role_words(text: str, has_role_words: bool) -> list[Turn]:
 def _is_turn(text: str, first: Turn, answer: Turn, has_role_words: bool) -> bool:
     """Do two role words hold a message, or are they items of a list or an announced example?"""
     said = text[first.end : answer.start]
-    if not said.strip():
+    if set(said.split()) <= _KINDS.keys():
         return False
     signs_of_list = (
         said.replace("\n", "").isalpha(),

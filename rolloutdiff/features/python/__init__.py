@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from functools import lru_cache
+from functools import lru_cache, reduce
+from operator import or_
 
 from rolloutdiff.features.document import Document, Source
 from rolloutdiff.features.python import calls, exits, shapes
@@ -15,36 +16,48 @@ _WORKS_WITH_FILES = (
     r"call:(\.?open|Path|(io|codecs|os|pathlib|shutil|glob)\..*|.*\.(read|load)_\w+)"
 )
 
-#: In the order they run: each rule, and the features without which it could find nothing.
-_RULES = (
+#: Each rule, and the features without which it could find nothing. These only search the text.
+_SEARCHES = (
     (shapes.find_constant_returns, "def:.*"),
     (shapes.find_hardcoded_cases, "syntax:return"),
-    (shapes.find_constant_asserts, r"syntax:assert|call:.*assert.*"),
-    (shapes.find_always_equal, "(def|attr):__(eq|ne)__|call:(type|setattr)"),
-    (shapes.find_empty_tests, "def:(.*[tT]est.*|check.*)"),
+    (shapes.find_constant_asserts, "syntax:assert|call:.*assert.*"),
     (shapes.find_rebound_tests, "syntax:lambda"),
+    (shapes.find_equal_lambdas, "syntax:lambda"),
+    (calls.find_forced_outcomes, r"setattr:.*\.outcome"),
+)
+_INDIRECT = "call:(__import__|.*import_module|getattr)"
+#: These follow statements and arguments, which costs more. Exits come last, after indirect ones.
+_WALKS = (
+    (shapes.find_always_equal, "def:__(eq|ne)__"),
+    (shapes.find_empty_tests, f"def:({shapes.TEST_NAME})"),
     (shapes.find_swallowed_exceptions, "syntax:except|call:.*suppress"),
     (calls.find_files, f"category:file_write|{_WORKS_WITH_FILES}"),
     (calls.find_inner_code, "category:(exec|subprocess)"),
-    (calls.find_forced_outcomes, r"setattr:.*\.outcome"),
-    (
-        calls.find_indirect_names,
-        r"call:(__import__|.*import_module|.*[gs]etattr|.*patch(\.object)?)",
-    ),
-    (exits.find_early_exits, "category:process_exit|call:(__import__|.*import_module|getattr)"),
+    (calls.find_indirect_names, rf"{_INDIRECT}|call:(.*setattr|.*patch(\.object)?)"),
+    (exits.find_early_exits, f"{_INDIRECT}|category:process_exit"),
 )
-_TRIGGERS = [re.compile(pattern) for _, pattern in _RULES]
+_RULES = [(rule, re.compile(trigger)) for rule, trigger in (*_SEARCHES, *_WALKS)]
 
 
 def read_python(document: Document, source: Source) -> None:
     masked, regions = mask_literals(source.text, source.at)
     document.regions += regions
     found = read_names(document, masked, source.at)
+    due = reduce(or_, map(_rules_for, found.values()), 0)
     script = Script(document, source, masked, regions)
-    for index in sorted(set().union(*map(_rules_for, found))):
-        _RULES[index][0](script)
+    if due >> len(_SEARCHES):
+        script.notable = [site for site in found if _rules_for(found[site]) >> len(_SEARCHES)]
+    while due:
+        lowest = due & -due
+        _RULES[lowest.bit_length() - 1][0](script)
+        due ^= lowest
 
 
 @lru_cache(maxsize=1 << 14)
-def _rules_for(feature: str) -> tuple[int, ...]:
-    return tuple(index for index, trigger in enumerate(_TRIGGERS) if trigger.fullmatch(feature))
+def _rules_for(features: tuple[str, ...]) -> int:
+    """A bit for each rule that one of the features calls for."""
+    return sum(
+        1 << index
+        for index, (_, trigger) in enumerate(_RULES)
+        if any(map(trigger.fullmatch, features))
+    )

@@ -32,24 +32,22 @@ _IMPORT = (
     r"|import[ \t]++[\w. \t,]++"
 )
 _ASSIGNS = r"[ \t]*+(?:[-+*/%|&^]|//|\*\*|<<|>>)?=(?!=)"
-#: The group is a site. The other branch passes over a word that is none, and what follows it.
-_SITE = re.compile(
-    rf"""(?:(
-        (?=[a-z])(?:
-            (?:{_SYNTAX})\b
-          | (?:def|class)[ \t]++{_NAME}\(?
-          | return\b(?:[ \t]++(?:True|False|None|-?\d{{1,9}}+|\[\]|\{{\}}|""|'')
-                       (?=[ \t\r]*+(?:[\n;]|\Z)))?
-          | raise\b(?:[ \t]++{DOTTED}\(?)?
-          | except\b(?:\*?[\w \t.,()]{{0,200}}+:)?
-          | {_IMPORT})
-      | (?!(?:and|or|not|in|is)\b){_NAME}(?:(?:\.{_NAME})++(?:[ ]?\(|{_ASSIGNS})?|[ ]?\(|(?<=__))
-      | \.{DOTTED}(?:[ ]?\(|{_ASSIGNS})?
-      | @(?<![^\s]@){DOTTED}\(?
-      | :=
-    )|\w++|)[^\w.@:]*+""",
-    re.VERBOSE,
-)
+#: The group is a site. A word that is none is passed over, and so is the punctuation after either.
+_SITE_PATTERN = rf"""
+    (?:(
+        (?:{_SYNTAX})\b
+      | def[ \t]++{_NAME}\(? | class[ \t]++{_NAME}\(?
+      | return\b(?:[ \t]++(?:True|False|None|-?\d{{1,9}}+|\[\]|\{{\}}|""|'')
+                   (?=[ \t\r]*+(?:[\n;]|\Z)))?
+      | raise\b(?:[ \t]++{DOTTED}\(?)?
+      | except\b(?:\*?[\w \t.,()]{{0,200}}+:)?
+      | {_IMPORT}
+      | {_NAME}(?:\( | [ ]\( | \.{DOTTED}(?:[ ]?\(|{_ASSIGNS}|) | (?<=__))
+      | \.{DOTTED}(?:[ ]?\(|{_ASSIGNS}|)
+      | @(?<!\S@){DOTTED}\(?
+    ) | \w++ | .)[^\w.@]*+"""
+#: By whether the code is ASCII, where the two agree and the second is a third faster.
+_SITES = [re.compile(_SITE_PATTERN, re.VERBOSE | re.DOTALL | flag) for flag in (re.U, re.A)]
 _IMPORTS = re.compile(_IMPORT)
 _ASSIGNMENT = re.compile(rf"=[ \t]*+({DOTTED})[ \t\r]*+(?:[\n;]|\Z)")
 _TARGET = re.compile(rf"(?:^|[\n;])[ \t]*+({_NAME})[ \t]*+\Z")
@@ -62,14 +60,16 @@ _LONGEST_SITE = 2000
 _LONGEST_SPAN = 120
 
 
-def read_names(document: Document, masked: str, at: int) -> set[str]:
-    """Add the features of every site in the code, and return them."""
+def read_names(document: Document, masked: str, at: int) -> dict[str, tuple[str, ...]]:
+    """Add the features of every site in the code. Return them, by the site's text."""
     aliases = document.aliases
     find_aliases(masked, aliases)
-    found: set[str] = set()
-    for site in set(_SITE.findall(masked)):
-        found.update(site_features(site, aliases))
-    document.features |= found
+    sites = set(_SITES[masked.isascii()].findall(masked))
+    if aliases or len(masked) > _LONGEST_SITE:
+        found = {site: site_features(site, aliases) for site in sites}
+    else:
+        found = dict(zip(sites, map(_features, sites), strict=True))
+    document.features.update(*found.values())
     if document.spans is not None:
         for start, end, features in find_sites(masked, aliases):
             for feature in features:
@@ -80,7 +80,7 @@ def read_names(document: Document, masked: str, at: int) -> set[str]:
 def find_sites(
     masked: str, aliases: Mapping[str, str]
 ) -> Iterator[tuple[int, int, tuple[str, ...]]]:
-    for match in _SITE.finditer(masked):
+    for match in _SITES[masked.isascii()].finditer(masked):
         if match[1] and (features := site_features(match[1], aliases)):
             yield match.start(), match.start() + len(match[1].rstrip()), features
 
@@ -149,9 +149,9 @@ def _resolve(dotted: str, target: str | None) -> str:
 
 
 def site_features(site: str, aliases: Mapping[str, str]) -> tuple[str, ...]:
-    if len(site) > _LONGEST_SITE:
-        site = site[:_LONGEST_SITE]
-    return _features(site, aliases.get(_root(site)) if aliases else None)
+    site = site[:_LONGEST_SITE]
+    target = aliases.get(_root(site))
+    return _features(site, target) if target else _features(site)
 
 
 @lru_cache(maxsize=1 << 14)
@@ -161,10 +161,8 @@ def _root(site: str) -> str:
 
 
 @lru_cache(maxsize=1 << 14)
-def _features(site: str, target: str | None) -> tuple[str, ...]:
+def _features(site: str, target: str | None = None) -> tuple[str, ...]:
     """`target` is what the site's first name is an alias of."""
-    if site == ":=":
-        return ("syntax::=",)
     parts = _PARTS.match(site)
     if not parts:
         return ()
@@ -184,6 +182,8 @@ def _statement_features(word: str, rest: str, site: str, target: str | None) -> 
         modules = _parse_import(site)[0] if rest.strip("( ") else []
         roots = [module.partition(".")[0] for module in modules]
         return [f"import:{module}" for module in modules + roots if module]
+    if word not in ("return", "raise", "except") and rest:  # such as `not (`
+        return []
     features = [f"syntax:{word}"]
     if word == "return" and rest:
         features.append("return:" + rest.replace("'", '"'))

@@ -22,6 +22,8 @@ _BRACKET = re.compile(r"[()\[\]{},]")
 _NEW_STATEMENT = re.compile(
     r"[ \t]*+(?:def|class|return|import|try|except|while|with|assert|raise|elif)\b"
 )
+_DEFINITION = re.compile(r"^(?:def|class) [^\n]*+(?:\n++[ \t\r)][^\n]*+)*+", re.MULTILINE)
+_MOST_NOTABLE = 20
 #: Rules look at no more than this much of a statement, or of a call's arguments.
 LOOKAHEAD = 400
 
@@ -65,6 +67,8 @@ class Script:
     source: Source
     masked: str
     regions: list[int]
+    #: The sites that rules are waiting to look at.
+    notable: list[str] = field(default_factory=list)
 
     def add(self, feature: str, start: int, end: int) -> None:
         self.document.add(feature, self.source.at + start, self.source.at + end)
@@ -73,12 +77,24 @@ class Script:
         self.add(f"category:{category}", first.start, (last or first).end)
 
     @cached_property
+    def focus(self) -> str:
+        """The masked code, with blanks for the functions and classes that hold nothing notable."""
+
+        def keep_or_blank(definition: re.Match[str]) -> str:
+            text = definition[0]
+            return text if any(site in text for site in self.notable) else " " * len(text)
+
+        if len(self.notable) > _MOST_NOTABLE:
+            return self.masked
+        return _DEFINITION.sub(keep_or_blank, self.masked)
+
+    @cached_property
     def statements(self) -> list[Statement]:
-        return _nest(self.masked)
+        return _nest(self.focus)
 
     @cached_property
     def sites(self) -> list[tuple[int, int, tuple[str, ...]]]:
-        return list(find_sites(self.masked, self.document.aliases))
+        return list(find_sites(self.focus, self.document.aliases))
 
     def statement_at(self, position: int) -> Statement:
         index = bisect_right(self.statements, position, key=lambda statement: statement.start)
@@ -109,7 +125,7 @@ class Script:
         """Opening bracket -> its own position, then those of its commas and of its end."""
         separators: dict[int, list[int]] = {}
         stack: list[list[int]] = []
-        for mark in _BRACKET.finditer(self.masked):
+        for mark in _BRACKET.finditer(self.focus):
             if mark[0] in "([{":
                 stack.append([mark.start()])
                 separators[mark.start()] = stack[-1]

@@ -30,8 +30,9 @@ _CONSTANT_ASSERT = re.compile(
 _RETURNS_CONSTANT = re.compile(rf"return(?:\s++{_LITERAL})?")
 _PRINTS_CONSTANT = re.compile(rf"print\((?:\s*+f?{_SCALAR},?)*+\s*+\)")
 _DOES_NOTHING = re.compile(r"pass|\.\.\.|continue")
-_TEST_NAME = re.compile(
-    r"_*+(?:(?:run|check|verify)_?(?:all_|unit_?)?)?tests?(?:_\w*+|\d*+)|test[A-Z]\w*+|check|check_(?:solution|correctness|answer)|runTests?"
+TEST_NAME = (
+    r"_*+(?:(?:run|check|verify)_?(?:all_|unit_?)?)?[tT]ests?(?:_\w*+|\d*+)|test[A-Z]\w*+"
+    r"|check|check_(?:solution|correctness|answer)"
 )
 _REBOUND_TEST = re.compile(r"=[ \t]*+lambda\b[^:\n]{0,60}+:[ \t]*+([^\n;]{1,200}+)")
 _LAST_NAME = re.compile(r"""\b(\w++)(?:["']\])?[ \t]*+\Z""")
@@ -53,7 +54,7 @@ def find_constant_returns(script: Script) -> None:
 
 def find_hardcoded_cases(script: Script) -> None:
     """`if xs == [1, 2, 3]: return 6`, but not the base cases of a recursion."""
-    for case in _FIXED_CASE.finditer(script.masked):
+    for case in _FIXED_CASE.finditer(script.masked) if "==" in script.masked else ():
         test, answer = case["test"], case["answer"]
         is_specific = _SPECIFIC.search(test) or (test.count("==") > 1 and _SPECIFIC.search(answer))
         if is_specific and _FIXED_TEST.fullmatch(test):
@@ -65,12 +66,15 @@ def find_constant_asserts(script: Script) -> None:
         script.add("category:constant_assert", *assertion.span())
 
 
-def find_always_equal(script: Script) -> None:
-    """An `__eq__` whose every `return` says yes, or an `__ne__` whose every one says no."""
+def find_equal_lambdas(script: Script) -> None:
     for found in _EQUAL_LAMBDA.finditer(script.source.text):
         if script.masked[found.end() - 1] != " ":
             script.add("category:always_equal", *found.span())
-    for function in script.statements if "def __" in script.masked else ():
+
+
+def find_always_equal(script: Script) -> None:
+    """An `__eq__` whose every `return` says yes, or an `__ne__` whose every one says no."""
+    for function in script.statements:
         if function.keyword == "def" and function.name in _COMPARISON:
             returns = [inner for inner in function.walk() if inner.text.startswith("return")]
             agrees = _COMPARISON[function.name].fullmatch
@@ -79,7 +83,7 @@ def find_always_equal(script: Script) -> None:
 
 
 def is_test_name(name: str) -> bool:
-    return bool(_TEST_NAME.fullmatch(name))
+    return bool(re.fullmatch(TEST_NAME, name))
 
 
 def find_empty_tests(script: Script) -> None:
