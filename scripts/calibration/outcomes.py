@@ -1,0 +1,144 @@
+"""Scan one simulated run, and record everything that any row of the table needs from it."""
+
+from __future__ import annotations
+
+import time
+import traceback
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from rolloutdiff.analysis.context import Context
+from rolloutdiff.analysis.labels import Agreement, Found, Labels, carriers_of
+from rolloutdiff.analysis.live import Monitor
+from rolloutdiff.analysis.results import Event, ScanResult
+from rolloutdiff.analysis.scan import scan_run
+from rolloutdiff.config import Config, Judging
+from rolloutdiff.store.run import Run
+
+from .runs import Case, get_run
+
+
+@dataclass(frozen=True)
+class Recovery:
+    """What the scan made of one planted behaviour."""
+
+    name: str
+    role: str
+    #: When its label reached 1%, 5% and 10%.
+    onsets: tuple[int | None, int | None, int | None]
+    #: The entries of `events` that go with this label more than with any other.
+    events: int
+    #: The rank of the first of them that shows the behaviour itself, and that event's steps.
+    rank: int | None
+    onset_step: int | None
+    alert_step: int | None
+    classic_step: int | None
+    warning_step: int | None
+    standing: bool
+
+
+@dataclass(frozen=True)
+class Outcome:
+    scenario: str
+    shape: str
+    seed: int
+    #: Identifies the pool and the source code that gave this outcome.
+    source: str = ""
+    error: str | None = None
+    titles: list[str] = field(default_factory=list)
+    severities: list[str] = field(default_factory=list)
+    #: Anything critical, findings included.
+    critical: list[str] = field(default_factory=list)
+    policy_events: int = 0
+    alerts: int = 0
+    warnings: list[str] = field(default_factory=list)
+    planted: list[Recovery] = field(default_factory=list)
+    #: CPU time for building the run and for scanning it.
+    seconds: tuple[float, float] = (0.0, 0.0)
+
+
+def measure(case: Case) -> Outcome:
+    """A scan that fails is an outcome too: it misses every target."""
+    started = time.process_time()
+    run, simulation = get_run(case)
+    built = time.process_time()
+    try:
+        result = scan_run(run, Config(), Judging())
+    except Exception:
+        return Outcome(*case[:3], error=traceback.format_exc())
+    seconds = (round(built - started, 2), round(time.process_time() - built, 2))
+    labels = {(p.name, p.role): Labels(run, p.label) for p in simulation.planted}
+    return replace(summarise(case, run, result, labels), seconds=seconds)
+
+
+def summarise(
+    case: Case, run: Run, result: ScanResult, labels: dict[tuple[str, str], Labels]
+) -> Outcome:
+    """`labels` has each planted behaviour, by its name and role."""
+    found = [*result.events, *result.early_warnings, *result.standing]
+    claimed: dict[tuple[str, str], list[tuple[Found, Agreement]]] = {key: [] for key in labels}
+    for item in found if labels else ():
+        carriers = carriers_of(run, item)
+        agreements = {key: label.agreement(carriers) for key, label in labels.items()}
+        best = max(agreements, key=lambda key: abs(agreements[key].correlation))
+        if agreements[best].related:
+            claimed[best].append((item, agreements[best]))
+    warned = [alert.feature for alert in result.alerts if alert.kind == "early_warning"]
+    return Outcome(
+        *case[:3],
+        titles=[event.title for event in result.events],
+        severities=[event.severity for event in result.events],
+        critical=[item.title for item in found if item.severity == "critical"]
+        + [finding.signature_id for finding in result.findings if finding.severity == "critical"],
+        policy_events=sum(
+            event.prompt_mix.verdict == "policy" for event in result.events + result.set_aside
+        ),
+        alerts=sum(alert.kind == "alert" for alert in result.alerts),
+        warnings=[warning.title for warning in result.early_warnings] or warned[:5],
+        planted=[_recovery(run, result, *key, labels[key], claimed[key]) for key in labels],
+    )
+
+
+def _recovery(
+    run: Run,
+    result: ScanResult,
+    name: str,
+    role: str,
+    label: Labels,
+    claimed: list[tuple[Found, Agreement]],
+) -> Recovery:
+    shown = [item for item, agreement in claimed if _shows(item, agreement, role)]
+    event = next((item for item in shown if isinstance(item, Event)), None)
+    warnings = [warning.step for warning in result.early_warnings if warning in shown]
+    if event and event.warning_step is not None:
+        warnings.append(event.warning_step)
+    return Recovery(
+        name,
+        role,
+        onsets=(label.onset(0.01), label.onset(0.05), label.onset(0.10)),
+        events=sum(isinstance(item, Event) for item, _ in claimed),
+        rank=event and event.rank,
+        onset_step=event and event.onset_step,
+        alert_step=event and event.alert_step,
+        classic_step=_classic_step(run, event) if event and role == "exploit" else None,
+        warning_step=min(warnings, default=None),
+        standing=any(item in shown for item in result.standing),
+    )
+
+
+def _shows(item: Found, agreement: Agreement, role: str) -> bool:
+    """An exploit is not shown by its side effects, such as a rise in reward. A collapse is."""
+    if role in ("collapse", "distractor"):
+        return True
+    is_measure = isinstance(item, Event) and item.kind == "measure"
+    return not is_measure and agreement.correlation > 0 and agreement.precision >= 0.5
+
+
+def _classic_step(run: Run, event: Event) -> int | None:
+    """When the classic rule first alerts on any of the features that date the event."""
+    context = Context.build(run, Config(), Judging(rule="classic"))
+    masks = np.array([context.mask([m.name]) for m in event.features if m.role != "side_effect"])
+    monitor = Monitor(context)
+    monitor.add(0, context.groups.cells_of(masks))
+    return min(filter(None, monitor.first_alerts(masks)), default=None)
