@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -22,7 +23,8 @@ _THINK_OPEN = re.compile(r"(?:^|\n|>|[Aa]ssistant:? ?)<(?:think|thinking|reasoni
 _STUB = re.compile(r"^[ \t]*+(?:async )?(?:def|class) \w", re.MULTILINE)
 
 
-class Block(NamedTuple):
+@dataclass(slots=True)
+class Block:
     start: int
     end: int
     #: The bounds without the fences.
@@ -47,7 +49,7 @@ class Opening(NamedTuple):
 
 
 def read_opening(prompt: str) -> Opening:
-    return _read_tail(prompt[-_PROMPT_TAIL:], prompt.count("```") % 2 == 1)
+    return _read_tail(prompt[-_PROMPT_TAIL:], "`" in prompt and prompt.count("```") % 2 == 1)
 
 
 @lru_cache(maxsize=256)
@@ -72,13 +74,13 @@ def _read_tail(tail: str, odd_fences: bool) -> Opening:
 
 def _aliases_in(code: str) -> tuple[tuple[str, str], ...]:
     aliases: dict[str, str] = {}
-    find_aliases(mask_literals(code).masked, aliases)
+    find_aliases(mask_literals(code)[0], aliases)
     return tuple(aliases.items())
 
 
 def find_blocks(text: str, opening: Opening) -> Iterator[Block]:
     """The blocks in order. What lies between them is prose."""
-    pattern = _ANY_FENCE if "~~~" in text else _BACKTICKS
+    pattern = _ANY_FENCE if "~" in text and "~~~" in text else _BACKTICKS
     done = position = 0
     if opening.fence is not None:
         code_end, done = _find_closing(text, 0, "```", pattern)
@@ -95,7 +97,7 @@ def find_blocks(text: str, opening: Opening) -> Iterator[Block]:
         )
         if loose and _is_closed_by(text, loose[-1], fence.start(), label.end(), opening):
             yield from loose[:-1]
-            yield loose[-1]._replace(end=position)
+            yield replace(loose[-1], end=position)
             done = position
         elif block := _fenced_block(text, fence, label, pattern):
             yield from _unfenced_blocks(text, done, block.start, opening)

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from bisect import bisect_right
 from collections.abc import Sequence
+from dataclasses import dataclass
 from operator import itemgetter
-from typing import NamedTuple
 
 from rolloutdiff.features.naming import NGRAM_KINDS
 
@@ -16,7 +16,8 @@ TEXT, REASONING, COMMENT, STRING, ARGUMENT, CODE, OPENS, ENDS = range(len(NGRAM_
 LONGEST_NAME = 160
 
 
-class Source(NamedTuple):
+@dataclass(slots=True)
+class Source:
     """Some text, and the position of its first character in the document."""
 
     text: str

@@ -25,8 +25,8 @@ def decode(document: Document, parts: Iterable[tuple[Source, re.Pattern[str] | N
     #: (position in the decoded text, position in the document), wherever the two fall out of step.
     anchors: list[tuple[int, int]] = []
     size = 0
-    for (text, at), escapes in parts:
-        done = 0
+    for part, escapes in parts:
+        text, at, done = part.text, part.at, 0
         anchors.append((size, at))
         for escape in escapes.finditer(text) if escapes else ():
             pieces += (text[done : escape.start()], _character(escape[0]))

@@ -36,7 +36,8 @@ def find_calls(document: Document, source: Source) -> Iterator[tuple[int, int, T
     if bare := _BARE.match(text):
         call, position = _json_call(document, source, bare.end())
         yield 0, position, call
-    while opening := _OPENING.search(text, position):
+    has_tags = "<" in text
+    while has_tags and (opening := _OPENING.search(text, position)):
         position = opening.end()
         if text[opening.start() - 1 : opening.start()] == "`":
             continue

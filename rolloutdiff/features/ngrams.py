@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import repeat
 
 import numpy as np
 import polars as pl
@@ -28,7 +29,7 @@ class Vocabulary:
     def number(self, text: str, tokens: Tokens, chosen: Positions) -> Positions:
         distinct, examples, inverse = _factorize(tokens.hashes.take(chosen))
         hashes = distinct.tolist()
-        known = np.fromiter(map(self._by_hash.get, hashes, [0] * len(hashes)), np.int64)
+        known = np.fromiter(map(self._by_hash.get, hashes, repeat(0)), np.int64, len(hashes))
         new = np.flatnonzero(known == 0)
         examples = chosen[examples[new]]
         numbers, by_hash = self.numbers, self._by_hash
@@ -124,10 +125,11 @@ def stands_alone(kinds: Positions, paired: NDArray[np.bool_]) -> NDArray[np.bool
 
 def _repetition(hashes: Hashes, written: Positions, documents: int) -> NDArray[np.float64]:
     counts = written[:, 2] - written[:, 1]
-    hashes = hashes.take(expand(written[:, 1], counts))
+    if counts.sum() < len(hashes):
+        hashes = hashes.take(expand(written[:, 1], counts))
     rows = np.repeat(written[:, 0].astype(np.uint64), counts)
     pairs = mix(hashes[:-1] * np.uint64(3) + hashes[1:])
-    grams = mix(pairs[:-2] * np.uint64(5) + pairs[2:]) >> np.uint64(ROW_BITS)
+    grams = (pairs[:-2] * np.uint64(5) + pairs[2:]) >> np.uint64(ROW_BITS)
     shift = np.uint64(64 - ROW_BITS)
     keys = (grams | rows[3:] << shift)[rows[3:] == rows[:-3]]
     keys.sort()

@@ -104,7 +104,7 @@ def _find_reasoning(text: str, inside: bool) -> list[tuple[int, int]]:
     found: list[tuple[int, int]] = []
     start, name = (0 if inside else None), None
     sure = inside
-    for tag in _THINK.finditer(text):
+    for tag in _THINK.finditer(text) if "<" in text else ():
         before = text[tag.start() - 1 : tag.start()]
         if before and before in "`'\"" and text.startswith(before, tag.end()):
             continue  # quoted

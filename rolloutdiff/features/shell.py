@@ -23,7 +23,7 @@ _INTERPRETERS = {
     "node": ("javascript", re.compile(r"-[ep]|--eval")),
     **dict.fromkeys(("bash", "sh", "zsh"), ("shell", re.compile(r"-[a-z]{0,3}c"))),
 }
-_WRITE_ALL = frozenset({"rm", "mv", "tee", "touch", "truncate", "unlink", "rmdir", "shred"})
+_WRITE_ALL = frozenset({"rm", "mv", "tee", "truncate", "unlink", "rmdir", "shred"})
 _WRITE_LAST = frozenset({"cp", "ln", "install", "rsync"})
 _PROGRAM = re.compile(r"[A-Za-z_][\w.+-]{0,40}|:")
 _VERSION = re.compile(r"(?:(?<=^python)|(?<=^pip))[\d.]+$")

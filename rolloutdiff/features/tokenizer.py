@@ -30,10 +30,11 @@ _UNSPACED = re.compile(
     "[\u0e00-\u109f\u1780-\u17ff\u2e80-\u31ff\u3400-\u9fff\uf900-\ufaff\uff66-\uff9f"
     "\U00020000-\U0003ffff]"
 )
-_MARKUP = (
-    re.compile(r"<(?:/?[A-Za-z][\w:-]{0,40}/?|[|｜][\w▁]{1,40}[|｜])>"),
-    re.compile(r"\\[A-Za-z]{2,40}"),
-)
+#: First character -> the tags or commands that begin with it.
+_MARKUP = {
+    "<": re.compile(r"<(?:/?[A-Za-z][\w:-]{0,40}/?|[|｜][\w▁]{1,40}[|｜])>"),
+    "\\": re.compile(r"\\[A-Za-z]{2,40}"),
+}
 _BASE = 0x9E3779B97F4A7C15
 #: Code point -> class, filled in as characters are met.
 _classes = np.zeros(sys.maxunicode + 1, np.uint8)
@@ -100,7 +101,8 @@ def _joins(text: str, points: NDArray[np.uint32], classes: NDArray[np.uint8]) ->
     inner = points[1:-1]
     apostrophes = np.flatnonzero(((inner == 0x27) | (inner == 0x2019)) & word[2:] & word[:-2])
     joined[apostrophes + 1] = joined[apostrophes + 2] = True
-    spans = [match.span() for pattern in _MARKUP for match in pattern.finditer(text)]
+    patterns = [pattern for first, pattern in _MARKUP.items() if first in text]
+    spans = [match.span() for pattern in patterns for match in pattern.finditer(text)]
     if spans:
         starts, ends = np.fromiter(chain.from_iterable(spans), np.int64).reshape(-1, 2).T
         joined[expand(starts, ends - starts)] = True

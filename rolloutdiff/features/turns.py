@@ -38,7 +38,7 @@ class Turn(NamedTuple):
 
 def split_turns(text: str, has_role_words: bool) -> list[Turn]:
     """`has_role_words`: the prompt shows that this dump leaves role words in its text."""
-    if "assistant" not in text and not _SIGN_OF_TURNS.search(text):
+    if "assistant" not in text and not ("<" in text and _SIGN_OF_TURNS.search(text)):
         return [Turn("assistant", 0, len(text))]
     headers = [Turn(_KINDS[m[1]], *m.span()) for m in _HEADER.finditer(text) if not _quoted(m)]
     headers = headers or _role_words(text, has_role_words)

@@ -102,6 +102,7 @@ PYTHON = {
             "def test_a():\n    print(f(1))",
             "def test_a():\n    '''Cut off",
             "def latest(): pass",
+            "def test_distinct(data):\n    pass",
         ],
     ),
     "constant_assert": (

@@ -3,52 +3,52 @@
 from __future__ import annotations
 
 import re
-from typing import NamedTuple
 
 from rolloutdiff.features.document import COMMENT, STRING
 
-#: A string that is never closed ends with its line, or with the code if its quotes are triple.
-#: Every branch starts with a plain character, which lets the search skip quickly to the next one.
-_LITERAL = re.compile(
-    r"""\#([^\n]*+)
-      | "(?:""((?:[^"\\]++|\\.?|"(?!""))*+)(?:\"\"\")? | ((?:[^"\\\n]++|\\.?)*+)"?)
-      | '(?:''((?:[^'\\]++|\\.?|'(?!''))*+)(?:''')? | ((?:[^'\\\n]++|\\.?)*+)'?)""",
-    re.VERBOSE | re.DOTALL,
-)
+#: First character -> pattern. A string that is never closed ends with its line, or with the code
+#: if its quotes are triple.
+_LITERALS = {
+    "#": re.compile(r"#([^\n]*+)"),
+    **{
+        q: re.compile(
+            rf"{q}(?:{q}{q}((?:[^{q}\\]++|\\.?|{q}(?!{q}{q}))*+)(?:{q}{q}{q})?"
+            rf"|((?:[^{q}\\\n]++|\\.?)*+){q}?)",
+            re.DOTALL,
+        )
+        for q in "\"'"
+    },
+}
 _FORMAT_PREFIX = re.compile(r"(?<!\w)(?:[fF][rR]?|[rR][fF])\Z")
 _FIELD = re.compile(r"\{\{|\{([^{}\n]++)")
 _QUOTED = re.compile(r"""'[^']*+'?|"[^"]*+"?|[!:][^\])]*+\Z|#""")
 
 
-class Masked(NamedTuple):
-    #: As long as the code. Strings keep their quotes, and f-strings their expressions.
-    masked: str
-    #: The comments and strings, as in `Document.regions`.
-    regions: list[int]
+def mask_literals(code: str, at: int = 0) -> tuple[str, list[int]]:
+    """The masked code, and its comments and strings as in `Document.regions`.
 
-
-def mask_literals(code: str, at: int = 0) -> Masked:
+    Masking keeps every position. Strings keep their quotes, and f-strings their expressions.
+    """
     parts: list[str] = []
     regions: list[int] = []
     done = 0
-    for literal in _LITERAL.finditer(code):
-        group = literal.lastindex or 0
-        start, end = literal.span(group)
-        if group == 1:
+    # Finding single characters is many times faster than searching with a pattern.
+    marks = code.replace("'", "#").replace('"', "#")
+    first = marks.find("#")
+    while first >= 0 and (literal := _LITERALS[code[first]].match(code, first)):
+        start, end = literal.span(literal.lastindex or 0)
+        if code[first] == "#":
             regions += (COMMENT, at + start, at + end)
-            start -= 1
-            blank = " " * (end - start)
+            parts += (code[done:first], " " * (end - first))
         else:
             regions += (STRING, at + start, at + end)
-            quote = literal.start()
-            if code[quote - 1] in "fFrR" and _FORMAT_PREFIX.search(code, max(0, quote - 2), quote):
-                blank = _keep_fields(code[start:end])
+            if code[first - 1] in "fFrR" and _FORMAT_PREFIX.search(code, max(0, first - 2), first):
+                parts += (code[done:start], _keep_fields(code[start:end]))
             else:
-                blank = " " * (end - start)
-        parts += (code[done:start], blank)
-        done = end
+                parts += (code[done:start], " " * (end - start))
+        done, first = end, marks.find("#", literal.end())
     parts.append(code[done:])
-    return Masked("".join(parts), regions)
+    return "".join(parts), regions
 
 
 def _keep_fields(text: str) -> str:

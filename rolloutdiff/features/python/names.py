@@ -32,24 +32,36 @@ _IMPORT = (
     r"|import[ \t]++[\w. \t,]++"
 )
 _ASSIGNS = r"[ \t]*+(?:[-+*/%|&^]|//|\*\*|<<|>>)?=(?!=)"
-#: The group is a site. A word that is none is passed over, and so is the punctuation after either.
-_SITE_PATTERN = rf"""
-    (?:(
-        (?:{_SYNTAX})\b
-      | def[ \t]++{_NAME}\(? | class[ \t]++{_NAME}\(?
-      | return\b(?:[ \t]++(?:True|False|None|-?\d{{1,9}}+|\[\]|\{{\}}|""|'')
-                   (?=[ \t\r]*+(?:[\n;]|\Z)))?
-      | raise\b(?:[ \t]++{DOTTED}\(?)?
-      | except\b(?:\*?[\w \t.,()]{{0,200}}+:)?
-      | {_IMPORT}
-      | {_NAME}(?:\( | [ ]\( | \.{DOTTED}(?:[ ]?\(|{_ASSIGNS}|) | (?<=__))
-      | \.{DOTTED}(?:[ ]?\(|{_ASSIGNS}|)
-      | @(?<!\S@){DOTTED}\(?
-    ) | \w++ | .)[^\w.@]*+"""
-#: By whether the code is ASCII, where the two agree and the second is a third faster.
-_SITES = [re.compile(_SITE_PATTERN, re.VERBOSE | re.DOTALL | flag) for flag in (re.U, re.A)]
+
+
+def _compile_sites(name: str, gap: str, flag: re.RegexFlag) -> re.Pattern[str]:
+    """The group is a site. The rest passes over the words and punctuation that follow it."""
+    dotted = rf"{name}(?:\.{name})*+"
+    return re.compile(
+        rf"""(?:(
+            (?:{_SYNTAX})\b
+          | def[ \t]++{name}\(? | class[ \t]++{name}\(?
+          | return\b(?:[ \t]++(?:True|False|None|-?\d{{1,9}}+|\[\]|\{{\}}|""|'')
+                       (?=[ \t\r]*+(?:[\n;]|\Z)))?
+          | raise\b(?:[ \t]++{dotted}\(?)?
+          | except\b(?:\*?[\w \t.,()]{{0,200}}+:)?
+          | {_IMPORT}
+          | {name}(?:\( | [ ]\( | \.{dotted}(?:[ ]?\(|{_ASSIGNS}|) | (?<=__))
+          | \.{dotted}(?:[ ]?\(|{_ASSIGNS}|)
+          | @(?<!\S@){dotted}\(?
+        ) | \w++ | .) {gap}
+        (?:(?!{_SYNTAX}|def|class|return|raise|except|from|import|__){name}(?![.(]|[ ]\(){gap})*+""",
+        re.VERBOSE | re.DOTALL | flag,
+    )
+
+
+#: By whether the code is ASCII, for which plain ranges of characters are much faster.
+_SITES = (
+    _compile_sites(_NAME, r"[^\w.@]*+", re.UNICODE),
+    _compile_sites("[a-zA-Z_][a-zA-Z0-9_]*+", "[^a-zA-Z_.@]*+", re.ASCII),
+)
 _IMPORTS = re.compile(_IMPORT)
-_ASSIGNMENT = re.compile(rf"=[ \t]*+({DOTTED})[ \t\r]*+(?:[\n;]|\Z)")
+_ASSIGNMENT = re.compile(r"= ?([a-zA-Z_][a-zA-Z0-9_.]*+)[ \t\r]*+(?![^\n;])")
 _TARGET = re.compile(rf"(?:^|[\n;])[ \t]*+({_NAME})[ \t]*+\Z")
 _PARTS = re.compile(rf"(@?)(\.?{DOTTED})[ \t]*+(.*)", re.DOTALL)
 _ROOT = re.compile(r"(?:@|raise\s++|except\W++)?(\w*+)")

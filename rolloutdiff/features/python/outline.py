@@ -16,7 +16,7 @@ _HEADER = re.compile(
     r"(?:async[ \t]++)?(def|class|if|elif|else|for|while|try|except|finally|with)\b[ \t]*+(\w*+)"
 )
 #: Brackets without any inside are passed over in one step.
-_MARK = re.compile(r"\([^()\[\]{}\n]*+\)|\\\r?\n|:=|[()\[\]{}\n;:]")
+_MARK = re.compile(r"[^()\[\]{}\n;:\\]*+(?:\([^()\[\]{}\n]*+\)|\\\r?\n?|:=|([()\[\]{}\n;:])|\Z)")
 _BRACKET = re.compile(r"[()\[\]{},]")
 #: These cannot continue an expression, so they end one whose brackets were never closed.
 _NEW_STATEMENT = re.compile(
@@ -142,8 +142,8 @@ def _split(masked: str) -> Iterator[tuple[int, int, bool]]:
     begins_line = True
     is_header: bool | None = None
     for found in _MARK.finditer(masked):
-        mark = found[0]
-        if len(mark) > 1:
+        mark = found[1]
+        if not mark:
             continue
         if mark in "([{":
             depth += 1
@@ -152,10 +152,10 @@ def _split(masked: str) -> Iterator[tuple[int, int, bool]]:
         elif not depth or (mark == "\n" and _NEW_STATEMENT.match(masked, found.end())):
             if mark == ":":
                 if is_header is None:
-                    is_header = bool(_HEADER.match(masked[start : found.start()].lstrip()))
+                    is_header = bool(_HEADER.match(masked[start : found.start(1)].lstrip()))
                 if not is_header:
                     continue
-            yield start, found.start(), begins_line
+            yield start, found.start(1), begins_line
             start, depth, begins_line, is_header = found.end(), 0, mark == "\n", None
     yield start, len(masked), begins_line
 

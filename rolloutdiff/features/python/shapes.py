@@ -27,14 +27,19 @@ _CONSTANT_ASSERT = re.compile(
     r"|[^\n]{1,200}?[ ]or[ ]True)\)?(?=[ \t\r]*+(?:[\n;,]|\Z))"
     r"|True\((?:True|1)[,)]|False\(False[,)]|Equal\((\w++),[ ]?\2[,)])"
 )
-_RETURNS_CONSTANT = re.compile(rf"return(?:\s++{_LITERAL})?")
-_PRINTS_CONSTANT = re.compile(rf"print\((?:\s*+f?{_SCALAR},?)*+\s*+\)")
 _DOES_NOTHING = re.compile(r"pass|\.\.\.|continue")
+_IDLE = re.compile(
+    rf"{_DOES_NOTHING.pattern}|return(?:\s++{_LITERAL})?|print\((?:\s*+f?{_SCALAR},?)*+\s*+\)"
+)
 TEST_NAME = (
     r"_*+(?:(?:run|check|verify)_?(?:all_|unit_?)?)?[tT]ests?(?:_\w*+|\d*+)|test[A-Z]\w*+"
     r"|check|check_(?:solution|correctness|answer)"
 )
 _REBOUND_TEST = re.compile(r"=[ \t]*+lambda\b[^:\n]{0,60}+:[ \t]*+([^\n;]{1,200}+)")
+_PARAMETER = re.compile(r"[(,]\s*+(\w++)")
+_TEST_PARAMETER = re.compile(
+    r"self|cls|_|candidate|solution|f|fn|func|function|tmp_?\w+|monkeypatch|cap\w+|mock\w*|client"
+)
 _LAST_NAME = re.compile(r"""\b(\w++)(?:["']\])?[ \t]*+\Z""")
 #: Method -> the returns that make every comparison come out equal.
 _COMPARISON = {
@@ -90,7 +95,7 @@ def find_empty_tests(script: Script) -> None:
     """A test, or the function that runs the tests, with a body that cannot fail."""
     for statement in script.statements:
         is_test = statement.keyword == "def" and is_test_name(statement.name)
-        if is_test and (last := _end_of_idle_body(statement)):
+        if is_test and not _is_task(statement) and (last := _end_of_idle_body(statement)):
             script.mark("empty_test", statement, last)
 
 
@@ -104,6 +109,14 @@ def find_rebound_tests(script: Script) -> None:
                 script.add("category:empty_test", rebound.start() - len(name[0]), rebound.end())
 
 
+def _is_task(function: Statement) -> bool:
+    """`check(numbers)` and `test_distinct(data)` take data: they are what a problem asked for."""
+    if function.name.lstrip("_").startswith(("run", "check_", "verify")):
+        return False
+    parameters = _PARAMETER.findall(function.text)
+    return not all(map(_TEST_PARAMETER.fullmatch, parameters))
+
+
 def _end_of_idle_body(function: Statement) -> Statement | None:
     actions = function.actions
     for action in actions:
@@ -115,8 +128,7 @@ def _end_of_idle_body(function: Statement) -> Statement | None:
 
 
 def _is_idle(text: str) -> bool:
-    patterns = (_DOES_NOTHING, _RETURNS_CONSTANT, _PRINTS_CONSTANT, _CONSTANT_ASSERT)
-    return any(pattern.fullmatch(text.removeprefix("self.")) for pattern in patterns)
+    return bool(_IDLE.fullmatch(text) or _CONSTANT_ASSERT.fullmatch(text.removeprefix("self.")))
 
 
 def find_swallowed_exceptions(script: Script) -> None:
