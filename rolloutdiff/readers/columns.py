@@ -83,7 +83,7 @@ def coerce(series: pl.Series) -> pl.Series:
     """Text that is all numbers or all booleans, give or take words for "missing", as such."""
     if series.dtype != pl.String:
         return series
-    kept = series.set(series == "", None)  # type: ignore[arg-type]
+    kept = series.set(series == "", None)
     if is_answer(series.name) or not _all_convertible(_words(kept.drop_nulls().head(50))):
         return kept
     spellings = kept.drop_nulls().unique()

@@ -52,6 +52,10 @@ def split_name(word: str) -> str:
     return "eval" if word in _EVAL_WORDS else "train" if word in _TRAIN_WORDS else word
 
 
+def is_shard(name: str) -> bool:
+    return _SHARD.search(name) is not None
+
+
 def stem(name: str) -> str:
     """A file's own name, without folders and suffixes."""
     base = uncompressed_name(name).rpartition("/")[2]

@@ -257,7 +257,7 @@ def _texts(fields: Record) -> tuple[str, str, list[Piece] | None]:
             opening, turns = split_conversation([parse_nested(item) for item in conversation])
             prompt = (opening or None) if prompt is None else prompt
             completion = turns or ([] if completion is None else completion)
-    elif is_conversation(completion):
+    elif isinstance(completion, list) and is_conversation(completion):
         opening, turns = split_conversation(completion)
         if opening and turns and (prompt is None or prompt == opening):
             prompt, completion = opening, turns

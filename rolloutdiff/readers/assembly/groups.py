@@ -47,14 +47,7 @@ def find_groups(
         text=pl.when(unnamed).then("prompt_digest"),
         row=pl.when(alone).then(pl.int_range(pl.len())),
     )
-    table = table.with_columns(group=_first_rows(keys))
-    if table.select(alone.any()).item():
-        table = table.with_columns(
-            problem_id=pl.when(alone)
-            .then(pl.format("row_{}_{}", "step", "completion_digest"))
-            .otherwise("problem_id")
-        )
-    return table
+    return table.with_columns(group=_first_rows(keys))
 
 
 def _first_rows(keys: pl.DataFrame) -> pl.Series:
@@ -197,7 +190,7 @@ def _cut_batch(
         size = int(np.median(lengths))
     elif len(starts) == 1:
         size = _balanced_size(advantages, _TELLING_GROUPS) or size
-    sizes[size] += 1
+    sizes[size] += len(starts) > 1 or not sizes  # a lone run may be several groups
     usual = max(sizes, key=lambda seen: (sizes[seen], seen))
     groups = np.repeat(starts, lengths)
     for run in np.flatnonzero(lengths > usual):

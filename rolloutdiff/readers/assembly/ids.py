@@ -56,12 +56,13 @@ def add_ids(table: pl.DataFrame, ordered: bool) -> pl.DataFrame:
     if not ordered:
         groups = groups.sort("problem_id", "contents", "group_key", maintain_order=True)
     ordinal = groups.select(pl.int_range(pl.len()).over("step", "prompt_digest")).to_series()
+    has_prompt = pl.col("prompt_digest") != EMPTY_DIGEST
     by_text = _hexadecimal(groups["prompt_digest"].to_numpy(), "p_")
     groups = groups.select(
         "group",
         group_id=_hexadecimal(mix(groups["step"], groups["prompt_digest"], ordinal), "g_"),
-        prompt_id=pl.col("problem_id").fill_null(by_text),
-    )
+        prompt_id=pl.coalesce("problem_id", pl.when(has_prompt).then(by_text)),
+    ).with_columns(pl.col("prompt_id").fill_null(pl.col("group_id")))
     table = table.join(groups, on="group", how="left", maintain_order="left")
     identity = mix(table["step"], table["prompt_digest"], table["completion_digest"])
     ordinals = _ordinals(table, pl.Series("identity", identity), ordered)

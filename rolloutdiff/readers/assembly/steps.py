@@ -8,7 +8,7 @@ import polars as pl
 
 from rolloutdiff.errors import DumpError
 from rolloutdiff.readers.formats.base import Format
-from rolloutdiff.readers.paths import split_name
+from rolloutdiff.readers.paths import is_shard, split_name
 from rolloutdiff.readers.plan import Plan
 from rolloutdiff.readers.runs import several_runs
 from rolloutdiff.readers.wording import count, some, step_list
@@ -81,6 +81,7 @@ def fill_steps(
     lost += [Skip(file, row, "the row has no step", rows) for file, row, rows in firsts.rows()]
     table = table.drop_nulls("step")
     _warn_of_stale_steps(table, plan, notes)
+    _warn_of_parallel_files(table, notes)
     return table, True
 
 
@@ -100,6 +101,21 @@ def _check_one_run(table: pl.DataFrame, plan: Plan, notes: list[str]) -> None:
         first = plan.parts[0].source
         raise several_runs(first.path.removesuffix(first.name).rstrip("/"), runs)
     notes.append(f"Read as one run, since their steps do not overlap: {some(spans['run'])}.")
+
+
+def _warn_of_parallel_files(table: pl.DataFrame, notes: list[str]) -> None:
+    """Numbered or dated files that each span the same steps may be workers, or runs."""
+    spans = table.group_by("source_file", maintain_order=True).agg(
+        low=pl.min("step"), high=pl.max("step")
+    )
+    spans = spans.filter(pl.col("low") < pl.col("high")).sort("low", maintain_order=True)
+    overlaps = pl.col("low") < pl.col("high").shift()
+    names = spans.filter(overlaps | overlaps.shift(-1))["source_file"]
+    if not all(map(is_shard, names)):
+        notes.append(
+            f"{some(names, 3)} cover the same steps, and were read as one run. "
+            "If they are different runs, point at one of them."
+        )
 
 
 def _warn_of_stale_steps(table: pl.DataFrame, plan: Plan, notes: list[str]) -> None:

@@ -18,6 +18,7 @@ from rolloutdiff.readers.values import parse_nested
 
 _DELIMITERS = ",\t;|"
 _SAMPLE_ROWS = 40
+_NOT_A_NAME = re.compile(r"[\t;|,]|^[-0-9.]+$")
 _MESSAGES_CELL = re.compile(r"""\[\s*\{.{0,2000}?["'](role|from)["']\s*:""", re.DOTALL)
 #: Python's own parser needs hundreds of bytes of memory for each character.
 _LITERAL_CHARACTERS = limits.MIB
@@ -70,8 +71,8 @@ def _rows(stream: IO[bytes], delimiter: str) -> Iterator[tuple[int, list[str] | 
 
 
 def _find_layout(source: Source) -> tuple[str, int]:
-    """The delimiter and the header's line: those under which most rows are as wide as a header."""
-    best, layout = (0, 0), (",", 1)
+    """The delimiter and the header's line: those that give names, over rows of equal width."""
+    best, layout = (False, False, 0), (",", 1)
     with open_utf8(source) as stream:
         sample = stream.read(limits.MIB)
     for delimiter in _DELIMITERS:
@@ -80,7 +81,8 @@ def _find_layout(source: Source) -> tuple[str, int]:
         widths = Counter(len(cells) for _, cells in rows)
         for position, (line, cells) in enumerate(rows):
             if _could_be_header(cells, rows[position + 1 :]):
-                merit = (widths[len(cells)], len(cells))
+                regular = widths[len(cells)] >= 0.8 * (len(rows) - position)
+                merit = (not any(map(_NOT_A_NAME.search, cells)), regular, len(cells))
                 if merit > best:
                     best, layout = merit, (delimiter, line)
                 break

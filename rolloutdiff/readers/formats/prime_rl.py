@@ -32,7 +32,8 @@ class PrimeRl(Verifiers):
 
     def recognises(self, source: Source, record: Record) -> bool:
         if is_trace(record):
-            return bool(_STEP_FILE.search(source.path) or _STREAM.search(source.path))
+            named = _STEP_FILE.search(source.path) or _STREAM.search(source.path)
+            return bool(named) or "/traces/live/" in source.path
         is_result = has_keys(record, "example_id", "prompt", "completion", "reward")
         return is_result and bool(_STEP_FILE.search(source.path)) and "step" not in record
 
@@ -119,7 +120,7 @@ def _annotations(sources: Sequence[Source]) -> dict[str, dict[str, Any]]:
         try:
             for _, record in read_records(Part(source, source.size), Log(source.name)):
                 info = as_dict(record.get("info"))
-                known = {k: info[k] for k in ("ship", "advantage", "effective") if k in info}
+                known = {k: v for k, v in info.items() if k in ("ship", "advantage", "effective")}
                 facts.setdefault(str(record.get("trace_id")), {}).update(known)
         except FILE_ERRORS:
             continue  # rollouts then keep the step at which they arrived

@@ -26,6 +26,7 @@ class Swift(Trl):
     }
     names_give_steps = False
     prompts_vary = True
+    overwrites_steps = False
 
     def recognises(self, source: Source, record: Record) -> bool:
         if not has_keys(record, "prompt", "completion"):

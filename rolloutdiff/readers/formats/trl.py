@@ -34,6 +34,7 @@ class Trl(Format):
     columns_are_rewards = True
     names_give_steps = True
     guesses_ids = True
+    overwrites_steps: ClassVar[bool] = True
 
     def recognises(self, source: Source, record: Record) -> bool:
         """By the file's name, or by TRL's order of columns if it was renamed or converted."""
@@ -59,7 +60,7 @@ class Trl(Format):
 
     def amend(self, table: pl.DataFrame, plan: Plan, notes: list[str]) -> pl.DataFrame:
         steps = {step for source in plan.sidecars for step in _evaluation_steps(source)}
-        return mark_evaluation_rows(table, steps, notes)
+        return mark_evaluation_rows(table, steps, self.overwrites_steps, notes)
 
 
 def _evaluation_steps(state: Source) -> list[int]:

@@ -18,13 +18,17 @@ from rolloutdiff.readers.wording import step_list
 _RETURNS = 3
 
 
-def mark_evaluation_rows(table: pl.DataFrame, stated: set[int], notes: list[str]) -> pl.DataFrame:
-    """Set `split`. `stated` are the steps at which the trainer says that it evaluated."""
+def mark_evaluation_rows(
+    table: pl.DataFrame, stated: set[int], overwrites: bool, notes: list[str]
+) -> pl.DataFrame:
+    """Set `split`. `stated` are the steps at which the trainer says that it evaluated.
+
+    Unless the trainer `overwrites` a step's rows, an evaluation is a later batch of that step.
+    """
     if table["step"].null_count() or table["split"].count():
         return table
-    rows = number_batches(table, by_line=True).select(
-        "step", "prompt_digest", later=pl.col("batch") > pl.min("batch").over("step")
-    )
+    later = (pl.col("batch") > pl.min("batch").over("step")) & (not overwrites)
+    rows = number_batches(table, by_line=True).select("step", "prompt_digest", later=later)
     logged = set(rows["step"].unique())
     visits = rows.group_by("prompt_digest", maintain_order=True).agg(
         pl.col("step").unique().sort(), later=pl.col("later").all()

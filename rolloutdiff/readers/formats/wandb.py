@@ -28,6 +28,7 @@ class Wandb(Trl):
         "advantage": ["advantage", "advantages"],
         "reward": [_TOTAL],
     }
+    overwrites_steps = False
 
     def recognises(self, source: Source, record: Record) -> bool:
         named = _SUFFIX.search(uncompressed_name(source.name))
