@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import os
+import socket
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, redirect_stdout
@@ -97,13 +98,21 @@ class RayExecutor:
                     self._ray.init("local", num_cpus=cpus, include_dashboard=False, **quiet)
                 return
             try:
+                _knock(address)
                 self._ray.init(address, **quiet)
-            except (OSError, ValueError, RuntimeError, self._ray.exceptions.RayError) as error:
+            except Exception as error:
                 cause = str(error).partition("\n")[0].rstrip(".")
                 raise UsageError(
                     f"Cannot connect to Ray at {address}: {cause}. Check --ray-address, or leave "
                     "it out to start Ray on this machine."
                 ) from error
+
+
+def _knock(address: str) -> None:
+    """Ray itself would keep trying a wrong host and port for many minutes."""
+    host, _, port = address.removeprefix("ray://").rpartition(":")
+    if host and port.isdigit():
+        socket.create_connection((host.strip("[]"), int(port)), timeout=10).close()
 
 
 @contextmanager

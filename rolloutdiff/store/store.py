@@ -132,10 +132,10 @@ class Store:
         path = path or (find_metrics(self.dump) if self.dump else None)
         if path:
             metrics = read_metrics(path)
-            content = parquet_bytes(metrics)
+            copy = parquet_bytes(metrics)
             with suppress(StoreError):
-                if self.folder.read(METRICS) != content:
-                    self.folder.put(METRICS, content)
+                if self.folder.read(METRICS) != copy:
+                    self.folder.put(METRICS, copy)
             return metrics
         if self.dump is None and (content := self.folder.read(METRICS)):
             try:

@@ -1,0 +1,129 @@
+import numpy as np
+import polars as pl
+import pytest
+
+from rolloutdiff import features, store
+from rolloutdiff.config import Selection
+from rolloutdiff.errors import UsageError
+from rolloutdiff.store import index_cache, inversion, loading, packs
+from tests.store.helpers import content, ingest, step_rows, write_dump, write_rows
+
+
+@pytest.fixture(scope="module")
+def sharded(tmp_path_factory):
+    """Shards cut through the groups, and one rollout alone has a category."""
+    folder = write_dump(tmp_path_factory.mktemp("sharded"))
+    rows = step_rows(6)
+    rows[0]["output"] = "```python\nimport os\nos._exit(0)\n```"
+    rows[1]["output"] = ""
+    write_rows(folder / "6.jsonl", rows)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(packs, "SHARD_ROLLOUTS", 19)
+        return ingest(folder)
+
+
+def directly(run, min_groups):
+    """The index from the run's own texts, with Python sets."""
+    groups = run.table.select("side", "group_id").rows()
+    index = features.featurize(run.texts(range(run.table.height))).index
+    return {
+        name: rows
+        for name, rows in sorted(index.rows())
+        if len({groups[row] for row in rows}) >= min_groups or name.startswith("category:")
+    }
+
+
+def loaded(run):
+    assert run.index.names == sorted(run.index.names)
+    assert run.index.indptr[-1] == len(run.index.rows)
+    return {name: run.index.carriers(name).tolist() for name in run.index.names}
+
+
+@pytest.mark.parametrize("min_groups", [1, 2, 5, 24, 10**6])
+@pytest.mark.parametrize("selection", [Selection(), Selection(2, 6, "trial < 3 or step = 6")])
+def test_the_index_is_what_direct_counting_gives(sharded, monkeypatch, min_groups, selection):
+    monkeypatch.setattr(inversion, "MERGE_ROWS", 200)
+    monkeypatch.setattr(inversion, "BLOCK_PAIRS", 150)
+    run = sharded.load(selection, min_groups)
+    assert loaded(run) == directly(run, min_groups)
+    assert "category:process_exit" in run.index.names
+
+
+def test_sides_are_pooled_over_one_vocabulary(sharded, reference):
+    sides = [(sharded, Selection(1, 2)), (reference, Selection(2, 3)), (sharded, Selection(6))]
+    run = store.load(sides, min_groups=9)
+    assert run.table["side"].to_list() == [0] * 32 + [1] * 32 + [2] * 16
+    assert run.table.equals(run.table.sort("side", "step", "group_id", "rollout_id"))
+    assert loaded(run) == directly(run, 9)
+    assert "def:f" in run.index.names  # no side has nine groups by itself
+
+
+def test_a_hash_collision_changes_nothing(reference, expected, monkeypatch):
+    good = inversion.name_hashes
+    monkeypatch.setattr(
+        inversion, "name_hashes", lambda names, seed: good(names, seed) // (1 if seed else 1 << 58)
+    )
+    assert content(reference) == expected
+
+
+def test_sort_keys_never_overflow():
+    rollouts, counts = 2**29, np.full(10, 2)
+    blocks = list(inversion._blocks(np.concatenate([[0], np.cumsum(counts)]), rollouts))
+    assert [position for block in blocks for position in range(10)[block]] == list(range(10))
+    assert all((block.stop - block.start) * rollouts < 2**31 for block in blocks)
+
+
+def test_a_run_without_features_loads():
+    frame = pl.DataFrame({"prompt": ["a", "b"], "completion": ["", " "], "reward": [0.0, 1.0]})
+    run = ingest(frame).load(Selection(where="prompt = 'a'"))
+    assert (run.table.height, run.index.names, len(run.index.rows)) == (1, [], 0)
+
+
+def test_texts_come_in_the_order_asked_for(sharded):
+    run = sharded.load()
+    rows = [90, 3, 41, 3]
+    wanted = [sharded.rollout(run.table["rollout_id"][row]) for row in rows]
+    assert run.texts(rows)["completion"].to_list() == [row["completion"] for row in wanted]
+    assert run.prompts(np.array(rows)) == [row["prompt"] for row in wanted]
+    assert run.texts([]).columns == ["prompt", "completion", "pieces"]
+
+
+def test_every_rollout_has_the_text_of_its_line(reference):
+    table = reference.table()
+    for row in table.hstack(reference.texts(table)).iter_rows(named=True):
+        line = step_rows(row["step"])[row["source_row"] - 1]
+        assert (row["prompt"], row["completion"]) == (line["input"], line["output"])
+        assert (row["reward"], row["length"]) == (line["score"], len(line["output"]))
+
+
+def test_the_cached_index_is_used_only_while_it_is_right(dump, tmp_path, monkeypatch, expected):
+    monkeypatch.setattr(index_cache, "MIN_PAIRS", 0)
+    opened = ingest(dump, tmp_path / "store")
+    content(opened)
+    with monkeypatch.context() as patch:
+        patch.setattr(loading, "build_index", None)
+        assert content(opened) == expected
+    cache = tmp_path / "store" / index_cache.ROWS
+    cache.write_bytes(cache.read_bytes()[::-1])
+    assert content(opened) == expected
+    for selection, min_groups in [(Selection(), 9), (Selection(last_step=3), 9)]:
+        run = opened.load(selection, min_groups)
+        assert loaded(run) == directly(run, min_groups)
+    run = ingest(write_dump(dump, [2], seed=1), tmp_path / "store").load(min_groups=9)
+    assert loaded(run) == directly(run, 9)
+
+
+def test_carriers_finds_a_feature_however_rare(sharded):
+    assert sharded.carriers("call:os._exit").select("step", "source_row").rows() == [(6, 1)]
+    assert sharded.carriers("call:os._exit", Selection(1, 5)).is_empty()
+    assert sharded.carriers("call:nothing").is_empty()
+    assert "call:os._exit" in sharded.feature_names()
+
+
+def test_a_rollout_is_found_by_a_prefix(reference):
+    wanted = reference.table()["rollout_id"][7]
+    assert reference.rollout(wanted[2:10])["rollout_id"] == wanted
+    with pytest.raises(UsageError, match=r"96 rollouts .* Give more of it"):
+        reference.rollout("r_")
+    with pytest.raises(UsageError, match="No rollout's id starts with 'r_x'"):
+        reference.rollout("r_x")
