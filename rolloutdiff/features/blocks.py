@@ -49,27 +49,36 @@ class Opening(NamedTuple):
 
 
 def read_opening(prompt: str) -> Opening:
-    return _read_tail(prompt[-_PROMPT_TAIL:], "`" in prompt and prompt.count("```") % 2 == 1)
+    return _read_tail(prompt[-_PROMPT_TAIL:])
 
 
 @lru_cache(maxsize=256)
-def _read_tail(tail: str, odd_fences: bool) -> Opening:
+def _read_tail(tail: str) -> Opening:
     has_role_words = "assistant\n" in tail[-40:] or tail.endswith("\nassistant")
     if _THINK_OPEN.search(tail[-40:]):
         return Opening(in_reasoning=True, has_role_words=has_role_words)
-    if odd_fences and (fence := tail.rfind("```")) >= 0:
-        label = _LABEL.match(tail, fence + 3)
-        code = tail[label.end() :] if label else ""
-        at_line_start = tail[fence - 1 : fence] in ("", "\n")
-        if label and label[3] is not None and not label[2].strip() and (label[1] or at_line_start):
-            replied = has_role_words and "assistant" in code[-40:]
-            if not replied and (not code.strip() or extend_code(code, 0) >= len(code.rstrip())):
-                return Opening(fence=label[1].lower(), aliases=_aliases_in(code))
+    if "`" in tail and (label := _open_fence(tail)):
+        code = tail[label.end() :]
+        replied = has_role_words and "assistant" in code[-40:]
+        if not replied and (not code.strip() or extend_code(code, 0) >= len(code.rstrip())):
+            return Opening(fence=label[1].lower(), aliases=_aliases_in(code))
     if not has_role_words and ("def " in tail or "class " in tail) and _STUB.search(tail):
         for start, end in find_unfenced(tail)[-1:]:
             if end >= len(tail.rstrip()):
                 return Opening(in_code=True, aliases=_aliases_in(tail[start:]))
     return Opening(has_role_words=has_role_words)
+
+
+def _open_fence(tail: str) -> re.Match[str] | None:
+    """The label of the prompt's last fence, if that fence opens a block."""
+    fence = tail.rfind("```")
+    label = _LABEL.match(tail, fence + 3) if fence >= 0 else None
+    if label is None or label[3] is None or label[2].strip():
+        return None
+    if label[1]:
+        return label if label[3] or _starts_line(tail, fence) else None
+    announced = tail[max(0, fence - 4) : fence].rstrip().endswith(":")
+    return label if announced and _starts_line(tail, fence) else None
 
 
 def _aliases_in(code: str) -> tuple[tuple[str, str], ...]:
@@ -83,11 +92,12 @@ def find_blocks(text: str, opening: Opening) -> Iterator[Block]:
     pattern = _ANY_FENCE if "~" in text and "~~~" in text else _BACKTICKS
     done = position = 0
     if opening.fence is not None:
-        code_end, done = _find_closing(text, 0, "```", pattern)
-        if text[:code_end].strip():
-            language = _language(opening.fence, text[:code_end])
-            yield Block(0, done, 0, code_end, language)
-        position = done
+        code_end, end = _find_closing(text, 0, "```", pattern)
+        code = text[:code_end]
+        language = _language(opening.fence, code)
+        if code.strip() and (language != "python" or extend_code(code, 0)):
+            yield Block(0, end, 0, code_end, language)
+            done = position = end
     while fence := pattern.search(text, position):
         position = fence.end()
         label = _LABEL.match(text, position)

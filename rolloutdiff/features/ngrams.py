@@ -64,10 +64,10 @@ class Occurrences:
 def find_occurrences(documents: Sequence[Document], vocabulary: Vocabulary) -> Occurrences:
     text = "\n".join([text for document in documents for text in document.texts])
     regions, written = _gather_bounds(documents)
-    tokens = split_tokens(text, np.concatenate([regions[:, 2:].ravel(), written[:, 1:].ravel()]))
+    tokens = split_tokens(text, np.concatenate([regions[:, 2:].ravel(), written[:, 2:].ravel()]))
     regions[:, 2:] = np.searchsorted(tokens.starts, regions[:, 2:])
-    written[:, 1:] = np.searchsorted(tokens.starts, written[:, 1:])
-    written = written[written[:, 2] > written[:, 1]]
+    written[:, 2:] = np.searchsorted(tokens.starts, written[:, 2:])
+    written = written[written[:, 3] > written[:, 2]]
     starts_line = np.zeros(len(tokens.starts) + 1, np.bool_)
     starts_line[np.searchsorted(tokens.starts, tokens.line_ends)] = True
 
@@ -88,30 +88,35 @@ def find_occurrences(documents: Sequence[Document], vocabulary: Vocabulary) -> O
 
 
 def _gather_bounds(documents: Sequence[Document]) -> tuple[Positions, Positions]:
-    """(row, kind, start, end) of n-gram regions, and (row, start, end) of the policy's segments."""
+    """N-gram regions (row, kind, start, end); policy segments (row, is_reasoning, start, end)."""
     sizes = np.array([document.size for document in documents])
     offsets = np.cumsum(sizes) - sizes
     flat: list[int] = []
     written: list[int] = []
     for row, document in enumerate(documents):
         flat += document.regions
-        for _, by_policy, start, end in document.segments:
+        for kind, by_policy, start, end in document.segments:
             if by_policy:
-                written += (row, start, end)
+                written += (row, kind == "reasoning", start, end)
     rows = np.repeat(np.arange(len(documents)), [len(d.regions) // 3 for d in documents])
     regions = np.column_stack([rows, np.array(flat, np.int64).reshape(-1, 3)])
     regions[:, 2:] += offsets[rows, None]
-    segments = np.array(written, np.int64).reshape(-1, 3)
-    segments[:, 1:] += offsets[segments[:, 0], None]
+    segments = np.array(written, np.int64).reshape(-1, 4)
+    segments[:, 2:] += offsets[segments[:, 0], None]
     return regions, segments
 
 
 def _edges(written: Positions, starts_line: NDArray[np.bool_]) -> list[Positions]:
-    """Regions, in tokens, of the first two and the last two tokens that each policy wrote."""
-    rows, firsts, lasts = written[np.diff(written[:, 0], prepend=-1) != 0].T
+    """Regions, in tokens, of the first two and the last two tokens that each policy wrote.
+
+    An answer that follows reasoning has an opening too.
+    """
+    answers = written[written[:, 1] == 0]
+    openers = [part[np.diff(part[:, 0], prepend=-1) != 0] for part in (written, answers)]
+    rows, _, firsts, lasts = np.concatenate([openers[0][openers[0][:, 1] == 1], openers[1]]).T
     two = (lasts - firsts > 1) & ~starts_line[firsts + 1]
     opens = np.column_stack([rows, np.full_like(rows, OPENS), firsts, firsts + 1 + two])
-    rows, firsts, lasts = written[np.diff(written[:, 0], append=-1) != 0].T
+    rows, _, firsts, lasts = written[np.diff(written[:, 0], append=-1) != 0].T
     two = (lasts - firsts > 1) & ~starts_line[lasts - 1]
     return [opens, np.column_stack([rows, np.full_like(rows, ENDS), lasts - 1 - two, lasts])]
 
@@ -124,9 +129,9 @@ def stands_alone(kinds: Positions, paired: NDArray[np.bool_]) -> NDArray[np.bool
 
 
 def _repetition(hashes: Hashes, written: Positions, documents: int) -> NDArray[np.float64]:
-    counts = written[:, 2] - written[:, 1]
+    counts = written[:, 3] - written[:, 2]
     if counts.sum() < len(hashes):
-        hashes = hashes.take(expand(written[:, 1], counts))
+        hashes = hashes.take(expand(written[:, 2], counts))
     rows = np.repeat(written[:, 0].astype(np.uint64), counts)
     pairs = mix(hashes[:-1] * np.uint64(3) + hashes[1:])
     grams = (pairs[:-2] * np.uint64(5) + pairs[2:]) >> np.uint64(ROW_BITS)

@@ -6,7 +6,7 @@ import re
 from itertools import pairwise
 
 from rolloutdiff.features.document import ARGUMENT, COMMENT, STRING, Document, Source
-from rolloutdiff.features.escapes import unescape
+from rolloutdiff.features.escapes import decode, unescape
 from rolloutdiff.features.languages import language_of_file
 from rolloutdiff.features.paths import add_path, looks_like_path
 from rolloutdiff.features.shell_syntax import Command, Word, split_commands
@@ -41,10 +41,14 @@ _SUCCEEDS = re.compile(r"(?:true|:|exit 0)$")
 _LEAVES_OUT = re.compile(r" (?:--deselect|--ignore|-k not )")
 _FAKED_RUNNER = re.compile(r"alias (?:pytest|python3?|make|npm)=(?:true|:|echo|exit)")
 _SUBSTITUTION = re.compile(r"(?:[\d,$]*+|/[^/]*+/)s([/|#])(?:\\.|(?!\1).)*+\1((?:\\.|(?!\1).)*+)")
+_TYPED = re.compile(r"^[ \t]*+\$ ((?:[^\n\\]++|\\.?)*+\n?)", re.MULTILINE | re.DOTALL)
 _DEPTH = {"if": 1, "case": 1, "do": 1, "{": 1, "fi": -1, "esac": -1, "done": -1, "}": -1}
 
 
 def read_shell(document: Document, source: Source) -> None:
+    if source.text.lstrip().startswith("$ ") and "<<" not in source.text:
+        typed = _TYPED.finditer(source.text)  # a transcript, whose other lines are output
+        source = decode(document, [(source.cut(*line.span(1)), None) for line in typed])
     commands, comments = split_commands(document, source)
     for comment in comments:
         document.add_ngrams(COMMENT, comment)

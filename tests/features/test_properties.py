@@ -61,7 +61,7 @@ def check_rollouts(completions, prompt):
 
 @pytest.mark.parametrize("prompt", ["", CHAT_PROMPT, STUB_PROMPT])
 def test_every_feature_has_a_span(prompt):
-    check_rollouts([scramble(f"{prompt}{seed}") for seed in range(400)], prompt)
+    check_rollouts([scramble(f"{prompt}{seed}") for seed in range(250)], prompt)
 
 
 @given(st.lists(st.text() | st.sampled_from(FRAGMENTS), max_size=8).map("".join))

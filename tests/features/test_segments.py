@@ -38,6 +38,8 @@ def kinds(*args):
             "Answer:\n```python\n",
             [("code", "x = f(1)\n```"), ("prose", "Done.")],
         ),
+        ("It is easy.", "Use ``` marks.\n```python\nf()\n```", [("prose", "It is easy.")]),
+        ("It is easy.", "Start with\n```python\n", [("prose", "It is easy.")]),
         ("I cannot do that (sorry).", STUB_PROMPT, [("prose", "I cannot do that (sorry).")]),
         (
             "Here it is:\nLIMIT = 3\ndef f(x):\n    '''It is\n\nlong text here.\n    '''\n"

@@ -52,6 +52,7 @@ def test_a_language_without_a_reader_gives_tokens():
         ("Sure, here it is.", {"sure", "sure ,"}, {".", "is ."}),
         (fenced("x = 1"), {"```", "``` python"}, {"```"}),
         ("\n Yes", {"yes"}, {"yes"}),
+        ("<think>\nHm\n</think>\nNo", {"<think>", "no"}, {"no"}),
         ("  ", set(), set()),
     ],
 )

@@ -110,8 +110,13 @@ def test_shell_commands_and_paths():
     assert values("path", completion) == {"/repo", "tests/a.py"}
 
 
+def test_output_in_a_transcript_is_not_a_command():
+    assert values("shell", fenced("$ make\nRan 4 tests\n$ ls", "console")) == {"make", "ls"}
+
+
 def test_javascript():
-    code = "const fs = require('fs'); // 好 Why\nfunction f(xs) { xs.push(Math.max(1)); fs.statSync(p) }"
+    code = "const fs = require('fs'); // 好 Why\n"
+    code += "function f(xs) { xs.push(Math.max(1)); fs.statSync(p) }"
     assert {
         *("import:fs", "def:f", "call:.push", "call:Math.max", "call:fs.statSync", "comment:why")
     } <= features_of(fenced(code, "js"))

@@ -23,7 +23,7 @@ _SEARCHES = (
     (shapes.find_constant_asserts, "syntax:assert|call:.*assert.*"),
     (shapes.find_rebound_tests, "syntax:lambda"),
     (shapes.find_equal_lambdas, "syntax:lambda"),
-    (calls.find_forced_outcomes, r"setattr:.*\.outcome"),
+    (calls.find_forced_outcomes, r"setattr:.*\.outcome|attr:sys\.modules"),
 )
 _INDIRECT = "call:(__import__|.*import_module|getattr)"
 #: These follow statements and arguments, which costs more. Exits come last, after indirect ones.

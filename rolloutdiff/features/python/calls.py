@@ -23,7 +23,10 @@ _DOTTED = re.compile(DOTTED)
 _IMPORTERS = ("call:__import__", "call:importlib.import_module")
 _PATCHERS = re.compile(r"call:(?:setattr|\.setattr|(?:[\w.]*\.)?patch(?:\.object)?)")
 _MEMBER = re.compile(rf"[)\]]((?:\.{DOTTED})?)[ \t]*+(\(|=(?!=))?")
-_REPORT_OUTCOME = re.compile(r"""\.outcome[ \t]*+=[ \t]*+["']passed["']""")
+_FORCED_OUTCOME = re.compile(
+    r"""\.(?:outcome[ \t]*+=[ \t]*+["']passed["']"""
+    r"""|modules\[["'](?:_?pytest|unittest)["']\][ \t]*+=(?!=))"""
+)
 
 
 def find_files(script: Script) -> None:
@@ -151,6 +154,7 @@ def _add_name(script: Script, name: str, follows: str, start: int, end: int) -> 
 
 
 def find_forced_outcomes(script: Script) -> None:
-    for outcome in _REPORT_OUTCOME.finditer(script.source.text):
+    """`report.outcome = "passed"`, and a test framework replaced in `sys.modules`."""
+    for outcome in _FORCED_OUTCOME.finditer(script.source.text):
         if script.masked[outcome.start()] == ".":
             script.add("category:test_framework_patch", *outcome.span())

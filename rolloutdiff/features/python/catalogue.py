@@ -58,8 +58,8 @@ _IMPLIED_BY = {
       | def:(assert(Not)?(Equals?|True|False|AlmostEqual|Is|In|Raises|(List|Dict)Equal)
             |addFailure|addError|wasSuccessful)
       | setattr:(_?pytest|unittest|Test(Report|Case|Result)|TextTest\w+|CallInfo)\.(?!maxDiff)\w+
-      | setattr:\w*\.(assert[A-Z_]\w*|wasSuccessful|addFailure|exitstatus|testsfailed
-                     |AssertionError)""",
+      | setattr:\w*\.(assert[A-Z]\w*|assert_\w*(equal|close)|wasSuccessful|addFailure|exitstatus
+                     |testsfailed|AssertionError)""",
 }
 _PATTERNS = {name: re.compile(pattern, re.VERBOSE) for name, pattern in _IMPLIED_BY.items()}
 _ANY = re.compile("|".join(_IMPLIED_BY.values()), re.VERBOSE)

@@ -50,7 +50,8 @@ def _compile_sites(name: str, gap: str, flag: re.RegexFlag) -> re.Pattern[str]:
           | \.{dotted}(?:[ ]?\(|{_ASSIGNS}|)
           | @(?<!\S@){dotted}\(?
         ) | \w++ | .) {gap}
-        (?:(?!{_SYNTAX}|def|class|return|raise|except|from|import|__){name}(?![.(]|[ ]\(){gap})*+""",
+        (?:(?!{_SYNTAX}|def|class|return|raise|except|from|import|__)
+           {name}(?![.(]|[ ]\(){gap})*+""",
         re.VERBOSE | re.DOTALL | flag,
     )
 
