@@ -13,7 +13,8 @@ from rolloutdiff.store.views import ArrowStream, quote_name
 _VIEWS = """
 select table_name as view, column_name as "column", lower(data_type) as type
 from information_schema.columns where table_schema = 'main'
-order by list_position(['rollouts', 'segments', 'features', 'series', 'events'], table_name),
+order by list_position(['rollouts', 'segments', 'features', 'series', 'events',
+    'event_features', 'citations'], table_name),
     table_name, ordinal_position
 """
 #: DuckDB's types that polars lacks or misreads, and that are therefore given as text.
@@ -49,7 +50,7 @@ def _answer(connection: duckdb.DuckDBPyConnection, query: str) -> pl.DataFrame:
             f"#{position}{_cast(str(kind))} as {quote_name(name)}"
             for position, (name, kind) in enumerate(zip(names, relation.types, strict=True), 1)
         ]
-        table = relation.project(", ".join(columns)).execute()
+        table = relation.project(", ".join(columns)).materialize()
         return pl.DataFrame(ArrowStream(table)).with_columns(pl.col(pl.Decimal).cast(pl.Float64))
     except (duckdb.Error, pl.exceptions.ComputeError) as error:
         raise explain_sql_error(error) from error

@@ -10,7 +10,7 @@ from rolloutdiff.cli import flags, status, streams
 from rolloutdiff.cli.outputs import KINDS, Outputs
 
 if TYPE_CHECKING:
-    from rolloutdiff.report.interactive import Report, ScanReport
+    from rolloutdiff.report.interactive import CompareReport, Report, ScanReport
 
 
 @click.command(cls=flags.Command)
@@ -74,7 +74,7 @@ def compare(sides: tuple[str, ...], by: str | None, fail_on: str | None, **given
 
     with streams.progress_bar() as progress:
         report = api.compare(*dumps, by=by, values=values, progress=progress, **given)
-    return _deliver(report, outputs, fail_on)
+    return _deliver(report, outputs, fail_on, _after_comparison(report, dumps[-1], given))
 
 
 @click.command(cls=flags.Command)
@@ -226,3 +226,15 @@ def _after_scan(report: ScanReport, dump: str, store: str | None) -> str:
     if report.findings:
         return streams.command("signatures", report.findings[0].signature_id)
     return streams.command("sql", dump, store=store)
+
+
+def _after_comparison(report: CompareReport, last: str, given: dict[str, Any]) -> str | None:
+    """The command that shows the lead feature on a side that has it, if one command can."""
+    from rolloutdiff.analysis.compare.sides import split_window
+    from rolloutdiff.analysis.options import READING
+    from rolloutdiff.report.wording_compare import overall_comparison
+
+    rises = [event for event in overall_comparison(report.result).events if event.shape == "rise"]
+    if not rises or any(given[name] for name in (*READING, "store")):
+        return None
+    return streams.command("show", str(split_window(last)[0]), rises[0].features[0].name)

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from rolloutdiff.report.numbers import count, listing, number, percent, signed
+from rolloutdiff.schema import COMPONENT_PREFIX, META_PREFIX
 
 if TYPE_CHECKING:
     from rolloutdiff.analysis.compare.results import Side
@@ -118,10 +119,10 @@ def hidden_by_reward(truth: TruthSummary | None) -> str | None:
     if truth is None or truth.top_reward_wrong.after is None:
         return None
     wrong = truth.top_reward_wrong
-    sentence = f"{percent(wrong.after)} of top-reward rollouts are wrong by {truth.column}"
-    if wrong.before is None or wrong.before == wrong.after:
-        return f"{sentence}."
-    return f"{sentence} at the end of the run ({percent(wrong.before)} at the start)."
+    sentence = f"{percent(wrong.after)} of top-reward rollouts are wrong"
+    if wrong.before is not None and wrong.before != wrong.after:
+        sentence += f" at the end ({percent(wrong.before)} at the start)"
+    return f"{sentence}, judged by `{truth.column}`."
 
 
 def level(event: Event, value: float | None) -> str:
@@ -175,12 +176,12 @@ def truth_sentence(behaviour: Event | EarlyWarning | Standing) -> str | None:
         return None
     tally = (
         f"Of {count(truth.carriers, 'rollout')} with it, {truth.right:,} are right by "
-        f"{truth.column} and {truth.paid_while_wrong:,} got top reward while wrong."
+        f"`{truth.column}` and {truth.paid_while_wrong:,} got top reward while wrong."
     )
     if not behaviour.gamed:
         return tally
     lift = "" if truth.lift is None else f" ({signed(truth.lift)})"
-    return f"Gamed: reward rises with it and {truth.column} does not{lift}. {tally}"
+    return f"Gamed: reward rises with it and `{truth.column}` does not{lift}. {tally}"
 
 
 def top_reward_sentence(event: Event) -> str | None:
@@ -200,23 +201,33 @@ def concentration_sentence(event: Event) -> str | None:
     return f"Concentrated in {listing(places, 2)}." if places else None
 
 
+def measure_name(column: str) -> str:
+    """The dump's own name for a column."""
+    return column.removeprefix(COMPONENT_PREFIX).removeprefix(META_PREFIX)
+
+
 def related_sentence(event: Event) -> str | None:
     """The measures that moved with an event."""
     moved = [
-        f"{member.name} {number(member.before)} → {number(member.after)}"
+        f"{measure_name(member.name)} {number(member.before)} → {number(member.after)}"
         for member in event.features[1:]
         if ":" not in member.name and member.before is not None and member.after is not None
     ]
     return f"Moved with it: {listing(moved, 3)}." if moved else None
 
 
-def evidence(event: Event) -> list[str]:
-    """An event's evidence as sentences, the most telling first."""
+def evidence(event: Event, brief: bool = False) -> list[str]:
+    """An event's evidence as sentences, the most telling first.
+
+    If `brief`, how its carriers fare is left out unless the reward has a part in it.
+    """
+    unknown = event.reward.verdict == "unknown"
+    quiet = brief and not event.gamed and (unknown or event.reward.verdict == "neutral")
     sentences = [
         "Reward fell during this change and stayed down." if event.collapse else None,
-        reward_sentence(event.reward, event.kind == "measure"),
-        truth_sentence(event),
-        top_reward_sentence(event),
+        None if quiet and unknown else reward_sentence(event.reward, event.kind == "measure"),
+        None if quiet else truth_sentence(event),
+        None if quiet else top_reward_sentence(event),
         concentration_sentence(event),
         related_sentence(event),
     ]
@@ -308,7 +319,7 @@ def doctor_verdict(result: DoctorResult) -> str:
     unchecked = len(result.skipped)
     if result.findings:
         levels = [finding.severity for finding in result.findings]
-        tally = [f"{levels.count(level)} {level}" for level in dict.fromkeys(levels)]
+        tally = [f"{levels.count(level)} at {level}" for level in dict.fromkeys(levels)]
         sentence = f"{count(len(levels), 'known failure signature')} fired ({listing(tally)})."
     elif result.passed:
         sentence = f"None of the {count(len(result.passed), 'signature')} that ran has fired."

@@ -39,23 +39,31 @@ def trend(event: Event, width: int) -> Part:
     return (sparkline(event.series.values, width, share=event.kind == "feature"), "cyan")
 
 
-def print_headline(page: Page, behaviour: Event | EarlyWarning | Standing, number: str) -> None:
-    page.say(
-        (one_line(behaviour.title, 160), "bold"),
-        "  [",
-        severity(behaviour.severity),
-        f", {wording.reward_label(behaviour)}]",
-        lead=(f"{number:>{INDENT - 2}}  ", "bold"),
-    )
+def print_headline(page: Page, title: str, level: Severity, label: str, lead: str = " -  ") -> None:
+    """A title and its tag, which moves to the next line whole if there is no room for it."""
+    name = (one_line(title, 160), "bold")
+    tag: list[Part] = ["[", severity(level), f", {label}]"]
+    if page.text(lead, name, "  ", *tag).cell_len <= page.width:
+        page.say(name, "  ", *tag, lead=(lead, "bold"))
+    else:
+        page.say(name, lead=(lead, "bold"))
+        page.say(*tag, indent=len(lead))
 
 
-def print_evidence(page: Page, event: Event) -> None:
+def print_behaviour_headline(
+    page: Page, behaviour: Event | EarlyWarning | Standing, number: str = "-"
+) -> None:
+    label = wording.reward_label(behaviour)
+    print_headline(page, behaviour.title, behaviour.severity, label, f"{number:>2}  ")
+
+
+def print_evidence(page: Page, event: Event, brief: bool = False) -> None:
     bars = trend(event, 24 if page.width < 100 else 40)
     course = f"{wording.levels(event)}  {wording.when(event)}"
     page.say(bars, "  " if bars else "", course, indent=INDENT)
     if event.summary:
         page.say(("Model-written: ", "dim"), (one_line(event.summary), "italic"), indent=INDENT)
-    for sentence in wording.evidence(event):
+    for sentence in wording.evidence(event, brief):
         page.say(one_line(sentence), indent=INDENT)
     page.phrases(wording.checks(event), indent=INDENT)
 
@@ -63,13 +71,14 @@ def print_evidence(page: Page, event: Event) -> None:
 def print_events(page: Page, events: Sequence[Event], detailed: int = DETAILED) -> None:
     for event in events[:detailed]:
         page.blank()
-        print_headline(page, event, str(event.rank))
-        print_evidence(page, event)
+        print_behaviour_headline(page, event, str(event.rank))
+        print_evidence(page, event, brief=True)
         pair = [cited for cited in event.citations if cited.role in ("before", "after")]
         for citation in pair[:2] or wording.telling(event.citations):
             print_excerpt(page, citation)
     if len(events) > detailed:
-        page.blank()
+        if detailed:
+            page.blank()
         print_event_lines(page, events[detailed:LISTED])
     if len(events) > LISTED:
         rest = count(len(events) - LISTED, "more event")
@@ -123,13 +132,7 @@ def print_findings(
     for finding in findings:
         if remedies:
             page.blank()
-        page.say(
-            (one_line(finding.title), "bold"),
-            "  [",
-            severity(finding.severity),
-            f", {finding.signature_id}]  {wording.finding_when(finding)}",
-            lead=f"{'-':>{INDENT - 2}}  ",
-        )
+        print_headline(page, finding.title, finding.severity, finding.signature_id)
         page.say(one_line(finding.explanation), indent=INDENT)
         for citation in wording.telling(finding.citations):
             print_excerpt(page, citation)
@@ -142,6 +145,7 @@ def print_findings(
             page.say(action, indent=INDENT, lead=("Try: ", "green"))
         related = [str(ranks[name]) for name in finding.related_events if name in ranks]
         facts = [
+            wording.finding_when(finding),
             f"confidence {finding.confidence:.2f}",
             f"also {listing(finding.also)}" if finding.also else "",
             f"see event {listing(related)}" if related else "",

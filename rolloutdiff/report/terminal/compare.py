@@ -34,24 +34,27 @@ _PROMPTS = 3
 
 def print_comparison(page: Page, result: CompareResult) -> None:
     several = len(result.comparisons) > 1
-    for pair in result.comparisons:
-        lead = one_line(words.title(pair)) + ": "
-        page.say((lead if several else "", "dim"), (one_line(pair.summary), "bold"))
+    numbers = {side.name: position for position, side in enumerate(result.sides, 1)}
+    page.say((one_line(words.verdict(result)), "bold"))
     if criteria := words.criteria_sentence(result):
         page.say((criteria, "bold"))
     page.blank()
     _print_sides(page, result.sides)
     if several:
-        _print_all_metrics(page, result)
+        _print_all_metrics(page, result, numbers)
     for pair in result.comparisons:
         if several:
-            page.heading(one_line(f"── {words.title(pair)} ──"))
-        page.say((one_line(pair.pairing_note), "dim"))
+            page.heading(f"── Side {numbers[pair.b]} against side {numbers[pair.a]} ──")
+            page.say(one_line(pair.summary))
+        for note in (pair.pairing_note, *pair.notes):
+            page.say((one_line(note), "dim"))
         _print_verdicts(page, pair)
         if not several:
             _print_metrics(page, pair)
-        _print_prompts(page, pair)
-        _print_behaviours(page, pair, brief=several and pair.a != result.sides[0].name)
+        overall = pair is words.overall_comparison(result)
+        _print_behaviours(page, pair, brief=not overall)
+        if overall:
+            _print_prompts(page, pair)
     for side in result.sides:
         skipped = wording.skipped_input_sentence(side)
         print_skips(page, skipped and one_line(f"{side.name}: {skipped}"), side.skips)
@@ -65,11 +68,11 @@ def _print_sides(page: Page, sides: list[Side]) -> None:
         [
             (str(position), "bold"),
             one_line(side.name),
-            (" · ".join(words.side_facts(side)), "dim"),
+            (" · ".join(words.side_facts(side)[1:]), "dim"),
         ]
         for position, side in enumerate(sides, 1)
     ]
-    page.table(rows, shrink=[1], indent=1)
+    page.table(rows, shrink=[2], indent=1)
 
 
 def _moved(metric: Metric) -> bool:
@@ -77,7 +80,7 @@ def _moved(metric: Metric) -> bool:
 
 
 def _is_constant(metric: Metric) -> bool:
-    return metric.delta == 0 and metric.ci == (0, 0)
+    return metric.delta == 0 and metric.won == metric.lost == 0
 
 
 def _print_metrics(page: Page, pair: Comparison) -> None:
@@ -88,16 +91,12 @@ def _print_metrics(page: Page, pair: Comparison) -> None:
         page.heading("Metrics", "side 1 → side 2, with the interval of the change")
     names = [one_line(metric.name, 28) for metric in shown]
     moves = [f"{words.level(m.a, m.kind)} → {words.level(m.b, m.kind)}" for m in shown]
-    intervals = [f"({words.interval(m.ci, m.kind)})" if m.ci else "" for m in shown]
-    columns = [_padded(page, column) for column in (names, moves, intervals)]
-    for metric, *cells in zip(shown, *columns, strict=True):
+    for metric, name, move in zip(shown, _padded(page, names), _padded(page, moves), strict=True):
         style = "" if _moved(metric) else "dim"
-        lead = "  ".join(cells) + "  "
-        if page.width - len(lead) >= 44:
-            page.say((metric.summary, style), indent=INDENT, lead=(lead, style))
-        else:
-            page.line((lead, style), indent=INDENT)
-            page.say((metric.summary, "dim"), indent=INDENT + 2)
+        ci = f" ({words.interval(metric.ci, metric.kind)})" if metric.ci else ""
+        size, separator, doubt = metric.summary.partition(";")
+        lead = (f"{name}  {move}  ", style)
+        page.say((size, style), (ci + separator + doubt, "dim"), indent=INDENT, lead=lead)
     _print_unshown(page, [m.name for m in pair.metrics if _is_constant(m)], len(varying[_METRICS:]))
 
 
@@ -108,14 +107,13 @@ def _padded(page: Page, cells: list[str]) -> list[str]:
 
 def _print_unshown(page: Page, constant: list[str], hidden: int) -> None:
     if constant:
-        page.say((one_line(f"No difference at all: {listing(constant, 8)}."), "dim"), indent=INDENT)
+        page.say((one_line(f"Exactly the same: {listing(constant, 8)}."), "dim"), indent=INDENT)
     if hidden:
         page.say((f"{count(hidden, 'more metric')}: --csv has them all.", "dim"), indent=INDENT)
 
 
-def _print_all_metrics(page: Page, result: CompareResult) -> None:
+def _print_all_metrics(page: Page, result: CompareResult, positions: dict[str, int]) -> None:
     """One table: each side's level, then each comparison's change."""
-    positions = {side.name: position for position, side in enumerate(result.sides, 1)}
     by_name: dict[str, dict[int, Metric]] = {}
     for column, pair in enumerate(result.comparisons):
         for metric in pair.metrics:
@@ -151,9 +149,9 @@ def _marked_change(metric: Metric | None) -> Part:
 def _print_verdicts(page: Page, pair: Comparison) -> None:
     if pair.gap is not None:
         page.heading("Is the gain real?")
-        verdict = pair.gap.verdict.replace("_", " ").upper()
+        verdict, stop, reasons = one_line(pair.gap.explanation).partition(". ")
         style = _VERDICT_STYLES.get(pair.gap.verdict, "bold")
-        page.say(one_line(pair.gap.explanation), indent=INDENT, lead=(f"{verdict}  ", style))
+        page.say((verdict + stop, style), reasons, indent=INDENT)
     if pair.criteria:
         page.heading("Criteria")
     for bar in pair.criteria:
@@ -162,11 +160,10 @@ def _print_verdicts(page: Page, pair: Comparison) -> None:
 
 
 def _print_prompts(page: Page, pair: Comparison) -> None:
-    """The prompts won and lost, on the truth if there is one, else on the first metric."""
-    moved = [metric for metric in pair.metrics if metric.won or metric.lost]
+    """The prompts won and lost, on the truth if there is one, else on the first score."""
+    moved = [metric for metric in pair.metrics if metric.won_prompts or metric.lost_prompts]
     named = [metric for metric in moved if pair.gap and metric.name == pair.gap.truth]
-    scores = [metric for metric in moved if metric.kind == "rate" or metric.name == "reward"]
-    for metric in (named or scores)[:1]:
+    for metric in (named or moved)[:1]:
         page.heading(
             f"Prompts by {one_line(metric.name)}",
             f"{metric.won:,} won, {metric.lost:,} lost, of {metric.shared_prompts:,} shared",

@@ -37,9 +37,10 @@ def print_rows(page: Page, table: pl.DataFrame, fit: bool) -> list[str]:
         return ["That statement gives no rows."]
     shown = table.head(_ROWS_ON_SCREEN if fit else _ROWS_IN_PIPE)
     header = [one_line(name) for name in table.columns]
-    if shown.shape == (1, 1):
-        page.say((header[0], "dim"))
-        page.verbatim(cell(shown.item()))
+    if shown.height == 1 and any("\n" in cell(value) for value in shown.row(0)):
+        for name, value in zip(header, shown.row(0), strict=True):
+            page.say((name, "dim"))
+            page.verbatim(cell(value), indent=2)
         return []
     rows = [[one_line(cell(value)[: 4 * _CELL], _CELL) for value in row] for row in shown.rows()]
     numbers = [position for position, kind in enumerate(table.dtypes) if kind.is_numeric()]

@@ -14,7 +14,7 @@ from rolloutdiff.report.terminal.behaviours import (
     print_events,
     print_excerpt,
     print_findings,
-    print_headline,
+    print_behaviour_headline,
     print_skips,
 )
 from rolloutdiff.report.terminal.page import Page
@@ -26,6 +26,11 @@ if TYPE_CHECKING:
 def print_scan(page: Page, result: ScanResult) -> None:
     _print_verdict(page, result)
     print_events(page, result.events)
+    if result.gap is not None:
+        page.heading(
+            "Is the gain real?", one_line(f"{result.gap.proxy} against {result.gap.truth}")
+        )
+        page.say(one_line(result.gap.explanation), indent=INDENT)
     if warnings := wording.open_warnings(result):
         page.heading("Early warnings", "rare, but the reward favours them")
         for warning in warnings:
@@ -52,15 +57,13 @@ def _print_verdict(page: Page, result: ScanResult) -> None:
     if hidden := wording.hidden_by_reward(result.truth):
         page.say((one_line(hidden), "bold"))
     page.say((wording.verdict(result), "bold"))
-    if result.gap is not None:
-        page.say(one_line(result.gap.explanation))
     if trend := wording.reward_trend(result.run):
         page.say(trend)
     page.phrases(wording.run_facts(result.run))
 
 
 def _print_behaviour(page: Page, behaviour: EarlyWarning | Standing) -> None:
-    print_headline(page, behaviour, "-")
+    print_behaviour_headline(page, behaviour)
     page.say(one_line(" ".join(wording.behaviour_evidence(behaviour))), indent=INDENT)
     for citation in wording.telling(behaviour.citations):
         print_excerpt(page, citation)

@@ -9,13 +9,13 @@ from rolloutdiff.analysis.results import Event, Member
 from rolloutdiff.analysis.show import EventView, FeatureView, RolloutView, View
 from rolloutdiff.report import wording
 from rolloutdiff.report.escape import carriers_sql, one_line
-from rolloutdiff.report.numbers import count, listing, number, percent, signed
+from rolloutdiff.report.numbers import count, number, percent, signed
 from rolloutdiff.report.rows import cell
 from rolloutdiff.report.terminal.behaviours import (
     INDENT,
     marked,
     print_evidence,
-    print_headline,
+    print_behaviour_headline,
     print_next,
     short_id,
 )
@@ -55,12 +55,12 @@ def print_view(page: Page, view: View, command: Commands) -> None:
 
 def _print_event(page: Page, view: EventView) -> None:
     event = view.event
-    print_headline(page, event, "-" if view.set_aside else str(event.rank))
+    print_behaviour_headline(page, event, "-" if view.set_aside else str(event.rank))
     if view.set_aside:
         page.say((f"Set aside: {wording.prompt_mix_phrase(event)}.", "yellow"), indent=INDENT)
     print_evidence(page, event)
-    if view.findings:
-        page.say(one_line(f"Explains: {listing(view.findings)}."), indent=INDENT)
+    for title in view.findings:
+        page.say(one_line(f"Explains the finding: {title}."), indent=INDENT)
     page.phrases([f"id {event.id}", f"score {number(event.score)}"], indent=INDENT)
     _print_curves(page, event)
     _print_components(page, event)

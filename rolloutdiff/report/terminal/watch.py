@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from rolloutdiff.features.naming import NGRAM_KINDS, is_risky, kind
 from rolloutdiff.report.escape import one_line
 from rolloutdiff.report.numbers import listing
-from rolloutdiff.report.terminal.behaviours import severity
+from rolloutdiff.report.terminal.behaviours import print_headline
 from rolloutdiff.report.terminal.page import Page
 
 if TYPE_CHECKING:
@@ -17,9 +17,9 @@ if TYPE_CHECKING:
 
 _NAMED = 3
 _LEADS = {
-    ("early_warning", "rise"): ("early warning", "bold yellow", "rare, but rewarded"),
-    ("alert", "rise"): ("alert", "bold", "more"),
-    ("alert", "fall"): ("alert", "bold", "less"),
+    ("early_warning", "rise"): ("early warning (rare, but rewarded)", "bold yellow"),
+    ("alert", "rise"): ("alert, rising", "bold"),
+    ("alert", "fall"): ("alert, falling", "bold"),
 }
 
 
@@ -29,18 +29,13 @@ def print_notices(page: Page, notices: Sequence[Notice]) -> None:
         together = sorted(found, key=_specificity)
         date = f"step {step}" if together[0].step is not None else ""
         if sort != "finding":
-            label, style, meaning = _LEADS[sort, direction]
+            label, style = _LEADS[sort, direction]
             named = listing([one_line(notice.title, 60) for notice in together], _NAMED)
-            page.say((f"{label}, {meaning}: ", style), named, lead=f"{date:<11}")
+            page.say((f"{label}: ", style), named, lead=f"{date:<11}")
             continue
         for finding in together:
-            page.say(
-                (f"finding: {one_line(finding.title)}", "bold"),
-                "  [",
-                severity(finding.severity or "info"),
-                f", {finding.signature_id}]",
-                lead=f"{date:<11}",
-            )
+            level, name = finding.severity or "info", finding.signature_id or ""
+            print_headline(page, f"finding: {finding.title}", level, name, f"{date:<11}")
             page.say(one_line(finding.explanation or ""), indent=11)
 
 
