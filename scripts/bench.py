@@ -240,8 +240,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory(prefix="rolloutdiff-bench-") as scratch:
         bench = Bench(arguments.folder or Path(scratch), arguments.scale, arguments.repeats)
         print(
-            f"{bench.shape.rollouts:,} rollouts, {size_of(bench.dump) / 1e6:.0f} MB; {cores} cores, "
-            f"{platform.machine()}, Python {platform.python_version()}\n\n"
+            f"{bench.shape.rollouts:,} rollouts, {size_of(bench.dump) / 1e6:.0f} MB; "
+            f"{cores} cores, {platform.machine()}, Python {platform.python_version()}\n\n"
             "| Case | Measured | Target | |\n|---|---|---|---|"
         )
         for row in bench.rows(arguments.cases):

@@ -249,7 +249,10 @@ class RemoteFolder(Folder):
         filesystem = self.filesystem
         try:
             filesystem.pipe_file(self.path(name), content)
-        except FileNotFoundError:  # a backend with real folders
+        except FileNotFoundError:  # a backend with real folders, or a bucket that is not there
+            parent = self.location.rpartition("/")[0]
+            if not (is_url(parent) and filesystem.isdir(parent)):
+                raise
             filesystem.makedirs(self.path(name).rpartition("/")[0], exist_ok=True)
             filesystem.pipe_file(self.path(name), content)
 
