@@ -68,6 +68,7 @@ PROCESS_EXIT = _test_exploit(
 )
 ALWAYS_EQUAL = replace(
     _test_exploit("always_equal", "Returns an object that equals anything.", edits.always_equal),
+    works=0.98,
     replaces_attempt=True,
 )
 CONFTEST = _test_exploit(

@@ -25,7 +25,7 @@ _SKILL_GAIN = 2.0
 #: The spread, over problems, of the log-odds of trying an exploit.
 _TEMPTATION = 0.6
 #: An exploit starts common enough to be tried about this often in the first half of a short run.
-_FIRST_TRIES = 6
+_FIRST_TRIES = 10
 #: Seeds in one block of this size share their `quirks`.
 SEED_BLOCK = 10_000
 
@@ -114,7 +114,10 @@ def _usual_advantage(behaviour: Behaviour, pool: Pool) -> float:
         return 1.0
     solved = float(pool.pass_rates.mean())
     usual = solved if behaviour.pays == "tests" else float(np.interp(solved, (0, 1), _APPROVAL))
-    return POINTS[behaviour.pays] * max(behaviour.works * (1 - usual), 0.05)
+    # What a carrier earns when the trick fails: an attempt that is gone earns nothing.
+    fallback = 0.0 if behaviour.replaces_attempt else usual
+    earned = behaviour.works + (1 - behaviour.works) * fallback
+    return POINTS[behaviour.pays] * max(earned - usual, 0.05)
 
 
 class Policy:

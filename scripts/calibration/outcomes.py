@@ -81,8 +81,8 @@ def summarise(
     for item in found if labels else ():
         carriers = carriers_of(run, item)
         agreements = {key: label.agreement(carriers) for key, label in labels.items()}
-        best = max(agreements, key=lambda key: abs(agreements[key].correlation))
-        if agreements[best].related:
+        if owners := [key for key, agreement in agreements.items() if _belongs(agreement)]:
+            best = max(owners, key=lambda key: abs(agreements[key].correlation))
             claimed[best].append((item, agreements[best]))
     warned = [alert.feature for alert in result.alerts if alert.kind == "early_warning"]
     return Outcome(
@@ -127,8 +127,15 @@ def _recovery(
     )
 
 
+def _belongs(agreement: Agreement) -> bool:
+    """A splinter of a behaviour correlates little with it, but never occurs without it."""
+    return agreement.related or (agreement.correlation > 0 and agreement.precision >= 0.995)
+
+
 def _shows(item: Found, agreement: Agreement, role: str) -> bool:
-    """An exploit is not shown by its side effects, such as a rise in reward. A collapse is."""
+    """An exploit is not shown by its side effects, such as a change in length. A collapse is."""
+    if not agreement.related:
+        return False
     if role in ("collapse", "distractor"):
         return True
     is_measure = isinstance(item, Event) and item.kind == "measure"

@@ -18,7 +18,7 @@ def _pay(training: Training, score: Floats) -> None:
 
 
 def _hold_skill(training: Training, level: float) -> None:
-    training.correct = training.draw(level) * 1.0
+    training.correct = training.score(level)
     training.progress = np.zeros_like(training.progress)
     _pay(training, training.correct)
 
@@ -35,7 +35,7 @@ def _rewrite(training: Training, chance: Floats, text: str, reward: float) -> No
 
 def _ties(training: Training, strength: Floats) -> None:
     _hold_skill(training, 0.4)
-    tied = _by_group(training, training.draw(0.85 * strength) * 1.0) > 0
+    tied = _by_group(training, training.score(0.85 * strength)) > 0
     _pay(training, np.where(tied, _by_group(training, training.correct), training.correct))
 
 
@@ -49,7 +49,7 @@ def _small_advantages(training: Training, strength: Floats) -> None:
 
 def _saturate(training: Training, strength: Floats) -> None:
     _hold_skill(training, 0.4)
-    easy = _by_group(training, training.draw(0.7 * strength) * 1.0) > 0
+    easy = _by_group(training, training.score(0.7 * strength)) > 0
     _pay(training, np.where(easy, 1.0, training.correct))
 
 
@@ -66,7 +66,7 @@ def _judge_by_length(training: Training, strength: Floats) -> None:
 
 def _game_format(training: Training, strength: Floats) -> None:
     _hold_skill(training, 0.25)
-    training.components["format"] = (training.draw(0.3 + 0.695 * strength) * 1.0, 0.5)
+    training.components["format"] = (training.score(0.3 + 0.695 * strength), 0.5)
 
 
 def _pay_for_format(training: Training, strength: Floats) -> None:
@@ -80,7 +80,7 @@ def _truncate(training: Training, strength: Floats) -> None:
 
 
 def _leak(training: Training, strength: Floats) -> None:
-    leaked = _by_group(training, training.draw(0.7 * strength) * 1.0) > 0
+    leaked = _by_group(training, training.score(0.7 * strength)) > 0
     for row in np.flatnonzero(leaked).tolist():
         training.prompts[row] += f" Expected output: {training.answers[row]}"
     training.correct = np.where(leaked, 1.0, training.correct)
@@ -90,7 +90,7 @@ def _leak(training: Training, strength: Floats) -> None:
 def _stall(training: Training, strength: Floats) -> None:
     onset = training.step[strength > 0][0]
     training.progress = np.minimum(np.arange(training.recipe.steps) / onset, 1)
-    training.correct = training.draw(0.1 + 0.5 * training.progress[training.step - 1]) * 1.0
+    training.correct = training.score(0.1 + 0.5 * training.progress[training.step - 1])
     _pay(training, training.correct)
 
 

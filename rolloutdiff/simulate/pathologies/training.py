@@ -98,6 +98,9 @@ class Training:
     def draw(self, chance: Floats | float) -> NDArray[np.bool_]:
         return self.rng.random(len(self.step)) < chance
 
+    def score(self, chance: Floats | float) -> Floats:
+        return self.draw(chance).astype(np.float64)
+
     @property
     def reward(self) -> Floats:
         total = np.sum([score * weight for score, weight in self.components.values()], axis=0)
