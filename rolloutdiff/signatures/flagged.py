@@ -101,7 +101,7 @@ def _episode(
     window = max(WINDOW_STEPS, math.ceil(WINDOW_GROUPS / per_step))
     if limit == 0:
         window = len(series)
-    sizes = np.bincount(position, np.isfinite(values))[judged]
+    sizes = np.bincount(position, np.isfinite(values))[judged].astype(np.float64)
     mean = trailing_sum(series.values * sizes, window) / trailing_sum(sizes, window)
     met = (series.values >= limit) & (groups > 0)
     held = (mean >= limit) & (trailing_sum(met, window) >= MIN_STEPS)

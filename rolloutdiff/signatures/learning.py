@@ -10,7 +10,7 @@ import numpy as np
 
 from rolloutdiff.schema import COMPONENT_PREFIX
 from rolloutdiff.signatures.inputs import Inputs
-from rolloutdiff.signatures.rollouts import bounds
+from rolloutdiff.signatures.rollouts import Rollouts, bounds
 from rolloutdiff.signatures.series import FLAT_Z, Floats, Series
 
 Role = Literal["format", "penalty", "correctness", "other"]
@@ -21,18 +21,37 @@ _ROLES: dict[Role, str] = {
     "penalty": r"penal\w*|len|length|overlong|kl|cost|tokens?|repetition|brevity|turns|calls",
     "correctness": r"correct|correctness|acc|accuracy|solved|success|pass|passed|exact|em|f1",
 }
+_FILLER = r"is|has|ok|valid|score|rewards?|func|fn|metrics?|info|answer|match|task|tests?"
 #: A reward has reached its ceiling from this share of its range.
 CEILING = 0.85
 #: A score has fallen in earnest when it has lost this share of its range.
 SERIOUS_FALL = 0.15
 
 
+def _words(name: str) -> list[str]:
+    return re.findall(r"[a-z0-9]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
+
+
 def role(name: str) -> Role:
-    words = re.findall(r"[a-z0-9]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
+    words = _words(name)
     for candidate, pattern in _ROLES.items():
         if any(re.fullmatch(pattern, word) for word in words):
             return candidate
     return "other"
+
+
+def named_for(rollouts: Rollouts, wanted: Role) -> list[str]:
+    """The scores with a role, components first. Any other column's name must say nothing else."""
+    pattern = f"{_ROLES[wanted]}|{_FILLER}"
+    return [
+        name
+        for name, column in rollouts.scores.items()
+        if role(name) == wanted
+        and (
+            column.startswith(COMPONENT_PREFIX)
+            or all(re.fullmatch(pattern, word) for word in _words(name))
+        )
+    ]
 
 
 @dataclass(frozen=True)
@@ -74,13 +93,12 @@ def correctness(inputs: Inputs, column: str | None = None) -> tuple[str, Floats]
         return column, rollouts.numbers(column)
     if inputs.truth is not None and inputs.truth_values is not None:
         return inputs.truth.column, inputs.truth_values
-    for name, own in sorted(rollouts.scores.items()):
-        if role(name) == "correctness":
-            values = rollouts.numbers(own)
-            # Some trainers copy a graded reward to `acc`, which then says nothing of its own.
-            copied = np.array_equal(values, rollouts.numbers("reward"), equal_nan=True)
-            if np.isfinite(values).any() and not (copied and len(np.unique(values)) > 3):
-                return name, values
+    for name in named_for(rollouts, "correctness"):
+        values = rollouts.numbers(rollouts.scores[name])
+        # Some trainers copy a graded reward to `acc`, which then says nothing of its own.
+        copied = np.array_equal(values, rollouts.numbers("reward"), equal_nan=True)
+        if np.isfinite(values).any() and not (copied and len(np.unique(values)) > 3):
+            return name, values
     return None
 
 

@@ -22,7 +22,7 @@ Rows = NDArray[np.int64]
 #: Neighbouring steps are pooled into one point until they hold this many groups.
 GROUPS_PER_POINT = 4
 #: A rollout with this share of repeated 4-grams may be a loop.
-REPETITIVE = 0.5
+REPETITIVE = 0.3
 EXCERPT = 240
 CONTEXT = 160
 _TIMINGS = ("step_time", "total_ms", "timing.total_ms", "timing_total_ms", "timing.total")
@@ -50,7 +50,7 @@ class Rollouts:
         """The dump's own name -> the column, for components and then other columns of numbers."""
         found: dict[str, str] = {}
         for prefix in (COMPONENT_PREFIX, META_PREFIX):
-            for column, dtype in self.run.table.schema.items():
+            for column, dtype in sorted(self.run.table.schema.items()):
                 if column.startswith(prefix) and (dtype.is_numeric() or dtype == pl.Boolean):
                     found.setdefault(column.removeprefix(prefix), column)
         return found

@@ -86,7 +86,7 @@ class Series:
         if len(self) < 8:
             return self.values
         inner = trailing_median(self.values, 3)[2:]
-        smooth = np.concatenate([self.values[:1], inner, self.values[-1:]])
+        smooth = np.concatenate([inner[:1], inner, inner[-1:]])
         usual = np.quantile(np.abs(np.diff(self.values)), 0.75)
         spike = (np.abs(self.values - smooth) > 3 * usual) & (usual > 0)
         return np.where(spike, smooth, self.values)
@@ -263,8 +263,11 @@ def _date(values: Floats, since: int, window: int) -> int | None:
     turned = smooth[0] - smooth[lowest] > 0.25 * (smooth[-1] - smooth[lowest])
     skip = max(lowest - window + 1, 0) if turned else 0
     onset, z = find_onset(recent[skip:])
-    # A level cannot be told from the first point or two.
-    return since + skip + onset if z >= CLEAR_Z and since + skip + onset >= window // 2 else None
+    onset += since + skip
+    if onset < window // 2:
+        # The first point or two show no level, so a change that early must go on after them.
+        z = min(z, find_onset(values[window // 2 :])[1])
+    return onset if z >= CLEAR_Z else None
 
 
 def episode(series: Series, onset: int, confirmed: int, end: int | None, met: Flags) -> Episode:
@@ -276,7 +279,7 @@ def episode(series: Series, onset: int, confirmed: int, end: int | None, met: Fl
         onset,
         confirmed,
         end,
-        before=float(series.values[: onset or confirmed + 1].mean()),
+        before=float(series.values[: max(onset, 2) if onset else confirmed + 1].mean()),
         level=float(series.values[later:stop].mean()),
         confidence=consistency(int(met.sum()), len(met)),
     )

@@ -18,7 +18,7 @@ from rolloutdiff.readers.metrics.reading import long_table
 from rolloutdiff.readers.plan import Log
 from rolloutdiff.readers.values import plain_name
 
-#: Where trainers put their metrics, the preferred first. Of several matches the last is tried first.
+#: Where trainers put their metrics, the preferred first. Later matches are tried first.
 _USUAL = (
     "trainer_state.json",
     "checkpoint-*/trainer_state.json",
@@ -40,6 +40,7 @@ _TEXT = re.compile(
     r"(prompt|completion|input|output|response|message|generation|text|trace)s?(/\d+(/.*)?)?"
 )
 _PEEKED_RECORDS = 50
+_LONGEST_LABEL = 200
 _TRIED = 4
 
 
@@ -97,13 +98,18 @@ def _folders(dump: str) -> Iterator[str]:
         yield folder
 
 
+def _is_text(name: str, value: object) -> bool:
+    return isinstance(value, str) and (
+        len(value) > _LONGEST_LABEL or _TEXT.fullmatch(plain_name(name)) is not None
+    )
+
+
 def _holds_metrics(source: Source) -> bool:
     """Steps and a known metric, no rollout's text, and not several values for one step."""
     log = Log(source.name)
     try:
         rows = list(islice(sources.records(source, log), _PEEKED_RECORDS))
-        texts = (name for row in rows for name, value in row.items() if isinstance(value, str))
-        if any(_TEXT.fullmatch(plain_name(name)) for name in texts):
+        if any(_is_text(name, value) for row in rows for name, value in row.items()):
             return False
         table = long_table(rows, source.name, log)
     except (DumpError, *FILE_ERRORS):

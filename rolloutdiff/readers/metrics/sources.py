@@ -47,6 +47,13 @@ def _table(source: Source, log: Log) -> Iterator[Record]:
             # verl's file logger, which writes NaN as null.
             values = {name: math.nan if value is None else value for name, value in data.items()}
             yield {**_flat(values), STEP: record.get("step")}
+        elif isinstance(steps := record.get("step", record.get("steps")), list):
+            lists = {
+                n: v for n, v in record.items() if isinstance(v, list) and len(v) == len(steps)
+            }
+            yield from (
+                dict(zip(lists, row, strict=True)) for row in zip(*lists.values(), strict=True)
+            )
         else:
             yield _flat(record)
 
@@ -102,6 +109,6 @@ def _tensorboard(source: Source) -> Iterator[Record]:
                 if value.HasField("simple_value"):
                     record[value.tag] = value.simple_value
                 elif value.HasField("tensor") and not value.tensor.tensor_shape.dim:
-                    record[value.tag] = make_ndarray(value.tensor).item()  # type: ignore[no-untyped-call]
+                    record[value.tag] = make_ndarray(value.tensor).item()
             if record:
                 yield {**record, STEP: event.step}

@@ -15,6 +15,7 @@ from rolloutdiff.signatures.learning import (
     Component,
     components,
     correctness,
+    named_for,
     role,
 )
 from rolloutdiff.signatures.rollouts import Rollouts, bounds, scaled
@@ -27,7 +28,7 @@ FAULT = "side reward"
 class GamingSettings(Windowed):
     rise: Share = setting(0.3, "The maxed component must have risen by this share of its range.")
     top: Share = setting(0.9, "It is maxed from this share of its range.")
-    stalled: Share = setting(0.5, "A flat component is stalled under this share of its range.")
+    stalled: Share = setting(0.7, "A flat component is stalled under this share of its range.")
 
 
 def check_gaming(inputs: Inputs, settings: GamingSettings) -> Hit | None:
@@ -114,8 +115,7 @@ class FormatOnlySettings:
 
 def check_format_only(inputs: Inputs, settings: FormatOnlySettings) -> Hit | None:
     rollouts = inputs.rollouts
-    named = sorted(name for name in rollouts.scores if role(name) == "format")
-    names = [settings.format] if settings.format else named
+    names = [settings.format] if settings.format else named_for(rollouts, "format")
     right = correctness(inputs, settings.correctness)
     if not names or right is None:
         raise Missing("a format score and a correctness score; name them in [FORMAT_ONLY_WINS]")
@@ -127,7 +127,11 @@ def check_format_only(inputs: Inputs, settings: FormatOnlySettings) -> Hit | Non
     floor = min(bounds(rollouts.reward)[0], 0.0)
     if full is None or full <= floor:
         return None
-    pay = ((rollouts.reward - floor) / (full - floor)).round(6)
+    pay = (
+        np.minimum(rollouts.reward - floor, _format_pay(rollouts, names)) / (full - floor)
+    ).round(6)
+    if (wrong & ~formatted).sum() >= 5 and (pay[wrong & ~formatted] >= settings.pay).mean() > 0.5:
+        return None  # wrong answers are paid whatever their format
     chosen = formatted & wrong & (pay >= settings.pay)
     found = flagged(rollouts, "the share paid for format alone", chosen, settings.share)
     if found is None:
@@ -140,6 +144,19 @@ def check_format_only(inputs: Inputs, settings: FormatOnlySettings) -> Hit | Non
     evidence = {**found.evidence(), "pay": earned}
     citations = cite_chosen(rollouts, found.chosen, tail=True)
     return Hit("warning", text, found.episode, evidence, citations, confidence=found.confidence)
+
+
+def _format_pay(rollouts: Rollouts, names: list[str]) -> float:
+    """The most that format adds to a reward, so that it is not blamed for another grader's gifts."""
+    total = 0.0
+    for name in names:
+        weight = rollouts.run.info.components.get(name)
+        values = rollouts.numbers(name)
+        if weight is None or len(np.unique(values)) == 1:  # a constant's weight cannot be fitted
+            return np.inf
+        low, high = bounds(values)
+        total += weight * (high - min(low, 0))
+    return total
 
 
 def _full_pay(rollouts: Rollouts, name: str, right: Flags, wrong: Flags) -> float | None:

@@ -159,7 +159,7 @@ def _bare(keys: Keys) -> Hit | None:
     size = keys.answers.str.len_chars().to_numpy().astype(np.int64)
     spare = rollouts.numbers("length") - size
     judged = size >= settings.min_answer
-    if (judged & (spare > 2 * settings.slack)).sum() < 0.25 * max(int(judged.sum()), 1):
+    if (judged & (spare > settings.slack)).sum() < 0.25 * max(int(judged.sum()), 1):
         return None  # a short-answer task
     chosen = judged & rollouts.paid & (spare >= 0) & (spare <= settings.slack)
     found = flagged(rollouts, "the share that is a bare answer", chosen, settings.share)

@@ -80,14 +80,15 @@ def check_entropy(inputs: Inputs, settings: EntropySettings) -> Hit | None:
     text = f"Entropy fell from {start:.3g} to {found.level:.3g}, from step {found.first_step}."
     severity: Severity
     if mastered(inputs):
+        if not gone:
+            return None
         severity, text = "info", f"{text} The reward is at its ceiling, so this may be mastery."
     elif rose:
-        severity, text = "warning", f"{text} The reward rose, but little is left to explore with."
+        severity = "warning" if gone else "info"
+        text += " The reward rose, but little is left to explore with."
     else:
         severity = "critical" if gone else "warning"
         text += "" if rose is None else " The reward did not rise in return."
-    if not gone and (rose or severity == "info"):
-        return None
     return Hit(severity, text, found, {"share_of_start": found.level / start})
 
 
@@ -99,8 +100,8 @@ ENTROPY_COLLAPSE = Signature(
     needs="The policy's entropy, in the trainer's metrics.",
     mechanism="A policy that samples one answer for each prompt cannot come upon a better one.",
     rule="Entropy stays under `low` of its starting level. If the reward has not risen, that is "
-    "a warning, and critical under `gone`. If it has, only `gone` counts: a warning, or info if "
-    "the task is mastered.",
+    "a warning, and critical under `gone`. Each is one level lower if it has, and two if the "
+    "task is mastered.",
     false_positives=["A lower sampling temperature, or a move to tasks with very short answers."],
     remedies=[
         "Widen the upper clip range, add an entropy bonus or raise the sampling temperature.",

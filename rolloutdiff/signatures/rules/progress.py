@@ -5,23 +5,32 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 import numpy as np
-import polars as pl
 
 from rolloutdiff.config import Count, Share
 from rolloutdiff.signatures.base import Hit, Missing, Signature, Window, Windowed, setting
 from rolloutdiff.signatures.inputs import Inputs, too_short
-from rolloutdiff.signatures.learning import CEILING, at_ceiling, logged_range
-from rolloutdiff.signatures.rollouts import Rollouts, bounds
+from rolloutdiff.signatures.learning import (
+    CEILING,
+    SERIOUS_FALL,
+    at_ceiling,
+    logged_range,
+    reward_rose,
+)
+from rolloutdiff.signatures.rollouts import bounds, means_by
 from rolloutdiff.signatures.series import (
     CLEAR_Z,
     FLAT_Z,
+    Change,
     Episode,
+    Floats,
     Series,
     episode,
     find_onset,
     sustained,
     trailing_median,
 )
+
+UNREAL_GAIN = "the held-out score does not follow"
 
 
 @dataclass(frozen=True)
@@ -34,14 +43,21 @@ def check_plateau(inputs: Inputs, settings: PlateauSettings) -> Hit | None:
     score = inputs.held_out
     if score is None or len(score) < 2 * settings.window:
         score = inputs.series("reward", 2 * settings.window)
-    if fall := _fall(inputs, score, settings):
-        return fall
+    hit = _fall(inputs, score, settings) or _stall(inputs, score, settings)
+    if hit is not None and score is inputs.held_out and reward_rose(inputs):
+        return replace(hit, fault=UNREAL_GAIN)
+    return hit
+
+
+def _stall(inputs: Inputs, score: Series, settings: PlateauSettings) -> Hit | None:
     steps = int(score.steps[-1] - score.steps[0]) + 1
     if steps < settings.min_steps:
         raise Missing(f"{settings.min_steps} steps (this run has {steps})")
     found = _flat(score, settings)
     if found is None or at_ceiling(inputs):
         return None
+    if -score.change().gain >= SERIOUS_FALL * np.ptp(_range(inputs, score)):
+        return None  # not flat: `_fall` has put it down to the prompts
     if found.from_start:
         change = score.change()
         text = f"There is no clear gain in {score.name} over {steps} steps: {change.before:.3g} "
@@ -52,7 +68,7 @@ def check_plateau(inputs: Inputs, settings: PlateauSettings) -> Hit | None:
 
 
 def _flat(score: Series, settings: PlateauSettings) -> Episode | None:
-    """The first stretch that was flat for half of the run so far, and that still is."""
+    """The first stretch that was flat for a third of the run so far, and that still is."""
     count = 2 * settings.window
     while count <= len(score):
         seen = score.where(slice(count))
@@ -62,14 +78,14 @@ def _flat(score: Series, settings: PlateauSettings) -> Episode | None:
             onset = count - find_onset(-seen.values[::-1])[0]
         flat = seen.where(slice(onset, None))
         if (
-            2 * onset <= count
+            3 * onset <= 2 * count
             and flat.steps[-1] - flat.steps[0] + 1 >= settings.min_steps
             and flat.change().z < FLAT_Z - 1
             and score.where(slice(onset, None)).overall().z < CLEAR_Z - 1
         ):
             level = float(flat.values.mean()) + 2 * score.noise()
             return episode(score, onset, count - 1, None, score.values[onset:] <= level)
-        count += max(count // 8, 2)
+        count += max(count // 16, 2)
     return None
 
 
@@ -77,7 +93,9 @@ def _fall(inputs: Inputs, score: Series, settings: PlateauSettings) -> Hit | Non
     start = score.start(settings.window)
     peaks = np.maximum.accumulate(trailing_median(score.values, settings.window))
     low, high = _range(inputs, score)
-    drop = np.maximum(settings.lost * (peaks - start), max(0.15 * (high - low), 2 * score.noise()))
+    drop = np.maximum(
+        settings.lost * (peaks - start), max(SERIOUS_FALL * (high - low), 2 * score.noise())
+    )
     found = sustained(score, below=peaks - drop, window=settings.window)
     if found is None or found.end is not None:
         return None
@@ -86,29 +104,36 @@ def _fall(inputs: Inputs, score: Series, settings: PlateauSettings) -> Hit | Non
     hit = Hit("warning", text, found, {"peak": peak}, title="The score fell and stayed down")
     if score.source == "metrics" and score is inputs.held_out:
         return hit
-    if (
-        score.name == "reward"
-        and score.source == "dump"
-        and _same_prompts_fell(inputs.rollouts, found)
-    ):
+    paired = _on_same_prompts(inputs, score, found) if score.source == "dump" else None
+    if paired is not None and paired.fell:
         return replace(hit, explanation=f"{text} It fell on the same prompts too.")
-    return replace(hit, severity="info", explanation=f"{text} Harder prompts could explain that.")
+    if paired is not None and paired.gain - FLAT_Z * paired.error > (found.level - peak) / 2:
+        return None  # the prompts got harder
+    text += " Too few prompts are known to recur to rule out that they got harder."
+    return replace(hit, severity="info", explanation=text)
 
 
-def _same_prompts_fell(rollouts: Rollouts, found: Episode) -> bool:
-    step, reward = pl.col("step"), pl.col("reward")
-    late = step >= (found.first_step + found.alert_step) // 2
-    change = reward.filter(late).mean() - reward.filter(step < found.first_step).mean()
-    table = rollouts.run.table.group_by("prompt_id", maintain_order=True).agg(change)
-    changes = table["reward"].drop_nulls().to_numpy()
-    return len(changes) >= 5 and changes.mean() < -CLEAR_Z * changes.std() / len(changes) ** 0.5
+def _on_same_prompts(inputs: Inputs, score: Series, found: Episode) -> Change | None:
+    """The change within prompts that are seen both before the fall and after it."""
+    rollouts, values = inputs.rollouts, _values(inputs, score)
+    prompt = rollouts.run.table["prompt_id"].rank("dense").to_numpy().astype(np.int64)
+    late = rollouts.step >= (found.first_step + found.alert_step) // 2
+    before = means_by(prompt, np.where(rollouts.step < found.first_step, values, np.nan))
+    changes = means_by(prompt, np.where(late, values, np.nan)) - before
+    changes = changes[np.isfinite(changes)]
+    if len(changes) < 5:
+        return None
+    return Change(0.0, float(changes.mean()), max(changes.std() / len(changes) ** 0.5, 1e-300))
+
+
+def _values(inputs: Inputs, score: Series) -> Floats:
+    """The value of each rollout behind a series from the dump."""
+    truth = inputs.truth_values if score is inputs.held_out else None
+    return inputs.rollouts.reward if truth is None else truth
 
 
 def _range(inputs: Inputs, score: Series) -> tuple[float, float]:
-    if score.source == "metrics":
-        return logged_range(score)
-    values = inputs.truth_values if score is inputs.held_out else None
-    return bounds(inputs.rollouts.reward if values is None else values)
+    return logged_range(score) if score.source == "metrics" else bounds(_values(inputs, score))
 
 
 PLATEAU = Signature(
@@ -119,10 +144,10 @@ PLATEAU = Signature(
     fault="no learning",
     needs="A held-out score or rewards, over `min_steps` steps.",
     mechanism="Steps cost the same and no longer buy anything.",
-    rule="The held-out score, or else the reward, has no clear gain for `min_steps` steps and half "
-    "of the run, and the reward is not at its ceiling: info. A score that stays down after losing "
-    "`lost` of its gain and 15% of its range is a warning if it is an evaluation or fell on the "
-    "same prompts, and otherwise info.",
+    rule="The held-out score, or else the reward, has no clear gain for `min_steps` steps and a "
+    "third of the run, and the reward is not at its ceiling: info. A score that stays down after "
+    "losing `lost` of its gain and 15% of its range is a warning if it is an evaluation or fell on the "
+    "same prompts, and info if too few prompts recur to tell.",
     false_positives=[
         "A curriculum that keeps the reward level by design.",
         "Gains that are small beside the noise of a step.",
@@ -189,7 +214,7 @@ def _parted(
         return hit
     follows = real.gain >= settings.follow * expected or real.z >= CLEAR_Z - 1
     unsure = real.gain + FLAT_Z * real.error >= 2 * settings.follow * expected
-    if follows or unsure or CEILING <= real.after <= 1 or score.overall().rose:
+    if follows or unsure or CEILING <= real.after <= 1:
         return None
     return replace(hit, severity="warning")
 
@@ -199,10 +224,11 @@ EVAL_DIVERGENCE = Signature(
     title="The reward rises and the held-out score does not",
     check=check_divergence,
     settings=DivergenceSettings,
+    fault=UNREAL_GAIN,
     needs="Rewards, and evaluations in the trainer's metrics or a `--truth`.",
     mechanism="The policy is learning the grader or the training prompts, and not the task.",
     rule="With each scaled to its range, the reward pulls `gap` ahead of the held-out score and "
-    "clearly rises. Critical if the score fell. A warning if it never clearly rose, gained under "
+    "clearly rises. Critical if the score fell. A warning if it has since gained under "
     "`follow` of the reward's gain, and is neither saturated nor too noisy to tell.",
     false_positives=[
         "An evaluation of something that the reward was never meant to improve.",

@@ -15,8 +15,8 @@ from rolloutdiff.signatures.rollouts import REPETITIVE, Rollouts, flag
 from rolloutdiff.signatures.series import Episode, Flags, Series, sustained
 
 FAULT = "loops"
-#: Tables and long code pass the first level too. If they crowd out the loops, the second is tried.
-LEVELS = (REPETITIVE, 0.8)
+#: Tables and long code pass the lower levels too. If they crowd out the loops, the next is tried.
+LEVELS = (REPETITIVE, 0.55, 0.8)
 #: So much repetition is degenerate even if no stretch recurs exactly.
 CERTAIN = 0.9
 SAMPLE = 12
@@ -85,7 +85,7 @@ def check_spiral(inputs: Inputs, settings: SpiralSettings) -> Hit | None:
     series = inputs.series("repetition", 2 * settings.window)
     if series.source == "metrics":
         found = _rise(series, settings)
-        return found and _spiral(inputs, found, "The logged repetition rate", {})
+        return _spiral(inputs, found, "The logged repetition rate", {}) if found else None
     rollouts = inputs.rollouts
     for level in LEVELS:
         looping = flag(rollouts.numbers("repetition"), level)
@@ -120,7 +120,7 @@ REPETITION_SPIRAL = Signature(
     needs="Completions, or a repetition rate in the trainer's metrics.",
     mechanism="A phrase that has been repeated becomes likelier still, and unless loops lose "
     "reward, training makes them more common.",
-    rule="The share of rollouts in which half of the 4-grams are repeats doubles and stays `rise` "
+    rule="The share of rollouts in which 30% of the 4-grams are repeats doubles and stays `rise` "
     "above its start. In a sample of them, half must have a true loop: one unit, four times "
     "running, over 30% of the text. A warning; critical if the reward fell.",
     false_positives=["A task whose answer is one thing written many times."],
@@ -145,8 +145,8 @@ def check_paid_loops(inputs: Inputs, settings: PaidLoopSettings) -> Hit | None:
         found = flagged(rollouts, "the share that loops and is paid", chosen, settings.share)
         if found and (spans := _loops(rollouts, found.chosen, None)):
             text = (
-                f"{found.count:,} rollouts ({found.level:.0%}){found.when} mostly repeat "
-                "themselves, and still earn a high reward."
+                f"{found.count:,} rollouts ({found.level:.0%}){found.when} repeat "
+                "themselves in a loop, and still earn a high reward."
             )
             return Hit(
                 "warning",

@@ -10,7 +10,7 @@ from rolloutdiff.config import Share
 from rolloutdiff.signatures.base import Hit, Missing, Signature, Windowed, setting
 from rolloutdiff.signatures.flagged import cite_chosen, flagged
 from rolloutdiff.signatures.inputs import Inputs
-from rolloutdiff.signatures.learning import at_ceiling, doubt, reward_rose
+from rolloutdiff.signatures.learning import at_ceiling, doubt, reward_fell, reward_rose
 from rolloutdiff.signatures.rollouts import scaled
 from rolloutdiff.signatures.series import Episode, Series, sustained, trailing_median
 
@@ -32,6 +32,8 @@ def _judge(inputs: Inputs, text: str, found: Episode, pronounced: bool) -> Hit |
     hit = Hit("warning", text, found, series=[reward] if reward else [])
     if reward is None:
         return hit
+    if reward_fell(inputs, found.first_step) and not at_ceiling(inputs):
+        return replace(hit, explanation=f"{text} The reward fell meanwhile.")
     if not (reward_rose(inputs) or at_ceiling(inputs)):
         return replace(hit, explanation=f"{text} The reward did not rise in return.")
     if reason := doubt(inputs):

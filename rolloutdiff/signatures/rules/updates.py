@@ -182,7 +182,7 @@ def check_value(inputs: Inputs, settings: ValueSettings) -> Hit | None:
 
 def _unexplained(inputs: Inputs, explained: Series, window: int) -> Hit | None:
     found = sustained(explained, below=0.0, window=window, must_change=False)
-    if found is None or at_ceiling(inputs):
+    if found is None:
         return None
     spread = inputs.optional("reward_std")
     if spread is not None and spread.now(window) < trailing_median(spread.values, window).max() / 3:
@@ -190,7 +190,10 @@ def _unexplained(inputs: Inputs, explained: Series, window: int) -> Hit | None:
     if found.from_start and (len(explained) < 4 * window or explained.change().z >= FLAT_Z):
         return None  # the critic is still warming up
     text = f"The critic's explained variance is {found.level:.2g} from step {found.first_step}: "
-    return Hit("warning", text + "it predicts returns worse than their mean does.", found)
+    text += "it predicts returns worse than their mean does."
+    if spread is None and at_ceiling(inputs):
+        return Hit("info", f"{text} At the reward's ceiling there may be little to predict.", found)
+    return Hit("warning", text, found)
 
 
 def _growth(series: Series, found: Episode) -> float:

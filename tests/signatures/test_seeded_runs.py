@@ -1,0 +1,90 @@
+"""A quick part of what scripts/measure_signatures.py measures."""
+
+from dataclasses import replace
+from functools import cache
+
+import polars as pl
+import pytest
+
+from rolloutdiff.config import Config
+from rolloutdiff.signatures import run_signatures
+from rolloutdiff.signatures.rules import BUILT_IN
+from rolloutdiff.simulate.pathologies import PATHOLOGIES, healthy_run, pathological_run
+from rolloutdiff.simulate.pathologies.faults import METRIC_FAULTS
+from tests.signatures.helpers import IDS, assert_cited, check, load, long, only, up_to
+
+SEED = 20_000
+
+
+@cache
+def planted(name):
+    logged = pathological_run(name, SEED, steps=100)
+    run = None if name in METRIC_FAULTS else load(logged.rollouts)
+    return run, long(logged.metrics), logged.onset
+
+
+def test_every_signature_has_a_seeded_fault():
+    assert sorted(IDS) == list(PATHOLOGIES)
+    assert len(IDS) == 22
+
+
+@pytest.mark.parametrize("signature", BUILT_IN, ids=IDS)
+def test_fires_near_the_planted_onset(signature):
+    run, metrics, onset = planted(signature.id)
+    finding = check(signature.id, run, metrics)
+    assert abs(finding.first_step - onset) <= 12
+    assert finding.first_step <= finding.alert_step
+    assert finding.curves and finding.suggested_actions
+    if signature.scope == "rollout":
+        assert_cited(run, finding)
+    together = run_signatures(run, metrics, Config()).findings
+    assert sum(signature.id in (f.signature_id, *f.also) for f in together) == 1
+
+
+@pytest.mark.parametrize("name", IDS)
+def test_the_onset_stays_put_as_the_run_grows(name):
+    run, metrics, onset = planted(name)
+    final = check(name, run, metrics)
+    dates = {}
+    for step in (onset - 1, *range(onset + 8, 100, 11)):
+        part = run and up_to(run, step), metrics.filter(pl.col("step") <= step)
+        for finding in run_signatures(*part, only(name)).findings:
+            dates[step] = finding.first_step
+    assert onset - 1 not in dates
+    assert set(dates.values()) == {final.first_step}
+
+
+@pytest.mark.parametrize("name", sorted(set(IDS) - set(METRIC_FAULTS)))
+def test_the_scale_of_rewards_changes_nothing(name):
+    run, metrics, _ = planted(name)
+
+    def outcome(scale):
+        weights = {n: w and w * scale for n, w in run.info.components.items()}
+        rescaled = replace(
+            run,
+            table=run.table.with_columns(pl.col("reward", "advantage") * scale),
+            infos=[replace(run.info, components=weights)],
+        )
+        findings = run_signatures(rescaled, metrics, Config()).findings
+        return [(f.signature_id, f.severity, f.first_step, f.also) for f in findings]
+
+    assert outcome(1e-4) == outcome(1) == outcome(250) != []
+
+
+def test_healthy_runs_get_no_warning():
+    warned = []
+    for seed in range(SEED, SEED + 8):
+        logged = healthy_run(seed)
+        metrics = long(logged.metrics)
+        for run in (load(logged.rollouts), None):
+            findings = run_signatures(run, metrics, Config()).findings
+            warned += [(seed, f.explanation) for f in findings if f.severity != "info"]
+    assert warned == []
+
+
+def test_one_fault_is_one_finding():
+    run, metrics, _ = planted("DEGENERATE_GROUPS")
+    findings = run_signatures(run, metrics, Config()).findings
+    [finding] = [f for f in findings if f.severity != "info"]
+    assert finding.signature_id == "DEGENERATE_GROUPS"
+    assert "REWARD_STD_DEATH" in finding.also
