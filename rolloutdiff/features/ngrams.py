@@ -17,6 +17,7 @@ from rolloutdiff.features.tokenizer import Hashes, Positions, Tokens, expand, mi
 #: An n-gram and its document are packed into 64 bits, which bounds the documents in one go.
 ROW_BITS = 14
 _KIND_BITS = 3
+_KEYS_AT_ONCE = 1 << 18
 
 
 class Vocabulary:
@@ -189,23 +190,25 @@ class NgramIndex:
         keys = np.concatenate(self._keys)
         self._keys.clear()
         keys.sort()
-        rows = (keys & (1 << self._row_bits) - 1).astype(np.uint32)
-        keys >>= self._row_bits
-        firsts = np.flatnonzero(_differs(keys))
-        grams = keys[firsts]
-        del keys
-        mask = (1 << self._token_bits) - 1
         words = pl.Series(list(self.vocabulary.numbers), dtype=pl.String)
-        parts = pl.DataFrame(
-            {
-                "kind": (pl.Series(NGRAM_KINDS) + ":").gather(grams >> 2 * self._token_bits),
-                "first": words.gather(grams >> self._token_bits & mask),
-                "second": (" " + words).scatter(0, "").gather(grams & mask),
-            }
+        spaced = (" " + words).scatter(0, "")
+        # Naming takes several times the memory of the keys, so it goes a block at a time.
+        grams = keys[_KEYS_AT_ONCE::_KEYS_AT_ONCE] >> self._row_bits
+        blocks = np.split(keys, np.searchsorted(keys, grams << self._row_bits))
+        return pl.concat(self._name(block, words, spaced) for block in blocks)
+
+    def _name(self, keys: Positions, words: pl.Series, spaced: pl.Series) -> pl.DataFrame:
+        rows = pl.Series((keys & (1 << self._row_bits) - 1).astype(np.uint32))
+        grams = keys >> self._row_bits
+        firsts = np.flatnonzero(_differs(grams))
+        grams, mask = grams[firsts], (1 << self._token_bits) - 1
+        names = (
+            (pl.Series(NGRAM_KINDS) + ":").gather(grams >> 2 * self._token_bits)
+            + words.gather(grams >> self._token_bits & mask)
+            + spaced.gather(grams & mask)
         )
-        return parts.select(feature=pl.concat_str(pl.all())).with_columns(
-            rows=split_series(pl.Series(rows), np.diff(firsts, append=len(rows)))
-        )
+        counts = np.diff(firsts, append=len(rows))
+        return pl.DataFrame({"feature": names, "rows": split_series(rows, counts)})
 
 
 def split_series(values: pl.Series, counts: Positions) -> pl.Series:

@@ -83,6 +83,7 @@ def test_the_batch_does_not_matter(monkeypatch):
     alone = [features.featurize(table([completion])) for completion in reversed(completions)][::-1]
     monkeypatch.setattr(batch, "CHUNK_CHARACTERS", 500)
     monkeypatch.setattr(batch, "_SLICE_CHARACTERS", 3000)
+    monkeypatch.setattr(ngrams, "_KEYS_AT_ONCE", 300)
     sliced = features.featurize(table(completions))
     assert by_row(together) == by_row(sliced) == [by_row(one)[0] for one in alone]
     assert together.measures.equals(pl.concat(one.measures for one in alone))
