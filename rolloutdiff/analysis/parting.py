@@ -13,9 +13,8 @@ from rolloutdiff.analysis.compare.results import Gap
 from rolloutdiff.analysis.compare.scores import Column, Scorer
 from rolloutdiff.analysis.context import Context, figure
 from rolloutdiff.analysis.results import Parting
+from rolloutdiff.analysis.truth import among_metrics
 from rolloutdiff.config import Config, Judging, Score
-from rolloutdiff.errors import UsageError, suggest
-from rolloutdiff.readers.metrics import metric_series
 from rolloutdiff.schema import Curve
 from rolloutdiff.stats.arrays import Floats, divide, even_bins, run_starts, sum_by
 from rolloutdiff.stats.bootstrap import Draws
@@ -70,22 +69,15 @@ def find_parting(
 
 def _track(context: Context, metrics: pl.DataFrame | None, score: Score) -> _Track:
     name = score.column
-    logged = [] if metrics is None else metrics["name"].unique().to_list()
-    try:
-        context.run.column(name)
-    except UsageError as error:
-        if metrics is None:
-            raise
-        if name not in logged:
-            raise UsageError(f"{error} No metric has that name. {suggest(name, logged)}") from error
-        return _Track(score, _logged_curve(name, metric_series(metrics, name)), None)
+    logged = among_metrics(context.run, metrics, score)
+    if logged is not None:
+        return _Track(score, _logged_curve(name, logged), None)
     values = context.run.numbers(name)
     values = np.where(np.isfinite(values), values, np.nan)
     return _Track(score, curves.curve(context, name, values), values)
 
 
 def _logged_curve(name: str, series: pl.DataFrame) -> Curve:
-    series = series.sort("step")
     bins = even_bins(series.height, curves.MAX_POINTS)
     means = divide(sum_by(bins, series["value"].to_numpy(), 0), np.bincount(bins))
     steps = series["step"].gather(run_starts(bins)).to_list()

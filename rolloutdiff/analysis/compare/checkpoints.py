@@ -18,6 +18,7 @@ from rolloutdiff.analysis.compare.sides import Dump, Progress, Source, cut_sides
 from rolloutdiff.analysis.results import SCHEMA_VERSION
 from rolloutdiff.config import Config, Execution, Judging, ReadOptions, Score, Selection
 from rolloutdiff.errors import DumpError, UsageError
+from rolloutdiff.readers.formats.generic import USUAL_NAMES
 
 
 def compare_dumps(
@@ -97,14 +98,19 @@ def _inside(execution: Execution, folder: str) -> Execution:
 def _open_train(
     train: Dump, reading: ReadOptions, execution: Execution, progress: Progress | None
 ) -> Source:
-    """It is read as it is, or failing that with the mapping of the first side."""
-    place = _inside(execution, "train")
-    try:
-        return open_sides([train], [ReadOptions()], Selection(), place, progress)[0]
-    except DumpError:
-        if not reading.map:
-            raise
-    return open_sides([train], [ReadOptions(map=reading.map)], Selection(), place, progress)[0]
+    """Read as it is, else with the first side's mapping, else as a file of prompts alone."""
+    maps = [{}, *filter(None, [reading.map])]
+    maps += [{"prompt": name, "completion": name} for name in USUAL_NAMES["prompt"]]
+    errors = []
+    for mapping in maps:
+        try:
+            options = [ReadOptions(map=mapping)]
+            return open_sides([train], options, Selection(), _inside(execution, "train"), progress)[
+                0
+            ]
+        except (DumpError, UsageError) as error:
+            errors.append(error)
+    raise type(errors[0])(f"--train {errors[0]}")
 
 
 def _study(sides: list[Source], bars: list[Bar], config: Config, judging: Judging) -> Study:

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import reduce
+from itertools import takewhile
 
 from rolloutdiff.analysis.compare.metrics import question_excerpt
 from rolloutdiff.analysis.compare.questions import question_words
@@ -21,7 +24,7 @@ class _Prompt:
     id: str
     text_hash: str
     excerpt: str
-    #: Its question's words, each followed by a space.
+    #: Its question's words, joined by spaces.
     words: str
 
 
@@ -31,7 +34,7 @@ class TrainingPrompts:
         if not prompts:
             raise DumpError(f"--train {train.name} holds no prompt text, so nothing can match it.")
         self._exact = {prompt.text_hash for prompt in prompts}
-        self._loose = {form for forms in _loose_forms(prompts) for form in forms}
+        self._texts = [prompt.words for prompt in prompts]
 
     def overlap(self, side: Source) -> TrainOverlap | None:
         """None if the side has no prompt text."""
@@ -39,10 +42,12 @@ class TrainingPrompts:
         if not prompts:
             return None
         exact = {prompt.id: prompt for prompt in prompts if prompt.text_hash in self._exact}
+        texts = [prompt.words for prompt in prompts]
+        trained = set().union(*_loose_forms(self._texts, texts))
         loose = {
             prompt.id: prompt
-            for prompt, forms in zip(prompts, _loose_forms(prompts), strict=True)
-            if prompt.id not in exact and forms & self._loose
+            for prompt, forms in zip(prompts, _loose_forms(texts, self._texts), strict=True)
+            if prompt.id not in exact and forms & trained
         }
         found = [*exact.values(), *loose.values()]
         return TrainOverlap(
@@ -62,24 +67,35 @@ def _read_prompts(side: Source) -> list[_Prompt]:
             rows["prompt_id"], rows["prompt_hash"], texts, strict=True
         ):
             if text and text.strip():
-                words = "".join(word + " " for word in question_words(text))
+                words = " ".join(question_words(text))
                 prompts.append(_Prompt(prompt_id, text_hash, question_excerpt(text), words))
     return prompts
 
 
-def _loose_forms(prompts: list[_Prompt]) -> list[set[str]]:
-    """Each prompt's words, with and without the instructions that wrap every prompt of its dump."""
-    texts = [prompt.words for prompt in prompts]
-    opening = _common_start(texts).rfind(" ") + 1
-    closing = _common_start([text[::-1] for text in texts]).rfind(" ")
+def _loose_forms(texts: list[str], others: list[str]) -> list[set[str]]:
+    """Each text, with and without the instructions that wrap all of these and not the others."""
+    opening, closing = _wrapping(texts)
+    their_opening, their_closing = _wrapping(others)
+    start = len(opening) - len(_common_start([opening[::-1], their_opening[::-1]]))
+    trail = len(closing) - len(_common_start([closing, their_closing]))
     forms = []
     for text in texts:
-        end = len(text) - max(closing, 0)
-        bare = {text[opening:], text[:end], text[opening:end]}
-        forms.append({form for form in bare if form.count(" ") >= MIN_OWN_WORDS} | ({text} - {""}))
+        words = text.split()
+        end = len(words) - trail
+        bare = (words[start:], words[:end], words[start:end])
+        forms.append({text, *(" ".join(own) for own in bare if len(own) >= MIN_OWN_WORDS)} - {""})
     return forms
 
 
-def _common_start(texts: list[str]) -> str:
-    first, last = min(texts), max(texts)
-    return next((first[:at] for at in range(len(first)) if first[at] != last[at]), first)
+def _wrapping(texts: list[str]) -> tuple[list[str], list[str]]:
+    """The words with which every text opens, and those with which every text closes."""
+    opening = _common_start(text.split() for text in texts)
+    return opening, _common_start(text.split()[::-1] for text in texts)[::-1]
+
+
+def _common_start(sequences: Iterable[list[str]]) -> list[str]:
+    def common(first: list[str], second: list[str]) -> list[str]:
+        pairs = takewhile(lambda pair: pair[0] == pair[1], zip(first, second, strict=False))
+        return [word for word, _ in pairs]
+
+    return reduce(common, sequences)

@@ -32,6 +32,8 @@ class Pairs:
     other_system: int = 0
     #: Prompts that were left apart although they have the same id.
     same_id_only: int = 0
+    #: Shared prompts of one dump that its ids pair, although no text is on both sides.
+    other_text: int = 0
 
     @property
     def prompts(self) -> int:
@@ -50,9 +52,11 @@ def pair_prompts(run: Run, same_dump: bool) -> Pairs:
         .with_columns(node=pl.struct("prompt_id", "side").rank("dense").cast(pl.Int64) - 1)
     )
     variants = rows.unique(["node", "prompt_hash"], keep="first", maintain_order=True)
-    links = _Links(variants)
+    links, other_text = _Links(variants), 0
     if same_dump:
         links.join(variants, "prompt_id")
+        texts = variants.group_by("prompt_id", "prompt_hash").len().filter(len=2)
+        other_text = links.pairs - texts["prompt_id"].n_unique()
     variants = _with_questions(links.unpaired(variants), run).filter(pl.col("question") != "")
     links.join(variants, "prompt_id", "prompt_hash")
     links.join(variants, "prompt_hash")
@@ -72,6 +76,7 @@ def pair_prompts(run: Run, same_dump: bool) -> Pairs:
         only_b=only_b,
         retemplated=links.pairs - exact,
         other_system=links.pairs - same_system,
+        other_text=other_text,
         same_id_only=apart.filter(side=2).height,
     )
 
@@ -86,6 +91,10 @@ def pairing_note(pairs: Pairs, a: str, b: str) -> str:
         note = (
             f"Partly paired: {pairs.shared:,} of {pairs.prompts:,} prompts on both sides, "
             f"{pairs.only_a:,} only in {a}, {pairs.only_b:,} only in {b}."
+        )
+    if pairs.other_text:
+        note += (
+            f" {pairs.other_text:,} are paired by the dump's own id although their text differs."
         )
     if pairs.retemplated:
         note += f" {pairs.retemplated:,} matched once chat templates and spacing were ignored."

@@ -22,7 +22,7 @@ _HEADER = re.compile(
 _SYSTEM = {"system", "developer", "<<sys>>", "[system_prompt]"}
 _SPECIAL = re.compile(r"<\|[^|<>\n]{1,40}\|>|</?s>|<(?:bos|eos|pad|end_of_turn)>|</?think>")
 #: Words, numbers and operators. Sentence punctuation is left out, but `2-3` is not `2+3`.
-_TOKEN = re.compile(r"\d+(?:\.\d+)?|[^\W\d_]+|[-+*/^=<>%](?=\s*[\d(])|[+*/^=<>%]")
+_TOKEN = re.compile(r"\d+(?:\.\d+)?|[^\W\d_]+|[-+*/^=<>%]")
 
 
 class Question(NamedTuple):
@@ -34,8 +34,10 @@ class Question(NamedTuple):
 def read_question(prompt: str) -> Question:
     prompt = unicodedata.normalize("NFKC", prompt).replace("\r\n", "\n")
     turns: dict[bool, list[str]] = {False: [], True: []}
-    start, is_system = 0, False
-    for header in _HEADER.finditer(prompt):
+    headers = list(_HEADER.finditer(prompt))
+    # Some templates put the system prompt first, with no header of its own.
+    start, is_system = 0, bool(headers) and headers[0][0].lower() == "<|user|>"
+    for header in headers:
         turns[is_system].append(prompt[start : header.start()])
         start, is_system = header.end(), header[header.lastindex or 0].lower() in _SYSTEM
     turns[is_system].append(prompt[start:])

@@ -85,9 +85,10 @@ def cut_sides(whole: Source, by: str, values: Sequence[str]) -> list[Source]:
         raise UsageError(f"--by: the dump has no column {by!r}. {suggest(by, names)}")
     present = _values_of(whole.table, column)
     if not values and not 2 <= len(present) <= MAX_SIDES:
+        found = {0: "no values", 1: "one value"}.get(len(present), f"{len(present):,} values")
         raise UsageError(
-            f"--by {by} has {len(present):,} different values, and a comparison needs from 2 to "
-            f"{MAX_SIDES} sides. Name another column, or list the sides: --by {by} A,B C,D"
+            f"--by {by} has {found}, and a comparison needs from 2 to {MAX_SIDES} sides. "
+            f"Name another column, or list the sides: --by {by} A,B C,D"
         )
     if len(values) == 1:
         raise UsageError(f"--by {by} {values[0]} names one side. Name two or more, or none.")
