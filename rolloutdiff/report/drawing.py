@@ -41,6 +41,8 @@ LINES: dict[str, dict[str, Any]] = {
 
 #: A chart is a few hundred pixels wide, so more points than this only add ink and bytes.
 MAX_POINTS = 200
+#: For a series that rests on part of the rollouts, and would hide the main line in its noise.
+SMOOTH_POINTS = 40
 #: The band is this many standard errors on either side: 95%.
 BAND = 1.96
 
@@ -53,6 +55,8 @@ class Line:
     #: A key of `LINES`.
     role: str = "main"
     band: bool = True
+    #: Neighbouring steps are averaged until no more points than this are left.
+    points: int = MAX_POINTS
 
 
 @dataclass(frozen=True)
@@ -76,7 +80,7 @@ def event_lines(event: Event) -> list[Line]:
     """An event's series with its band, then its two halves."""
     halves = zip(event.halves or [], ("half1", "half2"), strict=False)
     main = [Line(event.series)] if event.series else []
-    return [*main, *(Line(half, role, band=False) for half, role in halves)]
+    return [*main, *(Line(half, role, False, SMOOTH_POINTS) for half, role in halves)]
 
 
 def step_span(lines: Sequence[Line], marks: Marks) -> tuple[int, int]:
@@ -106,14 +110,14 @@ def draw_chart(
     axes.tick_params(colors=PALETTE["muted"], labelsize=11, left=False, length=3, pad=3)
 
 
-def _points(curve: Curve) -> tuple[Floats, Floats, Floats]:
-    """Steps, values and errors to draw: finite, and averaged down to `MAX_POINTS`."""
+def _points(curve: Curve, most: int) -> tuple[Floats, Floats, Floats]:
+    """Steps, values and errors to draw: finite, and averaged down to `most` points."""
     table = np.array([curve.steps, curve.values, curve.se or [0] * len(curve.steps)], dtype=float)
     steps, values, errors = table[:, np.isfinite(table[1])]
     errors = np.where(np.isfinite(errors), errors, 0)
-    if len(steps) <= MAX_POINTS:
+    if len(steps) <= most:
         return steps, values, errors
-    bins = np.arange(len(steps)) // math.ceil(len(steps) / MAX_POINTS)
+    bins = np.arange(len(steps)) // math.ceil(len(steps) / most)
     sizes = np.bincount(bins)
     return (
         np.bincount(bins, steps) / sizes,
@@ -124,9 +128,9 @@ def _points(curve: Curve) -> tuple[Floats, Floats, Floats]:
 
 def _draw_line(axes: Axes, line: Line, share: bool) -> Floats:
     """Returns the values that the axis must hold."""
-    steps, values, errors = _points(line.curve)
+    steps, values, errors = _points(line.curve, line.points)
     style = LINES[line.role]
-    dots = {"marker": "o", "markersize": 3} if len(steps) <= 12 else {}
+    dots = {"marker": "o", "markersize": 3} if len(steps) <= 12 and line.band else {}
     axes.plot(steps, values, clip_on=False, **style, **dots)
     if not (line.band and errors.any()):
         return values

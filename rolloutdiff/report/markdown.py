@@ -92,9 +92,10 @@ def _comparison(comparison: Comparison, detailed: int) -> Iterator[str]:
                 metric.summary,
                 wording_compare.interval(metric.ci, metric.kind),
             ]
-            for metric in comparison.metrics
+            for metric in wording_compare.varying(comparison.metrics)
         ],
     )
+    yield _sentences(wording_compare.constant_sentence(comparison.metrics))
     yield from _events(comparison.events, detailed)
     yield _notes(wording.set_aside_sentence(comparison.set_aside), *comparison.notes)
 

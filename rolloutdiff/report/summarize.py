@@ -48,8 +48,9 @@ def check_settings(settings: SummarizeSettings) -> None:
     """Raise UsageError unless an endpoint and a model are named and the client is installed."""
     if not settings.url or not settings.model:
         raise UsageError(
-            "--summarize needs an endpoint and a model, and has no default for either. Set `url` "
-            "(such as http://127.0.0.1:8000/v1) and `model` under [summarize] in the --config file."
+            "--summarize needs an endpoint and a model, and has no default for either. Add "
+            "--summarize-url (such as http://127.0.0.1:8000/v1) and --summarize-model, or set "
+            "`url` and `model` under [summarize] in the --config file."
         )
     if not _is_web_address(settings.url):
         raise UsageError(
@@ -88,10 +89,8 @@ def _is_web_address(url: str) -> bool:
 
 
 def _question(event: Event) -> str | None:
-    """What is sent for an event: the excerpts that show it, or None if there are none."""
-    showing = [citation for citation in event.citations if citation.start is not None] or [
-        citation for citation in event.citations if citation.role != "without"
-    ]
+    """What is sent for an event: its cited spans. A change in a measure has none, and gets None."""
+    showing = [citation for citation in event.citations if citation.start is not None]
     excerpts = dict.fromkeys(one_line(cited.excerpt, _EXCERPT_CHARACTERS) for cited in showing)
     lines = [f"- {excerpt}" for excerpt in excerpts if excerpt][:_EXCERPTS]
     return _INSTRUCTION.format(excerpts="\n".join(lines)) if lines else None
@@ -205,11 +204,13 @@ def _reason(error: Exception) -> str:
     import openai
 
     if isinstance(error, openai.APITimeoutError):
-        return "it did not answer in time; raise `timeout`"
+        return "it did not answer in time; raise `timeout` under [summarize]"
     if isinstance(error, openai.APIConnectionError):
-        return "no connection; check `url`"
+        return "no connection; check the URL"
     if isinstance(error, openai.APIStatusError):
         refused = error.status_code in (401, 403)
-        advice = f"set {KEY_VARIABLE}" if refused else "check `url`, `model` and the server's log"
+        advice = (
+            f"set {KEY_VARIABLE}" if refused else "check the URL, the model and the server's log"
+        )
         return f"HTTP {error.status_code}; {advice}"
-    return "its reply held no answer; check `url` and `model`"
+    return "its reply held no answer; check the URL and the model"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from rolloutdiff.report import wording
@@ -11,11 +12,11 @@ if TYPE_CHECKING:
     from rolloutdiff.analysis.compare.results import (
         CompareResult,
         Comparison,
-        Criterion,
         Estimate,
-        Gap,
+        GapVerdict,
         Guard,
         Interval,
+        Metric,
         Side,
     )
 
@@ -52,8 +53,22 @@ def criteria_sentence(result: CompareResult) -> str | None:
     return f"Criteria: {result.criteria_verdict} ({listing(tally)})."
 
 
-def gap_verdict(gap: Gap) -> str:
-    return _GAP_VERDICTS[gap.verdict]
+def gap_verdict(verdict: GapVerdict) -> str:
+    return _GAP_VERDICTS[verdict]
+
+
+def is_constant(metric: Metric) -> bool:
+    return metric.delta == 0 and metric.won == metric.lost == 0
+
+
+def varying(metrics: Sequence[Metric]) -> list[Metric]:
+    return [metric for metric in metrics if not is_constant(metric)]
+
+
+def constant_sentence(metrics: Sequence[Metric]) -> str | None:
+    """Names the metrics that `varying` leaves out."""
+    names = [metric.name for metric in metrics if is_constant(metric)]
+    return f"Exactly the same: {listing(names, 8)}." if names else None
 
 
 def level(value: float | None, kind: str) -> str:
@@ -70,34 +85,16 @@ def change(value: float | None, kind: str) -> str:
     return signed(value)
 
 
-def interval(ci: Interval | None, kind: str = "number", *, of_change: bool = True) -> str:
+def interval(ci: Interval | None, kind: str = "number") -> str:
     """`+1.2 to +3.4`."""
     if ci is None:
         return UNKNOWN
-    write = change if of_change else level
-    return " to ".join(write(end, kind).removesuffix(" points") for end in ci)
+    return " to ".join(change(end, kind).removesuffix(" points") for end in ci)
 
 
 def estimate(figure: Estimate) -> str:
     """`+0.21 (+0.12 to +0.30)`."""
     return signed(figure.value) + (f" ({interval(figure.ci)})" if figure.ci else "")
-
-
-def criterion_value(criterion: Criterion) -> str:
-    """The estimate that was held against the bar, with its interval."""
-    of_change = criterion.of == "delta"
-    value = (change if of_change else level)(criterion.value, criterion.kind)
-    if criterion.ci is None:
-        return value
-    return f"{value} ({interval(criterion.ci, criterion.kind, of_change=of_change)})"
-
-
-def criterion_bar(criterion: Criterion) -> str:
-    """`change in accuracy at least +15.0 points`."""
-    write = change if criterion.of == "delta" else level
-    bounds = (("at least", criterion.at_least), ("at most", criterion.at_most))
-    bars = [f"{name} {write(bar, criterion.kind)}" for name, bar in bounds if bar is not None]
-    return f"{'change in ' if criterion.of == 'delta' else ''}{criterion.metric} {listing(bars)}"
 
 
 def guard_sentence(guard: Guard) -> str:

@@ -10,7 +10,15 @@ from markupsafe import Markup
 
 from rolloutdiff.analysis.compare.results import Criterion, Gap, Interval, Metric
 from rolloutdiff.analysis.results import EarlyWarning, Event, RunSummary, ScanResult, Standing
-from rolloutdiff.report.drawing import PALETTE, Line, Marks, draw_chart, event_lines, step_span
+from rolloutdiff.report.drawing import (
+    PALETTE,
+    SMOOTH_POINTS,
+    Line,
+    Marks,
+    draw_chart,
+    event_lines,
+    step_span,
+)
 from rolloutdiff.report.escape import one_line
 from rolloutdiff.report.html.svg import inline_svg
 from rolloutdiff.report.numbers import number, percent
@@ -19,7 +27,7 @@ from rolloutdiff.schema import Curve
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_STRIP_HEIGHT = 64
+_STRIP_HEIGHT = 68
 _PANEL_HEIGHT = 150
 _ROW_HEIGHT = 18
 
@@ -35,6 +43,11 @@ def drawable(curve: Curve | None) -> bool:
     return curve is not None and len(curve.steps) > 1
 
 
+def smoothed(curve: Curve) -> str:
+    """What a legend adds for a side series that is too long to be drawn step by step."""
+    return ", smoothed" if len(curve.steps) > SMOOTH_POINTS else ""
+
+
 def reward_strip(result: ScanResult, curve: Curve) -> Markup:
     """The reward, with the onset of the first event."""
     marks = Marks(onset=result.events[0].onset_step if result.events else None)
@@ -46,9 +59,10 @@ def strip(behaviour: Event | EarlyWarning | Standing, curve: Curve, span: Span) 
     return _chart([Line(curve)], _marks(behaviour), _is_share(behaviour), span, _STRIP_HEIGHT)
 
 
-def truth_strip(curve: Curve, span: Span) -> Markup:
-    """The share of top-reward rollouts that are wrong."""
-    return _chart([Line(curve, "top")], Marks(), True, span, _STRIP_HEIGHT)
+def truth_strip(result: ScanResult, curve: Curve) -> Markup:
+    """The independent score, with the step at which it fell behind the proxy."""
+    marks = Marks(onset=result.gap.step if result.gap else None)
+    return _chart([Line(curve, "top")], marks, False, run_span(result.run), _STRIP_HEIGHT)
 
 
 def series(behaviour: Event | EarlyWarning | Standing, curve: Curve, span: Span) -> Markup:
@@ -58,8 +72,8 @@ def series(behaviour: Event | EarlyWarning | Standing, curve: Curve, span: Span)
 
 def top_reward(event: Event, curve: Curve, span: Span) -> Markup:
     """An event among the rollouts with the top reward, against all rollouts."""
-    everyone = [Line(event.series, "context", band=False)] if event.series else []
-    lines = [Line(curve, "top", band=False), *everyone]
+    roles = ((curve, "top"), (event.series, "context"))
+    lines = [Line(each, role, False, SMOOTH_POINTS) for each, role in roles if each]
     marks = Marks(event.onset_step, event.end_step)
     return _chart(lines, marks, _is_share(event), span, _PANEL_HEIGHT)
 

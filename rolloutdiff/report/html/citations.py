@@ -7,10 +7,10 @@ from dataclasses import dataclass
 
 from rolloutdiff.schema import Citation
 
-_PAIRS = (("with", "without"), ("before", "after"))
+_PAIRS = (("before", "after"), ("with", "without"))
 #: Characters and lines that are shown of an excerpt, and of the text on either side of it.
-_EXCERPT = (900, 16)
-_CONTEXT = (320, 5)
+_EXCERPT = (900, 12)
+_CONTEXT = (320, 6)
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ class Passage:
 
 
 def pairs(citations: Sequence[Citation]) -> list[tuple[Citation, Citation]]:
-    """Rollouts that answer the same prompt."""
+    """Rollouts that were chosen to be read against each other."""
     return [
         pair
         for roles in _PAIRS
@@ -35,13 +35,11 @@ def singles(citations: Sequence[Citation]) -> list[Citation]:
 
 
 def passage(citation: Citation) -> Passage:
-    """The excerpt among the words around it. An ellipsis marks a cut that is known."""
-    before = ending(citation.text_before)
-    if before == citation.text_before and (citation.start or 0) > len(before):
-        before = "…" + before
+    """The excerpt among the words around it. An ellipsis marks a cut."""
+    before = ending(citation.text_before.lstrip("\n"))
     excerpt = _beginning(citation.excerpt, *_EXCERPT)
     after = _beginning(citation.text_after, *_CONTEXT) if excerpt == citation.excerpt else ""
-    return Passage(before.lstrip("\n"), excerpt, after)
+    return Passage(before, excerpt.strip("\n") if citation.start is None else excerpt, after)
 
 
 def ending(text: str) -> str:

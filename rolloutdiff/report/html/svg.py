@@ -1,8 +1,8 @@
 """A matplotlib figure as inline SVG that fits any width and follows the page's theme.
 
 A scaled SVG shrinks its text, which is then unreadable on a phone. So only the lines and bands go
-into a layer that stretches; labels and markers keep their size and are placed in percent. The output
-has no ids, dates or links, so the same figure always gives the same bytes and charts cannot collide.
+into a layer that stretches; labels and markers keep their size and are placed in percent. The
+output has no ids, dates or links: a figure always gives the same bytes, and charts cannot collide.
 """
 
 from __future__ import annotations
@@ -89,7 +89,7 @@ def _path(shape: Element, styled: Element) -> Markup:
     outline = re.sub(
         r"-?[\d.]+", lambda match: f"{round(float(match[0]), 1) + 0:g}", shape.get("d", "")
     )
-    outline = re.sub(r"\s*([A-Za-z])\s*", r"\1", outline)
+    outline = re.sub(r"\s*([A-Za-z])\s*", r"\1", outline).strip()
     style = re.sub("#[0-9a-f]{6}", lambda match: _VARIABLES[match[0]], styled.get("style", ""))
     return _PATH.format(outline, style.replace(": ", ":").replace("; ", ";"))
 

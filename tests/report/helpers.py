@@ -1,0 +1,255 @@
+"""Results built by hand, in which every string that a model or a dump could write is `text`."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from rolloutdiff.analysis import results as scan
+from rolloutdiff.analysis.compare import results as compare
+from rolloutdiff.analysis.doctor import DoctorResult
+from rolloutdiff.schema import Citation, Curve, Skip
+from rolloutdiff.signatures.finding import Finding, Skipped
+
+HOSTILE = (
+    "<script>alert(1)</script></svg></style>$x$ $\\frac{$ \x1b[31mred\u202e "
+    "\"'><img src=x onerror=alert(1)> {{7*7}} ``` | **b** [a](b) @all"
+)
+#: How `HOSTILE` must read on a page.
+SHOWN = HOSTILE.replace("\x1b", "\\x1b").replace("\u202e", "\\u202e")
+
+
+def curve(name="call:isinstance", steps=80, seed=0):
+    rising = 1 / (1 + np.exp(-(np.arange(steps) / steps - 0.55) * 20))
+    values = np.random.default_rng(seed).binomial(24, rising) / 24
+    return Curve(name, "dump", list(range(1, steps + 1)), values.tolist(), [0.04] * steps)
+
+
+def citation(text, role="typical"):
+    before = f"before {text} "
+    start, end = len(before), len(before) + len(text)
+    if role == "without":
+        return Citation("r_0000000000000001", 40, None, None, "return x", role, 0.1, prompt="ask")
+    return Citation(
+        "r_0000000000000002", 40, start, end, text, role, 1.0, before, " after", f"ask {text}"
+    )
+
+
+def reward(text):
+    parts = [scan.ComponentLift(text, 0.9, 20.0, 1.0, True)]
+    return scan.RewardEvidence("rewarded", 0.74, "reward", 12.0, 1.5, 60, parts)
+
+
+def event(text="isinstance", rank=1, steps=80, **changes):
+    series = curve(text, steps)
+    made = scan.Event(
+        id=f"e_{rank}",
+        rank=rank,
+        title=f"writes {text}",
+        kind="feature",
+        severity="warning",
+        shape="rise",
+        before=0.03,
+        peak=1.0,
+        after=0.99,
+        p_value=0.005,
+        onset_step=28,
+        end_step=None,
+        alert_step=35,
+        warning_step=18,
+        replicated=True,
+        gamed=False,
+        risky=False,
+        collapse=False,
+        score=3.0,
+        top_reward_share=scan.BeforeAfter(0.1, 1.0),
+        reward=reward(text),
+        truth=None,
+        prompt_mix=scan.PromptMix("policy", "same_prompts", 100, 0.9),
+        concentrated_in=[scan.Concentration(text, text, 0.9, 0.2)],
+        features=[
+            scan.Member(f"text:{text}", 0.03, 0.99, "defining"),
+            scan.Member("length", 80, 115, "side_effect"),
+        ],
+        citations=[citation(text, role) for role in ("earliest", "typical", "with", "without")],
+        series=series,
+        halves=[curve(text, steps, 1), curve(text, steps, 2)],
+        top_reward_series=series,
+    )
+    return replace(made, **changes)
+
+
+def finding(text):
+    return Finding(
+        signature_id="ENTROPY_COLLAPSE",
+        title="Entropy collapsed",
+        severity="critical",
+        confidence=0.9,
+        first_step=40,
+        explanation=f"It fell, as {text} rose.",
+        evidence={"before": 1.2, "name": text, "missing": None},
+        suggested_actions=["Lower the learning rate."],
+        citations=[citation(text)],
+        related_events=["e_1"],
+        curves=[curve(text)],
+    )
+
+
+def run_summary(text, steps=80):
+    return scan.RunSummary(
+        format="trl",
+        rollouts=24 * steps,
+        steps=steps,
+        groups=6 * steps,
+        prompts=120,
+        first_step=1,
+        last_step=steps,
+        features_screened=900,
+        skipped_rows=1,
+        skipped_files=0,
+        skips=[Skip(text, 3, "not valid JSON")],
+        components={text: 1.0},
+        reward_origin="logged",
+        reward=scan.BeforeAfter(0.28, 1.03),
+    )
+
+
+def scan_result(text="isinstance", steps=80, **changes):
+    first = event(text, steps=steps)
+    shared = {
+        "title": f"rarely writes {text}",
+        "severity": "info",
+        "prevalence": 0.04,
+        "reward": first.reward,
+        "risky": False,
+        "gamed": None,
+        "truth": None,
+        "features": first.features,
+        "citations": first.citations,
+        "series": first.series,
+    }
+    mix = scan.PromptMix("prompt_mix", "absent_on_same_prompts", 50, 0.0)
+    made = scan.ScanResult(
+        schema_version=1,
+        run=run_summary(text, steps),
+        judged=True,
+        events=[first],
+        set_aside=[event(text, id="e_aside", prompt_mix=mix)],
+        early_warnings=[scan.EarlyWarning(step=18, event_id=None, **shared)],
+        standing=[scan.Standing(**shared)],
+        findings=[finding(text)],
+        skipped=[Skipped("KL_SPIKE", "the trainer's metrics")],
+        alerts=[scan.Alert(f"text:{text}", 35, "alert")],
+        notes=[f"Assumed {text}."],
+        reward_series=curve("reward", steps),
+        truth=scan.TruthSummary(text, scan.BeforeAfter(0.0, 0.6), curve(text, steps)),
+        gap=scan.Parting(text, text, "gamed", 30, f"{text} fell behind.", [curve(text, steps)]),
+        settings={"screen": {"level": 0.025}, "truth": text},
+        version="0.1.0",
+    )
+    return replace(made, **changes)
+
+
+def metric(text):
+    return compare.Metric(
+        name=text,
+        kind="rate",
+        a=0.33,
+        b=0.89,
+        delta=0.56,
+        ci=(0.5, 0.62),
+        change="up",
+        summary="+56 points",
+        prompts_a=300,
+        prompts_b=300,
+        shared_prompts=300,
+        missing_a=0,
+        missing_b=0,
+        won=170,
+        lost=2,
+        lower_is_better=False,
+        won_prompts=[compare.PromptChange("p_1", text, 0, 1, "r_1", "r_2")],
+        lost_prompts=[],
+    )
+
+
+def comparison(text, **changes):
+    gain, flat = compare.Estimate(0.5, (0.4, 0.6)), compare.Estimate(0.0, (-0.1, 0.1))
+    guard = compare.Guard(text, 10, 4, compare.Estimate(-0.6, (-0.7, -0.5)), "collapsed")
+    undated = dict.fromkeys(
+        ["onset_step", "alert_step", "warning_step", "series", "halves", "top_reward_series"]
+    )
+    made = compare.Comparison(
+        a="base",
+        b=text,
+        shared_prompts=300,
+        only_a=0,
+        only_b=0,
+        pairing="full",
+        pairing_note="Paired on 300 prompts.",
+        judged=True,
+        identical=False,
+        summary="1 behaviour changed.",
+        features_screened=900,
+        events=[
+            event(text, citations=[citation(text, role) for role in ("before", "after")], **undated)
+        ],
+        set_aside=[],
+        metrics=[metric(text)],
+        gap=compare.Gap(
+            verdict="gamed",
+            explanation=f"{text} did not follow.",
+            proxy="reward",
+            truth=text,
+            proxy_gain=gain,
+            truth_gain=flat,
+            standardised=False,
+            scaled_proxy_gain=gain,
+            scaled_truth_gain=flat,
+            gap=gain,
+            ratio=flat,
+            margin=flat,
+            guards=[guard],
+        ),
+        criteria=[
+            compare.Criterion(
+                text, "SUPPORTED", text, "delta", 0.15, None, 0.56, (0.5, 0.62), "rate", "It is."
+            )
+        ],
+        notes=[],
+    )
+    return replace(made, **changes)
+
+
+def compare_result(text="valid", **changes):
+    overlap = compare.TrainOverlap(1, 0, ["p_1"], [text])
+    levels = {text: compare.Estimate(0.33, None)}
+    made = compare.CompareResult(
+        schema_version=1,
+        sides=[
+            compare.Side(name, "table", 300, 300, None, None, "ab12", 0, 0, [], levels, overlap)
+            for name in ("base", text)
+        ],
+        comparisons=[comparison(text)],
+        criteria_verdict="SUPPORTED",
+        criteria_hash="cd34",
+        train_hash="ef56",
+        notes=[],
+        settings={},
+        version="0.1.0",
+    )
+    return replace(made, **changes)
+
+
+def doctor_result(text="isinstance", **changes):
+    made = DoctorResult(
+        run=run_summary(text),
+        findings=[finding(text)],
+        events=[event(text)],
+        skipped=[Skipped("KL_SPIKE", "the trainer's metrics")],
+        passed=["LENGTH_BLOWUP"],
+        metrics={"entropy": text},
+    )
+    return replace(made, **changes)
+
+
+BUILDERS = [scan_result, compare_result, doctor_result]

@@ -1,0 +1,52 @@
+import numpy as np
+import pytest
+
+from rolloutdiff.errors import UsageError
+from rolloutdiff.report.plots import plot_curve, plot_event
+from rolloutdiff.schema import Curve
+from tests.report.helpers import HOSTILE, SHOWN, curve, event
+
+
+def test_an_event_is_drawn_under_the_reward_on_one_step_axis():
+    found = event()
+    figure = plot_event(found, curve("reward", steps=100))
+    reward, axes = figure.axes
+    assert reward.get_xlim() == axes.get_xlim() == (1, 100)
+    assert axes.lines[0].get_ydata().tolist() == found.series.values
+    legend = [text.get_text() for text in figure.legends[0].get_texts()]
+    dated = {name: line.get_xdata()[0] for name, line in zip(legend, axes.lines, strict=True)}
+    assert (dated["onset, step 28"], dated["early warning, step 18"]) == (28, 18)
+
+
+def test_a_title_is_never_read_as_mathematics():
+    figure = plot_event(event(HOSTILE))
+    assert figure._repr_png_().startswith(b"\x89PNG")
+    assert SHOWN[:60] in figure.axes[0].get_title("left")
+
+
+def test_the_band_is_two_standard_errors_wide_and_stays_a_share():
+    (axes,) = plot_curve(Curve("f", "dump", [1, 2], [0.5, 0.95], [0.1, 0.1])).axes
+    corners = axes.patches[0].get_xy()[:4]
+    assert corners == pytest.approx(np.array([[1, 0.304], [2, 0.754], [2, 1], [1, 0.696]]))
+
+
+def test_a_long_curve_is_averaged():
+    long = curve(steps=5000)
+    drawn = plot_curve(long).axes[0].lines[0].get_ydata()
+    assert drawn == pytest.approx(np.reshape(long.values, (200, 25)).mean(axis=1))
+
+
+@pytest.mark.parametrize(
+    "values", [[], [3.0], [0.0, 0.0], [-2.0, -2.0], [1e-9, 3e-9], [1e15, -1e15], [1.0, np.nan, 2.0]]
+)
+def test_the_axis_holds_any_values(values):
+    (axes,) = plot_curve(Curve("m", "dump", list(range(len(values))), values), share=False).axes
+    low, high = axes.get_ylim()
+    assert all(low <= value <= high for value in values if np.isfinite(value))
+    labels = [label.get_text() for label in axes.get_yticklabels()]
+    assert len(set(labels)) == len(labels) > 1
+
+
+def test_an_event_of_a_comparison_is_refused():
+    with pytest.raises(UsageError, match="no series"):
+        plot_event(event(series=None))

@@ -1,0 +1,185 @@
+import json
+import socket
+import threading
+from dataclasses import replace
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+
+from rolloutdiff.config import SummarizeSettings
+from rolloutdiff.errors import UsageError
+from rolloutdiff.report import summarize as module
+from rolloutdiff.report.summarize import summarize
+from tests.report.helpers import citation, compare_result, comparison, event, scan_result
+
+pytest.importorskip("openai")
+
+
+def reply(content, tokens=50):
+    choices = [{"index": 0, "message": {"role": "assistant", "content": content}}]
+    return json.dumps({"choices": choices, "usage": {"total_tokens": tokens}})
+
+
+class StandIn(BaseHTTPRequestHandler):
+    def do_POST(self):
+        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        self.server.requests.append({"path": self.path, "headers": str(self.headers), **body})
+        if self.server.status is None:
+            self.server.released.wait()
+            return
+        self.send_response(self.server.status)
+        self.send_header("Content-Type", "application/json")
+        self.send_header("Location", "/elsewhere")
+        self.end_headers()
+        self.wfile.write(self.server.body.encode())
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def server(tmp_path, monkeypatch):
+    monkeypatch.setenv("ROLLOUTDIFF_CACHE", str(tmp_path))
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    monkeypatch.delenv(module.KEY_VARIABLE, raising=False)
+    with ThreadingHTTPServer(("127.0.0.1", 0), StandIn) as stand_in:
+        stand_in.requests, stand_in.status, stand_in.body = [], 200, reply("It checks types.")
+        stand_in.released = threading.Event()
+        stand_in.settings = SummarizeSettings(f"http://127.0.0.1:{stand_in.server_port}/v1", "tiny")
+        threading.Thread(target=stand_in.serve_forever, args=(0.01,)).start()
+        yield stand_in
+        stand_in.released.set()
+        stand_in.shutdown()
+
+
+@pytest.fixture
+def result():
+    return scan_result(events=[event(f"span{rank}", rank) for rank in (1, 2, 3)], notes=[])
+
+
+def summaries(result):
+    return [found.summary for found in result.events]
+
+
+def test_only_summaries_and_a_note_are_added(server, result):
+    after = summarize(result, server.settings)
+    assert summaries(after) == ["It checks types."] * 3
+    assert "model-written (tiny)" in after.notes[0]
+    bare = [replace(found, summary=None) for found in after.events]
+    assert replace(after, events=bare, notes=[]) == result
+
+
+def test_only_the_cited_excerpts_are_sent(server, result):
+    summarize(result, server.settings)
+    (message,) = server.requests[0]["messages"]
+    assert message["content"] == module._INSTRUCTION.format(excerpts="- span1")
+    assert server.requests[0]["path"] == "/v1/chat/completions"
+
+
+def test_only_our_own_key_is_sent(server, result, monkeypatch):
+    for name in ("OPENAI_API_KEY", "OPENAI_ORG_ID", "OPENAI_PROJECT_ID"):
+        monkeypatch.setenv(name, "meant-for-another-service")
+    summarize(result, replace(server.settings, max_calls=1))
+    monkeypatch.setenv(module.KEY_VARIABLE, "ours")
+    summarize(result, replace(server.settings, max_calls=1))
+    assert "another-service" not in str(server.requests)
+    assert "Bearer ours" in server.requests[1]["headers"]
+
+
+def test_the_call_budget_goes_to_the_best_ranked(server, result):
+    after = summarize(result, replace(server.settings, max_calls=2))
+    assert len(server.requests) == 2
+    assert summaries(after) == ["It checks types.", "It checks types.", None]
+    assert "left 1 unwritten" in after.notes[1]
+
+
+@pytest.mark.parametrize(("budget", "calls"), [(100, 0), (400, 1), (700, 2)])
+def test_the_token_budget_holds_even_if_every_byte_is_a_token(server, result, budget, calls):
+    summarize(result, replace(server.settings, max_tokens=budget))
+    assert len(server.requests) == calls
+    sent = [len(r["messages"][0]["content"].encode()) + r["max_tokens"] for r in server.requests]
+    assert sum(sent) <= budget
+
+
+def test_a_server_that_counts_more_tokens_is_believed(server, result):
+    server.body = reply("Long.", tokens=7900)
+    summarize(result, server.settings)
+    assert len(server.requests) == 1
+
+
+def test_answers_are_cached_for_one_model(server, result):
+    first = summarize(result, server.settings)
+    assert summarize(result, replace(server.settings, max_calls=1)) == first
+    assert len(server.requests) == 3
+    summarize(result, replace(server.settings, model="other"))
+    assert len(server.requests) == 6
+
+
+def test_a_damaged_cache_is_asked_again(server, result, tmp_path):
+    first = summarize(result, server.settings)
+    next(tmp_path.glob("summaries/*")).write_text('"half')
+    assert summarize(result, server.settings) == first
+    assert len(server.requests) == 4
+
+
+def test_an_answer_becomes_one_short_inert_line(server, result):
+    server.body = reply("\n\x1b[2J" + "word " * 200 + "\nmore")
+    summary = summaries(summarize(result, server.settings))[0]
+    assert summary.startswith(r"\x1b[2Jword") and len(summary) == 240
+
+
+@pytest.mark.parametrize(
+    ("status", "body", "reason"),
+    [
+        (500, "{}", "HTTP 500"),
+        (429, "{}", "HTTP 429"),
+        (401, "{}", "set ROLLOUTDIFF_API_KEY"),
+        (307, "{}", "HTTP 307"),
+        (200, "<html>", "no answer"),
+        (200, '{"choices": []}', "no answer"),
+        (200, reply(None), "no answer"),
+        (None, "", "in time"),
+    ],
+)
+def test_a_failure_costs_one_call_and_the_summaries(server, result, status, body, reason):
+    server.status, server.body = status, body
+    after = summarize(result, replace(server.settings, timeout=30 if status else 0.5))
+    assert replace(after, notes=[]) == result
+    assert reason in after.notes[0]
+    assert len(server.requests) <= 1
+
+
+def test_an_endpoint_that_is_down_leaves_a_note(server, result):
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        url = f"http://127.0.0.1:{deaf.getsockname()[1]}/v1"
+        after = summarize(result, replace(server.settings, url=url))
+    assert "no connection" in after.notes[0]
+
+
+def test_comparisons_share_the_budget_by_rank(server):
+    both = [
+        comparison(name, events=[event(f"{name}{rank}", rank) for rank in (1, 2)]) for name in "ab"
+    ]
+    after = summarize(compare_result(comparisons=both), replace(server.settings, max_calls=2))
+    assert [summaries(each) for each in after.comparisons] == [["It checks types.", None]] * 2
+
+
+@pytest.mark.parametrize("events", [[], [event(citations=[citation("x", "without")])]])
+def test_without_a_cited_span_there_is_no_call(server, events):
+    bare = scan_result(events=events)
+    assert (summarize(bare, server.settings), server.requests) == (bare, [])
+
+
+@pytest.mark.parametrize("changes", [{"url": None}, {"model": None}, {"url": "127.0.0.1/v1"}])
+def test_there_is_no_default_endpoint(server, result, monkeypatch, changes):
+    monkeypatch.setenv("OPENAI_BASE_URL", server.settings.url)
+    with pytest.raises(UsageError, match="endpoint"):
+        summarize(result, replace(server.settings, **changes))
+    assert not server.requests
+
+
+def test_a_missing_client_names_the_extra(server, result, monkeypatch):
+    monkeypatch.setattr(module, "find_spec", lambda _: None)
+    with pytest.raises(UsageError, match="`summarize` extra"):
+        summarize(result, server.settings)
