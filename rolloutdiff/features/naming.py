@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from rolloutdiff.features.tokenizer import split_tokens
-
 #: Kinds whose value is one token, or two joined by a space.
 NGRAM_KINDS = ("text", "reasoning", "comment", "string", "argument", "code", "opens", "ends")
 
@@ -98,6 +96,8 @@ def is_risky(feature: str) -> bool:
 
 def tokens(text: str) -> list[str]:
     """The lower-cased tokens that n-grams are made of."""
+    from rolloutdiff.features.tokenizer import split_tokens
+
     found = split_tokens(text)
     bounds = zip(found.starts.tolist(), found.ends.tolist(), strict=True)
     return [text[start:end].lower() for start, end in bounds]

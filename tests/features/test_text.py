@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import pytest
 
 from rolloutdiff.features import naming
@@ -90,3 +93,9 @@ def test_repetition_agrees_with_a_direct_count(text):
 )
 def test_naming(feature, said, risky):
     assert (naming.describe(feature), naming.is_risky(feature)) == (said, risky)
+
+
+def test_naming_loads_no_heavy_library():
+    script = "import sys, rolloutdiff.features.naming; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    assert not {"numpy", "polars", "tree_sitter"} & set(loaded)

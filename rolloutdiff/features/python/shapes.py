@@ -52,8 +52,7 @@ _BROAD = re.compile(r"except\s*+\Z|.*\b(?:Exception|BaseException|AssertionError
 
 def find_constant_returns(script: Script) -> None:
     for function in _CONSTANT_BODY.finditer(script.masked):
-        is_ordinary = function[1].startswith("__") and function[1] not in _COMPARISON
-        if not is_ordinary:
+        if not function[1].startswith("__"):
             script.add("category:constant_return", *function.span())
 
 
