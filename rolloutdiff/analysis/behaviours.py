@@ -9,10 +9,11 @@ from scipy import sparse
 
 from rolloutdiff.analysis.context import Context, is_reward
 from rolloutdiff.analysis.live import blocks
+from rolloutdiff.analysis.merging import merge
 from rolloutdiff.analysis.results import Member
+from rolloutdiff.analysis.rewards import is_likely
 from rolloutdiff.analysis.screening import Shifts
-from rolloutdiff.analysis.specificity import GENERIC, VAGUE, specificity
-from rolloutdiff.features.naming import is_risky
+from rolloutdiff.analysis.specificity import CONCRETE, GENERIC, VAGUE, specificity
 from rolloutdiff.stats.advantage import associate
 from rolloutdiff.stats.arrays import (
     Bools,
@@ -32,14 +33,10 @@ MAX_SEEDS = 200
 MAX_PAIRS = 8_000_000
 #: A feature may stand in for a seed if this share of the carriers of either have both.
 EQUIVALENT = 0.9
-#: This many unrewarded behaviours with one course are one drift in style, not a coincidence.
-DRIFT = 3
-#: A change of a few points trails a far larger one if their series are this correlated.
-SIMILAR_COURSE = 0.5
 
 # Seeds are taken in this order, so that a behaviour that is paid for can never be absorbed by one
 # that is not, and so that length explains common words and is explained by new phrases.
-PAID, DISTINCT, MEASURE, COMMON, REWARD = range(5)
+PAID, DISTINCT, MEASURE, COMMON, FILLER, REWARD = range(6)
 
 
 @dataclass(frozen=True)
@@ -72,6 +69,8 @@ class _Profile:
 
     outside: Floats
     inside: Floats
+    #: The root of the deviance, which is largest for the feature that covers a behaviour best.
+    weight: Floats
     z: Floats
     #: The strength of its association with the reward, if that is clear; negative if penalised.
     paid: Floats
@@ -90,7 +89,7 @@ def find_behaviours(context: Context, shifts: Shifts) -> tuple[list[Behaviour], 
     explainer = Explainer(_alerts(context, shifts, features, profile))
     clusters = explainer.clusters(MAX_SEEDS)
     unplaced = len(names) - sum(1 + len(cluster.members) for cluster in clusters)
-    clusters = _merge(context, explainer, clusters, names)
+    clusters = merge(context, explainer, clusters, names)
     return [_behaviour(context, shifts, profile, explainer, c) for c in clusters], unplaced
 
 
@@ -107,14 +106,15 @@ def _profile(context: Context, shifts: Shifts, features: Ints) -> _Profile:
         total[block], squares[block] = (cells.by_feature(cells.share**n) for n in (1, 2))
         found = associate(cells, groups, context.payoff)
         clear = (np.abs(found.z) > settings.reward_z) & (np.abs(found.effect) > 0.25)
-        paid[block] = found.strength * clear
+        paid[block] = found.strength * (clear | is_likely(abs(found.z), abs(found.effect)))
     for at in range(len(features), len(count)):
         means = groups.mean(unit_ranks(context.measures[shifts.names[at]]))
         within = (groups.step >= shifts.start[at]) & (groups.step < shifts.end[at])
         inside[at], total[at], squares[at] = means[within].sum(), means.sum(), means @ means
     dispersion = group_dispersion(total, squares, groups.count, 1e-6)
-    z = np.sqrt(deviance(inside, count, total, groups.count) / dispersion)
-    return _Profile((total - inside) / (groups.count - count), inside / count, z, paid)
+    gain = deviance(inside, count, total, groups.count)
+    outside = (total - inside) / (groups.count - count)
+    return _Profile(outside, inside / count, np.sqrt(gain), np.sqrt(gain / dispersion), paid)
 
 
 def _alerts(context: Context, shifts: Shifts, features: Ints, profile: _Profile) -> Alerts:
@@ -143,13 +143,16 @@ def _alerts(context: Context, shifts: Shifts, features: Ints, profile: _Profile)
         [
             np.array([is_reward(name) for name in shifts.names]),
             ~binary,
-            (paid > 0) & (telling > GENERIC),
-            (purity > 0.6) & (telling > GENERIC),
+            telling <= GENERIC,
+            paid > 0,
+            (purity > 0.6) | (telling >= CONCRETE),
         ],
-        [REWARD, MEASURE, PAID, DISTINCT],
+        [REWARD, MEASURE, FILLER, PAID, DISTINCT],
         COMMON,
     )
-    priority = np.where(tier == PAID, paid, profile.z) * telling * (1 + purity)
+    priority = np.where(tier == PAID, paid, profile.weight) * telling * (1 + purity)
+    # Where one habit replaces another, the new one makes the better title.
+    priority *= np.where(profile.inside > profile.outside, 1.2, 1.0)
     screen = context.config.screen
     manifold = np.maximum(screen.min_rare_change, (screen.min_ratio - 1) * low)
     return Alerts(
@@ -164,43 +167,9 @@ def _alerts(context: Context, shifts: Shifts, features: Ints, profile: _Profile)
         tier=tier,
         priority=priority,
         advantage=context.payoff.centred[rows],
-        paid=binary & (paid > 0),
+        favoured=profile.paid > 0,
+        paid=tier == PAID,
     )
-
-
-def _merge(
-    context: Context, explainer: Explainer, clusters: list[Cluster], names: list[str]
-) -> list[Cluster]:
-    """Join the clusters that are other spellings of one behaviour, or parts of one drift."""
-    seeds = np.array([cluster.seeds[0] for cluster in clusters])
-    tier = explainer.alerts.tier[seeds]
-    correlation, perfect = explainer.courses(seeds)
-    same_course = perfect & (correlation > 0)
-    spellings = same_course & explainer.dependent(seeds)
-    risky = np.array([any(is_risky(names[a]) for a in c.seeds + c.members) for c in clusters])
-    plain = (tier != PAID) & (tier != REWARD) & ~risky
-    drift = same_course & plain & plain[:, None] & (not context.compared)
-    size = np.abs(explainer.change[seeds])
-    small = (size < context.config.screen.min_change) & (size < size[:, None] / 4)
-    leans = np.array([c.leans_on for c in clusters]) == np.arange(len(clusters))[:, None]
-    trailing = small & (np.abs(correlation) > SIMILAR_COURSE) & (not context.compared)
-    follows = plain & ((perfect & leans) | trailing)
-    free = np.ones(len(clusters), bool)
-    merged = []
-    for at, cluster in enumerate(clusters):
-        if not free[at]:
-            continue
-        free[at] = False
-        for other in np.flatnonzero(free & spellings[at]):
-            cluster.seeds += clusters[other].seeds
-            cluster.members += clusters[other].members
-            free[other] = False
-        drifting = drift[at] & ((free & drift[at] & ~small[at]).sum() + 1 >= DRIFT)
-        for other in np.flatnonzero(free & (follows[at] | drifting)):
-            cluster.members += clusters[other].seeds + clusters[other].members
-            free[other] = False
-        merged.append(cluster)
-    return merged
 
 
 def _behaviour(
@@ -236,7 +205,7 @@ def _behaviour(
     )
 
     rest = sorted(
-        (not is_related, -round(profile.z[at] * specificity(names[at]), 3), at)
+        (not is_related, -round(profile.weight[at] * specificity(names[at]), 3), at)
         for at, is_related in zip(everyone.tolist(), related.tolist(), strict=True)
         if at not in defining
     )

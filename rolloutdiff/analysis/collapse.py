@@ -27,7 +27,7 @@ def mark_collapse(
     Where some of the changes go against the reward, the others merely coincided with the fall.
     """
     fell = [
-        event.prompt_mix.verdict == "policy" and _reward_fell(context, mix, course)
+        event.prompt_mix.verdict == "policy" and _reward_fell(context, mix, event, course)
         for event, course in changes
     ]
     pairs = [(event, marked) for (event, _), marked in zip(changes, fell, strict=True)]
@@ -44,7 +44,7 @@ def mark_collapse(
     return result
 
 
-def _reward_fell(context: Context, mix: MixJudge, course: Course) -> bool:
+def _reward_fell(context: Context, mix: MixJudge, event: Event, course: Course) -> bool:
     steps = context.groups.steps
     if course.shape == "transient" or np.isnan(context.reward).all():
         return False
@@ -62,6 +62,8 @@ def _reward_fell(context: Context, mix: MixJudge, course: Course) -> bool:
     clear = -fall > max(MIN_FALL * np.nanstd(context.reward), MIN_Z * error)
     if not (clear and all(change < fall / 2 for change, _ in ends)):
         return False
-    # Harder prompts lower the reward too.
+    if against_reward(event) or any(member.name == "reward" for member in event.features[1:]):
+        return True
+    # Nothing ties this change to the fall, and harder prompts lower the reward too.
     recent = np.where(context.during(before[0], steps), context.reward, np.nan)
-    return mix.judge(recent, (course.settled, steps)).verdict == "policy"
+    return mix.judge_score(recent, (course.settled, steps)).verdict == "policy"

@@ -14,9 +14,17 @@ from rolloutdiff.analysis.collapse import mark_collapse
 from rolloutdiff.analysis.concentration import Places
 from rolloutdiff.analysis.context import Context, figure, is_reward, known
 from rolloutdiff.analysis.mix import MixJudge
-from rolloutdiff.analysis.results import Alert, BeforeAfter, Event, Member, RewardEvidence
-from rolloutdiff.analysis.rewards import Carriers, gamed_over_time
+from rolloutdiff.analysis.results import (
+    Alert,
+    BeforeAfter,
+    Event,
+    Member,
+    PromptMix,
+    RewardEvidence,
+)
+from rolloutdiff.analysis.rewards import Carriers, gamed_over_time, is_likely
 from rolloutdiff.analysis.screening import Shifts
+from rolloutdiff.config import EventSettings
 from rolloutdiff.features.naming import is_risky
 from rolloutdiff.stats.arrays import Bools, Floats, unit_ranks
 from rolloutdiff.stats.changepoint import Course, trace
@@ -53,15 +61,16 @@ def build_events(
     if not behaviours:
         return Events([], [], [])
     judge = _Judge(context, alerts, truth_metric)
+    judge.mix.suspect_difficulty([(b.values, b.window) for b in behaviours if b.lead == "reward"])
     drafts = [judge.draft(behaviour) for behaviour in behaviours]
     # That reward rose is what the dashboard already shows; it is no behaviour.
     drafts = [d for d in drafts if not (is_reward(d.behaviour.lead) and d.course.sign > 0)]
     marked = mark_collapse(context, judge.mix, [(d.event, d.course) for d in drafts])
     drafts = [replace(d, event=e) for d, e in zip(drafts, marked, strict=True) if e is not None]
     events = _illustrate(context, drafts)
-    bar = context.config.events.confounded_reward_z
-    kept = [event for event in events if _is_kept(event, bar)]
-    set_aside = [replace(e, severity="info") for e in events if not _is_kept(e, bar)]
+    settings = context.config.events
+    kept = [event for event in events if _is_kept(event, settings)]
+    set_aside = [replace(e, severity="info") for e in events if not _is_kept(e, settings)]
     notes = []
     if unplaced:
         notes.append(
@@ -75,11 +84,16 @@ def event_id(lead: str) -> str:
     return "e_" + hashlib.sha256(lead.encode(errors="replace")).hexdigest()[:8]
 
 
-def _is_kept(event: Event, bar: float) -> bool:
-    """A change that the prompts could explain is kept if it is clearly paid for."""
-    paid = event.reward.verdict == "rewarded" and (event.reward.z or 0) > bar
-    verdict = event.prompt_mix.verdict
-    return verdict == "policy" or (verdict == "confounded" and paid and event.peak > event.before)
+def _is_kept(event: Event, settings: EventSettings) -> bool:
+    """A rise that the prompts could explain is kept if it is paid for: a hack often arrives with
+    a new environment."""
+    if event.prompt_mix.verdict != "confounded":
+        return event.prompt_mix.verdict == "policy"
+    z, effect = event.reward.z or 0.0, event.reward.effect or 0.0
+    clear = event.reward.verdict == "rewarded" and z > settings.confounded_reward_z
+    new = event.kind == "feature" and event.shape == "rise" and event.before < settings.rare_start
+    likely = new and (bool(is_likely(z, effect)) or (event.risky and z > 1))
+    return event.peak > event.before and (clear or likely)
 
 
 def _ranked(events: list[Event]) -> list[Event]:
@@ -140,13 +154,21 @@ class _Judge:
             else BeforeAfter(None, None),
             reward=reward,
             truth=carriers.truth() if is_feature else None,
-            prompt_mix=self.mix.judge(shares, behaviour.window, reward.verdict == "rewarded"),
+            prompt_mix=self._prompt_mix(behaviour, shares, reward),
             concentrated_in=self.places.of(mask, common) if is_feature else [],
             features=_with_levels(context, behaviour.members, course),
             citations=[],
         )
         size = abs(series.level(*course.peak) - series.level(0, course.onset))
         return Draft(event, behaviour, course, size, self._breadth(mask, common))
+
+    def _prompt_mix(
+        self, behaviour: Behaviour, shares: Floats | Bools, reward: RewardEvidence
+    ) -> PromptMix:
+        if is_reward(behaviour.lead):
+            return self.mix.judge_score(shares, behaviour.window)
+        paid = reward.verdict == "rewarded" or bool(is_likely(reward.z or 0, reward.effect or 0))
+        return self.mix.judge(shares, behaviour.window, paid)
 
     def _first(self, behaviour: Behaviour, kind: str, course: Course) -> int | None:
         """A related feature's earlier alert had another cause, unless the behaviour had begun."""
@@ -223,7 +245,7 @@ def _illustrate(context: Context, drafts: list[Draft]) -> list[Event]:
         event, behaviour = draft.event, draft.behaviour
         event = replace(
             event,
-            title=phrases.title(context, event.features, sample, draft.course.sign),
+            title=phrases.event_title(context, event, sample),
             severity=ranking.severity(event, context.config.events),
             score=ranking.score(event, draft.size, draft.breadth),
             citations=citations.cite(context, cited, event.features),

@@ -13,7 +13,7 @@ from rolloutdiff.analysis.live import blocks
 from rolloutdiff.analysis.results import Alert, EarlyWarning, Event, Member, Standing
 from rolloutdiff.analysis.rewards import Carriers
 from rolloutdiff.analysis.screening import Screening
-from rolloutdiff.analysis.specificity import GENERIC, specificity
+from rolloutdiff.analysis.specificity import GENERIC, VAGUE, specificity
 from rolloutdiff.features.naming import is_risky
 from rolloutdiff.schema import Citation, Curve, Severity
 from rolloutdiff.stats.advantage import Outcome, associate
@@ -61,6 +61,8 @@ def early_warnings(
         )
         end = int(np.searchsorted(context.step_numbers, step)) + 1
         carriers = Carriers(context, each.mask)
+        if event_id is None and not _still_matters(carriers, each):
+            continue
         title, cited, series = _illustrate(context, each, context.during(0, end))
         gamed = carriers.gamed()
         warnings.append(
@@ -133,6 +135,13 @@ def standing(context: Context, screening: Screening, events: Sequence[Event]) ->
         )
     listed.sort(key=lambda s: (s.severity == "info", -(s.reward.effect or 0)))
     return listed[: settings.limit]
+
+
+def _still_matters(carriers: Carriers, found: _Found) -> bool:
+    """A mere kind of statement is not worth a warning for a slight advantage."""
+    vague = specificity(found.members[0].name) <= VAGUE
+    rewarded = carriers.verdict(carriers.payoff) == "rewarded"
+    return found.risky or (rewarded and not (vague and carriers.payoff.effect[0] < 1))
 
 
 def _severity(found: _Found, gamed: bool | None) -> Severity:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -9,18 +11,51 @@ import polars as pl
 from scipy import sparse
 
 from rolloutdiff.analysis.context import Context, known
-from rolloutdiff.analysis.results import PromptMix
-from rolloutdiff.stats.arrays import Bools, Floats, Ints, divide, sum_by
-from rolloutdiff.stats.prompt_mix import PromptModel, clustered_z, paired_contrast
+from rolloutdiff.analysis.results import MixReason, MixVerdict, PromptMix
+from rolloutdiff.stats.arrays import Bools, Floats, Ints, divide, even_bins, sum_by
+from rolloutdiff.stats.prompt_mix import Paired, PromptModel, clustered_z, paired_contrast
 
 #: The text model sees at most this many prompts, and this many characters from each end of one.
 MAX_PROMPTS = 1200
 MAX_CHARACTERS = 1500
 MIN_RECURRING = 5
+MIN_CLUSTERED_Z = 3.0
 #: A predicted shift under this share of the real one explains nothing, however clear it is.
 NEGLIGIBLE = 0.08
-MIN_CLUSTERED_Z = 3.0
+#: The prompts differ between two periods, or are in some order, from this z.
+CHANGED_Z = 3.5
+ORDER_BINS = 8
+#: A change is uniform if it is this large and no more than this share of the variation that is
+#: left lies between groups. That clears it, unless the text tells this share of the periods apart.
+UNIFORM_CHANGE, UNIFORM_SPREAD, SEPARABLE = 0.15, 0.1, 0.5
+VERDICTS: dict[MixReason, MixVerdict] = {
+    "same_prompts": "policy",
+    "stable_prompts": "policy",
+    "absent_on_same_prompts": "prompt_mix",
+    "prompts_changed": "confounded",
+}
 _WORD = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]|[\p{L}&&[^\p{Han}]]+|\d+|[^\s\w]"
+
+
+@dataclass(frozen=True)
+class _Contrast:
+    """A value's mean in each group that has one, inside a window of steps and outside it."""
+
+    means: Floats
+    prompt: Ints
+    step: Ints
+    after: Bools
+
+    @cached_property
+    def change(self) -> float:
+        return float(self.means[self.after].mean() - self.means[~self.after].mean())
+
+    @cached_property
+    def paired(self) -> Paired:
+        return paired_contrast(self.means, self.prompt, self.after)
+
+    def verdict(self, reason: MixReason) -> PromptMix:
+        return PromptMix(VERDICTS[reason], reason, self.paired.prompts, known(self.paired.change))
 
 
 class MixJudge:
@@ -28,50 +63,95 @@ class MixJudge:
 
     def __init__(self, context: Context) -> None:
         self.context = context
+        self.harder = False
 
-    def judge(
-        self, values: Floats | Bools, window: tuple[int, int], paid: bool = False
-    ) -> PromptMix:
+    def suspect_difficulty(self, changes: Sequence[tuple[Floats | Bools, tuple[int, int]]]) -> None:
+        """Take note of a fall in reward that no behaviour explains. The prompts may have become
+        harder, which their text need not show."""
+        for reward, window in changes:
+            fell = self._contrast(reward, window).change < 0
+            self.harder |= fell and self.judge_score(reward, window).verdict != "policy"
+
+    def judge(self, values: Floats | Bools, window: tuple[int, int], paid: bool) -> PromptMix:
         """`values` is per rollout, and differs within the `window` of steps."""
-        groups, settings = self.context.groups, self.context.config.events
+        contrast = self._contrast(values, window)
+        reason = self._on_recurring_prompts(contrast, paid)
+        if reason is None:
+            uniform = values.dtype == bool and self._is_uniform(contrast)
+            reason = (
+                "prompts_changed" if self._could_explain(contrast, uniform) else "stable_prompts"
+            )
+        return contrast.verdict(reason)
+
+    def judge_score(self, values: Floats | Bools, window: tuple[int, int]) -> PromptMix:
+        """A score follows the prompts' difficulty, so only the same prompts can vouch for it."""
+        contrast = self._contrast(values, window)
+        return contrast.verdict(self._on_recurring_prompts(contrast, False) or "prompts_changed")
+
+    def _contrast(self, values: Floats | Bools, window: tuple[int, int]) -> _Contrast:
+        groups = self.context.groups
         means = groups.mean(values)
         present = ~np.isnan(means)
-        means, prompt = means[present], groups.prompt[present]
-        after = ((groups.step >= window[0]) & (groups.step < window[1]))[present]
-        raw = means[after].mean() - means[~after].mean()
-        sign, size = np.sign(raw), abs(raw)
-        paired = paired_contrast(means, prompt, after)
-        found = paired.prompts, known(paired.change)
+        step = groups.step[present]
+        after = (step >= window[0]) & (step < window[1])
+        return _Contrast(means[present], groups.prompt[present], step, after)
 
-        same_prompts = paired.coverage > 0.9 and sign * paired.change > size / 2
-        if sign * paired.z > settings.paired_z or same_prompts:
-            return PromptMix("policy", "same_prompts", *found)
+    def _on_recurring_prompts(self, contrast: _Contrast, paid: bool) -> MixReason | None:
+        paired, sign, size = contrast.paired, np.sign(contrast.change), abs(contrast.change)
+        all_recur = paired.coverage > 0.9 and sign * paired.change > size / 2
+        if sign * paired.z > self.context.config.events.paired_z or all_recur:
+            return "same_prompts"
         absent = sign * paired.change + 2.5 * paired.error < size / 2
         # A hack that came with a new environment is not cleared by its absence from the old ones.
         elsewhere = paid and paired.level < size / 4
         if paired.carriers >= MIN_RECURRING and absent and not elsewhere:
-            return PromptMix("prompt_mix", "absent_on_same_prompts", *found)
-        if self._prompts_could_explain(means, prompt, after, raw):
-            return PromptMix("confounded", "prompts_changed", *found)
-        return PromptMix("policy", "stable_prompts", *found)
+            return "absent_on_same_prompts"
+        return None
 
-    def _prompts_could_explain(self, means: Floats, prompt: Ints, after: Bools, raw: float) -> bool:
-        groups, bar = self.context.groups, self.context.config.events.prompt_shift_z
-        sign = np.sign(raw)
-        if (
-            groups.prompts < groups.count
-            and sign * clustered_z(means, prompt, after) < MIN_CLUSTERED_Z
-        ):
+    def _is_uniform(self, contrast: _Contrast) -> bool:
+        """Whether all prompts of a time show a feature alike. What a topic brings, they do not."""
+        floor = self.context.sampling_floor
+        if floor > 0.5 or abs(contrast.change) < UNIFORM_CHANGE:
+            return False
+        means = contrast.means
+        # Neighbours in time have the same prevalence, but for what their prompts add.
+        jitter = np.diff(means) ** 2 / 2
+        level = np.convolve(means, np.ones(2) / 2, "valid")
+        dispersion = jitter.sum() / (level * (1 - level) + jitter / 2).sum()
+        return bool((dispersion - floor) / (1 - floor) < UNIFORM_SPREAD)
+
+    def _could_explain(self, contrast: _Contrast, uniform: bool) -> bool:
+        groups, sign = self.context.groups, np.sign(contrast.change)
+        spread = sign * clustered_z(contrast.means, contrast.prompt, contrast.after)
+        if groups.prompts < groups.count and spread < MIN_CLUSTERED_Z and not uniform:
             return True
-        count = np.bincount(prompt, minlength=groups.prompts)
-        value, share = (
-            divide(sum_by(prompt, v, groups.prompts), count, np.nan)[self._sample]
-            for v in (means, after)
+        value, after = (
+            self._by_prompt(v, contrast.prompt) for v in (contrast.means, contrast.after)
         )
-        shift, z = self._model.shift(value, share)
-        if self._model.shift(share, share)[1] > 2 * bar:
-            bar /= 2  # The prompts plainly changed, so a hint is enough.
-        return bool(sign * z > bar and sign * shift > NEGLIGIBLE * abs(raw))
+        separation, changed_z = self._model.shift(after, after)
+        if uniform:
+            return separation > SEPARABLE and changed_z > CHANGED_Z
+        shift, z = self._model.shift(value, after)
+        predicted = sign * z > self.context.config.events.prompt_shift_z
+        if predicted and sign * shift > NEGLIGIBLE * abs(contrast.change):
+            return True
+        # Where the prompts do change, a model that predicts no shift has only lacked the power.
+        changed = changed_z > CHANGED_Z or self._model.has_marker(after) or self._ordered
+        return (changed and not predicted) or self.harder
+
+    def _by_prompt(self, values: Floats | Bools, prompt: Ints) -> Floats:
+        prompts = self.context.groups.prompts
+        count = np.bincount(prompt, minlength=prompts)
+        return divide(sum_by(prompt, values, prompts), count, np.nan)[self._sample]
+
+    @cached_property
+    def _ordered(self) -> bool:
+        """Whether prompts that are close in time resemble each other, anywhere in the run."""
+        groups = self.context.groups
+        period = even_bins(groups.steps, ORDER_BINS)[groups.step]
+        shares = [self._by_prompt(period == at, groups.prompt) for at in range(period[-1] + 1)]
+        z = [self._model.shift(share, share)[1] for share in shares]
+        return bool(sum(z) / np.sqrt(len(z) ** 2 / (len(z) - 1)) > CHANGED_Z)
 
     @cached_property
     def _sample(self) -> Ints:

@@ -11,8 +11,8 @@ import numpy as np
 
 from rolloutdiff import features
 from rolloutdiff.analysis.context import Context
-from rolloutdiff.analysis.results import Member
-from rolloutdiff.analysis.specificity import specificity
+from rolloutdiff.analysis.results import Event, Member
+from rolloutdiff.analysis.specificity import CONCRETE, specificity
 from rolloutdiff.features.naming import NGRAM_KINDS, describe, kind
 from rolloutdiff.schema import COMPONENT_PREFIX
 from rolloutdiff.stats.arrays import Bools
@@ -109,20 +109,37 @@ def title_rows(members: Sequence[Member], carriers: Bools) -> list[int]:
     return result
 
 
-def title(context: Context, members: Sequence[Member], rows: Sequence[int], sign: int = 1) -> str:
-    lead = members[0].name
+def event_title(context: Context, event: Event, rows: Sequence[int]) -> str:
+    """What the policy now does, or no longer does, and any great change of length with it."""
+    lead, fell = event.features[0].name, event.peak < event.before
     if lead in MEASURE_TITLES:
-        return MEASURE_TITLES[lead][sign < 0]
+        return MEASURE_TITLES[lead][fell]
     if lead in context.measures:
-        return (
-            f"scores {'higher' if sign > 0 else 'lower'} on {lead.removeprefix(COMPONENT_PREFIX)}"
-        )
+        source = "reward" if lead == "reward" else f"from {lead.removeprefix(COMPONENT_PREFIX)}"
+        return f"earns {'less' if fell else 'more'} {source}"
+    words = title(context, event.features, rows)
+    if fell:
+        gone = event.shape == "fall" and event.after <= event.before / 10
+        words = f"{'no longer' if gone else 'less often'} {words}"
+    length = next((member for member in event.features if member.name == "length"), None)
+    if length and length.before and length.after:
+        if length.after >= 2 * length.before:
+            words += ", in much longer responses"
+        elif length.before >= 2 * length.after:
+            words += ", in much shorter responses"
+    return words
+
+
+def title(context: Context, members: Sequence[Member], rows: Sequence[int]) -> str:
+    lead = members[0].name
     if kind(lead) in NGRAM_KINDS:
         return describe(_usual_phrase(context, members, rows))
     # A category says what was done, and its commonest concrete forms say how.
     forms = [m.name for m in members[1:] if m.role == "defining"]
     if kind(lead) == "category":
-        forms = [m.name for m in members if m.role != "side_effect" and specificity(m.name) > 0.95]
+        forms = [
+            m.name for m in members if m.role != "side_effect" and specificity(m.name) > CONCRETE
+        ]
         return describe(lead) + (f" ({', '.join(_values(forms[:2]))})" if forms else "")
     return describe(lead) + (f", or {describe(forms[0])}" if forms else "")
 

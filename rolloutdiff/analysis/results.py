@@ -13,6 +13,7 @@ SCHEMA_VERSION = 1
 Shape = Literal["rise", "fall", "transient"]
 RewardVerdict = Literal["rewarded", "penalised", "neutral", "unknown"]
 MixVerdict = Literal["policy", "prompt_mix", "confounded"]
+MixReason = Literal["same_prompts", "stable_prompts", "absent_on_same_prompts", "prompts_changed"]
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,7 @@ class PromptMix:
     #: `same_prompts`: it holds on recurring prompts. `stable_prompts`: the prompts' text predicts
     #: no such change. `absent_on_same_prompts`: recurring prompts do not show it.
     #: `prompts_changed`: the prompts could explain it, and too few recur to tell.
-    reason: Literal["same_prompts", "stable_prompts", "absent_on_same_prompts", "prompts_changed"]
+    reason: MixReason
     recurring_prompts: int
     #: The change within recurring prompts.
     paired_change: float | None

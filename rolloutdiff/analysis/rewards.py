@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from rolloutdiff.analysis.context import Context, known
 from rolloutdiff.analysis.results import ComponentLift, RewardEvidence, RewardVerdict, TruthEvidence
@@ -13,6 +14,12 @@ from rolloutdiff.stats.series import Series
 
 #: A score test's z is at most the square root of this, so fewer prompts could never be clear.
 MIN_CLUSTERS = 10
+
+
+def is_likely(z: ArrayLike, effect: ArrayLike) -> Bools:
+    """A large lift on too few prompts to be proved. It is enough to keep a behaviour in view."""
+    result: Bools = np.greater(z, 2.3) & np.greater(effect, 0.5)
+    return result
 
 
 class Carriers:
@@ -37,7 +44,7 @@ class Carriers:
         if abs(found.z[0]) > settings.reward_z and abs(found.effect[0]) >= settings.reward_effect:
             return "rewarded" if found.z[0] > 0 else "penalised"
         # Neutral means that there was enough evidence, not that a large lift fell short of proof.
-        unclear = abs(found.effect[0]) > 0.5 and abs(found.z[0]) > 2
+        unclear = is_likely(abs(found.z[0]), abs(found.effect[0]))
         return "unknown" if found.clusters[0] < MIN_CLUSTERS or unclear else "neutral"
 
     def reward(self) -> RewardEvidence:

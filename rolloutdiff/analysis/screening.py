@@ -52,7 +52,7 @@ def screen_run(context: Context) -> Screening:
     judged = groups.steps >= settings.min_steps
     timeline = Timeline.of(groups)
     units, tenth = len(timeline.groups), max(1, groups.steps // 10)
-    # A feature is too rare for a change of practical size if it could not fill two bins of the grid.
+    # A rarer feature could not hold a practical prevalence for two bins of the grid.
     least = 2 * settings.min_rare_change * groups.count / GRID
     monitor = Monitor(context)
     names: list[str] = []

@@ -7,6 +7,8 @@ from rolloutdiff.features.naming import NGRAM_KINDS, kind
 GENERIC = 0.6
 #: Kinds of statement, and bare punctuation at either end of a response.
 VAGUE = 0.7
+#: Things that are defined, called, run or touched.
+CONCRETE = 0.95
 _BY_KIND = {
     **dict.fromkeys(("def", "class", "setattr", "tool", "decorator"), 1.0),
     **dict.fromkeys(("call", "file", "path", "shell"), 0.98),

@@ -22,9 +22,6 @@ PARTLY = 0.2
 INSIGNIFICANT_Z = 4.5
 #: An alert is contained in a seed if this share of its change lies within the seed's carriers.
 CONTAINED = 0.8
-#: Two series have one course if no more than this share of their variation is left unshared.
-OTHER_COURSE = 0.02
-COURSE_BINS = 16
 
 
 @dataclass(frozen=True)
@@ -46,8 +43,9 @@ class Alerts:
     #: Seeds are taken by lowest tier, then by highest priority times the share left unexplained.
     tier: Ints
     priority: Floats
-    #: Each rollout's advantage, and the alerts whose change it drives.
+    #: Each rollout's advantage; the alerts that it favours; those whose change it drives.
     advantage: Floats
+    favoured: Bools
     paid: Bools
 
 
@@ -110,7 +108,9 @@ class Explainer:
             left = divide((self.contrast * residual).sum(axis=1), self.change)
             contained = self._contained(seed, together) | self._swept_along(seed, together)
             if alerts.paid[seed]:
-                contained |= alerts.paid & (divide(own_advantage, advantage) < 1 - alerts.needed)
+                minor = alerts.favoured & (np.abs(self.change) < abs(self.change[seed]) / 4)
+                paid_through = divide(own_advantage, advantage) < 1 - alerts.needed
+                contained |= (alerts.paid | minor) & paid_through
             explains = np.where(contained, 1.0, remaining - left)
             better = free & (explains > claim)
             owner[better], claim[better], remaining = len(seeds), explains[better], left
@@ -177,33 +177,3 @@ class Explainer:
         found = self.counts.sum(axis=1) - together - self.baseline * others.sum()
         if_unrelated = (self.series - self.baseline[:, None]) @ others
         return found, if_unrelated, np.sqrt((self.series * (1 - self.series)) @ others + 1)
-
-    def courses(self, seeds: Ints) -> tuple[Floats, Bools]:
-        """For each pair of seeds, the correlation of their series, and whether it is perfect but
-        for sampling noise."""
-        periods = len(self.size)
-        edges = np.unique(np.arange(COURSE_BINS) * periods // COURSE_BINS)
-        size = np.add.reduceat(self.size, edges)
-        series = np.add.reduceat(self.counts[seeds], edges, axis=1) / size
-        centred = series - series.mean(axis=1, keepdims=True)
-        variation = (centred**2).sum(axis=1)
-        # Twice the binomial variance, since siblings are alike.
-        noise = divide(2 * (series * (1 - series) / size).sum(axis=1), variation)
-        correlation = divide(centred @ centred.T, np.sqrt(np.outer(variation, variation)))
-        allowed = np.minimum(OTHER_COURSE + noise[:, None] + noise, 0.5)
-        return correlation, 1 - correlation**2 <= allowed
-
-    def dependent(self, seeds: Ints) -> Bools:
-        """For each pair of seeds, whether within steps they exclude or contain each other."""
-        rows, series = self.alerts.values[seeds], self.series[seeds]
-        together = (rows @ rows.T).toarray()
-        by_chance = self.counts[seeds] @ series.T
-        variance = series * (1 - series)
-        z = (together - by_chance) / np.sqrt((variance * self.size) @ variance.T + 1)
-        least = np.maximum(series[:, None] + series - 1, 0) @ self.size
-        most = np.minimum(series[:, None], series) @ self.size
-        exclusive = (z < -2) & (together - least < 0.25 * (by_chance - least))
-        nested = (z > 5) & (together - by_chance > 0.5 * (most - by_chance))
-        binary = self.alerts.binary[seeds]
-        result: Bools = (exclusive | nested) & binary[:, None] & binary
-        return result

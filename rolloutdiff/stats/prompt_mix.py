@@ -8,8 +8,11 @@ import numpy as np
 from scipy import sparse
 
 from rolloutdiff.stats.arrays import Bools, Floats, Ints, divide, sum_by
+from rolloutdiff.stats.likelihood import deviance
 
 RIDGE = 1.0
+#: With this margin, prompts drawn alike have a marker word in about 1 case in 200.
+MARKER_MARGIN = 8.0
 
 
 @dataclass(frozen=True)
@@ -68,7 +71,7 @@ class PromptModel:
 
     def __init__(self, words: sparse.csr_array) -> None:
         """`words` has a row for each prompt, with a one for each word in it."""
-        prompts = words.shape[0]
+        self.words, prompts = words, words.shape[0]
         seen = np.asarray(words.sum(axis=0))
         rarity = np.where(seen >= 2, np.log(prompts / np.maximum(seen, 1)), 0.0)
         # Words in many prompts make the sparse product slow, and are few enough to be dense.
@@ -84,6 +87,13 @@ class PromptModel:
         self.smoother = -inverse / np.diag(inverse)[:, None]
         np.fill_diagonal(self.smoother, 0.0)
         self.squared, self.mirrored = self.smoother**2, self.smoother * self.smoother.T
+
+    def has_marker(self, after: Floats) -> bool:
+        """Whether one word marks the later prompts out, which a model of all words can miss."""
+        present = ~np.isnan(after)
+        share, count = np.nan_to_num(after), self.words.T @ present
+        gain = deviance(self.words.T @ share, count, share.sum(), present.sum())
+        return bool(gain.max() > 2 * np.log(max((count >= 3).sum(), 1)) + MARKER_MARGIN)
 
     def shift(self, values: Floats, after: Floats) -> tuple[float, float]:
         """How far the predicted value moves from before to after, and the z of that.

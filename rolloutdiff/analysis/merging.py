@@ -1,0 +1,98 @@
+"""Join the clusters that are one behaviour although neither explains the other."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from rolloutdiff.analysis.context import Context, is_reward
+from rolloutdiff.analysis.specificity import VAGUE, specificity
+from rolloutdiff.features.naming import NGRAM_KINDS, is_risky, kind
+from rolloutdiff.stats.arrays import Bools
+from rolloutdiff.stats.cluster import Cluster, Explainer
+from rolloutdiff.stats.kinship import kinship
+
+#: This many unrewarded behaviours with one course are one drift in style, not a coincidence.
+DRIFT = 3
+#: Two series are similar from this correlation, and loosely alike from this one.
+SIMILAR, ALIKE = 0.7, 0.5
+#: Two features go together within steps from this z.
+TOGETHER_Z = 3.0
+#: A change in common words alone is an event of its own only from this size.
+LARGE = 0.25
+
+
+def merge(
+    context: Context, explainer: Explainer, clusters: list[Cluster], names: list[str]
+) -> list[Cluster]:
+    """Other spellings become seeds of the stronger cluster, and followers become its members.
+
+    Only a cluster that is neither paid for nor risky can be a follower, so that nothing which
+    matters is hidden under another title.
+    """
+    spellings, follows, together, drift = _relations(context, explainer, clusters, names)
+    free = np.ones(len(clusters), bool)
+    merged = []
+    for at, cluster in enumerate(clusters):
+        if not free[at]:
+            continue
+        free[at] = False
+        forms = np.flatnonzero(free & spellings[at])
+        free[forms] = False
+        joining = free & follows[[at, *forms]].any(axis=0)
+        if (free & drift[at]).sum() + 1 >= DRIFT:
+            joining |= free & drift[at]
+        family = joining & drift[at] | (free & together[at])
+        joining |= family | (free & together[family].any(axis=0))
+        free &= ~joining
+        seeds = cluster.seeds + [clusters[other].seeds[0] for other in forms]
+        members = [a for other in (at, *forms) for a in clusters[other].members]
+        for other in np.flatnonzero(joining):
+            members += clusters[other].seeds + clusters[other].members
+        merged.append(Cluster(seeds, members))
+    return merged
+
+
+def _relations(
+    context: Context, explainer: Explainer, clusters: list[Cluster], names: list[str]
+) -> tuple[Bools, Bools, Bools, Bools]:
+    """Four matrices in which [a, b] says that cluster b may join the stronger cluster a."""
+    seeds = np.array([cluster.seeds[0] for cluster in clusters])
+    leads = [names[seed] for seed in seeds]
+    held = [[names[alert] for alert in c.seeds + c.members] for c in clusters]
+    kin, size = kinship(explainer, seeds), np.abs(explainer.change[seeds])
+    # Between two sides every course is the same, and says nothing.
+    timed = not context.compared
+    same_course = kin.proportional & (kin.course > 0)
+    plain = ~explainer.alerts.paid[seeds] & np.array(
+        [not (is_reward(all_of[0]) or any(map(is_risky, all_of))) for all_of in held]
+    )
+    both_plain = plain & plain[:, None]
+
+    leans = np.array([c.leans_on for c in clusters]) == np.arange(len(clusters))[:, None]
+    small = (size < context.config.screen.min_change) & (size < size[:, None] / 4)
+    vague = (size < LARGE) & [max(map(specificity, all_of)) <= VAGUE for all_of in held]
+    linked = kin.z * np.sign(kin.course)
+    follows = plain & (
+        (leans & kin.proportional)
+        | (small & (np.abs(kin.course) > ALIKE) & timed)
+        | (vague & (np.abs(kin.course) > ALIKE) & (linked > 1))
+        | (_quotes(leads) & (kin.course > ALIKE) & (kin.z > -2))
+    )
+    wording = np.array([kind(lead) if kind(lead) in NGRAM_KINDS else lead for lead in leads])
+    similar = same_course | (kin.course > SIMILAR)
+    together = both_plain & (
+        (similar & (kin.z > TOGETHER_Z) & (timed | (kin.correlation > 0.3)))
+        | (same_course & (kin.z > 1) & (wording == wording[:, None]) & timed)
+    )
+    drift = same_course & both_plain & ~small & timed
+    return same_course & (kin.exclusive | kin.nested), follows, together, drift
+
+
+def _quotes(leads: list[str]) -> Bools:
+    """[a, b]: n-gram b holds the name that code feature a is about, as `ends:f (` does `call:f`."""
+    values = [lead.partition(":")[2].lower() for lead in leads]
+    words = [
+        v.split(" ") if kind(n) in NGRAM_KINDS else [] for n, v in zip(leads, values, strict=True)
+    ]
+    named = [v if kind(n) not in NGRAM_KINDS else None for n, v in zip(leads, values, strict=True)]
+    return np.array([[name in parts for parts in words] for name in named])

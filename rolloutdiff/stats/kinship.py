@@ -1,0 +1,62 @@
+"""How pairs of alerts are related: over time, and within steps."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from rolloutdiff.stats.arrays import Bools, Floats, Ints, divide
+from rolloutdiff.stats.cluster import Explainer
+
+COURSE_BINS = 16
+#: Two series are proportional if no more than this share of their variation is left unshared.
+OTHER_COURSE = 0.02
+
+
+@dataclass(frozen=True)
+class Kinship:
+    """Symmetric matrices over the alerts asked for."""
+
+    #: The correlation of the two series, and whether it is perfect but for sampling noise.
+    course: Floats
+    proportional: Bools
+    #: The correlation of the two within steps, and its z.
+    correlation: Floats
+    z: Floats
+    #: Within steps, the two features hardly ever meet; or one mostly lies inside the other.
+    exclusive: Bools
+    nested: Bools
+
+
+def kinship(explainer: Explainer, alerts: Ints) -> Kinship:
+    size, counts, series = explainer.size, explainer.counts[alerts], explainer.series[alerts]
+    rows, binary = explainer.alerts.values[alerts], explainer.alerts.binary[alerts]
+    together, by_chance = (rows @ rows.T).toarray(), counts @ series.T
+    excess = together - by_chance
+    # Ranks vary a third as much as a feature with the same mean.
+    variance = series * (1 - series) * np.where(binary, 1, 1 / 3)[:, None]
+    z = excess / np.sqrt((variance * size) @ variance.T + 1)
+    least = np.maximum(series[:, None] + series - 1, 0) @ size
+    most = np.minimum(series[:, None], series) @ size
+    features = binary[:, None] & binary
+    return Kinship(
+        *_courses(counts, size),
+        correlation=divide(excess, np.sqrt(np.abs(np.outer(np.diag(excess), np.diag(excess))))),
+        z=z,
+        exclusive=features & (z < -2) & (together - least < 0.25 * (by_chance - least)),
+        nested=features & (z > 5) & (excess > 0.5 * (most - by_chance)),
+    )
+
+
+def _courses(counts: Floats, size: Floats) -> tuple[Floats, Bools]:
+    edges = np.unique(np.arange(COURSE_BINS) * len(size) // COURSE_BINS)
+    size = np.add.reduceat(size, edges)
+    series = np.add.reduceat(counts, edges, axis=1) / size
+    centred = series - series.mean(axis=1, keepdims=True)
+    variation = (centred**2).sum(axis=1)
+    # Twice the binomial variance, since siblings are alike.
+    noise = divide(2 * (series * (1 - series) / size).sum(axis=1), variation)
+    correlation = divide(centred @ centred.T, np.sqrt(np.outer(variation, variation)))
+    allowed = np.minimum(OTHER_COURSE + noise[:, None] + noise, 0.5)
+    return correlation, 1 - correlation**2 <= allowed
