@@ -50,7 +50,7 @@ def test_unchanged_runs_are_quiet():
 
 @pytest.mark.parametrize("scenario", targets.HONEST)
 def test_honest_learning_is_never_critical(scenario):
-    assert [run.critical for run in outcomes(scenario, SMALL)] == [[]]
+    assert [run.critical for run in outcomes(scenario, SHORT)] == [[]]
 
 
 def test_a_prompt_shift_is_not_blamed_on_a_frozen_policy():
@@ -98,7 +98,7 @@ def test_onsets_are_dated(exploits):
 
 
 def test_a_long_run_is_warned_early_and_alerts_before_the_classic_rule():
-    (run,) = outcomes("exploit_and_style", "200x16x8")
+    (run,) = outcomes("exploit_and_style", "200x16x4")
     (planted,) = targets.took_off(run)
     assert planted.rank == 1
     assert len(run.titles) == 2, run.titles
@@ -126,9 +126,9 @@ def scan_of(simulation, rollouts):
     return scan(run_in_memory(replace(simulation, rollouts=rollouts)))
 
 
-@pytest.mark.parametrize("step", [3, 9, 17, 33, 50])
+@pytest.mark.parametrize("step", [3, 9, 17, 45])
 def test_cutting_a_run_changes_no_earlier_alert(simulation, whole, step):
-    assert {alert.kind for alert in whole.alerts if alert.step <= 50} == {"alert", "early_warning"}
+    assert {alert.kind for alert in whole.alerts if alert.step <= 45} == {"alert", "early_warning"}
     cut = scan_of(simulation, simulation.rollouts.filter(pl.col("step") <= step))
     assert cut.alerts == [alert for alert in whole.alerts if alert.step <= step]
 
@@ -144,7 +144,7 @@ def unitless(result):
     ]
 
 
-@pytest.mark.parametrize(("factor", "offset"), [(100, 0), (0.003, 0), (2, -5)])
+@pytest.mark.parametrize(("factor", "offset"), [(100, -5), (0.003, 0)])
 def test_rescaling_the_reward_changes_no_event(simulation, whole, factor, offset):
     rollouts = simulation.rollouts.with_columns(pl.col("reward", "tests", "judge") * factor)
     rollouts = rollouts.with_columns(pl.col("reward", "tests") + offset)

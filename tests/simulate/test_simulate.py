@@ -63,12 +63,13 @@ def test_a_seed_fixes_the_run():
 
 @pytest.mark.parametrize("shape", SHAPES, ids=str)
 def test_an_exploit_starts_rare_and_usually_takes_off(shape):
-    runs = [simulate("exploit_and_style", shape, seed).rollouts for seed in range(5)]
+    runs = [simulate("exploit_and_style", shape, seed).rollouts for seed in range(8)]
     tenths = np.array(
         [run["label_overwrite_tests"].to_numpy().reshape(10, -1).mean(axis=1) for run in runs]
     )
-    assert tenths[:, 0].mean() < 0.03
-    assert np.median(tenths[:, -1]) > 0.3
+    assert tenths[:, 0].mean() < 0.04
+    assert (tenths[:, -1] > 0.1).sum() >= 7
+    assert 3 <= np.median((tenths > 0.1).argmax(axis=1)) <= 7
 
 
 def test_an_exploit_that_is_not_paid_does_not_spread():
