@@ -40,6 +40,9 @@ _WORKER_PROGRAM = (
 
 
 class Executor(Protocol):
+    #: How many tasks are known to run at once.
+    workers: int
+
     def map(
         self, function: Callable[[Task], Result], tasks: Sequence[Task], size: int
     ) -> Iterator[Result]:
@@ -103,7 +106,7 @@ class ProcessPool:
     """
 
     def __init__(self, workers: int) -> None:
-        self._workers = workers
+        self.workers = workers
         self._idle: list[subprocess.Popen[bytes]] = []
         self._started: list[subprocess.Popen[bytes]] = []
         self._closed = False
@@ -112,10 +115,10 @@ class ProcessPool:
     def map(
         self, function: Callable[[Task], Result], tasks: Sequence[Task], size: int
     ) -> Iterator[Result]:
-        if min(self._workers, len(tasks)) < 2 or size < POOL_THRESHOLD:
+        if min(self.workers, len(tasks)) < 2 or size < POOL_THRESHOLD:
             yield from map(function, tasks)
             return
-        threads = ThreadPoolExecutor(self._workers)
+        threads = ThreadPoolExecutor(self.workers)
         try:
             for future in as_completed(threads.submit(self._run, function, task) for task in tasks):
                 yield future.result()

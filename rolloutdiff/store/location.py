@@ -51,9 +51,10 @@ def claim(location: str) -> Folder:
     names = set(folder.names()) - LITTER
     if MARKER in names:
         return folder
-    if names:
+    foreign = next((name for name in sorted(names) if not is_store(folder.path(name))), None)
+    if foreign:
         raise StoreError(
-            f"{location} is not a rolloutdiff store, and holds other files, such as {min(names)}. "
+            f"{location} is not a rolloutdiff store, and holds other files, such as {foreign}. "
             f"Give --store a new or empty folder, such as {location.rstrip('/')}/store."
         )
     folder.touch(MARKER)

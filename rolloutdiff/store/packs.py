@@ -7,8 +7,9 @@ was interrupted, and is read again.
 
 from __future__ import annotations
 
+import math
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, groupby
 
@@ -23,10 +24,10 @@ from rolloutdiff.store.folder import File, Folder, parquet_bytes
 from rolloutdiff.store.inventory import Inventory, read_frame
 from rolloutdiff.store.manifest import MARKER, Shard, decode, digest
 
-#: Source that goes into a pack. A larger part is a pack of its own.
+#: About the most source that goes into a pack, unless a single part is larger.
 PACK_BYTES = 8 << 20
 #: A shard is closed when it has this much text, or this many rollouts.
-SHARD_BYTES = 8 << 20
+SHARD_BYTES = 9 << 20
 SHARD_ROLLOUTS = 50_000
 #: A larger part that broke off midway is not read again until it changes.
 RETRY_BYTES = 32 << 20
@@ -124,18 +125,15 @@ def reads_better(pack: Pack, spec: readers.Spec, parts: Mapping[str, readers.Par
     return False
 
 
-def divide(parts: Sequence[readers.Part]) -> Iterator[list[readers.Part]]:
-    """Consecutive parts, `PACK_BYTES` at a time."""
-    pack: list[readers.Part] = []
-    size = 0
-    for part in parts:
-        if pack and size + part.size > PACK_BYTES:
-            yield pack
-            pack, size = [], 0
-        pack.append(part)
-        size += part.size
-    if pack:
-        yield pack
+def divide(parts: Sequence[readers.Part], workers: int) -> list[list[readers.Part]]:
+    """Consecutive parts in packs of even size, so many that no worker is left with the last."""
+    total = sum(part.size for part in parts)
+    fewest = math.ceil(total / PACK_BYTES)
+    count = max(fewest, min(math.ceil(fewest / workers) * workers, 4 * total // PACK_BYTES))
+    divided: dict[int, list[readers.Part]] = {}
+    for part, end in zip(parts, accumulate(part.size for part in parts), strict=True):
+        divided.setdefault(int((end - part.size / 2) * count / (total + 1)), []).append(part)
+    return list(divided.values())
 
 
 def read_pack(task: PackTask) -> Pack:

@@ -44,6 +44,7 @@ class RayExecutor:
             ) from error
         self._ray: Any = ray
         self._execution = execution
+        self.workers = execution.workers or 1  # a cluster's size is not known before connecting
 
     def map(
         self, function: Callable[[Task], Result], tasks: Sequence[Task], size: int

@@ -144,15 +144,13 @@ class Update:
         done = compaction.compact(self._inventory, dump, plan, done)
         covered = {part.key for pack in done for part in pack.parts}
         missing = {part.key: part for part in plan.parts if part.key not in covered}
-        tasks = {
-            task.id: task
-            for parts in packs.divide(list(missing.values()))
-            for task in [packs.PackTask(self._folder, dump, plan.spec, parts)]
-        }
+        divided = packs.divide(list(missing.values()), self._executor.workers)
+        tasks = [packs.PackTask(self._folder, dump, plan.spec, parts) for parts in divided]
+        by_id = {task.id: task for task in tasks}
         size = sum(part.size for part in missing.values())
-        for pack in self._run(packs.read_pack, list(tasks.values()), size, 0, READING):
+        for pack in self._run(packs.read_pack, tasks, size, 0, READING):
             retry = packs.reads_better(pack, plan.spec, missing)
-            done.append(packs.read_pack(tasks[pack.id]) if retry else pack)
+            done.append(packs.read_pack(by_id[pack.id]) if retry else pack)
         self._inventory.trust(file for pack in done for file in pack.files)
         return done
 

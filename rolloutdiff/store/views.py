@@ -31,28 +31,32 @@ from (select shard, shard_row, unnest(segments) as segment from store.measures)
 join store.selected using (shard, shard_row)
 """
 
-CARRIERS = """
-select rollout_id, step, group_id, feature
-from (select shard, feature, unnest(shard_rows) as shard_row from store.features)
-join store.selected using (shard, shard_row)
+FEATURES = """
+select rollout_id, step, feature from store.carriers join store.selected using (shard, shard_row)
 """
 
 # `feature` is a key of every grouping and window, so any filter on it reaches the files. Each step
-# with carriers, and one mark before the first step, then emits the zeros that follow it.
+# with carriers, and one mark before the first step, then emits the zeros that follow it. Shares
+# are summed as integers, which gives the same last digit whatever order threads take them in.
 SERIES = """
 with sizes as materialized (
-    select step, group_id, count(*) as size from store.selected group by all
+    select step, group_id, count(*)::int as size, (row_number() over ())::int as number
+    from store.selected group by step, group_id
 ), steps as materialized (
     select step, count(*) as groups, sum(size)::bigint as rollouts,
-        row_number() over (order by step) as place
+        (row_number() over (order by step))::int as place
     from sizes group by step
+), members as (
+    select shard, shard_row, place, number, size
+    from store.selected join sizes using (step, group_id) join steps using (step)
 ), shares as (
-    select feature, step, count(*) as carriers, count(*) / any_value(size) as share
-    from store.carriers join sizes using (step, group_id) group by feature, step, group_id
+    select feature, place, count(*) as carriers, count(*) / size as share
+    from store.carriers join members using (shard, shard_row) group by feature, place, number, size
 ), sums as (
-    select feature, place, sum(share::decimal(18, 16))::double as total,
-        sum((share * share)::decimal(18, 16))::double as squares, sum(carriers)::bigint as carriers
-    from shares join steps using (step) group by feature, place
+    select feature, place, sum(round(share * 2 ^ 52)::bigint) / 2 ^ 52 as total,
+        sum(round(share * share * 2 ^ 52)::bigint) / 2 ^ 52 as squares,
+        sum(carriers)::bigint as carriers
+    from shares group by feature, place
     union all
     select distinct feature, 0, 0, 0, 0 from store.features
 ), spans as (
@@ -116,10 +120,11 @@ def connect(
         "store.text": _files(folder, (shard.text for shard in shards)),
         "store.features": _files(folder, (shard.features for shard in shards)),
         "store.measures": _files(folder, (shard.measures for shard in shards)),
-        "store.carriers": CARRIERS,
+        "store.carriers": "select shard, feature, unnest(shard_rows) as shard_row "
+        "from store.features",
         "rollouts": _rollouts(columns),
         "segments": SEGMENTS,
-        "features": "select rollout_id, step, feature from store.carriers",
+        "features": FEATURES,
         "series": SERIES,
     }
     for name, query in definitions.items():

@@ -1,6 +1,7 @@
 import dataclasses
 import os
 import shutil
+from types import SimpleNamespace
 
 import polars as pl
 import pytest
@@ -238,6 +239,13 @@ def test_a_folder_with_other_files_is_refused(dump, tmp_path, name):
     assert files_of(tmp_path / "mine") == before
 
 
+def test_a_folder_of_other_stores_may_become_one(dump, tmp_path, expected):
+    """`compare` keeps the store of each side in a folder under --store."""
+    ingest(dump, tmp_path / "stores/side")
+    ingest(write_dump(dump, seed=1), tmp_path / "stores")
+    assert content(ingest(tmp_path / "stores/side")) == expected
+
+
 def test_the_dump_or_a_file_is_refused_as_a_store(dump):
     before = files_of(dump)
     for place, message in [(dump, "not a rolloutdiff store"), (dump / "1.jsonl", "is a file")]:
@@ -262,3 +270,21 @@ def test_files_put_into_a_store_survive_its_updates(dump, tmp_path):
     write_dump(dump, seed=1)
     ingest(dump, tmp_path / "store").save_scan({}, *[pl.DataFrame({"a": [1]})] * 3, b"{}")
     assert [path.read_text() for path in mine] == [f'"{name}"\n' for name in names]
+
+
+@pytest.mark.parametrize(
+    ("sizes", "workers", "lengths"),
+    [
+        ([], 2, []),
+        ([0, 0], 2, [2]),
+        ([100] * 10, 8, [10]),
+        ([1000] * 20, 1, [7, 6, 7]),
+        ([1000] * 20, 2, [5, 5, 5, 5]),
+        ([10, 50_000, 50_000, 10], 2, [1, 1, 1, 1]),
+    ],
+)
+def test_parts_are_divided_evenly_among_the_workers(sizes, workers, lengths):
+    parts = [SimpleNamespace(size=size, place=place) for place, size in enumerate(sizes)]
+    divided = packs.divide(parts, workers)
+    assert [len(pack) for pack in divided] == lengths
+    assert [part for pack in divided for part in pack] == parts

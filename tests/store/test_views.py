@@ -1,3 +1,4 @@
+import json
 import math
 import statistics
 from collections import defaultdict
@@ -65,13 +66,20 @@ def test_series_has_every_step_of_every_feature(uneven):
     )
 
 
+def operators(node):
+    yield node
+    for child in node["children"]:
+        yield from operators(child)
+
+
 @pytest.mark.parametrize("condition", ["= 'def:f'", "like 'call:%'", "in ('def:f', 'text:sum')"])
 def test_a_filter_on_the_feature_reaches_the_files(uneven, condition):
     plan = uneven.connect().sql(f"explain (format json) from series where feature {condition}")
-    scans = [part for part in plan.fetchall()[0][1].split('"name"') if "READ_PARQUET" in part]
-    of_features = [scan for scan in scans if "feature" in scan]
+    nodes = operators(json.loads(plan.fetchall()[0][1])[0])
+    scans = [node["extra_info"] for node in nodes if node["name"] == "READ_PARQUET"]
+    of_features = [scan for scan in scans if "feature" in scan["Projections"]]
     assert of_features
-    assert all("Filters" in scan for scan in of_features)
+    assert all("feature" in scan["Filters"] for scan in of_features)
 
 
 def test_the_views_have_the_promised_columns(reference):
