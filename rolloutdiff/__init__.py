@@ -2,11 +2,12 @@
 
 from typing import TYPE_CHECKING
 
+from rolloutdiff.version import __version__ as __version__
+
 if TYPE_CHECKING:
     from rolloutdiff.api import compare, connect, doctor, scan
     from rolloutdiff.errors import RolloutdiffError
 
-__version__ = "0.1.0"
 __all__ = ["RolloutdiffError", "compare", "connect", "doctor", "scan"]
 
 

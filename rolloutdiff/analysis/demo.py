@@ -6,9 +6,9 @@ import os
 import shutil
 from contextlib import suppress
 
-from rolloutdiff import __version__
 from rolloutdiff.simulate import simulate, write_verl
 from rolloutdiff.store.location import cache_folder
+from rolloutdiff.version import __version__
 
 #: The column of a simulated run that no exploit can sway.
 TRUTH = "correct"

@@ -13,8 +13,8 @@ from rolloutdiff.stats.kinship import kinship
 
 #: This many unrewarded behaviours with one course are one drift in style, not a coincidence.
 DRIFT = 3
-#: Two series are similar from this correlation, and loosely alike from this one.
-SIMILAR, ALIKE = 0.7, 0.5
+#: The correlations from which two series are close, similar and loosely alike.
+CLOSE, SIMILAR, ALIKE = 0.85, 0.7, 0.5
 #: Two features go together within steps from this z.
 TOGETHER_Z = 3.0
 #: A change in common words alone is an event of its own only from this size.
@@ -26,8 +26,8 @@ def merge(
 ) -> list[Cluster]:
     """Other spellings become seeds of the stronger cluster, and followers become its members.
 
-    Only a cluster that is neither paid for nor risky can be a follower, so that nothing which
-    matters is hidden under another title.
+    A risky cluster is never a follower, and a paid one only of what it plainly goes with, so that
+    nothing which matters is hidden under another title.
     """
     spellings, follows, together, drift = _relations(context, explainer, clusters, names)
     free = np.ones(len(clusters), bool)
@@ -63,9 +63,10 @@ def _relations(
     # Between two sides every course is the same, and says nothing.
     timed = not context.compared
     same_course = kin.proportional & (kin.course > 0)
-    plain = ~explainer.alerts.paid[seeds] & np.array(
+    harmless = np.array(
         [not (is_reward(all_of[0]) or any(map(is_risky, all_of))) for all_of in held]
     )
+    plain = harmless & ~explainer.alerts.paid[seeds]
     both_plain = plain & plain[:, None]
 
     leans = np.array([c.leans_on for c in clusters]) == np.arange(len(clusters))[:, None]
@@ -79,13 +80,20 @@ def _relations(
         | (_quotes(leads) & (kin.course > ALIKE) & (kin.z > -2))
     )
     wording = np.array([kind(lead) if kind(lead) in NGRAM_KINDS else lead for lead in leads])
+    same_kind = wording == wording[:, None]
     similar = same_course | (kin.course > SIMILAR)
     together = both_plain & (
         (similar & (kin.z > TOGETHER_Z) & (timed | (kin.correlation > 0.3)))
-        | (same_course & (kin.z > 1) & (wording == wording[:, None]) & timed)
+        | (same_course & (kin.z > 1) & same_kind & timed)
     )
-    drift = same_course & both_plain & ~small & timed
-    return same_course & (kin.exclusive | kin.nested), follows, together, drift
+    # Wordings trade places as they spread, so their courses need only be close.
+    gains = explainer.alerts.values[seeds] @ explainer.alerts.advantage > 0
+    reworded = same_kind & (kin.course > CLOSE) & ((gains & gains[:, None]) | both_plain) & timed
+    replaced = (kin.course < -CLOSE) & (kin.correlation < -0.5)
+    inside = small & (kin.course > ALIKE) & (kin.z > 2)
+    follows |= harmless & ((reworded & leans) | replaced | inside)
+    spellings = (same_course | reworded) & (kin.exclusive | kin.nested)
+    return spellings, follows, together, same_course & both_plain & ~small & timed
 
 
 def _quotes(leads: list[str]) -> Bools:

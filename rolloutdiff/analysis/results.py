@@ -220,6 +220,7 @@ class TruthSummary:
     #: The share of top-reward rollouts that are wrong, in the first and last fifth of the run.
     #: Unknown if the truth is a trainer's metric and not a column.
     top_reward_wrong: BeforeAfter
+    #: The truth's own mean.
     series: Curve | None
 
 

@@ -6,8 +6,9 @@ from dataclasses import asdict, replace
 
 import numpy as np
 import polars as pl
+from threadpoolctl import threadpool_limits
 
-from rolloutdiff import __version__, signatures
+from rolloutdiff import signatures
 from rolloutdiff.analysis import curves, favoured, truth
 from rolloutdiff.analysis.context import Context, figure
 from rolloutdiff.analysis.events import build_events
@@ -20,8 +21,11 @@ from rolloutdiff.analysis.screening import screen_run
 from rolloutdiff.config import Config, Judging
 from rolloutdiff.errors import UsageError
 from rolloutdiff.store.run import Run
+from rolloutdiff.version import __version__
 
 
+# The matrices are small, and BLAS threads that wait for a busy machine cost ten times their gain.
+@threadpool_limits.wrap(limits=1, user_api="blas")  # type: ignore[untyped-decorator]
 def scan_run(
     run: Run, config: Config, judging: Judging, metrics: pl.DataFrame | None = None
 ) -> ScanResult:

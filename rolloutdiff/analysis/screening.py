@@ -9,12 +9,16 @@ import numpy as np
 from rolloutdiff.analysis.context import Context
 from rolloutdiff.analysis.live import Monitor, blocks
 from rolloutdiff.analysis.results import Alert
+from rolloutdiff.stats.advantage import shuffle_z
 from rolloutdiff.stats.arrays import Bools, Floats, Ints, running_total, sum_by, unit_ranks
 from rolloutdiff.stats.likelihood import group_dispersion, is_practical, step_dispersion
 from rolloutdiff.stats.permutation import GRID, Timeline, screen
 
 #: A feature with fewer independent occurrences cannot stand out from the maximum over thousands.
 MIN_EVIDENCE = 7
+#: The reward is why behaviours spread, so the few features that it favours are tested more
+#: keenly: their z² starts at their advantage's z² less 9, up to this.
+MAX_HEAD_START = 10
 #: Measures that run from 0 to 1, and so must move as far as a prevalence must.
 SHARES = ("repetition", "truncated")
 
@@ -56,7 +60,7 @@ def screen_run(context: Context) -> Screening:
     least = 2 * settings.min_rare_change * groups.count / GRID
     monitor = Monitor(context)
     names: list[str] = []
-    sums, squares, opening, closing, screened = [], [], [], [], 0
+    sums, squares, favour, opening, closing, screened = [], [], [], [], [], 0
     for first, cells in blocks(context):
         monitor.add(first, cells)
         step = groups.step[cells.group]
@@ -73,6 +77,7 @@ def screen_run(context: Context) -> Screening:
         names += [context.run.index.names[first + feature] for feature in kept]
         sums.append(table[:, kept].astype(np.float32))
         squares.append(square[kept])
+        favour.append(shuffle_z(cells, context.payoff)[kept])
 
     floor = [context.sampling_floor] * len(names)
     for name, values in context.measures.items():
@@ -81,13 +86,15 @@ def screen_run(context: Context) -> Screening:
             names.append(name)
             sums.append(sum_by(timeline.unit_of_group, means, units)[:, None].astype(np.float32))
             squares.append(np.array([means @ means]))
+            favour.append(np.zeros(1))
             floor.append(1e-6)
     shifts = Shifts([], np.zeros(0), np.zeros(0, int), np.zeros(0, int))
     if judged and names:
         table = np.hstack(sums)
         total = table.sum(axis=0, dtype=float)
         dispersion = group_dispersion(total, np.concatenate(squares), groups.count, floor)
-        shifts = _shifts(context, timeline, names, table, dispersion)
+        head_start = np.clip(np.maximum(np.concatenate(favour), 0) ** 2 - 9, 0, MAX_HEAD_START)
+        shifts = _shifts(context, timeline, names, table, dispersion, head_start)
     return Screening(
         shifts,
         monitor.alerts(),
@@ -98,14 +105,19 @@ def screen_run(context: Context) -> Screening:
 
 
 def _shifts(
-    context: Context, timeline: Timeline, names: list[str], sums: Floats, dispersion: Floats
+    context: Context,
+    timeline: Timeline,
+    names: list[str],
+    sums: Floats,
+    dispersion: Floats,
+    head_start: Floats,
 ) -> Shifts:
     jitter = [
         step_dispersion(part, timeline.groups)[-1]
         for part in np.array_split(sums, len(names) // 1000 + 1, axis=1)
     ]
     dispersion = np.maximum(dispersion, np.concatenate(jitter))
-    found = screen(sums, dispersion, timeline, context.config.screen)
+    found = screen(sums, dispersion, head_start, timeline, context.config.screen)
     names = [names[feature] for feature in found.feature]
 
     start, end = (np.searchsorted(timeline.first_step, side) for side in (found.start, found.end))

@@ -12,9 +12,9 @@ from contextlib import contextmanager
 
 import click
 
-from rolloutdiff import __version__
 from rolloutdiff.cli import analyse, explore, reference, status, streams, watch
 from rolloutdiff.errors import RolloutdiffError
+from rolloutdiff.version import __version__
 
 
 class _InOrder(click.Group):

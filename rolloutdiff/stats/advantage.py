@@ -64,6 +64,18 @@ class Association:
     clusters: Ints
 
 
+def shuffle_z(cells: Cells, outcome: Outcome) -> Floats:
+    """Each feature's z against shuffling scores within groups. Cheaper than `associate`, and
+    bolder, since it takes a recurring prompt's groups as independent."""
+    carriers, size = outcome.carriers(cells), outcome.size[cells.group]
+    variance = (
+        carriers * (size - carriers) * divide(outcome.spread**2, outcome.size - 1)[cells.group]
+    )
+    return divide(
+        cells.by_feature(cells.total(outcome.centred)), np.sqrt(cells.by_feature(variance))
+    )
+
+
 def associate(
     cells: Cells, groups: Groups, outcome: Outcome, used: Bools | None = None
 ) -> Association:

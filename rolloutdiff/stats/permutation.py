@@ -88,12 +88,21 @@ def step_down(observed: Floats, null: Floats) -> Floats:
 
 
 def screen(
-    sums: Floats, dispersion: Floats, timeline: Timeline, settings: ScreenSettings
+    sums: Floats,
+    dispersion: Floats,
+    head_start: Floats,
+    timeline: Timeline,
+    settings: ScreenSettings,
 ) -> Screened:
-    """Test every column of `sums`, which holds summed shares and has shape (units, features)."""
+    """Test every column of `sums`, which holds summed shares and has shape (units, features).
+
+    A feature's `head_start` is added to its z² in every permutation alike. The level stays exact
+    as long as it does not depend on the order of the steps.
+    """
     windows = _Windows(sums, dispersion, timeline)
     units, features = sums.shape
     _, window, feature, value = windows.ratios(np.arange(units)[None])
+    value += head_start[feature]
     order = np.lexsort((feature, -value))
     best = order[np.sort(np.unique(feature[order], return_index=True)[1])]
     window, feature, observed = window[best], feature[best], value[best]
@@ -107,7 +116,7 @@ def screen(
         if not len(feature) or step_down(observed[:1], _top(null))[0] > settings.level:
             break  # Nothing can pass any more, which is how most unchanged runs end.
         permutation, _, which, ratio = windows.ratios(orders[first : first + _ORDERS_AT_ONCE])
-        np.maximum.at(null, (first + permutation, column[which]), ratio)
+        np.maximum.at(null, (first + permutation, column[which]), ratio + head_start[which])
     p_value = step_down(observed, null)
     passed = p_value <= settings.level
     start, end = (

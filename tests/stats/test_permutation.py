@@ -12,7 +12,13 @@ def run_screen(groups, masks, **settings):
     sums = cells.table(timeline.unit_of_group, len(timeline.groups), cells.share)
     squares = cells.by_feature(cells.share**2)
     dispersion = group_dispersion(sums.sum(axis=0), squares, groups.count, 1 / groups.size[0])
-    return screen(sums, dispersion, timeline, ScreenSettings(**settings))
+    return screen(
+        sums,
+        dispersion,
+        10.0 * (np.arange(len(masks)) % 50 == 0),
+        timeline,
+        ScreenSettings(**settings),
+    )
 
 
 def test_step_down_agrees_with_its_definition():

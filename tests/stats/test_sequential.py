@@ -29,7 +29,7 @@ def by_definition(shares, samples):
 
     for end in range(8, len(shares) + 1):
         seen = shares[:end]
-        if np.count_nonzero(seen) < 5:
+        if np.count_nonzero(seen) < 5 or seen.min() == 1:
             continue
         p = seen.mean()
         jitter = (np.diff(seen.mean(axis=1)) ** 2).sum() * seen.shape[1] / 2

@@ -7,7 +7,6 @@ from dataclasses import asdict, replace
 
 import numpy as np
 
-from rolloutdiff import __version__
 from rolloutdiff.analysis.compare.comparison import Study, compare_sides
 from rolloutdiff.analysis.compare.criteria import Bar, check_units, overall_verdict, read_criteria
 from rolloutdiff.analysis.compare.metrics import side_levels
@@ -19,6 +18,7 @@ from rolloutdiff.analysis.results import SCHEMA_VERSION
 from rolloutdiff.config import Config, Execution, Judging, ReadOptions, Score, Selection
 from rolloutdiff.errors import DumpError, UsageError
 from rolloutdiff.readers.formats.generic import USUAL_NAMES
+from rolloutdiff.version import __version__
 
 
 def compare_dumps(
@@ -46,8 +46,11 @@ def compare_dumps(
     readings = [options] * len(dumps) if isinstance(options, ReadOptions) else options
     place = execution if train is None else _inside(execution, "sides")
     sides = open_sides(dumps, readings, selection, place, progress)
+    notes = []
     if by is not None:
-        sides = cut_sides(sides[0], by, values)
+        whole, sides = sides[0], cut_sides(sides[0], by, values)
+        if unplaced := whole.table[sides[0].cut_by or by].null_count():
+            notes.append(f"Rollouts with no value of {by} are on no side: {unplaced:,}.")
     study = _study(sides, bars, config, judging)
     plan = _plan([side.name for side in sides], bars)
     trained = None if train is None else _open_train(train, readings[0], execution, progress)
@@ -61,7 +64,7 @@ def compare_dumps(
         criteria_verdict=overall_verdict([bar for pair in comparisons for bar in pair.criteria]),
         criteria_hash=criteria_hash,
         train_hash=trained.content_hash if trained else None,
-        notes=_notes(study, comparisons),
+        notes=[*notes, *_notes(study, comparisons)],
         settings={
             **{
                 name: asdict(getattr(config, name))
