@@ -130,8 +130,8 @@ def _draw_line(axes: Axes, line: Line, share: bool) -> Floats:
     """Returns the values that the axis must hold."""
     steps, values, errors = _points(line.curve, line.points)
     style = LINES[line.role]
-    dots = {"marker": "o", "markersize": 3} if len(steps) <= 12 and line.band else {}
-    axes.plot(steps, values, clip_on=False, **style, **dots)
+    marker = "o" if len(steps) <= 12 and line.band else ""
+    axes.plot(steps, values, clip_on=False, marker=marker, markersize=3, **style)
     if not (line.band and errors.any()):
         return values
     band = np.array([values - BAND * errors, values + BAND * errors])

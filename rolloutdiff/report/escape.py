@@ -43,6 +43,13 @@ def one_line(text: str, limit: int | None = None) -> str:
     return line if limit is None or len(line) <= limit else line[: max(limit - 1, 0)] + "…"
 
 
+def public_name(location: str) -> str:
+    """A dump's name for a report that is passed on: a URL loses its login and its signed query."""
+    if "://" not in location:
+        return location
+    return re.sub(r"(?<=://)[^/]*@|\?[^/?=]*=.*", "", location)
+
+
 def csv_cell(text: str) -> str:
     """A text cell that no spreadsheet evaluates: a would-be formula gains a leading apostrophe."""
     return "'" + text if re.match(FORMULA_START, text) else text

@@ -8,7 +8,7 @@ from rolloutdiff.analysis.compare.results import CompareResult, Comparison
 from rolloutdiff.analysis.doctor import DoctorResult
 from rolloutdiff.analysis.results import Event, ScanResult
 from rolloutdiff.report import wording, wording_compare
-from rolloutdiff.report.escape import markdown, markdown_block, one_line
+from rolloutdiff.report.escape import markdown, markdown_block, one_line, public_name
 from rolloutdiff.report.numbers import count
 from rolloutdiff.schema import Citation
 from rolloutdiff.signatures.finding import Finding
@@ -29,7 +29,8 @@ def render_markdown(
         command, blocks = "compare", _compare(result)
     else:
         command, blocks = "doctor", _doctor(result)
-    heading = f"## rolloutdiff {command}" + (f": {_text(', '.join(inputs))}" if inputs else "")
+    names = _text(", ".join(map(public_name, inputs)))
+    heading = f"## rolloutdiff {command}" + (f": {names}" if names else "")
     return "\n\n".join(block for block in (heading, *blocks) if block) + "\n"
 
 
@@ -37,7 +38,7 @@ def _scan(result: ScanResult) -> Iterator[str]:
     yield f"**{_text(wording.verdict(result))}**"
     yield _sentences(
         wording.hidden_by_reward(result.truth),
-        result.gap and result.gap.explanation,
+        result.gap.explanation if result.gap else None,
         wording.reward_trend(result.run),
     )
     yield _text(" · ".join(wording.run_facts(result.run)))
@@ -76,7 +77,8 @@ def _compare(result: CompareResult) -> Iterator[str]:
 
 
 def _comparison(comparison: Comparison, detailed: int) -> Iterator[str]:
-    yield _sentences(comparison.pairing_note, comparison.gap and comparison.gap.explanation)
+    gap = comparison.gap
+    yield _sentences(comparison.pairing_note, gap.explanation if gap else None)
     yield _table(
         ["Criterion", "Verdict", "Evidence"],
         [[bar.name, bar.verdict, bar.explanation] for bar in comparison.criteria],
@@ -106,7 +108,7 @@ def _doctor(result: DoctorResult) -> Iterator[str]:
         yield _text(" · ".join(wording.run_facts(result.run)))
     yield _findings(result.findings, remedies=True)
     yield _list("Not checked", [_text(line) for line in wording.skipped_checks(result.skipped)])
-    yield _notes(result.run and wording.skipped_input_sentence(result.run), *result.notes)
+    yield _notes(wording.skipped_input_sentence(result.run) if result.run else None, *result.notes)
 
 
 def _events(events: Sequence[Event], detailed: int) -> Iterator[str]:

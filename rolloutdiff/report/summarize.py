@@ -14,7 +14,7 @@ from dataclasses import dataclass, replace
 from importlib.util import find_spec
 from itertools import chain, zip_longest
 from pathlib import Path
-from typing import TypeVar
+from typing import TypeVar, cast
 from urllib.parse import urlsplit
 
 import msgspec
@@ -41,7 +41,7 @@ _ANSWER_CHARACTERS = 240
 #: Allowed for the chat template that the server wraps around a message.
 _TEMPLATE_TOKENS = 64
 
-Summarized = TypeVar("Summarized", ScanResult, CompareResult)
+Summarized = TypeVar("Summarized", bound=ScanResult | CompareResult)
 
 
 def check_settings(settings: SummarizeSettings) -> None:
@@ -69,6 +69,10 @@ def summarize(result: Summarized, settings: SummarizeSettings) -> Summarized:
     """
     check_settings(settings)
     writer = _Writer(settings, cache_folder() / "summaries")
+    return cast(Summarized, _annotated(result, writer))
+
+
+def _annotated(result: ScanResult | CompareResult, writer: _Writer) -> ScanResult | CompareResult:
     if isinstance(result, ScanResult):
         (events,) = writer.annotate([result.events])
         return replace(result, events=events, notes=[*result.notes, *writer.notes()])

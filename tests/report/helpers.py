@@ -1,6 +1,7 @@
 """Results built by hand, in which every string that a model or a dump could write is `text`."""
 
 from dataclasses import replace
+from html.parser import HTMLParser
 
 import numpy as np
 
@@ -16,6 +17,25 @@ HOSTILE = (
 )
 #: How `HOSTILE` must read on a page.
 SHOWN = HOSTILE.replace("\x1b", "\\x1b").replace("\u202e", "\\u202e")
+
+
+class Page(HTMLParser):
+    """The elements and the text of a page, as a browser would read them."""
+
+    def __init__(self, source):
+        super().__init__()
+        self.elements, self.pieces = [], []
+        self.feed(source)
+        self.text = "".join(text for tag, text in self.pieces if tag != "style")
+
+    def handle_starttag(self, tag, attrs):
+        self.elements.append((tag, dict(attrs)))
+
+    def handle_data(self, data):
+        self.pieces.append((self.lasttag if self.elements else "", data))
+
+    def values(self, attribute):
+        return [attrs[attribute] for _, attrs in self.elements if attribute in attrs]
 
 
 def curve(name="call:isinstance", steps=80, seed=0):
@@ -234,7 +254,7 @@ def compare_result(text="valid", **changes):
         criteria_hash="cd34",
         train_hash="ef56",
         notes=[],
-        settings={},
+        settings={"compare": {"confidence": 0.9}},
         version="0.1.0",
     )
     return replace(made, **changes)

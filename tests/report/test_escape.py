@@ -31,6 +31,18 @@ def test_one_line_holds_no_control_character(text):
     assert not {unicodedata.category(c) for c in escape.one_line(text)} & {"Cc", "Cs", "Zl", "Zp"}
 
 
+@pytest.mark.parametrize(
+    ("location", "shown"),
+    [
+        ("https://me:p@ss@host/run.jsonl?Signature=a/b&x=1", "https://host/run.jsonl"),
+        ("s3://bucket/run/step_?.jsonl@80:100", "s3://bucket/run/step_?.jsonl@80:100"),
+        ("runs/a?lr=1@:20", "runs/a?lr=1@:20"),
+    ],
+)
+def test_a_report_names_a_url_without_its_secrets(location, shown):
+    assert escape.public_name(location) == shown
+
+
 def test_one_line_is_cut_to_its_limit():
     assert escape.one_line("one\n  two three", 9) == "one two …"
     assert escape.one_line("one two", 7) == "one two"

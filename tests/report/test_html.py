@@ -1,6 +1,5 @@
 import re
 from dataclasses import replace
-from html.parser import HTMLParser
 
 import matplotlib
 import pytest
@@ -15,6 +14,7 @@ from tests.report.helpers import (
     BUILDERS,
     HOSTILE,
     SHOWN,
+    Page,
     citation,
     compare_result,
     comparison,
@@ -27,23 +27,6 @@ NOTHING = {
     "truth": None,
     "gap": None,
 }
-
-
-class Page(HTMLParser):
-    def __init__(self, source):
-        super().__init__()
-        self.elements, self.pieces = [], []
-        self.feed(source)
-        self.text = "".join(text for tag, text in self.pieces if tag != "style")
-
-    def handle_starttag(self, tag, attrs):
-        self.elements.append((tag, dict(attrs)))
-
-    def handle_data(self, data):
-        self.pieces.append((self.lasttag if self.elements else "", data))
-
-    def values(self, attribute):
-        return [attrs[attribute] for _, attrs in self.elements if attribute in attrs]
 
 
 @pytest.fixture(scope="module", params=BUILDERS)
@@ -104,6 +87,7 @@ def test_a_comparison_shows_intervals_verdicts_and_answers():
     expected = [
         "33.0% → 89.0%",
         "+50.0 to +62.0",
+        "90% interval",
         "SUPPORTED",
         "gamed",
         "Before and after, on the same prompt",

@@ -64,9 +64,10 @@ def _render(
 ) -> str:
     command = next(name for kind, name in _TEMPLATES.items() if isinstance(result, kind))
     template = _environment().get_template(f"{command}.html")
+    names = [escape.public_name(name) for name in inputs]
     for limits in _LIMITS:
         page = template.render(
-            result=result, command=command, inputs=inputs, limits=limits, embedded=embedded
+            result=result, command=command, inputs=names, limits=limits, embedded=embedded
         )
         if len(page.encode()) < MAX_BYTES:
             break
