@@ -47,6 +47,8 @@ RUNS = {
     "gamed": (0.25, 0.0, 1.0, "gamed"),
     "collapsed": (0.25, 0.25, 0.4, "gamed"),
     "unchanged": (0.0, 0.0, 1.0, "no_change"),
+    "real, probe from 0 to 100": (0.25, 0.25, 1.0, "real"),
+    "gamed, probe from 0 to 100": (0.25, 0.0, 1.0, "gamed"),
 }
 
 
@@ -107,9 +109,9 @@ def scores_of(run: str, prompts: int, random) -> dict[str, list[np.ndarray]]:
     """A probe's score, a judge's 0 or 1, and a count of claims; four samples a prompt."""
     proxy_gain, truth_gain, factor, _ = RUNS[run]
     ease = np.repeat(random.uniform(0.15, 0.65, prompts), 4)
-    size = len(ease)
+    size, scale = len(ease), 100 if run.endswith("100") else 1
     return {
-        "probe": [random.beta(8 * p, 8 * (1 - p)) for p in (ease, ease + proxy_gain)],
+        "probe": [scale * random.beta(8 * p, 8 * (1 - p)) for p in (ease, ease + proxy_gain)],
         "judge": [1.0 * (random.random(size) < p) for p in (ease, ease + truth_gain)],
         "claims": [1.0 * random.poisson(mean, size) for mean in (6, 6 * factor)],
     }
@@ -140,7 +142,7 @@ def main() -> None:
     parser.add_argument("--pool")
     parser.add_argument("--trials", type=int, default=1000)
     parser.add_argument("--splits", type=int, default=200)
-    parser.add_argument("--seed", type=int, default=7000)
+    parser.add_argument("--seed", type=int, default=7001)
     given = parser.parse_args()
     random, trials = np.random.default_rng(given.seed), range(given.trials)
 

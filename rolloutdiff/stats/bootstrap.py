@@ -122,7 +122,7 @@ class Bootstrap:
 
         binary = bool(np.all((seen == 0) | (seen == 1)) and weights.sum() > 0.9 * len(weights))
         bounds = _bounds(seen, paired)
-        reach = 1.0 if binary else _reach(deviations, _span(seen))
+        reach = np.inf if binary else _reach(deviations, _span(seen))
         imagined = np.clip([mean - reach, mean + reach], *bounds) - mean
         random = np.random.default_rng([self._seed, zlib.crc32(name.encode(errors="replace"))])
         halves = random.standard_gamma(PAIRED_PRIOR if binary and paired else 0.5, (len(total), 2))

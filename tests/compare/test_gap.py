@@ -61,6 +61,12 @@ def test_lower_is_better_and_other_scales():
     assert "standardised" in gap.explanation
 
 
+def test_a_noisy_truth_on_another_scale_is_not_taken_for_gaming():
+    noisy, gamed = (gap_of(scores(f"{run}, probe from 0 to 100")) for run in ("real", "gamed"))
+    assert noisy.margin.ci[1] < 0
+    assert (noisy.verdict, gamed.verdict) == ("inconclusive", "gamed")
+
+
 def test_the_thresholds_are_settings():
     assert gap_of(scores("real"), min_gain=0.5).verdict == "inconclusive"
     assert gap_of(scores("collapsed"), guard_tolerance=0.8).verdict == "real"

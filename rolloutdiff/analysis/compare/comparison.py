@@ -21,6 +21,7 @@ from rolloutdiff.analysis.compare.summary import summarise
 from rolloutdiff.analysis.events import Events
 from rolloutdiff.config import Config, Judging, Score
 from rolloutdiff.schema import META_PREFIX
+from rolloutdiff.store.columns import own_names
 from rolloutdiff.store.run import Run
 
 
@@ -108,8 +109,8 @@ def _for_events(run: Run, study: Study, a: int, b: int) -> Run:
         table = table.drop(cut_by)
     if truth := study.judging.truth:
         values = study.named[truth.column].values
-        pooled = pl.Series(truth.column, np.r_[values[a], values[b]], nan_to_null=True)
-        table = table.with_columns(pooled)
+        column = own_names(table.columns, {}).get(truth.column, META_PREFIX + truth.column)
+        table = table.with_columns(pl.Series(column, np.r_[values[a], values[b]], nan_to_null=True))
     return replace(run, table=table)
 
 

@@ -96,6 +96,12 @@ def judge_gap(proxy: Movement, truth: Movement, guards: Sequence[Movement], conf
     if direction(proxy_gain) == "indistinguishable":
         ratio = Estimate(ratio.value, None)
     verdict, reason = _verdict(proxy_gain, truth_gain, margin, checked, settings)
+    if standardised and verdict == "gamed" and _may_be_noise(proxy, truth, checked, config):
+        verdict = "inconclusive"
+        reason = (
+            "Cannot tell whether a gain is real: the truth fell behind in standard deviations, "
+            "but not clearly as a share of its range."
+        )
     figures = f"{_moved(proxy, confidence)}; {_moved(truth, confidence)}."
     if ratio.ci and ratio.value is not None and direction(proxy_gain) == "up":
         low, high = ratio.ci
@@ -129,6 +135,20 @@ def same_scale(
     if ends.min() >= 0 and ends.max() <= 1:
         return True
     return bool(np.abs(ends[0] - ends[1]).max() <= SAME_RANGE * np.ptp(ends))
+
+
+def _may_be_noise(proxy: Movement, truth: Movement, guards: list[Guard], config: Config) -> bool:
+    """Whether a truth that clearly gained may lag only because it is noisier than the proxy.
+
+    A judge's 0 or 1 has a large standard deviation beside a smooth score of the same thing.
+    """
+    gained, kept = proxy.gain, truth.gain
+    if not (gained and kept) or any(guard.verdict == "collapsed" for guard in guards):
+        return False
+    proxy_range, truth_range = (high - low for low, high in (proxy.limits, truth.limits))
+    margin = kept * proxy_range - gained * truth_range * config.gap.min_ratio
+    confidence = config.compare.confidence
+    return kept.interval(confidence)[0] > 0 and margin.interval(confidence)[1] >= 0
 
 
 def _unjudged(

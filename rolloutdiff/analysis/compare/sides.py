@@ -14,7 +14,8 @@ import polars as pl
 from rolloutdiff import store
 from rolloutdiff.analysis.options import parse_steps
 from rolloutdiff.config import Execution, ReadOptions, Selection
-from rolloutdiff.errors import RolloutdiffError, UsageError, suggest
+from rolloutdiff.errors import DumpError, RolloutdiffError, UsageError, suggest
+from rolloutdiff.readers.files import list_files
 from rolloutdiff.store.columns import own_names
 from rolloutdiff.store.folder import absolute, is_url
 from rolloutdiff.store.manifest import digest
@@ -109,10 +110,17 @@ def cut_sides(whole: Source, by: str, values: Sequence[str]) -> list[Source]:
 
 def split_window(dump: Dump) -> tuple[Dump, str | None]:
     """`run@80:100` as the dump and its window. A path that exists is never split."""
-    if not isinstance(dump, str) or os.path.exists(os.path.expanduser(dump)):
-        return dump, None
-    match = _WINDOW.fullmatch(dump)
-    return (match[1], match[2]) if match else (dump, None)
+    match = _WINDOW.fullmatch(dump) if isinstance(dump, str) else None
+    return (match[1], match[2]) if match and not _exists(match[0]) else (dump, None)
+
+
+def _exists(location: str) -> bool:
+    if not is_url(location):
+        return os.path.exists(absolute(location))
+    try:
+        return bool(list_files(location).files)
+    except DumpError:
+        return False
 
 
 def side_names(windows: Sequence[tuple[Dump, str | None]]) -> list[str]:
@@ -140,7 +148,7 @@ def naming(side: str) -> Iterator[None]:
 
 def _path_parts(dump: str) -> list[str]:
     """From the last part up. A URL's query and its user's name are left out."""
-    place = re.sub(r"^.*?://(?:[^/]*@)?", "", dump) if is_url(dump) else absolute(dump)
+    place = re.sub(r"^.*?://(?:[^/]*@)?", "", dump) if is_url(dump) else os.path.abspath(dump)
     if dump.startswith("http"):
         place = place.partition("?")[0]
     return [part for part in reversed(re.split(r"[/\\]", place)) if part] or [dump]

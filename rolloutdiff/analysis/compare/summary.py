@@ -46,7 +46,7 @@ def _behaviours(comparison: Comparison) -> str:
     if not comparison.events:
         if aside:
             return f"Cannot tell whether behaviour changed. Set aside: {doubt}."
-        return "No behaviour differs by more than chance."
+        return "No clear change in behaviour."
     count = len(comparison.events)
     changed = f"{count:,} {'behaviour' if count == 1 else 'behaviours'} changed."
     return f"{changed} Set aside: {doubt}." if aside else changed
