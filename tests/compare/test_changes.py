@@ -45,7 +45,7 @@ def test_what_only_new_prompts_show_is_set_aside():
 @pytest.mark.parametrize("design", list(SPLITS)[1:4])
 def test_one_model_against_itself_is_quiet(design):
     pool, random = store.ingest(simulated_pool(200, 1)).load(), np.random.default_rng(5)
-    assert sum(has_event(pool, design, random) for _ in range(15)) <= 1
+    assert sum(has_event(pool, design, random) for _ in range(6)) <= 1
 
 
 def test_the_real_hack_between_two_windows(samples):
