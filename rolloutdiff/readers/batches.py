@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import numpy as np
 import polars as pl
 
 
@@ -16,5 +15,5 @@ def number_batches(table: pl.DataFrame, by_line: bool) -> pl.DataFrame:
 
 
 def batch_slices(table: pl.DataFrame) -> list[slice]:
-    starts = np.flatnonzero(np.diff(table["batch"].to_numpy(), prepend=-1)).tolist()
+    starts = table["batch"].is_first_distinct().arg_true().to_list()
     return [slice(*bounds) for bounds in zip(starts, [*starts[1:], table.height], strict=True)]

@@ -108,7 +108,8 @@ def coerce(series: pl.Series) -> pl.Series:
 
 
 def _words(texts: pl.Series) -> pl.Series:
-    return texts.str.strip_chars().str.to_lowercase()
+    words = texts.str.strip_chars().str.to_lowercase()
+    return words.str.replace_all("(\\d)[\xa0\u202f](\\d{3})", "${1}${2}")
 
 
 def _all_convertible(words: pl.Series) -> bool:

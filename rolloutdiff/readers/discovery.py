@@ -16,8 +16,8 @@ from rolloutdiff.readers import containers
 from rolloutdiff.readers.files import Listing, Source, list_files
 from rolloutdiff.readers.formats import FORMATS
 from rolloutdiff.readers.formats.base import Format
-from rolloutdiff.readers.mapping import decide_columns, no_text_message, user_columns
-from rolloutdiff.readers.plan import READER_VERSION, Log, Part, Plan, Record, Spec, digest
+from rolloutdiff.readers.mapping import NamedStep, format_columns, guess_columns, user_columns
+from rolloutdiff.readers.plan import READER_VERSION, Log, Part, Plan, Spec, digest
 from rolloutdiff.readers.runs import choose_run
 from rolloutdiff.readers.survey import Family, examine, first_records, survey
 from rolloutdiff.readers.wording import count, some
@@ -47,13 +47,10 @@ def _plan_files(dump: str, forced: Format | None, options: ReadOptions) -> Plan:
     places, runs = choose_run(dump, listing.kind, kind, families, options.split, notes)
     family = next(family for family in families if not places.keys().isdisjoint(family.files))
     assert family.sample is not None
-    spec = _make_spec(kind, family, options, notes)
-    if (
-        spec.format == "generic"
-        and "step" not in spec.mapped
-        and any(p.step is not None for p in places.values())
-    ):
-        spec = _prefer_named_steps(spec)
+    named = next(
+        ((s.name, place.step) for s, place in places.items() if place.step is not None), None
+    )
+    spec = _make_spec(kind, family, options, notes, named)
     parts = []
     reading = digest(READER_VERSION, spec.format, spec.columns)
     for source, place in places.items():
@@ -64,15 +61,6 @@ def _plan_files(dump: str, forced: Format | None, options: ReadOptions) -> Plan:
     sidecars = kind.sidecars(list(places), listing.files)
     marks = [(source.name, source.size, source.stamp) for source in sidecars]
     return Plan(replace(spec, sidecars_key=digest(marks)), parts, sidecars, runs)
-
-
-def _prefer_named_steps(spec: Spec) -> Spec:
-    """A column such as `epoch` stands in for the step only if the files' names do not."""
-    column = spec.columns["step"][0] if spec.columns.get("step") else None
-    if column is None or column.lower() not in ("epoch", "round"):
-        return spec
-    notes = [note.replace(f", step={column}", "") for note in spec.notes]
-    return replace(spec, columns=spec.columns | {"step": spec.columns["step"][1:]}, notes=notes)
 
 
 def _text_column(options: ReadOptions) -> str | None:
@@ -132,16 +120,18 @@ def _only_guess(dump: str, listing: Listing, families: list[Family]) -> list[Fam
     )
 
 
-def _make_spec(kind: Format, family: Family, options: ReadOptions, notes: list[str]) -> Spec:
+def _make_spec(
+    kind: Format, family: Family, options: ReadOptions, notes: list[str], named_step: NamedStep
+) -> Spec:
     assert family.sample is not None
     given = user_columns(options.map, family.records)
-    rollouts: list[Record] = []
     if kind.name == "generic":
         log = Log(family.sample.name)
-        rollouts = first_records(kind.rollouts(family.sample, given, log), log)
-        if not rollouts and not (rollouts := family.records):
-            raise DumpError(no_text_message(rollouts))
-    return Spec(kind.name, decide_columns(kind, given, rollouts, notes), sorted(given), notes)
+        rollouts = first_records(kind.rollouts(family.sample, given, log), log) or family.records
+        columns = guess_columns(given, rollouts, named_step, notes)
+    else:
+        columns = format_columns(kind, given)
+    return Spec(kind.name, columns, sorted(given), notes)
 
 
 def _as_frame(table: Any) -> pl.DataFrame:
@@ -167,7 +157,7 @@ def _plan_frame(frame: pl.DataFrame, forced: Format | None, options: ReadOptions
     family = Family([source])
     examine(family, Part(source, source.size, frame=frame), forced, _text_column(options))
     kind = forced or family.format or FORMATS["generic"]
-    spec = _make_spec(kind, family, options, [])
+    spec = _make_spec(kind, family, options, [], None)
     rows = _FRAME_ROWS if kind.can_cut(family.records[0]) else frame.height
     parts = []
     for start in range(0, frame.height, rows):

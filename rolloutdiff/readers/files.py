@@ -211,7 +211,7 @@ def _remote_source(system: Any, info: dict[str, Any], name: str) -> Source:
 def open_raw(source: Source) -> IO[bytes]:
     """The file's bytes as stored. Seekable."""
     if not is_url(source.path):
-        return open(source.path, "rb")
+        return open(source.path, "rb", buffering=1 << 16)
     system, path = _file_system(source.path)
     stream: IO[bytes] = system.open(path, "rb")
     return stream

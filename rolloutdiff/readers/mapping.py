@@ -8,7 +8,7 @@ from typing import Any
 
 from rolloutdiff.errors import DumpError, UsageError, suggest
 from rolloutdiff.readers.formats.base import Format
-from rolloutdiff.readers.formats.generic import LAST_RESORTS, USUAL_NAMES, Generic
+from rolloutdiff.readers.formats.generic import LAST_RESORTS, USUAL_NAMES
 from rolloutdiff.readers.messages import is_conversation, split_conversation
 from rolloutdiff.readers.paths import split_name
 from rolloutdiff.readers.plan import Record
@@ -16,6 +16,9 @@ from rolloutdiff.readers.rows import DERIVED, FIELDS, find_path, flatten, follow
 from rolloutdiff.readers.values import as_dict, parse_nested, plain_name, to_number, to_step
 from rolloutdiff.readers.wording import some
 from rolloutdiff.schema import COMPONENT_PREFIX
+
+#: A file whose path gives a step, and that step.
+NamedStep = tuple[str, int] | None
 
 _SYNONYMS = {"prompt_id": "problem_id", "group_id": "group_key", "group": "group_key"}
 
@@ -37,12 +40,8 @@ def user_columns(given: Mapping[str, str], records: Sequence[Record]) -> dict[st
     return columns
 
 
-def decide_columns(
-    kind: Format, given: dict[str, list[str]], records: Sequence[Record], notes: list[str]
-) -> dict[str, list[str]]:
-    """The mapping for a dump whose first rollouts are `records`."""
-    if isinstance(kind, Generic):
-        return _guess(given, records, notes)
+def format_columns(kind: Format, given: dict[str, list[str]]) -> dict[str, list[str]]:
+    """A trainer's own mapping, with the user's on top."""
     if kind.without_text and "completion" not in given and "messages" not in given:
         raise DumpError(kind.without_text)
     columns = {field: list(names) for field, names in kind.columns.items()}
@@ -67,12 +66,31 @@ def _values(column: str, records: Sequence[Record]) -> list[Any]:
     return [value for value in values if value is not None and value != ""]
 
 
-def _guess(
-    given: dict[str, list[str]], records: Sequence[Record], notes: list[str]
+def guess_columns(
+    given: dict[str, list[str]], records: Sequence[Record], named_step: NamedStep, notes: list[str]
 ) -> dict[str, list[str]]:
-    """Usual names that the first rows lack stay in the mapping, since later rows may have them."""
+    """The mapping for a home-made log whose first rollouts are `records`.
+
+    Usual names that these lack stay in the mapping, since later rows may have them.
+    """
+    chosen = _choose(given, records, named_step is not None)
+    stated = ", ".join(f"{field}={column}" for field, column in chosen.items())
+    notes.append(f"Columns: {stated}.")
+    if named_step and "step" not in chosen:
+        notes.append(f"Steps are taken from the names: {named_step[0]} is step {named_step[1]}.")
+    seen = {plain_name(name) for name in [*column_names(records), *chosen.values()]}
+    columns = {field: [column] for field, column in chosen.items()}
+    for field in ("step", "prompt", "completion", "problem_id", "reward", "advantage", "truncated"):
+        if field not in given and (field != "prompt" or "messages" not in chosen):
+            unseen = [name for name in USUAL_NAMES[field] if name not in seen]
+            columns[field] = columns.get(field, []) + unseen
+    return columns
+
+
+def _choose(
+    given: dict[str, list[str]], records: Sequence[Record], names_have_steps: bool
+) -> dict[str, str]:
     names = column_names(records)
-    seen = {plain_name(name) for name in names}
     taken = {plain_name(column) for columns in given.values() for column in columns}
     chosen: dict[str, str] = {field: columns[0] for field, columns in given.items()}
     for field in USUAL_NAMES:
@@ -84,25 +102,21 @@ def _guess(
         del chosen["prompt"]  # the conversation has what the policy really saw
     _settle_conversation(chosen, given, records)
     for field, resorts in LAST_RESORTS.items():
-        needed = field not in chosen and (field == "step" or "messages" not in chosen)
+        supplied = names_have_steps if field == "step" else "messages" in chosen
+        needed = field not in chosen and not supplied
         found = [
             name
             for resort in resorts
             for name in names
-            if needed and plain_name(name) == resort and _suits(field, _values(name, records))
+            if needed and plain_name(name) == resort and name not in chosen.values()
+            if _suits(field, _values(name, records))
         ]
         if found:
             _refuse_doubt(field, found, records)
             chosen[field] = found[0]
     if "completion" not in chosen and "messages" not in chosen:
-        raise DumpError(no_text_message(records))
-    notes.append("Columns: " + ", ".join(f"{f}={column}" for f, column in chosen.items()) + ".")
-    columns = {field: [column] for field, column in chosen.items()}
-    for field in ("step", "prompt", "completion", "problem_id", "reward", "advantage", "truncated"):
-        if field not in given and (field != "prompt" or "messages" not in chosen):
-            unseen = [name for name in USUAL_NAMES[field] if name not in seen | taken]
-            columns[field] = columns.get(field, []) + unseen
-    return columns
+        raise DumpError(_no_text_message(records))
+    return chosen
 
 
 def _candidates(
@@ -201,7 +215,7 @@ def _is_prose(value: str) -> bool:
     return " " in value.strip() or len(value) > 40 or not value.isascii()
 
 
-def no_text_message(records: Sequence[Record]) -> str:
+def _no_text_message(records: Sequence[Record]) -> str:
     names = column_names(records)
     texts = {name: [v for v in _values(name, records) if isinstance(v, str)] for name in names}
     lengths = {name: sum(map(len, v)) for name, v in texts.items() if any(map(_is_prose, v))}

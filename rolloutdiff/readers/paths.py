@@ -30,6 +30,10 @@ _STAMP = re.compile(
     r"|(?<![0-9a-z])(?=[0-9]*[a-f])(?=[a-f]*[0-9])[0-9a-f]{8,}(?![0-9a-z])"
 )
 _LAST_NUMBER = re.compile(r"(?<![0-9.])[0-9]{1,15}$")
+#: A number that is glued to any other word is part of a name, as in `llama3`.
+_BEFORE_A_COUNT = re.compile(
+    r"(^|[^a-z]|s|rollout|sample|output|gen|log|data|eval|val|train)$", re.IGNORECASE
+)
 #: A number after one of these words tells runs apart.
 _RUN_WORD = re.compile(
     r"(?:(?<![a-z])(?:run|seed|exp|experiment|trial|model|version|v|lr|kl|beta|temp|job)|[0-9]e)"
@@ -76,10 +80,11 @@ def locate(name: str) -> Place:
         component = components[position]
         is_file = position == len(folders)
         number = _LAST_NUMBER.search(component)
-        if not number or _RUN_WORD.search(component[: number.start()]):
+        before = component[: number.start()] if number else ""
+        if not number or _RUN_WORD.search(before) or not _BEFORE_A_COUNT.search(before):
             continue
         if is_file or (component.isdigit() and not _STAMP.fullmatch(component)):
-            components[position] = component[: number.start()] + "*"
+            components[position] = before + "*"
             if step is None or (not is_file and not any(p.search(name) for p in _STEP_PATTERNS)):
                 step = int(number[0])
     return Place("/".join(components), step, _split_in(name))

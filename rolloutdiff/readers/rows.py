@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
@@ -51,6 +52,8 @@ _ALSO_META = ("problem_id", "group_key", "truncated")
 _TOTAL_KEYS = ("total", "total_reward", "reward", "score", "overall", "final")
 _CUT_OFF = {"length", "max_tokens", "model_length", "truncated", "max_length", "max_new_tokens"}
 _SCALAR_FIELDS = [name for name in ROLLOUT_COLUMNS if name not in ("pieces", "source_file")]
+#: How a chat template starts once its special tokens are gone.
+_BARE_ROLES = ("system\n", "user\n")
 _NUMBERS = (int, float, bool, Decimal)
 
 #: A key of the record, and the way on from there.
@@ -62,7 +65,8 @@ class _Layout:
     """Where the fields are in records that have one particular set of keys."""
 
     paths: list[tuple[str, Path]]
-    others: list[str]
+    #: The remaining keys, and their names in the table.
+    others: list[tuple[str, str]]
     used_names: frozenset[str]
 
 
@@ -122,9 +126,9 @@ class RowBuilder:
         """Raises `UnreadableError`, and adds nothing, if the record is no rollout."""
         layout = self._layout(record)
         fields: Record = {}
-        for name, path in layout.paths:
+        for name, (key, rest) in layout.paths:
             if fields.get(name) is None:
-                fields[name] = follow(record, path)
+                fields[name] = follow(record, (key, rest)) if rest else record[key]
         prompt, completion, pieces = _texts(fields)
         step = self._step(fields.get("step"))
         others = self._other_columns(record, fields, layout)
@@ -179,6 +183,8 @@ class RowBuilder:
 
     def _reward(self, value: Any, others: Record) -> float | None:
         """An object of rewards declares its components, and may hold their total."""
+        if type(value) is float:
+            return value if math.isfinite(value) else None
         if type(value) is str:
             value = parse_nested(value)
         if not isinstance(value, dict):
@@ -193,8 +199,11 @@ class RowBuilder:
 
     def _other_columns(self, record: Record, fields: Record, layout: _Layout) -> Record:
         others: Record = {}
-        for key in layout.others:
-            flatten(META_PREFIX + key, record[key], others)
+        for key, name in layout.others:
+            if type(value := record[key]) in _NUMBERS:
+                others[name] = value
+            else:
+                flatten(name, value, others)
         for name in layout.used_names:
             if name.startswith(META_PREFIX):
                 others.pop(name, None)
@@ -207,6 +216,11 @@ class RowBuilder:
     def drain(self) -> pl.DataFrame:
         """The rows collected so far, which are then forgotten."""
         count = len(self._rows)
+        if any(row[1].startswith(_BARE_ROLES) for row in self._rows):
+            self._log.remark(
+                "The trainer stripped special tokens from the text. A tag that is one of them is "
+                "absent even where the policy wrote it."
+            )
         columns = {"pieces": _pieces_series(self._pieces, count)}
         columns["source_file"] = text_series("source_file", [self._part.name] * count)
         by_field = list(zip(*self._rows, strict=True)) or [()] * len(_SCALAR_FIELDS)
@@ -244,7 +258,8 @@ def _find_layout(
     whole = {key for key, rest in used if not rest}
     nested = {META_PREFIX + ".".join((key, *rest)) for key, rest in used if rest}
     components = {field for field, _ in paths if field not in FIELDS}
-    others = [key for key in keys if key not in whole and not key.startswith(DERIVED)]
+    left = [key for key in keys if key not in whole and not key.startswith(DERIVED)]
+    others = [(key, META_PREFIX + key) for key in left]
     return _Layout(paths, others, frozenset(nested | components))
 
 

@@ -7,10 +7,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import islice
 
-from rolloutdiff.readers.containers import FILE_ERRORS, explain
+from rolloutdiff.readers.containers import FILE_ERRORS, explain, parquet
 from rolloutdiff.readers.files import Listing, Source, uncompressed_name
 from rolloutdiff.readers.formats import FORMATS
 from rolloutdiff.readers.formats.base import Format
+from rolloutdiff.readers.formats.trl import TRL_FILE
 from rolloutdiff.readers.plan import Log, Numbered, Part, Record
 from rolloutdiff.readers.rows import find_path
 
@@ -58,6 +59,11 @@ def survey(listing: Listing, forced: Format | None, text_column: str | None) -> 
 
 def examine(family: Family, part: Part, forced: Format | None, text_column: str | None) -> bool:
     """Look into one part on behalf of its family. True if it holds rollouts."""
+    if forced is None and TRL_FILE.search(part.name):
+        names = dict.fromkeys(parquet.column_names(part.source))
+        if FORMATS["trl"].recognises(part.source, names):
+            family.format, family.sample, family.records = FORMATS["trl"], part, [names]
+            return True
     log = Log(part.name)
     opener = FORMATS.get({"eval": "inspect", "pt": "slime"}.get(part.source.container or "", ""))
     records = first_records(

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import math
 import re
+import unicodedata
 from decimal import Decimal
 from functools import lru_cache
 from typing import Any
@@ -20,6 +21,7 @@ MISSING_WORDS = frozenset(
 BOOLEAN_WORDS = {"true": True, "false": False, "yes": True, "no": False}
 _WRAPPED_NUMBER = re.compile(r"(?:np\.\w+|tensor)\(([^,()]+)(?:,.*)?\)")
 _THOUSANDS = re.compile(r"[1-9][0-9]{0,2}([,.' \xa0\u202f])[0-9]{3}(?:\1[0-9]{3})*")
+_THOUSANDS_GAP = re.compile(r"(?<=[0-9])[ '](?=[0-9]{3}(?![0-9]))")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _decode = msgspec.json.Decoder().decode
 
@@ -106,13 +108,14 @@ def number_or_none(value: Any) -> float | None:
 
 
 def _parse_number(text: str) -> float | None:
-    word = text.strip().lower().replace("−", "-")
+    word = unicodedata.normalize("NFKC", text).strip().lower().replace("−", "-")
     if word in MISSING_WORDS:
         return None
     if word in BOOLEAN_WORDS:
         return float(BOOLEAN_WORDS[word])
     if wrapped := _WRAPPED_NUMBER.fullmatch(word):
         word = wrapped[1]
+    word = _THOUSANDS_GAP.sub("", word)
     if "_" in word:
         raise ValueError("not a number")
     if "," in word and "." in word:

@@ -1,6 +1,8 @@
 import gzip
 import json
 import pickle
+import subprocess
+import sys
 
 import fsspec
 import msgspec
@@ -35,6 +37,8 @@ def keys(dump, **options):
         ("train-00001-of-00004.parquet", None, "train"),
         ("rollouts_2026-01-02.jsonl", None, None),
         ("seed_2.jsonl", None, None),
+        ("llama3.jsonl", None, None),
+        ("rollouts3.jsonl", 3, None),
         ("latest/interval.jsonl", None, None),
     ],
 )
@@ -59,7 +63,11 @@ def test_steps_from_folders_with_other_files_lying_about(tmp_path):
     (tmp_path / "loop").symlink_to(tmp_path)
     table, info = load(tmp_path)
     assert table["step"].to_list() == [2] * 4 + [12] * 4
-    assert (info.skipped_rows, info.skipped_files, len(info.notes)) == (0, 0, 1)
+    assert (info.skipped_rows, info.skipped_files) == (0, 0)
+    assert info.notes == [
+        "Columns: prompt=prompt, completion=response, reward=score.",
+        "Steps are taken from the names: grpo_step_000002/rollouts_rank0.jsonl is step 2.",
+    ]
 
 
 @pytest.mark.parametrize(
@@ -197,3 +205,13 @@ def test_parquet_is_cut_by_row_groups(tmp_path, monkeypatch):
     monkeypatch.setattr(containers, "PART_BYTES", 600)
     assert len(keys(path)) > 2
     assert load(path)[0].equals(whole)
+
+
+def test_looking_at_a_dump_imports_nothing_heavy(samples):
+    script = (
+        "import sys; from rolloutdiff import config, readers;"
+        "readers.discover(sys.argv[1], config.ReadOptions());"
+        "print(sorted({'numpy', 'pyarrow', 'fsspec'} & set(sys.modules)))"
+    )
+    command = [sys.executable, "-c", script, samples / "trl-hack"]
+    assert subprocess.check_output(command, text=True).strip() == "[]"

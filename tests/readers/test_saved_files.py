@@ -165,6 +165,26 @@ def test_columns_are_typed_as_a_whole(tmp_path, cells, values):
     assert [(type(v), v) for v in column] == [(type(v), v) for v in values]
 
 
+@pytest.mark.parametrize(
+    ("text", "rows"),
+    [
+        ("step;score\n500;0,25\n1.000;1.200,5\n", [(500, 0.25), (1000, 1200.5)]),
+        ("step;score\n500;0.25\n1000;1.200\n", [(500, 0.25), (1000, 1.2)]),
+        ("step;score\n500;0,25\n1\xa0000;1\n", [(500, 0.25), (1000, 1.0)]),
+        ('id, text\na, "b, c"\n', [("a", "b, c")]),
+        ("id,text\na,  indented\n", [("a", "  indented")]),
+    ],
+)
+def test_thousands_and_spaces(tmp_path, text, rows):
+    (tmp_path / "t.csv").write_text(text, encoding="utf-8")
+    assert read_table(tmp_path / "t.csv").rows() == rows
+
+
+def test_a_table_in_another_encoding_is_warned_of(tmp_path):
+    (tmp_path / "log.csv").write_bytes("prompt,completion\nq,café au lait\n".encode("cp1252"))
+    assert noted(load(tmp_path / "log.csv")[1], "Save it as UTF-8")
+
+
 def test_a_table_that_is_empty_or_missing(tmp_path):
     (tmp_path / "empty.csv").touch()
     for name, message in (("empty.csv", "has no rows"), ("gone.csv", "no file"), ("", "folder")):

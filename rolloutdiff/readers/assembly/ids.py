@@ -21,7 +21,7 @@ def thin(rows: pl.DataFrame) -> pl.DataFrame:
 
 def _digests(texts: pl.Series) -> pl.Series:
     encoded = texts.cast(pl.Binary).to_list()
-    packed = b"".join([sha256(text or b"").digest()[:8] for text in encoded])
+    packed = b"".join([sha256(text).digest()[:8] for text in encoded])
     return pl.Series(f"{texts.name}_digest", np.frombuffer(packed, "<u8"))
 
 

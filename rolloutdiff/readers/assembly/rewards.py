@@ -139,7 +139,7 @@ def _arrays(table: pl.DataFrame, target: str, names: list[str]) -> tuple[Floats,
     values = rows.select(
         pl.col(target).cast(pl.Float64), *(rows[n].cast(pl.Float64) for n in names)
     )
-    numbers = values.fill_null(0.0).to_numpy().clip(-1e100, 1e100)
+    numbers = values.fill_null(0.0).to_numpy().clip(-1e50, 1e50)
     return numbers[:, 1:], numbers[:, 0], rows["group_id"].rle_id().to_numpy().astype(np.int64)
 
 

@@ -29,7 +29,12 @@ def check_against_names(
     wrong = table.filter(pl.col("step") != by_name)["source_file"].unique(maintain_order=True)
     if wrong.is_empty():
         return table
-    spans = table.group_by(name=by_name).agg(low=pl.min("step"), high=pl.max("step")).sort("name")
+    spans = (
+        table.select("step", name=by_name)
+        .group_by("name")
+        .agg(low=pl.min("step"), high=pl.max("step"))
+        .sort("name")
+    )
     ordered = (spans["low"] > spans["high"].shift()).all()
     notes.append(
         f"`step` disagrees with the name of {count(len(wrong), 'file')} ({some(wrong, 2)}). "
@@ -124,7 +129,8 @@ def _warn_of_stale_steps(table: pl.DataFrame, plan: Plan, notes: list[str]) -> N
     if len(times) < 3 or None in times.values():
         return
     written = pl.col("source_file").replace_strict(times, return_dtype=pl.Float64)
-    by_step = table.select("step", "source_file").unique().group_by("step").agg(written.max())
+    files = table.select("step", "source_file").unique().select("step", written=written)
+    by_step = files.group_by("step").agg(pl.max("written"))
     ordered = by_step.sort("step").rows()
     falls = [n for n, (a, b) in enumerate(pairwise(ordered), 1) if b[1] < a[1] - _STALE_SECONDS]
     if 0 < len(falls) <= 2:

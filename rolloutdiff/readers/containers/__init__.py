@@ -58,7 +58,8 @@ def explain(error: Exception) -> str:
         return str(error)
     if isinstance(error, OSError) and error.strerror:
         return error.strerror.lower()
-    return f"the file is damaged or still being written ({str(error).splitlines()[0][:120]})"
+    detail = str(error).partition("\n")[0][:120] or "it ends too early"
+    return f"the file is damaged or still being written ({detail})"
 
 
 def _sniff(source: Source) -> str | None:

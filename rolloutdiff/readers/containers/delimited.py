@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import ast
+import codecs
 import csv
 import io
 import re
 from collections import Counter
 from collections.abc import Iterator
-from itertools import chain, islice
+from dataclasses import dataclass
+from itertools import chain, islice, product, zip_longest
 from typing import IO, Any
 
 from rolloutdiff.readers import limits
@@ -18,18 +20,35 @@ from rolloutdiff.readers.values import parse_nested
 
 _DELIMITERS = ",\t;|"
 _SAMPLE_ROWS = 40
-_NOT_A_NAME = re.compile(r"[\t;|,]|^[-0-9.]+$")
+_NOT_A_NAME = re.compile(r"[\t;|,]|^[-0-9.]+$|^ ")
+_DIGITS = re.compile(r"-?[0-9][0-9.,]*")
+_POINT_THOUSANDS = re.compile(r"-?[1-9][0-9]{0,2}(\.[0-9]{3})+(,[0-9]+)?")
+_DECIMAL_COMMA = re.compile(r"^-?0,|,([0-9]{1,2}|[0-9]{4,})$")
 _MESSAGES_CELL = re.compile(r"""\[\s*\{.{0,2000}?["'](role|from)["']\s*:""", re.DOTALL)
 #: Python's own parser needs hundreds of bytes of memory for each character.
 _LITERAL_CHARACTERS = limits.MIB
 
 
+@dataclass(frozen=True)
+class _Layout:
+    delimiter: str = ","
+    header_line: int = 1
+    #: Whether a space follows each delimiter.
+    spaced: bool = False
+    #: Columns in which a point separates thousands, as it does beside decimal commas.
+    grouped: frozenset[int] = frozenset()
+
+
 def read_delimited(source: Source, log: Log) -> Iterator[Numbered]:
     """Cells are strings, except those that hold a list of messages. Rows are numbered by line."""
     csv.field_size_limit(limits.ROW_BYTES)
-    delimiter, header_line = _find_layout(source)
     with open_utf8(source) as stream:
-        rows = (item for item in _rows(stream, delimiter) if item[0] >= header_line)
+        sample = stream.read(limits.MIB)
+    if not _is_utf8(sample):
+        log.remark("A table is not UTF-8, so some characters were lost. Save it as UTF-8.")
+    layout = _find_layout(sample)
+    with open_utf8(source) as stream:
+        rows = (item for item in _rows(stream, layout) if item[0] >= layout.header_line)
         _, header = next(rows, (0, None))
         if header is None:
             return
@@ -43,11 +62,22 @@ def read_delimited(source: Source, log: Log) -> Iterator[Numbered]:
             elif len(cells) < width or _filled_width(cells) > len(names):
                 log.skip(line, f"the row has {len(cells)} cells and the header has {width}")
             else:
+                for column in layout.grouped:
+                    if column < len(cells) and _POINT_THOUSANDS.fullmatch(cells[column]):
+                        cells[column] = cells[column].replace(".", "")
                 pairs = zip(names, cells, strict=False)
                 yield line, {name: _cell_value(cell) for name, cell in pairs if name}
 
 
-def _rows(stream: IO[bytes], delimiter: str) -> Iterator[tuple[int, list[str] | None]]:
+def _is_utf8(sample: bytes) -> bool:
+    try:
+        codecs.getincrementaldecoder("utf-8")().decode(sample)
+    except UnicodeDecodeError:
+        return False
+    return True
+
+
+def _rows(stream: IO[bytes], layout: _Layout) -> Iterator[tuple[int, list[str] | None]]:
     """Rows that are not blank, with the line on which each starts. None is an unclosed quote."""
     text = io.TextIOWrapper(stream, "utf-8", errors="replace", newline="")
     ended = False
@@ -60,7 +90,7 @@ def _rows(stream: IO[bytes], delimiter: str) -> Iterator[tuple[int, list[str] | 
             yield line
         ended = True
 
-    reader = csv.reader(lines(), delimiter=delimiter)
+    reader = csv.reader(lines(), delimiter=layout.delimiter, skipinitialspace=layout.spaced)
     start = 1
     for cells in reader:
         if ended:
@@ -70,13 +100,12 @@ def _rows(stream: IO[bytes], delimiter: str) -> Iterator[tuple[int, list[str] | 
         start = reader.line_num + 1
 
 
-def _find_layout(source: Source) -> tuple[str, int]:
-    """The delimiter and the header's line: those that give names, over rows of equal width."""
-    best, layout = (False, False, 0), (",", 1)
-    with open_utf8(source) as stream:
-        sample = stream.read(limits.MIB)
-    for delimiter in _DELIMITERS:
-        found = islice(_rows(io.BytesIO(sample), delimiter), _SAMPLE_ROWS)
+def _find_layout(sample: bytes) -> _Layout:
+    """The delimiter and the header's line that give names, over rows of equal width."""
+    best, layout = (False, False, 0), _Layout()
+    for delimiter, spaced in product(_DELIMITERS, (False, True)):
+        trial = _Layout(delimiter, spaced=spaced)
+        found = islice(_rows(io.BytesIO(sample), trial), _SAMPLE_ROWS)
         rows = [(line, cells) for line, cells in found if cells]
         widths = Counter(len(cells) for _, cells in rows)
         for position, (line, cells) in enumerate(rows):
@@ -84,9 +113,24 @@ def _find_layout(source: Source) -> tuple[str, int]:
                 regular = widths[len(cells)] >= 0.8 * (len(rows) - position)
                 merit = (not any(map(_NOT_A_NAME.search, cells)), regular, len(cells))
                 if merit > best:
-                    best, layout = merit, (delimiter, line)
+                    grouped = _grouped_columns([row for _, row in rows[position + 1 :]])
+                    best, layout = merit, _Layout(delimiter, line, spaced, grouped)
                 break
     return layout
+
+
+def _grouped_columns(rows: list[list[str]]) -> frozenset[int]:
+    """Columns of numbers, if some column has decimal commas and none has decimal points."""
+    columns = [[cell for cell in column if cell] for column in zip_longest(*rows, fillvalue="")]
+    numeric = {
+        position: cells
+        for position, cells in enumerate(columns)
+        if sum(bool(_DIGITS.fullmatch(cell)) for cell in cells) >= 0.8 * len(cells)
+    }
+    cells = [cell for column in numeric.values() for cell in column if _DIGITS.fullmatch(cell)]
+    points = any("." in cell and not _POINT_THOUSANDS.fullmatch(cell) for cell in cells)
+    commas = any(map(_DECIMAL_COMMA.search, cells))
+    return frozenset(numeric if commas and not points else ())
 
 
 def _could_be_header(cells: list[str], following: list[tuple[int, list[str]]]) -> bool:

@@ -7,8 +7,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+import polars as pl
+
 from rolloutdiff.readers import limits
-from rolloutdiff.readers.files import Source, open_decompressed, read_document
+from rolloutdiff.readers.files import Source, open_decompressed, open_raw, read_document
 from rolloutdiff.readers.plan import Numbered, Part
 from rolloutdiff.readers.values import parse_json
 
@@ -29,6 +31,15 @@ def _open(source: Source) -> Iterator[Any]:
             raise limits.UnreadableError(
                 "it is not a whole Parquet file; it may still be being written"
             ) from error
+
+
+def column_names(source: Source) -> list[str]:
+    """Read by polars, which spares a command that only looks the import of pyarrow."""
+    try:
+        with open_raw(source) as stream:
+            return list(pl.read_parquet_schema(stream))
+    except (OSError, pl.exceptions.PolarsError, pl.exceptions.PanicException):
+        return []
 
 
 def read_parquet(part: Part) -> Iterator[Numbered]:

@@ -16,7 +16,7 @@ from rolloutdiff.readers.formats.unmarked_eval import mark_evaluation_rows
 from rolloutdiff.readers.plan import Plan, Record
 from rolloutdiff.readers.values import as_dict, as_list, dig, parse_json
 
-_FILE_NAME = re.compile(r"(^|/)completions_[0-9]+\.parquet$")
+TRL_FILE = re.compile(r"(^|/)completions_[0-9]+\.parquet$")
 _STATE = "trainer_state.json"
 
 
@@ -40,7 +40,7 @@ class Trl(Format):
         """By the file's name, or by TRL's order of columns if it was renamed or converted."""
         if not has_keys(record, "step", "prompt", "completion"):
             return False
-        if _FILE_NAME.search(source.name):
+        if TRL_FILE.search(source.name):
             return True
         keys = list(record)
         return (

@@ -98,3 +98,7 @@ def test_inline_turns_are_left_as_they_are(tmp_path):
     )
     table, _ = load(write(tmp_path, [1], output=text))
     assert (table["completion"][0], table["pieces"][0]) == (text, None)
+
+
+def test_stripped_special_tokens_are_warned_of(tmp_path):
+    assert noted(load(write(tmp_path, [1], input="user\nHi\nassistant\n"))[1], "special tokens")
