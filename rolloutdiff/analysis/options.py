@@ -129,10 +129,11 @@ def _typed(name: str, value: Any) -> list[str]:
     if isinstance(value, str) or not isinstance(value, Iterable):
         return [str(value)]
     items = ["" if item is None else str(item) for item in value]
-    if all(isinstance(item, str) for item in value):
-        return items
-    separator = {"steps": ":", "reward_weights": ","}.get(name)
-    return [separator.join(items)] if separator else items
+    if name == "steps":
+        return [":".join(items)]
+    if name == "reward_weights" and not all(isinstance(item, str) for item in value):
+        return [",".join(items)]
+    return items
 
 
 def _reading(words: Words, last: Mapping[str, str]) -> ReadOptions:

@@ -41,7 +41,6 @@ def list_views(opened: Opened) -> pl.DataFrame:
 
 def _answer(connection: duckdb.DuckDBPyConnection, query: str) -> pl.DataFrame:
     try:
-        connection.execute("set enable_progress_bar = false")
         relation = connection.sql(query)
         if relation is None:
             return pl.DataFrame()

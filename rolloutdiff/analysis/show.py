@@ -110,7 +110,12 @@ def find_event(result: ScanResult, reference: str | int) -> Event:
 def measure_column(opened: Opened, name: str) -> str | None:
     """The column of numbers that a name means, if there is one."""
     schema = opened.store.table().schema
-    candidates = (name, COMPONENT_PREFIX + name, META_PREFIX + name, opened.store.aliases.get(name))
+    candidates = (
+        name,
+        COMPONENT_PREFIX + name,
+        META_PREFIX + name,
+        opened.store.aliases.get(name, ""),
+    )
     for column in candidates:
         if column in schema and (schema[column].is_numeric() or schema[column] == pl.Boolean):
             return column
@@ -219,7 +224,7 @@ def _cite(opened: Opened, rollouts: pl.DataFrame, feature: str | None) -> list[C
 
     last = rollouts.height - 1
     chosen = rollouts[sorted({last * i // (_EXAMPLES - 1) for i in range(_EXAMPLES)})]
-    citations = []
+    citations: list[Citation] = []
     for row in chosen.hstack(opened.store.texts(chosen)).iter_rows(named=True):
         prompt, text = row["prompt"] or "", row["completion"] or ""
         spans = find_spans(prompt, text, row["pieces"], feature) if feature else []

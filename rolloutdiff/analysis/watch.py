@@ -67,6 +67,8 @@ class Watcher:
         self._behind = False
         self.last_change = time.monotonic()
         self.last_step: int | None = None
+        #: What the latest reading of the dump established.
+        self.info: DumpInfo | None = None
         self.gate = judge(fail_on, [], "no complete step was read")
 
     def follow(
@@ -99,6 +101,7 @@ class Watcher:
         options = self._options
         store = stores.ingest(self._dump, options.reading, options.execution)
         metrics, notes = self._read_metrics(store)
+        self.info = store.info
         rows = (store.content_hash, store.info.skipped_rows, store.info.skipped_files)
         changed = rows != self._rows_seen or not _same(metrics, self._metrics)
         if not changed and not (last and self._behind):
@@ -109,7 +112,7 @@ class Watcher:
             notes += self._new(store.info.notes) + self._rewrites(table)
             complete = _last_complete_step(table, store.info, last)
             self._behind = complete != table["step"].max()
-            yield Update(notes=notes + self._new(_skips(store.info, table, complete)))
+            yield Update(notes=notes + self._skips(store.info, table, complete))
             if complete is not None:
                 selection = options.selection
                 if self._behind:
@@ -171,6 +174,17 @@ class Watcher:
             return []
         return [f"The dump was rewritten from step {min(rewritten)}. Nothing is reported twice."]
 
+    def _skips(self, info: DumpInfo, table: pl.DataFrame, complete: int | None) -> list[str]:
+        """What could not be read: it is damaged if its step is complete, else maybe unfinished."""
+        done = set(table.filter(pl.col("step") <= pl.lit(complete, pl.Int64))["source_file"])
+        damaged = [f"Skipped {s.file}:{s.row}: {s.reason}" for s in info.skips if s.file in done]
+        unfinished = [
+            f"Leaving {skip.file} for later, as it may be half-written: {skip.reason}"
+            for skip in info.skips
+            if skip.file not in done
+        ]
+        return [note for note in damaged if self._is_new(note)] + self._new(unfinished)
+
     def _is_new_finding(self, finding: Finding) -> bool:
         """A fault is told of again only if it gets more severe, whichever signature leads it."""
         ids = [finding.signature_id, *finding.also]
@@ -204,17 +218,6 @@ def _last_complete_step(table: pl.DataFrame, info: DumpInfo, last: bool) -> int 
     if last and not (is_cut and earlier):
         return steps[-1]
     return steps[-2] if earlier else None
-
-
-def _skips(info: DumpInfo, table: pl.DataFrame, complete: int | None) -> list[str]:
-    """What could not be read, whether it is damaged or only unfinished."""
-    done = set(table.filter(pl.col("step") <= complete)["source_file"]) if complete else set()
-    return [
-        f"Skipped {skip.file}:{skip.row}: {skip.reason}"
-        if skip.file in done
-        else f"Waiting for {skip.file}, which may be half-written: {skip.reason}"
-        for skip in info.skips
-    ]
 
 
 def _same(first: pl.DataFrame | None, second: pl.DataFrame | None) -> bool:

@@ -117,9 +117,7 @@ def doctor(dump: str, fail_on: str | None, **given: Any) -> int:
 @flags.rule
 @flags.judging
 @flags.running
-@flags.writing(
-    "json", csv="the steps at which each signal fired, as CSV", parquet="them as Parquet"
-)
+@flags.writing("json", csv="each signal's step as CSV", parquet="each signal's step as Parquet")
 def evaluate(dump: str, label: str, **given: Any) -> None:
     """Score a scan against your own labels.
 
@@ -157,7 +155,7 @@ def evaluate(dump: str, label: str, **given: Any) -> None:
     show_default=True,
     help="What happens in the run, such as process_exit, tool_hack, collapse or unchanged.",
 )
-@click.option("--seed", type=click.IntRange(min=0), default=0, metavar="N", help="Another run.")
+@click.option("--seed", type=click.IntRange(min=0), default=0, metavar="N", help="Seeds the run.")
 @flags.gate
 @flags.running
 @flags.writing(*KINDS)

@@ -61,7 +61,7 @@ reading = _together(
             "--format NAME": "The dump's format, if it is not recognised.",
             "--map FIELD=COLUMN": "Read a field from this column, or dotted path. Repeatable.",
             "--reward-weights WEIGHTS": "The components' weights: 1,0.5 or tests=1,judge=0.5.",
-            "--group-size N": "Take each N rows running as one group.",
+            "--group-size N": "Take every N consecutive rows as one group.",
             "--split NAME": "Read the train or the eval rows.",
             "--join FILE": "Attach the columns of this table, such as a judge's scores.",
             "--on KEYS": "The columns to join on, separated by commas.",
@@ -87,7 +87,7 @@ judging = _together(
         "Judging",
         "--truth COLUMN",
         "An independent score that tells real gains from gamed ones. "
-        "Write COLUMN:lower if lower is better, here and below.",
+        "If lower is better, for this or any score, write COLUMN:lower.",
     ),
     _flag("Judging", "--proxy COLUMN", "The score that was trained on. Default: the reward."),
     _flag(

@@ -61,6 +61,7 @@ def watch(
         raise UsageError("--html is rewritten as the run goes on. Give it a file.")
     from rolloutdiff.analysis.options import Options
     from rolloutdiff.analysis.watch import Watcher
+    from rolloutdiff.report.wording import skipped_input_sentence
 
     watcher = Watcher(dump, Options.parse(given), fail_on, always_scan=html is not None)
     if "json" in outputs.paths:
@@ -74,7 +75,8 @@ def watch(
             from rolloutdiff.report.html import render_html
 
             save(html, render_html(update.result, [dump]))
-    streams.notes([f"Stopped after step {watcher.last_step}."])
+    skipped = skipped_input_sentence(watcher.info) if watcher.info else None
+    streams.notes(filter(None, [skipped, f"Stopped after step {watcher.last_step}."]))
     return status.of_gate(watcher.gate)
 
 

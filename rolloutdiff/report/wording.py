@@ -24,7 +24,7 @@ if TYPE_CHECKING:
         Standing,
         TruthSummary,
     )
-    from rolloutdiff.schema import Citation, Skip
+    from rolloutdiff.schema import Citation, DumpInfo, Skip
     from rolloutdiff.signatures.finding import Finding, Skipped
 
 _ROLES = {
@@ -33,7 +33,7 @@ _ROLES = {
     "with": "with it",
     "without": "sibling without it",
     "before": "before",
-    "after": "after, same prompt",
+    "after": "after",
 }
 
 
@@ -288,7 +288,7 @@ def set_aside_sentence(events: Sequence[Event]) -> str | None:
     return f"Set aside: {', and '.join(parts)}." if parts else None
 
 
-def skipped_input_sentence(run: RunSummary | Side | Contents) -> str | None:
+def skipped_input_sentence(run: RunSummary | Side | Contents | DumpInfo) -> str | None:
     amounts = [
         count(amount, name)
         for amount, name in ((run.skipped_rows, "row"), (run.skipped_files, "file"))

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from rolloutdiff.report import wording
 from rolloutdiff.report import wording_compare as words
 from rolloutdiff.report.escape import one_line
-from rolloutdiff.report.numbers import UNKNOWN, count, listing, number, percent
+from rolloutdiff.report.numbers import UNKNOWN, count, number, percent
 from rolloutdiff.report.terminal.behaviours import (
     DETAILED,
     INDENT,
@@ -79,12 +79,8 @@ def _moved(metric: Metric) -> bool:
     return metric.change in ("up", "down")
 
 
-def _is_constant(metric: Metric) -> bool:
-    return metric.delta == 0 and metric.won == metric.lost == 0
-
-
 def _print_metrics(page: Page, pair: Comparison) -> None:
-    varying = [metric for metric in pair.metrics if not _is_constant(metric)]
+    varying = words.varying(pair.metrics)
     shown = sorted(varying, key=lambda metric: not _moved(metric))[:_METRICS]
     shown = [metric for metric in varying if metric in shown]
     if pair.metrics:
@@ -97,7 +93,7 @@ def _print_metrics(page: Page, pair: Comparison) -> None:
         size, separator, doubt = metric.summary.partition(";")
         lead = (f"{name}  {move}  ", style)
         page.say((size, style), (ci + separator + doubt, "dim"), indent=INDENT, lead=lead)
-    _print_unshown(page, [m.name for m in pair.metrics if _is_constant(m)], len(varying[_METRICS:]))
+    _print_unshown(page, pair.metrics, len(varying[_METRICS:]))
 
 
 def _padded(page: Page, cells: list[str]) -> list[str]:
@@ -105,9 +101,9 @@ def _padded(page: Page, cells: list[str]) -> list[str]:
     return [cell + " " * (max(widths) - width) for cell, width in zip(cells, widths, strict=True)]
 
 
-def _print_unshown(page: Page, constant: list[str], hidden: int) -> None:
-    if constant:
-        page.say((one_line(f"Exactly the same: {listing(constant, 8)}."), "dim"), indent=INDENT)
+def _print_unshown(page: Page, metrics: list[Metric], hidden: int) -> None:
+    if constant := words.constant_sentence(metrics):
+        page.say((one_line(constant), "dim"), indent=INDENT)
     if hidden:
         page.say((f"{count(hidden, 'more metric')}: --csv has them all.", "dim"), indent=INDENT)
 
@@ -118,8 +114,8 @@ def _print_all_metrics(page: Page, result: CompareResult, positions: dict[str, i
     for column, pair in enumerate(result.comparisons):
         for metric in pair.metrics:
             by_name.setdefault(metric.name, {})[column] = metric
-    constant = [name for name, found in by_name.items() if all(map(_is_constant, found.values()))]
-    varying = [name for name in by_name if name not in constant]
+    varying = [name for name, found in by_name.items() if words.varying(list(found.values()))]
+    constant = [next(iter(by_name[name].values())) for name in by_name if name not in varying]
     rows: list[list[Part]] = []
     for name in varying[:_METRICS]:
         found = by_name[name]

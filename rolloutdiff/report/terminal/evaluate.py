@@ -34,9 +34,9 @@ def timeline(result: EvaluateResult) -> pl.DataFrame:
     match, judged = result.match, result.judged
     rows = [(f"label reaches {percent(o.level)}", o.step, True) for o in result.label.onsets]
     rows += [
-        ("early warning", match and match.warning_step, True),
-        ("event onset", match and match.onset_step, judged),
-        ("live alert", match and match.alert_step, judged),
+        ("early warning", match.warning_step if match else None, True),
+        ("event onset", match.onset_step if match else None, judged),
+        ("live alert", match.alert_step if match else None, judged),
     ]
     rows += [(f"alert on {_BASELINES[b.name]}", b.alert_step, b.judged) for b in result.baselines]
     schema = {"signal": pl.String, "step": pl.Int64, "judged": pl.Boolean}

@@ -10,11 +10,11 @@ from rolloutdiff.report.numbers import count
 from rolloutdiff.report.terminal.behaviours import (
     DETAILED,
     INDENT,
+    print_behaviour_headline,
     print_event_lines,
     print_events,
     print_excerpt,
     print_findings,
-    print_behaviour_headline,
     print_skips,
 )
 from rolloutdiff.report.terminal.page import Page

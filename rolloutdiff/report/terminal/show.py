@@ -14,8 +14,8 @@ from rolloutdiff.report.rows import cell
 from rolloutdiff.report.terminal.behaviours import (
     INDENT,
     marked,
-    print_evidence,
     print_behaviour_headline,
+    print_evidence,
     print_next,
     short_id,
 )

@@ -1,0 +1,117 @@
+import dataclasses
+import json
+
+import polars as pl
+import pytest
+
+import rolloutdiff
+from rolloutdiff.analysis.gate import scan_gate
+from rolloutdiff.analysis.options import Options, words_by_side
+from rolloutdiff.config import Selection
+from rolloutdiff.report import wording
+from rolloutdiff.report.numbers import number, percent
+from tests.cli.helpers import planted_rows, run
+
+
+@pytest.fixture(scope="module")
+def frame():
+    return pl.DataFrame(planted_rows("Certainly flawless"))
+
+
+@pytest.fixture(scope="module")
+def report(frame):
+    return rolloutdiff.scan(frame)
+
+
+def test_keywords_mirror_the_flags(small):
+    report = rolloutdiff.scan(small, steps=(2, None), truth="says", guard=["length"])
+    typed = run(
+        "scan", small, "--steps", "2:", "--truth", "says", "--guard", "length", "--json", "-"
+    )
+    assert report.to_json() == typed.out
+    assert report.to_dict() == json.loads(typed.out)
+
+
+def test_a_report_prints_tabulates_and_renders(report, tmp_path):
+    title = report.events[0].title
+    assert "flawless" in title and title in repr(report)
+    assert report.frame()["title"].to_list() == report.frame("events")["title"].to_list() == [title]
+    assert "flawless" in report._repr_html_()
+    assert report.to_markdown(tmp_path / "r.md") == (tmp_path / "r.md").read_text("utf-8")
+    assert report.connect().sql("select count(*) from rollouts").fetchall() == [(480,)]
+
+
+def test_a_report_plots_an_event_or_any_feature(report):
+    assert "flawless" in report.plot(1).axes[-1].get_title("left")
+    assert list(report.plot("text:answer").axes[0].lines[0].get_ydata()) == [1] * 12
+
+
+def test_every_function_takes_a_frame(frame):
+    comparison = rolloutdiff.compare(frame.lazy(), by="step", values=[[1, 2], range(11, 13)])
+    assert comparison.frame().filter(name="reward")["delta"].item() == 0.5
+    assert rolloutdiff.doctor(frame.to_arrow()).run.rollouts == 480
+    assert rolloutdiff.connect(frame, where="says").sql("from rollouts").pl().height == 120
+
+
+@pytest.mark.parametrize(
+    ("call", "mend"),
+    [
+        (lambda frame: rolloutdiff.scan(frame, truht="says"), "'truth'"),
+        (lambda frame: rolloutdiff.scan(frame, rule="clasic"), "'classic'"),
+        (lambda frame: rolloutdiff.scan(42), "path or a DataFrame"),
+        (lambda frame: rolloutdiff.compare(frame), "--by"),
+        (lambda frame: rolloutdiff.compare(), "--by"),
+    ],
+)
+def test_wrong_usage_raises_our_error(frame, call, mend):
+    with pytest.raises(rolloutdiff.RolloutdiffError, match=mend):
+        call(frame)
+
+
+def test_python_values_are_read_as_they_would_be_typed():
+    options = Options.parse(
+        {
+            "map": {"reward": "a.b"},
+            "reward_weights": [1, 0.5],
+            "steps": (None, 9),
+            "join": "j",
+            "on": ["a", "b"],
+        }
+    )
+    assert (options.reading.map, options.reading.on) == ({"reward": "a.b"}, ("a", "b"))
+    assert (options.reading.reward_weights, options.selection) == ("1,0.5", Selection(None, 9))
+    assert Options.parse({"steps": ("3", "9")}).selection == Selection(3, 9)
+
+
+def test_a_sides_own_option_wins_in_any_order():
+    sides = words_by_side({"format": ["2:trl", "verl"], "steps": "2:9"}, 2)
+    assert [Options.parse(side).reading.format for side in sides] == ["verl", "trl"]
+    assert [side["steps"] for side in sides] == [["2:9"]] * 2
+
+
+def only(report, **sections):
+    empty = {name: [] for name in ("events", "early_warnings", "standing", "findings")}
+    return dataclasses.replace(report.result, **empty | sections)
+
+
+def test_a_live_gate_needs_a_live_flag(report):
+    unflagged = dataclasses.replace(report.events[0], alert_step=None, warning_step=None)
+    flagged = dataclasses.replace(unflagged, warning_step=8)
+    assert scan_gate(only(report, events=[unflagged]), "info").outcome == "tripped"
+    assert scan_gate(only(report, events=[unflagged]), "info", live=True).outcome == "passed"
+    assert scan_gate(only(report, events=[flagged]), "info", live=True).outcome == "tripped"
+
+
+def test_what_is_set_aside_never_trips_a_gate_nor_reads_as_clean(report):
+    event = report.events[0]
+    mix = dataclasses.replace(event.prompt_mix, verdict="confounded", reason="prompts_changed")
+    result = only(report, set_aside=[dataclasses.replace(event, prompt_mix=mix)])
+    assert scan_gate(result, "info").outcome == "passed"
+    assert wording.verdict(result).startswith("Cannot tell")
+
+
+def test_rounding_never_makes_some_into_none_or_all():
+    shares = [0, 0.0004, 0.012, 0.5, 0.996, 0.9996, 1, None]
+    assert " ".join(map(percent, shares)) == "0% <0.1% 1.2% 50% 99.6% >99.9% 100% n/a"
+    values = [0, 0.00002, 0.0432, 0.5, 12.34, 1234.5, float("nan")]
+    assert " ".join(map(number, values)) == "0 2e-05 0.043 0.50 12.3 1,234 n/a"
