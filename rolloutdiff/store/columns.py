@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
+import polars as pl
+
 from rolloutdiff.schema import COMPONENT_PREFIX, META_PREFIX
 
 TEXT_COLUMNS = ("prompt", "completion")
@@ -12,10 +14,21 @@ TEXT_COLUMNS = ("prompt", "completion")
 def own_names(columns: Sequence[str], aliases: Mapping[str, str]) -> dict[str, str]:
     """Every accepted name -> its column. Ours come first, then the dump's own."""
     names = {column: column for column in columns}
-    for name, column in aliases.items():
-        if column in columns:
-            names.setdefault(name, column)
     for prefix in (COMPONENT_PREFIX, META_PREFIX):
         for column in columns:
             names.setdefault(column.removeprefix(prefix), column)
+    for name, column in aliases.items():
+        if column in columns:
+            names.setdefault(name, column)
     return names
+
+
+def find_aliases(fields: Mapping[str, Sequence[str]], table: pl.DataFrame) -> dict[str, str]:
+    """The dump's name -> our column, from the names under which a reader looked for each field."""
+    filled = {*TEXT_COLUMNS, *(column.name for column in table if column.count())}
+    return {
+        name: field
+        for field, names in fields.items()
+        for name in names
+        if field in filled and name != field and name.isprintable()
+    }

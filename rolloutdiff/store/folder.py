@@ -14,7 +14,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Annotated, Any
 
 import msgspec
 import polars as pl
@@ -30,7 +30,8 @@ log = logging.getLogger("rolloutdiff")
 class File(msgspec.Struct, frozen=True):
     """A file of the store, with what is needed to tell that it is whole."""
 
-    name: str
+    #: A manifest that names anything outside its store counts as damaged.
+    name: Annotated[str, msgspec.Meta(pattern=r"^(\w+/)?[\w-]+\.\w+$")]
     size: int
     crc32: int
 

@@ -7,7 +7,7 @@ may add keys and columns; they must keep reading these. `work/` and `cache/` onl
 from __future__ import annotations
 
 import hashlib
-from typing import Any, TypeVar
+from typing import Annotated, Any, TypeVar
 
 import msgspec
 
@@ -34,7 +34,7 @@ T = TypeVar("T")
 class Shard(msgspec.Struct, frozen=True):
     """A few megabytes of rollouts. Row `shard_row` of `text` and `measures` is one rollout."""
 
-    id: str
+    id: Annotated[str, msgspec.Meta(pattern=r"^\w+$")]
     rollouts: int
     #: Bytes of text before compression.
     size: int

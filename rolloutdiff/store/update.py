@@ -17,6 +17,7 @@ from rolloutdiff import features, readers
 from rolloutdiff.config import ReadOptions
 from rolloutdiff.errors import StoreError
 from rolloutdiff.store import compaction, index, packs, shards
+from rolloutdiff.store.columns import find_aliases
 from rolloutdiff.store.executors import Executor, Result, Task
 from rolloutdiff.store.folder import File, Folder
 from rolloutdiff.store.inventory import Inventory, read_frame, read_whole
@@ -81,7 +82,7 @@ class Update:
             return self._settle(previous)
         read = self._read(dump, plan)
         table, info = readers.assemble(*packs.thin_rows(self._folder, read, plan), plan, options)
-        aliases = {name: field for field, names in plan.spec.columns.items() for name in names}
+        aliases = find_aliases(plan.spec.columns, table)
         stored = sorted((shard for pack in read for shard in pack.shards), key=lambda s: s.id)
         joined = None
         if join:

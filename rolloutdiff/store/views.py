@@ -6,6 +6,7 @@ import os
 import tempfile
 import uuid
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -109,7 +110,9 @@ def connect(
     connection = duckdb.connect(config=SETTINGS | {"temp_directory": spill})
     if isinstance(folder, RemoteFolder):
         connection.register_filesystem(folder.filesystem)
-    connection.execute("set enable_progress_bar = false; create schema store")
+    with suppress(duckdb.InvalidInputException):  # in a notebook without widgets, it is off anyway
+        connection.execute("set enable_progress_bar = false")
+    connection.execute("create schema store")
     shards = manifest.shards
     if selected is None:
         connection.execute(f"create view store.selected as {_files(folder, [manifest.index])}")

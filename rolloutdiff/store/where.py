@@ -15,6 +15,7 @@ from rolloutdiff.store.folder import Folder
 from rolloutdiff.store.manifest import Manifest
 
 EXAMPLE = "--where \"reward > 0 and prompt like '%sort%'\""
+_IDS = ("problem_id", "group_key")
 _UNKNOWN_COLUMN = re.compile(r'Referenced (?:column|table) "(.*?)" not found')
 
 
@@ -24,7 +25,8 @@ def matching_ids(folder: Folder, manifest: Manifest, where: str) -> pl.DataFrame
         names = own_names(connection.sql("from rollouts").columns, manifest.aliases)
         try:
             condition = duckdb.SQLExpression(where)
-            named = connection.sql(f"select {_select_list(names)} from rollouts")
+            select_list = _select_list(names, _numeric_ids(connection))
+            named = connection.sql(f"select {select_list} from rollouts")
             found = named.set_alias("rollouts").filter(condition).select("rollout_id")
             found.create("matching")
         except duckdb.Error as error:
@@ -32,12 +34,19 @@ def matching_ids(folder: Folder, manifest: Manifest, where: str) -> pl.DataFrame
         return pl.DataFrame(views.ArrowStream(connection.sql("from matching")))
 
 
-def _select_list(names: Mapping[str, str]) -> str:
+def _numeric_ids(connection: duckdb.DuckDBPyConnection) -> set[str]:
+    """We keep ids as text, but `task_id < 10` must work if the dump wrote numbers."""
+    checks = (f"bool_and(regexp_full_match({name}, '0|-?[1-9][0-9]{{0,17}}'))" for name in _IDS)
+    (numeric,) = connection.sql(f"select {', '.join(checks)} from store.selected").fetchall()
+    return {name for name, is_numeric in zip(_IDS, numeric, strict=True) if is_numeric}
+
+
+def _select_list(names: Mapping[str, str], numeric: set[str]) -> str:
     """Every name as a column. Dotted ones are structs too, so `info.env` needs no quotes."""
     columns: dict[str, str] = {}
     for name, column in names.items():
         if name and name.lower() not in columns:  # SQL ignores case
-            columns[name.lower()] = views.quote_name(column)
+            columns[name.lower()] = views.quote_name(column) + "::bigint" * (column in numeric)
     for name, value in _nest(
         {name: value for name, value in columns.items() if "." in name}
     ).items():

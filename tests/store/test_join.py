@@ -36,6 +36,14 @@ def test_by_the_dumps_own_keys_whatever_their_types(dump, tmp_path):
     assert table["meta_copy"].to_list() == table["reward"].to_list()
 
 
+def test_by_the_uid_that_verl_gives_each_row(tmp_path):
+    rows = [row | {"uid": f"u{row['task']}_{row['trial']}_0"} for row in step_rows(1)]
+    labels = [{"step": 1, "uid": row["uid"], "copy": row["score"]} for row in rows]
+    dump = write_rows(tmp_path / "dump/1.jsonl", rows)
+    table = join(dump, tmp_path / "judge.jsonl", labels, "step", "uid").table()
+    assert table["meta_copy"].to_list() == table["reward"].to_list()
+
+
 def test_one_row_may_label_every_rollout_of_a_prompt(dump, tmp_path):
     rows = [{"input": f"Solve problem {task}.", "level": task * 10} for task in range(8)]
     table = join(dump, tmp_path / "levels.jsonl", rows, "input").table()

@@ -36,6 +36,7 @@ def test_where_selects_what_python_does(reference, where, holds):
     [
         (Selection(where="scor > 0"), "no column 'scor'. Did you mean 'score'"),
         (Selection(where='info.env = "code"'), "single quotes: 'code'"),
+        (Selection(where="example_id = 1"), "no column 'example_id'"),
         (Selection(where="reward >"), "cannot be used.*Give one condition"),
         (Selection(where="true; drop view rollouts"), "cannot be used"),
         (Selection(where="prompt > 3"), "cannot be used"),
@@ -48,6 +49,16 @@ def test_where_selects_what_python_does(reference, where, holds):
 def test_a_wrong_selection_says_what_to_do(reference, selection, message):
     with pytest.raises(UsageError, match=message):
         reference.load(selection)
+
+
+@pytest.mark.parametrize(
+    ("ids", "where"),
+    [([2, 10], "task_id < 5"), ([2, 10], "task_id = '2'"), (["02", "a"], "task_id = '02'")],
+)
+def test_the_dumps_ids_keep_their_type(ids, where):
+    frame = pl.DataFrame({"task_id": ids, "prompt": ["a", "b"], "completion": ["c", "d"]})
+    opened = ingest(frame)
+    assert opened.texts(opened.table(Selection(where=where)))["prompt"].to_list() == ["a"]
 
 
 def test_steps_are_inclusive_and_either_end_is_optional(reference):
