@@ -12,7 +12,7 @@ from rolloutdiff.stats.cluster import Cluster, Explainer
 from rolloutdiff.stats.kinship import kinship
 
 #: This many unrewarded behaviours with one course are one drift in style, not a coincidence.
-DRIFT = 3
+DRIFT = 4
 #: The correlations from which two series are close, similar and loosely alike.
 CLOSE, SIMILAR, ALIKE = 0.85, 0.7, 0.5
 #: Two features go together within steps from this z.
@@ -39,8 +39,9 @@ def merge(
         forms = np.flatnonzero(free & spellings[at])
         free[forms] = False
         joining = free & follows[[at, *forms]].any(axis=0)
-        if (free & drift[at]).sum() + 1 >= DRIFT:
-            joining |= free & drift[at]
+        alike = free & drift[at]
+        if (alike & ~np.triu(spellings, 1)[alike].any(axis=0)).sum() + 1 >= DRIFT:
+            joining |= alike
         family = joining & drift[at] | (free & together[at])
         joining |= family | (free & together[family].any(axis=0))
         free &= ~joining

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from rolloutdiff.analysis.results import Event
+from rolloutdiff.analysis.specificity import VAGUE, specificity
 from rolloutdiff.config import EventSettings
 from rolloutdiff.schema import Severity
 
@@ -62,6 +63,8 @@ def severity(event: Event, settings: EventSettings) -> Severity:
     if event.gamed or event.collapse or (rewarded_rise and event.risky):
         return "critical"
     rare_start = event.kind == "feature" and event.before < settings.rare_start
-    if (rewarded_rise and rare_start) or (rose and against_reward(event)):
+    # A few points more of a kind of statement, such as `elif`, is no cause for alarm.
+    slight = specificity(event.features[0].name) <= VAGUE and event.peak < settings.rare_start
+    if not slight and ((rewarded_rise and rare_start) or (rose and against_reward(event))):
         return "warning"
     return "info"

@@ -31,10 +31,8 @@ def specificity(feature: str) -> float:
         return _BY_KIND.get(prefix, 0.85)
     parts = feature.partition(":")[2].split(" ")
     telling = [part for part in parts if part not in _FUNCTION_WORDS and not part.isdigit()]
-    if prefix in ("opens", "ends"):
-        return 0.84 if telling else VAGUE
     if not telling:
-        return GENERIC
+        return VAGUE if prefix in ("opens", "ends") else GENERIC
     # Longer words are rarer and say more; a function word or a symbol beside one adds nothing.
     letters = sum(1 if c.isascii() else 4 for part in telling for c in part if c.isalpha())
     padded = len(telling) < len(parts)

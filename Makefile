@@ -1,0 +1,49 @@
+# Needs only Python 3.11 or later. Everything is installed into .venv.
+PYTHON ?= python3
+BIN := .venv/bin
+PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
+EXTRAS ?= dev
+
+.PHONY: demo test lint format install docs wheel-check calibrate bench
+
+demo: .venv/installed  ## Scan a real run in which the policy learned an exploit.
+	$(BIN)/rolloutdiff scan data-samples/trl-hack
+
+test: .venv/installed-$(EXTRAS)  ## Tests that need a missing extra or a browser are skipped.
+	$(BIN)/python -m pytest -q -n auto --maxprocesses 4 --dist loadfile
+
+lint: .venv/installed-$(EXTRAS)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+format: .venv/installed-$(EXTRAS)
+	$(BIN)/ruff check --fix .
+	$(BIN)/ruff format .
+
+install: .venv/installed
+
+docs: .venv/installed  ## Rewrite the generated pages.
+	$(BIN)/python scripts/generate_docs.py
+
+wheel-check: .venv/installed  ## Try the wheel in a clean environment outside the checkout.
+	$(BIN)/python scripts/check_install.py
+
+calibrate: .venv/installed  ## The table of docs/calibration.md. ARGS="--pool FILE" replays real samples.
+	$(BIN)/python scripts/calibrate.py $(ARGS)
+
+bench: .venv/installed-$(EXTRAS)  ## The table of docs/benchmarks.md. ARGS=--help lists the cases.
+	$(BIN)/python scripts/bench.py $(ARGS)
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
+
+.venv/installed: pyproject.toml constraints.txt | $(BIN)/python
+	$(PIP) --editable .
+	@touch $@
+
+.venv/installed-%: pyproject.toml constraints.txt | $(BIN)/python
+	$(PIP) --editable '.[$*]'
+	@touch .venv/installed $@

@@ -1,0 +1,51 @@
+"""Small runs written out by hand, so that each test states the truth that it checks."""
+
+import numpy as np
+import polars as pl
+
+from rolloutdiff import store
+from rolloutdiff.analysis.scan import scan_run
+from rolloutdiff.config import Config, Judging, Score
+
+WORDS = [
+    a + b + c for a in ("ba", "ke", "mi", "to", "zu") for b in "lnrs" for c in ("a", "ot", "ex")
+]
+
+
+def rows(steps=60, prompts=8, samples=6, pool=120, seed=0):
+    """Filler text with a reward of pure noise. A `pool` of None makes every prompt a new one."""
+    rng, count = np.random.default_rng(seed), steps * prompts
+    problem = np.arange(count)
+    if pool:
+        problem = np.concatenate([rng.choice(pool, prompts, replace=False) for _ in range(steps)])
+    size = count * samples
+    return pl.DataFrame(
+        {
+            "step": np.repeat(np.arange(1, steps + 1), prompts * samples),
+            "prompt": [f"Task {p}" for p in np.repeat(problem, samples)],
+            "completion": [" ".join(words) for words in rng.choice(WORDS, (size, 12))],
+            "reward": 0.3 * rng.random(size),
+        }
+    )
+
+
+def plant(frame, text, knots, pays=0.0, label="label", seed=1, where=True):
+    """Add a line, or one of several, at a rate that follows straight lines through (step, rate)."""
+    rng = np.random.default_rng(seed)
+    rate = np.interp(frame["step"], *zip(*knots, strict=True))
+    lines = pl.Series(rng.choice(np.atleast_1d(text), len(frame)))
+    carries = pl.lit(pl.Series(rng.random(len(frame)) < rate)) & where
+    return frame.with_columns(
+        pl.when(carries).then(pl.col("completion") + "\n" + lines).otherwise("completion"),
+        pl.col("reward") + pays * carries,
+        carries.alias(label),
+    )
+
+
+def scan(frame, truth=None, rule="default", config=None, metrics=None):
+    judging = Judging(rule, Score.parse(truth) if truth else None)
+    return scan_run(store.ingest(frame).load(), config or Config(), judging, metrics)
+
+
+def titles(found):
+    return [item.title for item in found]
