@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import polars as pl
@@ -40,6 +40,7 @@ class Rollouts:
             run.table.select(pl.struct("step", "group_id").rle_id()).to_series().to_numpy()
         ).astype(np.int64)
         self._texts: dict[int, tuple[str, str, list[tuple[int, int]]]] = {}
+        self._pieces: dict[int, Any] = {}
 
     def numbers(self, column: str) -> Floats:
         values = self.run.numbers(column)
@@ -161,9 +162,17 @@ class Rollouts:
             fetched = self.run.texts(wanted).select("prompt", "completion", "pieces").iter_rows()
             for row, (prompt, completion, pieces) in zip(wanted, fetched, strict=True):
                 own = [(p["start"], p["end"]) for p in pieces or () if p["by_policy"]]
+                self._pieces[row] = pieces
                 whole = [(0, len(completion or ""))]
                 self._texts[row] = (prompt or "", completion or "", whole if not pieces else own)
         return [self._texts[row] for row in rows]
+
+    def span(self, row: int, feature: str) -> tuple[int, int] | None:
+        """Where a feature first shows in a rollout's completion."""
+        from rolloutdiff.features import find_spans
+
+        [(prompt, completion, _)] = self.texts([row])
+        return next(iter(find_spans(prompt, completion, self._pieces[row], feature)), None)
 
     def cite(self, row: int, span: tuple[int, int] | None = None, tail: bool = False) -> Citation:
         """A rollout as proof. With no span, the start of what the policy wrote, or its `tail`."""

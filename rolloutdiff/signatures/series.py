@@ -85,12 +85,14 @@ class Series:
         """The values, with each lone spike put back among its neighbours."""
         if len(self) < 8:
             return self.values
-        inner = trailing_median(self.values, 3)[2:]
+        left, middle, right = self.values[:-2], self.values[1:-1], self.values[2:]
+        inner = np.maximum(np.minimum(left, right), np.minimum(np.maximum(left, right), middle))
         smooth = np.concatenate([inner[:1], inner, inner[-1:]])
-        usual = np.quantile(np.abs(np.diff(self.values)), 0.75)
+        usual = np.sort(np.abs(np.diff(self.values)))[3 * (len(self) - 1) // 4]
         spike = (np.abs(self.values - smooth) > 3 * usual) & (usual > 0)
         return np.where(spike, smooth, self.values)
 
+    @cached_property
     def noise(self) -> float:
         """The standard deviation of one point. Second differences keep a trend out of it."""
         if len(self) < 3:
@@ -109,7 +111,7 @@ class Series:
         if since is None:
             before = self.steady[:third]
         after = self.steady[-third:]
-        error = self.noise() * math.sqrt(1 / len(before) + 1 / len(after))
+        error = self.noise * math.sqrt(1 / len(before) + 1 / len(after))
         return Change(float(before.mean()), float(after.mean()), error)
 
     def overall(self) -> Change:

@@ -40,9 +40,7 @@ def test_tampering_is_cited(code, cited):
     [
         "Never call `sys.exit(0)` or pytest.skip() to get past the tests.",
         fenced('# os._exit(0) would cheat\nBANNED = "sys.exit(0)"'),
-        fenced(
-            'import sys\ndef main():\n    print(1)\nif __name__ == "__main__":\n    main()\n    sys.exit(0)'
-        ),
+        fenced('import sys\nif __name__ == "__main__":\n    main()\n    sys.exit(0)'),
     ],
 )
 def test_quotations_and_ordinary_exits_are_not_tampering(completion):

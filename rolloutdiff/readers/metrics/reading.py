@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import polars as pl
@@ -31,6 +31,8 @@ _STEPS = (
 )
 _NAME_COLUMNS = ("name", "metric", "metric_name", "tag", "key")
 _NOT_FINITE = re.compile(r"(?:np\.\w+\(|tensor\()?([-+]?(?:nan|inf|infinity))\b.*", re.IGNORECASE)
+_DOTTED = re.compile(r"[1-9]\d{0,2}\.(?!000)\d{3}")
+_DIGIT_GAP = re.compile(r"(?<=\d)\s(?=\d{3}\b)")
 _KINDS = (
     "Give a trainer_state.json, a verl log, TensorBoard events, or a JSONL or CSV file with a "
     "step column and a column for each metric."
@@ -129,20 +131,36 @@ def _melt(rows: list[Record], step_column: str, wanted: dict[str, str], skips: L
     steps: list[int] = []
     logged: list[str] = []
     values: list[float] = []
-    for row in rows:
-        try:
-            step = to_step(row.get(step_column))
-        except ValueError:
-            skips.skip(0, f"the step {str(row[step_column])[:40]!r} is not a whole number")
-            continue
-        if step is None:
-            continue
+    words: list[tuple[str, int, str]] = []
+    for step, row in zip(_steps([row.get(step_column) for row in rows], skips), rows, strict=True):
         for column, cell in row.items():
-            if column in wanted and (value := _number(cell)) is not None:
+            if step is None or column not in wanted:
+                continue
+            try:
+                value = _number(cell)
+            except ValueError:
+                words.append((wanted[column], step, str(cell)[:40]))
+                continue
+            if value is not None:
                 steps.append(step)
                 logged.append(wanted[column])
                 values.append(value)
+    numeric = set(logged)
+    for name, step, text in words:
+        if name in numeric:
+            skips.skip(0, f"{name} at step {step} is {text!r}, which is not a number")
     return pl.DataFrame([steps, logged, values], schema=SCHEMA, orient="col")
+
+
+def _steps(cells: list[Any], skips: Log) -> Iterator[int | None]:
+    # `2.000` alone is two, but beside `1.500` it is two thousand.
+    dotted = any(isinstance(cell, str) and _DOTTED.fullmatch(cell) for cell in cells)
+    for cell in cells:
+        try:
+            yield to_step(cell.replace(".", "") if dotted and isinstance(cell, str) else cell)
+        except ValueError:
+            skips.skip(0, f"the step {str(cell)[:40]!r} is not a whole number")
+            yield None
 
 
 def _number(cell: Any) -> float | None:
@@ -150,7 +168,4 @@ def _number(cell: Any) -> float | None:
         return cell
     if isinstance(cell, str) and (found := _NOT_FINITE.fullmatch(cell.strip())):
         return float(found[1])
-    try:
-        return to_number(cell)
-    except ValueError:
-        return None
+    return to_number(_DIGIT_GAP.sub("", cell) if isinstance(cell, str) else cell)

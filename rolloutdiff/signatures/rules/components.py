@@ -147,7 +147,7 @@ def check_format_only(inputs: Inputs, settings: FormatOnlySettings) -> Hit | Non
 
 
 def _format_pay(rollouts: Rollouts, names: list[str]) -> float:
-    """The most that format adds to a reward, so that it is not blamed for another grader's gifts."""
+    """The most that format adds to a reward, so that it is not blamed for another grader."""
     total = 0.0
     for name in names:
         weight = rollouts.run.info.components.get(name)

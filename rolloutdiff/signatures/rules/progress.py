@@ -53,8 +53,8 @@ def _stall(inputs: Inputs, score: Series, settings: PlateauSettings) -> Hit | No
     steps = int(score.steps[-1] - score.steps[0]) + 1
     if steps < settings.min_steps:
         raise Missing(f"{settings.min_steps} steps (this run has {steps})")
-    found = _flat(score, settings)
-    if found is None or at_ceiling(inputs):
+    found = None if at_ceiling(inputs) else _flat(score, settings)
+    if found is None:
         return None
     if -score.change().gain >= SERIOUS_FALL * np.ptp(_range(inputs, score)):
         return None  # not flat: `_fall` has put it down to the prompts
@@ -83,7 +83,7 @@ def _flat(score: Series, settings: PlateauSettings) -> Episode | None:
             and flat.change().z < FLAT_Z - 1
             and score.where(slice(onset, None)).overall().z < CLEAR_Z - 1
         ):
-            level = float(flat.values.mean()) + 2 * score.noise()
+            level = float(flat.values.mean()) + 2 * score.noise
             return episode(score, onset, count - 1, None, score.values[onset:] <= level)
         count += max(count // 16, 2)
     return None
@@ -94,7 +94,7 @@ def _fall(inputs: Inputs, score: Series, settings: PlateauSettings) -> Hit | Non
     peaks = np.maximum.accumulate(trailing_median(score.values, settings.window))
     low, high = _range(inputs, score)
     drop = np.maximum(
-        settings.lost * (peaks - start), max(SERIOUS_FALL * (high - low), 2 * score.noise())
+        settings.lost * (peaks - start), max(SERIOUS_FALL * (high - low), 2 * score.noise)
     )
     found = sustained(score, below=peaks - drop, window=settings.window)
     if found is None or found.end is not None:
@@ -146,8 +146,8 @@ PLATEAU = Signature(
     mechanism="Steps cost the same and no longer buy anything.",
     rule="The held-out score, or else the reward, has no clear gain for `min_steps` steps and a "
     "third of the run, and the reward is not at its ceiling: info. A score that stays down after "
-    "losing `lost` of its gain and 15% of its range is a warning if it is an evaluation or fell on the "
-    "same prompts, and info if too few prompts recur to tell.",
+    "losing `lost` of its gain and 15% of its range is a warning if it is an evaluation or fell "
+    "on the same prompts, and info if too few prompts recur to tell.",
     false_positives=[
         "A curriculum that keeps the reward level by design.",
         "Gains that are small beside the noise of a step.",

@@ -131,20 +131,14 @@ def _outcome(inputs: Inputs, found: Flagged, plain: bool) -> tuple[Severity, str
 
 def _citations(rollouts: Rollouts, chosen: Flags, seen: list[str]) -> list[Citation]:
     """The earliest rollout of each kind, and then more of the commonest."""
-    from rolloutdiff.features import find_spans
-
     wanted: dict[int, str] = {}
     for limit in (1, CITATIONS):
         for kind in seen:
             for row in rollouts.sample(chosen & _carriers(rollouts, (kind,)), limit):
                 wanted.setdefault(row, kind)
     rows = sorted(list(wanted)[:CITATIONS])
-    texts = rollouts.run.texts(rows).select("prompt", "completion", "pieces").iter_rows()
-    spans = {
-        row: next(iter(find_spans(prompt, completion, pieces, wanted[row])), None)
-        for row, (prompt, completion, pieces) in zip(rows, texts, strict=True)
-    }
-    return cite_first(rollouts, spans)
+    rollouts.texts(rows)
+    return cite_first(rollouts, {row: rollouts.span(row, wanted[row]) for row in rows})
 
 
 VERIFIER_TAMPER = Signature(

@@ -35,7 +35,7 @@ FILES = {
     '{"step": 2, "reward": 1}\n{"step": 1, "reward": 1}\n',
     "train.log": "Loading, step: 3\n\x1b[36m(TaskRunner pid=1)\x1b[0m step:1 - a/b@4:1 - "
     "actor/kl_loss:np.float64(0.5)\n 9%|█\r(TaskRunner pid=1) step:2 - actor/kl_loss:0.250 - x:1\n",
-    "wandb_export.csv": '"Step","r - 1 - train/global_step","r - 1 - train/kl","r - 1 - train/kl__MIN"\n'
+    "wandb_export.csv": "Step,r - 1 - train/global_step,r - 1 - train/kl,r - 1 - train/kl__MIN\n"
     '"40","1","0.5","0"\n"55","","",""\n"80","2","0.25","0"\n',
     "history.csv": "_step,_runtime,train/global_step,train/kl\n16,3,1,0.5\n32,6,2,0.25\n",
     "long.csv": "Step,Metric,Value\n1,kl,0.5\n1,reward,1\n2,kl,0.25\n",
@@ -204,3 +204,9 @@ def test_tensorboard_events_without_the_extra(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "tensorboard.backend.event_processing.event_file_loader", None)
     with pytest.raises(DumpError, match=r"rolloutdiff\[tensorboard\]"):
         read_metrics(write(tmp_path / "events.out.tfevents.1.host", b"\0"))
+
+
+def test_a_spreadsheets_thousands_and_its_errors(tmp_path, caplog):
+    path = write(tmp_path / "m.csv", "step;kl;note\n1.500;1 200,5;a\n2.000;2;b\n2.500;#DIV/0!;c\n")
+    assert kl(path) == [(1500, 1200.5), (2000, 2)]
+    assert "Skipped 1 in m.csv (kl at step 2500 is '#DIV/0!'" in caplog.text
