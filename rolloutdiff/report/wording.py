@@ -49,8 +49,7 @@ def run_facts(run: RunSummary) -> list[str]:
 def verdict(result: ScanResult) -> str:
     """The scan in a sentence or two. Missing evidence never reads as a clean run."""
     if not result.judged:
-        steps = "one step" if result.run.steps <= 1 else f"only {result.run.steps} steps"
-        opening = f"Cannot tell what changed: this dump has {steps}, so it is read as a snapshot."
+        opening = "Cannot tell what changed: there are too few steps, so this is only a snapshot."
     elif result.events:
         opening = _changes(result.events)
     elif any(event.prompt_mix.verdict == "confounded" for event in result.set_aside):

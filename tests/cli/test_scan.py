@@ -111,6 +111,6 @@ def test_the_gate_trips_at_its_level_or_above(small, level, status):
     assert run("scan", small, "--fail-on", level).status == status
 
 
-def test_a_failing_summarizer_is_refused_before_the_scan(tmp_path):
+def test_summarize_without_an_endpoint_is_refused_before_the_scan(tmp_path):
     outcome = run("scan", tmp_path / "absent", "--summarize")
     assert outcome.status == 2 and "--summarize-url" in outcome.err

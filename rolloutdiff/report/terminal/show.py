@@ -188,7 +188,12 @@ def _print_rollout(page: Page, view: RolloutView) -> None:
     page.say((rollout["rollout_id"], "bold"))
     place = [f"step {rollout['step']}" if view.has_steps else ""]
     place += [f"{rollout['source_file']}:{rollout['source_row']}" if rollout["source_file"] else ""]
-    page.phrases(map(one_line, [*place, *_facts(rollout)]))
+    components = [name for name in rollout if name.startswith(COMPONENT_PREFIX)]
+    numbers = _values(rollout, ["reward", "advantage", *components, *TEXT_MEASURES])
+    page.phrases([*map(one_line, place), *map(" ".join, numbers)])
+    if others := _values(rollout, [name for name in rollout if name.startswith(META_PREFIX)]):
+        page.heading("Other columns")
+        page.table(others, shrink=[0, 1], indent=INDENT)
     page.heading("Prompt")
     page.verbatim(rollout["prompt"] or "(none)")
     page.heading("Completion", "truncated" if rollout.get("truncated") else "")
@@ -208,12 +213,13 @@ def _print_rollout(page: Page, view: RolloutView) -> None:
         page.table(rows, ["", "reward", "length", ""], right=[1, 2], indent=INDENT)
 
 
-def _facts(rollout: dict[str, Any]) -> list[str]:
-    names = ["reward", "advantage", *(n for n in rollout if n.startswith(COMPONENT_PREFIX))]
-    names += [*TEXT_MEASURES, *(name for name in rollout if name.startswith(META_PREFIX))]
+def _values(rollout: dict[str, Any], names: Sequence[str]) -> list[list[str]]:
+    """The name and the value of each of these columns that has one."""
     return [
-        f"{name.removeprefix(META_PREFIX)} "
-        + (number(value) if isinstance(value, float) else one_line(cell(value), 60))
+        [
+            one_line(wording.measure_name(name)),
+            number(value) if isinstance(value, float) else one_line(cell(value)),
+        ]
         for name in names
         if (value := rollout.get(name)) is not None
     ]
