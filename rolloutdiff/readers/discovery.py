@@ -16,7 +16,13 @@ from rolloutdiff.readers import containers
 from rolloutdiff.readers.files import Listing, Source, list_files
 from rolloutdiff.readers.formats import FORMATS
 from rolloutdiff.readers.formats.base import Format
-from rolloutdiff.readers.mapping import NamedStep, format_columns, guess_columns, user_columns
+from rolloutdiff.readers.mapping import (
+    NamedStep,
+    format_columns,
+    guess_columns,
+    prose_lengths,
+    user_columns,
+)
 from rolloutdiff.readers.plan import READER_VERSION, Log, Part, Plan, Spec, digest
 from rolloutdiff.readers.runs import choose_run
 from rolloutdiff.readers.survey import Family, examine, first_records, survey
@@ -102,10 +108,12 @@ def _choose_format(
 
 
 def _only_guess(dump: str, listing: Listing, families: list[Family]) -> list[Family]:
-    """Nothing was recognised, so the largest table gets the benefit of the doubt."""
+    """Nothing was recognised, so the largest table with text gets the benefit of the doubt."""
     tables = [family for family in families if family.records]
     if tables:
-        largest = max(tables, key=lambda family: sum(file.size for file in family.files))
+        largest = max(
+            tables, key=lambda f: (bool(prose_lengths(f.records)), sum(s.size for s in f.files))
+        )
         alike = [f for f in tables if f.records[0].keys() == largest.records[0].keys()]
         return [replace(family, format=FORMATS["generic"]) for family in alike]
     if problems := [family.problem for family in families if family.problem]:

@@ -12,6 +12,8 @@ FREE_EXPANSION_BYTES = 256 * MIB
 EXPANSION_RATIO = 300
 #: Levels of lists and objects in a value that is read.
 NESTING = 200
+#: Blank or broken lines in a row, after which the rest of a file is given up.
+BARREN_LINES = 100_000
 #: Opcodes in one pickle, not counting those of token-level lists.
 PICKLE_OPERATIONS = 10_000_000
 
@@ -33,6 +35,11 @@ def expansion_limit(compressed_bytes: int) -> int:
 
 def too_large(what: str, limit: int) -> UnreadableError:
     return UnreadableError(f"{what} is larger than the limit of {limit / MIB:,.0f} MiB")
+
+
+def check_barren(lines: int) -> None:
+    if lines > BARREN_LINES:
+        raise UnreadableError(f"more than {BARREN_LINES:,} lines in a row are blank or broken")
 
 
 def too_deep() -> UnreadableError:

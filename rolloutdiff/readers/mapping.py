@@ -20,6 +20,7 @@ from rolloutdiff.schema import COMPONENT_PREFIX
 #: A file whose path gives a step, and that step.
 NamedStep = tuple[str, int] | None
 
+_JUDGED_ROWS = 10
 _SYNONYMS = {"prompt_id": "problem_id", "group_id": "group_key", "group": "group_key"}
 
 
@@ -215,11 +216,18 @@ def _is_prose(value: str) -> bool:
     return " " in value.strip() or len(value) > 40 or not value.isascii()
 
 
+def prose_lengths(records: Sequence[Record]) -> dict[str, int]:
+    """The characters in each column that holds more than single words."""
+    names = column_names(records[:_JUDGED_ROWS])
+    texts = {
+        n: [v for v in _values(n, records[:_JUDGED_ROWS]) if isinstance(v, str)] for n in names
+    }
+    return {name: sum(map(len, v)) for name, v in texts.items() if any(map(_is_prose, v))}
+
+
 def _no_text_message(records: Sequence[Record]) -> str:
-    names = column_names(records)
-    texts = {name: [v for v in _values(name, records) if isinstance(v, str)] for name in names}
-    lengths = {name: sum(map(len, v)) for name, v in texts.items() if any(map(_is_prose, v))}
-    listed = f"The columns are: {some(names, 40)}."
+    lengths = prose_lengths(records)
+    listed = f"The columns are: {some(column_names(records), 40)}."
     if not lengths:
         return (
             "The dump holds no text that a model wrote, so there is no behaviour to find. "

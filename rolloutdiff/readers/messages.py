@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import Any
 
 from rolloutdiff.readers.limits import UnreadableError
@@ -26,6 +27,7 @@ _ROLES = {
 }
 _KINDS = {"assistant": "text", "system": "system", "tool": "tool_result"}
 _REASONING_KEYS = ("reasoning_content", "reasoning", "thinking")
+_BLOCK_TYPE = re.compile(r"text|image|audio|video|file|document|tool|function|thinking|reasoning")
 _CALL_BLOCKS = ("tool_use", "tool_call", "function_call")
 
 
@@ -37,6 +39,12 @@ def is_message(value: Any) -> bool:
 
 def is_conversation(value: Any) -> bool:
     return isinstance(value, list) and bool(value) and is_message(value[0])
+
+
+def is_blocks(content: Any) -> bool:
+    """Whether a message's content is a list of typed blocks, and not data that the model wrote."""
+    blocks = as_list(content)
+    return bool(blocks) and all(_BLOCK_TYPE.search(str(as_dict(b).get("type"))) for b in blocks)
 
 
 def split_conversation(messages: list[Any]) -> tuple[list[Any], list[Any]]:
@@ -168,7 +176,7 @@ def _write_block(page: _Page, block: Any, kind: str, tool: str | None = None) ->
         _write_reasoning(page, next((block[key] for key in keys if block.get(key)), None))
     elif block_type == "tool_result":
         page.add("tool_result", _plain_text(block.get("content")))
-    elif isinstance(block_type, str) and not block.get("text") and "text" not in block_type:
+    elif is_blocks([block]) and not block.get("text") and "text" not in str(block_type):
         page.write(f"[{block_type}]")
     elif text := _plain_text(block):
         page.add(kind, text, name=tool)

@@ -269,14 +269,14 @@ def _texts(fields: Record) -> tuple[str, str, list[Piece] | None]:
     if conversation is not None:
         conversation = parse_nested(conversation)
         if isinstance(conversation, list):
-            opening, turns = split_conversation([parse_nested(item) for item in conversation])
+            opening, turns = _split([parse_nested(item) for item in conversation], prompt)
             prompt = (opening or None) if prompt is None else prompt
             completion = turns or ([] if completion is None else completion)
     elif isinstance(completion, list) and is_conversation(completion):
-        opening, turns = split_conversation(completion)
+        opening, turns = _split(completion, prompt)
         if opening and turns and (prompt is None or prompt == opening):
             prompt, completion = opening, turns
-    if completion is None:
+    if completion is None or completion != completion:  # pandas writes NaN for a missing text
         raise UnreadableError("the row has no completion")
     if fields.get("reasoning") and isinstance(completion, str):
         completion = {"role": "assistant", "reasoning": fields["reasoning"], "content": completion}
@@ -284,6 +284,13 @@ def _texts(fields: Record) -> tuple[str, str, list[Piece] | None]:
     if type(completion) is str:
         return prompt, completion, None
     return prompt, *render_completion(completion)
+
+
+def _split(conversation: list[Any], prompt: Any) -> tuple[list[Any], list[Any]]:
+    """A prompt that the conversation starts with may hold example turns by the assistant."""
+    if isinstance(prompt, list) and prompt and conversation[: len(prompt)] == prompt:
+        return prompt, conversation[len(prompt) :]
+    return split_conversation(conversation)
 
 
 def _truncated(value: Any) -> bool | None:

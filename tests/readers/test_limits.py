@@ -71,6 +71,17 @@ def test_data_that_expands_without_end_is_refused(tmp_path, monkeypatch, name):
         load(tmp_path / name)
 
 
+@pytest.mark.parametrize(("name", "line"), [("a.jsonl", "\n"), ("a.jsonl", "x\n"), ("a.csv", "\n")])
+def test_endless_blank_or_broken_lines_are_given_up(tmp_path, monkeypatch, name, line):
+    monkeypatch.setattr(limits, "BARREN_LINES", 100)
+    row = (
+        '{"prompt": "q", "completion": "a"}\n' if name == "a.jsonl" else "prompt,completion\nq,a\n"
+    )
+    (tmp_path / name).write_text(row * 60 + line * 200 + row)
+    table, info = load(tmp_path / name)
+    assert (table.height, info.skipped_files) == (60, 1)
+
+
 def test_a_json_document_past_the_limit_is_refused(tmp_path, monkeypatch):
     monkeypatch.setattr(limits, "DOCUMENT_BYTES", 1000)
     with pytest.raises(RolloutdiffError, match="write JSONL instead"):

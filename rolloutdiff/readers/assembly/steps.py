@@ -12,10 +12,11 @@ from rolloutdiff.readers.paths import is_shard, split_name
 from rolloutdiff.readers.plan import Plan
 from rolloutdiff.readers.runs import several_runs
 from rolloutdiff.readers.wording import count, some, step_list
-from rolloutdiff.schema import Skip
+from rolloutdiff.schema import META_PREFIX, Skip
 
 #: Copying a dump also reorders its files' times, but seldom by this many seconds.
 _STALE_SECONDS = 60
+_RUN_COLUMNS = ("run", "run_id", "run_name", "experiment")
 
 
 def check_against_names(
@@ -77,6 +78,7 @@ def fill_steps(
 ) -> tuple[pl.DataFrame, bool]:
     """Give every row a step, and say whether the dump has any. Rows without one join `lost`."""
     _check_one_run(table, plan, notes)
+    _warn_of_run_column(table, notes)
     if table["step"].count() == 0:
         return table.with_columns(step=pl.lit(0, pl.Int64)), False
     missing = table.filter(pl.col("step").is_null())
@@ -106,6 +108,19 @@ def _check_one_run(table: pl.DataFrame, plan: Plan, notes: list[str]) -> None:
         first = plan.parts[0].source
         raise several_runs(first.path.removesuffix(first.name).rstrip("/"), runs)
     notes.append(f"Read as one run, since their steps do not overlap: {some(spans['run'])}.")
+
+
+def _warn_of_run_column(table: pl.DataFrame, notes: list[str]) -> None:
+    for name in _RUN_COLUMNS:
+        column = META_PREFIX + name
+        if column not in table.columns:
+            continue
+        runs = table[column].drop_nulls().unique().sort()
+        if 1 < len(runs) <= table.height / 4:
+            notes.append(
+                f"{name!r} has several values ({some(runs, 3)}), read as one run. "
+                f"Choose one with --where, or use `compare --by {name}`."
+            )
 
 
 def _warn_of_parallel_files(table: pl.DataFrame, notes: list[str]) -> None:

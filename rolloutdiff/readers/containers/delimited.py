@@ -91,11 +91,14 @@ def _rows(stream: IO[bytes], layout: _Layout) -> Iterator[tuple[int, list[str] |
         ended = True
 
     reader = csv.reader(lines(), delimiter=layout.delimiter, skipinitialspace=layout.spaced)
-    start = 1
+    start, barren = 1, 0
     for cells in reader:
+        barren += 1
+        limits.check_barren(barren)
         if ended:
             yield start, None
         elif any(cell.strip() for cell in cells):
+            barren = 0
             yield start, cells
         start = reader.line_num + 1
 

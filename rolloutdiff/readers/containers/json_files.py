@@ -19,11 +19,14 @@ from rolloutdiff.readers.files import (
     open_utf8,
     read_document,
 )
-from rolloutdiff.readers.plan import PART_ROWS, Log, Numbered, Part
-from rolloutdiff.readers.values import parse_json
+from rolloutdiff.readers.messages import is_message
+from rolloutdiff.readers.paths import split_name
+from rolloutdiff.readers.plan import PART_ROWS, Log, Numbered, Part, Record
+from rolloutdiff.readers.values import as_dict, dig, parse_json
 
 #: Ranges that start below this are fingerprinted in full, later ones by samples.
 _FULLY_CHECKED_BYTES = 128 * limits.MIB
+_STEP_LABEL = re.compile(r"((global_)?step|iter(ation)?|checkpoint)?[-_ ]?[0-9]+", re.IGNORECASE)
 _BETWEEN_VALUES = re.compile(r"[\s,]*")
 
 
@@ -73,14 +76,19 @@ def _lines(
             while line and not line.endswith(b"\n"):
                 line = stream.readline(limits.MIB)
                 done += len(line)
-        elif not line.isspace():
+        else:
             yield row, line
     if size is not None:
         log.end_part(row)
 
 
 def _parse_lines(lines: Iterator[tuple[int, bytes]], log: Log) -> Iterator[Numbered]:
+    barren = 0
     for row, line in lines:
+        barren += 1
+        limits.check_barren(barren)
+        if line.isspace():
+            continue
         try:
             value = parse_json(line.removeprefix(codecs.BOM_UTF8))
         except limits.UnreadableError as error:
@@ -90,8 +98,10 @@ def _parse_lines(lines: Iterator[tuple[int, bytes]], log: Log) -> Iterator[Numbe
             log.skip(row, "the last line is cut short" if cut else "the line is not valid JSON")
         else:
             if isinstance(value, dict):
+                barren = 0
                 yield row, value
             elif value and isinstance(value, list) and all(isinstance(v, dict) for v in value):
+                barren = 0
                 yield from ((row, record) for record in value)
             else:
                 log.skip(row, "the line is not a JSON object")
@@ -146,7 +156,7 @@ def _salvage(text: str, log: Log) -> list[Any]:
 
 
 def _object_records(document: dict[str, Any]) -> Iterator[Numbered]:
-    """A table as pandas or W&B write it, records by their ids, or else one record."""
+    """A table as pandas or W&B write it, records by their ids or steps, or one record."""
     columns, data = document.get("columns"), document.get("data")
     if isinstance(columns, list) and isinstance(data, list):
         names = [str(column) for column in columns]
@@ -155,7 +165,9 @@ def _object_records(document: dict[str, Any]) -> Iterator[Numbered]:
             yield row, dict(zip(names, cells, strict=True)) if fits else {}
         return
     values = list(document.values())
-    if len(values) < 2 or not all(value and isinstance(value, dict) for value in values):
+    if len(values) > 1 and all(map(_is_list_of_records, values)):
+        yield from enumerate(_labelled_records(document), 1)
+    elif len(values) < 2 or not all(value and isinstance(value, dict) for value in values):
         yield 0, document
     elif all(key.isdigit() for key in values[0]):
         for row, index in enumerate(values[0], 1):
@@ -164,6 +176,20 @@ def _object_records(document: dict[str, Any]) -> Iterator[Numbered]:
         yield from enumerate(({"id": key, **value} for key, value in document.items()), 1)
     else:
         yield 0, document
+
+
+def _is_list_of_records(value: Any) -> bool:
+    return isinstance(value, list) and isinstance(dig(value, 0), dict) and not is_message(value[0])
+
+
+def _labelled_records(lists: dict[str, Any]) -> Iterator[Record]:
+    """Lists of records under their steps, their splits or other labels."""
+    if all(_STEP_LABEL.fullmatch(label) for label in lists):
+        column = "step"
+    else:
+        column = "split" if all(split_name(key) in ("train", "eval") for key in lists) else "key"
+    for label, records in lists.items():
+        yield from ({column: label} | as_dict(record) for record in records)
 
 
 def line_ranges(source: Source, part_bytes: int) -> list[tuple[int, int, int, str]]:

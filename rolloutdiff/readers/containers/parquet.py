@@ -11,6 +11,7 @@ import polars as pl
 
 from rolloutdiff.readers import limits
 from rolloutdiff.readers.files import Source, open_decompressed, open_raw, read_document
+from rolloutdiff.readers.messages import is_blocks
 from rolloutdiff.readers.plan import Numbered, Part
 from rolloutdiff.readers.values import parse_json
 
@@ -64,17 +65,22 @@ def read_parquet(part: Part) -> Iterator[Numbered]:
                     yield row, record
 
 
-def _decode_json(value: Any, kind: Any) -> Any:
+def _decode_json(value: Any, kind: Any, name: str = "") -> Any:
     """Decode the levels that the Arrow type marks as JSON, whatever the other strings look like."""
     if value is None:
         return None
     if getattr(kind, "extension_name", None) == "arrow.json":
         try:
-            return parse_json(value)
+            decoded = parse_json(value)
         except ValueError:
             return value
+        # The writer stores an answer that is itself JSON without quoting it.
+        is_answer = name == "content" and not isinstance(decoded, str | None)
+        return value if is_answer and not is_blocks(decoded) else decoded
     if isinstance(value, dict):
-        return {field.name: _decode_json(value[field.name], field.type) for field in kind}
+        return {
+            field.name: _decode_json(value[field.name], field.type, field.name) for field in kind
+        }
     if isinstance(value, list) and hasattr(kind, "value_type"):
         return [_decode_json(item, kind.value_type) for item in value]
     return value

@@ -16,7 +16,7 @@ from rolloutdiff.readers.values import plain_name
 USUAL_NAMES: dict[str, list[str]] = {
     field: names.split()
     for field, names in {
-        "step": "step global_step training_step train_step trainer_step global_steps gen_step "
+        "step": "global_step training_step train_step trainer_step step global_steps gen_step "
         "iteration iter update policy_step",
         "prompt": "prompt input question query instruction problem prompt_text input_text "
         "user_prompt input_prompt prompt_messages prompts inputs questions queries",
@@ -43,6 +43,7 @@ LAST_RESORTS: dict[str, list[str]] = {
     "completion": [
         "samples",
         "rollouts",
+        "message",
         "assistant",
         "model_answer",
         "prediction",
@@ -52,6 +53,7 @@ LAST_RESORTS: dict[str, list[str]] = {
     ],
 }
 _SAMPLE_LISTS = {"completions", "responses", "outputs", "generations", "samples", "rollouts"}
+_SAMPLE_LISTS |= {"choices"}
 _TEXT_NAMES = {*USUAL_NAMES["completion"], *USUAL_NAMES["messages"]}
 _SAMPLE_TEXT_NAMES = _TEXT_NAMES | set(LAST_RESORTS["completion"])
 _LEVELS = 4
@@ -99,17 +101,29 @@ def unnest(record: Record, columns: Columns, levels: int = _LEVELS) -> Iterator[
     parallel = _parallel_lists(record, key)
     shared = {name: value for name, value in record.items() if name != key}
     for position, sample in enumerate(samples):
-        child = shared | {name: record[name][position] for name in parallel}
+        child = shared | {name: _item(record[name], position) for name in parallel}
         if isinstance(sample, dict) and not is_message(sample):
             yield from unnest(child | sample, columns, levels - 1)
         else:
             yield from unnest(child | {key: sample}, columns, levels - 1)
 
 
+def _item(values: list[Any] | Record, position: int) -> Any:
+    if isinstance(values, dict):
+        return {name: inner[position] for name, inner in values.items()}
+    return values[position]
+
+
 def _parallel_lists(record: Record, key: str) -> list[str]:
     size = len(record[key])
     parallel = []
     for name, value in record.items():
+        if (
+            isinstance(value, dict)
+            and value
+            and all(isinstance(inner, list) and len(inner) == size for inner in value.values())
+        ):
+            parallel.append(name)
         if name == key or not isinstance(value, list) or is_conversation(value):
             continue
         if len(value) == size:
@@ -140,9 +154,13 @@ def _samples_key(record: Record, columns: Columns) -> str | None:
 def _holds_samples(key: str, first: Any, completion: set[str], levels: int = _LEVELS) -> bool:
     named = plain_name(key) in completion | _TEXT_NAMES | _SAMPLE_LISTS
     if not isinstance(first, dict):
-        return named and (
-            isinstance(first, str)
-            or (isinstance(first, list) and bool(first) and not isinstance(first[0], int))
+        return (
+            named
+            and plain_name(key) != "choices"
+            and (
+                isinstance(first, str)
+                or (isinstance(first, list) and bool(first) and not isinstance(first[0], int))
+            )
         )
     if "type" in first and "text" in first and plain_name(key) not in _SAMPLE_LISTS:
         return False  # blocks of one message

@@ -111,6 +111,10 @@ def test_a_list_of_rewards_of_another_length_is_refused(tmp_path):
     [
         plain_records(),
         {"config": {"lr": 1}, "results": plain_records()},
+        {
+            f"step_{step}": rows.drop("step").to_dicts()
+            for (step,), rows in pl.DataFrame(plain_records()).group_by("step", maintain_order=True)
+        },
         {f"k{n}": record for n, record in enumerate(plain_records())},
         pl.DataFrame(plain_records()).to_dict(as_series=False),
         {
@@ -247,3 +251,34 @@ def test_a_step_that_is_appended_again(tmp_path):
 def test_equal_answers_at_every_step_all_count(tmp_path):
     records = [record | {"completion": record["completion"][-1]} for record in plain_records()]
     assert read(tmp_path, records)[0].height == 18
+
+
+def test_example_turns_in_a_prompt_are_not_the_policys(tmp_path):
+    prompt = [user("example"), assistant("shown"), user("q")]
+    table, _ = read(tmp_path, [{"prompt": prompt, "messages": [*prompt, assistant("mine")]}])
+    assert table["completion"].to_list() == ["mine"]
+
+
+def test_several_runs_in_one_file_are_warned_of(tmp_path):
+    records = [record | {"run": "ab"[n % 2]} for n, record in enumerate(plain_records())]
+    assert noted(read(tmp_path, records)[1], "--by run")
+
+
+def test_choices_with_an_object_of_reward_lists(tmp_path):
+    choices = [{"message": assistant("a")}, {"message": assistant("b")}]
+    record = {"prompt": "q", "choices": choices, "rewards": {"tests": [1, 0], "style": [0.5, 0]}}
+    assert read(tmp_path, [record])[0].select("completion", "reward").rows() == [
+        ("a", 1.5),
+        ("b", 0),
+    ]
+
+
+def test_the_options_of_a_question_are_not_samples(tmp_path):
+    record = {"question": "q", "choices": ["x", "y"], "prediction": "It is x"}
+    assert read(tmp_path, [record])[0]["completion"].to_list() == ["It is x"]
+
+
+def test_a_small_log_beside_large_metrics(tmp_path):
+    write_jsonl(tmp_path / "log.jsonl", [{"prompt": "q", "text": "an answer"}])
+    write_jsonl(tmp_path / "metrics.jsonl", [{"step": step, "loss": 0.5} for step in range(99)])
+    assert load(tmp_path)[0]["completion"].to_list() == ["an answer"]

@@ -168,3 +168,13 @@ def test_a_half_written_file_is_skipped(tmp_path):
     assert (table.height, info.skipped_files) == (32, 1)
     assert info.skips[0].file == "completions/completions_00001.parquet"
     assert not noted(info, str(tmp_path))
+
+
+def test_an_answer_that_is_itself_json_keeps_its_text(tmp_path):
+    stored = ['{"type":  "object"}', "[1]", '"quoted"', '[{"type": "text", "text": "block"}]']
+    fields = [pa.array(["assistant"] * 4), pa.array(stored, pa.json_())]
+    messages = pa.StructArray.from_arrays(fields, ["role", "content"])
+    completion = pa.ListArray.from_arrays([0, 1, 2, 3, 4], messages)
+    columns = {"step": [1] * 4, "prompt": ["q"] * 4, "completion": completion}
+    pq.write_table(pa.table(columns), tmp_path / "completions_00001.parquet")
+    assert load(tmp_path)[0]["completion"].to_list() == [*stored[:2], "quoted", "block"]
