@@ -219,18 +219,23 @@ def sustained(
     below: float | Floats | None = None,
     window: int = 8,
     must_change: bool = True,
+    by_ratio: bool = False,
 ) -> Episode | None:
     """The latest stretch in which all but one of `window` points running passed a limit.
 
     A limit is a number, or one for each point. With `must_change`, the series must clearly have
     moved there; without, it may have been there from the start. The stretch ends when a whole
     window is back. One that was there from the start and has ended is a warm-up, and is ignored.
+    `by_ratio` dates it on a log scale, where a collapse stands out from a steady decline.
     """
     if (above is None) == (below is None):
         raise ValueError("Give exactly one of `above` and `below`.")
     sign = 1.0 if below is None else -1.0
     values = sign * series.values
     limits = sign * np.broadcast_to(np.asarray(above if below is None else below), values.shape)
+    dated = values
+    if by_ratio:
+        dated = sign * np.log(np.maximum(series.values, 0.01 * np.abs(limits) + 1e-300))
     held = trailing_sum(values > limits, window) >= max(window - 1, 2)
     held[: window - 1] = False
     latest, since, retry = None, 0, 0
@@ -238,7 +243,7 @@ def sustained(
     for confirmed in confirmations:
         if confirmed < retry:
             continue
-        onset = _date(values[: confirmed + 1], since, window)
+        onset = _date(dated[: confirmed + 1], since, window)
         if onset is None and must_change:
             retry = confirmed + 1 + (confirmed - confirmations[0]) // 8
             continue

@@ -190,3 +190,8 @@ def test_a_metric_can_be_the_truth_and_lower_can_be_better():
 def test_steps_are_the_trainers_own_when_logging_is_sparse():
     finding = check("KL_BLOWUP", metrics={"step": 1000 + 10 * STEPS, "kl": ramp(0.02, 3, over=1)})
     assert finding.first_step == 1600
+
+
+def test_a_collapse_is_not_dated_by_the_steady_decline_before_it():
+    entropy = 0.3 ** (STEPS / 120) * ramp(1, 0.05)
+    assert 58 <= check("ENTROPY_COLLAPSE", metrics={"entropy": entropy}).first_step <= 68

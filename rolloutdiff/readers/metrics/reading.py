@@ -10,7 +10,7 @@ from typing import Any
 
 import polars as pl
 
-from rolloutdiff.errors import DumpError, UsageError, suggest
+from rolloutdiff.errors import DumpError
 from rolloutdiff.readers.containers import FILE_ERRORS, explain
 from rolloutdiff.readers.files import Source, list_files
 from rolloutdiff.readers.metrics import names, sources
@@ -53,14 +53,6 @@ def read_metrics(path: str | os.PathLike[str]) -> pl.DataFrame:
     known = names.quantities(table["name"].unique())
     quantity = pl.col("name").replace_strict(known, default=None, return_dtype=pl.String)
     return table.with_columns(quantity=quantity)
-
-
-def metric_series(metrics: pl.DataFrame, name: str) -> pl.DataFrame:
-    """The finite `step` and `value` rows of the metric that was logged under this name."""
-    rows = metrics.filter(pl.col("name") == name)
-    if rows.is_empty():
-        raise UsageError(f"No metric is named {name!r}. {suggest(name, metrics['name'].unique())}")
-    return rows.filter(pl.col("value").is_finite()).select("step", "value")
 
 
 def _files(path: str) -> list[Source]:

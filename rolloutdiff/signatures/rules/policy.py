@@ -72,7 +72,7 @@ def check_entropy(inputs: Inputs, settings: EntropySettings) -> Hit | None:
     start = entropy.start(settings.window)
     if start <= 0:
         raise Missing("an entropy that starts above zero")
-    found = sustained(entropy, below=settings.low * start, window=settings.window)
+    found = sustained(entropy, below=settings.low * start, window=settings.window, by_ratio=True)
     if found is None:
         return None
     gone = found.level <= settings.gone * start

@@ -6,8 +6,8 @@ import sys
 import polars as pl
 import pytest
 
-from rolloutdiff.errors import DumpError, UsageError
-from rolloutdiff.readers.metrics import find_metrics, is_metrics_file, metric_series, read_metrics
+from rolloutdiff.errors import DumpError
+from rolloutdiff.readers.metrics import find_metrics, is_metrics_file, read_metrics
 from rolloutdiff.readers.metrics.names import quantities
 
 PLAIN = "step,kl\n1,0.5\n2,0.25\n"
@@ -57,9 +57,7 @@ def test_every_kind_of_file_gives_the_same_series(tmp_path, name):
 def test_the_real_trainer_state(samples):
     path = samples / "trl-hack" / "trainer_state.json"
     logged = [(e["step"], e["entropy"]) for e in json.loads(path.read_text())["log_history"][:-1]]
-    assert metric_series(read_metrics(path), "entropy").rows() == logged
-    with pytest.raises(UsageError, match="Did you mean 'entropy'"):
-        metric_series(read_metrics(path), "entrophy")
+    assert read_metrics(path).filter(quantity="entropy").select("step", "value").rows() == logged
 
 
 @pytest.mark.parametrize(
