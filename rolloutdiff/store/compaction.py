@@ -62,7 +62,7 @@ def _batches(small: Sequence[Pack]) -> Iterator[list[Pack]]:
 def _merge(inventory: Inventory, dump: str | None, batch: Sequence[Pack]) -> Pack:
     folder = inventory.folder
     name = packs.pack_id(dump, [part for pack in batch for part in pack.parts])
-    writer = packs.PackWriter(folder, name)
+    writer = packs.PackWriter(folder, name, lambda rows: rows.drop(packs.TEXT_SCHEMA))
     parts = []
     for pack in batch:
         texts = {shard.id: read_frame(folder, shard.text) for shard in pack.shards}
@@ -72,7 +72,7 @@ def _merge(inventory: Inventory, dump: str | None, batch: Sequence[Pack]) -> Pac
             for file, first, count in part.slices:
                 rows = thin[file].slice(first, count)
                 text = texts[rows["shard"][0]].slice(rows["shard_row"][0], count)
-                slices.append(writer.append(text, rows))
+                slices.append(writer.append(rows.hstack(text.drop(ADDRESS))))
             parts.append(replace(part, slices=slices))
     merged = writer.finish(parts)
     old = [shards.featurized(inventory, shard) for pack in batch for shard in pack.shards]

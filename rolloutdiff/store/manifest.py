@@ -36,7 +36,7 @@ class Shard(msgspec.Struct, frozen=True):
 
     id: Annotated[str, msgspec.Meta(pattern=r"^\w+$")]
     rollouts: int
-    #: Bytes of text before compression.
+    #: About the bytes of its rows in memory, which says how much work they are.
     size: int
     text: File
     #: These two are missing until the shard has been featurized.

@@ -9,7 +9,8 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, groupby
 
@@ -19,14 +20,13 @@ import polars as pl
 from rolloutdiff import readers
 from rolloutdiff.errors import StoreError
 from rolloutdiff.schema import PIECE, Skip
-from rolloutdiff.store.columns import TEXT_COLUMNS
 from rolloutdiff.store.folder import File, Folder, parquet_bytes
 from rolloutdiff.store.inventory import Inventory, read_frame
-from rolloutdiff.store.manifest import MARKER, Shard, decode, digest
+from rolloutdiff.store.manifest import ADDRESS, MARKER, Shard, decode, digest
 
 #: About the most source that goes into a pack, unless a single part is larger.
 PACK_BYTES = 8 << 20
-#: A shard is closed when it has this much text, or this many rollouts.
+#: A shard is closed when its rows take this much memory, or are this many.
 SHARD_BYTES = 9 << 20
 SHARD_ROLLOUTS = 50_000
 #: A larger part that broke off midway is not read again until it changes.
@@ -139,7 +139,7 @@ def divide(parts: Sequence[readers.Part], workers: int) -> list[list[readers.Par
 def read_pack(task: PackTask) -> Pack:
     """Runs in a worker. Memory is bounded by a shard, however large a part is."""
     require_access(task.folder)
-    writer = PackWriter(task.folder, task.id)
+    writer = PackWriter(task.folder, task.id, readers.thin)
     parts = []
     for part in task.parts:
         skips: list[Skip] = []
@@ -175,70 +175,74 @@ def thin_rows(
     return [pl.concat(run) for _, run in groupby(batches, lambda batch: batch.schema)], skips
 
 
-def _text_sizes(rows: pl.DataFrame) -> pl.Series:
-    prompt, completion = (rows[name].cast(pl.String).str.len_bytes() for name in TEXT_COLUMNS)
-    return prompt.fill_null(0).cast(pl.Int64) + completion.fill_null(0)
-
-
 class PackWriter:
-    """Writes one pack: its shards as they fill, then its thin rows, then its receipt."""
+    """Writes one pack: its shards as they fill, then its thin rows, then its receipt.
 
-    def __init__(self, folder: Folder, name: str) -> None:
+    Batches only wait until their shard closes, since a dump may have thousands of tiny files.
+    """
+
+    def __init__(
+        self, folder: Folder, name: str, thin: Callable[[pl.DataFrame], pl.DataFrame]
+    ) -> None:
         self._folder = folder
         self._id = name
+        self._make_thin = thin
         self._shards: list[Shard] = []
-        self._thin: dict[str, list[pl.DataFrame]] = {}
-        self._text: list[pl.DataFrame] = []
+        #: Column types -> their thin file. For each file, its rows so far and their final number.
+        self._files: dict[object, int] = {}
+        self._thin: defaultdict[int, list[pl.DataFrame]] = defaultdict(list)
+        self._heights: Counter[int] = Counter()
+        #: The open shard: its batches, each with its thin file.
+        self._waiting: list[tuple[int, pl.DataFrame]] = []
         self._rollouts = self._size = 0
 
     def add(self, rows: pl.DataFrame) -> list[tuple[int, int, int]]:
-        """Take a batch, and say where its thin rows went."""
+        """Take a batch, and say where its thin rows will be."""
         slices = []
         while rows.height:
-            fitting = int((_text_sizes(rows).cum_sum() < SHARD_BYTES - self._size).sum()) + 1
+            fitting = math.ceil((SHARD_BYTES - self._size) * rows.height / rows.estimated_size())
             head = rows.head(min(fitting, SHARD_ROLLOUTS - self._rollouts))
-            slices.append(self.append(head, readers.thin(head)))
+            slices.append(self.append(head))
             rows = rows.slice(head.height)
-            if self._size >= SHARD_BYTES or self._rollouts >= SHARD_ROLLOUTS:
+            if rows.height or self._size >= SHARD_BYTES or self._rollouts >= SHARD_ROLLOUTS:
                 self._close_shard()
         return slices
+
+    def append(self, rows: pl.DataFrame) -> tuple[int, int, int]:
+        """Put rows into the open shard, however full it is."""
+        file = self._files.setdefault(tuple(rows.schema.items()), len(self._files))
+        first = self._heights[file]
+        self._heights[file] += rows.height
+        self._waiting.append((file, rows))
+        self._rollouts += rows.height
+        self._size += int(rows.estimated_size())
+        return file, first, rows.height
 
     def finish(self, parts: list[ReadPart]) -> Pack:
         self._close_shard()
         thin = [
-            self._folder.write(f"work/{self._id}-{number}.parquet", parquet_bytes(pl.concat(rows)))
-            for number, rows in enumerate(self._thin.values())
+            self._folder.write(f"work/{self._id}-{file}.parquet", parquet_bytes(pl.concat(rows)))
+            for file, rows in self._thin.items()
         ]
         pack = Pack(self._id, parts, thin, self._shards)
         self._folder.write(pack.receipt, msgspec.json.encode(pack))
         return pack
 
-    @property
-    def _shard_id(self) -> str:
-        return digest(self._id, len(self._shards))
-
-    def append(self, rows: pl.DataFrame, thin: pl.DataFrame) -> tuple[int, int, int]:
-        """Put rows into the open shard, however full it is."""
-        address = {
-            "shard": pl.lit(self._shard_id),
-            "shard_row": pl.int_range(pl.len(), dtype=pl.UInt32) + self._rollouts,
-        }
-        text = rows.with_columns(**address).select(*address, *TEXT_SCHEMA).cast(TEXT_SCHEMA)
-        self._text.append(text)
-        self._rollouts += rows.height
-        self._size += int(_text_sizes(rows).sum())
-        thin = thin.with_columns(**address)
-        types = repr(thin.schema)
-        alike = self._thin.setdefault(types, [])
-        first = sum(frame.height for frame in alike)
-        alike.append(thin)
-        return list(self._thin).index(types), first, thin.height
-
     def _close_shard(self) -> None:
-        if not self._text:
+        if not self._waiting:
             return
+        shard_id = digest(self._id, len(self._shards))
+        texts: list[pl.DataFrame] = []
+        first = 0
+        for file, batches in groupby(self._waiting, lambda waiting: waiting[0]):
+            rows = pl.concat([rows for _, rows in batches], rechunk=True).with_columns(
+                shard=pl.lit(shard_id), shard_row=pl.int_range(pl.len(), dtype=pl.UInt32) + first
+            )
+            texts.append(rows.select(*ADDRESS, *TEXT_SCHEMA).cast(TEXT_SCHEMA))
+            self._thin[file].append(self._make_thin(rows))
+            first += rows.height
         row_group = max(1, self._rollouts * ROW_GROUP_BYTES // max(self._size, ROW_GROUP_BYTES))
-        content = parquet_bytes(pl.concat(self._text, rechunk=True), row_group)
-        file = self._folder.write(f"text/{self._shard_id}.parquet", content)
-        self._shards.append(Shard(self._shard_id, self._rollouts, self._size, file))
-        self._text, self._rollouts, self._size = [], 0, 0
+        content = parquet_bytes(pl.concat(texts, rechunk=True), row_group)
+        text = self._folder.write(f"text/{shard_id}.parquet", content)
+        self._shards.append(Shard(shard_id, self._rollouts, self._size, text))
+        self._waiting, self._rollouts, self._size = [], 0, 0

@@ -72,13 +72,8 @@ class Update:
     ) -> Manifest:
         source = digest(packs.pack_id(dump, plan.parts), plan.spec, chosen_options(options))
         previous = self._previous
-        if (
-            previous
-            and previous.source == source
-            and not previous.info.skipped_files
-            and is_current(previous, join)
-            and self._inventory.is_whole(previous.files)
-        ):
+        unchanged = previous and previous.source == source and not previous.info.skipped_files
+        if previous and unchanged and self._needs_nothing(previous, join):
             return self._settle(previous)
         read = self._read(dump, plan)
         table, info = readers.assemble(*packs.thin_rows(self._folder, read, plan), plan, options)
@@ -104,17 +99,12 @@ class Update:
         )
         if previous and previous.source != source:
             self._folder.delete(METRICS)  # they may be another run's
-        work = [name for pack in read for name in (pack.receipt, *_names(pack.files))]
-        spare = [shards.featurized(self._inventory, s) for s in stored if s.id not in used]
-        work += [name for shard in spare if shard for name in _shard_names(shard)]
-        return self._publish(manifest, work)
+        return self._publish(manifest, self._work_files(read, used))
 
     def from_text(self, join: Join | None) -> Manifest:
         """Without the dump, features and the join can be made again, and nothing else."""
         manifest = require_manifest(self._folder)
-        if is_current(manifest, join or manifest.joined) and self._inventory.is_whole(
-            manifest.files
-        ):
+        if self._needs_nothing(manifest, join or manifest.joined):
             return self._settle(manifest)
         for file in (manifest.index, *(shard.text for shard in manifest.shards)):
             if not self._inventory.is_whole([file]):
@@ -136,6 +126,16 @@ class Update:
         )
         work = [name for name in self._inventory.entries if name.startswith(("work/", "text/"))]
         return self._publish(manifest, work)
+
+    def _needs_nothing(self, manifest: Manifest, join: Join | Joined | None) -> bool:
+        return is_current(manifest, join) and self._inventory.is_whole(manifest.files)
+
+    def _work_files(self, read: Sequence[packs.Pack], used: set[str]) -> list[str]:
+        """What the next update can reuse, with the features of shards that another split needs."""
+        names = [name for pack in read for name in (pack.receipt, *_names(pack.files))]
+        unused = (shard for pack in read for shard in pack.shards if shard.id not in used)
+        spare = (shards.featurized(self._inventory, shard) for shard in unused)
+        return names + [name for shard in spare if shard for name in _shard_names(shard)]
 
     def _texts(self, stored: Sequence[Shard]) -> shards.Texts:
         return shards.Texts(self._folder, stored)
