@@ -157,6 +157,8 @@ def main() -> None:
         for size in (50, 300):
             verdicts = Counter(verdict_of(run, size, random) for _ in trials[::2])
             print(f"verdicts: {run}, {size} prompts: {dict(verdicts.most_common())}")
+    if not given.splits:
+        return
     with tempfile.TemporaryDirectory() as folder:
         dump = given.pool or simulated_pool(800, given.seed)
         pool = store.ingest(dump, execution=Execution(store=folder)).load()
