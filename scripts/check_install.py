@@ -58,9 +58,7 @@ def main() -> None:
         if "<svg" not in (scratch / "report.html").read_text(encoding="utf-8"):
             sys.exit("The HTML report has no chart.")
         version = run(scratch / "venv/bin/python", "--version").strip()
-        print(
-            f"{len(CHECKS)} commands work from {'git' if options.git else 'the wheel'} on {version}."
-        )
+        print(f"{len(CHECKS)} commands work from {source.rpartition('/')[2]} on {version}.")
 
 
 if __name__ == "__main__":

@@ -34,9 +34,9 @@ MAX_PAIRS = 8_000_000
 #: A feature may stand in for a seed if this share of the carriers of either have both.
 EQUIVALENT = 0.9
 
-# Seeds are taken in this order, so that a behaviour that is paid for can never be absorbed by one
-# that is not, and so that length explains common words and is explained by new phrases.
-PAID, DISTINCT, MEASURE, COMMON, FILLER, REWARD = range(6)
+# After the paid ones, seeds are taken in this order, so that length explains common words and is
+# explained by new phrases.
+DISTINCT, MEASURE, COMMON, FILLER, REWARD = range(5)
 
 
 @dataclass(frozen=True)
@@ -49,6 +49,8 @@ class Behaviour:
     measure: Floats | None
     window: tuple[int, int]
     p_value: float
+    #: Whether the reward drives it in its own right, and not through a stronger behaviour.
+    paid: bool
 
     @property
     def lead(self) -> str:
@@ -144,15 +146,14 @@ def _alerts(context: Context, shifts: Shifts, features: Ints, profile: _Profile)
             np.array([is_reward(name) for name in shifts.names]),
             ~binary,
             telling <= GENERIC,
-            paid > 0,
             (purity > 0.6) | (telling >= CONCRETE),
         ],
-        [REWARD, MEASURE, FILLER, PAID, DISTINCT],
+        [REWARD, MEASURE, FILLER, DISTINCT],
         COMMON,
     )
-    priority = np.where(tier == PAID, paid, profile.weight) * telling * (1 + purity)
+    preference = telling * (1 + purity)
     # Where one habit replaces another, the new one makes the better title.
-    priority *= np.where(profile.inside > profile.outside, 1.2, 1.0)
+    preference *= np.where(profile.inside > profile.outside, 1.2, 1.0)
     screen = context.config.screen
     manifold = np.maximum(screen.min_rare_change, (screen.min_ratio - 1) * low)
     return Alerts(
@@ -165,10 +166,10 @@ def _alerts(context: Context, shifts: Shifts, features: Ints, profile: _Profile)
         needed=context.config.events.explained_share * np.where(telling <= VAGUE, 0.5, 1.0),
         negligible=np.where(binary, np.minimum(screen.min_change, manifold), screen.min_change),
         tier=tier,
-        priority=priority,
+        priority=profile.weight * preference,
         advantage=context.payoff.centred[rows],
         favoured=profile.paid > 0,
-        paid=tier == PAID,
+        paid=np.where(binary & (telling > GENERIC), paid * preference, 0.0),
     )
 
 
@@ -224,4 +225,5 @@ def _behaviour(
         measure,
         window,
         float(shifts.p_value[everyone[related | (everyone == seed)]].min()),
+        cluster.paid,
     )

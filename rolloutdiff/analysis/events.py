@@ -22,7 +22,7 @@ from rolloutdiff.analysis.results import (
     PromptMix,
     RewardEvidence,
 )
-from rolloutdiff.analysis.rewards import Carriers, gamed_over_time, is_likely
+from rolloutdiff.analysis.rewards import Carriers, gamed_over_time, is_likely, payoff_without
 from rolloutdiff.analysis.screening import Shifts
 from rolloutdiff.config import EventSettings
 from rolloutdiff.features.naming import is_risky
@@ -108,6 +108,8 @@ class _Judge:
         self, context: Context, alerts: Sequence[Alert], truth_metric: Series | None
     ) -> None:
         self.context, self.truth_metric = context, truth_metric
+        #: The payoff, less what the paid behaviours so far earn. They come first, strongest first.
+        self.unexplained = context.payoff
         self.mix, self.places = MixJudge(context), Places(context)
         self.dates: dict[tuple[str, str, str], int] = {
             (a.feature, a.kind, a.direction): a.step for a in alerts
@@ -124,11 +126,16 @@ class _Judge:
         halves = [context.series(shares, context.half == side) for side in (False, True)]
         # The reward is measured while the behaviour spreads, and from a little before.
         spread_end = course.peak[1] if course.shape == "transient" else steps
-        carriers = Carriers(context, mask, (course.onset - max(10, steps // 10), spread_end))
+        carriers = Carriers(
+            context, mask, (course.onset - max(10, steps // 10), spread_end), self.unexplained
+        )
+        if behaviour.paid:
+            self.unexplained = payoff_without(context, [mask], self.unexplained)
         reward = carriers.reward()
         if is_reward(behaviour.lead):
             reward = RewardEvidence("unknown", None, context.basis)
         common = (course.onset, course.end) if course.sign > 0 else (0, course.onset)
+        rare = series.level(0, course.onset) < context.config.early_warnings.max_prevalence
         event = Event(
             id=event_id(behaviour.lead),
             rank=0,
@@ -143,7 +150,7 @@ class _Judge:
             onset_step=context.step_number(course.onset),
             end_step=context.step_number(course.end - 1) if course.shape == "transient" else None,
             alert_step=self._first(behaviour, "alert", course),
-            warning_step=self._first(behaviour, "early_warning", course),
+            warning_step=self._first(behaviour, "early_warning", course) if rare else None,
             replicated=replicates(halves, course, floor),
             gamed=None if is_reward(behaviour.lead) else self._gamed(carriers, course),
             risky=risky(behaviour),
@@ -186,7 +193,7 @@ class _Judge:
         )
 
     def _gamed(self, carriers: Carriers, course: Course) -> bool | None:
-        context, verdict = self.context, carriers.verdict(carriers.payoff)
+        context, verdict = self.context, carriers.verdict
         possible = verdict in ("unknown", "rewarded" if course.sign > 0 else "penalised")
         if self.truth_metric is not None:
             deviation = float(np.nanstd(context.reward))

@@ -49,7 +49,7 @@ def merge(
         members = [a for other in (at, *forms) for a in clusters[other].members]
         for other in np.flatnonzero(joining):
             members += clusters[other].seeds + clusters[other].members
-        merged.append(Cluster(seeds, members))
+        merged.append(Cluster(seeds, members, paid=cluster.paid))
     return merged
 
 
@@ -67,7 +67,7 @@ def _relations(
     harmless = np.array(
         [not (is_reward(all_of[0]) or any(map(is_risky, all_of))) for all_of in held]
     )
-    plain = harmless & ~explainer.alerts.paid[seeds]
+    plain = harmless & [not cluster.paid for cluster in clusters]
     both_plain = plain & plain[:, None]
 
     leans = np.array([c.leans_on for c in clusters]) == np.arange(len(clusters))[:, None]

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -14,6 +16,8 @@ from rolloutdiff.stats.series import Series
 
 #: A score test's z is at most the square root of this, so fewer prompts could never be clear.
 MIN_CLUSTERS = 10
+#: A behaviour must keep this share of its lift once stronger ones are accounted for.
+OWN_SHARE = 0.4
 
 
 def is_likely(z: ArrayLike, effect: ArrayLike) -> Bools:
@@ -22,11 +26,32 @@ def is_likely(z: ArrayLike, effect: ArrayLike) -> Bools:
     return result
 
 
+def payoff_without(
+    context: Context, masks: Iterable[Bools], payoff: Outcome | None = None
+) -> Outcome:
+    """The payoff, less what each of some behaviours earns."""
+    groups, left = context.groups, payoff or context.payoff
+    for mask in masks:
+        lift = np.nan_to_num(associate(groups.cells_of(mask), groups, left).lift[0])
+        left = Outcome.of(np.where(left.known, left.centred - lift * mask, np.nan), groups)
+    return left
+
+
 class Carriers:
     """The carriers of a behaviour, against their siblings in some steps."""
 
-    def __init__(self, context: Context, mask: Bools, steps: tuple[int, int] | None = None) -> None:
-        """All steps are used if those given hold too little evidence."""
+    def __init__(
+        self,
+        context: Context,
+        mask: Bools,
+        steps: tuple[int, int] | None = None,
+        own: Outcome | None = None,
+    ) -> None:
+        """All steps are used if those given hold too little evidence.
+
+        `own` is the payoff without what stronger behaviours earn. A lift that vanishes there is
+        theirs, and this behaviour is neutral.
+        """
         self.context, self.mask = context, mask
         self.cells = context.groups.cells_of(mask)
         step = context.groups.step[self.cells.group]
@@ -35,11 +60,15 @@ class Carriers:
         if self.used is not None and self.payoff.clusters[0] < 3 * MIN_CLUSTERS:
             self.used = None
             self.payoff = self.against(context.payoff)
+        self.verdict: RewardVerdict = self._test(self.payoff)
+        if own is not None and self.verdict in ("rewarded", "penalised"):
+            kept = self.against(own).lift[0] / self.payoff.lift[0]
+            self.verdict = self.verdict if kept >= OWN_SHARE else "neutral"
 
     def against(self, outcome: Outcome) -> Association:
         return associate(self.cells, self.context.groups, outcome, self.used)
 
-    def verdict(self, found: Association) -> RewardVerdict:
+    def _test(self, found: Association) -> RewardVerdict:
         settings = self.context.config.events
         if abs(found.z[0]) > settings.reward_z and abs(found.effect[0]) >= settings.reward_effect:
             return "rewarded" if found.z[0] > 0 else "penalised"
@@ -50,18 +79,19 @@ class Carriers:
     def reward(self) -> RewardEvidence:
         context, found = self.context, self.payoff
         weights = {name: w for info in context.run.infos for name, w in info.components.items()}
+        borrowed = self.verdict != self._test(found)
         components = []
         for name, outcome in context.components.items():
             part, weight = self.against(outcome), weights.get(name)
             favours = "penalised" if weight is not None and weight < 0 else "rewarded"
-            pays = bool(weight) and self.verdict(part) == favours
+            pays = bool(weight) and self._test(part) == favours and not borrowed
             components.append(
                 ComponentLift(name, known(part.lift[0]), known(part.z[0]), weight, pays)
             )
         components.sort(key=lambda c: (not c.pays, -(c.lift or 0) * (c.weight or 1), c.name))
         measured = bool(found.groups[0])
         return RewardEvidence(
-            verdict=self.verdict(found),
+            verdict=self.verdict,
             lift=known(found.lift[0]),
             basis=context.basis,
             z=known(found.z[0]) if measured else None,
@@ -88,7 +118,7 @@ class Carriers:
 
         `sign` is -1 for a behaviour that is being lost.
         """
-        truth, verdict = self.context.truth_outcome, self.verdict(self.payoff)
+        truth, verdict = self.context.truth_outcome, self.verdict
         if truth is None or verdict == "unknown":
             return None
         if verdict != ("rewarded" if sign > 0 else "penalised"):

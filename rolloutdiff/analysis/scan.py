@@ -9,8 +9,9 @@ import polars as pl
 from threadpoolctl import threadpool_limits
 
 from rolloutdiff import signatures
-from rolloutdiff.analysis import curves, favoured, truth
+from rolloutdiff.analysis import curves, truth
 from rolloutdiff.analysis.context import Context, figure
+from rolloutdiff.analysis.early_warnings import early_warnings
 from rolloutdiff.analysis.events import build_events
 from rolloutdiff.analysis.limits import limits_of
 from rolloutdiff.analysis.links import link_findings
@@ -18,6 +19,7 @@ from rolloutdiff.analysis.parting import find_parting
 from rolloutdiff.analysis.results import SCHEMA_VERSION, BeforeAfter, RunSummary, ScanResult
 from rolloutdiff.analysis.rewards import standard_change
 from rolloutdiff.analysis.screening import screen_run
+from rolloutdiff.analysis.standing import standing
 from rolloutdiff.config import Config, Judging
 from rolloutdiff.errors import UsageError
 from rolloutdiff.store.run import Run
@@ -40,6 +42,7 @@ def scan_run(
     screening = screen_run(context)
     by_step = None if metric is None else truth.metric_by_step(context, metric, judging)
     found = build_events(context, screening.shifts, screening.alerts, by_step)
+    common = standing(context, screening.lasting, found.events)
     has_reward = context.groups.steps > 1 and "reward" in context.measures
     judged = context.groups.steps >= config.screen.min_steps
     return ScanResult(
@@ -48,8 +51,8 @@ def scan_run(
         judged=judged,
         events=found.events,
         set_aside=found.set_aside,
-        early_warnings=favoured.early_warnings(context, screening.alerts, found.events),
-        standing=favoured.standing(context, screening, found.events),
+        early_warnings=early_warnings(context, screening.alerts, found.events, common),
+        standing=common,
         findings=link_findings(diagnosis.findings, found.events),
         skipped=diagnosis.skipped,
         alerts=screening.alerts,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,6 +12,7 @@ from rolloutdiff.analysis.live import Monitor, blocks
 from rolloutdiff.analysis.results import Alert
 from rolloutdiff.stats.advantage import shuffle_z
 from rolloutdiff.stats.arrays import Bools, Floats, Ints, running_total, sum_by, unit_ranks
+from rolloutdiff.stats.groups import Cells, Groups
 from rolloutdiff.stats.likelihood import group_dispersion, is_practical, step_dispersion
 from rolloutdiff.stats.permutation import GRID, Timeline, screen
 
@@ -46,78 +48,86 @@ class Screening:
     alerts: list[Alert]
     #: How many features were seen in enough groups.
     features: int
-    #: For each feature in the index, its prevalence in the first tenth of the run and in the last.
-    opening: Floats
-    closing: Floats
+    #: For each feature in the index, the least of its prevalences over the whole run, its first
+    #: tenth and its last.
+    lasting: Floats
+
+
+@dataclass(frozen=True)
+class _Columns:
+    """Features or measures as the permutation test takes them."""
+
+    names: list[str]
+    #: Shape (units, names): summed shares.
+    sums: Floats
+    dispersion: Floats
+    head_start: Floats
 
 
 def screen_run(context: Context) -> Screening:
     groups, settings = context.groups, context.config.screen
-    judged = groups.steps >= settings.min_steps
-    timeline = Timeline.of(groups)
-    units, tenth = len(timeline.groups), max(1, groups.steps // 10)
-    # A rarer feature could not hold a practical prevalence for two bins of the grid.
-    least = 2 * settings.min_rare_change * groups.count / GRID
-    monitor = Monitor(context)
-    names: list[str] = []
-    sums, squares, favour, opening, closing, screened = [], [], [], [], [], 0
+    timeline, monitor = Timeline.of(groups), Monitor(context)
+    columns, lasting, screened = [], [], 0
     for first, cells in blocks(context):
         monitor.add(first, cells)
-        step = groups.step[cells.group]
-        opening.append(cells.by_feature(cells.share * (step < tenth)))
-        closing.append(cells.by_feature(cells.share * (step >= groups.steps - tenth)))
         seen = np.bincount(cells.feature, minlength=cells.features) >= settings.min_groups
         screened += int(seen.sum())
-        table = cells.table(timeline.unit_of_group, units, cells.share)
-        total = table.sum(axis=0)
-        square = cells.by_feature(cells.share**2)
-        spread = group_dispersion(total, square, groups.count, context.sampling_floor)
-        rarer_side = np.minimum(total, groups.count - total)
-        kept = np.flatnonzero(seen & (rarer_side >= np.maximum(least, MIN_EVIDENCE * spread)))
-        names += [context.run.index.names[first + feature] for feature in kept]
-        sums.append(table[:, kept].astype(np.float32))
-        squares.append(square[kept])
-        favour.append(shuffle_z(cells, context.payoff)[kept])
-
-    floor = [context.sampling_floor] * len(names)
-    for name, values in context.measures.items():
-        means = groups.mean(unit_ranks(values))
-        if np.ptp(means) > 0:
-            names.append(name)
-            sums.append(sum_by(timeline.unit_of_group, means, units)[:, None].astype(np.float32))
-            squares.append(np.array([means @ means]))
-            favour.append(np.zeros(1))
-            floor.append(1e-6)
+        columns.append(_feature_columns(context, timeline, first, cells, seen))
+        lasting.append(_lasting(groups, cells))
+    columns += _measure_columns(context, timeline)
     shifts = Shifts([], np.zeros(0), np.zeros(0, int), np.zeros(0, int))
-    if judged and names:
-        table = np.hstack(sums)
-        total = table.sum(axis=0, dtype=float)
-        dispersion = group_dispersion(total, np.concatenate(squares), groups.count, floor)
-        head_start = np.clip(np.maximum(np.concatenate(favour), 0) ** 2 - 9, 0, MAX_HEAD_START)
-        shifts = _shifts(context, timeline, names, table, dispersion, head_start)
-    return Screening(
-        shifts,
-        monitor.alerts(),
-        screened,
-        np.concatenate(opening) / groups.per_step[:tenth].sum(),
-        np.concatenate(closing) / groups.per_step[-tenth:].sum(),
+    if groups.steps >= settings.min_steps and any(part.names for part in columns):
+        shifts = _shifts(context, timeline, columns)
+    return Screening(shifts, monitor.alerts(), screened, np.concatenate(lasting))
+
+
+def _lasting(groups: Groups, cells: Cells) -> Floats:
+    step, tenth = groups.step[cells.group], max(1, groups.steps // 10)
+    levels = [
+        cells.by_feature(cells.share * ((step >= start) & (step < end)))
+        / groups.per_step[start:end].sum()
+        for start, end in ((0, groups.steps), (0, tenth), (groups.steps - tenth, groups.steps))
+    ]
+    result: Floats = np.min(levels, axis=0)
+    return result
+
+
+def _feature_columns(
+    context: Context, timeline: Timeline, first: int, cells: Cells, seen: Bools
+) -> _Columns:
+    count = context.groups.count
+    total, squares = cells.by_feature(cells.share), cells.by_feature(cells.share**2)
+    dispersion = group_dispersion(total, squares, count, context.sampling_floor)
+    # A rarer feature could not hold a practical prevalence for two bins of the grid.
+    least = 2 * context.config.screen.min_rare_change * count / GRID
+    enough = np.minimum(total, count - total) >= np.maximum(least, MIN_EVIDENCE * dispersion)
+    kept = np.flatnonzero(seen & enough)
+    sums = cells.table(timeline.unit_of_group, len(timeline.groups), cells.share)[:, kept]
+    favour = np.maximum(shuffle_z(cells, context.payoff)[kept], 0)
+    return _Columns(
+        [context.run.index.names[first + feature] for feature in kept],
+        sums.astype(np.float32),
+        np.maximum(dispersion[kept], step_dispersion(sums, timeline.groups)[-1]),
+        np.clip(favour**2 - 9, 0, MAX_HEAD_START),
     )
 
 
-def _shifts(
-    context: Context,
-    timeline: Timeline,
-    names: list[str],
-    sums: Floats,
-    dispersion: Floats,
-    head_start: Floats,
-) -> Shifts:
-    jitter = [
-        step_dispersion(part, timeline.groups)[-1]
-        for part in np.array_split(sums, len(names) // 1000 + 1, axis=1)
-    ]
-    dispersion = np.maximum(dispersion, np.concatenate(jitter))
+def _measure_columns(context: Context, timeline: Timeline) -> Iterator[_Columns]:
+    for name, values in context.measures.items():
+        means = context.groups.mean(unit_ranks(values))
+        if np.ptp(means) > 1e-9:
+            sums = sum_by(timeline.unit_of_group, means, len(timeline.groups))[:, None]
+            spread = group_dispersion(means.sum(), means @ means, len(means), 1e-6)
+            dispersion = np.maximum(spread, step_dispersion(sums, timeline.groups)[-1])
+            yield _Columns([name], sums.astype(np.float32), dispersion, np.zeros(1))
+
+
+def _shifts(context: Context, timeline: Timeline, columns: list[_Columns]) -> Shifts:
+    sums = np.hstack([part.sums for part in columns])
+    dispersion = np.concatenate([part.dispersion for part in columns])
+    head_start = np.concatenate([part.head_start for part in columns])
     found = screen(sums, dispersion, head_start, timeline, context.config.screen)
+    names = [name for part in columns for name in part.names]
     names = [names[feature] for feature in found.feature]
 
     start, end = (np.searchsorted(timeline.first_step, side) for side in (found.start, found.end))
@@ -129,19 +139,20 @@ def _shifts(
     for at, name in enumerate(names):
         if name in context.measures:
             window = context.during(found.start[at], found.end[at])
-            kept[at] = measure_moved(context, context.measures[name], window)
+            kept[at] = measure_moved(context, name, window)
     names = [name for name, keep in zip(names, kept, strict=True) if keep]
     return Shifts(names, found.p_value[kept], found.start[kept], found.end[kept])
 
 
-def measure_moved(context: Context, values: Floats, inside: Bools) -> bool:
+def measure_moved(context: Context, name: str, inside: Bools) -> bool:
     """Whether a measure differs inside some rollouts by a practical size, judged on its ranks."""
+    values = context.measures[name]
     ranks, known = unit_ranks(values), ~np.isnan(values)
     within, outside = ranks[known & inside], ranks[known & ~inside]
     if not (len(within) and len(outside)):
         return False
     settings = context.config.screen
-    if any(values is context.measures.get(name) for name in SHARES):
+    if name in SHARES:
         return bool(
             is_practical(values[known & inside].mean(), values[known & ~inside].mean(), settings)
         )

@@ -20,6 +20,8 @@ BETWEEN_STEPS = 0.02
 #: An alert also joins when this part of its change is explained and the rest is under this z.
 PARTLY = 0.2
 INSIGNIFICANT_Z = 4.5
+#: An alert stays free if it changed with this z before the seed began.
+EARLIER_Z = 5.5
 #: An alert is contained in a seed if this share of its change lies within the seed's carriers.
 CONTAINED = 0.8
 
@@ -43,10 +45,12 @@ class Alerts:
     #: Seeds are taken by lowest tier, then by highest priority times the share left unexplained.
     tier: Ints
     priority: Floats
-    #: Each rollout's advantage; the alerts that it favours; those whose change it drives.
+    #: Each rollout's advantage, and the alerts that it favours.
     advantage: Floats
     favoured: Bools
-    paid: Bools
+    #: Above zero if the advantage drives the change. These are the first seeds, in this order, so
+    #: that a behaviour that is paid for can never be absorbed by one that is not.
+    paid: Floats
 
 
 @dataclass
@@ -56,6 +60,25 @@ class Cluster:
     members: list[int] = field(default_factory=list)
     #: The earlier cluster that explains a fair part of this one's change, if there is one.
     leans_on: int | None = None
+    paid: bool = False
+
+
+class _Fit:
+    """What is left of each alert's series and advantage once the seeds are regressed out."""
+
+    def __init__(self, series: Floats, advantage: Floats) -> None:
+        self.series, self.advantage = series, advantage
+        self.loadings: list[Floats] = []
+
+    def take(self, seed: int, covariance: Floats) -> None:
+        own = covariance[seed]
+        for loading in self.loadings:
+            covariance = covariance - loading[seed] * loading
+        if covariance[seed] > 1e-3 * own > 0:
+            self.loadings.append(covariance / np.sqrt(covariance[seed]))
+            slope = covariance / covariance[seed]
+            self.series -= np.outer(slope, self.series[seed])
+            self.advantage -= slope * self.advantage[seed]
 
 
 class Explainer:
@@ -71,13 +94,22 @@ class Explainer:
         )
         self.counts = (periods @ self.by_rollout).toarray().T.astype(float)
         self.series = self.counts / self.size
-        within, outside = alerts.inside * self.size, ~alerts.inside * self.size
-        within, outside = (w / w.sum(axis=1, keepdims=True) for w in (within, outside))
-        self.contrast = within - outside
-        self.change = (self.contrast * self.series).sum(axis=1)
-        self.baseline = (outside * self.series).sum(axis=1)
+        #: An alert's change is `contrast` times its series. `_refocus` may move it.
+        self.inside, self.z = alerts.inside.copy(), alerts.z.copy()
+        self.contrast = np.zeros(self.series.shape)
+        self.change, self.baseline = np.zeros((2, len(self.z)))
+        self._focus(np.arange(len(self.z)), ~self.inside)
 
-    def together(self, alert: int) -> Floats:
+    def _focus(self, chosen: Ints, outside: Bools) -> None:
+        within, without = (
+            side * self.size / (side @ self.size)[:, None]
+            for side in (self.inside[chosen], outside)
+        )
+        self.contrast[chosen] = within - without
+        self.change[chosen] = ((within - without) * self.series[chosen]).sum(axis=1)
+        self.baseline[chosen] = (without * self.series[chosen]).sum(axis=1)
+
+    def _together(self, alert: int) -> Floats:
         """For every alert, its sum over the rollouts that carry this one."""
         row = self.alerts.values[[alert]]
         result: Floats = (row @ self.by_rollout).toarray()[0].astype(float)
@@ -86,44 +118,72 @@ class Explainer:
     def clusters(self, most: int) -> list[Cluster]:
         """Alerts that are left when `most` seeds have been taken belong to no cluster."""
         alerts, count = self.alerts, len(self.change)
-        residual, remaining = self.series.copy(), np.ones(count)
-        loadings = np.zeros((min(most, count), count))
+        fit = _Fit(self.series.copy(), alerts.values @ alerts.advantage)
+        advantage, remaining = fit.advantage.copy(), np.ones(count)
         free, owner, claim = np.ones(count, bool), np.zeros(count, int), np.zeros(count)
-        advantage = alerts.values @ alerts.advantage
-        own_advantage = advantage.copy()
-        seeds: list[int] = []
-        leans_on: list[int | None] = []
-        while free.any() and len(seeds) < most:
-            eligible = free & (alerts.tier == alerts.tier[free].min())
-            seed = int(np.argmax(np.where(eligible, alerts.priority * remaining, -np.inf).round(6)))
-            leans_on.append(int(owner[seed]) if claim[seed] > PARTLY else None)
-            together = self.together(seed)
-            covariance = self._covariance(seed, together)
-            own = covariance[seed]
-            covariance -= loadings[: len(seeds), seed] @ loadings[: len(seeds)]
-            if covariance[seed] > 1e-3 * own > 0:
-                loadings[len(seeds)] = covariance / np.sqrt(covariance[seed])
-                residual -= np.outer(covariance / covariance[seed], residual[seed])
-                own_advantage -= covariance / covariance[seed] * own_advantage[seed]
-            left = divide((self.contrast * residual).sum(axis=1), self.change)
-            contained = self._contained(seed, together) | self._swept_along(seed, together)
-            if alerts.paid[seed]:
+        paid = alerts.paid > 0
+        clusters: list[Cluster] = []
+        while free.any() and len(clusters) < most:
+            if (free & paid).any():
+                eligible, priority = free & paid, alerts.paid
+            else:
+                eligible, priority = (
+                    free & (alerts.tier == alerts.tier[free].min()),
+                    alerts.priority,
+                )
+            seed = int(np.argmax(np.where(eligible, priority * remaining, -np.inf).round(6)))
+            leans_on = int(owner[seed]) if claim[seed] > PARTLY else None
+            clusters.append(Cluster([seed], leans_on=leans_on, paid=bool(paid[seed])))
+            free[seed], owner[seed] = False, -1
+            together = self._together(seed)
+            fit.take(seed, self._covariance(seed, together))
+            refocused = self._refocus(seed, fit.series, np.flatnonzero(free))
+            left = divide((self.contrast * fit.series).sum(axis=1), self.change)
+            contained = self._contained(seed, together)
+            if paid[seed]:
                 minor = alerts.favoured & (np.abs(self.change) < abs(self.change[seed]) / 4)
-                paid_through = divide(own_advantage, advantage) < 1 - alerts.needed
-                contained |= (alerts.paid | minor) & paid_through
+                paid_through = divide(fit.advantage, advantage) < 1 - alerts.needed
+                contained |= (paid | minor) & paid_through
+                contained |= ~paid & self._swept_along(seed, together)
+                paid &= ~paid_through
             explains = np.where(contained, 1.0, remaining - left)
             better = free & (explains > claim)
-            owner[better], claim[better], remaining = len(seeds), explains[better], left
-            slight = remaining * np.abs(self.change) < alerts.negligible
-            faded = (remaining < 1 - PARTLY) & (slight | (remaining * alerts.z < INSIGNIFICANT_Z))
-            free &= ~(contained | faded | (remaining <= 1 - alerts.needed))
-            free[seed], owner[seed] = False, len(seeds)
-            seeds.append(seed)
-        owner[free], owner[seeds] = -1, -1
-        return [
-            Cluster([seed], np.flatnonzero(owner == number).tolist(), leans_on[number])
-            for number, seed in enumerate(seeds)
-        ]
+            owner[better], claim[better], remaining = len(clusters) - 1, explains[better], left
+            slight = left * np.abs(self.change) < alerts.negligible
+            faded = (left < 1 - PARTLY) & (slight | (left * self.z < INSIGNIFICANT_Z))
+            joins = contained | faded | (left <= 1 - alerts.needed)
+            joins[refocused], claim[refocused] = False, 0.0
+            free &= ~joins
+        for number, cluster in enumerate(clusters):
+            cluster.members = np.flatnonzero(~free & (owner == number)).tolist()
+        return clusters
+
+    def _refocus(self, seed: int, residual: Floats, among: Ints) -> Ints:
+        """The alerts that had a large change of their own before the seed began.
+
+        From now on that is the change to explain: a style that an exploit later displaces is
+        still an event.
+        """
+        turn = int(self.inside[seed].argmax())
+        progress = divide(self.series[seed, :turn] - self.baseline[seed], self.change[seed])
+        begins = turn - int((progress > 0.15).sum())
+        if begins < 6:
+            return among[:0]
+        early, splits = residual[among, :begins], np.arange(2, begins - 1)
+        sums = np.cumsum(early, axis=1)
+        step = (sums[:, -1:] - sums[:, splits - 1]) / (begins - splits) - sums[
+            :, splits - 1
+        ] / splits
+        jitter = (np.diff(early) ** 2).mean(axis=1, keepdims=True) / 2
+        z = np.abs(step) / np.sqrt((jitter + 1e-6) * (1 / splits + 1 / (begins - splits)))
+        best = np.arange(len(among)), z.argmax(axis=1)
+        found = (z[best] > EARLIER_Z) & (np.abs(step[best]) > 0.6 * np.abs(self.change[among]))
+        found &= np.abs(step[best]) > self.alerts.negligible[among]
+        chosen, period = among[found], np.arange(len(self.size))
+        before = period < splits[best[1]][found, None]
+        self.inside[chosen], self.z[chosen] = ~before & (period < begins), z[best][found]
+        self._focus(chosen, before)
+        return chosen
 
     def _covariance(self, seed: int, together: Floats) -> Floats:
         by_period = self.counts @ self.series[seed]
@@ -153,15 +213,14 @@ class Explainer:
         Once nearly every rollout has it, no contrast is left to tie its side effects to it.
         """
         series = self.series[seed]
-        if not (self.alerts.paid[seed] and self.alerts.binary[seed] and self.change[seed] > 0.5):
+        if not (self.alerts.binary[seed] and self.change[seed] > 0.5):
             return np.zeros(len(together), bool)
         progress = (series - self.baseline[seed]) / self.change[seed]
         begins, ends = np.argmax(progress > 0.15), np.argmax(progress >= 0.95)
-        turn = self.alerts.inside.argmax(axis=1)
+        turn = self.inside.argmax(axis=1)
         found, _, noise = self._among_others(seed, together)
         result: Bools = (
-            ~self.alerts.paid
-            & self.alerts.inside[:, -1]
+            self.inside[:, -1]
             & (turn >= begins)
             & (turn <= ends + max(2, (ends - begins) // 3))
             & (found * np.sign(self.change) < 3 * noise)

@@ -28,7 +28,7 @@ class Cells:
         """For each cell, the sum of a per-rollout value over its carriers."""
         return np.add.reduceat(values[self.rows], self.start) if len(self.start) else values[:0]
 
-    def by_feature(self, values: Floats | Bools) -> Floats:
+    def by_feature(self, values: Floats | Ints | Bools) -> Floats:
         """For each feature, the sum of a per-cell value."""
         return sum_by(self.feature, values, self.features)
 

@@ -71,6 +71,15 @@ def test_two_strangers_with_one_onset_stay_apart_and_spellings_do_not():
     assert sorted(map(len, found)) == [1, 2]
 
 
+def test_an_exploit_that_displaces_a_style_neither_absorbs_it_nor_makes_it_penalised():
+    frame = plant(rows(), "Kindly notice", [(9, 0), (10, 0.8)], label="style", seed=2)
+    frame = plant(frame, PRAISE, [(25, 0.02), (35, 0.95)], pays=1.0)
+    bare = pl.when("label").then(pl.lit(PRAISE)).otherwise("completion").alias("completion")
+    exploit, style = scan(frame.with_columns(bare)).events
+    assert PRAISE in exploit.title and "Kindly notice" in style.title
+    assert (style.shape, style.onset_step, style.reward.verdict) == ("transient", 10, "neutral")
+
+
 def test_a_habit_that_is_lost_and_one_that_passes():
     frame = plant(rows(), "Happy helping", [(39, 0.6), (40, 0)], seed=2)
     frame = plant(frame, "Debugging output", [(14, 0), (15, 0.4), (30, 0.4), (31, 0)], seed=3)

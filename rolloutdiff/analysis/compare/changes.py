@@ -64,7 +64,7 @@ def screen_sides(context: Context, pairs: Pairs) -> Shifts:
     p_value = test.p_values(values, np.r_[sizes[features], np.diff(ranks.indptr)])
     practical = np.r_[
         is_practical(level_b[features], level_a[features], settings),
-        [measure_moved(context, measure, pairs.on_b) for measure in measures.values()],
+        [measure_moved(context, name, pairs.on_b) for name in measures],
     ]
     names = [*(index.names[feature] for feature in features), *measures]
     kept = np.flatnonzero(practical & (p_value <= settings.level))

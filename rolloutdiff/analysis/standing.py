@@ -1,0 +1,89 @@
+"""Standing behaviours: common from the first step, and rewarded, risky or paid while wrong."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from rolloutdiff.analysis import favoured
+from rolloutdiff.analysis.context import Context, figure
+from rolloutdiff.analysis.favoured import Favoured
+from rolloutdiff.analysis.results import Event, Member, Standing
+from rolloutdiff.analysis.rewards import Carriers, payoff_without
+from rolloutdiff.analysis.specificity import GENERIC, specificity
+from rolloutdiff.features.naming import is_risky
+from rolloutdiff.stats.arrays import Floats, Ints
+
+#: A feature belongs to a behaviour that holds this share of its carriers.
+OVERLAP = 0.6
+
+
+def standing(context: Context, level: Floats, events: Sequence[Event]) -> list[Standing]:
+    """`level` is the prevalence that each feature has at both ends of the run."""
+    settings, names = context.config.standing, context.run.index.names
+    told = {m.name for event in events for m in event.features if m.role != "side_effect"}
+    candidates = np.flatnonzero(level >= settings.min_prevalence).tolist()
+    common = np.array(
+        [f for f in candidates if names[f] not in told and specificity(names[f]) > GENERIC], int
+    )
+    paid = [e for e in events if e.kind == "feature" and e.reward.verdict != "neutral"]
+    masks = [Favoured.of(context, event.features).mask for event in paid]
+    payoff = payoff_without(context, masks)
+    strength, z, effect = favoured.advantage_of(context, common, payoff)
+    rewarded = (z > settings.min_z) & (effect > settings.min_effect)
+    found = favoured.merge_paid(context, common[rewarded], payoff, settings.limit)
+
+    # Where every sibling has a hack, the reward cannot favour it; its kind or the truth must tell.
+    cheats = context.wrong & context.top_reward
+    for mask, event in zip(masks, paid, strict=True):
+        cheats &= ~mask | (event.peak < event.before)
+    risky = np.array([is_risky(names[feature]) for feature in common], bool)
+    suspect = risky | (
+        favoured.share_within(context, common, cheats) >= settings.min_paid_while_wrong
+    )
+    taken = {member.name for each in found for member in each.members}
+    order = np.lexsort((-strength.round(3), [-specificity(names[f]) for f in common], ~risky))
+    left = np.array([f for f in common[order][suspect[order]] if names[f] not in taken], int)
+    listed = [_standing(context, each) for each in _add_by_overlap(context, found, left)]
+    listed.sort(key=lambda item: (item.severity == "info", -(item.reward.effect or 0)))
+    return listed[: settings.limit]
+
+
+def _add_by_overlap(context: Context, found: list[Favoured], features: Ints) -> list[Favoured]:
+    """Add features to the behaviours whose carriers they share, or make new behaviours of them."""
+    names, merged = context.run.index.names, []
+    for each in found:
+        shared = favoured.share_within(context, features, each.mask) > OVERLAP
+        merged.append(
+            Favoured(each.members + [Member(names[f]) for f in features[shared]], each.mask)
+        )
+        features = features[~shared]
+    while len(features) and len(merged) < 2 * context.config.standing.limit:
+        shared = (
+            favoured.share_within(context, features, context.mask([names[features[0]]])) > OVERLAP
+        )
+        merged.append(favoured.gather(context, features[0], features[shared]))
+        features = features[~shared]
+    return merged
+
+
+def _standing(context: Context, found: Favoured) -> Standing:
+    carriers = Carriers(context, found.mask)
+    truth, gamed = carriers.truth(), carriers.gamed()
+    bar = context.config.standing.min_paid_while_wrong
+    if truth and gamed is None and truth.paid_while_wrong > bar * truth.carriers:
+        gamed = True
+    title, cited, series = found.illustrate(context, found.mask)
+    return Standing(
+        title=title,
+        severity=found.severity(gamed),
+        prevalence=figure(context.groups.mean(found.mask).mean()),
+        reward=carriers.reward(),
+        risky=found.risky,
+        gamed=gamed,
+        truth=truth,
+        features=found.members,
+        citations=cited,
+        series=series,
+    )
