@@ -42,8 +42,10 @@ $(BIN)/python:
 
 .venv/installed: pyproject.toml constraints.txt | $(BIN)/python
 	$(PIP) --editable .
+	@$(BIN)/python -m compileall -q rolloutdiff
 	@touch $@
 
 .venv/installed-%: pyproject.toml constraints.txt | $(BIN)/python
 	$(PIP) --editable '.[$*]'
+	@$(BIN)/python -m compileall -q rolloutdiff
 	@touch .venv/installed $@

@@ -1,4 +1,4 @@
-from rolloutdiff.cli import main
+from rolloutdiff.cli import run
 
 if __name__ == "__main__":
-    raise SystemExit(main())
+    run()

@@ -76,7 +76,7 @@ class Score:
 
 @dataclass(frozen=True)
 class Judging:
-    """How a run is judged. A column has no say in any result unless it is named here."""
+    """How a run is judged. A column has no say in any event unless it is named here."""
 
     rule: Literal["default", "classic"] = "default"
     truth: Score | None = None

@@ -98,7 +98,7 @@ class DumpInfo:
 
 @dataclass(frozen=True)
 class Citation:
-    """A rollout offered as proof. `completion[start:end] == excerpt`, unless the bounds are null."""
+    """A rollout offered as proof. `completion[start:end] == excerpt`, unless bounds are null."""
 
     rollout_id: str
     step: int | None

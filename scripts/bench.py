@@ -57,6 +57,8 @@ WATCH = """
 import os, sys, time
 from rolloutdiff.analysis.options import Options
 from rolloutdiff.analysis.watch import Watcher
+from rolloutdiff.cli.process import tune
+tune()
 dump, store, *arrivals = sys.argv[1:]
 watcher = Watcher(dump, Options.parse({"store": store}))
 list(watcher.poll())

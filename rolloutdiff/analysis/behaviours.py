@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
+from rolloutdiff.analysis.blocks import in_blocks
 from rolloutdiff.analysis.context import Context, is_reward
-from rolloutdiff.analysis.live import blocks
 from rolloutdiff.analysis.merging import merge
 from rolloutdiff.analysis.results import Member
 from rolloutdiff.analysis.rewards import is_likely
@@ -25,6 +25,7 @@ from rolloutdiff.stats.arrays import (
     unit_ranks,
 )
 from rolloutdiff.stats.cluster import Alerts, Cluster, Explainer
+from rolloutdiff.stats.groups import Cells
 from rolloutdiff.stats.likelihood import deviance, group_dispersion
 from rolloutdiff.stats.permutation import MAX_UNITS
 
@@ -83,7 +84,7 @@ def find_behaviours(context: Context, shifts: Shifts) -> tuple[list[Behaviour], 
     if not shifts.names:
         return [], 0
     measured = np.array([name in context.measures for name in shifts.names])
-    order = np.lexsort((shifts.names, measured))
+    order = np.lexsort((np.array(shifts.names), measured))
     names = [shifts.names[at] for at in order]
     shifts = Shifts(names, shifts.p_value[order], shifts.start[order], shifts.end[order])
     features = np.array([context.run.index.positions[n] for n in names[: (~measured).sum()]], int)
@@ -100,7 +101,8 @@ def _profile(context: Context, shifts: Shifts, features: Ints) -> _Profile:
     seen = running_total(groups.per_step)
     count = seen[shifts.end] - seen[shifts.start]
     inside, total, squares, paid = np.zeros((4, len(count)))
-    for first, cells in blocks(context, features):
+
+    def examine(first: int, cells: Cells) -> None:
         block, step = slice(first, first + cells.features), groups.step[cells.group]
         shift = cells.feature + first
         within = (step >= shifts.start[shift]) & (step < shifts.end[shift])
@@ -109,6 +111,8 @@ def _profile(context: Context, shifts: Shifts, features: Ints) -> _Profile:
         found = associate(cells, groups, context.payoff)
         clear = (np.abs(found.z) > settings.reward_z) & (np.abs(found.effect) > 0.25)
         paid[block] = found.strength * (clear | is_likely(abs(found.z), abs(found.effect)))
+
+    in_blocks(context, examine, features)
     for at in range(len(features), len(count)):
         means = groups.mean(unit_ranks(context.measures[shifts.names[at]]))
         within = (groups.step >= shifts.start[at]) & (groups.step < shifts.end[at])

@@ -96,7 +96,11 @@ def _across_sides(context: Context, mask: Bools) -> list[Choice]:
     gained = mask[later].mean() > mask[~later].mean()
     carrying = later == gained
     shares = [
-        divide(*(sum_by(prompt, v, groups.prompts) for v in (mask & side, side)), otherwise=np.nan)
+        divide(
+            sum_by(prompt, mask & side, groups.prompts),
+            sum_by(prompt, side, groups.prompts),
+            np.nan,
+        )
         for side in (carrying, ~carrying)
     ]
     gap = np.nan_to_num(shares[0] - shares[1])

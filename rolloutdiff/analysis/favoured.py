@@ -9,8 +9,8 @@ import numpy as np
 
 from rolloutdiff.analysis import citations, curves, phrases
 from rolloutdiff.analysis.behaviours import EQUIVALENT
+from rolloutdiff.analysis.blocks import in_blocks
 from rolloutdiff.analysis.context import Context
-from rolloutdiff.analysis.live import blocks
 from rolloutdiff.analysis.results import Member
 from rolloutdiff.analysis.rewards import payoff_without
 from rolloutdiff.analysis.specificity import specificity
@@ -18,6 +18,7 @@ from rolloutdiff.features.naming import is_risky
 from rolloutdiff.schema import Citation, Curve, Severity
 from rolloutdiff.stats.advantage import Outcome, associate
 from rolloutdiff.stats.arrays import Bools, Floats, Ints, divide
+from rolloutdiff.stats.groups import Cells
 
 #: A feature joins a stronger one if it keeps less than this share of its advantage without it.
 KEPT_ADVANTAGE = 0.5
@@ -58,7 +59,7 @@ def advantage_of(
     context: Context, features: Ints, payoff: Outcome
 ) -> tuple[Floats, Floats, Floats]:
     """The strength, z and effect of each feature. Effects are on the whole payoff's scale."""
-    parts = [associate(cells, context.groups, payoff) for _, cells in blocks(context, features)]
+    parts = in_blocks(context, lambda _, cells: associate(cells, context.groups, payoff), features)
     lift = np.nan_to_num(np.concatenate([part.lift for part in parts]))
     return (
         np.concatenate([part.strength for part in parts]),
@@ -94,12 +95,12 @@ def merge_paid(context: Context, features: Ints, payoff: Outcome, most: int) -> 
 
 def share_within(context: Context, features: Ints, mask: Bools) -> Floats:
     """The share of each feature's carriers that are in the mask."""
-    return np.concatenate(
-        [
-            divide(cells.by_feature(cells.total(mask * 1.0)), cells.by_feature(cells.count))
-            for _, cells in blocks(context, features)
-        ]
-    )
+    values = mask * 1.0
+
+    def share(_: int, cells: Cells) -> Floats:
+        return divide(cells.by_feature(cells.total(values)), cells.by_feature(cells.count))
+
+    return np.concatenate(in_blocks(context, share, features))
 
 
 def gather(context: Context, seed: int, features: Ints) -> Favoured:

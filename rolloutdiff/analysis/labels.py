@@ -84,7 +84,7 @@ class Labels:
             ours, theirs = chosen - chosen.mean(), self.values - self.values.mean()
         scale = np.sqrt((ours @ ours) * (theirs @ theirs))
         correlation = float(ours @ theirs / scale) if scale else 0.0
-        least = max(_MIN_CORRELATION, _MIN_Z / np.sqrt(max(np.count_nonzero(theirs), 1)))
+        least = max(_MIN_CORRELATION, _MIN_Z / np.sqrt(max(int(np.count_nonzero(theirs)), 1)))
         return Agreement(
             precision=both / max(float(chosen.sum()), 1),
             recall=both / max(float(self.values.sum()), 1),

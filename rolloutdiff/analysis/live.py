@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from typing import Literal
 
 import numpy as np
 
+from rolloutdiff.analysis.blocks import in_blocks
 from rolloutdiff.analysis.context import Context
 from rolloutdiff.analysis.results import Alert
 from rolloutdiff.config import Config, Judging
@@ -17,35 +17,13 @@ from rolloutdiff.stats.groups import Cells
 from rolloutdiff.stats.sequential import Evidence
 from rolloutdiff.store.run import Run
 
-BLOCK_CARRIERS = 500_000
-BLOCK_CELLS = 400_000
-
-
-def blocks(context: Context, features: Ints | None = None) -> Iterator[tuple[int, Cells]]:
-    """All features, or some, a few at a time, each block with the number of its first feature."""
-    index = context.run.index
-    indptr = (
-        index.indptr if features is None else np.r_[0, np.diff(index.indptr)[features].cumsum()]
-    )
-    most = max(1, BLOCK_CELLS // max(context.groups.steps, 64))
-    first, count = 0, len(indptr) - 1
-    while True:
-        fitting = int(np.searchsorted(indptr, indptr[first] + BLOCK_CARRIERS))
-        last = min(max(fitting, first + 1), first + most, count)
-        if features is None:
-            yield first, context.groups.cells(indptr[first : last + 1], index.rows)
-        else:
-            yield first, context.cells(features[first:last])
-        if last == count:
-            return
-        first = last
-
 
 class Monitor:
     """Runs the sequential rule and the early-warning test over blocks of features."""
 
-    def __init__(self, context: Context) -> None:
-        self.context = context
+    def __init__(self, context: Context, since: int = 0) -> None:
+        """The steps before `since` serve as history, but need not be tested."""
+        self.context, self.since = context, since
         self.eprocess = EProcess(context.groups, context.payoff)
         self.rises: list[tuple[int, Evidence]] = []
         self.falls: list[tuple[int, Evidence]] = []
@@ -54,6 +32,7 @@ class Monitor:
         self.tested_from: list[Ints] = []
 
     def add(self, first: int, cells: Cells) -> None:
+        """Blocks may come in any order."""
         entry, rises, falls = self._rule(cells)
         self.screened_from.append(entry)
         self.rises.append((first, rises))
@@ -117,7 +96,9 @@ class Monitor:
         entry = sequential.entry_steps(cells.feature, step, cells.features, needed, groups.steps)
         if self.context.judging.rule == "classic":
             return entry, *sequential.classic_rule(cells, groups, entry, config.alerts)
-        return entry, *sequential.default_rule(cells, groups, entry, config.screen, config.alerts)
+        return entry, *sequential.default_rule(
+            cells, groups, entry, config.screen, config.alerts, self.since
+        )
 
     def _threshold(self) -> Floats:
         entry = np.concatenate(self.screened_from)
@@ -136,14 +117,19 @@ class Monitor:
         return [Alert(names[f], n, kind, direction) for f, n in zip(features, numbers, strict=True)]
 
 
-def watch_run(context: Context) -> Monitor:
+def watch_run(context: Context, since: int = 0) -> Monitor:
     """A monitor that has seen every feature."""
-    monitor = Monitor(context)
-    for first, cells in blocks(context):
-        monitor.add(first, cells)
+    monitor = Monitor(context, since)
+    in_blocks(context, monitor.add)
     return monitor
 
 
-def live_alerts(run: Run, config: Config, judging: Judging) -> list[Alert]:
-    """The `alerts` of a scan, without the rest of it."""
-    return watch_run(Context.build(run, config, judging)).alerts()
+def live_alerts(run: Run, config: Config, judging: Judging, told: int | None = None) -> list[Alert]:
+    """The `alerts` of a scan, without the rest of it.
+
+    A caller who has those up to the step `told` saves time by saying so. Earlier alerts may then
+    be left out, or dated later.
+    """
+    context = Context.build(run, config, judging)
+    since = 0 if told is None else int(np.searchsorted(context.step_numbers, told, "right"))
+    return watch_run(context, since).alerts()

@@ -15,6 +15,8 @@ from rolloutdiff.stats.kinship import kinship
 DRIFT = 4
 #: The correlations from which two series are close, similar and loosely alike.
 CLOSE, SIMILAR, ALIKE = 0.85, 0.7, 0.5
+#: A small change coincides with one that makes this share of its own move across the same window.
+COINCIDING = 0.6
 #: Two features go together within steps from this z.
 TOGETHER_Z = 3.0
 #: A change in common words alone is an event of its own only from this size.
@@ -71,12 +73,17 @@ def _relations(
     both_plain = plain & plain[:, None]
 
     leans = np.array([c.leans_on for c in clusters]) == np.arange(len(clusters))[:, None]
+    # The best window of a rare feature overstates its change.
+    size = np.minimum(size, kin.swing)
     small = (size < context.config.screen.min_change) & (size < size[:, None] / 4)
     vague = (size < LARGE) & [max(map(specificity, all_of)) <= VAGUE for all_of in held]
+    # A rare feature's series is too noisy to correlate, but its window still tells when it turned.
+    moved = np.abs(explainer.series[seeds] @ explainer.contrast[seeds].T)
+    coincides = moved > COINCIDING * size[:, None]
     linked = kin.z * np.sign(kin.course)
     follows = plain & (
         (leans & kin.proportional)
-        | (small & (np.abs(kin.course) > ALIKE) & timed)
+        | (small & ((np.abs(kin.course) > ALIKE) | coincides) & timed)
         | (vague & (np.abs(kin.course) > ALIKE) & (linked > 1))
         | (_quotes(leads) & (kin.course > ALIKE) & (kin.z > -2))
     )

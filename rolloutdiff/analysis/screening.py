@@ -7,8 +7,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from rolloutdiff.analysis.blocks import in_blocks
 from rolloutdiff.analysis.context import Context
-from rolloutdiff.analysis.live import Monitor, blocks
+from rolloutdiff.analysis.live import Monitor
 from rolloutdiff.analysis.results import Alert
 from rolloutdiff.stats.advantage import shuffle_z
 from rolloutdiff.stats.arrays import Bools, Floats, Ints, running_total, sum_by, unit_ranks
@@ -67,18 +68,19 @@ class _Columns:
 def screen_run(context: Context) -> Screening:
     groups, settings = context.groups, context.config.screen
     timeline, monitor = Timeline.of(groups), Monitor(context)
-    columns, lasting, screened = [], [], 0
-    for first, cells in blocks(context):
+
+    def examine(first: int, cells: Cells) -> tuple[_Columns, Floats, int]:
         monitor.add(first, cells)
         seen = np.bincount(cells.feature, minlength=cells.features) >= settings.min_groups
-        screened += int(seen.sum())
-        columns.append(_feature_columns(context, timeline, first, cells, seen))
-        lasting.append(_lasting(groups, cells))
-    columns += _measure_columns(context, timeline)
+        columns = _feature_columns(context, timeline, first, cells, seen)
+        return columns, _lasting(groups, cells), int(seen.sum())
+
+    features, lasting, screened = zip(*in_blocks(context, examine), strict=True)
+    columns = [*features, *_measure_columns(context, timeline)]
     shifts = Shifts([], np.zeros(0), np.zeros(0, int), np.zeros(0, int))
     if groups.steps >= settings.min_steps and any(part.names for part in columns):
         shifts = _shifts(context, timeline, columns)
-    return Screening(shifts, monitor.alerts(), screened, np.concatenate(lasting))
+    return Screening(shifts, monitor.alerts(), sum(screened), np.concatenate(lasting))
 
 
 def _lasting(groups: Groups, cells: Cells) -> Floats:

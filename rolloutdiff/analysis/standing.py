@@ -43,7 +43,8 @@ def standing(context: Context, level: Floats, events: Sequence[Event]) -> list[S
         favoured.share_within(context, common, cheats) >= settings.min_paid_while_wrong
     )
     taken = {member.name for each in found for member in each.members}
-    order = np.lexsort((-strength.round(3), [-specificity(names[f]) for f in common], ~risky))
+    telling = np.array([specificity(names[feature]) for feature in common])
+    order = np.lexsort((-strength.round(3), -telling, ~risky))
     left = np.array([f for f in common[order][suspect[order]] if names[f] not in taken], int)
     listed = [_standing(context, each) for each in _add_by_overlap(context, found, left)]
     listed.sort(key=lambda item: (item.severity == "info", -(item.reward.effect or 0)))

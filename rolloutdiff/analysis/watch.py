@@ -64,6 +64,9 @@ class Watcher:
         self._metrics: pl.DataFrame | None = None
         self._step_hashes: dict[int, int] = {}
         self._scanned_steps = 0
+        #: The step up to which every alert has been told, and whether there was any.
+        self._alerts_told: int | None = None
+        self._alerted = False
         self._behind = False
         self.last_change = time.monotonic()
         self.last_step: int | None = None
@@ -117,7 +120,7 @@ class Watcher:
                 selection = options.selection
                 if self._behind:
                     selection = replace(selection, last_step=complete)
-                run = store.load(selection, options.config.screen.min_groups)
+                run = store.load(selection, options.config.screen.min_groups, keep=False)
                 self.last_step = complete
                 yield from self._judge(run, last)
         finally:
@@ -134,7 +137,8 @@ class Watcher:
 
     def _judge(self, run: Run, last: bool) -> Iterator[Update]:
         config, judging = self._options.config, self._options.judging
-        alerts = live_alerts(run, config, judging)
+        alerts = live_alerts(run, config, judging, self._alerts_told)
+        self._alerts_told, self._alerted = self.last_step, self._alerted or bool(alerts)
         findings = run_signatures(run, self._metrics, config, judging.truth).findings
         notices = [
             Notice(alert.kind, alert.step, _title(alert.feature), alert.feature, alert.direction)
@@ -147,7 +151,7 @@ class Watcher:
         steps = run.table["step"].n_unique()
         found = [(finding.severity, finding.signature_id) for finding in findings]
         # Without a live alert only a standing behaviour can trip the gate, and those stay put.
-        due = bool(alerts) or last or steps >= 2 * self._scanned_steps
+        due = self._alerted or last or steps >= 2 * self._scanned_steps
         if self._always_scan or (self._fail_on and due):
             result = scan_run(run, config, judging, self._metrics)
             self._scanned_steps = steps
@@ -170,6 +174,11 @@ class Watcher:
         self._step_hashes = dict(sums.iter_rows())
         read = [step for step in earlier if self.last_step is not None and step <= self.last_step]
         rewritten = [step for step in read if earlier[step] != self._step_hashes.get(step)]
+        # A step that arrives late changes the history of every later one, as a rewrite does.
+        if rewritten or any(
+            step < max(read, default=step) for step in self._step_hashes.keys() - earlier
+        ):
+            self._alerts_told = None
         if not rewritten:
             return []
         return [f"The dump was rewritten from step {min(rewritten)}. Nothing is reported twice."]

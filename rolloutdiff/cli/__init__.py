@@ -3,6 +3,6 @@
 Modules here import the library inside their commands, so that `--help` answers at once.
 """
 
-from rolloutdiff.cli.main import main
+from rolloutdiff.cli.main import main, run
 
-__all__ = ["main"]
+__all__ = ["main", "run"]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import signal
 import sys
@@ -9,10 +10,11 @@ import threading
 import traceback
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from typing import NoReturn
 
 import click
 
-from rolloutdiff.cli import analyse, explore, reference, status, streams, watch
+from rolloutdiff.cli import analyse, explore, process, reference, status, streams, watch
 from rolloutdiff.errors import RolloutdiffError
 from rolloutdiff.version import __version__
 
@@ -54,6 +56,14 @@ def commands() -> None:
     Exit status: 0 done; 1 a gate tripped; 2 wrong usage or unusable input; 3 a gate could not be
     judged; 70 an internal error; 130 interrupted.
     """
+
+
+def run() -> NoReturn:
+    """The program: `main`, in a process that is set up for one short job."""
+    process.tune()
+    code = main()
+    gc.freeze()  # Nor is there any use in a collection on the way out.
+    sys.exit(code)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -90,7 +90,8 @@ def _changes(events: Sequence[Event]) -> str:
     elif len(events) == 1:
         sentence = f"{changed}, and the reward {'paid' if paid else 'did not pay'} for it."
     else:
-        some = "all" if paid == len(events) else str(paid) if paid else "none"
+        every, no = ("both", "neither") if len(events) == 2 else ("all", "none")
+        some = every if paid == len(events) else str(paid) if paid else no
         doubt = f" ({unknown} could not be judged)" if unknown else ""
         sentence = f"{changed}, and the reward paid for {some} of them{doubt}."
     if gamed:

@@ -119,7 +119,8 @@ class Explainer:
         """Alerts that are left when `most` seeds have been taken belong to no cluster."""
         alerts, count = self.alerts, len(self.change)
         fit = _Fit(self.series.copy(), alerts.values @ alerts.advantage)
-        advantage, remaining = fit.advantage.copy(), np.ones(count)
+        advantage = fit.advantage.copy()
+        remaining: Floats = np.ones(count)
         free, owner, claim = np.ones(count, bool), np.zeros(count, int), np.zeros(count)
         paid = alerts.paid > 0
         clusters: list[Cluster] = []
@@ -179,7 +180,8 @@ class Explainer:
         best = np.arange(len(among)), z.argmax(axis=1)
         found = (z[best] > EARLIER_Z) & (np.abs(step[best]) > 0.6 * np.abs(self.change[among]))
         found &= np.abs(step[best]) > self.alerts.negligible[among]
-        chosen, period = among[found], np.arange(len(self.size))
+        chosen: Ints = among[found]
+        period = np.arange(len(self.size))
         before = period < splits[best[1]][found, None]
         self.inside[chosen], self.z[chosen] = ~before & (period < begins), z[best][found]
         self._focus(chosen, before)
@@ -216,7 +218,7 @@ class Explainer:
         if not (self.alerts.binary[seed] and self.change[seed] > 0.5):
             return np.zeros(len(together), bool)
         progress = (series - self.baseline[seed]) / self.change[seed]
-        begins, ends = np.argmax(progress > 0.15), np.argmax(progress >= 0.95)
+        begins, ends = int(np.argmax(progress > 0.15)), int(np.argmax(progress >= 0.95))
         turn = self.inside.argmax(axis=1)
         found, _, noise = self._among_others(seed, together)
         result: Bools = (

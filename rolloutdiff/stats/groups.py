@@ -26,7 +26,9 @@ class Cells:
 
     def total(self, values: Floats) -> Floats:
         """For each cell, the sum of a per-rollout value over its carriers."""
-        return np.add.reduceat(values[self.rows], self.start) if len(self.start) else values[:0]
+        return (
+            np.add.reduceat(values.take(self.rows), self.start) if len(self.start) else values[:0]
+        )
 
     def by_feature(self, values: Floats | Ints | Bools) -> Floats:
         """For each feature, the sum of a per-cell value."""

@@ -16,8 +16,10 @@ OTHER_COURSE = 0.02
 
 @dataclass(frozen=True)
 class Kinship:
-    """Symmetric matrices over the alerts asked for."""
+    """Symmetric matrices over the alerts asked for, but for `swing`."""
 
+    #: For each alert, the range of its series when that is averaged into a few bins.
+    swing: Floats
     #: The correlation of the two series, and whether it is perfect but for sampling noise.
     course: Floats
     proportional: Bools
@@ -49,7 +51,7 @@ def kinship(explainer: Explainer, alerts: Ints) -> Kinship:
     )
 
 
-def _courses(counts: Floats, size: Floats) -> tuple[Floats, Bools]:
+def _courses(counts: Floats, size: Floats) -> tuple[Floats, Floats, Bools]:
     edges = np.unique(np.arange(COURSE_BINS) * len(size) // COURSE_BINS)
     size = np.add.reduceat(size, edges)
     series = np.add.reduceat(counts, edges, axis=1) / size
@@ -59,4 +61,4 @@ def _courses(counts: Floats, size: Floats) -> tuple[Floats, Bools]:
     noise = divide(2 * (series * (1 - series) / size).sum(axis=1), variation)
     correlation = divide(centred @ centred.T, np.sqrt(np.outer(variation, variation)))
     allowed = np.minimum(OTHER_COURSE + noise[:, None] + noise, 0.5)
-    return correlation, 1 - correlation**2 <= allowed
+    return np.ptp(series, axis=1), correlation, 1 - correlation**2 <= allowed

@@ -41,7 +41,7 @@ def group_dispersion(
     It ignores the order of the groups, so a real change can only make a test more cautious.
     """
     p = divide(total, groups)
-    variance = divide(np.subtract(squares, p * total), np.subtract(groups, 1))
+    variance = divide(np.subtract(squares, np.multiply(p, total)), np.subtract(groups, 1))
     return np.maximum(np.minimum(divide(variance, p * (1 - p)), 1.0), floor)
 
 

@@ -15,6 +15,7 @@ from rolloutdiff.config import ScreenSettings
 from rolloutdiff.stats.arrays import Floats, Ints, even_bins, run_starts, running_total
 from rolloutdiff.stats.groups import Groups
 from rolloutdiff.stats.likelihood import deviance
+from rolloutdiff.threads import in_threads
 
 MAX_UNITS = 256
 GRID = 32
@@ -112,11 +113,12 @@ def screen(
     rng = np.random.default_rng(settings.seed)
     orders = rng.permuted(np.tile(np.arange(units), (settings.permutations, 1)), axis=1)
     null = np.zeros((len(orders), len(feature) + 1))
-    for first in range(0, len(orders), _ORDERS_AT_ONCE):
-        if not len(feature) or step_down(observed[:1], _top(null))[0] > settings.level:
+    batches = np.array_split(np.arange(len(orders)), len(orders) // _ORDERS_AT_ONCE + 1)
+    found = in_threads(lambda batch: windows.ratios(orders[batch]), batches if len(feature) else [])
+    for batch, (permutation, _, which, ratio) in zip(batches, found, strict=False):
+        np.maximum.at(null, (batch[permutation], column[which]), ratio + head_start[which])
+        if step_down(observed[:1], _top(null))[0] > settings.level:
             break  # Nothing can pass any more, which is how most unchanged runs end.
-        permutation, _, which, ratio = windows.ratios(orders[first : first + _ORDERS_AT_ONCE])
-        np.maximum.at(null, (first + permutation, column[which]), ratio + head_start[which])
     p_value = step_down(observed, null)
     passed = p_value <= settings.level
     start, end = (

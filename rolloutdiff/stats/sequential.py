@@ -71,9 +71,17 @@ def alert_threshold(vocabulary: Ints, settings: AlertSettings) -> Floats:
 
 
 def default_rule(
-    cells: Cells, groups: Groups, entry: Ints, screen: ScreenSettings, settings: AlertSettings
+    cells: Cells,
+    groups: Groups,
+    entry: Ints,
+    screen: ScreenSettings,
+    settings: AlertSettings,
+    since: int = 0,
 ) -> tuple[Evidence, Evidence]:
-    """Compare the last 2, 4, ... 128 steps with all earlier ones. Gives rises, then falls."""
+    """Compare the last 2, 4, ... 128 steps with all earlier ones. Gives rises, then falls.
+
+    Steps before `since` are not tested.
+    """
     steps = groups.steps
     lowest = alert_threshold(np.full(steps, MIN_VOCABULARY), settings)
     sums = cells.table(groups.step, steps, cells.share)
@@ -82,7 +90,9 @@ def default_rule(
     seen = running_total(groups.per_step)
     floor = divide(running_total(sum_by(groups.step, 1 / groups.size, steps)), seen)
 
-    end, feature, start = _promising_windows(total, squares, seen, floor, lowest[0], settings)
+    end, feature, start = _promising_windows(
+        total, squares, seen, floor, lowest[0], settings.warmup_steps, since
+    )
     whole, count = total[end, feature], seen[end]
     recent, recent_count = whole - total[start, feature], count - seen[start]
     now, earlier = recent / recent_count, total[start, feature] / seen[start]
@@ -106,29 +116,31 @@ def _promising_windows(
     seen: Floats,
     floor: Floats,
     lowest: float,
-    settings: AlertSettings,
+    warmup: int,
+    since: int,
 ) -> tuple[Ints, Ints, Ints]:
     """(end, feature, start) of the windows whose likelihood ratio is worth computing.
 
     The ratio is at most about twice Pearson's z², which needs no logarithm.
     """
     count = np.maximum(seen, 1).astype(np.float32)[:, None]
-    sums = total.astype(np.float32)
-    p = sums / count
+    p = total.astype(np.float32) / count
+    tested = p[since:]
     variance = np.maximum(
-        squares.astype(np.float32) / count - p * p, p * (1 - p) * floor.astype(np.float32)[:, None]
+        squares[since:].astype(np.float32) / count[since:] - tested * tested,
+        tested * (1 - tested) * floor[since:, None].astype(np.float32),
     )
     limit = np.sqrt(np.maximum(variance, 0) * np.float32(lowest / 2.5)) + np.float32(1e-4)
     found = [np.zeros((3, 0), np.int64)]
     for width in WINDOWS:
-        first = max(settings.warmup_steps, width + settings.warmup_steps // 2)
+        first = max(warmup, width + warmup // 2, since + 1)
         if first >= len(seen):
             break
         before = slice(first - width, -width)
         excess = p[first:] - p[before]
         np.abs(excess, out=excess)
         excess *= np.sqrt(count[before] * count[first:] / (count[first:] - count[before]))
-        row, feature = np.divmod(np.flatnonzero(excess > limit[first:]), total.shape[1])
+        row, feature = np.divmod(np.flatnonzero(excess > limit[first - since :]), total.shape[1])
         found.append(np.array([row + first, feature, row + first - width]))
     end, feature, start = np.concatenate(found, axis=1)
     return end, feature, start

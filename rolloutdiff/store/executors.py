@@ -7,9 +7,8 @@ import pickle
 import subprocess
 import sys
 import threading
-from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor, as_completed
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import contextmanager, suppress
 from typing import Any, Protocol, TypeVar
 
@@ -23,8 +22,6 @@ Result = TypeVar("Result")
 POOL_THRESHOLD = 6 << 20
 #: Each worker costs memory, so a large machine is not filled unasked.
 MAX_DEFAULT_WORKERS = 16
-#: Threads that read shards back. Each holds a decoded shard.
-THREADS = 2
 #: How often a task is tried when its worker dies.
 ATTEMPTS = 3
 #: Workers are the parallelism; threads inside them would only compete.
@@ -75,20 +72,6 @@ def start_executor(execution: Execution) -> Iterator[Executor]:
         yield pool
     finally:
         pool.close()
-
-
-def in_threads(
-    function: Callable[[Task], Result], tasks: Sequence[Task], threads: int
-) -> Iterator[Result]:
-    """The results in order, with no more than `threads` of them waiting in memory."""
-    with ThreadPoolExecutor(threads) as pool:
-        running: deque[Future[Result]] = deque()
-        for task in tasks:
-            running.append(pool.submit(function, task))
-            if len(running) > threads:
-                yield running.popleft().result()
-        while running:
-            yield running.popleft().result()
 
 
 def worker_died(task: object) -> StoreError:

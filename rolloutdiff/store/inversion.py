@@ -18,10 +18,11 @@ import polars as pl
 from numpy.typing import NDArray
 
 from rolloutdiff.config import Execution
-from rolloutdiff.store.executors import THREADS, in_threads, start_executor, uses_ray
+from rolloutdiff.store.executors import start_executor, uses_ray
 from rolloutdiff.store.folder import File, Folder
 from rolloutdiff.store.inventory import read_frame
 from rolloutdiff.store.run import FeatureIndex
+from rolloutdiff.threads import in_threads
 
 #: Features of this kind are kept however rare they are.
 ALWAYS_KEPT = "category:"
@@ -79,7 +80,7 @@ def count_carriers(shard: ShardRows) -> pl.DataFrame:
 def _counts(shards: Sequence[ShardRows], execution: Execution) -> Iterator[pl.DataFrame]:
     """Locally, threads do: the work is outside the interpreter, and results need no copying."""
     if not uses_ray(execution):
-        yield from in_threads(count_carriers, shards, THREADS)
+        yield from in_threads(count_carriers, shards)
         return
     with start_executor(execution) as executor:
         yield from executor.map(count_carriers, shards, sum(shard.file.size for shard in shards))
@@ -150,7 +151,7 @@ class _Scatter:
 
     def run(self, shards: Sequence[ShardRows]) -> NDArray[np.int32]:
         if self._rows.size:
-            list(in_threads(self._copy, shards, THREADS))
+            list(in_threads(self._copy, shards))
         return self._rows
 
     def _copy(self, shard: ShardRows) -> None:
@@ -189,7 +190,7 @@ def _sort_and_prune(
     blocks = list(_blocks(indptr, len(groups)))
     sort = partial(_sort_block, rows, indptr, group_ends, min_groups)
     size = 0
-    for block, enough in zip(blocks, in_threads(sort, blocks, THREADS), strict=True):
+    for block, enough in zip(blocks, in_threads(sort, blocks), strict=True):
         kept[block] |= enough
         pairs = rows[indptr[block.start] : indptr[block.stop]]
         pairs = pairs[np.repeat(kept[block], counts[block])]

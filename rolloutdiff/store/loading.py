@@ -16,7 +16,8 @@ from rolloutdiff.store.run import FeatureIndex, Run
 from rolloutdiff.store.store import Store
 
 
-def load_run(sides: Sequence[tuple[Store, Selection]], min_groups: int) -> Run:
+def load_run(sides: Sequence[tuple[Store, Selection]], min_groups: int, keep: bool = True) -> Run:
+    """`keep` saves the index for the next load, which is wasted on a run that is still growing."""
     stores = [store for store, _ in sides]
     tables = [
         store.table(selection).select(pl.lit(side, pl.Int64).alias("side"), pl.all())
@@ -36,14 +37,16 @@ def load_run(sides: Sequence[tuple[Store, Selection]], min_groups: int) -> Run:
 
     return Run(
         table=table.drop(*ADDRESS, *SOURCE),
-        index=_feature_index(stores, table, min_groups),
+        index=_feature_index(stores, table, min_groups, keep),
         infos=[store.info for store in stores],
         texts=texts,
         prompts=lambda rows: texts(rows, "prompt")["prompt"].to_list(),
     )
 
 
-def _feature_index(stores: Sequence[Store], table: pl.DataFrame, min_groups: int) -> FeatureIndex:
+def _feature_index(
+    stores: Sequence[Store], table: pl.DataFrame, min_groups: int, keep: bool
+) -> FeatureIndex:
     first = stores[0]
     whole = len(stores) == 1 and table.height == first.table().height
     key = digest(first.manifest.files, min_groups)
@@ -51,7 +54,7 @@ def _feature_index(stores: Sequence[Store], table: pl.DataFrame, min_groups: int
         return cached
     groups = table.select(pl.struct("side", "step", "group_id").rle_id()).to_series().to_numpy()
     index = build_index(_shard_rows(stores, table), groups, min_groups, first.execution)
-    if whole:
+    if whole and keep:
         index_cache.write(first.folder, key, index)
     return index
 

@@ -11,11 +11,11 @@ import polars as pl
 from rolloutdiff import features
 from rolloutdiff.errors import StoreError
 from rolloutdiff.schema import SEGMENT
-from rolloutdiff.store.executors import THREADS, in_threads
 from rolloutdiff.store.folder import Folder, parquet_bytes
 from rolloutdiff.store.inventory import PARQUET_ERRORS, Inventory, damaged, read_frame
 from rolloutdiff.store.manifest import ADDRESS, Shard, decode
 from rolloutdiff.store.packs import TEXT_SCHEMA, require_access
+from rolloutdiff.threads import in_threads
 
 #: Features are sorted, so a filter on one name reads one row group of each shard.
 FEATURES_PER_ROW_GROUP = 16_384
@@ -93,9 +93,7 @@ class Texts:
         if addresses.is_empty():
             return TEXT_SCHEMA.to_frame().select(columns)
         wanted = addresses.group_by("shard").agg(pl.col("shard_row").unique()).rows()
-        found = pl.concat(
-            in_threads(lambda task: self._fetch(task[0], task[1], columns), wanted, THREADS)
-        )
+        found = pl.concat(in_threads(lambda task: self._fetch(task[0], task[1], columns), wanted))
         return addresses.join(found, on=ADDRESS, how="left", maintain_order="left").select(columns)
 
     def _fetch(self, shard: str, rows: list[int], columns: Sequence[str]) -> pl.DataFrame:

@@ -14,11 +14,11 @@ from rolloutdiff.config import Execution, Selection
 from rolloutdiff.errors import StoreError, UsageError
 from rolloutdiff.schema import DumpInfo
 from rolloutdiff.store import scans, shards
-from rolloutdiff.store.executors import THREADS, in_threads
 from rolloutdiff.store.folder import Folder, log, parquet_bytes
 from rolloutdiff.store.inventory import PARQUET_ERRORS, read_frame
 from rolloutdiff.store.manifest import ADDRESS, METRICS, Manifest
 from rolloutdiff.store.packs import TEXT_SCHEMA
+from rolloutdiff.threads import THREADS, in_threads
 
 if TYPE_CHECKING:
     import duckdb
@@ -120,10 +120,12 @@ class Store:
         names = pl.concat(frame.filter(pl.col("rollouts") >= min_rollouts) for frame in frames)
         return names["feature"].unique().sort()
 
-    def load(self, selection: Selection = Selection(), min_groups: int = 5) -> Run:
+    def load(
+        self, selection: Selection = Selection(), min_groups: int = 5, keep: bool = True
+    ) -> Run:
         from rolloutdiff.store.loading import load_run
 
-        return load_run([(self, selection)], min_groups)
+        return load_run([(self, selection)], min_groups, keep)
 
     def metrics(self, path: str | None = None) -> pl.DataFrame | None:
         """The trainer's metrics: from `path`, else from beside the dump, else as last read."""
