@@ -1,18 +1,16 @@
 import re
-from pathlib import Path
 
 import pytest
 
 from rolloutdiff.errors import UsageError
-from rolloutdiff.signatures.catalogue import describe, explain, markdown
+from rolloutdiff.signatures.catalogue import describe, explain
 from rolloutdiff.signatures.rules import BUILT_IN
-
-MANUAL = Path(__file__).parents[2] / "docs" / "signatures.md"
+from scripts import generate_docs
 
 
 def test_the_manual_is_current():
-    catalogue = markdown([describe(signature) for signature in BUILT_IN])
-    assert MANUAL.read_text().endswith(catalogue), "run python scripts/signature_docs.py"
+    written = (generate_docs.DOCS / "signatures.md").read_text(encoding="utf-8")
+    assert written == generate_docs.signatures_page(), "run: make docs"
 
 
 @pytest.mark.parametrize("signature", BUILT_IN, ids=lambda signature: signature.id)
