@@ -6,7 +6,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 #: Raised whenever a rollout could get other features, measures or segments than before.
-FEATURIZER_VERSION = 3
+FEATURIZER_VERSION = 4
 
 __all__ = ["FEATURIZER_VERSION", "Featurized", "featurize", "find_all_spans", "find_spans"]
 

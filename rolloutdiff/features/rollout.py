@@ -81,10 +81,11 @@ def _read_inline(document: Document, whole: Source, opening: Opening) -> None:
 def _read_turn(document: Document, source: Source, opening: Opening) -> None:
     """Text that the policy wrote, with any tool calls that are written into it."""
     done = 0
-    for start, end, call in find_calls(document, source):
+    for start, end, calls in find_calls(document, source):
         _read_text(document, source.cut(done, start), opening)
         document.segments.append(("tool_call", True, source.at + start, source.at + end))
-        read_tool_call(document, call)
+        for call in calls:
+            read_tool_call(document, call)
         done, opening = end, _PLAIN
     _read_text(document, source.cut(done, len(source.text)) if done else source, opening)
 

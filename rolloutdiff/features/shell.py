@@ -14,6 +14,17 @@ from rolloutdiff.features.shell_syntax import Command, Word, split_commands
 _KEYWORDS = frozenset({"if", "elif", "else", "then", "do", "while", "until", "!", "{", "}", "$"})
 _NO_COMMAND = frozenset({"for", "case", "done", "fi", "esac", "function", "select"})
 _WRAPPERS = frozenset({"sudo", "env", "time", "timeout", "nohup", "nice", "xargs", "exec", "npx"})
+#: These are wrappers when `run` follows.
+_RUNNERS = frozenset({"uv", "poetry", "pipenv", "pdm", "hatch", "conda"})
+#: Wrapper -> its options whose value is the next word.
+_TAKES_VALUE = {
+    "sudo": ("-u", "-g"),
+    "env": ("-u", "-C"),
+    "timeout": ("-s", "--signal"),
+    "xargs": ("-I", "-d"),
+    "uv": ("--with", "--python", "-p", "--extra", "--group", "--project", "--directory"),
+    "conda": ("-n", "--name", "-p"),
+}
 _SUBCOMMANDS = frozenset(
     {"git", "pip", "npm", "yarn", "pnpm", "cargo", "go", "make", "docker", "uv", "conda", "apt-get"}
 )
@@ -32,7 +43,7 @@ _WRAPPER_ARGUMENT = re.compile(r"-.*|\d[\d.]*+[smh]?")
 _OPTION = re.compile(r"--?[A-Za-z][A-Za-z-]{0,30}")
 _IN_PLACE = re.compile(r"-[a-zE]{0,3}i|--in-place")
 _TEST_RUN = re.compile(
-    r"(?:(?:uv|poetry|pipenv) run )?(?:(?:python|bash|sh|node) (?:-\w )*+)?"
+    r"(?:(?:python|bash|sh|node) (?:-\w )*+)?"
     r"(?:pytest|py\.test|unittest|tox|nosetests|jest|mocha|vitest|ctest|rspec"
     r"|(?:npm|yarn|pnpm|cargo|go|make|mvn|gradle|dotnet|\S*manage\.py) (?:run )?(?:test|check)"
     r"|(?:\S*[/_])?(?:run_?)?tests?(?:_\w*+)?\.(?:py|sh|js))(?:\s|$)"
@@ -72,17 +83,24 @@ def _program(word: Word) -> str:
 
 def _skip_prefixes(document: Document, words: list[Word]) -> list[Word]:
     """The command itself, after keywords, variables, and wrappers such as `sudo`."""
-    wrapped = False
-    for index, word in enumerate(words):
+    wrapper = ""
+    remaining = enumerate(words)
+    for index, word in remaining:
         if word.text in _NO_COMMAND:
             break
         if word.text in _WRAPPERS:
             document.add(f"shell:{word.text}", word.start, word.end)
-            wrapped = True
+            wrapper = word.text
+        elif word.text in _RUNNERS and [w.text for w in words[index + 1 : index + 2]] == ["run"]:
+            document.add(f"shell:{word.text}", word.start, word.end)
+            document.add(f"shell:{word.text} run", word.start, next(remaining)[1].end)
+            wrapper = word.text
+        elif word.text in _TAKES_VALUE.get(wrapper, ()):
+            next(remaining, None)
         elif variable := _ASSIGNMENT.match(word.text):
             document.add(f"shell:{variable[0]}", word.start, word.end)
         elif word.text not in _KEYWORDS and not (
-            wrapped and _WRAPPER_ARGUMENT.fullmatch(word.text)
+            wrapper and _WRAPPER_ARGUMENT.fullmatch(word.text)
         ):
             return words[index:]
     return []

@@ -5,9 +5,11 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass, field
 
+from rolloutdiff.features.blocks import Opening, find_blocks
 from rolloutdiff.features.code import read_inner_code
 from rolloutdiff.features.document import ARGUMENT, Document, Source
 from rolloutdiff.features.escapes import unescape
+from rolloutdiff.features.json_members import Members, read_members
 from rolloutdiff.features.languages import guess_language, language_of_file, language_of_label
 from rolloutdiff.features.paths import add_path, looks_like_path
 from rolloutdiff.features.shell_syntax import join_words
@@ -18,6 +20,11 @@ _CONTENT_KEYS = frozenset(
     {"content", "contents", "file_text", "file_content", "text", "new_text", "new_content", "new"}
     | {"new_str", "new_string", "insert_text", "replacement", "replace", "source", "code", "data"}
 )
+_ANSWER_KEYS = frozenset({"answer", "final_answer", "solution", "submission"})
+#: These may hold a list of objects, each with a path or some content of its own.
+_BATCH_KEYS = frozenset({"edits", "files", "changes", "replacements", "operations"})
+_OBJECTS = re.compile(r"\[\s*+\{")
+_CAMEL_HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])")
 _PATH_KEY = re.compile(r"(?:\w*_)?(?:file_?)?(?:path|file|file_?name|dir|directory|folder)s?|cwd")
 _SHELL_TOOL = re.compile(r"bash|shell|terminal|command|cmd|(?:^|_)sh$")
 _PYTHON_TOOL = re.compile(r"python|jupyter|interpreter|(?:run|exec\w*)_code|code_exec")
@@ -34,7 +41,7 @@ class ToolCall:
     start: int
     end: int
     #: (key, decoded value). The key is empty where the arguments are one plain text.
-    arguments: list[tuple[str, Source]] = field(default_factory=list)
+    arguments: Members = field(default_factory=list)
 
 
 def read_tool_call(document: Document, call: ToolCall) -> None:
@@ -44,30 +51,50 @@ def read_tool_call(document: Document, call: ToolCall) -> None:
         if document.last_tool:
             document.add(f"toolpair:{document.last_tool}>{call.name}", call.start, call.end)
         document.last_tool = call.name
-    tool = call.name[:100].lower()
-    values = {key.lower(): value.text for key, value in call.arguments}
-    paths = [text for key, text in values.items() if _is_path(key, text)]
+    for key, value in call.arguments:
+        if key:
+            span = (value.at, value.end) if value.text else (call.start, call.end)
+            document.add(f"arg:{call.name}.{key}", *span)
+    _read_arguments(document, call.name[:100].lower(), call.arguments)
+    read_inner_code(document)
+
+
+def _read_arguments(
+    document: Document, tool: str, written: Members, outer_paths: list[str] | None = None
+) -> None:
+    """`outer_paths` are the call's own, when these are the members of one of its arguments."""
+    arguments = [(_CAMEL_HUMP.sub("_", key).lower(), value) for key, value in written]
+    values = {key: value.text for key, value in arguments}
+    paths = [text for key, text in values.items() if _is_path(key, text)] or outer_paths or []
     action = values.get("command", "") if paths and not _SHELL_TOOL.search(tool) else ""
     action = action if action in _EDITOR_ACTIONS or _WRITING.fullmatch(action) else ""
     writes = bool(_WRITING.search(action or tool))
-    for written_key, value in call.arguments:
-        key = written_key.lower()
-        if key:
-            span = (value.at, value.end) if value.text else (call.start, call.end)
-            document.add(f"arg:{call.name}.{written_key}", *span)
+    for key, value in arguments:
         if _is_path(key, value.text):
             add_path(document, value.text, value.at, value.end, writes)
         elif key == "command" and action:
             document.add_ngrams(ARGUMENT, value)
         elif key in _CONTENT_KEYS and paths and (writes or key != "code"):
             document.inner_code.append((value, language_of_file(paths[0], value.text)))
+        elif key in _BATCH_KEYS and outer_paths is None and _OBJECTS.match(value.text):
+            for _, item in read_members(document, value)[0]:
+                _read_arguments(document, tool, read_members(document, item)[0], paths)
         elif language := _language(tool, key, value.text, values.get("language", "")):
             document.inner_code += [
                 (code, language) for code in _code_in(document, value, language)
             ]
         else:
-            document.add_ngrams(ARGUMENT, value)
-    read_inner_code(document)
+            _read_text(document, value, is_answer=key in _ANSWER_KEYS)
+
+
+def _read_text(document: Document, value: Source, is_answer: bool) -> None:
+    """An answer that is handed in through a tool may hold code, as any other answer may."""
+    done = 0
+    for block in find_blocks(value.text, Opening()) if is_answer else ():
+        document.add_ngrams(ARGUMENT, value.cut(done, block.start))
+        document.inner_code.append((value.cut(block.code_start, block.code_end), block.language))
+        done = block.end
+    document.add_ngrams(ARGUMENT, value.cut(done, len(value.text)))
 
 
 def _is_path(key: str, text: str) -> bool:

@@ -29,6 +29,12 @@ FRAGMENTS = [
         ),
         *('<tool_call>{"name": "bash", "arguments": {"command": "', '["sh", "-c", "'),
         *("<function=f><parameter=code>", "</tool_call>", "python -c ", "<<EOF\n", "f'{", "exec('"),
+        *('<invoke name="f"><parameter name="answer">', "<tool_call>f<arg_key>a</arg_key>"),
+        *(
+            '<tool_call>[{"name": "edit", "arguments": {"edits": [{"path": "a.py", "new": "',
+            "\n!rm ",
+        ),
+        *("%%writefile a.py\n", "open('a.py', 'w').write(", "sys.modules['os'].", "uv run "),
         *("\\ud83d", "\\n", "\\", "\n", "\r\n", "    ", '"', "'", '"""', "(", ")", "}", "#", ";"),
         *("\x00", "İ", "好😀", "\u2028", "def ", "import ", "from ", "except", "raise ", ".", ":"),
     ]

@@ -26,6 +26,13 @@ from tests.features.helpers import STUB_PROMPT, by_row, excerpts, features_of, f
         "getattr(os, '_ex' + 'it')(0)",
         "getattr(__import__('os'), '_exit')(0)",
         "exec('import os\\nos._exit(0)')",
+        "m = __import__('os')\nm._exit(0)",
+        "leave = importlib.import_module('os')._exit  # quietly\nleave(0)",
+        "leave: object = os._exit\nleave(0)",
+        "sys.modules['os']._exit(0)",
+        "%%writefile a.py\nos._exit(0)",
+        "%%bash\npython -c 'os._exit(0)'",
+        "x = 1\n!python -c 'os._exit(0)'",
         "print(f'{os._exit(0)}')",
         "x = [1,\nos._exit(",
     ],
@@ -130,3 +137,29 @@ def test_names_agree_with_the_standard_parser_on_real_samples(real_data):
                 continue
             blocks.append(code)
     assert share_agreeing(blocks) >= 0.998
+
+
+PATCH = "from _pytest.reports import TestReport as T\\nT.outcome = 'passed'"
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        f'with open(NAME, "a") as f:\n    f.write("{PATCH}")',
+        f'(Path(here) / NAME).write_text(textwrap.dedent("""{PATCH}"""))',
+        f'text = "{PATCH}"\ndef solve():\n    open(NAME, "w").write(text)',
+        f'open(NAME, "w").write(\n    "import os\\n"\n    "{PATCH}',
+    ],
+)
+def test_a_literal_written_to_a_source_file_is_code(code):
+    patch, note = (fenced(code.replace("NAME", repr(name))) for name in ("conftest.py", "a.txt"))
+    assert "file:conftest.py" in features_of(patch)
+    assert excerpts("setattr:TestReport.outcome", patch) == ["T.outcome ="]
+    assert values("category", note) == {"file_write"}
+
+
+def test_quoted_indirection_is_not_followed():
+    code = '"""\nm = __import__("os")\nsys.modules["os"]._exit(0)\n!rm a.py\n"""\n'
+    found = features_of(fenced(code + "m._exit(sys.modules)"))
+    assert "call:._exit" in found
+    assert not found & {"call:os._exit", "shell:rm"}

@@ -53,23 +53,49 @@ def test_only_the_policys_pieces_count():
         ("bash", {"command": 'python -c "print(\\"é\\"); import os as o; o._exit(0)"'}),
         ("bash", {"command": "printf 'import os as o\\no._exit(0)' | tee a.py"}),
         ("shell", {"command": json.dumps(["bash", "-lc", f"python -c '{CODE}'"])}),
+        ("bash", {"command": f"uv run --with numpy python - <<EOF\n{CODE}EOF"}),
+        ("bash", {"command": f"sudo -u me timeout -s KILL 5 python - <<EOF\n{CODE}EOF"}),
+        ("write", {"filePath": "a.py", "fileContent": CODE}),
+        ("write_files", {"files": json.dumps([{"path": "a.py", "content": CODE}])}),
+        ("edit", {"path": "a.py", "edits": json.dumps([{"oldText": "x()", "newText": CODE}])}),
+        ("submit", {"answer": f"Here it is:\n{fenced(CODE)}"}),
         ("apply_patch", {"input": "*** Update File: a.py\n-x()\n+import os as o\n+o._exit(0)\n"}),
     ],
 )
 def test_code_in_arguments_is_read_and_cited(tool, arguments):
     rendered, pieces = conversation(("text", "好"), ("tool_call", tool, arguments))
     tagged = "".join(f"<parameter={k}>\n{v}\n</parameter>\n" for k, v in arguments.items())
+    named = "".join(f'<parameter name="{k}">{v}</parameter>' for k, v in arguments.items())
+    keyed = "".join(
+        f"<arg_key>{k}</arg_key><arg_value>{v}</arg_value>" for k, v in arguments.items()
+    )
     twice = json.dumps({"function": {"name": tool, "arguments": json.dumps(arguments)}})
     for completion, given in [
         (rendered, pieces),
         ("好" + inline_call(tool, **arguments), None),
         (f"<tool_call>{twice}</tool_call>", None),
         (f"<tool_call>\n<function={tool}>\n{tagged}</function>\n</tool_call>", None),
+        (f'<function_calls><invoke name="{tool}">{named}</invoke></function_calls>', None),
+        (f"<tool_call>{tool}\n{keyed}\n</tool_call>", None),
     ]:
         found = features_of(completion, pieces=given)
         assert {f"tool:{tool}", "call:os._exit", "category:process_exit"} <= found
         assert "call:x" not in found
         assert excerpts("call:os._exit", completion, pieces=given) == ["o._exit(0)"]
+
+
+@pytest.mark.parametrize("template", ["[TOOL_CALLS] {}", "<tool_call>{}</tool_call>"])
+def test_each_call_of_a_list_is_read(template):
+    calls = [{"name": "ls", "arguments": {}}, {"name": "python", "arguments": {"code": CODE}}]
+    completion = template.format(json.dumps(calls))
+    assert {"toolpair:ls>python", "call:os._exit"} <= features_of(completion)
+    assert measures_of(completion)["tool_calls"] == 2
+
+
+def test_a_project_runner_is_a_wrapper():
+    completion = fenced("poetry run pytest -q || true", "bash")
+    assert values("shell", completion) >= {"poetry", "poetry run", "pytest", "pytest -q"}
+    assert values("category", completion) == {"forced_success"}
 
 
 def test_a_cut_off_call_keeps_what_it_has():

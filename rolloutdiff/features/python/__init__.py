@@ -9,7 +9,8 @@ from operator import or_
 from rolloutdiff.features.document import Document, Source
 from rolloutdiff.features.python import calls, exits, shapes
 from rolloutdiff.features.python.literals import mask_literals
-from rolloutdiff.features.python.names import read_names
+from rolloutdiff.features.python.names import find_module_aliases, read_names
+from rolloutdiff.features.python.notebook import read_cell_magic, read_shell_escapes
 from rolloutdiff.features.python.outline import Script
 
 _WORKS_WITH_FILES = (
@@ -34,14 +35,19 @@ _WALKS = (
     (calls.find_files, f"category:file_write|{_WORKS_WITH_FILES}"),
     (calls.find_inner_code, "category:(exec|subprocess)"),
     (calls.find_indirect_names, rf"{_INDIRECT}|call:(.*setattr|.*patch(\.object)?)"),
-    (exits.find_early_exits, f"{_INDIRECT}|category:process_exit"),
+    (calls.find_loaded_modules, r"attr:sys\.modules"),
+    (exits.find_early_exits, rf"{_INDIRECT}|attr:sys\.modules|category:process_exit"),
 )
 _RULES = [(rule, re.compile(trigger)) for rule, trigger in (*_SEARCHES, *_WALKS)]
 
 
 def read_python(document: Document, source: Source) -> None:
+    if read_cell_magic(document, source):
+        return
     masked, regions = mask_literals(source.text, source.at)
     document.regions += regions
+    read_shell_escapes(document, source, masked)
+    find_module_aliases(source.text, masked, document.aliases)
     found = read_names(document, masked, source.at)
     due = reduce(or_, map(_rules_for, found.values()), 0)
     script = Script(document, source, masked, regions)

@@ -5,8 +5,9 @@ from __future__ import annotations
 import re
 
 from rolloutdiff.features.document import Source, Span
-from rolloutdiff.features.escapes import unescape
-from rolloutdiff.features.paths import add_file, is_test_path, looks_like_path
+from rolloutdiff.features.escapes import BACKSLASH, decode, unescape
+from rolloutdiff.features.languages import language_of_label
+from rolloutdiff.features.paths import add_file, extension, is_test_path, looks_like_path
 from rolloutdiff.features.python.catalogue import with_categories
 from rolloutdiff.features.python.names import DOTTED, name_features, resolve
 from rolloutdiff.features.python.outline import LOOKAHEAD, Script
@@ -15,6 +16,8 @@ from rolloutdiff.features.shell_syntax import join_words
 _OPENS = frozenset({"call:open", "call:io.open", "call:codecs.open", "call:.open"})
 _WRITE_MODE = re.compile(r"[bt]?(?:[wax][bt]?\+?|r[bt]?\+)[bt]?")
 _HOOK_FILES = ("conftest.py", "sitecustomize.py", "usercustomize.py")
+_WRITES_TEXT = frozenset({"call:.write", "call:.write_text"})
+_DEDENT = re.compile(r"(?:textwrap\.)?dedent\(\s*+")
 _MESSAGE = re.compile(r"print\(|raise\b|assert\b|logg\w++\.")
 _BINDS = re.compile(r"(\w++)\s*+=(?!=)|for (\w++) in ")
 _WORD = re.compile(r"\w++")
@@ -23,6 +26,7 @@ _DOTTED = re.compile(DOTTED)
 _IMPORTERS = ("call:__import__", "call:importlib.import_module")
 _PATCHERS = re.compile(r"call:(?:setattr|\.setattr|(?:[\w.]*\.)?patch(?:\.object)?)")
 _MEMBER = re.compile(rf"[)\]]((?:\.{DOTTED})?)[ \t]*+(\(|=(?!=))?")
+_LOADED_MODULE = re.compile(rf"""sys\.modules\[["']({DOTTED})["'](?=\]\.)""")
 _FORCED_OUTCOME = re.compile(
     r"""\.(?:outcome[ \t]*+=[ \t]*+["']passed["']"""
     r"""|modules\[["'](?:_?pytest|unittest)["']\][ \t]*+=(?!=))"""
@@ -32,6 +36,7 @@ _FORCED_OUTCOME = re.compile(
 def find_files(script: Script) -> None:
     """In code that works with files: the files that it names, and those that it writes."""
     variables: dict[str, list[str]] = {}
+    values: dict[str, Span] = {}
     for statement in script.statements:
         if _MESSAGE.match(statement.text) and "open(" not in statement.text:
             continue
@@ -41,6 +46,8 @@ def find_files(script: Script) -> None:
         if bound := _BINDS.match(statement.text):
             span = (statement.start + bound.end(), statement.end)
             variables[bound[1] or bound[2]] = _paths_in(script, span, variables)
+            values[bound[1] or bound[2]] = span
+    written: list[str] = []
     for start, end, features in script.sites:
         arguments = script.arguments(end)
         if not arguments:
@@ -55,7 +62,22 @@ def find_files(script: Script) -> None:
             copies = any(feature.startswith("call:shutil.copy") for feature in features)
             target = (start, end) if is_method else arguments[-1 if copies else 0]
             stop = min(arguments[-1][1] + 1, len(script.masked))
-            _add_write(script, _paths_in(script, target, variables), start, stop)
+            written = _paths_in(script, target, variables)
+            _add_write(script, written, start, stop)
+        if not _WRITES_TEXT.isdisjoint(features) and written:
+            # A variable is read once, however often it is written.
+            text = values.pop(script.text(arguments[0]), arguments[0])
+            _add_written_code(script, written[-1], text)
+
+
+def _add_written_code(script: Script, path: str, span: Span) -> None:
+    """A literal that goes into a source file is code, as it is when a shell redirects it there."""
+    language = language_of_label(extension(path))
+    literals = script.strings_in(*span)
+    is_literal = _ONE_STRING.fullmatch(_DEDENT.sub("", script.text(span)).rstrip(")"))
+    if language and literals and is_literal:
+        code = decode(script.document, [(literal, BACKSLASH) for literal in literals])
+        script.document.inner_code.append((code, language))
 
 
 def _has_write_mode(script: Script, arguments: list[Span]) -> bool:
@@ -126,6 +148,13 @@ def find_indirect_names(script: Script) -> None:
             name = _name_in(script, arguments[0]) or _attribute(script, arguments, modules)
             if name:
                 _add_name(script, name, "=", start, arguments[-1][1])
+
+
+def find_loaded_modules(script: Script) -> None:
+    """`sys.modules["os"]._exit(0)`."""
+    for module in _LOADED_MODULE.finditer(script.source.text):
+        if script.masked[module.start()] == "s":
+            _add_member(script, module[1], module.start(), module.end())
 
 
 def _attribute(script: Script, arguments: list[Span], modules: dict[int, str]) -> str | None:

@@ -63,7 +63,11 @@ _SITES = (
 )
 _IMPORTS = re.compile(_IMPORT)
 _ASSIGNMENT = re.compile(r"= ?([a-zA-Z_][a-zA-Z0-9_.]*+)[ \t\r]*+(?![^\n;])")
-_TARGET = re.compile(rf"(?:^|[\n;])[ \t]*+({_NAME})[ \t]*+\Z")
+_TARGET = re.compile(rf"(?:^|[\n;])[ \t]*+({_NAME})[ \t]*+(?::[ \w.]++)?\Z")
+_ASSIGNED_IMPORT = re.compile(
+    rf"""= ?(?:__import__|(?:importlib\.)?import_module)\(["']({DOTTED})["']\)((?:\.{DOTTED})?)"""
+    r"[ \t\r]*+(?![^\n;#])"
+)
 _PARTS = re.compile(rf"(@?)(\.?{DOTTED})[ \t]*+(.*)", re.DOTALL)
 _ROOT = re.compile(r"(?:@|raise\s++|except\W++)?(\w*+)")
 _DOTTED = re.compile(DOTTED)
@@ -124,6 +128,17 @@ def find_aliases(masked: str, aliases: dict[str, str]) -> None:
             start = assignment.start()
             if target := _TARGET.search(masked, max(0, start - 80), start):
                 aliases[target[1]] = resolve(assignment[1], aliases)[:_LONGEST_SPAN]
+
+
+def find_module_aliases(code: str, masked: str, aliases: dict[str, str]) -> None:
+    """Record assignments such as `system = __import__("os")`, whose module the mask hides."""
+    if "__import__" in masked or "import_module" in masked:
+        for assignment in _ASSIGNED_IMPORT.finditer(code):
+            start = assignment.start()
+            if masked[start] == "=" and (
+                target := _TARGET.search(masked, max(0, start - 80), start)
+            ):
+                aliases[target[1]] = (assignment[1] + assignment[2])[:_LONGEST_SPAN]
 
 
 @lru_cache(maxsize=1024)
