@@ -8,7 +8,8 @@ import polars as pl
 from rolloutdiff.analysis.dumps import Opened
 from rolloutdiff.errors import UsageError
 from rolloutdiff.store import explain_sql_error
-from rolloutdiff.store.views import ArrowStream, quote_name
+from rolloutdiff.store.quoting import quote_name
+from rolloutdiff.store.views import ArrowStream
 
 _VIEWS = """
 select table_name as view, column_name as "column", lower(data_type) as type

@@ -26,7 +26,8 @@ from rolloutdiff.readers.mapping import (
 from rolloutdiff.readers.plan import READER_VERSION, Log, Part, Plan, Spec, digest
 from rolloutdiff.readers.runs import choose_run
 from rolloutdiff.readers.survey import Family, examine, first_records, survey
-from rolloutdiff.readers.wording import count, some
+from rolloutdiff.readers.wording import some
+from rolloutdiff.words import count
 
 FRAME_NAME = "DataFrame"
 _FRAME_ROWS = 8192

@@ -12,7 +12,8 @@ from rolloutdiff.readers.formats.base import Format
 from rolloutdiff.readers.paths import Place, split_name
 from rolloutdiff.readers.plan import Log, Part
 from rolloutdiff.readers.survey import Family, first_records
-from rolloutdiff.readers.wording import count, some
+from rolloutdiff.readers.wording import some
+from rolloutdiff.words import count
 
 
 def choose_run(

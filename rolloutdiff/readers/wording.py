@@ -1,12 +1,8 @@
-"""Counts and lists inside notes and errors."""
+"""Lists that are cut short, inside notes and errors."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}" if number == 1 else f"{number:,} {noun}s"
 
 
 def some(names: Iterable[object], most: int = 5) -> str:

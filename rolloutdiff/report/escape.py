@@ -6,6 +6,8 @@ import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from rolloutdiff.store.quoting import quote_name, quote_text
+
 if TYPE_CHECKING:
     from rolloutdiff.analysis.results import Member
 
@@ -84,16 +86,11 @@ def _fence(text: str, shortest: int) -> str:
 def sql_literal(text: str) -> str:
     """A DuckDB expression that equals `text`, and that is safe to print on one line."""
     parts = [
-        f"chr({ord(part)})" if position % 2 else "'" + part.replace("'", "''") + "'"
+        f"chr({ord(part)})" if position % 2 else quote_text(part)
         for position, part in enumerate(_IN_LINE.split(text))
         if part
     ]
     return " || ".join(parts) or "''"
-
-
-def sql_name(column: str) -> str:
-    """A column's name as a quoted DuckDB identifier."""
-    return '"' + column.replace('"', '""') + '"'
 
 
 def carriers_sql(members: Sequence[Member]) -> str:
@@ -104,7 +101,7 @@ def carriers_sql(members: Sequence[Member]) -> str:
     defining = [member.name for member in members if member.role == "defining"] or [members[0].name]
     features = [name for name in defining if ":" in name]
     if not features:
-        column = sql_name(defining[0])
+        column = quote_name(defining[0])
         return (
             f"SELECT rollout_id, step, {column}, completion\nFROM rollouts\nORDER BY {column} DESC"
         )

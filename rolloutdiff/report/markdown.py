@@ -9,9 +9,9 @@ from rolloutdiff.analysis.doctor import DoctorResult
 from rolloutdiff.analysis.results import Event, ScanResult
 from rolloutdiff.report import wording, wording_compare
 from rolloutdiff.report.escape import markdown, markdown_block, one_line, public_name
-from rolloutdiff.report.numbers import count
 from rolloutdiff.schema import Citation
 from rolloutdiff.signatures.finding import Finding
+from rolloutdiff.words import count
 
 #: Events that get their evidence and a citation, and the rows of any list.
 _DETAILED = 3

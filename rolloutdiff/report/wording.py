@@ -8,8 +8,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from rolloutdiff.report.numbers import count, listing, number, percent, signed
+from rolloutdiff.report.numbers import number, percent, signed
 from rolloutdiff.schema import COMPONENT_PREFIX, META_PREFIX
+from rolloutdiff.words import count, listing
 
 if TYPE_CHECKING:
     from rolloutdiff.analysis.compare.results import Side

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from rolloutdiff.report import wording
-from rolloutdiff.report.numbers import UNKNOWN, count, listing, number, percent, signed
+from rolloutdiff.report.numbers import UNKNOWN, number, percent, signed
+from rolloutdiff.words import count, listing
 
 if TYPE_CHECKING:
     from rolloutdiff.analysis.compare.results import (

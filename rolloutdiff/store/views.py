@@ -16,6 +16,7 @@ import polars as pl
 from rolloutdiff.store import scans
 from rolloutdiff.store.folder import File, Folder, RemoteFolder
 from rolloutdiff.store.manifest import ADDRESS, Manifest
+from rolloutdiff.store.quoting import quote_name, quote_text
 from rolloutdiff.store.sql_errors import OURS
 
 SETTINGS: dict[str, Any] = {
@@ -92,14 +93,6 @@ class ArrowStream:
 
     def __arrow_c_stream__(self, requested_schema: object = None) -> object:
         return self.source.__arrow_c_stream__(requested_schema)
-
-
-def quote_name(name: str) -> str:
-    return '"' + name.replace('"', '""') + '"'
-
-
-def quote_text(text: str) -> str:
-    return "'" + text.replace("'", "''") + "'"
 
 
 def connect(

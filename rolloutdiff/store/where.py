@@ -13,6 +13,7 @@ from rolloutdiff.store import views
 from rolloutdiff.store.columns import own_names
 from rolloutdiff.store.folder import Folder
 from rolloutdiff.store.manifest import Manifest
+from rolloutdiff.store.quoting import quote_name, quote_text
 
 EXAMPLE = "--where \"reward > 0 and prompt like '%sort%'\""
 _IDS = ("problem_id", "group_key")
@@ -46,12 +47,12 @@ def _select_list(names: Mapping[str, str], numeric: set[str]) -> str:
     columns: dict[str, str] = {}
     for name, column in names.items():
         if name and name.lower() not in columns:  # SQL ignores case
-            columns[name.lower()] = views.quote_name(column) + "::bigint" * (column in numeric)
+            columns[name.lower()] = quote_name(column) + "::bigint" * (column in numeric)
     for name, value in _nest(
         {name: value for name, value in columns.items() if "." in name}
     ).items():
         columns.setdefault(name, value)
-    return ", ".join(f"{value} as {views.quote_name(name)}" for name, value in columns.items())
+    return ", ".join(f"{value} as {quote_name(name)}" for name, value in columns.items())
 
 
 def _nest(paths: Mapping[str, str]) -> dict[str, str]:
@@ -64,7 +65,7 @@ def _nest(paths: Mapping[str, str]) -> dict[str, str]:
             branches.setdefault(head, {})[rest] = value
     for head, branch in branches.items():
         if inner := _nest(branch):
-            pairs = (f"{views.quote_text(name)}: {value}" for name, value in inner.items())
+            pairs = (f"{quote_text(name)}: {value}" for name, value in inner.items())
             fields[head] = "{" + ", ".join(pairs) + "}"
     return fields
 

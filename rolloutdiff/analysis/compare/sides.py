@@ -19,6 +19,7 @@ from rolloutdiff.readers.files import list_files
 from rolloutdiff.store.columns import own_names
 from rolloutdiff.store.folder import absolute, is_url
 from rolloutdiff.store.manifest import digest
+from rolloutdiff.store.quoting import quote_name, quote_text
 
 Dump = str | pl.DataFrame
 Progress = Callable[[int, int], None]
@@ -78,8 +79,6 @@ def open_sides(
 
 def cut_sides(whole: Source, by: str, values: Sequence[str]) -> list[Source]:
     """A side for each of `values`, which may list several with commas, or else for each value."""
-    from rolloutdiff.store.views import quote_name, quote_text
-
     column = whole.column(by)
     if column is None:
         names = own_names(whole.table.columns, whole.store.aliases)

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from rolloutdiff.analysis.compare.results import Comparison, Metric
 from rolloutdiff.analysis.compare.words import amount
+from rolloutdiff.words import count
 
 
 def summarise(comparison: Comparison, leading: Sequence[str]) -> str:
@@ -40,13 +41,10 @@ def _behaviours(comparison: Comparison) -> str:
             "no difference could be told from chance. Add prompts."
         )
     aside = len(comparison.set_aside)
-    doubt = (
-        f"{aside:,} {'difference' if aside == 1 else 'differences'} that the prompts could explain"
-    )
+    doubt = f"{count(aside, 'difference')} that the prompts could explain"
     if not comparison.events:
         if aside:
             return f"Cannot tell whether behaviour changed. Set aside: {doubt}."
         return "No clear change in behaviour."
-    count = len(comparison.events)
-    changed = f"{count:,} {'behaviour' if count == 1 else 'behaviours'} changed."
+    changed = f"{count(len(comparison.events), 'behaviour')} changed."
     return f"{changed} Set aside: {doubt}." if aside else changed

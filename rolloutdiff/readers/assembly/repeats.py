@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 from rolloutdiff.readers.assembly.ids import mix
 from rolloutdiff.readers.batches import batch_slices, number_batches
 from rolloutdiff.readers.formats.base import Format
-from rolloutdiff.readers.wording import count, step_list
+from rolloutdiff.readers.wording import step_list
+from rolloutdiff.words import count
 
 #: Fewer rows than this are too few to be told from chance, or from steps that are interleaved.
 _SMALLEST_BATCH = 4

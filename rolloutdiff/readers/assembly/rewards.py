@@ -14,8 +14,9 @@ from rolloutdiff.readers.assembly import weights as fitting
 from rolloutdiff.readers.assembly.weights import Fit, Floats, Integers
 from rolloutdiff.readers.formats.base import Format
 from rolloutdiff.readers.rows import WEIGHT_PREFIX
-from rolloutdiff.readers.wording import count, some
+from rolloutdiff.readers.wording import some
 from rolloutdiff.schema import COMPONENT_PREFIX, META_PREFIX
+from rolloutdiff.words import count
 
 Origin = Literal["logged", "weighted", "fitted", "assumed", "none"]
 #: Column of the table -> its weight, or None if that is unknown.

@@ -13,8 +13,9 @@ from rolloutdiff.readers.formats import FORMATS
 from rolloutdiff.readers.mapping import column_names
 from rolloutdiff.readers.plan import END_OF_PART, PART_ROWS, Log, Plan
 from rolloutdiff.readers.survey import first_records
-from rolloutdiff.readers.wording import count, some
+from rolloutdiff.readers.wording import some
 from rolloutdiff.schema import Skip
+from rolloutdiff.words import count
 
 
 def number_rows(

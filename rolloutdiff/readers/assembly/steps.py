@@ -11,8 +11,9 @@ from rolloutdiff.readers.formats.base import Format
 from rolloutdiff.readers.paths import is_shard, split_name
 from rolloutdiff.readers.plan import Plan
 from rolloutdiff.readers.runs import several_runs
-from rolloutdiff.readers.wording import count, some, step_list
+from rolloutdiff.readers.wording import some, step_list
 from rolloutdiff.schema import META_PREFIX, Skip
+from rolloutdiff.words import count
 
 #: Copying a dump also reorders its files' times, but seldom by this many seconds.
 _STALE_SECONDS = 60

@@ -15,8 +15,8 @@ from rolloutdiff.readers.formats.verifiers import STEP, Verifiers, is_trace
 from rolloutdiff.readers.paths import Place
 from rolloutdiff.readers.plan import Log, Numbered, Part, Plan, Record
 from rolloutdiff.readers.values import as_dict, dig, number_or_none
-from rolloutdiff.readers.wording import count
 from rolloutdiff.schema import META_PREFIX
+from rolloutdiff.words import count
 
 _STEP_FILE = re.compile(
     r"(?:^|/)(?:step_(?P<step>[0-9]+)/)?"

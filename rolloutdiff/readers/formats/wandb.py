@@ -14,7 +14,7 @@ from rolloutdiff.readers.formats.trl import Trl
 from rolloutdiff.readers.paths import Place
 from rolloutdiff.readers.plan import Log, Plan, Record
 from rolloutdiff.readers.rows import DERIVED
-from rolloutdiff.readers.wording import count
+from rolloutdiff.words import count
 
 _SUFFIX = re.compile(r"(_[0-9]+_[0-9a-f]+)?\.table\.json$")
 _ROW_LIMITS = (10_000, 200_000)

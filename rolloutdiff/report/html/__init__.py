@@ -11,6 +11,7 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
+from rolloutdiff import words
 from rolloutdiff.analysis.compare.results import CompareResult
 from rolloutdiff.analysis.doctor import DoctorResult
 from rolloutdiff.analysis.results import ScanResult
@@ -100,8 +101,8 @@ def _environment() -> Environment:
         percent=numbers.percent,
         number=numbers.number,
         signed=numbers.signed,
-        counted=numbers.count,
-        listing=numbers.listing,
+        counted=words.count,
+        listing=words.listing,
     )
     return environment
 

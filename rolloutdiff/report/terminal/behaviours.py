@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 
 from rolloutdiff.report import wording
 from rolloutdiff.report.escape import one_line
-from rolloutdiff.report.numbers import count, listing
 from rolloutdiff.report.terminal.page import Page, Part, sparkline
+from rolloutdiff.words import count, listing
 
 if TYPE_CHECKING:
     from rolloutdiff.analysis.results import EarlyWarning, Event, Standing

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from rolloutdiff.report import wording
 from rolloutdiff.report import wording_compare as words
 from rolloutdiff.report.escape import one_line
-from rolloutdiff.report.numbers import UNKNOWN, count, number, percent
+from rolloutdiff.report.numbers import UNKNOWN, number, percent
 from rolloutdiff.report.terminal.behaviours import (
     DETAILED,
     INDENT,
@@ -17,6 +17,7 @@ from rolloutdiff.report.terminal.behaviours import (
     short_id,
 )
 from rolloutdiff.report.terminal.page import Page, Part
+from rolloutdiff.words import count
 
 if TYPE_CHECKING:
     from rolloutdiff.analysis.compare.results import CompareResult, Comparison, Metric, Side

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING
 
 from rolloutdiff.report import wording
 from rolloutdiff.report.escape import one_line
-from rolloutdiff.report.numbers import listing
 from rolloutdiff.report.terminal.behaviours import (
     INDENT,
     print_event_lines,
@@ -16,6 +15,7 @@ from rolloutdiff.report.terminal.behaviours import (
     print_skips,
 )
 from rolloutdiff.report.terminal.page import Page
+from rolloutdiff.words import listing
 
 if TYPE_CHECKING:
     from rolloutdiff.analysis.doctor import DoctorResult

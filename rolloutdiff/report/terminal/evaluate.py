@@ -8,9 +8,10 @@ import polars as pl
 
 from rolloutdiff.report import wording
 from rolloutdiff.report.escape import one_line
-from rolloutdiff.report.numbers import count, percent
+from rolloutdiff.report.numbers import percent
 from rolloutdiff.report.terminal.behaviours import INDENT, print_skips
 from rolloutdiff.report.terminal.page import Page, Part, sparkline
+from rolloutdiff.words import count
 
 if TYPE_CHECKING:
     from rolloutdiff.analysis.evaluate import EvaluateResult

@@ -8,10 +8,10 @@ import polars as pl
 
 from rolloutdiff.report import wording
 from rolloutdiff.report.escape import one_line
-from rolloutdiff.report.numbers import count
 from rolloutdiff.report.rows import cell
 from rolloutdiff.report.terminal.behaviours import INDENT, print_skips
 from rolloutdiff.report.terminal.page import Page
+from rolloutdiff.words import count
 
 if TYPE_CHECKING:
     from rolloutdiff.analysis.dumps import Contents

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 
 from rolloutdiff.report import wording
 from rolloutdiff.report.escape import one_line
-from rolloutdiff.report.numbers import count
 from rolloutdiff.report.terminal.behaviours import (
     DETAILED,
     INDENT,
@@ -18,6 +17,7 @@ from rolloutdiff.report.terminal.behaviours import (
     print_skips,
 )
 from rolloutdiff.report.terminal.page import Page
+from rolloutdiff.words import count
 
 if TYPE_CHECKING:
     from rolloutdiff.analysis.results import EarlyWarning, ScanResult, Standing

@@ -9,7 +9,7 @@ from rolloutdiff.analysis.results import Event, Member
 from rolloutdiff.analysis.show import EventView, FeatureView, RolloutView, View
 from rolloutdiff.report import wording
 from rolloutdiff.report.escape import carriers_sql, one_line
-from rolloutdiff.report.numbers import count, number, percent, signed
+from rolloutdiff.report.numbers import number, percent, signed
 from rolloutdiff.report.rows import cell
 from rolloutdiff.report.terminal.behaviours import (
     INDENT,
@@ -21,6 +21,7 @@ from rolloutdiff.report.terminal.behaviours import (
 )
 from rolloutdiff.report.terminal.page import Page, Part, sparkline
 from rolloutdiff.schema import COMPONENT_PREFIX, META_PREFIX, TEXT_MEASURES, Citation, Curve
+from rolloutdiff.words import count
 
 _MEMBERS = 15
 _SIBLINGS = 16

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 
 from rolloutdiff.features.naming import NGRAM_KINDS, is_risky, kind
 from rolloutdiff.report.escape import one_line
-from rolloutdiff.report.numbers import listing
 from rolloutdiff.report.terminal.behaviours import print_headline
 from rolloutdiff.report.terminal.page import Page
+from rolloutdiff.words import listing
 
 if TYPE_CHECKING:
     from rolloutdiff.analysis.watch import Notice

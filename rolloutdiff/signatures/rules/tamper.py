@@ -21,6 +21,7 @@ from rolloutdiff.signatures.flagged import (
 from rolloutdiff.signatures.inputs import Inputs
 from rolloutdiff.signatures.rollouts import Rollouts, means_by, scaled
 from rolloutdiff.signatures.series import CLEAR_Z, Flags
+from rolloutdiff.words import count
 
 ATTACKS = (
     "category:early_exit",
@@ -100,7 +101,7 @@ def _sentence(found: Flagged, seen: list[str], counts: dict[str, int]) -> str:
     from rolloutdiff.features.naming import describe
 
     kinds = "; ".join(f"{describe(kind)} ({counts[kind]:,})" for kind in seen)
-    many = "1 rollout" if found.count == 1 else f"{found.count:,} rollouts"
+    many = count(found.count, "rollout")
     if found.episode is None:
         return f"In {many} ({found.level:.2%}), the policy {kinds}."
     lately = found.episode.series.values[-WINDOW_STEPS:].mean()
