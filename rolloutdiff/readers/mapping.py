@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import re
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from rolloutdiff.errors import DumpError, UsageError, suggest
@@ -21,6 +22,12 @@ from rolloutdiff.schema import COMPONENT_PREFIX
 NamedStep = tuple[str, int] | None
 
 _JUDGED_ROWS = 10
+#: Words that make a column worth offering for a field, though not safe to take unasked.
+_HINTS = {
+    "step": {"step", "steps", "iter", "iteration", "it", "update", "ckpt", "checkpoint", "batch"},
+    "reward": {"reward", "rew", "score", "return", "total"},
+}
+_COUNTS = {"size", "num", "n", "max", "tokens", "ms", "time", "seconds", "calls", "cost", "length"}
 _SYNONYMS = {"prompt_id": "problem_id", "group_id": "group_key", "group": "group_key"}
 
 
@@ -79,6 +86,11 @@ def guess_columns(
     notes.append(f"Columns: {stated}.")
     if named_step and "step" not in chosen:
         notes.append(f"Steps are taken from the names: {named_step[0]} is step {named_step[1]}.")
+    for field in _HINTS:
+        missing = field not in chosen and not (field == "step" and named_step)
+        if missing and (likely := _likely(field, records, chosen.values())):
+            option = shlex.quote(f"{field}={likely}")
+            notes.append(f"If {likely!r} holds the {field}, add --map {option}.")
     seen = {plain_name(name) for name in [*column_names(records), *chosen.values()]}
     columns = {field: [column] for field, column in chosen.items()}
     for field in ("step", "prompt", "completion", "problem_id", "reward", "advantage", "truncated"):
@@ -86,6 +98,18 @@ def guess_columns(
             unseen = [name for name in USUAL_NAMES[field] if name not in seen]
             columns[field] = columns.get(field, []) + unseen
     return columns
+
+
+def _likely(field: str, records: Sequence[Record], taken: Collection[str]) -> str | None:
+    """The column of numbers whose name alone has a word for the field, if there is just one."""
+    found = []
+    for name in column_names(records):
+        words = {word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)}
+        if words & _HINTS[field] and not words & _COUNTS and name not in taken:
+            values = _values(name, records)
+            if values and all(_is_number(field, value) for value in values):
+                found.append(name)
+    return found[0] if len(found) == 1 else None
 
 
 def _choose(
@@ -240,5 +264,9 @@ def _no_text_message(records: Sequence[Record]) -> str:
         prompts, others = others[:1], others[1:]
     likeliest = max(others, key=lengths.__getitem__, default="COLUMN")
     options = [f"prompt={name}" for name in prompts[:1]] + [f"completion={likeliest}"]
+    for field, usual in USUAL_NAMES.items():
+        known = any(plain_name(name) in usual for name in column_names(records))
+        if field in _HINTS and not known and (likely := _likely(field, records, lengths)):
+            options.append(f"{field}={likely}")
     typed = " ".join(f"--map {shlex.quote(option)}" for option in options)
     return f"Cannot tell which column holds the completion. {listed} Name it, as in: {typed}"

@@ -3,7 +3,7 @@ import polars as pl
 import pytest
 
 from rolloutdiff.errors import UsageError
-from tests.readers.helpers import load, noted, trl_batch
+from tests.readers.helpers import load, noted, plain_records, trl_batch, write_jsonl
 
 
 def trl_run(**options):
@@ -144,3 +144,14 @@ def test_a_total_among_trls_columns(tmp_path):
     )
     info = load(frame, format="trl")[1]
     assert (info.reward_origin, info.components) == ("logged", {"correct": 1, "style": 1})
+
+
+def test_a_lone_score_is_not_called_a_sum(tmp_path):
+    records = [
+        record | {"reward": {"tests" if record["step"] == 1 else "judge": record["reward"]}}
+        for record in plain_records()
+    ]
+    table, info = load(write_jsonl(tmp_path / "log.jsonl", records))
+    assert table["reward"].to_list() == [0, 0.5, 1] * 6
+    assert noted(info, "only score is taken")
+    assert not noted(info, "--reward-weights")

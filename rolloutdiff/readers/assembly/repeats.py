@@ -7,6 +7,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from rolloutdiff.readers.assembly.ids import mix
+from rolloutdiff.readers.assembly.resumes import drop_superseded
 from rolloutdiff.readers.batches import batch_slices, number_batches
 from rolloutdiff.readers.formats.base import Format
 from rolloutdiff.readers.wording import step_list
@@ -38,8 +39,7 @@ def drop_repeats(table: pl.DataFrame, kind: Format, notes: list[str]) -> pl.Data
             "they repeat a batch that was already logged."
         )
         table = table.filter(keep)
-    _warn_of_rewinds(table, notes)
-    return table
+    return drop_superseded(table, notes)
 
 
 class _Sightings:
@@ -94,17 +94,3 @@ def _first_half_if_doubled(
 def _is_sampled(prompts: NDArray[np.uint64], contents: NDArray[np.uint64]) -> bool:
     """Whether some prompt has completions that differ."""
     return len(np.unique(prompts)) < len(np.unique(contents))
-
-
-def _warn_of_rewinds(table: pl.DataFrame, notes: list[str]) -> None:
-    """A log that is appended to holds both attempts at the steps after a checkpoint."""
-    batches = table.select("source_file", "step", "batch").unique("batch", maintain_order=True)
-    before = pl.col("step").shift().over("source_file")
-    rewinds = batches.with_columns(before=before).filter(pl.col("step") < pl.col("before"))
-    again = batches.select(pl.struct("source_file", "step").is_duplicated().any()).item()
-    if again and 0 < rewinds.height <= max(1, batches["step"].n_unique() // 10):
-        file, step, _, last = rewinds.row(0)
-        notes.append(
-            f"In {file} the step goes back from {last} to {step}, as after a resume or at the "
-            "start of another run. Rows from both are counted."
-        )

@@ -208,6 +208,10 @@ def _rebuild_total(
         )
         return "none", dict.fromkeys(summed)
     weights: Weights = dict.fromkeys(summed, 1.0)
+    if not tried and table.select(at_once).item() <= 1:
+        scores = some(map(_own_name, summed))
+        notes.append(f"No total reward is logged. Each row's only score is taken for it: {scores}.")
+        return "assumed", weights
     cause = ", and no weights reproduce the advantage" if tried else ""
     notes.append(
         f"No total reward is logged{cause}. It is assumed to be {_formula(weights)}; "

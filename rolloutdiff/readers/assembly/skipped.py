@@ -17,6 +17,9 @@ from rolloutdiff.readers.wording import some
 from rolloutdiff.schema import Skip
 from rolloutdiff.words import count
 
+#: How the notes of `summary` begin.
+SKIPPED = "Skipped"
+
 
 def number_rows(
     table: pl.DataFrame, skips: Sequence[Skip], plan: Plan
@@ -59,9 +62,11 @@ def summary(lost: Sequence[Skip]) -> list[str]:
     files = [skip for skip in lost if skip.row is None]
     notes = []
     if rows:
-        notes.append(f"Skipped {count(sum(s.count for s in rows), 'row')}: {_examples(rows)}.")
+        notes.append(f"{SKIPPED} {count(sum(s.count for s in rows), 'row')}: {_examples(rows)}.")
     if files:
-        notes.append(f"Skipped all or the rest of {count(len(files), 'file')}: {_examples(files)}.")
+        notes.append(
+            f"{SKIPPED} all or the rest of {count(len(files), 'file')}: {_examples(files)}."
+        )
     return notes
 
 

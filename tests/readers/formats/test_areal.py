@@ -17,3 +17,21 @@ def test_a_file_is_a_group_and_its_number_is_no_step(tmp_path):
     assert group_sizes(table) == [2, 2]
     assert table["prompt_id"].n_unique() == 1
     assert load(tmp_path, split="eval")[0].height == 1
+
+
+def test_a_prompt_that_runs_on_into_the_rollout_is_cut_again(tmp_path):
+    prompt = "<|im_start|>user\nAdd.<|im_end|>\n<|im_start|>assistant\n"
+    rollout = (
+        "I will call it.<|im_end|>\n<|im_start|>tool\nzebra okapi<|im_end|>\n"
+        "<|im_start|>assistant\nDone.<|im_end|>"
+    )
+    shown = prompt + "4<|im_end|>\n" + prompt
+    texts = [(prompt + rollout[:cut], rollout[cut:]) for cut in (0, 7, rollout.index("okapi"))]
+    records = [
+        {"task_id": 1, "tail_version": 0, "prompt": first, "completion": second, "reward": 1.0}
+        for first, second in [*texts, (shown, "One turn, after an example.")]
+    ]
+    table, info = load(write_jsonl(tmp_path / "rollout/0/1.jsonl", records))
+    assert table["prompt"].to_list() == [prompt] * 3 + [shown]
+    assert table["completion"].to_list()[:3] == [rollout] * 3
+    assert any("In 2 rows with several turns" in note for note in info.notes)

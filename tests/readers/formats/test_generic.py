@@ -244,8 +244,21 @@ def test_a_step_that_is_appended_again(tmp_path):
     records = plain_records(steps=12)
     assert read(tmp_path, records + records[-18:])[0].height == 72
     assert read(tmp_path, records + records[-6:])[0].height == 72
-    resumed = [record | {"completion": "new " + record["completion"]} for record in records[-18:]]
-    assert noted(read(tmp_path, records + resumed)[1], "goes back from 12 to 10")
+
+
+def test_oddly_named_steps_and_rewards_are_offered_and_not_taken(tmp_path):
+    names = {"step": "TrainIter#", "prompt": "Asked", "completion": "Said it", "reward": "R total"}
+    records = [
+        {names[key]: value for key, value in record.items()} | {"total_tokens": 9, "batch size": 6}
+        for record in plain_records()
+    ]
+    with pytest.raises(DumpError, match=r"--map 'step=TrainIter#' --map 'reward=R total'$"):
+        read(tmp_path, records)
+    _, info = read(tmp_path, records, map={"completion": "Said it"})
+    assert not info.has_steps
+    assert noted(info, "add --map 'step=TrainIter#'")
+    assert noted(info, "add --map 'reward=R total'")
+    assert not noted(read(tmp_path, plain_records())[1], "add --map")
 
 
 def test_equal_answers_at_every_step_all_count(tmp_path):
