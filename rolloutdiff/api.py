@@ -38,9 +38,9 @@ class DumpOptions(TypedDict, total=False):
     reward_weights: str | Sequence[float] | Sequence[str] | Mapping[str, float] | None
     group_size: int | Sequence[str] | None
     split: str | Sequence[str] | None
-    join: PathLike | Sequence[str] | None
+    join: Dump | Sequence[str] | None
     on: str | Sequence[str] | None
-    metrics: PathLike | None
+    metrics: Dump | None
     steps: str | tuple[int | None, int | None] | None
     where: str | None
     store: PathLike | None
@@ -176,6 +176,10 @@ def _check(options: Mapping[str, Any], kind: Any) -> tuple[dict[str, Any], dumps
     for name in options.keys() - kind.__optional_keys__:
         raise UsageError(f"Unknown option {name!r}. {suggest(name, kind.__optional_keys__)}")
     given = dict(options)
+    for name in ("join", "metrics"):
+        table = given.get(name)
+        if isinstance(table, pl.LazyFrame) or hasattr(table, "__arrow_c_stream__"):
+            given[name] = dumps.as_file(table)
     return given, given.pop("progress", None)
 
 

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from dataclasses import asdict, dataclass, field
+from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
@@ -11,6 +11,8 @@ from rolloutdiff.analysis.links import link_findings
 from rolloutdiff.analysis.results import SCHEMA_VERSION, Event, RunSummary
 from rolloutdiff.config import Config, Judging
 from rolloutdiff.signatures import Finding, Skipped, run_signatures
+from rolloutdiff.signatures.catalogue import explain
+from rolloutdiff.version import __version__
 
 if TYPE_CHECKING:
     from rolloutdiff.store.run import Run
@@ -32,6 +34,9 @@ class DoctorResult:
     run: RunSummary | None = None
     #: The events that findings refer to, with the ranks that `scan` gives them.
     events: list[Event] = field(default_factory=list)
+    #: As in a scan, but with every setting of every signature, changed or not.
+    settings: dict[str, Any] = field(default_factory=dict)
+    version: str = __version__
 
 
 def diagnose(
@@ -60,7 +65,18 @@ def diagnose(
         notes=_notes(run, metrics, recognised),
         run=summary,
         events=[event for event in events if event.id in related],
+        settings=_settings(config, judging),
     )
+
+
+def _settings(config: Config, judging: Judging) -> dict[str, Any]:
+    signatures = {
+        info.id: {"enabled": True, **{item.name: item.default for item in info.settings}}
+        | dict(config.signatures.get(info.id, {}))
+        for info in explain()
+    }
+    shared = {name: value for name, value in asdict(config).items() if name != "summarize"}
+    return shared | {"signatures": signatures, "judging": asdict(judging)}
 
 
 def _recognised(metrics: pl.DataFrame | None) -> dict[str, str]:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import hashlib
+import io
 import os
 import shlex
 from collections.abc import Callable, Mapping
@@ -17,6 +19,7 @@ from rolloutdiff.config import ReadOptions, Selection
 from rolloutdiff.errors import DumpError, UsageError
 from rolloutdiff.schema import Skip
 from rolloutdiff.store.folder import log
+from rolloutdiff.store.location import cache_folder
 
 if TYPE_CHECKING:
     from rolloutdiff.store.run import Run
@@ -107,11 +110,46 @@ def as_dump(dump: object) -> Dump:
             raise DumpError(
                 f"Cannot read the table: {error}. Give each column one type."
             ) from error
-    raise UsageError(f"A dump is a path or a DataFrame, not a {type(dump).__name__}.")
+    mend = ""
+    if isinstance(dump, list | tuple):
+        mend = " Pass records as polars.DataFrame(records), and sides as separate arguments."
+    raise UsageError(f"A dump is a path or a DataFrame, not a {type(dump).__name__}.{mend}")
+
+
+def as_file(table: object) -> str:
+    """A table as a Parquet file in the cache, named by its content, so that a store can join it
+    again later."""
+    frame = as_dump(table)
+    if isinstance(frame, str):
+        return frame
+    content = io.BytesIO()
+    try:
+        frame.write_parquet(content)
+        name = hashlib.sha256(content.getbuffer()).hexdigest()[:16]
+        path = cache_folder() / "tables" / f"table-{name}.parquet"
+        if not path.exists():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            draft = path.with_name(f".{name}.{os.getpid()}")
+            draft.write_bytes(content.getbuffer())
+            draft.replace(path)
+    except (OSError, pl.exceptions.PolarsError) as error:
+        raise DumpError(f"Cannot keep the table in the cache: {error}. Give a file.") from error
+    return str(path)
 
 
 def open_dump(dump: Dump, options: Options, progress: Progress | None = None) -> Opened:
-    return Opened(stores.ingest(dump, options.reading, options.execution, progress), options)
+    try:
+        return Opened(stores.ingest(dump, options.reading, options.execution, progress), options)
+    except DumpError as error:
+        from rolloutdiff.analysis.compare.sides import split_window
+
+        path, window = split_window(dump)
+        if window is None:
+            raise
+        raise DumpError(
+            f"{dump} is a window, which only `compare` takes. "
+            f"Write: {shlex.quote(str(path))} --steps {window}"
+        ) from error
 
 
 def open_dump_or_metrics(dump: Dump, options: Options, progress: Progress | None) -> Opened | str:
@@ -132,6 +170,20 @@ def open_dump_or_metrics(dump: Dump, options: Options, progress: Progress | None
     if options.selection.where:
         raise UsageError("--where selects rollouts, and there are only metrics. Leave it out.")
     return metrics
+
+
+def recall_reading(dump: str, given: Mapping[str, Any]) -> None:
+    """Says how the last scan read a dump, if this command has been given no way to read it."""
+    words = as_words(given)
+    if words.keys() & READING or stores.is_store(dump):
+        return
+    last = stores.last_options(dump, Options.parse(words).execution) or {}
+    if reading := {name: values for name, values in last.items() if name in READING}:
+        log.warning(
+            "Only `show` and `sql` reuse the last scan's options. To read the dump as it did, "
+            "add: %s",
+            shlex.join(as_arguments(reading)),
+        )
 
 
 def reopen(

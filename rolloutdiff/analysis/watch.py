@@ -16,8 +16,9 @@ from rolloutdiff.analysis.live import live_alerts
 from rolloutdiff.analysis.options import Options
 from rolloutdiff.analysis.results import ScanResult
 from rolloutdiff.analysis.scan import scan_run
-from rolloutdiff.errors import DumpError
+from rolloutdiff.errors import DumpError, UsageError
 from rolloutdiff.features.naming import describe
+from rolloutdiff.readers.assembly.skipped import SKIPPED
 from rolloutdiff.schema import SEVERITIES, DumpInfo, Severity
 from rolloutdiff.signatures import Finding, run_signatures
 from rolloutdiff.store.run import Run
@@ -112,7 +113,9 @@ class Watcher:
         self._rows_seen, self._metrics, self._behind = rows, metrics, True
         try:
             table = self._select(store)
-            notes += self._new(store.info.notes) + self._rewrites(table)
+            # What was skipped is told below, where a half-written step is not taken for damage.
+            general = [note for note in store.info.notes if not note.startswith(SKIPPED)]
+            notes += self._new(general) + self._rewrites(table)
             complete = _last_complete_step(table, store.info, last)
             self._behind = complete != table["step"].max()
             yield Update(notes=notes + self._skips(store.info, table, complete))
@@ -128,12 +131,26 @@ class Watcher:
                 self.last_change = time.monotonic()
 
     def _select(self, store: stores.Store) -> pl.DataFrame:
-        """Steps that the run has yet to reach are waited for."""
-        first = self._options.selection.first_step
+        """Steps that the run has yet to reach are waited for, as is a first match of --where."""
+        selection = self._options.selection
+        first, last = selection.first_step, selection.last_step
         reached = store.table()["step"][-1]
         if first is not None and store.info.has_steps and first > reached:
             raise DumpError(f"--steps starts at {first}, and the dump has reached step {reached}.")
-        return store.table(self._options.selection)
+        if not selection.where:
+            return store.table(selection)
+        from rolloutdiff.store.where import matching_ids
+
+        table = store.table(replace(selection, where=None))
+        ids = matching_ids(store.folder, store.manifest, selection.where)
+        selected = table.join(ids, on="rollout_id", how="semi", maintain_order="left")
+        if selected.is_empty():
+            is_over = last is not None and reached > last
+            raise (UsageError if is_over else DumpError)(
+                f"--where {selection.where!r} matches none of the {table.height:,} rollouts so "
+                "far. Look at the values with: rolloutdiff sql DUMP 'summarize rollouts'"
+            )
+        return selected
 
     def _judge(self, run: Run, last: bool) -> Iterator[Update]:
         config, judging = self._options.config, self._options.judging

@@ -35,7 +35,9 @@ def scan(dump: str, fail_on: str | None, **given: Any) -> int:
     """
     outputs = Outputs.take(given, [dump])
     from rolloutdiff import api
+    from rolloutdiff.analysis.dumps import recall_reading
 
+    recall_reading(dump, given)
     with streams.progress_bar() as progress:
         report = api.scan(dump, progress=progress, **given)
     return _deliver(report, outputs, fail_on, _after_scan(report, dump, given["store"]))
@@ -71,7 +73,11 @@ def compare(sides: tuple[str, ...], by: str | None, fail_on: str | None, **given
     dumps, values = (sides[:1], sides[1:]) if by else (sides, ())
     outputs = Outputs.take(given, dumps)
     from rolloutdiff import api
+    from rolloutdiff.analysis.compare.sides import split_window
+    from rolloutdiff.analysis.dumps import recall_reading
 
+    if len(paths := {str(split_window(dump)[0]) for dump in dumps}) == 1:
+        recall_reading(paths.pop(), given)
     with streams.progress_bar() as progress:
         report = api.compare(*dumps, by=by, values=values, progress=progress, **given)
     return _deliver(report, outputs, fail_on, _after_comparison(report, dumps[-1], given))
@@ -96,7 +102,9 @@ def doctor(dump: str, fail_on: str | None, **given: Any) -> int:
     """
     outputs = Outputs.take(given, [dump])
     from rolloutdiff import api
+    from rolloutdiff.analysis.dumps import recall_reading
 
+    recall_reading(dump, given)
     with streams.progress_bar() as progress:
         report = api.doctor(dump, progress=progress, **given)
     first = report.findings[:1]
@@ -128,13 +136,14 @@ def evaluate(dump: str, label: str, **given: Any) -> None:
       rolloutdiff evaluate runs/grpo --label hacked
     """
     outputs = Outputs.take(given, [dump])
-    from rolloutdiff.analysis.dumps import open_dump
+    from rolloutdiff.analysis.dumps import open_dump, recall_reading
     from rolloutdiff.analysis.evaluate import evaluate_run
     from rolloutdiff.analysis.options import Options
     from rolloutdiff.report.json import to_json
     from rolloutdiff.report.terminal.evaluate import print_evaluation, timeline
 
     options = Options.parse(given)
+    recall_reading(dump, given)
     with streams.progress_bar() as progress:
         run = open_dump(dump, options, progress).run()
         result = evaluate_run(run, options.config, label, options.judging)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable
 from typing import Any
 
@@ -26,6 +27,25 @@ class _Flag(click.Option):
 
 class Command(click.Command):
     """A command whose help lists its options under headings."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        """Usage errors point at this command's help, and stray words get their likely mend."""
+        ctx.allow_extra_args = True
+        try:
+            extra = super().parse_args(ctx, args)
+        except click.UsageError as error:
+            error.ctx = error.ctx or ctx
+            raise
+        if extra:
+            mend = "Put quotes round a value that has spaces in it."
+            if os.path.exists(extra[0]) and "dump" in ctx.params:
+                mend = (
+                    "This command takes one dump. To read several files as one, give their folder "
+                    "or a glob in quotes; to set them side by side, use `compare`."
+                )
+            more = f" and {len(extra) - 1:,} more" if extra[1:] else ""
+            ctx.fail(f"Unexpected argument {extra[0]!r}{more}. {mend}")
+        return extra
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         sections: dict[str, list[tuple[str, str]]] = {}

@@ -48,8 +48,9 @@ def watch(
     """Follow a live run, and report each change once.
 
     Prints each early warning, alert and finding with the step at which `scan` dates it. It waits
-    for a dump that is not there yet, and for a step that is half-written. With --fail-on it exits
-    with 1 as soon as the gate trips; an event trips it once a live rule has flagged it too.
+    for a dump that is not there yet, a step that is half-written, and a first match of --where.
+    With --fail-on it exits with 1 as soon as the gate trips; an event trips it once a live rule
+    has flagged it too.
 
     \b
       rolloutdiff watch runs/grpo --once
@@ -59,10 +60,12 @@ def watch(
     html = outputs.paths.get("html")
     if html == STDOUT:
         raise UsageError("--html is rewritten as the run goes on. Give it a file.")
+    from rolloutdiff.analysis.dumps import recall_reading
     from rolloutdiff.analysis.options import Options
     from rolloutdiff.analysis.watch import Watcher
     from rolloutdiff.report.wording import skipped_input_sentence
 
+    recall_reading(dump, given)
     watcher = Watcher(dump, Options.parse(given), fail_on, always_scan=html is not None)
     if "json" in outputs.paths:
         save(outputs.paths["json"], "")
@@ -76,7 +79,10 @@ def watch(
 
             save(html, render_html(update.result, [dump]))
     skipped = skipped_input_sentence(watcher.info) if watcher.info else None
-    streams.notes(filter(None, [skipped, f"Stopped after step {watcher.last_step}."]))
+    reached = "before a step was complete"
+    if watcher.last_step is not None:
+        reached = f"after step {watcher.last_step}"
+    streams.notes(filter(None, [skipped, f"Stopped {reached}."]))
     return status.of_gate(watcher.gate)
 
 

@@ -6,8 +6,6 @@ import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from rolloutdiff.store.quoting import quote_name, quote_text
-
 if TYPE_CHECKING:
     from rolloutdiff.analysis.results import Member
 
@@ -28,6 +26,7 @@ _AUTOLINK = re.compile(r"(?<![^\s|])[^\s|]*(?:@\w|#\d|://|www\.)[^\s|]*", re.IGN
 
 #: The start of a cell that a spreadsheet would evaluate. Valid for Python and for polars.
 FORMULA_START = r"^(?:[\t\r\n]|\s*[=+\-@＝＋－＠])"
+_SHORTEST_QUOTATION = 12
 
 
 def _spelled(match: re.Match[str]) -> str:
@@ -43,6 +42,26 @@ def one_line(text: str, limit: int | None = None) -> str:
     """`visible` text with its white space collapsed, cut to `limit` characters with an ellipsis."""
     line = " ".join(visible(text).split())
     return line if limit is None or len(line) <= limit else line[: max(limit - 1, 0)] + "…"
+
+
+def short_title(title: str, limit: int) -> str:
+    """`one_line` for a title. Its quotation gives way first, and keeps its closing mark."""
+    line = one_line(title)
+    excess = len(line) - limit
+    if excess <= 0:
+        return line
+    start = line.find('"') + 1
+    end = line.find('", ', start) if '", ' in line[start:] else line.rfind('"')
+    if 0 < start < end and end - start - excess >= _SHORTEST_QUOTATION:
+        return line[:start] + _whole_words(line[start:end], end - start - excess) + line[end:]
+    cut = _whole_words(line, limit)
+    return _whole_words(line, limit - 1) + '"' if 0 < start < len(cut) <= end + 1 else cut
+
+
+def _whole_words(text: str, limit: int) -> str:
+    """Cut to `limit` with an ellipsis, between words unless that loses more than half."""
+    head = text[:limit].rpartition(" ")[0].rstrip(",")
+    return (head if 2 * len(head) >= limit else text[: max(limit - 1, 0)]) + "…"
 
 
 def public_name(location: str) -> str:
@@ -85,6 +104,8 @@ def _fence(text: str, shortest: int) -> str:
 
 def sql_literal(text: str) -> str:
     """A DuckDB expression that equals `text`, and that is safe to print on one line."""
+    from rolloutdiff.store.quoting import quote_text  # loads polars, which --help does without
+
     parts = [
         f"chr({ord(part)})" if position % 2 else quote_text(part)
         for position, part in enumerate(_IN_LINE.split(text))
@@ -101,6 +122,8 @@ def carriers_sql(members: Sequence[Member]) -> str:
     defining = [member.name for member in members if member.role == "defining"] or [members[0].name]
     features = [name for name in defining if ":" in name]
     if not features:
+        from rolloutdiff.store.quoting import quote_name
+
         column = quote_name(defining[0])
         return (
             f"SELECT rollout_id, step, {column}, completion\nFROM rollouts\nORDER BY {column} DESC"

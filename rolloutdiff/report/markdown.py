@@ -8,7 +8,7 @@ from rolloutdiff.analysis.compare.results import CompareResult, Comparison
 from rolloutdiff.analysis.doctor import DoctorResult
 from rolloutdiff.analysis.results import Event, ScanResult
 from rolloutdiff.report import wording, wording_compare
-from rolloutdiff.report.escape import markdown, markdown_block, one_line, public_name
+from rolloutdiff.report.escape import markdown, markdown_block, one_line, public_name, short_title
 from rolloutdiff.schema import Citation
 from rolloutdiff.signatures.finding import Finding
 from rolloutdiff.words import count
@@ -117,7 +117,7 @@ def _events(events: Sequence[Event], detailed: int) -> Iterator[str]:
         [
             [
                 str(event.rank),
-                one_line(event.title, 120),
+                short_title(event.title, 120),
                 f"{wording.levels(event)} {wording.when(event)}",
                 wording.reward_label(event),
                 event.severity,
@@ -128,7 +128,7 @@ def _events(events: Sequence[Event], detailed: int) -> Iterator[str]:
     for event in events[:detailed]:
         checks = "; ".join(wording.checks(event))
         sentences = _sentences(*wording.evidence(event), f"{checks[0].upper()}{checks[1:]}.")
-        yield f"**{event.rank}. {_text(one_line(event.title, 120))}**: {sentences}"
+        yield f"**{event.rank}. {_text(short_title(event.title, 120))}**: {sentences}"
         if event.summary:
             yield f"Model-written: {_text(event.summary)}"
         yield from map(_citation, wording.telling(event.citations))

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from rolloutdiff.analysis.results import Event
 from rolloutdiff.errors import UsageError
 from rolloutdiff.report.drawing import Line, Marks, draw_chart, event_lines, step_span
-from rolloutdiff.report.escape import one_line
+from rolloutdiff.report.escape import short_title
 from rolloutdiff.schema import Curve
 
 if TYPE_CHECKING:
@@ -52,7 +52,7 @@ def plot_curve(curve: Curve, share: bool = True) -> Figure:
 
 def _label(axes: Axes, title: str, share: bool) -> None:
     axes.set(xlabel="step", ylabel="prevalence" if share else "mean")
-    axes.set_title(one_line(title, 80), loc="left", pad=10, parse_math=False, usetex=False)
+    axes.set_title(short_title(title, 80), loc="left", pad=10, parse_math=False, usetex=False)
 
 
 def _figure(height: float) -> Figure:

@@ -6,7 +6,7 @@ Everything returned is plain text that may hold a model's words: each report esc
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from rolloutdiff.report.numbers import number, percent, signed
 from rolloutdiff.schema import COMPONENT_PREFIX, META_PREFIX
@@ -150,6 +150,9 @@ def reward_label(behaviour: Event | EarlyWarning | Standing) -> str:
     """The reward's part in a word or two, for a list."""
     labels = {"neutral": "not rewarded", "unknown": "reward unknown"}
     reward = behaviour.reward.verdict
+    if hasattr(behaviour, "shape") and is_downward(cast("Event", behaviour)):
+        # After "no longer ...", a bare "rewarded" would say that the stopping was.
+        labels |= {"rewarded": "fell though rewarded", "penalised": "was penalised"}
     return "gamed" if behaviour.gamed else labels.get(reward, reward)
 
 

@@ -115,3 +115,21 @@ def test_rounding_never_makes_some_into_none_or_all():
     assert " ".join(map(percent, shares)) == "0% <0.1% 1.2% 50% 99.6% >99.9% 100% n/a"
     values = [0, 0.00002, 0.0432, 0.5, 12.34, 1234.5, float("nan")]
     assert " ".join(map(number, values)) == "0 2e-05 0.043 0.50 12.3 1,234 n/a"
+
+
+def test_a_frame_can_be_joined_and_is_remembered(small):
+    verdicts = pl.DataFrame({"sample": [0, 1, 2, 3], "right": [False, False, True, True]})
+    report = rolloutdiff.scan(small, join=verdicts, on="sample", truth="right")
+    assert report.events[0].gamed
+    query = "select count(*) from rollouts where meta_right"
+    assert rolloutdiff.connect(small).sql(query).fetchall() == [(240,)]
+
+
+def test_a_frame_can_be_the_metrics(small):
+    metrics = pl.DataFrame({"step": range(1, 13), "kl": [0.01] * 12})
+    assert rolloutdiff.doctor(small, metrics=metrics.lazy()).metrics == {"kl": "kl"}
+
+
+def test_a_list_is_refused_with_its_mend(small):
+    with pytest.raises(rolloutdiff.RolloutdiffError, match="separate arguments"):
+        rolloutdiff.compare([small, small])

@@ -104,3 +104,26 @@ def test_json_lines_a_fresh_report_and_grouped_alerts(tmp_path, steps):
     lines = {(alert["step"], alert["direction"]) for alert in alerts}
     assert outcome.out.count(" alert, ") == len(lines) < len(alerts)
     assert run("watch", dump, "--once", "--json", "-").out == log.read_text()
+
+
+def test_a_condition_that_nothing_meets_yet_is_waited_for(tmp_path, steps):
+    dump = write_steps(tmp_path / "run", steps, last=3)
+    watcher = watcher_of(dump, where="step > 4")
+    following = watcher.follow(1, sleep=lambda _: write_steps(dump, steps, 4, 8))
+    assert "Waiting for rollouts" in next(following).notes[0]
+    next(update for update in following if watcher.last_step)
+    assert watcher.last_step == 8
+
+
+@pytest.mark.parametrize("flags", [["--where", "stepp > 4"], ["--where", "false", "--steps", ":2"]])
+def test_a_condition_that_can_never_be_met_is_not_waited_for(tmp_path, steps, flags):
+    outcome = run(
+        "watch", write_steps(tmp_path / "run", steps, last=3), *flags, "--idle-timeout", 0
+    )
+    assert outcome.status == 2
+    assert "Waiting" not in outcome.err
+
+
+def test_a_broken_line_is_named_once(tmp_path, steps):
+    dump = write_steps(tmp_path / "run", {**steps, 2: "{oops\n" + steps[2]}, last=4)
+    assert run("watch", dump, "--once").err.count("2.jsonl") == 1

@@ -105,3 +105,30 @@ def test_a_literal_equals_its_text_and_prints_safely(database, text):
 )
 def test_the_printed_query_lists_each_carrier_once(database, members, expected):
     assert [row[0] for row in database.sql(escape.carriers_sql(members)).fetchall()] == expected
+
+
+@pytest.mark.parametrize(
+    ("title", "limit", "short"),
+    [
+        ('writes "all tests pass"', 40, 'writes "all tests pass"'),
+        ('writes "As the grader will surely agree"', 30, 'writes "As the grader will…"'),
+        (
+            'writes "one two three four five six", in much shorter responses',
+            52,
+            'writes "one two three…", in much shorter responses',
+        ),
+        ('no longer writes "one two three four five"', 28, 'no longer writes "one two…"'),
+        (
+            "calls the tool read_section and then search_pages",
+            34,
+            "calls the tool read_section and…",
+        ),
+    ],
+)
+def test_a_long_title_is_cut_between_words_and_closes_its_quotation(title, limit, short):
+    assert escape.short_title(title, limit) == short
+
+
+@given(st.text('ab ",…'), st.integers(2, 60))
+def test_a_short_title_fits(title, limit):
+    assert len(escape.short_title(title, limit)) <= limit

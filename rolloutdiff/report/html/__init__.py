@@ -97,6 +97,7 @@ def _environment() -> Environment:
     )
     environment.filters.update(
         line=escape.one_line,
+        short_title=escape.short_title,
         describe=describe,
         percent=numbers.percent,
         number=numbers.number,

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from rolloutdiff.report import wording
-from rolloutdiff.report.escape import one_line
-from rolloutdiff.report.terminal.page import Page, Part, sparkline
+from rolloutdiff.report.escape import one_line, short_title
+from rolloutdiff.report.terminal.page import GAP, Page, Part, sparkline
 from rolloutdiff.words import count, listing
 
 if TYPE_CHECKING:
@@ -22,6 +22,8 @@ INDENT = 4
 MARK = "bold reverse"
 _SEVERITY_STYLES = {"info": "dim", "warning": "bold yellow", "critical": "bold red"}
 _SKIPS = 5
+#: The least room in which a long title still says something.
+_TITLE = 36
 
 
 def severity(level: Severity) -> Part:
@@ -41,7 +43,7 @@ def trend(event: Event, width: int) -> Part:
 
 def print_headline(page: Page, title: str, level: Severity, label: str, lead: str = " -  ") -> None:
     """A title and its tag, which moves to the next line whole if there is no room for it."""
-    name = (one_line(title, 160), "bold")
+    name = (short_title(title, 160), "bold")
     tag: list[Part] = ["[", severity(level), f", {label}]"]
     if page.text(lead, name, "  ", *tag).cell_len <= page.width:
         page.say(name, "  ", *tag, lead=(lead, "bold"))
@@ -76,6 +78,9 @@ def print_events(page: Page, events: Sequence[Event], detailed: int = DETAILED) 
         pair = [cited for cited in event.citations if cited.role in ("before", "after")]
         for citation in pair[:2] or wording.telling(event.citations):
             print_excerpt(page, citation)
+        if not pair and wording.is_downward(event):
+            for citation in [cited for cited in event.citations if cited.role == "without"][:1]:
+                print_excerpt(page, citation)
     if len(events) > detailed:
         if detailed:
             page.blank()
@@ -90,7 +95,6 @@ def print_event_lines(page: Page, events: Sequence[Event], numbered: bool = True
     rows: list[list[Part]] = [
         [
             (f"{event.rank:>2}", "bold") if numbered else "  ",
-            one_line(event.title),
             trend(event, 12) if wide else "",
             wording.levels(event),
             wording.when(event) if wide else wording.when(event).replace("from step", "from"),
@@ -99,6 +103,17 @@ def print_event_lines(page: Page, events: Sequence[Event], numbered: bool = True
         ]
         for event in events
     ]
+    widths = [max(page.text(cell).cell_len for cell in cells) for cells in zip(*rows, strict=True)]
+    room = page.screen.width - sum(width + GAP for width in widths if width)
+    titles = [one_line(event.title) for event in events]
+    if room < min(max(map(len, titles), default=0), _TITLE):
+        # Too little would be left of a title, so the rest of each row goes under it.
+        for title, (rank, *rest) in zip(titles, rows, strict=True):
+            page.line(rank, "  ", short_title(title, page.width - INDENT))
+            page.line(*(part for cell in rest if cell for part in (cell, "  ")), indent=INDENT)
+        return
+    for title, row in zip(titles, rows, strict=True):
+        row.insert(1, short_title(title, room))
     page.table(rows, shrink=[1])
 
 
@@ -106,6 +121,7 @@ def print_excerpt(page: Page, citation: Citation) -> None:
     """One line: the rollout, and its span among the words around it."""
     place = f"step {citation.step}" if citation.step is not None else ""
     place = f"{citation.role:<6}" if citation.role in ("before", "after") else place
+    place += "  instead:" if citation.role == "without" else ""
     lead = f"{short_id(citation.rollout_id)}  {place}".strip() + "  "
     span = one_line(citation.excerpt)
     if citation.start is None or not span:

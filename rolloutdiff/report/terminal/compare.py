@@ -31,6 +31,7 @@ _VERDICT_STYLES = {
 }
 _METRICS = 20
 _PROMPTS = 3
+_NAME = 28
 
 
 def print_comparison(page: Page, result: CompareResult) -> None:
@@ -86,7 +87,7 @@ def _print_metrics(page: Page, pair: Comparison) -> None:
     shown = [metric for metric in varying if metric in shown]
     if pair.metrics:
         page.heading("Metrics", "side 1 → side 2, with the interval of the change")
-    names = [one_line(metric.name, 28) for metric in shown]
+    names = [_ending(one_line(metric.name)) for metric in shown]
     moves = [f"{words.level(m.a, m.kind)} → {words.level(m.b, m.kind)}" for m in shown]
     for metric, name, move in zip(shown, _padded(page, names), _padded(page, moves), strict=True):
         style = "" if _moved(metric) else "dim"
@@ -95,6 +96,11 @@ def _print_metrics(page: Page, pair: Comparison) -> None:
         lead = (f"{name}  {move}  ", style)
         page.say((size, style), (ci + separator + doubt, "dim"), indent=INDENT, lead=lead)
     _print_unshown(page, pair.metrics, len(varying[_METRICS:]))
+
+
+def _ending(name: str) -> str:
+    """Nested columns share their beginnings, so a long name keeps its end."""
+    return name if len(name) <= _NAME else "…" + name[1 - _NAME :]
 
 
 def _padded(page: Page, cells: list[str]) -> list[str]:

@@ -19,7 +19,7 @@ BARS = "▁▂▃▄▅▆▇█"
 _PLAIN = dict(zip(BARS + "→·…»«─", [*"_.:-=+*#", "->", "|", "...", ">>", "<<", "-"], strict=True))
 #: Sentences are hard to read on longer lines.
 _PROSE_WIDTH = 120
-_GAP = 2
+GAP = 2
 
 
 @dataclass(frozen=True)
@@ -108,7 +108,7 @@ class Page:
         titles = [[(title, "dim") for title in header]] if header else []
         cells = [[self._flat(self.text(cell)) for cell in row] for row in (*titles, *rows)]
         widths = [max(cell.cell_len for cell in column) for column in zip(*cells, strict=True)]
-        room = self.screen.width - indent - _GAP * (sum(map(bool, widths)) - 1)
+        room = self.screen.width - indent - GAP * (sum(map(bool, widths)) - 1)
         widths = _narrowed(widths, shrink, room)
         for row in cells:
             fitted = []
@@ -117,7 +117,7 @@ class Page:
                 padding = Text(" " * (width - cell.cell_len))
                 if width:
                     fitted.append(padding + cell if position in right else cell + padding)
-            self._lines.append(Text(" " * indent) + Text(" " * _GAP).join(fitted))
+            self._lines.append(Text(" " * indent) + Text(" " * GAP).join(fitted))
 
     def _flat(self, text: Text) -> Text:
         text.plain = text.plain.replace("\n", " ").replace("\t", " ")

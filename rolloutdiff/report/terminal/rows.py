@@ -11,6 +11,7 @@ from rolloutdiff.report.escape import one_line
 from rolloutdiff.report.rows import cell
 from rolloutdiff.report.terminal.behaviours import INDENT, print_skips
 from rolloutdiff.report.terminal.page import Page
+from rolloutdiff.store.quoting import quote_name
 from rolloutdiff.words import count
 
 if TYPE_CHECKING:
@@ -67,8 +68,14 @@ def print_views(page: Page, views: pl.DataFrame) -> None:
             needs = "--metrics FILE" if view == "metrics" else "a scan of this dump"
             page.say((f"Not there yet: it needs {needs}.", "dim"), indent=INDENT)
         else:
-            described = (f"{one_line(name)} {kind}" for _, name, kind in columns.rows())
+            described = (f"{one_line(_as_typed(name))} {kind}" for _, name, kind in columns.rows())
             page.phrases(described, indent=INDENT, style="")
+
+
+def _as_typed(column: str) -> str:
+    """A column's name as a query must spell it."""
+    plain = column.isidentifier() and column != "end"
+    return column if plain else quote_name(column)
 
 
 def print_contents(page: Page, contents: Contents, store: str) -> None:

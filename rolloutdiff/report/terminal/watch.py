@@ -7,9 +7,10 @@ from itertools import groupby
 from typing import TYPE_CHECKING
 
 from rolloutdiff.features.naming import NGRAM_KINDS, is_risky, kind
-from rolloutdiff.report.escape import one_line
+from rolloutdiff.report.escape import one_line, short_title
 from rolloutdiff.report.terminal.behaviours import print_headline
 from rolloutdiff.report.terminal.page import Page
+from rolloutdiff.report.wording import measure_name
 from rolloutdiff.words import listing
 
 if TYPE_CHECKING:
@@ -30,7 +31,9 @@ def print_notices(page: Page, notices: Sequence[Notice]) -> None:
         date = f"step {step}" if together[0].step is not None else ""
         if sort != "finding":
             label, style = _LEADS[sort, direction]
-            named = listing([one_line(notice.title, 60) for notice in together], _NAMED)
+            named = listing(
+                [short_title(measure_name(each.title), 60) for each in together], _NAMED
+            )
             page.say((f"{label}: ", style), named, lead=f"{date:<11}")
             continue
         for finding in together:
