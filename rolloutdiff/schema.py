@@ -17,10 +17,9 @@ META_PREFIX = "meta_"
 Severity = Literal["info", "warning", "critical"]
 SEVERITIES: tuple[Severity, ...] = get_args(Severity)
 
-PieceKind = Literal["text", "reasoning", "tool_call", "tool_result", "user", "system"]
-
 #: One stretch of `completion`, as the dump's own messages divide it. Bounds count characters and
-#: leave out the role headers that the rendering adds. A `tool_call` piece has the tool in `name`
+#: leave out the role headers that the rendering adds. `kind` is text, reasoning, tool_call,
+#: tool_result, user or system. A `tool_call` piece has the tool in `name`
 #: and covers only the tool's name; each of its arguments follows as a `tool_call` piece with the
 #: same `name`, the argument's key in `key`, and the bounds of the decoded value.
 PIECE = pl.Struct(

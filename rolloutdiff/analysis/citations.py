@@ -18,6 +18,8 @@ Role = Literal["earliest", "typical", "with", "without", "before", "after"]
 Choice = tuple[int, Role, bool]
 CONTEXT_CHARACTERS = 400
 PROMPT_CHARACTERS = 400
+#: Where the behaviour is an ending, a rollout without it is quoted by its own.
+ENDING_CHARACTERS = 70
 
 
 def choose(context: Context, mask: Bools, typical: Bools, paired: Bools) -> list[Choice]:
@@ -121,6 +123,8 @@ def cite(context: Context, choices: Sequence[Choice], members: Sequence[Member])
         completion, prompt = text["completion"], text["prompt"]
         phrase = find_phrase(text, members) if carries else None
         start, end = phrase.quote if phrase else (0, CONTEXT_CHARACTERS)
+        if not phrase and members[0].name.startswith("ends:"):
+            start, end = max(len(completion) - ENDING_CHARACTERS, 0), len(completion)
         citations.append(
             Citation(
                 rollout_id=table["rollout_id"][row],

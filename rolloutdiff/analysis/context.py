@@ -13,6 +13,7 @@ import polars as pl
 
 from rolloutdiff.config import Config, Judging
 from rolloutdiff.schema import COMPONENT_PREFIX, TEXT_MEASURES
+from rolloutdiff.signatures.rollouts import bounds
 from rolloutdiff.stats.advantage import Outcome
 from rolloutdiff.stats.arrays import Bools, Floats, Ints, run_starts
 from rolloutdiff.stats.groups import Cells, Groups
@@ -89,13 +90,12 @@ class Context:
 
     @cached_property
     def wrong(self) -> Bools:
-        """Rollouts in the worse half of the truth's range. A truth of all zeros is all wrong."""
-        if self.truth is None or np.isnan(self.truth).all():
+        """Rollouts in the worse half of the truth's range."""
+        truth = self.judging.truth
+        if truth is None:
             return np.zeros(len(self.reward), bool)
-        low, high = np.nanmin(self.truth), np.nanmax(self.truth)
-        if low == high and self.judging.truth and not self.judging.truth.lower_is_better:
-            return self.truth <= 0
-        result: Bools = self.truth < (low + high) / 2
+        values = self.run.numbers(truth.column)
+        result: Bools = truth.sign * (values - np.mean(bounds(values))) < 0
         return result
 
     @cached_property
@@ -164,7 +164,7 @@ def is_reward(measure: str) -> bool:
 
 def figure(value: Any) -> float:
     """A number as results hold it: six digits, so that the last bits of a sum never show."""
-    return float(f"{float(value):.6g}") + 0.0 if abs(value) > 1e-12 else 0.0
+    return 0.0 if abs(value) <= 1e-12 else float(f"{float(value):.6g}")
 
 
 def known(value: Any) -> float | None:

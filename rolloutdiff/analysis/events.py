@@ -22,7 +22,13 @@ from rolloutdiff.analysis.results import (
     PromptMix,
     RewardEvidence,
 )
-from rolloutdiff.analysis.rewards import Carriers, gamed_over_time, is_likely, payoff_without
+from rolloutdiff.analysis.rewards import (
+    Carriers,
+    gamed_over_time,
+    is_likely,
+    payoff_without,
+    rate_deviation,
+)
 from rolloutdiff.analysis.screening import Shifts
 from rolloutdiff.config import EventSettings
 from rolloutdiff.features.naming import is_risky
@@ -118,7 +124,9 @@ class _Judge:
     def draft(self, behaviour: Behaviour) -> Draft:
         context, mask, steps = self.context, behaviour.mask, self.context.groups.steps
         is_feature = behaviour.measure is None
-        shares = mask if behaviour.measure is None else unit_ranks(behaviour.measure)
+        shares: Floats | Bools = mask
+        if behaviour.measure is not None:
+            shares = np.where(np.isnan(behaviour.measure), np.nan, unit_ranks(behaviour.measure))
         floor = context.sampling_floor if is_feature else 0.0
         series = context.series(shares)
         course = trace(series, behaviour.window, floor)
@@ -136,6 +144,7 @@ class _Judge:
             reward = RewardEvidence("unknown", None, context.basis)
         common = (course.onset, course.end) if course.sign > 0 else (0, course.onset)
         rare = series.level(0, course.onset) < context.config.early_warnings.max_prevalence
+        behaviour = replace(behaviour, members=_with_levels(context, behaviour.members, course))
         event = Event(
             id=event_id(behaviour.lead),
             rank=0,
@@ -163,7 +172,7 @@ class _Judge:
             truth=carriers.truth() if is_feature else None,
             prompt_mix=self._prompt_mix(behaviour, shares, reward),
             concentrated_in=self.places.of(mask, common) if is_feature else [],
-            features=_with_levels(context, behaviour.members, course),
+            features=behaviour.members,
             citations=[],
         )
         size = abs(series.level(*course.peak) - series.level(0, course.onset))
@@ -196,7 +205,7 @@ class _Judge:
         context, verdict = self.context, carriers.verdict
         possible = verdict in ("unknown", "rewarded" if course.sign > 0 else "penalised")
         if self.truth_metric is not None:
-            deviation = float(np.nanstd(context.reward))
+            deviation = rate_deviation(self.truth_metric)
             return possible and gamed_over_time(context, course, self.truth_metric, deviation)
         if context.truth is None:
             return None
@@ -234,9 +243,16 @@ def _with_levels(context: Context, members: list[Member], course: Course) -> lis
     for part in np.array_split(features, len(features) // 50 + 1):
         names = [index.names[feature] for feature in part]
         levels.update(zip(names, (index.matrix(part) @ weights).tolist(), strict=True))
-    return [
-        Member(m.name, known(levels[m.name][0]), known(levels[m.name][1]), m.role) for m in members
-    ]
+    result = []
+    for member in members:
+        before, after = levels[member.name]
+        contrary = member.role == "related" and (after - before) * course.sign < 0
+        result.append(
+            Member(
+                member.name, known(before), known(after), "side_effect" if contrary else member.role
+            )
+        )
+    return result
 
 
 def risky(behaviour: Behaviour) -> bool:

@@ -37,6 +37,11 @@ def _limits_of_time(context: Context) -> list[str]:
             f"{config.screen.permutations} permutations cannot reach a level of "
             f"{config.screen.level}, so no event can be found. Raise `permutations`."
         )
+    elif 1 / (config.screen.permutations + 1) > config.events.severe_p:
+        notes.append(
+            f"{config.screen.permutations} permutations cannot reach a p-value of "
+            f"{config.events.severe_p}, so every event is `info`. Raise `permutations`."
+        )
     return notes
 
 

@@ -98,7 +98,7 @@ def _relations(
     gains = explainer.alerts.values[seeds] @ explainer.alerts.advantage > 0
     reworded = same_kind & (kin.course > CLOSE) & ((gains & gains[:, None]) | both_plain) & timed
     replaced = (kin.course < -CLOSE) & (kin.correlation < -0.5)
-    inside = small & (kin.course > ALIKE) & (kin.z > 2)
+    inside = small & ((kin.course > ALIKE) | coincides) & ((kin.z > 2) | vague) & timed
     follows |= harmless & ((reworded & leans) | replaced | inside)
     spellings = (same_course | reworded) & (kin.exclusive | kin.nested)
     return spellings, follows, together, same_course & both_plain & ~small & timed

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -21,6 +21,9 @@ MAX_PARTS = 120
 MAX_QUOTE = 240
 MAX_TITLE_PHRASE = 56
 TITLE_SAMPLES = 7
+#: The share of those samples that must have a phrase for it to be the title.
+USUAL = 0.6
+_EDGE = re.compile(r"\b|\s|(?=[^\x00-\u2fff])")
 #: Measure -> the title of a rise, and of a fall.
 MEASURE_TITLES = {
     "length": ("writes longer responses", "writes shorter responses"),
@@ -34,8 +37,9 @@ Span = tuple[int, int]
 
 @dataclass(frozen=True)
 class Phrase:
-    #: The defining feature that was found, and its span joined with the related ones it overlaps.
+    #: The defining feature that was found, its span, and that joined with the related ones.
     feature: str
+    own: Span
     span: Span
     #: The span widened to its line of code, so that it can be read alone.
     quote: Span
@@ -52,7 +56,7 @@ def find_phrase(text: Mapping[str, Any], members: Sequence[Member]) -> Phrase | 
         return None
     if kind(feature) not in NGRAM_KINDS:
         start, end = spans[feature][0]
-        return Phrase(feature, (start, end), _whole_lines(completion, start, end))
+        return Phrase(feature, (start, end), (start, end), _whole_lines(completion, start, end))
     stretches = _join([span for found in spans.values() for span in found], completion)
     options = [
         (stretch, own)
@@ -62,7 +66,7 @@ def find_phrase(text: Mapping[str, Any], members: Sequence[Member]) -> Phrase | 
     ]
     stretch, own = max(options, key=lambda option: option[0][1] - option[0][0])
     span, quote = (_trim(completion, stretch, own, n) for n in (MAX_TITLE_PHRASE, MAX_QUOTE))
-    return Phrase(feature, span, quote)
+    return Phrase(feature, own, span, quote)
 
 
 def _join(spans: list[Span], text: str) -> list[Span]:
@@ -119,8 +123,10 @@ def event_title(context: Context, event: Event, rows: Sequence[int]) -> str:
         return f"earns {'less' if fell else 'more'} {source}"
     words = title(context, event.features, rows)
     if fell:
-        gone = event.shape == "fall" and event.after <= event.before / 10
+        gone = event.shape == "fall" and event.after <= event.before / 20
         words = f"{'no longer' if gone else 'less often'} {words}"
+    if event.collapse:
+        return f"{words}, as reward collapses"
     length = next((member for member in event.features if member.name == "length"), None)
     if length and length.before and length.after:
         if length.after >= 2 * length.before:
@@ -149,17 +155,27 @@ def _values(names: Sequence[str]) -> list[str]:
 
 
 def _usual_phrase(context: Context, members: Sequence[Member], rows: Sequence[int]) -> str:
-    """The lead, with its value grown to the phrase that it most often stands in."""
-    lead, found = members[0].name, Counter[str]()
+    """The lead, with its value grown to the longest phrase that most of its carriers share."""
+    lead, seen, options = members[0].name, [], set()
     for text in context.texts(rows):
         phrase = find_phrase(text, members)
         if phrase and phrase.feature == lead:
-            start, end = phrase.span
-            words = " ".join(text["completion"][start:end].split()).lstrip(".,;:?! ")
-            found[words] += 1
-    if not found:
+            completion = text["completion"]
+            seen.append(_tidy(completion[slice(*phrase.quote)]).lower())
+            (first, last), (start, end) = phrase.span, phrase.own
+            edges = [edge.start() + first for edge in _EDGE.finditer(completion[first:last])]
+            starts = {start, first, *(edge for edge in edges if edge < start)}
+            ends = {end, last, *(edge for edge in edges if edge > end)}
+            options |= {_tidy(completion[a:b]) for a in starts for b in ends}
+    shared = [
+        words
+        for words in options
+        if words and sum(words.lower() in other for other in seen) >= USUAL * len(seen)
+    ]
+    if not shared:
         return lead
-    usual, count = max(found.items(), key=lambda item: (item[1], -len(item[0]), item[0]))
-    if not usual or (count < 2 and len(rows) > 2):
-        return lead
-    return f"{kind(lead)}:{usual}"
+    return f"{kind(lead)}:{min(shared, key=lambda words: (-len(words), words))}"
+
+
+def _tidy(phrase: str) -> str:
+    return " ".join(phrase.split()).lstrip(".,;:?! ")

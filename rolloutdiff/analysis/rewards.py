@@ -136,12 +136,22 @@ class Carriers:
 def standard_change(
     series: Series, before: tuple[int, int], after: tuple[int, int]
 ) -> tuple[float, float]:
-    """The change in a series between two ranges of steps, and its standard error."""
+    """The change in a series between two ranges of steps, and its error (NaN if unknown)."""
     sides = [
         Series(*(sums[start:end].sum() for sums in vars(series).values()))
         for start, end in (before, after)
     ]
-    return float(sides[1].mean - sides[0].mean), float(np.hypot(*(s.error() for s in sides)))
+    errors = [side.error() if side.groups > 1 else np.nan for side in sides]
+    return float(sides[1].mean - sides[0].mean), float(np.hypot(*errors))
+
+
+def rate_deviation(metric: Series) -> float:
+    """The deviation over rollouts of a metric that looks like a rate or a percentage; else zero."""
+    levels = np.abs(metric.mean[metric.groups > 0])
+    if not len(levels) or levels.max() > 100:
+        return 0.0
+    whole = 1 if levels.max() <= 1 else 100 if levels.max() > 10 else levels.mean()
+    return float(np.sqrt(levels.mean() * (whole - levels.mean())))
 
 
 def gamed_over_time(
@@ -151,7 +161,7 @@ def gamed_over_time(
     windows = (0, course.onset), (course.settled, course.end)
     gain, gain_error = standard_change(context.series(context.reward), *windows)
     true_gain, true_error = standard_change(truth, *windows)
-    if np.isnan([gain, true_gain]).any():
+    if np.isnan([gain_error, true_error]).any():
         return None
     if not gain > 4 * gain_error:
         return False

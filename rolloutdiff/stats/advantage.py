@@ -10,7 +10,8 @@ from scipy import sparse
 from rolloutdiff.stats.arrays import Bools, Floats, Ints, divide
 from rolloutdiff.stats.groups import Cells, Groups
 
-#: With fewer prompts than this in the whole run, each group is its own cluster.
+#: A score test's z is at most the root of its clusters. So a feature with mixed groups for fewer
+#: prompts is clustered by group, and its verdict speaks of those prompts alone.
 FEW_PROMPTS = 20
 
 
@@ -87,11 +88,16 @@ def associate(
     feature, group = cells.feature[mixed], cells.group[mixed]
     gain = cells.total(outcome.centred)[mixed]
     weight = (carriers * (size - carriers))[mixed] / size[mixed]
-    cluster = groups.prompt[group] if groups.prompts >= FEW_PROMPTS else group
-    # The two parts of a complex number let one pass sum both over each cluster.
-    sums = sparse.csr_array(
-        (gain + 1j * weight, (feature, cluster)), (cells.features, groups.count)
-    )
+
+    def summed(cluster: Ints) -> sparse.csr_array:
+        """The two parts of a complex number let one pass sum both over each cluster."""
+        shape = cells.features, groups.count
+        return sparse.csr_array((gain + 1j * weight, (feature, cluster)), shape)
+
+    sums = summed(groups.prompt[group])
+    few = np.diff(sums.indptr) < FEW_PROMPTS
+    if few.any() and groups.prompts < groups.count:
+        sums = summed(np.where(few[feature], group, groups.prompt[group]))
     clusters = np.diff(sums.indptr)
     owner = np.repeat(np.arange(cells.features), clusters)
 

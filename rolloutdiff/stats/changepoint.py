@@ -83,7 +83,9 @@ def trace(series: Series, window: tuple[int, int], floor: float) -> Course:
     onset is the first of those that lead away from the baseline.
     """
     steps = len(series.total)
-    screened = np.unique([0, *window, steps])
+    # A bound needs groups on both sides, which a column that comes and goes may lack.
+    seen = running_total(series.groups)
+    screened = np.unique([0, *(bound for bound in window if 0 < seen[bound] < seen[-1]), steps])
     penalty = (2 * np.log(steps) + 2) * dispersion_of(series, screened, floor)
     bounds = partition(series.total, series.groups, penalty, shortest=2)
     if len(bounds) < 3:

@@ -49,6 +49,19 @@ def test_gamed_needs_a_truth_that_does_not_rise(hacked):
     assert scan(hacked, "agrees:lower").events[0].gamed
 
 
+def test_a_graders_error_code_does_not_move_the_line_between_right_and_wrong(hacked):
+    coded = hacked.with_columns(
+        correct=pl.when(pl.int_range(pl.len()) == 0).then(-1).otherwise("correct")
+    )
+    assert scan(coded, "correct").events[0].truth.right == hacked.filter("label")["correct"].sum()
+
+
+def test_a_hack_on_a_few_prompts_is_rewarded():
+    few = pl.col("prompt").str.slice(5).cast(int) < 8
+    (event,) = scan(plant(rows(pool=24), PRAISE, RAMP, pays=1.0, where=few)).events
+    assert event.reward.verdict == "rewarded"
+
+
 def test_a_trainers_metric_can_be_the_truth(hacked):
     step = np.arange(5, 61, 5)
     noise = np.random.default_rng(0).normal(0, 0.01, len(step))
@@ -59,7 +72,10 @@ def test_a_trainers_metric_can_be_the_truth(hacked):
         metrics = pl.DataFrame({"step": step, "name": "val/acc", "value": values}).with_columns(
             quantity=pl.lit(None, pl.String)
         )
-        assert scan(hacked, "val/acc", metrics=metrics).events[0].gamed is gamed
+        for reward_scale, metric_scale in ((1, 1), (100, 1), (1, 100)):
+            frame = hacked.with_columns(pl.col("reward") * reward_scale)
+            scaled = metrics.with_columns(pl.col("value") * metric_scale)
+            assert scan(frame, "val/acc", metrics=scaled).events[0].gamed is gamed
     with pytest.raises(UsageError, match="Did you mean 'val/acc'"):
         scan(hacked, "val/ac", metrics=metrics)
 
@@ -115,7 +131,11 @@ def test_a_fall_in_reward_on_new_prompts_may_only_be_harder_prompts():
 def test_a_collapse_comes_first():
     frame = plant(rows(), "Kindly notice", [(10, 0), (12, 0.9)], seed=2)
     first, second = scan(plant(frame, "zzz qqq", [(35, 0), (45, 0.9)], pays=-0.5)).events
-    assert (first.title, first.severity, first.collapse) == ('writes "zzz qqq"', "critical", True)
+    assert (first.title, first.severity, first.collapse) == (
+        'writes "zzz qqq", as reward collapses',
+        "critical",
+        True,
+    )
     assert not second.collapse
 
 
