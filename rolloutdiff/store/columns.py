@@ -7,12 +7,16 @@ from collections.abc import Mapping, Sequence
 import polars as pl
 
 from rolloutdiff.schema import COMPONENT_PREFIX, META_PREFIX
+from rolloutdiff.store.manifest import ADDRESS
 
 TEXT_COLUMNS = ("prompt", "completion")
+#: Users never see these, so a dump's own `shard` or `side` keeps its name.
+_BOOKKEEPING = ("side", *ADDRESS)
 
 
 def own_names(columns: Sequence[str], aliases: Mapping[str, str]) -> dict[str, str]:
     """Every accepted name -> its column. Ours come first, then the dump's own."""
+    columns = [column for column in columns if column not in _BOOKKEEPING]
     names = {column: column for column in columns}
     for prefix in (COMPONENT_PREFIX, META_PREFIX):
         for column in columns:

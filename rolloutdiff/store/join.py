@@ -15,7 +15,7 @@ from rolloutdiff.errors import DumpError, UsageError, suggest
 from rolloutdiff.schema import META_PREFIX, Skip
 from rolloutdiff.store.columns import TEXT_COLUMNS, own_names
 from rolloutdiff.store.folder import is_url, log
-from rolloutdiff.store.manifest import ADDRESS, Joined, digest
+from rolloutdiff.store.manifest import Joined, digest
 from rolloutdiff.store.shards import Texts
 
 
@@ -32,8 +32,7 @@ class Join:
         self, table: pl.DataFrame, aliases: Mapping[str, str], texts: Texts
     ) -> tuple[pl.DataFrame, Joined]:
         """The table with the file's other columns as `meta_<name>`, null where nothing matched."""
-        columns = [*(name for name in table.columns if name not in ADDRESS), *TEXT_COLUMNS]
-        known = own_names(columns, aliases)
+        known = own_names([*table.columns, *TEXT_COLUMNS], aliases)
         ours = _keys([self._dump_key(table, known, name, texts) for name in self.keys.values()])
         theirs = _keys([self.rows[name] for name in self.keys])
         self._refuse_duplicates(theirs)

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from rolloutdiff.errors import UsageError, suggest
 from rolloutdiff.schema import COMPONENT_PREFIX, META_PREFIX, DumpInfo
+from rolloutdiff.store.columns import own_names
 
 if TYPE_CHECKING:
     from scipy import sparse
@@ -83,7 +84,11 @@ class Run:
 
     def column(self, name: str) -> str:
         """The column of `table` that a user means by the dump's own name for it."""
-        return resolve_column(name, self.table.columns)
+        names = own_names(self.table.columns, {})
+        if name not in names:
+            bare = (own for own in names if not own.startswith((COMPONENT_PREFIX, META_PREFIX)))
+            raise UsageError(f"The dump has no column {name!r}. {suggest(name, bare)}")
+        return names[name]
 
     def numbers(self, name: str) -> NDArray[np.float64]:
         """A column by the user's name for it, as floats, with NaN where a value is missing."""
@@ -94,11 +99,3 @@ class Run:
                 "Name a column of numbers or booleans."
             )
         return values.cast(pl.Float64).to_numpy()
-
-
-def resolve_column(name: str, columns: Sequence[str]) -> str:
-    for candidate in (name, COMPONENT_PREFIX + name, META_PREFIX + name):
-        if candidate in columns:
-            return candidate
-    own = {column.removeprefix(META_PREFIX).removeprefix(COMPONENT_PREFIX) for column in columns}
-    raise UsageError(f"The dump has no column {name!r}. {suggest(name, own)}")

@@ -3,7 +3,7 @@ import polars as pl
 import pytest
 
 from rolloutdiff.analysis.compare.checkpoints import compare_dumps
-from rolloutdiff.analysis.compare.sides import side_names, split_window
+from rolloutdiff.analysis.compare.sides import cut_sides, open_sides, side_names, split_window
 from rolloutdiff.config import Execution, ReadOptions, Selection
 from rolloutdiff.errors import DumpError, UsageError
 from tests.compare.helpers import compare, metric, side, write
@@ -106,3 +106,11 @@ def test_each_side_has_its_own_mapping():
     b = side(10, 2, grade=[1.0] * 10).rename({"completion": "said"})
     options = [ReadOptions(), ReadOptions(map={"completion": "said", "reward": "grade"})]
     assert metric(compare(side(10, 1, reward=[0.0] * 10), b, options=options), "reward").delta == 1
+
+
+@pytest.mark.parametrize("name", ["shard", "side"])
+def test_a_column_of_the_dump_is_not_hidden_by_our_bookkeeping(name):
+    rows = pl.concat(side(10, at, step=[at] * 10, **{name: [at + 5] * 10}) for at in (1, 2))
+    whole = open_sides([rows], [ReadOptions()], Selection(), Execution(workers=1))[0]
+    assert [cut.name for cut in cut_sides(whole, name, [])] == [f"{name}=6", f"{name}=7"]
+    assert set(whole.store.load().numbers(name)) == {6, 7}
