@@ -6,13 +6,12 @@ from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from rolloutdiff.analysis.results import EarlyWarning, Event, Standing
 from rolloutdiff.errors import UsageError
+from rolloutdiff.stats.arrays import Bools, Floats, Ints
 from rolloutdiff.store.run import Run
 
-Mask = NDArray[np.bool_]
 Found = Event | EarlyWarning | Standing
 
 #: A label has set in at the first of this many steps running that reach a level.
@@ -43,7 +42,7 @@ class Labels:
 
     def __init__(self, run: Run, column: str) -> None:
         values = run.numbers(column)
-        self.known: Mask = ~np.isnan(values)
+        self.known: Bools = ~np.isnan(values)
         self.values = values[self.known]
         if not self.known.any():
             raise UsageError(
@@ -64,8 +63,8 @@ class Labels:
             .agg(pl.col("share").mean())
         )
         #: The steps that have any label, and the label's prevalence at each.
-        self.steps: NDArray[np.int64] = by_step["step"].to_numpy()
-        self.prevalence: NDArray[np.float64] = by_step["share"].to_numpy()
+        self.steps: Ints = by_step["step"].to_numpy()
+        self.prevalence: Floats = by_step["share"].to_numpy()
         self._positions = np.searchsorted(self.steps, rows["step"].to_numpy())
 
     def onset(self, level: float) -> int | None:
@@ -76,7 +75,7 @@ class Labels:
         held = np.lib.stride_tricks.sliding_window_view(reached, _ONSET_STEPS).all(axis=1)
         return int(self.steps[held.argmax()]) if held.any() else None
 
-    def agreement(self, rollouts: Mask) -> Agreement:
+    def agreement(self, rollouts: Bools) -> Agreement:
         chosen = rollouts[self.known].astype(np.float64)
         both = float(chosen @ self.values)
         ours, theirs = self._within_steps(chosen), self._within_steps(self.values)
@@ -92,12 +91,12 @@ class Labels:
             related=bool(abs(correlation) >= least),
         )
 
-    def _within_steps(self, values: NDArray[np.float64]) -> NDArray[np.float64]:
+    def _within_steps(self, values: Floats) -> Floats:
         means = np.bincount(self._positions, values) / np.bincount(self._positions)
         return np.asarray(values - means[self._positions])
 
 
-def carriers_of(run: Run, found: Found) -> Mask:
+def carriers_of(run: Run, found: Found) -> Bools:
     """The rollouts with any defining feature; for a measure, those above the middle of its move."""
     if isinstance(found, Event) and found.kind == "measure":
         return run.numbers(found.features[0].name) > (found.before + found.peak) / 2

@@ -7,6 +7,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from rolloutdiff.analysis.context import is_reward
+from rolloutdiff.analysis.ranking import driven_by_reward
 from rolloutdiff.analysis.results import Event
 from rolloutdiff.schema import Curve
 from rolloutdiff.signatures.finding import Finding
@@ -56,10 +58,9 @@ def _explains(event: Event, finding: Finding) -> bool:
         return event.shape != "fall" and bool(names & finding.evidence.keys())
     if event.kind == "feature" and abs(event.peak - event.before) < MIN_CHANGE:
         return False
-    paid = event.reward.verdict == ("penalised" if event.shape == "fall" else "rewarded")
-    if finding.signature_id in ABOUT_REWARD and not (event.collapse or paid):
+    if finding.signature_id in ABOUT_REWARD and not (event.collapse or driven_by_reward(event)):
         return False
-    if finding.signature_id in ABOUT_REWARD and event.features[0].name.startswith("reward"):
+    if finding.signature_id in ABOUT_REWARD and is_reward(event.features[0].name):
         return False  # the reward does not explain itself
     if not names & THROUGH_MEASURES.get(finding.signature_id, names):
         return False

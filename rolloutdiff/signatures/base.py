@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Annotated, Any, Generic, Literal, TypeVar
 from msgspec import Meta
 
 from rolloutdiff.schema import Citation, Severity
-from rolloutdiff.signatures.series import Episode, Series
+from rolloutdiff.signatures.episodes import Episode
+from rolloutdiff.signatures.series import Series
 
 if TYPE_CHECKING:
     from rolloutdiff.signatures.inputs import Inputs

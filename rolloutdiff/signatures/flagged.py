@@ -8,18 +8,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from rolloutdiff.schema import Citation
+from rolloutdiff.signatures.episodes import Episode, consistency, episode, find_onset
 from rolloutdiff.signatures.rollouts import Rollouts, means_by
-from rolloutdiff.signatures.series import (
-    CLEAR_Z,
-    Episode,
-    Flags,
-    Floats,
-    Series,
-    consistency,
-    episode,
-    find_onset,
-    trailing_sum,
-)
+from rolloutdiff.signatures.series import CLEAR_Z, Flags, Floats, Series, trailing_sum
 
 #: In a run, a rule must hold at this many steps of a window. With no more, a dump is a snapshot.
 MIN_STEPS = 3

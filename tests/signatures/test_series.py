@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from rolloutdiff.signatures.series import Series, find_onset, median_so_far, sustained
+from rolloutdiff.signatures.episodes import find_onset, sustained
+from rolloutdiff.signatures.series import Series, median_so_far
 from tests.signatures.helpers import ramp
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from rolloutdiff.config import Share
 from rolloutdiff.signatures.base import Hit, Missing, Signature, Windowed, setting
+from rolloutdiff.signatures.episodes import Episode, sustained
 from rolloutdiff.signatures.flagged import cite_chosen, flagged
 from rolloutdiff.signatures.inputs import Inputs, too_short
 from rolloutdiff.signatures.learning import (
@@ -19,7 +20,7 @@ from rolloutdiff.signatures.learning import (
     role,
 )
 from rolloutdiff.signatures.rollouts import Rollouts, bounds, scaled
-from rolloutdiff.signatures.series import FLAT_Z, Episode, Flags, sustained
+from rolloutdiff.signatures.series import FLAT_Z, Flags
 
 FAULT = "side reward"
 

@@ -11,10 +11,11 @@ import polars as pl
 from rolloutdiff.config import Count, Share
 from rolloutdiff.schema import META_PREFIX
 from rolloutdiff.signatures.base import Hit, Missing, Signature, setting
+from rolloutdiff.signatures.episodes import consistency, episode
 from rolloutdiff.signatures.flagged import MIN_STEPS, cite_first, flagged
 from rolloutdiff.signatures.inputs import Inputs
 from rolloutdiff.signatures.rollouts import Rollouts
-from rolloutdiff.signatures.series import Flags, consistency, episode
+from rolloutdiff.signatures.series import Flags
 
 _ANSWERS = r"gts|answers?|ground_?truth|solution|reference|reference_answer|target|label|gold"
 _RUBRICS = r"rubrics?|criteri(?:a|on)|grading_\w+"

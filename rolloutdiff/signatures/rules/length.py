@@ -9,11 +9,12 @@ import numpy as np
 
 from rolloutdiff.config import Share
 from rolloutdiff.signatures.base import Factor, Hit, Missing, Signature, Windowed, setting
+from rolloutdiff.signatures.episodes import sustained
 from rolloutdiff.signatures.flagged import cite_chosen, flagged
 from rolloutdiff.signatures.inputs import Inputs
 from rolloutdiff.signatures.learning import correctness
 from rolloutdiff.signatures.rollouts import Rollouts, Rows, scaled
-from rolloutdiff.signatures.series import CLEAR_Z, FLAT_Z, Flags, Floats, sustained
+from rolloutdiff.signatures.series import CLEAR_Z, FLAT_Z, Flags, Floats
 
 FAULT = "length pays"
 _REMEDIES = [

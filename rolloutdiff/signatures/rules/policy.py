@@ -9,9 +9,10 @@ import numpy as np
 from rolloutdiff.config import Positive, Share
 from rolloutdiff.schema import Severity
 from rolloutdiff.signatures.base import Factor, Hit, Missing, Signature, Windowed, setting
+from rolloutdiff.signatures.episodes import sustained
 from rolloutdiff.signatures.inputs import Inputs, too_short
 from rolloutdiff.signatures.learning import mastered, reward_fell, reward_rose
-from rolloutdiff.signatures.series import Series, median_so_far, sustained
+from rolloutdiff.signatures.series import Series, median_so_far
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ import numpy as np
 
 from rolloutdiff.config import Count, Share
 from rolloutdiff.signatures.base import Hit, Missing, Signature, Window, Windowed, setting
+from rolloutdiff.signatures.episodes import Episode, episode, find_onset, sustained
 from rolloutdiff.signatures.inputs import Inputs, too_short
 from rolloutdiff.signatures.learning import (
     CEILING,
@@ -17,18 +18,7 @@ from rolloutdiff.signatures.learning import (
     reward_rose,
 )
 from rolloutdiff.signatures.rollouts import bounds, means_by
-from rolloutdiff.signatures.series import (
-    CLEAR_Z,
-    FLAT_Z,
-    Change,
-    Episode,
-    Floats,
-    Series,
-    episode,
-    find_onset,
-    sustained,
-    trailing_median,
-)
+from rolloutdiff.signatures.series import CLEAR_Z, FLAT_Z, Change, Floats, Series, trailing_median
 
 UNREAL_GAIN = "the held-out score does not follow"
 

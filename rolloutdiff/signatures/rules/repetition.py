@@ -8,11 +8,12 @@ import numpy as np
 
 from rolloutdiff.config import Count, Share
 from rolloutdiff.signatures.base import Hit, Signature, Windowed, setting
+from rolloutdiff.signatures.episodes import Episode, sustained
 from rolloutdiff.signatures.flagged import cite_first, flagged
 from rolloutdiff.signatures.inputs import Inputs
 from rolloutdiff.signatures.learning import reward_fell
 from rolloutdiff.signatures.rollouts import REPETITIVE, Rollouts, flag
-from rolloutdiff.signatures.series import Episode, Flags, Series, sustained
+from rolloutdiff.signatures.series import Flags, Series
 
 FAULT = "loops"
 #: Tables and long code pass the lower levels too. If they crowd out the loops, the next is tried.

@@ -8,11 +8,12 @@ import numpy as np
 
 from rolloutdiff.config import Share
 from rolloutdiff.signatures.base import Hit, Missing, Signature, Windowed, setting
+from rolloutdiff.signatures.episodes import Episode, sustained
 from rolloutdiff.signatures.flagged import cite_chosen, flagged
 from rolloutdiff.signatures.inputs import Inputs
 from rolloutdiff.signatures.learning import at_ceiling, doubt, reward_fell, reward_rose
 from rolloutdiff.signatures.rollouts import scaled
-from rolloutdiff.signatures.series import Episode, Series, sustained, trailing_median
+from rolloutdiff.signatures.series import Series, trailing_median
 
 FAULT = "no signal"
 _VERDICT = (

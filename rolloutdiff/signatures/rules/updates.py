@@ -10,17 +10,15 @@ import numpy as np
 from rolloutdiff.config import Count, Share
 from rolloutdiff.schema import Severity
 from rolloutdiff.signatures.base import Factor, Hit, Missing, Signature, Windowed, setting
+from rolloutdiff.signatures.episodes import Episode, episode, sustained
 from rolloutdiff.signatures.inputs import NEEDS, Inputs, too_short
 from rolloutdiff.signatures.learning import at_ceiling, reward_fell
 from rolloutdiff.signatures.series import (
     FLAT_Z,
-    Episode,
     Flags,
     Floats,
     Series,
-    episode,
     median_so_far,
-    sustained,
     trailing_median,
     trailing_sum,
 )

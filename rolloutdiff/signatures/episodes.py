@@ -1,0 +1,167 @@
+"""Stretches in which a series stays beyond a limit, and when they began.
+
+Everything that dates a fault looks only at the points up to the one that confirmed it, so a date
+does not move as the run grows.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from rolloutdiff.signatures.series import (
+    CLEAR_Z,
+    Flags,
+    Floats,
+    Series,
+    trailing_median,
+    trailing_sum,
+)
+
+
+@dataclass(frozen=True)
+class Episode:
+    """A stretch of a series that stayed beyond a limit. Positions count points."""
+
+    series: Series
+    onset: int
+    confirmed: int
+    #: The first point after it, if the series came back.
+    end: int | None
+    #: The mean before the onset, or of the first points if it held from the start.
+    before: float
+    #: The mean of its later half, or of all of it if it held from the start.
+    level: float
+    confidence: float
+
+    @property
+    def from_start(self) -> bool:
+        return self.onset == 0
+
+    @property
+    def first_step(self) -> int:
+        return int(self.series.steps[self.onset])
+
+    @property
+    def alert_step(self) -> int:
+        return int(self.series.steps[self.confirmed])
+
+    @property
+    def end_step(self) -> int | None:
+        return None if self.end is None else int(self.series.steps[self.end])
+
+
+def find_onset(values: Floats) -> tuple[int, float]:
+    """Where a series that ends higher left its first level, and the z of that rise.
+
+    Fits a level, a straight ramp and another level by least squares, for every start of the ramp
+    and for lengths from one point up. On a slow ramp, the best single split would be its middle.
+    """
+    count = len(values)
+    if count < 3:
+        return 0, 0.0
+    centred = values - values.mean()
+    plain = np.concatenate([[0.0], np.cumsum(centred)])
+    weighted = np.concatenate([[0.0], np.cumsum(centred * np.arange(count))])
+    first = np.arange(1, count)[:, None]
+    length = np.unique(np.round(1.3 ** np.arange(math.log(count, 1.3) + 1))).astype(np.int64)
+    last = np.minimum(first + length, count)
+    ramp, top = (last - first).astype(np.float64), count - last
+    sum_x = ramp * (ramp + 1) / 2 / length + top
+    sum_xx = ramp * (ramp + 1) * (2 * ramp + 1) / 6 / length**2 + top
+    on_ramp = weighted[last] - weighted[first] - (first - 1) * (plain[last] - plain[first])
+    sum_xy = on_ramp / length + plain[count] - plain[last]
+    explained = np.maximum(sum_xy, 0) ** 2 / (sum_xx - sum_x**2 / count)
+    best = float(explained.max())
+    if best <= 1e-18 * float(values @ values):
+        return 0, 0.0
+    residual = max(float(centred @ centred) - best, 1e-12 * best) / (count - 2)
+    # Rounding must not choose between fits that are equally good.
+    return int((explained >= best * (1 - 1e-9)).any(axis=1).argmax()) + 1, (best / residual) ** 0.5
+
+
+def sustained(
+    series: Series,
+    *,
+    above: float | Floats | None = None,
+    below: float | Floats | None = None,
+    window: int = 8,
+    must_change: bool = True,
+    by_ratio: bool = False,
+) -> Episode | None:
+    """The latest stretch in which all but one of `window` points running passed a limit.
+
+    A limit is a number, or one for each point. With `must_change`, the series must clearly have
+    moved there; without, it may have been there from the start. The stretch ends when a whole
+    window is back. One that was there from the start and has ended is a warm-up, and is ignored.
+    `by_ratio` dates it on a log scale, where a collapse stands out from a steady decline.
+    """
+    if (above is None) == (below is None):
+        raise ValueError("Give exactly one of `above` and `below`.")
+    sign = 1.0 if below is None else -1.0
+    values = sign * series.values
+    limits = sign * np.broadcast_to(np.asarray(above if below is None else below), values.shape)
+    dated = values
+    if by_ratio:
+        dated = sign * np.log(np.maximum(series.values, 0.01 * np.abs(limits) + 1e-300))
+    held = trailing_sum(values > limits, window) >= max(window - 1, 2)
+    held[: window - 1] = False
+    latest, since, retry = None, 0, 0
+    confirmations = np.flatnonzero(held).tolist()
+    for confirmed in confirmations:
+        if confirmed < retry:
+            continue
+        onset = _date(dated[: confirmed + 1], since, window)
+        if onset is None and must_change:
+            retry = confirmed + 1 + (confirmed - confirmations[0]) // 8
+            continue
+        first = confirmed - window + 1
+        beyond = values[first:] > limits[confirmed]
+        back = np.flatnonzero(trailing_sum(~beyond, window) >= window)
+        end = first + int(back[0]) - window + 1 if len(back) else None
+        onset = since if onset is None else onset
+        if end is None or onset > 0:
+            latest = episode(series, onset, confirmed, end, beyond[: end and end - first])
+        if end is None:
+            break
+        since, retry = end, end + window
+    return latest
+
+
+def _date(values: Floats, since: int, window: int) -> int | None:
+    """The onset of the rise that ends `values`; None if there is no clear one after `since`."""
+    # Spikes are cut to the final level, and a series that first went the other way is dated from
+    # where it turned.
+    recent = np.minimum(values[since:], np.median(values[-window:]))
+    smooth = trailing_median(recent, window)
+    lowest = int(smooth.argmin())
+    turned = smooth[0] - smooth[lowest] > 0.25 * (smooth[-1] - smooth[lowest])
+    skip = max(lowest - window + 1, 0) if turned else 0
+    onset, z = find_onset(recent[skip:])
+    onset += since + skip
+    if onset < window // 2:
+        # The first point or two show no level, so a change that early must go on after them.
+        z = min(z, find_onset(values[window // 2 :])[1])
+    return onset if z >= CLEAR_Z else None
+
+
+def episode(series: Series, onset: int, confirmed: int, end: int | None, met: Flags) -> Episode:
+    """`met` says which points met the rule, from the window that confirmed it to the end."""
+    stop = len(series) if end is None else max(end, onset + 1)
+    later = max((onset + stop) // 2, stop - len(met)) if onset else stop - len(met)
+    return Episode(
+        series,
+        onset,
+        confirmed,
+        end,
+        before=float(series.values[: max(onset, 2) if onset else confirmed + 1].mean()),
+        level=float(series.values[later:stop].mean()),
+        confidence=consistency(int(met.sum()), len(met)),
+    )
+
+
+def consistency(met: int, judged: int) -> float:
+    """The share of observations that meet a rule, pulled towards a half while they are few."""
+    return (met + 1) / (judged + 2)
