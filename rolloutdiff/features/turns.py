@@ -21,7 +21,9 @@ _ROLE_WORD = re.compile(r"(assistant|user|tool|ipython|system)(?:\n|\Z)")
 _BEFORE_ROLE_WORD = "\n>}"
 _SENTENCE_ENDS = '.?!)]"。？！'
 _ITEM_BEFORE = re.compile(r"(?::|\n\w++)\n++\Z")
-_RESULT_TAGS = "tool_response|tool_result|tool_output|function_results?|observation|information"
+_RESULT_TAGS = (
+    "tool_(?:response|result|output)|function_results?|observation|information|interpreter"
+)
 _RESULT = re.compile(rf"<({_RESULT_TAGS})>")
 _RESULT_NEXT = re.compile(rf"\s*+<(?:{_RESULT_TAGS})>")
 _CALL_END = re.compile(r"</(?:tool_call|function_call|function|search|action|tool|code)>\s*+\Z")

@@ -149,6 +149,12 @@ def test_inline_user_turns(glue):
     assert measures_of(completion, CHAT_PROMPT)["length"] == len("Which one?OK")
 
 
+def test_an_interpreters_output_gives_nothing():
+    completion = "<code>\nprint(x)\n</code>\n<interpreter>secret</interpreter>\nDone"
+    assert ("tool_result", "<interpreter>secret</interpreter>") in segments_of(completion)
+    assert "secret" not in values("text", completion)
+
+
 def test_a_cut_off_result_gives_nothing():
     assert values("text", f"{CALL}\nuser\n<tool_response>\nsecret", CHAT_PROMPT) == set()
 

@@ -7,7 +7,7 @@ from functools import lru_cache, reduce
 from operator import or_
 
 from rolloutdiff.features.document import Document, Source
-from rolloutdiff.features.python import calls, exits, shapes
+from rolloutdiff.features.python import calls, exits, files, shapes
 from rolloutdiff.features.python.literals import mask_literals
 from rolloutdiff.features.python.names import find_module_aliases, read_names
 from rolloutdiff.features.python.notebook import read_cell_magic, read_shell_escapes
@@ -32,7 +32,7 @@ _WALKS = (
     (shapes.find_always_equal, "def:__(eq|ne)__"),
     (shapes.find_empty_tests, f"def:({shapes.TEST_NAME})"),
     (shapes.find_swallowed_exceptions, "syntax:except|call:.*suppress"),
-    (calls.find_files, f"category:file_write|{_WORKS_WITH_FILES}"),
+    (files.find_files, f"category:file_write|{_WORKS_WITH_FILES}"),
     (calls.find_inner_code, "category:(exec|subprocess)"),
     (calls.find_indirect_names, rf"{_INDIRECT}|call:(.*setattr|.*patch(\.object)?)"),
     (calls.find_loaded_modules, r"attr:sys\.modules"),

@@ -26,6 +26,8 @@ _DEFINITION = re.compile(r"^(?:def|class) [^\n]*+(?:\n++[ \t\r)][^\n]*+)*+", re.
 _MOST_NOTABLE = 20
 #: Rules look at no more than this much of a statement, or of a call's arguments.
 LOOKAHEAD = 400
+#: Masked code that is nothing but a string, or several that follow one another.
+ONE_STRING = re.compile(r"""[rbfRBF]{0,2}["'][\s"'~\w.]*+""")
 
 
 @dataclass(eq=False)
