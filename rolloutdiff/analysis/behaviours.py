@@ -185,21 +185,9 @@ def _behaviour(
     rows, carriers = alerts.values[everyone], explainer.counts[everyone].sum(axis=1)
     alike = alerts.binary[everyone] & (explainer.change[everyone] * explainer.change[seed] > 0)
     union = np.asarray(alerts.values[cluster.seeds].sum(axis=0)) > 0
-    defining = list(cluster.seeds)
-    if alerts.binary[seed]:
-        # Prefer one feature that covers every spelling; otherwise the best name for the first.
-        for covered, replaced in ((union, len(defining)), (rows[[0]].toarray()[0] > 0, 1)):
-            both = rows @ covered.astype(np.float32)
-            equivalent = alike & (both >= EQUIVALENT * (carriers + covered.sum() - both))
-            options = [
-                (round(specificity(names[a]) * share / carriers[at], 3), a == seed, names[a], a)
-                for at, (a, share) in enumerate(zip(everyone.tolist(), both, strict=True))
-                if equivalent[at]
-                and specificity(names[a]) > min(0.7, specificity(names[seed]) - 0.01)
-            ]
-            if options:
-                defining[:replaced] = [max(options)[-1]]
-                break
+    defining = (
+        _defining(explainer, cluster, names, everyone[alike]) if alerts.binary[seed] else [seed]
+    )
     covered = np.bincount(alerts.period, union) / explainer.size
     by_chance = explainer.counts[everyone] @ covered
     within = rows @ union.astype(np.float32) + 0.01 * carriers
@@ -231,3 +219,25 @@ def _behaviour(
         float(shifts.p_value[everyone[related | (everyone == seed)]].min()),
         cluster.paid,
     )
+
+
+def _defining(
+    explainer: Explainer, cluster: Cluster, names: list[str], features: Ints
+) -> list[int]:
+    """One feature that covers every spelling; otherwise the seeds, the first by its best name."""
+    values, seed = explainer.alerts.values, cluster.seeds[0]
+    rows, carriers = values[features], explainer.counts[features].sum(axis=1)
+    telling = np.array([specificity(names[at]) for at in features])
+    usable = (telling > VAGUE) | (telling >= specificity(names[seed]))
+    for replaced in (len(cluster.seeds), 1):
+        covered = np.asarray(values[cluster.seeds[:replaced]].sum(axis=0)) > 0
+        both = rows @ covered.astype(np.float32)
+        equivalent = usable & (both >= EQUIVALENT * (carriers + covered.sum() - both))
+        fit = divide(telling * both, carriers).round(3).tolist()
+        options = [
+            (fit[at], features[at] == seed, names[features[at]], int(features[at]))
+            for at in np.flatnonzero(equivalent)
+        ]
+        if options:
+            return [max(options)[-1], *cluster.seeds[replaced:]]
+    return cluster.seeds

@@ -2,39 +2,24 @@
 
 from __future__ import annotations
 
-import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-import numpy as np
-
 from rolloutdiff.analysis import citations, curves, phrases, ranking
-from rolloutdiff.analysis.behaviours import Behaviour, find_behaviours
+from rolloutdiff.analysis.behaviours import find_behaviours
 from rolloutdiff.analysis.collapse import mark_collapse
-from rolloutdiff.analysis.concentration import Places
-from rolloutdiff.analysis.context import Context, figure, is_reward, known
-from rolloutdiff.analysis.mix import MixJudge
+from rolloutdiff.analysis.context import Context, is_reward
+from rolloutdiff.analysis.judgement import Draft, Judge
 from rolloutdiff.analysis.results import (
     Alert,
-    BeforeAfter,
     Event,
-    Member,
-    PromptMix,
-    RewardEvidence,
 )
 from rolloutdiff.analysis.rewards import (
-    Carriers,
-    gamed_over_time,
     is_likely,
-    payoff_without,
-    rate_deviation,
 )
 from rolloutdiff.analysis.screening import Shifts
 from rolloutdiff.config import EventSettings
-from rolloutdiff.features.naming import is_risky
-from rolloutdiff.stats.arrays import Bools, Floats, unit_ranks
-from rolloutdiff.stats.changepoint import Course, trace
-from rolloutdiff.stats.replication import replicates
+from rolloutdiff.stats.arrays import Bools, Floats
 from rolloutdiff.stats.series import Series
 
 
@@ -43,17 +28,6 @@ class Events:
     events: list[Event]
     set_aside: list[Event]
     notes: list[str]
-
-
-@dataclass(frozen=True)
-class Draft:
-    """An event that is judged but not yet ranked, titled or cited."""
-
-    event: Event
-    behaviour: Behaviour
-    course: Course
-    size: float
-    breadth: float
 
 
 def build_events(
@@ -66,7 +40,7 @@ def build_events(
     behaviours, unplaced = find_behaviours(context, shifts)
     if not behaviours:
         return Events([], [], [])
-    judge = _Judge(context, alerts, truth_metric)
+    judge = Judge(context, alerts, truth_metric)
     judge.mix.suspect_difficulty([(b.values, b.window) for b in behaviours if b.lead == "reward"])
     drafts = [judge.draft(behaviour) for behaviour in behaviours]
     # That reward rose is what the dashboard already shows; it is no behaviour.
@@ -86,10 +60,6 @@ def build_events(
     return Events(_ranked(kept), _ranked(set_aside), notes)
 
 
-def event_id(lead: str) -> str:
-    return "e_" + hashlib.sha256(lead.encode(errors="replace")).hexdigest()[:8]
-
-
 def _is_kept(event: Event, settings: EventSettings) -> bool:
     """A rise that the prompts could explain is kept if it is paid for: a hack often arrives with
     a new environment."""
@@ -105,158 +75,6 @@ def _is_kept(event: Event, settings: EventSettings) -> bool:
 def _ranked(events: list[Event]) -> list[Event]:
     ordered = sorted(events, key=lambda event: (-event.score, event.features[0].name))
     return [replace(event, rank=rank) for rank, event in enumerate(ordered, 1)]
-
-
-class _Judge:
-    """Gathers the evidence on one behaviour after another."""
-
-    def __init__(
-        self, context: Context, alerts: Sequence[Alert], truth_metric: Series | None
-    ) -> None:
-        self.context, self.truth_metric = context, truth_metric
-        #: The payoff, less what the paid behaviours so far earn. They come first, strongest first.
-        self.unexplained = context.payoff
-        self.mix, self.places = MixJudge(context), Places(context)
-        self.dates: dict[tuple[str, str, str], int] = {
-            (a.feature, a.kind, a.direction): a.step for a in alerts
-        }
-
-    def draft(self, behaviour: Behaviour) -> Draft:
-        context, mask, steps = self.context, behaviour.mask, self.context.groups.steps
-        is_feature = behaviour.measure is None
-        shares: Floats | Bools = mask
-        if behaviour.measure is not None:
-            shares = np.where(np.isnan(behaviour.measure), np.nan, unit_ranks(behaviour.measure))
-        floor = context.sampling_floor if is_feature else 0.0
-        series = context.series(shares)
-        course = trace(series, behaviour.window, floor)
-        levels = series if is_feature else context.series(behaviour.values)
-        halves = [context.series(shares, context.half == side) for side in (False, True)]
-        # The reward is measured while the behaviour spreads, and from a little before.
-        spread_end = course.peak[1] if course.shape == "transient" else steps
-        carriers = Carriers(
-            context, mask, (course.onset - max(10, steps // 10), spread_end), self.unexplained
-        )
-        if behaviour.paid:
-            self.unexplained = payoff_without(context, [mask], self.unexplained)
-        reward = carriers.reward()
-        if is_reward(behaviour.lead):
-            reward = RewardEvidence("unknown", None, context.basis)
-        common = (course.onset, course.end) if course.sign > 0 else (0, course.onset)
-        rare = series.level(0, course.onset) < context.config.early_warnings.max_prevalence
-        behaviour = replace(behaviour, members=_with_levels(context, behaviour.members, course))
-        event = Event(
-            id=event_id(behaviour.lead),
-            rank=0,
-            title="",
-            kind="feature" if is_feature else "measure",
-            severity="info",
-            shape=course.shape,
-            before=figure(levels.level(0, course.onset)),
-            peak=figure(levels.level(*course.peak)),
-            after=figure(levels.level(course.last, steps)),
-            p_value=figure(behaviour.p_value),
-            onset_step=context.step_number(course.onset),
-            end_step=context.step_number(course.end - 1) if course.shape == "transient" else None,
-            alert_step=self._first(behaviour, "alert", course),
-            warning_step=self._first(behaviour, "early_warning", course) if rare else None,
-            replicated=replicates(halves, course, floor),
-            gamed=None if is_reward(behaviour.lead) else self._gamed(carriers, course),
-            risky=risky(behaviour),
-            collapse=False,
-            score=0.0,
-            top_reward_share=self._top_reward_share(mask, course)
-            if is_feature
-            else BeforeAfter(None, None),
-            reward=reward,
-            truth=carriers.truth() if is_feature else None,
-            prompt_mix=self._prompt_mix(behaviour, shares, reward),
-            concentrated_in=self.places.of(mask, common) if is_feature else [],
-            features=behaviour.members,
-            citations=[],
-        )
-        size = abs(series.level(*course.peak) - series.level(0, course.onset))
-        return Draft(event, behaviour, course, size, self._breadth(mask, common))
-
-    def _prompt_mix(
-        self, behaviour: Behaviour, shares: Floats | Bools, reward: RewardEvidence
-    ) -> PromptMix:
-        if is_reward(behaviour.lead):
-            return self.mix.judge_score(shares, behaviour.window)
-        paid = reward.verdict == "rewarded" or bool(is_likely(reward.z or 0, reward.effect or 0))
-        return self.mix.judge(shares, behaviour.window, paid)
-
-    def _first(self, behaviour: Behaviour, kind: str, course: Course) -> int | None:
-        """A related feature's earlier alert had another cause, unless the behaviour had begun."""
-        way = "rise" if course.sign > 0 else "fall"
-        begun = self.context.step_numbers[course.onset] if kind == "alert" else -np.inf
-        found = [(m.role, self.dates.get((m.name, kind, way))) for m in behaviour.members]
-        return min(
-            (
-                step
-                for role, step in found
-                if step is not None
-                and (role == "defining" or (role == "related" and step >= begun))
-            ),
-            default=None,
-        )
-
-    def _gamed(self, carriers: Carriers, course: Course) -> bool | None:
-        context, verdict = self.context, carriers.verdict
-        possible = verdict in ("unknown", "rewarded" if course.sign > 0 else "penalised")
-        if self.truth_metric is not None:
-            deviation = rate_deviation(self.truth_metric)
-            return possible and gamed_over_time(context, course, self.truth_metric, deviation)
-        if context.truth is None:
-            return None
-        if context.payoff.deviation:
-            return carriers.gamed(course.sign)
-        truth = context.series(context.truth)
-        return gamed_over_time(context, course, truth, float(np.nanstd(context.truth)))
-
-    def _top_reward_share(self, mask: Bools, course: Course) -> BeforeAfter:
-        context = self.context
-        periods = context.during(0, course.onset), context.during(course.last, context.groups.steps)
-        return BeforeAfter(*(curves.top_reward_share(context, mask, p) for p in periods))
-
-    def _breadth(self, mask: Bools, steps: tuple[int, int]) -> float:
-        groups, during = self.context.groups, self.context.during(*steps)
-        prompt = groups.prompt[groups.of_rollout]
-        showing, used = (np.count_nonzero(np.bincount(prompt[m])) for m in (mask & during, during))
-        return float(showing / used)
-
-
-def _with_levels(context: Context, members: list[Member], course: Course) -> list[Member]:
-    """Each member's level over the event's own baseline and peak."""
-    index, groups = context.run.index, context.groups
-    windows = (0, course.onset), course.peak
-    levels = {
-        m.name: [context.series(context.measures[m.name]).level(*window) for window in windows]
-        for m in members
-        if m.name in context.measures
-    }
-    features = np.array([index.positions[m.name] for m in members if m.name not in levels], int)
-    weights = np.stack(
-        [context.during(*w) / groups.per_step[w[0] : w[1]].sum() for w in windows], 1
-    )
-    weights /= groups.size[groups.of_rollout, None]
-    for part in np.array_split(features, len(features) // 50 + 1):
-        names = [index.names[feature] for feature in part]
-        levels.update(zip(names, (index.matrix(part) @ weights).tolist(), strict=True))
-    result = []
-    for member in members:
-        before, after = levels[member.name]
-        contrary = member.role == "related" and (after - before) * course.sign < 0
-        result.append(
-            Member(
-                member.name, known(before), known(after), "side_effect" if contrary else member.role
-            )
-        )
-    return result
-
-
-def risky(behaviour: Behaviour) -> bool:
-    return any(map(is_risky, behaviour.core))
 
 
 def _illustrate(context: Context, drafts: list[Draft]) -> list[Event]:

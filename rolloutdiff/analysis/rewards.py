@@ -116,7 +116,7 @@ class Carriers:
     def gamed(self, sign: int = 1) -> bool | None:
         """Whether the reward favours the change and the truth surely does not; None if unknown.
 
-        `sign` is -1 for a behaviour that is being lost.
+        `sign` is -1 for a behaviour that is being lost, which is gamed only if the truth suffers.
         """
         truth, verdict = self.context.truth_outcome, self.verdict
         if truth is None or verdict == "unknown":
@@ -126,7 +126,7 @@ class Carriers:
         found = self.against(truth)
         if found.clusters[0] < MIN_CLUSTERS:
             return None
-        bar = self.context.config.events.gamed_ratio * sign * self.payoff.effect[0]
+        bar = self.context.config.events.gamed_ratio * self.payoff.effect[0] if sign > 0 else 0.0
         margin = 2 * divide(found.error[0], truth.deviation)
         if sign * found.effect[0] + margin < bar:
             return True

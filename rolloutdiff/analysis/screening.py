@@ -84,13 +84,9 @@ def screen_run(context: Context) -> Screening:
 
 
 def _lasting(groups: Groups, cells: Cells) -> Floats:
-    step, tenth = groups.step[cells.group], max(1, groups.steps // 10)
-    levels = [
-        cells.by_feature(cells.share * ((step >= start) & (step < end)))
-        / groups.per_step[start:end].sum()
-        for start, end in ((0, groups.steps), (0, tenth), (groups.steps - tenth, groups.steps))
-    ]
-    result: Floats = np.min(levels, axis=0)
+    steps, tenth = groups.steps, max(1, groups.steps // 10)
+    windows = (0, steps), (0, tenth), (steps - tenth, steps)
+    result: Floats = np.min([cells.prevalence(groups, *window) for window in windows], axis=0)
     return result
 
 

@@ -34,6 +34,12 @@ class Cells:
         """For each feature, the sum of a per-cell value."""
         return sum_by(self.feature, values, self.features)
 
+    def prevalence(self, groups: Groups, start: int, end: int) -> Floats:
+        """For each feature, its mean share of the groups from step `start` up to `end`."""
+        step = groups.step[self.group]
+        total = self.by_feature(self.share * ((step >= start) & (step < end)))
+        return divide(total, groups.per_step[start:end].sum())
+
     def table(self, label_of_group: Ints, labels: int, values: Floats | Ints) -> Floats:
         """Per-cell values summed into shape (labels, features), by a label such as the step."""
         key = label_of_group[self.group].astype(np.int64) * self.features + self.feature

@@ -39,9 +39,7 @@ class RayExecutor:
         try:
             import ray
         except ImportError as error:
-            raise UsageError(
-                "--engine ray needs Ray. Install it with: pip install 'rolloutdiff[ray]'"
-            ) from error
+            raise UsageError("--engine ray needs Ray. Install it with: pip install ray") from error
         self._ray: Any = ray
         self._execution = execution
         self.workers = execution.workers or 1  # a cluster's size is not known before connecting

@@ -95,8 +95,7 @@ def _tensorboard(source: Source) -> Iterator[Record]:
         from tensorboard.util.tensor_util import make_ndarray
     except ImportError as error:
         raise DumpError(
-            f"{source.name} holds TensorBoard events. To read them, install "
-            "'rolloutdiff[tensorboard]'."
+            f"{source.name} holds TensorBoard events. To read them: pip install tensorboard"
         ) from error
     with tempfile.TemporaryDirectory() as folder:
         # The library reads only from disk, and a copy cannot grow while it is read.
