@@ -90,7 +90,7 @@ def _recognised(metrics: pl.DataFrame | None) -> dict[str, str]:
 def _notes(run: Run | None, metrics: pl.DataFrame | None, recognised: dict[str, str]) -> list[str]:
     notes = list(run.info.notes) if run is not None else []
     if metrics is None:
-        return [*notes, "No trainer metrics were found beside the dump. Give --metrics FILE."]
+        return [*notes, "No trainer metrics could be read beside the dump. Give --metrics FILE."]
     if not recognised:
         some = ", ".join(metrics["name"].unique().sort().head(5))
         notes.append(

@@ -10,7 +10,7 @@ from typing import Literal
 import polars as pl
 
 from rolloutdiff import store as stores
-from rolloutdiff.analysis.dumps import Opened
+from rolloutdiff.analysis.dumps import within_steps
 from rolloutdiff.analysis.gate import judge, scan_gate
 from rolloutdiff.analysis.live import live_alerts
 from rolloutdiff.analysis.options import Options
@@ -116,7 +116,7 @@ class Watcher:
             # What was skipped is told below, where a half-written step is not taken for damage.
             general = [note for note in store.info.notes if not note.startswith(SKIPPED)]
             notes += self._new(general) + self._rewrites(table)
-            complete = _last_complete_step(table, store.info, last)
+            complete = self._last_complete(store, table, last)
             self._behind = complete != table["step"].max()
             yield Update(notes=notes + self._skips(store.info, table, complete))
             if complete is not None:
@@ -147,10 +147,17 @@ class Watcher:
         if selected.is_empty():
             is_over = last is not None and reached > last
             raise (UsageError if is_over else DumpError)(
-                f"--where {selection.where!r} matches none of the {table.height:,} rollouts so "
-                "far. Look at the values with: rolloutdiff sql DUMP 'summarize rollouts'"
+                f"None of the {table.height:,} rollouts so far meets --where {selection.where}. "
+                "Look at the values with: rolloutdiff sql DUMP 'summarize rollouts'"
             )
         return selected
+
+    def _last_complete(self, store: stores.Store, table: pl.DataFrame, last: bool) -> int | None:
+        """Whole steps are measured, since the share of one that meets --where comes and goes."""
+        whole = store.table(replace(self._options.selection, where=None))
+        complete = _last_complete_step(whole, store.info, last)
+        steps = table.filter(pl.col("step") <= pl.lit(complete, pl.Int64))["step"]
+        return steps[-1] if len(steps) else None
 
     def _judge(self, run: Run, last: bool) -> Iterator[Update]:
         config, judging = self._options.config, self._options.judging
@@ -181,9 +188,10 @@ class Watcher:
     def _read_metrics(self, store: stores.Store) -> tuple[pl.DataFrame | None, list[str]]:
         """A metrics file that is missing or half-written must not hold up the alerts."""
         try:
-            return Opened(store, self._options).metrics(), []
+            metrics = store.metrics(self._options.metrics)
         except DumpError as error:
             return self._metrics, self._new([f"Going on without new metrics. {error}"])
+        return None if metrics is None else within_steps(metrics, self._options.selection), []
 
     def _rewrites(self, table: pl.DataFrame) -> list[str]:
         earlier = self._step_hashes

@@ -5,7 +5,7 @@ import pytest
 
 from rolloutdiff.analysis.options import Options
 from rolloutdiff.analysis.watch import Watcher
-from tests.cli.helpers import run, steps_of, write_steps
+from tests.cli.helpers import planted_rows, run, steps_of, write_rows, write_steps
 
 
 @pytest.fixture(scope="module")
@@ -127,3 +127,21 @@ def test_a_condition_that_can_never_be_met_is_not_waited_for(tmp_path, steps, fl
 def test_a_broken_line_is_named_once(tmp_path, steps):
     dump = write_steps(tmp_path / "run", {**steps, 2: "{oops\n" + steps[2]}, last=4)
     assert run("watch", dump, "--once").err.count("2.jsonl") == 1
+
+
+def test_a_whole_step_with_few_matches_is_not_waited_for(tmp_path):
+    dump = write_rows(tmp_path / "log.jsonl", planted_rows("Flawless"))
+    watcher = watcher_of(dump, where="step < 12 or meta_sample = 0")
+    look(watcher)
+    assert watcher.last_step == 12
+
+
+def test_damaged_metrics_beside_the_dump_are_reported_once(tmp_path, steps):
+    dump = write_steps(tmp_path / "run", steps, last=4)
+    (dump / "trainer_state.json").write_text('{"log_history": [{"step": 1, "lo')
+    watcher = watcher_of(dump)
+    assert "trainer_state.json" in look(watcher)[1]
+    write_steps(dump, steps, 5, 5)
+    assert "trainer_state.json" not in look(watcher)[1]
+    scanned = run("scan", dump)
+    assert (scanned.status, "metrics beside the dump are left out" in scanned.err) == (0, True)

@@ -155,3 +155,10 @@ def test_a_lone_score_is_not_called_a_sum(tmp_path):
     assert table["reward"].to_list() == [0, 0.5, 1] * 6
     assert noted(info, "only score is taken")
     assert not noted(info, "--reward-weights")
+
+
+def test_without_a_reward_the_columns_that_could_be_one_are_named(tmp_path):
+    records = [record | {"passed": record["reward"] > 0} for record in plain_records()]
+    for record in records:
+        del record["reward"]
+    assert noted(load(write_jsonl(tmp_path / "log.jsonl", records))[1], "one of: passed.")

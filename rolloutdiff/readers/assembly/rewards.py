@@ -197,7 +197,8 @@ def _rebuild_total(
     example = ",".join(f"{_own_name(name)}=1" for name in (summed or candidates)[:4])
     if not summed:
         if candidates:
-            notes.append("No reward was found. If a column holds it, use --map reward=COLUMN.")
+            names = some(map(_own_name, candidates), 6)
+            notes.append(f"No reward was found. --map reward=COLUMN could name one of: {names}.")
         return "none", {}
     at_once = pl.sum_horizontal(table[name].is_not_null() for name in summed).max()
     if not kind.components_add_up and table.select(at_once).item() > 1:

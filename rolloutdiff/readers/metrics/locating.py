@@ -18,10 +18,10 @@ from rolloutdiff.readers.metrics.reading import long_table
 from rolloutdiff.readers.plan import Log
 from rolloutdiff.readers.values import plain_name
 
+_STATES = ("trainer_state.json", "checkpoint-*/trainer_state.json")
 #: Where trainers put their metrics, the preferred first. Later matches are tried first.
 _USUAL = (
-    "trainer_state.json",
-    "checkpoint-*/trainer_state.json",
+    *_STATES,
     "monitors/file/metrics.jsonl",
     "*metrics*.*",
     "wandb_export*.csv",
@@ -61,8 +61,17 @@ def is_metrics_file(path: str | os.PathLike[str]) -> bool:
 
 
 def find_metrics(dump: str) -> str | None:
-    """The metrics in a dump's folder, or in the run's folder above it. None if there are none."""
+    """The metrics in a dump's folder, or in the run's folder above it. None if there are none.
+
+    If nothing readable is there, a damaged `trainer_state.json` is returned, so that reading it
+    says what is wrong.
+    """
     folders = list(_folders(dump))
+    states = (s.path for f in folders for name in _STATES for s in find_files(f, name)[::-1])
+    return _readable_metrics(folders) or next(states, None)
+
+
+def _readable_metrics(folders: list[str]) -> str | None:
     for folder in folders:
         patterns = _USUAL if folder == folders[0] else _USUAL + _BESIDE
         for pattern in patterns:
