@@ -110,7 +110,7 @@ def test_a_file_system_that_only_this_process_can_see(dump, monkeypatch, expecte
 
 def test_ray_must_be_installed(dump, monkeypatch):
     monkeypatch.setitem(sys.modules, "ray", None)
-    with pytest.raises(UsageError, match=r"pip install 'rolloutdiff\[ray\]'"):
+    with pytest.raises(UsageError, match="pip install ray"):
         ingest(dump, engine="ray")
 
 
