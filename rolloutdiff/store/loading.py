@@ -41,6 +41,7 @@ def load_run(sides: Sequence[tuple[Store, Selection]], min_groups: int, keep: bo
         infos=[store.info for store in stores],
         texts=texts,
         prompts=lambda rows: texts(rows, "prompt")["prompt"].to_list(),
+        aliases=stores[0].aliases,
     )
 
 

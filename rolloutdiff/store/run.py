@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -77,6 +77,8 @@ class Run:
     texts: Callable[[Sequence[int]], pl.DataFrame]
     #: Rows of `table` -> their prompts alone, which is much cheaper.
     prompts: Callable[[Sequence[int]], list[str]]
+    #: The first dump's own name for one of our columns -> that column, as `score` -> `reward`.
+    aliases: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def info(self) -> DumpInfo:
@@ -84,7 +86,7 @@ class Run:
 
     def column(self, name: str) -> str:
         """The column of `table` that a user means by the dump's own name for it."""
-        names = own_names(self.table.columns, {})
+        names = own_names(self.table.columns, self.aliases)
         if name not in names:
             bare = (own for own in names if not own.startswith((COMPONENT_PREFIX, META_PREFIX)))
             raise UsageError(f"The dump has no column {name!r}. {suggest(name, bare)}")

@@ -127,3 +127,10 @@ def test_a_rollout_is_found_by_a_prefix(reference):
         reference.rollout("r_")
     with pytest.raises(UsageError, match="No rollout's id starts with 'r_x'"):
         reference.rollout("r_x")
+
+
+def test_a_run_knows_the_dumps_own_name_for_the_reward(sharded):
+    run = sharded.load()
+    assert run.column("score") == "reward"
+    with pytest.raises(UsageError, match="Did you mean 'score'"):
+        run.column("scor")
