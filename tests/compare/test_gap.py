@@ -92,3 +92,9 @@ def test_wrong_columns_are_explained(judging, message):
     common = {"reward": [1.0] * 6, "note": ["fine"] * 6}
     with pytest.raises(UsageError, match=message):
         compare(side(6, 1, judge=[1] * 6, **common), side(6, 2, **common), judging=judging)
+
+
+def test_a_run_in_which_both_fell_is_not_said_to_have_a_doubtful_gain():
+    gap = gap_of({name: both[::-1] for name, both in scores("real").items()})
+    assert gap.verdict == "inconclusive"
+    assert gap.explanation.startswith("There is no gain: the proxy and the truth both got worse.")

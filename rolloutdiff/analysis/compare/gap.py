@@ -190,6 +190,8 @@ def _verdict(
     if proxy_moved == truth_moved == "indistinguishable":
         but = f", but {collapsed}" if collapsed else ""
         return "no_change", f"Neither the proxy nor the truth clearly moved{but}."
+    if proxy_moved == truth_moved == "down":
+        return "inconclusive", "There is no gain: the proxy and the truth both got worse."
     doubtful = " and ".join(guard.column for guard in guards if guard.verdict != "held")
     if truth_moved == "down":
         doubt = "the truth got worse, and the proxy did not clearly gain"
