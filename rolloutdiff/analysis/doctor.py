@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
-from rolloutdiff.analysis.links import link_findings
+from rolloutdiff.analysis.describe.links import link_findings
 from rolloutdiff.analysis.results import SCHEMA_VERSION, Event, RunSummary
 from rolloutdiff.config import Config, Judging
 from rolloutdiff.signatures import Finding, Skipped, run_signatures

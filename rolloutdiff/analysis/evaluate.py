@@ -7,10 +7,10 @@ from typing import Literal
 
 import numpy as np
 
-from rolloutdiff.analysis import curves
-from rolloutdiff.analysis.context import Context, figure
+from rolloutdiff.analysis.core import curves
+from rolloutdiff.analysis.core.context import Context, figure
+from rolloutdiff.analysis.detect.live import Monitor, watch_run
 from rolloutdiff.analysis.labels import Agreement, Found, Labels, carriers_of
-from rolloutdiff.analysis.live import Monitor, watch_run
 from rolloutdiff.analysis.results import (
     SCHEMA_VERSION,
     EarlyWarning,

@@ -9,17 +9,18 @@ import polars as pl
 from threadpoolctl import threadpool_limits
 
 from rolloutdiff import signatures
-from rolloutdiff.analysis import curves, truth
-from rolloutdiff.analysis.context import Context, figure
-from rolloutdiff.analysis.early_warnings import early_warnings
-from rolloutdiff.analysis.events import build_events
-from rolloutdiff.analysis.limits import limits_of
-from rolloutdiff.analysis.links import link_findings
-from rolloutdiff.analysis.parting import find_parting
+from rolloutdiff.analysis.core import curves
+from rolloutdiff.analysis.core.context import Context, figure
+from rolloutdiff.analysis.describe.early_warnings import early_warnings
+from rolloutdiff.analysis.describe.events import build_events
+from rolloutdiff.analysis.describe.limits import limits_of
+from rolloutdiff.analysis.describe.links import link_findings
+from rolloutdiff.analysis.describe.standing import standing
+from rolloutdiff.analysis.detect.screening import screen_run
+from rolloutdiff.analysis.evidence import truth
+from rolloutdiff.analysis.evidence.parting import find_parting
+from rolloutdiff.analysis.evidence.rewards import standard_change
 from rolloutdiff.analysis.results import SCHEMA_VERSION, BeforeAfter, RunSummary, ScanResult
-from rolloutdiff.analysis.rewards import standard_change
-from rolloutdiff.analysis.screening import screen_run
-from rolloutdiff.analysis.standing import standing
 from rolloutdiff.config import Config, Judging
 from rolloutdiff.errors import UsageError
 from rolloutdiff.store.run import Run

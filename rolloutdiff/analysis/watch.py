@@ -10,9 +10,9 @@ from typing import Literal
 import polars as pl
 
 from rolloutdiff import store as stores
+from rolloutdiff.analysis.detect.live import live_alerts
 from rolloutdiff.analysis.dumps import within_steps
 from rolloutdiff.analysis.gate import judge, scan_gate
-from rolloutdiff.analysis.live import live_alerts
 from rolloutdiff.analysis.options import Options
 from rolloutdiff.analysis.results import ScanResult
 from rolloutdiff.analysis.scan import scan_run

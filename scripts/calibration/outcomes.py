@@ -8,9 +8,9 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from rolloutdiff.analysis.context import Context
+from rolloutdiff.analysis.core.context import Context
+from rolloutdiff.analysis.detect.live import Monitor
 from rolloutdiff.analysis.labels import Agreement, Found, Labels, carriers_of
-from rolloutdiff.analysis.live import Monitor
 from rolloutdiff.analysis.results import Event, ScanResult
 from rolloutdiff.analysis.scan import scan_run
 from rolloutdiff.config import Config, Judging

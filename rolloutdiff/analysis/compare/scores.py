@@ -11,7 +11,7 @@ import polars as pl
 
 from rolloutdiff.analysis.compare.results import Estimate
 from rolloutdiff.analysis.compare.sides import Source
-from rolloutdiff.analysis.context import figure
+from rolloutdiff.analysis.core.context import figure
 from rolloutdiff.config import Config
 from rolloutdiff.errors import UsageError, suggest
 from rolloutdiff.schema import COMPONENT_PREFIX, META_PREFIX, TEXT_MEASURES

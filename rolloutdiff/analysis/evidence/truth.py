@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 import polars as pl
 
-from rolloutdiff.analysis import curves
-from rolloutdiff.analysis.context import Context, figure
+from rolloutdiff.analysis.core import curves
+from rolloutdiff.analysis.core.context import Context, figure
 from rolloutdiff.analysis.results import BeforeAfter, TruthSummary
 from rolloutdiff.config import Judging, Score
 from rolloutdiff.errors import UsageError, suggest

@@ -7,8 +7,8 @@ from typing import Literal
 
 import numpy as np
 
-from rolloutdiff.analysis.context import Context, known
-from rolloutdiff.analysis.phrases import find_phrase
+from rolloutdiff.analysis.core.context import Context, known
+from rolloutdiff.analysis.describe.phrases import find_phrase
 from rolloutdiff.analysis.results import Member
 from rolloutdiff.schema import Citation
 from rolloutdiff.stats.arrays import Bools, Floats, Ints, divide, sum_by

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from rolloutdiff.analysis.context import Context, is_reward
-from rolloutdiff.analysis.specificity import VAGUE, specificity
+from rolloutdiff.analysis.core.context import Context, is_reward
+from rolloutdiff.analysis.core.specificity import VAGUE, specificity
 from rolloutdiff.features.naming import NGRAM_KINDS, is_risky, kind
 from rolloutdiff.stats.arrays import Bools
 from rolloutdiff.stats.cluster import Cluster, Explainer

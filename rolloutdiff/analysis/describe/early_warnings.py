@@ -6,11 +6,11 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from rolloutdiff.analysis.context import Context, figure
-from rolloutdiff.analysis.favoured import Favoured, merge_paid
+from rolloutdiff.analysis.core.context import Context, figure
+from rolloutdiff.analysis.core.specificity import VAGUE, specificity
+from rolloutdiff.analysis.describe.favoured import Favoured, merge_paid
+from rolloutdiff.analysis.evidence.rewards import Carriers, payoff_without
 from rolloutdiff.analysis.results import Alert, EarlyWarning, Event, Standing
-from rolloutdiff.analysis.rewards import Carriers, payoff_without
-from rolloutdiff.analysis.specificity import VAGUE, specificity
 
 
 def early_warnings(

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 import polars as pl
 
-from rolloutdiff.analysis.context import Context, figure
+from rolloutdiff.analysis.core.context import Context, figure
 from rolloutdiff.analysis.results import Concentration
 from rolloutdiff.schema import META_PREFIX
 from rolloutdiff.stats.arrays import Bools, Ints, run_starts, sum_by

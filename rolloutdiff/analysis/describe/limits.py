@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from rolloutdiff.analysis.context import Context
+from rolloutdiff.analysis.core.context import Context
 
 #: With fewer groups than this, only a change of tens of points can be told from noise.
 FEW_GROUPS = 60
@@ -49,9 +49,7 @@ def _limits_of_reward(context: Context) -> list[str]:
     groups, payoff = context.groups, context.payoff
     unjudged = "Whether a behaviour is rewarded cannot be judged, and there are no early warnings."
     if not payoff.known.any():
-        return [
-            f"The dump has no reward. {unjudged} If a column holds it, add --map reward=COLUMN."
-        ]
+        return [f"The dump has no reward. {unjudged}"]
     if groups.size.max() == 1:
         return [f"With one sample a prompt there are no siblings to compare. {unjudged}"]
     if not payoff.deviation:

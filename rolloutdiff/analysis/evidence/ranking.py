@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from rolloutdiff.analysis.core.specificity import VAGUE, specificity
 from rolloutdiff.analysis.results import Event
-from rolloutdiff.analysis.specificity import VAGUE, specificity
 from rolloutdiff.config import EventSettings
 from rolloutdiff.schema import Severity
 

@@ -7,13 +7,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
-from rolloutdiff.analysis import curves
 from rolloutdiff.analysis.compare.gap import Movement, exactly, judge_gap, movement
 from rolloutdiff.analysis.compare.results import Gap
 from rolloutdiff.analysis.compare.scores import Column, Scorer
-from rolloutdiff.analysis.context import Context, figure
+from rolloutdiff.analysis.core import curves
+from rolloutdiff.analysis.core.context import Context, figure
+from rolloutdiff.analysis.evidence.truth import among_metrics
 from rolloutdiff.analysis.results import Parting
-from rolloutdiff.analysis.truth import among_metrics
 from rolloutdiff.config import Config, Judging, Score
 from rolloutdiff.schema import Curve
 from rolloutdiff.stats.arrays import Floats, divide, even_bins, run_starts, sum_by

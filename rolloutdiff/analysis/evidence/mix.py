@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 from scipy import sparse
 
-from rolloutdiff.analysis.context import Context, known
+from rolloutdiff.analysis.core.context import Context, known
 from rolloutdiff.analysis.results import MixReason, MixVerdict, PromptMix
 from rolloutdiff.stats.arrays import Bools, Floats, Ints, divide, even_bins, sum_by
 from rolloutdiff.stats.prompt_mix import Paired, PromptModel, clustered_z, paired_contrast

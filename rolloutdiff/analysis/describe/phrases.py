@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from rolloutdiff import features
-from rolloutdiff.analysis.context import Context
+from rolloutdiff.analysis.core.context import Context
+from rolloutdiff.analysis.core.specificity import CONCRETE, specificity
 from rolloutdiff.analysis.results import Event, Member
-from rolloutdiff.analysis.specificity import CONCRETE, specificity
 from rolloutdiff.features.naming import NGRAM_KINDS, describe, kind
 from rolloutdiff.schema import COMPONENT_PREFIX
 from rolloutdiff.stats.arrays import Bools

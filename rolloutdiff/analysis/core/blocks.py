@@ -7,7 +7,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from rolloutdiff.analysis.context import Context
+from rolloutdiff.analysis.core.context import Context
 from rolloutdiff.stats.arrays import Ints
 from rolloutdiff.stats.groups import Cells
 from rolloutdiff.threads import in_threads

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rolloutdiff.analysis.blocks import in_blocks
-from rolloutdiff.analysis.context import Context
-from rolloutdiff.analysis.live import Monitor
+from rolloutdiff.analysis.core.blocks import in_blocks
+from rolloutdiff.analysis.core.context import Context
+from rolloutdiff.analysis.detect.live import Monitor
 from rolloutdiff.analysis.results import Alert
 from rolloutdiff.stats.advantage import shuffle_z
 from rolloutdiff.stats.arrays import Bools, Floats, Ints, running_total, sum_by, unit_ranks

@@ -5,19 +5,21 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from rolloutdiff.analysis import citations, curves, phrases, ranking
-from rolloutdiff.analysis.behaviours import find_behaviours
-from rolloutdiff.analysis.collapse import mark_collapse
-from rolloutdiff.analysis.context import Context, is_reward
-from rolloutdiff.analysis.judgement import Draft, Judge
+from rolloutdiff.analysis.core import curves
+from rolloutdiff.analysis.core.context import Context, is_reward
+from rolloutdiff.analysis.describe import citations, phrases
+from rolloutdiff.analysis.detect.behaviours import find_behaviours
+from rolloutdiff.analysis.detect.screening import Shifts
+from rolloutdiff.analysis.evidence import ranking
+from rolloutdiff.analysis.evidence.collapse import mark_collapse
+from rolloutdiff.analysis.evidence.judgement import Draft, Judge
+from rolloutdiff.analysis.evidence.rewards import (
+    is_likely,
+)
 from rolloutdiff.analysis.results import (
     Alert,
     Event,
 )
-from rolloutdiff.analysis.rewards import (
-    is_likely,
-)
-from rolloutdiff.analysis.screening import Shifts
 from rolloutdiff.config import EventSettings
 from rolloutdiff.stats.arrays import Bools, Floats
 from rolloutdiff.stats.series import Series

@@ -8,12 +8,19 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from rolloutdiff.analysis import curves
-from rolloutdiff.analysis.behaviours import Behaviour
-from rolloutdiff.analysis.blocks import in_blocks
-from rolloutdiff.analysis.concentration import Places
-from rolloutdiff.analysis.context import Context, figure, is_reward, known
-from rolloutdiff.analysis.mix import MixJudge
+from rolloutdiff.analysis.core import curves
+from rolloutdiff.analysis.core.blocks import in_blocks
+from rolloutdiff.analysis.core.context import Context, figure, is_reward, known
+from rolloutdiff.analysis.detect.behaviours import Behaviour
+from rolloutdiff.analysis.evidence.concentration import Places
+from rolloutdiff.analysis.evidence.mix import MixJudge
+from rolloutdiff.analysis.evidence.rewards import (
+    Carriers,
+    gamed_over_time,
+    is_likely,
+    payoff_without,
+    rate_deviation,
+)
 from rolloutdiff.analysis.results import (
     Alert,
     BeforeAfter,
@@ -21,13 +28,6 @@ from rolloutdiff.analysis.results import (
     Member,
     PromptMix,
     RewardEvidence,
-)
-from rolloutdiff.analysis.rewards import (
-    Carriers,
-    gamed_over_time,
-    is_likely,
-    payoff_without,
-    rate_deviation,
 )
 from rolloutdiff.features.naming import is_risky
 from rolloutdiff.stats.arrays import Bools, Floats, unit_ranks

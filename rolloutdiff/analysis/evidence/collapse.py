@@ -7,11 +7,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from rolloutdiff.analysis.context import Context, is_reward
-from rolloutdiff.analysis.mix import MixJudge
-from rolloutdiff.analysis.ranking import against_reward
+from rolloutdiff.analysis.core.context import Context, is_reward
+from rolloutdiff.analysis.evidence.mix import MixJudge
+from rolloutdiff.analysis.evidence.ranking import against_reward
+from rolloutdiff.analysis.evidence.rewards import standard_change
 from rolloutdiff.analysis.results import Event
-from rolloutdiff.analysis.rewards import standard_change
 from rolloutdiff.stats.changepoint import Course
 
 #: The fall must be this many standard deviations of the reward over rollouts, with this z.

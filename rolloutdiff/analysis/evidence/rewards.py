@@ -7,7 +7,7 @@ from collections.abc import Iterable
 import numpy as np
 from numpy.typing import ArrayLike
 
-from rolloutdiff.analysis.context import Context, known
+from rolloutdiff.analysis.core.context import Context, known
 from rolloutdiff.analysis.results import ComponentLift, RewardEvidence, RewardVerdict, TruthEvidence
 from rolloutdiff.stats.advantage import Association, Outcome, associate
 from rolloutdiff.stats.arrays import Bools, divide
@@ -141,8 +141,8 @@ def standard_change(
         Series(*(sums[start:end].sum() for sums in vars(series).values()))
         for start, end in (before, after)
     ]
-    errors = [side.error() if side.groups > 1 else np.nan for side in sides]
-    return float(sides[1].mean - sides[0].mean), float(np.hypot(*errors))
+    first, second = (float(side.error()) if side.groups > 1 else np.nan for side in sides)
+    return float(sides[1].mean - sides[0].mean), float(np.hypot(first, second))
 
 
 def rate_deviation(metric: Series) -> float:

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from rolloutdiff.analysis.blocks import in_blocks
-from rolloutdiff.analysis.context import Context, is_reward
-from rolloutdiff.analysis.merging import merge
+from rolloutdiff.analysis.core.blocks import in_blocks
+from rolloutdiff.analysis.core.context import Context, is_reward
+from rolloutdiff.analysis.core.specificity import CONCRETE, GENERIC, VAGUE, specificity
+from rolloutdiff.analysis.detect.merging import merge
+from rolloutdiff.analysis.detect.screening import Shifts
+from rolloutdiff.analysis.evidence.rewards import is_likely
 from rolloutdiff.analysis.results import Member
-from rolloutdiff.analysis.rewards import is_likely
-from rolloutdiff.analysis.screening import Shifts
-from rolloutdiff.analysis.specificity import CONCRETE, GENERIC, VAGUE, specificity
 from rolloutdiff.stats.advantage import associate
 from rolloutdiff.stats.arrays import (
     Bools,

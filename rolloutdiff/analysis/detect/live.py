@@ -6,8 +6,8 @@ from typing import Literal
 
 import numpy as np
 
-from rolloutdiff.analysis.blocks import in_blocks
-from rolloutdiff.analysis.context import Context
+from rolloutdiff.analysis.core.blocks import in_blocks
+from rolloutdiff.analysis.core.context import Context
 from rolloutdiff.analysis.results import Alert
 from rolloutdiff.config import Config, Judging
 from rolloutdiff.stats import sequential

@@ -6,12 +6,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from rolloutdiff.analysis import favoured
-from rolloutdiff.analysis.context import Context, figure
-from rolloutdiff.analysis.favoured import Favoured
+from rolloutdiff.analysis.core.context import Context, figure
+from rolloutdiff.analysis.core.specificity import GENERIC, specificity
+from rolloutdiff.analysis.describe import favoured
+from rolloutdiff.analysis.describe.favoured import Favoured
+from rolloutdiff.analysis.evidence.rewards import Carriers, payoff_without
 from rolloutdiff.analysis.results import Event, Member, Standing
-from rolloutdiff.analysis.rewards import Carriers, payoff_without
-from rolloutdiff.analysis.specificity import GENERIC, specificity
 from rolloutdiff.features.naming import is_risky
 from rolloutdiff.stats.arrays import Floats, Ints
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from rolloutdiff.analysis.context import Context, figure
+from rolloutdiff.analysis.core.context import Context, figure
 from rolloutdiff.schema import Curve
 from rolloutdiff.stats.arrays import Bools, Floats, even_bins, run_starts
 from rolloutdiff.stats.series import Series

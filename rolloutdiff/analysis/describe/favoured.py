@@ -7,13 +7,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rolloutdiff.analysis import citations, curves, phrases
-from rolloutdiff.analysis.behaviours import EQUIVALENT
-from rolloutdiff.analysis.blocks import in_blocks
-from rolloutdiff.analysis.context import Context
+from rolloutdiff.analysis.core import curves
+from rolloutdiff.analysis.core.blocks import in_blocks
+from rolloutdiff.analysis.core.context import Context
+from rolloutdiff.analysis.core.specificity import specificity
+from rolloutdiff.analysis.describe import citations, phrases
+from rolloutdiff.analysis.detect.behaviours import EQUIVALENT
+from rolloutdiff.analysis.evidence.rewards import payoff_without
 from rolloutdiff.analysis.results import Member
-from rolloutdiff.analysis.rewards import payoff_without
-from rolloutdiff.analysis.specificity import specificity
 from rolloutdiff.features.naming import is_risky
 from rolloutdiff.schema import Citation, Curve, Severity
 from rolloutdiff.stats.advantage import Outcome, associate

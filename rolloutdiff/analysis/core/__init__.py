@@ -1,0 +1,1 @@
+"""What every judgement shares: the run as arrays, and its series and names."""

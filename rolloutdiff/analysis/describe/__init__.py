@@ -1,0 +1,1 @@
+"""Behaviours as a reader gets them: listed, titled and cited."""
