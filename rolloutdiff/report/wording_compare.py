@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -14,19 +15,11 @@ if TYPE_CHECKING:
         CompareResult,
         Comparison,
         Estimate,
-        GapVerdict,
         Guard,
         Interval,
         Metric,
         Side,
     )
-
-_GAP_VERDICTS = {
-    "real": "The gain is real.",
-    "gamed": "The gain is gamed.",
-    "no_change": "Neither the proxy nor the truth moved.",
-    "inconclusive": "Cannot tell whether the gain is real.",
-}
 
 
 def title(comparison: Comparison) -> str:
@@ -54,8 +47,9 @@ def criteria_sentence(result: CompareResult) -> str | None:
     return f"Criteria: {result.criteria_verdict} ({listing(tally)})."
 
 
-def gap_verdict(verdict: GapVerdict) -> str:
-    return _GAP_VERDICTS[verdict]
+def gap_verdict(explanation: str) -> str:
+    """The opening clause, which is the verdict."""
+    return re.split(r"[:.](?: |$)", explanation, maxsplit=1)[0] + "."
 
 
 def is_constant(metric: Metric) -> bool:

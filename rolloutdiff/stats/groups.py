@@ -9,6 +9,9 @@ import numpy as np
 
 from rolloutdiff.stats.arrays import Bools, Floats, Ints, divide, run_starts, sum_by
 
+#: Steps this far apart or less are neighbours.
+CLUMP_LAGS = 8
+
 
 @dataclass(frozen=True)
 class Cells:
@@ -79,6 +82,28 @@ class Groups:
     @cached_property
     def rollout_step(self) -> Ints:
         return self.step[self.of_rollout]
+
+    @cached_property
+    def clumping(self) -> Floats:
+        """At each step, how many times a prompt so far counts in a window of neighbouring steps.
+
+        It is 4 if each batch of prompts is used for four steps running. It is 1 if prompts never
+        recur, recur at random, or are the same throughout.
+        """
+        key = self.prompt * (self.steps + 2 * CLUMP_LAGS) + self.step
+        known, seen = np.unique(key), np.cumsum(self.per_step)
+        rates = np.full((2 * CLUMP_LAGS, self.steps), np.nan)
+        for lag in range(1, min(2 * CLUMP_LAGS + 1, self.steps)):
+            repeats = known[np.searchsorted(known, key - lag)] == key - lag
+            so_far = np.cumsum(sum_by(self.step, repeats, self.steps))
+            rates[lag - 1, lag:] = so_far[lag:] / (seen[lag:] - seen[lag - 1])
+        # Of the lags that there have been time for, the longer half shows what chance gives.
+        lags = np.minimum(np.arange(self.steps), 2 * CLUMP_LAGS)
+        near = np.arange(2 * CLUMP_LAGS)[:, None] < lags // 2
+        rates = np.nan_to_num(rates)
+        by_chance = divide((rates * ~near).sum(axis=0), lags - lags // 2)
+        factor = 1 + 2 * ((rates - by_chance) * near).sum(axis=0)
+        return np.where(factor > 1.5, factor, 1.0)
 
     def total(self, values: Floats | Bools) -> Floats:
         """The sum of a per-rollout value in each group."""

@@ -6,6 +6,7 @@ Westfall and Young's method so that one large change does not hide smaller ones.
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -88,22 +89,33 @@ def step_down(observed: Floats, null: Floats) -> Floats:
     return result
 
 
-def screen(
-    sums: Floats,
-    dispersion: Floats,
-    head_start: Floats,
-    timeline: Timeline,
-    settings: ScreenSettings,
-) -> Screened:
-    """Test every column of `sums`, which holds summed shares and has shape (units, features).
+@dataclass(frozen=True)
+class Columns:
+    """The features or measures to test."""
 
-    A feature's `head_start` is added to its z² in every permutation alike. The level stays exact
-    as long as it does not depend on the order of the steps.
-    """
-    windows = _Windows(sums, dispersion, timeline)
+    #: Shape (units, features): summed shares.
+    sums: Floats
+    dispersion: Floats
+    #: Added to a feature's z² in every permutation alike. The level stays exact as long as this
+    #: does not depend on the order of the steps.
+    head_start: Floats
+    #: How much a feature's z² is inflated by prompts that recur in neighbouring steps. Permuting
+    #: scatters those, so only the true order is corrected.
+    inflation: Floats
+
+    @classmethod
+    def join(cls, parts: Sequence[Columns]) -> Columns:
+        return cls(
+            *(np.hstack(arrays) for arrays in zip(*(vars(p).values() for p in parts), strict=True))
+        )
+
+
+def screen(columns: Columns, timeline: Timeline, settings: ScreenSettings) -> Screened:
+    sums, head_start = columns.sums, columns.head_start
+    windows = _Windows(sums, columns.dispersion, timeline)
     units, features = sums.shape
     _, window, feature, value = windows.ratios(np.arange(units)[None])
-    value += head_start[feature]
+    value = value / columns.inflation[feature] + head_start[feature]
     order = np.lexsort((feature, -value))
     best = order[np.sort(np.unique(feature[order], return_index=True)[1])]
     window, feature, observed = window[best], feature[best], value[best]

@@ -10,7 +10,13 @@ import numpy as np
 from rolloutdiff.config import AlertSettings, ScreenSettings
 from rolloutdiff.stats.arrays import Floats, Ints, divide, run_starts, running_total, sum_by
 from rolloutdiff.stats.groups import Cells, Groups
-from rolloutdiff.stats.likelihood import deviance, group_dispersion, is_practical, step_dispersion
+from rolloutdiff.stats.likelihood import (
+    clumping_excess,
+    deviance,
+    group_dispersion,
+    is_practical,
+    step_dispersion,
+)
 from rolloutdiff.stats.series import Series
 
 WINDOWS = (2, 4, 8, 16, 32, 64, 128)
@@ -105,7 +111,19 @@ def default_rule(
     feature, step, rising = feature[kept], step[kept], (now > earlier)[kept]
     present, column = np.unique(feature, return_inverse=True)
     jitter = step_dispersion(sums[:, present], groups.per_step)[step, column]
-    value = gain[kept] / np.maximum(spread[kept], jitter)
+    spread = (
+        spread[kept]
+        + clumping_excess(
+            sums[:, present],
+            squares[1:, present],
+            groups.per_step,
+            floor[1:, None],
+            groups.clumping[:, None],
+        )[step, column]
+    )
+    # Once batches surely differ, the jitter's upper error is the one to fear.
+    jitter = np.where(jitter > spread, jitter * (1 + 4 / np.sqrt(step)), 0.0)
+    value = gain[kept] / np.maximum(spread, jitter)
     rises, falls = (_records(feature[way], step[way], value[way]) for way in (rising, ~rising))
     return rises, falls
 

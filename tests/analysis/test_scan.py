@@ -158,6 +158,17 @@ def test_a_shift_among_recurring_prompts_is_the_prompt_mix():
     assert result.events == [] and result.set_aside[0].prompt_mix.verdict == "prompt_mix"
 
 
+def test_a_batch_of_prompts_that_is_used_for_several_steps_is_no_change():
+    frame = rows(steps=80, pool=None)
+    problem = (frame["step"] - 1) // 5 * 8 + frame["prompt"].str.slice(5).cast(int) % 8
+    words = np.random.default_rng(0).integers(300, size=(128, 40))
+    topic = pl.Series([" ".join(f"topic{word}" for word in words[p]) for p in problem])
+    frame = frame.with_columns(prompt="Task " + problem.cast(str), completion=topic)
+    result = scan(frame)
+    assert result.events == result.set_aside == result.alerts == []
+    assert titles(scan(plant(frame, "Kindly notice", RAMP)).events) == ['writes "Kindly notice"']
+
+
 def test_fresh_prompts_are_not_a_shift():
     (event,) = scan(plant(rows(pool=None), "Kindly notice", RAMP)).events
     assert (event.prompt_mix.verdict, event.prompt_mix.recurring_prompts) == ("policy", 0)

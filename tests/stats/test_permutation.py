@@ -3,7 +3,7 @@ import pytest
 
 from rolloutdiff.config import ScreenSettings
 from rolloutdiff.stats.likelihood import group_dispersion
-from rolloutdiff.stats.permutation import Timeline, screen, step_down
+from rolloutdiff.stats.permutation import Columns, Timeline, screen, step_down
 from tests.stats.helpers import draw, layout
 
 
@@ -12,13 +12,9 @@ def run_screen(groups, masks, **settings):
     sums = cells.table(timeline.unit_of_group, len(timeline.groups), cells.share)
     squares = cells.by_feature(cells.share**2)
     dispersion = group_dispersion(sums.sum(axis=0), squares, groups.count, 1 / groups.size[0])
-    return screen(
-        sums,
-        dispersion,
-        10.0 * (np.arange(len(masks)) % 50 == 0),
-        timeline,
-        ScreenSettings(**settings),
-    )
+    head_start = 10.0 * (np.arange(len(masks)) % 50 == 0)
+    columns = Columns(sums, dispersion, head_start, np.ones(len(masks)))
+    return screen(columns, timeline, ScreenSettings(**settings))
 
 
 def test_step_down_agrees_with_its_definition():

@@ -34,7 +34,9 @@ def by_definition(shares, samples):
         p = seen.mean()
         jitter = (np.diff(seen.mean(axis=1)) ** 2).sum() * seen.shape[1] / 2
         jitter /= (end - 1 + 4 * np.sqrt(end - 1)) * p * (1 - p)
-        dispersion = max(min(seen.var(ddof=1) / (p * (1 - p)), 1), 1 / samples, jitter)
+        dispersion = max(min(seen.var(ddof=1) / (p * (1 - p)), 1), 1 / samples)
+        if jitter > dispersion:
+            dispersion = jitter * (1 + 4 / np.sqrt(end - 1))
         for width in (w for w in sequential.WINDOWS if w <= end - 4):
             old, new = seen[:-width], seen[-width:]
             low, high = sorted([old.mean(), new.mean()])

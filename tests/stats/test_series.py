@@ -59,3 +59,11 @@ def test_ranks_ignore_scale_rounding_and_missing_values():
     assert unit_ranks(values).tolist() == pytest.approx([0.5, 0.5, 0.5, 1, 0])
     assert unit_ranks(values * 1e-9).tolist() == unit_ranks(values).tolist()
     assert unit_ranks(np.array([2.0, 2.0])).tolist() == [0, 0]
+
+
+def test_only_prompts_that_recur_in_neighbouring_steps_are_clumped():
+    step, slot = np.divmod(np.arange(640), 8)
+    random = layout(80, 8, 1, pool=100).prompt
+    orders = [step // 4 * 8 + slot, np.arange(640), slot, random]
+    found = [Groups(np.arange(640), step, prompt).clumping[-1] for prompt in orders]
+    assert found == pytest.approx([4, 1, 1, 1], abs=0.1)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -14,8 +14,13 @@ from rolloutdiff.analysis.results import Alert
 from rolloutdiff.stats.advantage import shuffle_z
 from rolloutdiff.stats.arrays import Bools, Floats, Ints, running_total, sum_by, unit_ranks
 from rolloutdiff.stats.groups import Cells, Groups
-from rolloutdiff.stats.likelihood import group_dispersion, is_practical, step_dispersion
-from rolloutdiff.stats.permutation import GRID, Timeline, screen
+from rolloutdiff.stats.likelihood import (
+    clumping_excess,
+    group_dispersion,
+    is_practical,
+    step_dispersion,
+)
+from rolloutdiff.stats.permutation import GRID, Columns, Timeline, screen
 
 #: A feature with fewer independent occurrences cannot stand out from the maximum over thousands.
 MIN_EVIDENCE = 7
@@ -24,6 +29,8 @@ MIN_EVIDENCE = 7
 MAX_HEAD_START = 10
 #: Measures that run from 0 to 1, and so must move as far as a prevalence must.
 SHARES = ("repetition", "truncated")
+
+_Named = tuple[list[str], Columns]
 
 
 @dataclass(frozen=True)
@@ -54,22 +61,11 @@ class Screening:
     lasting: Floats
 
 
-@dataclass(frozen=True)
-class _Columns:
-    """Features or measures as the permutation test takes them."""
-
-    names: list[str]
-    #: Shape (units, names): summed shares.
-    sums: Floats
-    dispersion: Floats
-    head_start: Floats
-
-
 def screen_run(context: Context) -> Screening:
     groups, settings = context.groups, context.config.screen
     timeline, monitor = Timeline.of(groups), Monitor(context)
 
-    def examine(first: int, cells: Cells) -> tuple[_Columns, Floats, int]:
+    def examine(first: int, cells: Cells) -> tuple[_Named, Floats, int]:
         monitor.add(first, cells)
         seen = np.bincount(cells.feature, minlength=cells.features) >= settings.min_groups
         columns = _feature_columns(context, timeline, first, cells, seen)
@@ -78,7 +74,7 @@ def screen_run(context: Context) -> Screening:
     features, lasting, screened = zip(*in_blocks(context, examine), strict=True)
     columns = [*features, *_measure_columns(context, timeline)]
     shifts = Shifts([], np.zeros(0), np.zeros(0, int), np.zeros(0, int))
-    if groups.steps >= settings.min_steps and any(part.names for part in columns):
+    if groups.steps >= settings.min_steps and any(names for names, _ in columns):
         shifts = _shifts(context, timeline, columns)
     return Screening(shifts, monitor.alerts(), sum(screened), np.concatenate(lasting))
 
@@ -92,7 +88,7 @@ def _lasting(groups: Groups, cells: Cells) -> Floats:
 
 def _feature_columns(
     context: Context, timeline: Timeline, first: int, cells: Cells, seen: Bools
-) -> _Columns:
+) -> _Named:
     count = context.groups.count
     total, squares = cells.by_feature(cells.share), cells.by_feature(cells.share**2)
     dispersion = group_dispersion(total, squares, count, context.sampling_floor)
@@ -102,30 +98,37 @@ def _feature_columns(
     kept = np.flatnonzero(seen & enough)
     sums = cells.table(timeline.unit_of_group, len(timeline.groups), cells.share)[:, kept]
     favour = np.maximum(shuffle_z(cells, context.payoff)[kept], 0)
-    return _Columns(
-        [context.run.index.names[first + feature] for feature in kept],
-        sums.astype(np.float32),
-        np.maximum(dispersion[kept], step_dispersion(sums, timeline.groups)[-1]),
-        np.clip(favour**2 - 9, 0, MAX_HEAD_START),
-    )
+    columns = _columns(context, timeline, sums, squares[kept], context.sampling_floor)
+    head_start = np.clip(favour**2 - 9, 0, MAX_HEAD_START)
+    names = [context.run.index.names[first + feature] for feature in kept]
+    return names, replace(columns, head_start=head_start)
 
 
-def _measure_columns(context: Context, timeline: Timeline) -> Iterator[_Columns]:
+def _measure_columns(context: Context, timeline: Timeline) -> Iterator[_Named]:
     for name, values in context.measures.items():
         means = context.groups.mean(unit_ranks(values))
         if np.ptp(means) > 1e-9:
             sums = sum_by(timeline.unit_of_group, means, len(timeline.groups))[:, None]
-            spread = group_dispersion(means.sum(), means @ means, len(means), 1e-6)
-            dispersion = np.maximum(spread, step_dispersion(sums, timeline.groups)[-1])
-            yield _Columns([name], sums.astype(np.float32), dispersion, np.zeros(1))
+            yield [name], _columns(context, timeline, sums, np.array([means @ means]), 0.0)
 
 
-def _shifts(context: Context, timeline: Timeline, columns: list[_Columns]) -> Shifts:
-    sums = np.hstack([part.sums for part in columns])
-    dispersion = np.concatenate([part.dispersion for part in columns])
-    head_start = np.concatenate([part.head_start for part in columns])
-    found = screen(sums, dispersion, head_start, timeline, context.config.screen)
-    names = [name for part in columns for name in part.names]
+def _columns(
+    context: Context, timeline: Timeline, sums: Floats, squares: Floats, floor: float
+) -> Columns:
+    groups = context.groups
+    spread = group_dispersion(sums.sum(axis=0), squares, groups.count, max(floor, 1e-6))
+    dispersion = np.maximum(spread, step_dispersion(sums, timeline.groups)[-1])
+    inflation = np.ones(len(spread))
+    if groups.clumping[-1] > 1:
+        excess = clumping_excess(sums, squares, timeline.groups, floor, groups.clumping[-1])[-1]
+        inflation = np.maximum((spread + excess) / dispersion, 1)
+    return Columns(sums.astype(np.float32), dispersion, np.zeros(len(spread)), inflation)
+
+
+def _shifts(context: Context, timeline: Timeline, parts: list[_Named]) -> Shifts:
+    columns = Columns.join([part for _, part in parts])
+    sums, found = columns.sums, screen(columns, timeline, context.config.screen)
+    names = [name for part, _ in parts for name in part]
     names = [names[feature] for feature in found.feature]
 
     start, end = (np.searchsorted(timeline.first_step, side) for side in (found.start, found.end))

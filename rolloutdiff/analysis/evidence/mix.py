@@ -54,6 +54,14 @@ class _Contrast:
     def paired(self) -> Paired:
         return paired_contrast(self.means, self.prompt, self.after)
 
+    @cached_property
+    def expected(self) -> float:
+        """The paired change if every prompt followed the run's own series. It is small if prompts
+        recur only a few steps apart on a ramp, and those pairs then say little."""
+        period = even_bins(int(self.step.max()) + 1, 2 * ORDER_BINS)[self.step] * 2 + self.after
+        level = divide(np.bincount(period, self.means), np.bincount(period))[period]
+        return paired_contrast(level, self.prompt, self.after).change
+
     def verdict(self, reason: MixReason) -> PromptMix:
         return PromptMix(VERDICTS[reason], reason, self.paired.prompts, known(self.paired.change))
 
@@ -101,7 +109,8 @@ class MixJudge:
         all_recur = paired.coverage > 0.9 and sign * paired.change > size / 2
         if sign * paired.z > self.context.config.events.paired_z or all_recur:
             return "same_prompts"
-        absent = sign * paired.change + 2.5 * paired.error < size / 2
+        expected = min(size, sign * contrast.expected)
+        absent = expected > size / 2 and sign * paired.change + 2.5 * paired.error < expected / 2
         # A hack that came with a new environment is not cleared by its absence from the old ones.
         elsewhere = paid and paired.level < size / 4
         if paired.carriers >= MIN_RECURRING and absent and not elsewhere:
@@ -137,7 +146,7 @@ class MixJudge:
             return True
         # Where the prompts do change, a model that predicts no shift has only lacked the power.
         changed = changed_z > CHANGED_Z or self._model.has_marker(after) or self._ordered
-        return (changed and not predicted) or self.harder
+        return (changed and not predicted) or self.harder or self._model.echoes(value, after)
 
     def _by_prompt(self, values: Floats | Bools, prompt: Ints) -> Floats:
         prompts = self.context.groups.prompts
@@ -151,7 +160,14 @@ class MixJudge:
         period = even_bins(groups.steps, ORDER_BINS)[groups.step]
         shares = [self._by_prompt(period == at, groups.prompt) for at in range(period[-1] + 1)]
         z = [self._model.shift(share, share)[1] for share in shares]
-        return bool(sum(z) / np.sqrt(len(z) ** 2 / (len(z) - 1)) > CHANGED_Z)
+        stretches = [
+            np.sum(shares[at : at + n], axis=0)
+            for n in (1, 2, 3)
+            for at in range(len(shares) - n + 1)
+        ]
+        return self._model.has_marker(*stretches) or bool(
+            sum(z) / np.sqrt(len(z) ** 2 / (len(z) - 1)) > CHANGED_Z
+        )
 
     @cached_property
     def _sample(self) -> Ints:
