@@ -21,6 +21,7 @@ from rolloutdiff.features.naming import describe
 from rolloutdiff.readers.assembly.skipped import SKIPPED
 from rolloutdiff.schema import SEVERITIES, DumpInfo, Severity
 from rolloutdiff.signatures import Finding, run_signatures
+from rolloutdiff.store.growth import GrowingIndex
 from rolloutdiff.store.run import Run
 
 #: The newest step is complete once it has as many rollouts as any of this many before it.
@@ -65,6 +66,7 @@ class Watcher:
         self._metrics: pl.DataFrame | None = None
         self._step_hashes: dict[int, int] = {}
         self._scanned_steps = 0
+        self._index = GrowingIndex()
         #: The step up to which every alert has been told, and whether there was any.
         self._alerts_told: int | None = None
         self._alerted = False
@@ -123,7 +125,7 @@ class Watcher:
                 selection = options.selection
                 if self._behind:
                     selection = replace(selection, last_step=complete)
-                run = store.load(selection, options.config.screen.min_groups, keep=False)
+                run = store.load(selection, options.config.screen.min_groups, self._index)
                 self.last_step = complete
                 yield from self._judge(run, last)
         finally:

@@ -73,7 +73,7 @@ def count_carriers(shard: ShardRows) -> pl.DataFrame:
     if shard.positions.min() >= 0:
         return read_frame(shard.folder, shard.file, ["feature", "rollouts"])
     frame = read_frame(shard.folder, shard.file, ["feature", "rollouts", "shard_rows"])
-    counts, _ = _selected(frame, shard.positions)
+    counts, _ = selected_rows(frame, shard.positions)
     return frame.select("feature", rollouts=pl.Series(counts, dtype=pl.UInt32)).filter(counts > 0)
 
 
@@ -86,7 +86,7 @@ def _counts(shards: Sequence[ShardRows], execution: Execution) -> Iterator[pl.Da
         yield from executor.map(count_carriers, shards, sum(shard.file.size for shard in shards))
 
 
-def _selected(
+def selected_rows(
     frame: pl.DataFrame, positions: NDArray[np.int32]
 ) -> tuple[NDArray[np.int64], NDArray[np.int32]]:
     """How many selected carriers each feature has, and all their rows in the run, end to end."""
@@ -160,7 +160,7 @@ class _Scatter:
         frame = frame.filter(wanted)
         if not frame["feature"].equals(self._names.gather(features)):
             raise _CollisionError
-        counts, rows = _selected(frame, shard.positions)
+        counts, rows = selected_rows(frame, shard.positions)
         with self._guard:
             starts = self._next[features]
             self._next[features] += counts

@@ -9,6 +9,7 @@ import polars as pl
 
 from rolloutdiff.config import Selection
 from rolloutdiff.store import index_cache
+from rolloutdiff.store.growth import GrowingIndex
 from rolloutdiff.store.index import SOURCE
 from rolloutdiff.store.inversion import ShardRows, build_index
 from rolloutdiff.store.manifest import ADDRESS, digest
@@ -16,8 +17,10 @@ from rolloutdiff.store.run import FeatureIndex, Run
 from rolloutdiff.store.store import Store
 
 
-def load_run(sides: Sequence[tuple[Store, Selection]], min_groups: int, keep: bool = True) -> Run:
-    """`keep` saves the index for the next load, which is wasted on a run that is still growing."""
+def load_run(
+    sides: Sequence[tuple[Store, Selection]], min_groups: int, growing: GrowingIndex | None = None
+) -> Run:
+    """A caller who follows a live run passes the same `growing` each time."""
     stores = [store for store, _ in sides]
     tables = [
         store.table(selection).select(pl.lit(side, pl.Int64).alias("side"), pl.all())
@@ -37,7 +40,7 @@ def load_run(sides: Sequence[tuple[Store, Selection]], min_groups: int, keep: bo
 
     return Run(
         table=table.drop(*ADDRESS, *SOURCE),
-        index=_feature_index(stores, table, min_groups, keep),
+        index=_feature_index(stores, table, min_groups, growing),
         infos=[store.info for store in stores],
         texts=texts,
         prompts=lambda rows: texts(rows, "prompt")["prompt"].to_list(),
@@ -46,16 +49,21 @@ def load_run(sides: Sequence[tuple[Store, Selection]], min_groups: int, keep: bo
 
 
 def _feature_index(
-    stores: Sequence[Store], table: pl.DataFrame, min_groups: int, keep: bool
+    stores: Sequence[Store], table: pl.DataFrame, min_groups: int, growing: GrowingIndex | None
 ) -> FeatureIndex:
     first = stores[0]
-    whole = len(stores) == 1 and table.height == first.table().height
+    whole = growing is None and len(stores) == 1 and table.height == first.table().height
     key = digest(first.manifest.files, min_groups)
     if whole and (cached := index_cache.read(first.folder, key)):
         return cached
     groups = table.select(pl.struct("side", "step", "group_id").rle_id()).to_series().to_numpy()
-    index = build_index(_shard_rows(stores, table), groups, min_groups, first.execution)
-    if whole and keep:
+    shards, rollouts = _shard_rows(stores, table), table.select("rollout_id", "group_id")
+    if growing and (grown := growing.extend(rollouts, shards, groups, min_groups)):
+        return grown
+    index = build_index(shards, groups, min_groups, first.execution)
+    if growing:
+        growing.start(index, rollouts, shards)
+    if whole:
         index_cache.write(first.folder, key, index)
     return index
 

@@ -23,6 +23,7 @@ from rolloutdiff.threads import THREADS, in_threads
 if TYPE_CHECKING:
     import duckdb
 
+    from rolloutdiff.store.growth import GrowingIndex
     from rolloutdiff.store.run import Run
 
 
@@ -121,11 +122,14 @@ class Store:
         return names["feature"].unique().sort()
 
     def load(
-        self, selection: Selection = Selection(), min_groups: int = 5, keep: bool = True
+        self,
+        selection: Selection = Selection(),
+        min_groups: int = 5,
+        growing: GrowingIndex | None = None,
     ) -> Run:
         from rolloutdiff.store.loading import load_run
 
-        return load_run([(self, selection)], min_groups, keep)
+        return load_run([(self, selection)], min_groups, growing)
 
     def metrics(self, path: str | None = None) -> pl.DataFrame | None:
         """The trainer's metrics: from `path`, else from beside the dump, else as last read."""
