@@ -3,6 +3,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 EXTRAS ?= dev
+# Compiling all the test libraries takes minutes, so Python compiles those that are used.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test lint format install docs wheel-check calibrate bench
 
@@ -46,6 +48,6 @@ $(BIN)/python:
 	@touch $@
 
 .venv/installed-%: pyproject.toml constraints.txt | $(BIN)/python
-	$(PIP) --editable '.[$*]'
+	$(PIP) --no-compile --editable '.[$*]'
 	@$(BIN)/python -m compileall -q rolloutdiff
 	@touch .venv/installed $@

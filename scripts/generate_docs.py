@@ -71,11 +71,11 @@ arguments are the options above, with underscores. Bad usage or input raises
 import rolloutdiff
 
 report = rolloutdiff.scan("runs/grpo", truth="code_quality", steps=(1, 80))
-report.events[0].title            # every key of the JSON is an attribute
-report.frame("citations")         # a polars frame; with no name, the main table
-report.plot(1)                    # an event; or any feature: report.plot("call:isinstance")
-report.to_html("report.html")     # also to_json, to_markdown and to_dict
-report.gate("warning").outcome    # passed, tripped or unjudged
+report.events[0].title  # every key of the JSON is an attribute
+report.frame("citations")  # a polars frame; with no name, the main table
+report.plot(1)  # an event; or any feature: report.plot("call:isinstance")
+report.to_html("report.html")  # also to_json, to_markdown and to_dict
+report.gate("warning").outcome  # passed, tripped or unjudged
 report.connect().sql("from series limit 5")
 
 rolloutdiff.compare("runs/grpo", by="step", values=[[1, 2, 3], [78, 79, 80]]).frame()
