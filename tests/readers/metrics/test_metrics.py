@@ -200,7 +200,7 @@ def test_tensorboard_events_of_two_launches(tmp_path):
 
 def test_tensorboard_events_without_the_extra(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "tensorboard.backend.event_processing.event_file_loader", None)
-    with pytest.raises(DumpError, match=r"rolloutdiff\[tensorboard\]"):
+    with pytest.raises(DumpError, match="pip install tensorboard"):
         read_metrics(write(tmp_path / "events.out.tfevents.1.host", b"\0"))
 
 
