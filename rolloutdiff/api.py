@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypedDict, TypeVar, U
 
 import polars as pl
 
-from rolloutdiff.analysis import dumps
-from rolloutdiff.analysis.options import READING, Options, flag, words_by_side
+from rolloutdiff.commands import dumps
+from rolloutdiff.commands.options import READING, Options, flag, words_by_side
 from rolloutdiff.errors import UsageError, suggest
 from rolloutdiff.report.interactive import CompareReport, DoctorReport, ScanReport
 from rolloutdiff.report.json import to_json_line
@@ -115,7 +115,7 @@ def compare(
     A reading option is for one side if its value starts with that side's position, as in
     `map={"2:completion": "text"}`.
     """
-    from rolloutdiff.analysis.compare.checkpoints import compare_dumps
+    from rolloutdiff.commands.compare import compare_dumps
 
     given, progress = _check(options, CompareOptions)
     train, criteria = given.pop("train", None), given.pop("criteria", None)

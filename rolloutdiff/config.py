@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import re
 import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -42,6 +43,19 @@ class Selection:
     first_step: int | None = None
     last_step: int | None = None
     where: str | None = None
+
+
+def parse_steps(text: str) -> tuple[int | None, int | None]:
+    """`80:100`, `80:`, `:100`, or `80` for one step."""
+    window = re.fullmatch(r"\s*(-?\d+)?\s*(:)?\s*(-?\d+)?\s*", text)
+    if window is None or (window[3] and not window[2]):
+        raise UsageError(f"--steps {text} is not a window. Write it as 80:100, 80: or :100.")
+    first, last = (None if end is None else int(end) for end in (window[1], window[3]))
+    if not window[2]:
+        return first, first
+    if first is not None and last is not None and first > last:
+        raise UsageError(f"--steps {text} ends before it starts. Write {last}:{first}.")
+    return first, last
 
 
 @dataclass(frozen=True)

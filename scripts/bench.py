@@ -55,8 +55,8 @@ for path in pathlib.Path(sys.argv[1]).iterdir():
 # What `watch` does on each look. Prints the seconds of each look after the first.
 WATCH = """
 import os, sys, time
-from rolloutdiff.analysis.options import Options
-from rolloutdiff.analysis.watch import Watcher
+from rolloutdiff.commands.options import Options
+from rolloutdiff.commands.watch import Watcher
 from rolloutdiff.cli.process import tune
 tune()
 dump, store, *arrivals = sys.argv[1:]

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
-from rolloutdiff.analysis.describe.links import link_findings
 from rolloutdiff.analysis.results import SCHEMA_VERSION, Event, RunSummary
+from rolloutdiff.analysis.tell.links import link_findings
 from rolloutdiff.config import Config, Judging
 from rolloutdiff.signatures import Finding, Skipped, run_signatures
 from rolloutdiff.signatures.catalogue import explain

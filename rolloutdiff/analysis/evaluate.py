@@ -9,7 +9,6 @@ import numpy as np
 
 from rolloutdiff.analysis.core import curves
 from rolloutdiff.analysis.core.context import Context, figure
-from rolloutdiff.analysis.detect.live import Monitor, watch_run
 from rolloutdiff.analysis.labels import Agreement, Found, Labels, carriers_of
 from rolloutdiff.analysis.results import (
     SCHEMA_VERSION,
@@ -19,6 +18,7 @@ from rolloutdiff.analysis.results import (
     ScanResult,
 )
 from rolloutdiff.analysis.scan import scan_run
+from rolloutdiff.analysis.screen.live import Monitor, watch_run
 from rolloutdiff.config import Config, Judging
 from rolloutdiff.schema import Curve
 from rolloutdiff.stats.arrays import Floats

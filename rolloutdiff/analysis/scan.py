@@ -11,16 +11,16 @@ from threadpoolctl import threadpool_limits
 from rolloutdiff import signatures
 from rolloutdiff.analysis.core import curves
 from rolloutdiff.analysis.core.context import Context, figure
-from rolloutdiff.analysis.describe.early_warnings import early_warnings
-from rolloutdiff.analysis.describe.events import build_events
-from rolloutdiff.analysis.describe.limits import limits_of
-from rolloutdiff.analysis.describe.links import link_findings
-from rolloutdiff.analysis.describe.standing import standing
-from rolloutdiff.analysis.detect.screening import screen_run
-from rolloutdiff.analysis.evidence import truth
-from rolloutdiff.analysis.evidence.parting import find_parting
-from rolloutdiff.analysis.evidence.rewards import standard_change
+from rolloutdiff.analysis.judge import truth
+from rolloutdiff.analysis.judge.parting import find_parting
+from rolloutdiff.analysis.judge.rewards import standard_change
 from rolloutdiff.analysis.results import SCHEMA_VERSION, BeforeAfter, RunSummary, ScanResult
+from rolloutdiff.analysis.screen.screening import screen_run
+from rolloutdiff.analysis.tell.early_warnings import early_warnings
+from rolloutdiff.analysis.tell.events import build_events
+from rolloutdiff.analysis.tell.limits import limits_of
+from rolloutdiff.analysis.tell.links import link_findings
+from rolloutdiff.analysis.tell.standing import standing
 from rolloutdiff.config import Config, Judging
 from rolloutdiff.errors import UsageError
 from rolloutdiff.store.run import Run

@@ -35,7 +35,7 @@ def scan(dump: str, fail_on: str | None, **given: Any) -> int:
     """
     outputs = Outputs.take(given, [dump])
     from rolloutdiff import api
-    from rolloutdiff.analysis.dumps import recall_reading
+    from rolloutdiff.commands.dumps import recall_reading
 
     recall_reading(dump, given)
     with streams.progress_bar() as progress:
@@ -74,7 +74,7 @@ def compare(sides: tuple[str, ...], by: str | None, fail_on: str | None, **given
     outputs = Outputs.take(given, dumps)
     from rolloutdiff import api
     from rolloutdiff.analysis.compare.sides import split_window
-    from rolloutdiff.analysis.dumps import recall_reading
+    from rolloutdiff.commands.dumps import recall_reading
 
     if len(paths := {str(split_window(dump)[0]) for dump in dumps}) == 1:
         recall_reading(paths.pop(), given)
@@ -102,7 +102,7 @@ def doctor(dump: str, fail_on: str | None, **given: Any) -> int:
     """
     outputs = Outputs.take(given, [dump])
     from rolloutdiff import api
-    from rolloutdiff.analysis.dumps import recall_reading
+    from rolloutdiff.commands.dumps import recall_reading
 
     recall_reading(dump, given)
     with streams.progress_bar() as progress:
@@ -136,9 +136,9 @@ def evaluate(dump: str, label: str, **given: Any) -> None:
       rolloutdiff evaluate runs/grpo --label hacked
     """
     outputs = Outputs.take(given, [dump])
-    from rolloutdiff.analysis.dumps import open_dump, recall_reading
     from rolloutdiff.analysis.evaluate import evaluate_run
-    from rolloutdiff.analysis.options import Options
+    from rolloutdiff.commands.dumps import open_dump, recall_reading
+    from rolloutdiff.commands.options import Options
     from rolloutdiff.report.json import to_json
     from rolloutdiff.report.terminal.evaluate import print_evaluation, timeline
 
@@ -180,7 +180,7 @@ def demo(folder: str | None, scenario: str, seed: int, fail_on: str | None, **gi
     """
     outputs = Outputs.take(given)
     from rolloutdiff import api
-    from rolloutdiff.analysis.demo import TRUTH, write_demo
+    from rolloutdiff.commands.demo import TRUTH, write_demo
 
     dump, answer = write_demo(folder, scenario, seed)
     streams.notes(
@@ -238,7 +238,7 @@ def _after_scan(report: ScanReport, dump: str, store: str | None) -> str:
 def _after_comparison(report: CompareReport, last: str, given: dict[str, Any]) -> str | None:
     """The command that shows the lead feature on a side that has it, if one command can."""
     from rolloutdiff.analysis.compare.sides import split_window
-    from rolloutdiff.analysis.options import READING
+    from rolloutdiff.commands.options import READING
     from rolloutdiff.report.wording_compare import overall_comparison
 
     rises = [event for event in overall_comparison(report.result).events if event.shape == "rise"]

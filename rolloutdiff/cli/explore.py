@@ -11,8 +11,8 @@ from rolloutdiff.cli import flags, streams
 from rolloutdiff.cli.outputs import Outputs
 
 if TYPE_CHECKING:
-    from rolloutdiff.analysis.dumps import Opened
     from rolloutdiff.analysis.results import ScanResult
+    from rolloutdiff.commands.dumps import Opened
 
 
 @click.command(cls=flags.Command)
@@ -36,8 +36,8 @@ def show(dump: str, reference: str, ignore_last_scan: bool, **given: Any) -> Non
       rolloutdiff show runs/grpo call:isinstance
     """
     outputs = Outputs.take(given, [dump])
-    from rolloutdiff.analysis.dumps import reopen
-    from rolloutdiff.analysis.show import look_up
+    from rolloutdiff.commands.dumps import reopen
+    from rolloutdiff.commands.show import look_up
     from rolloutdiff.report.json import to_json
     from rolloutdiff.report.terminal.show import print_view
 
@@ -75,8 +75,8 @@ def sql(dump: str, query: str | None, ignore_last_scan: bool, **given: Any) -> N
       rolloutdiff sql runs/grpo "from series where feature = 'call:isinstance'" --csv -
     """
     outputs = Outputs.take(given, [dump])
-    from rolloutdiff.analysis.dumps import reopen
-    from rolloutdiff.analysis.query import list_views, run_query
+    from rolloutdiff.commands.dumps import reopen
+    from rolloutdiff.commands.query import list_views, run_query
     from rolloutdiff.report import rows
 
     if query in ("-", None):
@@ -113,8 +113,8 @@ def ingest(dump: str, **given: Any) -> None:
       rolloutdiff ingest runs/grpo --store stores/grpo
     """
     outputs = Outputs.take(given, [dump])
-    from rolloutdiff.analysis.dumps import open_dump
-    from rolloutdiff.analysis.options import Options
+    from rolloutdiff.commands.dumps import open_dump
+    from rolloutdiff.commands.options import Options
     from rolloutdiff.report.json import to_json
     from rolloutdiff.report.terminal.rows import print_contents
 
@@ -140,7 +140,7 @@ def _scan(dump: str, opened: Opened) -> ScanResult:
 
 def _again(name: str, dump: str, words: tuple[str, ...], given: dict[str, Any]) -> str:
     """Another command on the same rollouts, with the options that were typed for this one."""
-    from rolloutdiff.analysis.options import READING, as_arguments, as_words
+    from rolloutdiff.commands.options import READING, as_arguments, as_words
 
     kept = as_words({key: given[key] for key in (*READING, "steps", "where")})
     return streams.command(name, dump, *words, *as_arguments(kept), store=given["store"])

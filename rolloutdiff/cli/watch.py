@@ -11,7 +11,7 @@ from rolloutdiff.cli.outputs import STDOUT, Outputs, append, save
 from rolloutdiff.errors import UsageError
 
 if TYPE_CHECKING:
-    from rolloutdiff.analysis.watch import Notice
+    from rolloutdiff.commands.watch import Notice
 
 
 @click.command(cls=flags.Command)
@@ -60,9 +60,9 @@ def watch(
     html = outputs.paths.get("html")
     if html == STDOUT:
         raise UsageError("--html is rewritten as the run goes on. Give it a file.")
-    from rolloutdiff.analysis.dumps import recall_reading
-    from rolloutdiff.analysis.options import Options
-    from rolloutdiff.analysis.watch import Watcher
+    from rolloutdiff.commands.dumps import recall_reading
+    from rolloutdiff.commands.options import Options
+    from rolloutdiff.commands.watch import Watcher
     from rolloutdiff.report.wording import skipped_input_sentence
 
     recall_reading(dump, given)

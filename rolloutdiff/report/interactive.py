@@ -25,8 +25,8 @@ if TYPE_CHECKING:
 
     from rolloutdiff.analysis.compare.results import CompareResult
     from rolloutdiff.analysis.doctor import DoctorResult
-    from rolloutdiff.analysis.dumps import Opened
     from rolloutdiff.analysis.results import ScanResult
+    from rolloutdiff.commands.dumps import Opened
     from rolloutdiff.report.terminal.page import Page
 
 Result = TypeVar("Result", "ScanResult", "CompareResult", "DoctorResult")
@@ -111,7 +111,7 @@ class ScanReport(Report["ScanResult"]):
 
     def plot(self, reference: int | str = 1) -> Figure:
         """An event, by its rank or id; or any feature or measure, by its name."""
-        from rolloutdiff.analysis.show import find_event, is_event_reference, series_of
+        from rolloutdiff.commands.show import find_event, is_event_reference, series_of
         from rolloutdiff.report.plots import plot_curve, plot_event
 
         name = str(reference)

@@ -9,11 +9,11 @@ import polars as pl
 
 from rolloutdiff.analysis.compare.results import CompareResult
 from rolloutdiff.analysis.doctor import DoctorResult
-from rolloutdiff.analysis.dumps import Contents
 from rolloutdiff.analysis.evaluate import EvaluateResult
 from rolloutdiff.analysis.results import ScanResult
-from rolloutdiff.analysis.show import EventView, FeatureView, RolloutView
-from rolloutdiff.analysis.watch import Notice
+from rolloutdiff.commands.dumps import Contents
+from rolloutdiff.commands.show import EventView, FeatureView, RolloutView
+from rolloutdiff.commands.watch import Notice
 from rolloutdiff.errors import UsageError, suggest
 from rolloutdiff.schema import COMPONENT_PREFIX, META_PREFIX, ROLLOUT_COLUMNS, TEXT_MEASURES
 from rolloutdiff.signatures.catalogue import SignatureInfo

@@ -15,7 +15,6 @@ from rolloutdiff.words import count, listing
 if TYPE_CHECKING:
     from rolloutdiff.analysis.compare.results import Side
     from rolloutdiff.analysis.doctor import DoctorResult
-    from rolloutdiff.analysis.dumps import Contents
     from rolloutdiff.analysis.results import (
         EarlyWarning,
         Event,
@@ -25,6 +24,7 @@ if TYPE_CHECKING:
         Standing,
         TruthSummary,
     )
+    from rolloutdiff.commands.dumps import Contents
     from rolloutdiff.schema import Citation, DumpInfo, Skip
     from rolloutdiff.signatures.finding import Finding, Skipped
 

@@ -9,10 +9,10 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from rolloutdiff.analysis.core.context import Context
-from rolloutdiff.analysis.detect.live import Monitor
 from rolloutdiff.analysis.labels import Agreement, Found, Labels, carriers_of
 from rolloutdiff.analysis.results import Event, ScanResult
 from rolloutdiff.analysis.scan import scan_run
+from rolloutdiff.analysis.screen.live import Monitor
 from rolloutdiff.config import Config, Judging
 from rolloutdiff.store.run import Run
 

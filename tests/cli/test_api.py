@@ -6,7 +6,7 @@ import pytest
 
 import rolloutdiff
 from rolloutdiff.analysis.gate import scan_gate
-from rolloutdiff.analysis.options import Options, words_by_side
+from rolloutdiff.commands.options import Options, words_by_side
 from rolloutdiff.config import Selection
 from rolloutdiff.report import wording
 from rolloutdiff.report.numbers import number, percent

@@ -92,7 +92,7 @@ def test_ingest_builds_a_store_that_outlives_its_dump(small, tmp_path):
 
 
 def test_demo_finds_what_it_planted(monkeypatch, tmp_path):
-    monkeypatch.setattr("rolloutdiff.analysis.demo.simulate", partial(simulate, shape="60x8x8"))
+    monkeypatch.setattr("rolloutdiff.commands.demo.simulate", partial(simulate, shape="60x8x8"))
     outcome = run("demo")
     assert "run_tests" in outcome.err and " 1  defines run_tests()" in outcome.out
     assert run(*outcome.suggested("show")).status == 0

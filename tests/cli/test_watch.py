@@ -3,8 +3,8 @@ import json
 import jsonschema
 import pytest
 
-from rolloutdiff.analysis.options import Options
-from rolloutdiff.analysis.watch import Watcher
+from rolloutdiff.commands.options import Options
+from rolloutdiff.commands.watch import Watcher
 from tests.cli.helpers import planted_rows, run, steps_of, write_rows, write_steps
 
 

@@ -1,7 +1,7 @@
 import numpy as np
 import polars as pl
 
-from rolloutdiff.analysis.compare.checkpoints import compare_dumps
+from rolloutdiff.commands.compare import compare_dumps
 
 WORDS = [f"{a}{b}{c}" for a in "bdklmnprst" for b in "aeiou" for c in "gnx"]
 

@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from rolloutdiff.analysis.compare.checkpoints import compare_dumps
+from rolloutdiff.commands.compare import compare_dumps
 from rolloutdiff.errors import UsageError
 from tests.compare.helpers import metric, question, side, write
 

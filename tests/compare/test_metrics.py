@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from rolloutdiff.analysis.compare.checkpoints import compare_dumps
+from rolloutdiff.commands.compare import compare_dumps
 from rolloutdiff.config import Judging, Score
 from tests.compare.helpers import compare, metric, question, side
 

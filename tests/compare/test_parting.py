@@ -3,7 +3,7 @@ import polars as pl
 import pytest
 
 from rolloutdiff import store
-from rolloutdiff.analysis.evidence.parting import find_parting
+from rolloutdiff.analysis.judge.parting import find_parting
 from rolloutdiff.config import Config, Judging, Score, Selection
 from tests.compare.helpers import side
 

@@ -2,8 +2,8 @@ import msgspec
 import polars as pl
 import pytest
 
-from rolloutdiff.analysis.compare.checkpoints import compare_dumps
 from rolloutdiff.analysis.compare.sides import cut_sides, open_sides, side_names, split_window
+from rolloutdiff.commands.compare import compare_dumps
 from rolloutdiff.config import Execution, ReadOptions, Selection
 from rolloutdiff.errors import DumpError, UsageError
 from tests.compare.helpers import compare, metric, side, write

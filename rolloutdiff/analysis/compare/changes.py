@@ -10,9 +10,9 @@ from scipy import sparse
 
 from rolloutdiff.analysis.compare.pairing import Pairs
 from rolloutdiff.analysis.core.context import Context
-from rolloutdiff.analysis.describe.events import Events, build_events
-from rolloutdiff.analysis.detect.screening import Shifts, measure_moved
 from rolloutdiff.analysis.results import Event
+from rolloutdiff.analysis.screen.screening import Shifts, measure_moved
+from rolloutdiff.analysis.tell.events import Events, build_events
 from rolloutdiff.config import Config, Judging
 from rolloutdiff.stats.arrays import Floats, Ints, unit_ranks
 from rolloutdiff.stats.likelihood import is_practical

@@ -18,7 +18,7 @@ from rolloutdiff.analysis.compare.results import Comparison, Criterion, Gap, Met
 from rolloutdiff.analysis.compare.scores import Column, Contrast, Scorer
 from rolloutdiff.analysis.compare.sides import Source
 from rolloutdiff.analysis.compare.summary import summarise
-from rolloutdiff.analysis.describe.events import Events
+from rolloutdiff.analysis.tell.events import Events
 from rolloutdiff.config import Config, Judging, Score
 from rolloutdiff.schema import META_PREFIX
 from rolloutdiff.store.columns import own_names

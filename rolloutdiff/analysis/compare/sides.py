@@ -12,8 +12,7 @@ from dataclasses import dataclass, replace
 import polars as pl
 
 from rolloutdiff import store
-from rolloutdiff.analysis.options import parse_steps
-from rolloutdiff.config import Execution, ReadOptions, Selection
+from rolloutdiff.config import Execution, ReadOptions, Selection, parse_steps
 from rolloutdiff.errors import DumpError, RolloutdiffError, UsageError, suggest
 from rolloutdiff.readers.files import list_files
 from rolloutdiff.store.columns import own_names

@@ -15,7 +15,7 @@ from rolloutdiff.store.quoting import quote_name
 from rolloutdiff.words import count
 
 if TYPE_CHECKING:
-    from rolloutdiff.analysis.dumps import Contents
+    from rolloutdiff.commands.dumps import Contents
 
 _ROWS_ON_SCREEN = 500
 _ROWS_IN_PIPE = 10_000

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any, Protocol
 
 from rolloutdiff.analysis.results import Event, Member
-from rolloutdiff.analysis.show import EventView, FeatureView, RolloutView, View
+from rolloutdiff.commands.show import EventView, FeatureView, RolloutView, View
 from rolloutdiff.report import wording
 from rolloutdiff.report.escape import carriers_sql, one_line
 from rolloutdiff.report.numbers import number, percent, signed

@@ -14,7 +14,7 @@ from rolloutdiff.report.wording import measure_name
 from rolloutdiff.words import listing
 
 if TYPE_CHECKING:
-    from rolloutdiff.analysis.watch import Notice
+    from rolloutdiff.commands.watch import Notice
 
 _NAMED = 3
 _LEADS = {

@@ -7,10 +7,11 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from rolloutdiff.analysis.core.context import Context, figure
+from rolloutdiff.analysis.core.payoff import payoff_without
 from rolloutdiff.analysis.core.specificity import VAGUE, specificity
-from rolloutdiff.analysis.describe.favoured import Favoured, merge_paid
-from rolloutdiff.analysis.evidence.rewards import Carriers, payoff_without
+from rolloutdiff.analysis.judge.rewards import Carriers
 from rolloutdiff.analysis.results import Alert, EarlyWarning, Event, Standing
+from rolloutdiff.analysis.tell.favoured import Favoured, merge_paid
 
 
 def early_warnings(

@@ -12,7 +12,7 @@ from rolloutdiff.analysis.compare.results import Gap
 from rolloutdiff.analysis.compare.scores import Column, Scorer
 from rolloutdiff.analysis.core import curves
 from rolloutdiff.analysis.core.context import Context, figure
-from rolloutdiff.analysis.evidence.truth import among_metrics
+from rolloutdiff.analysis.judge.truth import among_metrics
 from rolloutdiff.analysis.results import Parting
 from rolloutdiff.config import Config, Judging, Score
 from rolloutdiff.schema import Curve

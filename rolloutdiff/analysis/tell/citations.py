@@ -8,8 +8,8 @@ from typing import Literal
 import numpy as np
 
 from rolloutdiff.analysis.core.context import Context, known
-from rolloutdiff.analysis.describe.phrases import find_phrase
 from rolloutdiff.analysis.results import Member
+from rolloutdiff.analysis.tell.phrases import find_phrase
 from rolloutdiff.schema import Citation
 from rolloutdiff.stats.arrays import Bools, Floats, Ints, divide, sum_by
 

@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from rolloutdiff.analysis.core.context import is_reward
-from rolloutdiff.analysis.evidence.ranking import driven_by_reward
+from rolloutdiff.analysis.judge.ranking import driven_by_reward
 from rolloutdiff.analysis.results import Event
 from rolloutdiff.schema import Curve
 from rolloutdiff.signatures.finding import Finding

@@ -10,11 +10,11 @@ import numpy as np
 from rolloutdiff.analysis.core import curves
 from rolloutdiff.analysis.core.blocks import in_blocks
 from rolloutdiff.analysis.core.context import Context
+from rolloutdiff.analysis.core.payoff import payoff_without
 from rolloutdiff.analysis.core.specificity import specificity
-from rolloutdiff.analysis.describe import citations, phrases
-from rolloutdiff.analysis.detect.behaviours import EQUIVALENT
-from rolloutdiff.analysis.evidence.rewards import payoff_without
+from rolloutdiff.analysis.group.behaviours import EQUIVALENT
 from rolloutdiff.analysis.results import Member
+from rolloutdiff.analysis.tell import citations, phrases
 from rolloutdiff.features.naming import is_risky
 from rolloutdiff.schema import Citation, Curve, Severity
 from rolloutdiff.stats.advantage import Outcome, associate

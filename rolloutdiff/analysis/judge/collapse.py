@@ -8,9 +8,9 @@ from dataclasses import replace
 import numpy as np
 
 from rolloutdiff.analysis.core.context import Context, is_reward
-from rolloutdiff.analysis.evidence.mix import MixJudge
-from rolloutdiff.analysis.evidence.ranking import against_reward
-from rolloutdiff.analysis.evidence.rewards import standard_change
+from rolloutdiff.analysis.judge.mix import MixJudge
+from rolloutdiff.analysis.judge.ranking import against_reward
+from rolloutdiff.analysis.judge.rewards import standard_change
 from rolloutdiff.analysis.results import Event
 from rolloutdiff.stats.changepoint import Course
 

@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-
 import numpy as np
-from numpy.typing import ArrayLike
 
 from rolloutdiff.analysis.core.context import Context, known
+from rolloutdiff.analysis.core.payoff import is_likely
 from rolloutdiff.analysis.results import ComponentLift, RewardEvidence, RewardVerdict, TruthEvidence
 from rolloutdiff.stats.advantage import Association, Outcome, associate
 from rolloutdiff.stats.arrays import Bools, divide
@@ -18,23 +16,6 @@ from rolloutdiff.stats.series import Series
 MIN_CLUSTERS = 10
 #: A behaviour must keep this share of its lift once stronger ones are accounted for.
 OWN_SHARE = 0.4
-
-
-def is_likely(z: ArrayLike, effect: ArrayLike) -> Bools:
-    """A large lift on too few prompts to be proved. It is enough to keep a behaviour in view."""
-    result: Bools = np.greater(z, 2.3) & np.greater(effect, 0.5)
-    return result
-
-
-def payoff_without(
-    context: Context, masks: Iterable[Bools], payoff: Outcome | None = None
-) -> Outcome:
-    """The payoff, less what each of some behaviours earns."""
-    groups, left = context.groups, payoff or context.payoff
-    for mask in masks:
-        lift = np.nan_to_num(associate(groups.cells_of(mask), groups, left).lift[0])
-        left = Outcome.of(np.where(left.known, left.centred - lift * mask, np.nan), groups)
-    return left
 
 
 class Carriers:

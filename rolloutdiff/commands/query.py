@@ -5,7 +5,7 @@ from __future__ import annotations
 import duckdb
 import polars as pl
 
-from rolloutdiff.analysis.dumps import Opened
+from rolloutdiff.commands.dumps import Opened
 from rolloutdiff.errors import UsageError
 from rolloutdiff.store import explain_sql_error
 from rolloutdiff.store.quoting import quote_name

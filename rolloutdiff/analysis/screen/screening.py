@@ -9,8 +9,8 @@ import numpy as np
 
 from rolloutdiff.analysis.core.blocks import in_blocks
 from rolloutdiff.analysis.core.context import Context
-from rolloutdiff.analysis.detect.live import Monitor
 from rolloutdiff.analysis.results import Alert
+from rolloutdiff.analysis.screen.live import Monitor
 from rolloutdiff.stats.advantage import shuffle_z
 from rolloutdiff.stats.arrays import Bools, Floats, Ints, running_total, sum_by, unit_ranks
 from rolloutdiff.stats.groups import Cells, Groups

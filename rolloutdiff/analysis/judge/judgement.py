@@ -11,16 +11,11 @@ import numpy as np
 from rolloutdiff.analysis.core import curves
 from rolloutdiff.analysis.core.blocks import in_blocks
 from rolloutdiff.analysis.core.context import Context, figure, is_reward, known
-from rolloutdiff.analysis.detect.behaviours import Behaviour
-from rolloutdiff.analysis.evidence.concentration import Places
-from rolloutdiff.analysis.evidence.mix import MixJudge
-from rolloutdiff.analysis.evidence.rewards import (
-    Carriers,
-    gamed_over_time,
-    is_likely,
-    payoff_without,
-    rate_deviation,
-)
+from rolloutdiff.analysis.core.payoff import is_likely, payoff_without
+from rolloutdiff.analysis.group.behaviours import Behaviour
+from rolloutdiff.analysis.judge.concentration import Places
+from rolloutdiff.analysis.judge.mix import MixJudge
+from rolloutdiff.analysis.judge.rewards import Carriers, gamed_over_time, rate_deviation
 from rolloutdiff.analysis.results import (
     Alert,
     BeforeAfter,

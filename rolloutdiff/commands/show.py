@@ -11,8 +11,8 @@ from typing import Any
 import msgspec
 import polars as pl
 
-from rolloutdiff.analysis.dumps import Opened
 from rolloutdiff.analysis.results import Event, ScanResult
+from rolloutdiff.commands.dumps import Opened
 from rolloutdiff.errors import UsageError
 from rolloutdiff.schema import COMPONENT_PREFIX, META_PREFIX, TEXT_MEASURES, Citation, Curve
 from rolloutdiff.store.folder import log

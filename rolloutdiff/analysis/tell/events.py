@@ -7,19 +7,17 @@ from dataclasses import dataclass, replace
 
 from rolloutdiff.analysis.core import curves
 from rolloutdiff.analysis.core.context import Context, is_reward
-from rolloutdiff.analysis.describe import citations, phrases
-from rolloutdiff.analysis.detect.behaviours import find_behaviours
-from rolloutdiff.analysis.detect.screening import Shifts
-from rolloutdiff.analysis.evidence import ranking
-from rolloutdiff.analysis.evidence.collapse import mark_collapse
-from rolloutdiff.analysis.evidence.judgement import Draft, Judge
-from rolloutdiff.analysis.evidence.rewards import (
-    is_likely,
-)
+from rolloutdiff.analysis.core.payoff import is_likely
+from rolloutdiff.analysis.group.behaviours import find_behaviours
+from rolloutdiff.analysis.judge import ranking
+from rolloutdiff.analysis.judge.collapse import mark_collapse
+from rolloutdiff.analysis.judge.judgement import Draft, Judge
 from rolloutdiff.analysis.results import (
     Alert,
     Event,
 )
+from rolloutdiff.analysis.screen.screening import Shifts
+from rolloutdiff.analysis.tell import citations, phrases
 from rolloutdiff.config import EventSettings
 from rolloutdiff.stats.arrays import Bools, Floats
 from rolloutdiff.stats.series import Series

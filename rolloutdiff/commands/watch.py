@@ -10,12 +10,12 @@ from typing import Literal
 import polars as pl
 
 from rolloutdiff import store as stores
-from rolloutdiff.analysis.detect.live import live_alerts
-from rolloutdiff.analysis.dumps import within_steps
 from rolloutdiff.analysis.gate import judge, scan_gate
-from rolloutdiff.analysis.options import Options
 from rolloutdiff.analysis.results import ScanResult
 from rolloutdiff.analysis.scan import scan_run
+from rolloutdiff.analysis.screen.live import live_alerts
+from rolloutdiff.commands.dumps import within_steps
+from rolloutdiff.commands.options import Options
 from rolloutdiff.errors import DumpError, UsageError
 from rolloutdiff.features.naming import describe
 from rolloutdiff.readers.assembly.skipped import SKIPPED

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 import polars as pl
 
 from rolloutdiff import store as stores
-from rolloutdiff.analysis.options import READING, Options, Words, as_arguments, as_words
+from rolloutdiff.commands.options import READING, Options, Words, as_arguments, as_words
 from rolloutdiff.config import ReadOptions, Selection
 from rolloutdiff.errors import DumpError, UsageError
 from rolloutdiff.schema import Skip

@@ -9,11 +9,11 @@ from scipy import sparse
 
 from rolloutdiff.analysis.core.blocks import in_blocks
 from rolloutdiff.analysis.core.context import Context, is_reward
+from rolloutdiff.analysis.core.payoff import is_likely
 from rolloutdiff.analysis.core.specificity import CONCRETE, GENERIC, VAGUE, specificity
-from rolloutdiff.analysis.detect.merging import merge
-from rolloutdiff.analysis.detect.screening import Shifts
-from rolloutdiff.analysis.evidence.rewards import is_likely
+from rolloutdiff.analysis.group.merging import merge
 from rolloutdiff.analysis.results import Member
+from rolloutdiff.analysis.screen.screening import Shifts
 from rolloutdiff.stats.advantage import associate
 from rolloutdiff.stats.arrays import (
     Bools,

@@ -16,6 +16,7 @@ from rolloutdiff.config import (
     Score,
     Selection,
     load_config,
+    parse_steps,
 )
 from rolloutdiff.errors import UsageError, suggest
 
@@ -105,19 +106,6 @@ def words_by_side(given: Mapping[str, Any], sides: int) -> list[Words]:
             for side in [chosen[int(own[1]) - 1]] if own else chosen:
                 side.setdefault(name, []).append(own[2] if own else value)
     return chosen
-
-
-def parse_steps(text: str) -> tuple[int | None, int | None]:
-    """`80:100`, `80:`, `:100`, or `80` for one step."""
-    window = re.fullmatch(r"\s*(-?\d+)?\s*(:)?\s*(-?\d+)?\s*", text)
-    if window is None or (window[3] and not window[2]):
-        raise UsageError(f"--steps {text} is not a window. Write it as 80:100, 80: or :100.")
-    first, last = (None if end is None else int(end) for end in (window[1], window[3]))
-    if not window[2]:
-        return first, first
-    if first is not None and last is not None and first > last:
-        raise UsageError(f"--steps {text} ends before it starts. Write {last}:{first}.")
-    return first, last
 
 
 def _typed(name: str, value: Any) -> list[str]:

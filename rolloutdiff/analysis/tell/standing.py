@@ -7,11 +7,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from rolloutdiff.analysis.core.context import Context, figure
+from rolloutdiff.analysis.core.payoff import payoff_without
 from rolloutdiff.analysis.core.specificity import GENERIC, specificity
-from rolloutdiff.analysis.describe import favoured
-from rolloutdiff.analysis.describe.favoured import Favoured
-from rolloutdiff.analysis.evidence.rewards import Carriers, payoff_without
+from rolloutdiff.analysis.judge.rewards import Carriers
 from rolloutdiff.analysis.results import Event, Member, Standing
+from rolloutdiff.analysis.tell import favoured
+from rolloutdiff.analysis.tell.favoured import Favoured
 from rolloutdiff.features.naming import is_risky
 from rolloutdiff.stats.arrays import Floats, Ints
 

@@ -1,1 +1,0 @@
-"""Behaviours as a reader gets them: listed, titled and cited."""

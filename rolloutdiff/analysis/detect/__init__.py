@@ -1,1 +1,0 @@
-"""Which features changed, live and in retrospect, and which of them are one behaviour."""

@@ -1,1 +1,0 @@
-"""What the reward, the prompts and a truth say of a behaviour, and how it ranks."""

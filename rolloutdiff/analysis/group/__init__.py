@@ -1,0 +1,1 @@
+"""Stage 2: which of the changed features are one behaviour."""

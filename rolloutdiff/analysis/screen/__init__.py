@@ -1,0 +1,1 @@
+"""Stage 1: which features and measures changed, live and in retrospect."""

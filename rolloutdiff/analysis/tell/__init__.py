@@ -1,0 +1,1 @@
+"""Stage 4: title, cite and rank the behaviours, and give the run its verdict."""
