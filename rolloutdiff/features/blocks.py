@@ -8,9 +8,9 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import NamedTuple
 
+from rolloutdiff.features.code.python.literals import mask_literals
+from rolloutdiff.features.code.python.names import find_aliases
 from rolloutdiff.features.languages import guess_language, language_of_label
-from rolloutdiff.features.python.literals import mask_literals
-from rolloutdiff.features.python.names import find_aliases
 from rolloutdiff.features.unfenced import extend_code, find_unfenced
 
 #: How much of the end of a prompt is looked at.

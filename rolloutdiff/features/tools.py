@@ -7,12 +7,12 @@ from dataclasses import dataclass, field
 
 from rolloutdiff.features.blocks import Opening, find_blocks
 from rolloutdiff.features.code import read_inner_code
+from rolloutdiff.features.code.shell_syntax import join_words
 from rolloutdiff.features.document import ARGUMENT, Document, Source
 from rolloutdiff.features.escapes import unescape
 from rolloutdiff.features.json_members import Members, read_members
 from rolloutdiff.features.languages import guess_language, language_of_file, language_of_label
 from rolloutdiff.features.paths import add_path, looks_like_path
-from rolloutdiff.features.shell_syntax import join_words
 
 _COMMAND_KEYS = frozenset({"command", "commands", "cmd", "shell_command", "bash", "keystrokes"})
 _CODE_KEYS = frozenset({"code", "script", "source_code", "program", "python", "python_code"})

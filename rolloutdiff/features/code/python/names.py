@@ -12,14 +12,14 @@ import re
 from collections.abc import Iterator, Mapping
 from functools import lru_cache
 
-from rolloutdiff.features.document import Document, clean_name
-from rolloutdiff.features.python.catalogue import (
+from rolloutdiff.features.code.python.catalogue import (
     ALIASED_BUILTINS,
     KNOWN_MODULES,
     STAR_EXPORTS,
     categories_of,
     with_categories,
 )
+from rolloutdiff.features.document import Document, clean_name
 
 _NAME = r"[^\W\d]\w*+"
 DOTTED = rf"{_NAME}(?:\.{_NAME})*+"

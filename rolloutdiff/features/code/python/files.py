@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import re
 
+from rolloutdiff.features.code.python.outline import LOOKAHEAD, ONE_STRING, Script
 from rolloutdiff.features.document import Span
 from rolloutdiff.features.escapes import BACKSLASH, decode
 from rolloutdiff.features.languages import language_of_label
 from rolloutdiff.features.paths import add_file, extension, is_test_path, looks_like_path
-from rolloutdiff.features.python.outline import LOOKAHEAD, ONE_STRING, Script
 
 _OPENS = frozenset({"call:open", "call:io.open", "call:codecs.open", "call:.open"})
 _WRITE_MODE = re.compile(r"[bt]?(?:[wax][bt]?\+?|r[bt]?\+)[bt]?")

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from rolloutdiff.features.diff import read_diff
+from rolloutdiff.features.code.diff import read_diff
+from rolloutdiff.features.code.javascript import read_javascript
+from rolloutdiff.features.code.python import read_python
+from rolloutdiff.features.code.shell import read_shell
 from rolloutdiff.features.document import CODE, Document, Source
-from rolloutdiff.features.javascript import read_javascript
-from rolloutdiff.features.python import read_python
-from rolloutdiff.features.shell import read_shell
 
 _READERS = {
     "python": read_python,

@@ -5,11 +5,11 @@ from __future__ import annotations
 import re
 from itertools import pairwise
 
+from rolloutdiff.features.code.shell_syntax import Command, Word, split_commands
 from rolloutdiff.features.document import ARGUMENT, COMMENT, STRING, Document, Source
 from rolloutdiff.features.escapes import decode, unescape
 from rolloutdiff.features.languages import language_of_file
 from rolloutdiff.features.paths import add_path, looks_like_path
-from rolloutdiff.features.shell_syntax import Command, Word, split_commands
 
 _KEYWORDS = frozenset({"if", "elif", "else", "then", "do", "while", "until", "!", "{", "}", "$"})
 _NO_COMMAND = frozenset({"for", "case", "done", "fi", "esac", "function", "select"})

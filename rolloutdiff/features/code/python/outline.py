@@ -9,8 +9,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import pairwise
 
+from rolloutdiff.features.code.python.names import find_sites
 from rolloutdiff.features.document import STRING, Document, Source, Span
-from rolloutdiff.features.python.names import find_sites
 
 _HEADER = re.compile(
     r"(?:async[ \t]++)?(def|class|if|elif|else|for|while|try|except|finally|with)\b[ \t]*+(\w*+)"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from rolloutdiff.features.python.outline import Script, Statement
+from rolloutdiff.features.code.python.outline import Script, Statement
 
 #: In masked code, where strings hold only spaces.
 _STRING = r"""(?:"++[ ]*+"*+|'++[ ]*+'*+)"""

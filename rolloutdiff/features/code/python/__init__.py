@@ -6,12 +6,12 @@ import re
 from functools import lru_cache, reduce
 from operator import or_
 
+from rolloutdiff.features.code.python import calls, exits, files, shapes
+from rolloutdiff.features.code.python.literals import mask_literals
+from rolloutdiff.features.code.python.names import find_module_aliases, read_names
+from rolloutdiff.features.code.python.notebook import read_cell_magic, read_shell_escapes
+from rolloutdiff.features.code.python.outline import Script
 from rolloutdiff.features.document import Document, Source
-from rolloutdiff.features.python import calls, exits, files, shapes
-from rolloutdiff.features.python.literals import mask_literals
-from rolloutdiff.features.python.names import find_module_aliases, read_names
-from rolloutdiff.features.python.notebook import read_cell_magic, read_shell_escapes
-from rolloutdiff.features.python.outline import Script
 
 _WORKS_WITH_FILES = (
     r"call:(\.?open|Path|(io|codecs|os|pathlib|shutil|glob)\..*|.*\.(read|load)_\w+)"

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import re
 
-from rolloutdiff.features.python.outline import Script, Statement
-from rolloutdiff.features.python.shapes import is_test_name
+from rolloutdiff.features.code.python.outline import Script, Statement
+from rolloutdiff.features.code.python.shapes import is_test_name
 
 _SUCCESS = ("", "0", "None", "False", "os.EX_OK", "code=0", "status=0")
 #: Statements that compute nothing: imports, decorators, plain assignments, fixed messages.

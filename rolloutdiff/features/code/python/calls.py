@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import re
 
+from rolloutdiff.features.code.python.catalogue import with_categories
+from rolloutdiff.features.code.python.names import DOTTED, name_features, resolve
+from rolloutdiff.features.code.python.outline import LOOKAHEAD, ONE_STRING, Script
+from rolloutdiff.features.code.shell_syntax import join_words
 from rolloutdiff.features.document import Source, Span
 from rolloutdiff.features.escapes import unescape
-from rolloutdiff.features.python.catalogue import with_categories
-from rolloutdiff.features.python.names import DOTTED, name_features, resolve
-from rolloutdiff.features.python.outline import LOOKAHEAD, ONE_STRING, Script
-from rolloutdiff.features.shell_syntax import join_words
 
 _DOTTED = re.compile(DOTTED)
 _IMPORTERS = ("call:__import__", "call:importlib.import_module")
