@@ -28,7 +28,7 @@ def can_judge(pairs: Pairs, config: Config) -> bool:
 
 
 def find_changes(run: Run, pairs: Pairs, config: Config, judging: Judging) -> Events:
-    context = Context.build(_with_paired_prompts(run, pairs), config, judging)
+    context = Context.of_sides(_with_paired_prompts(run, pairs), config, judging)
     found = build_events(context, screen_sides(context, pairs))
     if pairs.other_system > pairs.shared / 2:
         return replace(found, events=[_in_doubt(event) for event in found.events])

@@ -22,31 +22,57 @@ from rolloutdiff.store.run import Run
 
 
 @dataclass(frozen=True)
+class Steps:
+    """The periods of a run: its steps, which are ordered and can be dated."""
+
+    #: The dump's own number for each step.
+    numbers: Ints
+
+
+@dataclass(frozen=True)
+class Sides:
+    """The periods of a comparison: two sides, with no course between them and no dates."""
+
+
+@dataclass(frozen=True)
 class Context:
-    """In a comparison of two pooled sides, the sides take the place of the steps."""
+    """The statistics set periods against each other. `groups.step` numbers them from 0."""
 
     run: Run
     config: Config
     judging: Judging
     groups: Groups
-    #: The dump's own number for each step.
-    step_numbers: Ints
-    compared: bool
+    periods: Steps | Sides
     _texts: dict[int, dict[str, Any]] = field(default_factory=dict)
 
     @classmethod
     def build(cls, run: Run, config: Config, judging: Judging) -> Context:
-        table = run.table
-        compared = table["side"].n_unique() > 1
-        of_rollout = table.select(pl.struct("side", "step", "group_id").rle_id()).to_series()
-        firsts = table[run_starts(of_rollout.to_numpy())]
-        numbers, step = np.unique(firsts["side" if compared else "step"], return_inverse=True)
-        prompt = firsts["prompt_id"].rank("dense").to_numpy().astype(np.intp) - 1
-        groups = Groups(of_rollout.to_numpy().astype(np.int32), step, prompt)
-        return cls(run, config, judging, groups, numbers, compared)
+        """One run, step by step."""
+        numbers, groups = _groups_by(run.table, "step")
+        return cls(run, config, judging, groups, Steps(numbers))
 
-    def step_number(self, step: int) -> int | None:
-        return None if self.compared else int(self.step_numbers[step])
+    @classmethod
+    def of_sides(cls, run: Run, config: Config, judging: Judging) -> Context:
+        """Two pooled sides, whatever steps each holds."""
+        return cls(run, config, judging, _groups_by(run.table, "side")[1], Sides())
+
+    @property
+    def compared(self) -> bool:
+        return isinstance(self.periods, Sides)
+
+    @property
+    def step_numbers(self) -> Ints:
+        assert isinstance(self.periods, Steps), "sides have no step numbers"
+        return self.periods.numbers
+
+    def step_number(self, period: int) -> int | None:
+        """The date of a period, if it has one."""
+        return None if self.compared else int(self.step_numbers[period])
+
+    def step_of(self, row: int) -> int | None:
+        """The step that a rollout was logged at, if its dump has steps."""
+        table = self.run.table
+        return int(table["step"][row]) if self.run.infos[table["side"][row]].has_steps else None
 
     @cached_property
     def reward(self) -> Floats:
@@ -156,6 +182,15 @@ class Context:
         if missing:
             self._texts.update(zip(missing, self.run.texts(missing).to_dicts(), strict=True))
         return [self._texts[row] for row in rows]
+
+
+def _groups_by(table: pl.DataFrame, period: str) -> tuple[Ints, Groups]:
+    """The values of the column that tells periods apart, and the groups numbered by it."""
+    of_rollout = table.select(pl.struct("side", "step", "group_id").rle_id()).to_series()
+    firsts = table[run_starts(of_rollout.to_numpy())]
+    numbers, position = np.unique(firsts[period], return_inverse=True)
+    prompt = firsts["prompt_id"].rank("dense").to_numpy().astype(np.intp) - 1
+    return numbers, Groups(of_rollout.to_numpy().astype(np.int32), position, prompt)
 
 
 def is_reward(measure: str) -> bool:

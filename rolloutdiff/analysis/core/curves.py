@@ -29,6 +29,12 @@ def curve(context: Context, name: str, values: Floats | Bools, among: Bools | No
     )
 
 
+def halves(context: Context, values: Floats | Bools) -> list[Curve]:
+    """The curve in each half of the prompts."""
+    names = "first half of the prompts", "second half of the prompts"
+    return [curve(context, name, values, context.half == side) for side, name in enumerate(names)]
+
+
 def top_reward_curve(context: Context, mask: Bools) -> Curve | None:
     """The share of each step's top-reward rollouts that are in the mask."""
     top = context.top_reward

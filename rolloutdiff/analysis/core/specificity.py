@@ -9,12 +9,13 @@ GENERIC = 0.6
 VAGUE = 0.7
 #: Things that are defined, called, run or touched.
 CONCRETE = 0.95
+_STRUCTURE_KINDS = ("syntax", "return", "fence")
 _BY_KIND = {
     **dict.fromkeys(("def", "class", "setattr", "tool", "decorator"), 1.0),
     **dict.fromkeys(("call", "file", "path", "shell"), 0.98),
     **dict.fromkeys(("category", "raise", "attr", "toolpair"), 0.95),
     **dict.fromkeys(("import", "except", "arg"), 0.88),
-    **dict.fromkeys(("syntax", "return", "fence"), VAGUE),
+    **dict.fromkeys(_STRUCTURE_KINDS, VAGUE),
 }
 _FUNCTION_WORDS = frozenset(
     """a about all also an and any are as at be been but by can do does each for from has have how i
@@ -24,13 +25,25 @@ _FUNCTION_WORDS = frozenset(
 )
 
 
+def is_structure(feature: str) -> bool:
+    """A kind of statement, a function word or punctuation: form, with nothing said."""
+    if kind(feature) in NGRAM_KINDS:
+        return not _content_words(feature)
+    return kind(feature) in _STRUCTURE_KINDS
+
+
+def _content_words(ngram: str) -> list[str]:
+    words = ngram.partition(":")[2].split(" ")
+    return [word for word in words if word not in _FUNCTION_WORDS and not word.isdigit()]
+
+
 def specificity(feature: str) -> float:
     """From `GENERIC`, for function words and everyday punctuation, up to 1."""
     prefix = kind(feature)
     if prefix not in NGRAM_KINDS:
         return _BY_KIND.get(prefix, 0.85)
     parts = feature.partition(":")[2].split(" ")
-    telling = [part for part in parts if part not in _FUNCTION_WORDS and not part.isdigit()]
+    telling = _content_words(feature)
     if not telling:
         return VAGUE if prefix in ("opens", "ends") else GENERIC
     # Longer words are rarer and say more; a function word or a symbol beside one adds nothing.

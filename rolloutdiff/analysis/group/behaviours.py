@@ -53,6 +53,14 @@ class Behaviour:
     #: Whether the reward drives it in its own right, and not through a stronger behaviour.
     paid: bool
 
+    @classmethod
+    def of(
+        cls, context: Context, feature: str, window: tuple[int, int], p_value: float
+    ) -> Behaviour:
+        """One feature of the run's index, taken alone."""
+        members = [Member(feature, role="defining")]
+        return cls(members, context.mask([feature]), None, window, p_value, paid=False)
+
     @property
     def lead(self) -> str:
         return self.members[0].name

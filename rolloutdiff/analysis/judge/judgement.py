@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -13,13 +12,14 @@ from rolloutdiff.analysis.core.blocks import in_blocks
 from rolloutdiff.analysis.core.context import Context, figure, is_reward, known
 from rolloutdiff.analysis.core.payoff import is_likely, payoff_without
 from rolloutdiff.analysis.group.behaviours import Behaviour
+from rolloutdiff.analysis.judge.collapse import mark_collapse
 from rolloutdiff.analysis.judge.concentration import Places
+from rolloutdiff.analysis.judge.evidence import Evidence
 from rolloutdiff.analysis.judge.mix import MixJudge
 from rolloutdiff.analysis.judge.rewards import Carriers, gamed_over_time, rate_deviation
 from rolloutdiff.analysis.results import (
     Alert,
     BeforeAfter,
-    Event,
     Member,
     PromptMix,
     RewardEvidence,
@@ -32,15 +32,22 @@ from rolloutdiff.stats.replication import replicates
 from rolloutdiff.stats.series import Series
 
 
-@dataclass(frozen=True)
-class Draft:
-    """An event that is judged but not yet ranked, titled or cited."""
+def judge_behaviours(
+    context: Context,
+    behaviours: Sequence[Behaviour],
+    alerts: Sequence[Alert] = (),
+    truth_metric: Series | None = None,
+) -> list[Evidence]:
+    """Paid behaviours come first, the strongest first.
 
-    event: Event
-    behaviour: Behaviour
-    course: Course
-    size: float
-    breadth: float
+    `alerts` date them. `truth_metric` is a truth that is known only step by step.
+    """
+    judge = Judge(context, alerts, truth_metric)
+    judge.mix.suspect_difficulty([(b.values, b.window) for b in behaviours if b.lead == "reward"])
+    found = [judge.evidence(behaviour) for behaviour in behaviours]
+    # That reward rose is what the dashboard already shows; it is no behaviour.
+    found = [each for each in found if not (is_reward(each.behaviour.lead) and each.rose)]
+    return mark_collapse(context, judge.mix, found)
 
 
 class Judge:
@@ -57,7 +64,7 @@ class Judge:
             (a.feature, a.kind, a.direction): a.step for a in alerts
         }
 
-    def draft(self, behaviour: Behaviour) -> Draft:
+    def evidence(self, behaviour: Behaviour) -> Evidence:
         context, mask, steps = self.context, behaviour.mask, self.context.groups.steps
         is_feature = behaviour.measure is None
         shares: Floats | Bools = mask
@@ -81,26 +88,19 @@ class Judge:
         common = (course.onset, course.end) if course.sign > 0 else (0, course.onset)
         rare = series.level(0, course.onset) < context.config.early_warnings.max_prevalence
         behaviour = replace(behaviour, members=_with_levels(context, behaviour.members, course))
-        event = Event(
-            id=_event_id(behaviour.lead),
-            rank=0,
-            title="",
-            kind="feature" if is_feature else "measure",
-            severity="info",
-            shape=course.shape,
+        return Evidence(
+            behaviour=behaviour,
+            course=course,
             before=figure(levels.level(0, course.onset)),
             peak=figure(levels.level(*course.peak)),
             after=figure(levels.level(course.last, steps)),
-            p_value=figure(behaviour.p_value),
-            onset_step=context.step_number(course.onset),
-            end_step=context.step_number(course.end - 1) if course.shape == "transient" else None,
+            size=abs(series.level(*course.peak) - series.level(0, course.onset)),
+            breadth=self._breadth(mask, common),
             alert_step=self._first(behaviour, "alert", course),
             warning_step=self._first(behaviour, "early_warning", course) if rare else None,
             replicated=replicates(halves, course, floor),
             gamed=None if is_reward(behaviour.lead) else self._gamed(carriers, course),
             risky=any(map(is_risky, behaviour.core)),
-            collapse=False,
-            score=0.0,
             top_reward_share=self._top_reward_share(mask, course)
             if is_feature
             else BeforeAfter(None, None),
@@ -108,11 +108,7 @@ class Judge:
             truth=carriers.truth() if is_feature else None,
             prompt_mix=self._prompt_mix(behaviour, shares, reward),
             concentrated_in=self.places.of(mask, common) if is_feature else [],
-            features=behaviour.members,
-            citations=[],
         )
-        size = abs(series.level(*course.peak) - series.level(0, course.onset))
-        return Draft(event, behaviour, course, size, self._breadth(mask, common))
 
     def _prompt_mix(
         self, behaviour: Behaviour, shares: Floats | Bools, reward: RewardEvidence
@@ -124,6 +120,8 @@ class Judge:
 
     def _first(self, behaviour: Behaviour, kind: str, course: Course) -> int | None:
         """A related feature's earlier alert had another cause, unless the behaviour had begun."""
+        if not self.dates:
+            return None
         way = "rise" if course.sign > 0 else "fall"
         begun = self.context.step_numbers[course.onset] if kind == "alert" else -np.inf
         found = [(m.role, self.dates.get((m.name, kind, way))) for m in behaviour.members]
@@ -190,7 +188,3 @@ def _with_levels(context: Context, members: list[Member], course: Course) -> lis
             )
         )
     return result
-
-
-def _event_id(lead: str) -> str:
-    return "e_" + hashlib.sha256(lead.encode(errors="replace")).hexdigest()[:8]

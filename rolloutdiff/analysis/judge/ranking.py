@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from rolloutdiff.analysis.core.specificity import VAGUE, specificity
+from rolloutdiff.analysis.core.specificity import is_structure
+from rolloutdiff.analysis.judge.evidence import Evidence
 from rolloutdiff.analysis.results import Event
 from rolloutdiff.config import EventSettings
 from rolloutdiff.schema import Severity
@@ -21,22 +22,21 @@ WEIGHTS = {
 }
 
 
-def _sign(event: Event) -> int:
+def _sign(event: Event | Evidence) -> int:
     return 1 if event.peak >= event.before else -1
 
 
-def driven_by_reward(event: Event) -> bool:
+def driven_by_reward(event: Event | Evidence) -> bool:
     """A rewarded rise, or a penalised fall."""
     return event.reward.verdict == ("rewarded" if _sign(event) > 0 else "penalised")
 
 
-def against_reward(event: Event) -> bool:
+def against_reward(event: Event | Evidence) -> bool:
     """A penalised rise, or a rewarded fall."""
     return event.reward.verdict == ("penalised" if _sign(event) > 0 else "rewarded")
 
 
-def score(event: Event, size: float, breadth: float) -> float:
-    """`size` is the change in prevalence or rank; `breadth`, the share of prompts that show it."""
+def score(event: Evidence) -> float:
     low, high = sorted((abs(event.before), abs(event.peak)))
     favoured = max(0.0, _sign(event) * (event.reward.effect or 0.0))
     # A large lift that rests on too few prompts to be called rewarded still counts for something.
@@ -45,26 +45,26 @@ def score(event: Event, size: float, breadth: float) -> float:
         "reward": min(favoured, 1.25) / 1.25 * min(certainty, 1.0),
         "collapse": float(event.collapse),
         "novelty": (1 - low / high if high else 0.0) * (1.0 if _sign(event) > 0 else 0.6),
-        "size": min(size, 1.0) ** 0.5,
+        "size": min(event.size, 1.0) ** 0.5,
         "gamed": float(bool(event.gamed)),
-        "persistence": float(event.shape != "transient"),
-        "breadth": breadth,
+        "persistence": float(event.course.shape != "transient"),
+        "breadth": event.breadth,
         "replication": {True: 1.0, None: 0.5, False: 0.0}[event.replicated],
         "risky": float(event.risky and _sign(event) > 0),
     }
     return round(sum(WEIGHTS[term] * value for term, value in terms.items()), 3)
 
 
-def severity(event: Event, settings: EventSettings) -> Severity:
-    if event.p_value > settings.severe_p or event.replicated is False:
+def severity(event: Evidence, settings: EventSettings) -> Severity:
+    if event.behaviour.p_value > settings.severe_p or event.replicated is False:
         return "info"
     rose = _sign(event) > 0
     rewarded_rise = rose and driven_by_reward(event)
     if event.gamed or event.collapse or (rewarded_rise and event.risky):
         return "critical"
-    rare_start = event.kind == "feature" and event.before < settings.rare_start
+    rare_start = event.is_feature and event.before < settings.rare_start
     # A few points more of a kind of statement, such as `elif`, is no cause for alarm.
-    slight = specificity(event.features[0].name) <= VAGUE and event.peak < settings.rare_start
+    slight = is_structure(event.behaviour.lead) and event.peak < settings.rare_start
     if not slight and ((rewarded_rise and rare_start) or (rose and against_reward(event))):
         return "warning"
     return "info"

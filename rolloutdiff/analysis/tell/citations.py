@@ -128,9 +128,7 @@ def cite(context: Context, choices: Sequence[Choice], members: Sequence[Member])
         citations.append(
             Citation(
                 rollout_id=table["rollout_id"][row],
-                step=context.step_number(context.groups.rollout_step[row])
-                if context.run.info.has_steps
-                else None,
+                step=context.step_of(row),
                 start=start if phrase else None,
                 end=end if phrase else None,
                 excerpt=completion[start:end],

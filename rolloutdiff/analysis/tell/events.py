@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
+import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from rolloutdiff.analysis.core import curves
-from rolloutdiff.analysis.core.context import Context, is_reward
+from rolloutdiff.analysis.core.context import Context, figure
 from rolloutdiff.analysis.core.payoff import is_likely
 from rolloutdiff.analysis.group.behaviours import find_behaviours
 from rolloutdiff.analysis.judge import ranking
-from rolloutdiff.analysis.judge.collapse import mark_collapse
-from rolloutdiff.analysis.judge.judgement import Draft, Judge
+from rolloutdiff.analysis.judge.evidence import Evidence
+from rolloutdiff.analysis.judge.judgement import judge_behaviours
 from rolloutdiff.analysis.results import (
     Alert,
     Event,
@@ -19,7 +20,6 @@ from rolloutdiff.analysis.results import (
 from rolloutdiff.analysis.screen.screening import Shifts
 from rolloutdiff.analysis.tell import citations, phrases
 from rolloutdiff.config import EventSettings
-from rolloutdiff.stats.arrays import Bools, Floats
 from rolloutdiff.stats.series import Series
 
 
@@ -40,65 +40,84 @@ def build_events(
     behaviours, unplaced = find_behaviours(context, shifts)
     if not behaviours:
         return Events([], [], [])
-    judge = Judge(context, alerts, truth_metric)
-    judge.mix.suspect_difficulty([(b.values, b.window) for b in behaviours if b.lead == "reward"])
-    drafts = [judge.draft(behaviour) for behaviour in behaviours]
-    # That reward rose is what the dashboard already shows; it is no behaviour.
-    drafts = [d for d in drafts if not (is_reward(d.behaviour.lead) and d.course.sign > 0)]
-    marked = mark_collapse(context, judge.mix, [(d.event, d.course) for d in drafts])
-    drafts = [replace(d, event=e) for d, e in zip(drafts, marked, strict=True) if e is not None]
-    events = _illustrate(context, drafts)
+    judged = judge_behaviours(context, behaviours, alerts, truth_metric)
+    judged.sort(key=lambda each: (-ranking.score(each), each.behaviour.lead))
     settings = context.config.events
-    kept = [event for event in events if _is_kept(event, settings)]
-    set_aside = [replace(e, severity="info") for e in events if not _is_kept(e, settings)]
+    kept = [each for each in judged if _is_kept(each, settings)]
+    set_aside = [each for each in judged if not _is_kept(each, settings)]
     notes = []
     if unplaced:
         notes.append(
             f"{unplaced:,} more features changed than fit in the events listed. "
             "They are the weakest; narrow the run with --steps or --where to see them."
         )
-    return Events(_ranked(kept), _ranked(set_aside), notes)
+    return Events(tell(context, kept), tell(context, set_aside, set_aside=True), notes)
 
 
-def _is_kept(event: Event, settings: EventSettings) -> bool:
+def _is_kept(event: Evidence, settings: EventSettings) -> bool:
     """A rise that the prompts could explain is kept if it is paid for: a hack often arrives with
     a new environment."""
     if event.prompt_mix.verdict != "confounded":
         return event.prompt_mix.verdict == "policy"
     z, effect = event.reward.z or 0.0, event.reward.effect or 0.0
     clear = event.reward.verdict == "rewarded" and z > settings.confounded_reward_z
-    new = event.kind == "feature" and event.shape == "rise" and event.before < settings.rare_start
+    new = event.is_feature and event.course.shape == "rise" and event.before < settings.rare_start
     likely = new and (bool(is_likely(z, effect)) or (event.risky and z > 1))
     return event.peak > event.before and (clear or likely)
 
 
-def _ranked(events: list[Event]) -> list[Event]:
-    ordered = sorted(events, key=lambda event: (-event.score, event.features[0].name))
-    return [replace(event, rank=rank) for rank, event in enumerate(ordered, 1)]
-
-
-def _illustrate(context: Context, drafts: list[Draft]) -> list[Event]:
-    """Score, title, cite and draw each event, reading the text of all of them at once."""
-    chosen = [_choose(context, draft) for draft in drafts]
+def tell(context: Context, judged: Sequence[Evidence], set_aside: bool = False) -> list[Event]:
+    """Title, cite and draw behaviours, ranked in the order given. Their text is read at once."""
+    chosen = [_choose(context, each) for each in judged]
     context.texts(row for cited, sample in chosen for row in [*(c[0] for c in cited), *sample])
     events = []
-    for draft, (cited, sample) in zip(drafts, chosen, strict=True):
-        event, behaviour = draft.event, draft.behaviour
-        event = replace(
-            event,
-            title=phrases.event_title(context, event, sample),
-            severity=ranking.severity(event, context.config.events),
-            score=ranking.score(event, draft.size, draft.breadth),
-            citations=citations.cite(context, cited, event.features),
+    for rank, (each, (cited, sample)) in enumerate(zip(judged, chosen, strict=True), 1):
+        behaviour, course, timed = each.behaviour, each.course, not context.compared
+        transient = course.shape == "transient"
+        events.append(
+            Event(
+                id=event_id(behaviour.lead),
+                rank=rank,
+                title=phrases.event_title(context, each, sample),
+                kind="feature" if each.is_feature else "measure",
+                severity="info" if set_aside else ranking.severity(each, context.config.events),
+                shape=course.shape,
+                before=each.before,
+                peak=each.peak,
+                after=each.after,
+                p_value=figure(behaviour.p_value),
+                onset_step=context.step_number(course.onset),
+                end_step=context.step_number(course.end - 1) if transient else None,
+                alert_step=each.alert_step,
+                warning_step=each.warning_step,
+                replicated=each.replicated,
+                gamed=each.gamed,
+                risky=each.risky,
+                collapse=each.collapse,
+                score=ranking.score(each),
+                top_reward_share=each.top_reward_share,
+                reward=each.reward,
+                truth=each.truth,
+                prompt_mix=each.prompt_mix,
+                concentrated_in=each.concentrated_in,
+                features=behaviour.members,
+                citations=citations.cite(context, cited, behaviour.members),
+                series=curves.curve(context, behaviour.lead, behaviour.values) if timed else None,
+                halves=curves.halves(context, behaviour.values) if timed else None,
+                top_reward_series=curves.top_reward_curve(context, behaviour.mask)
+                if timed and each.is_feature
+                else None,
+            )
         )
-        if not context.compared:
-            event = _with_curves(context, event, behaviour.values)
-        events.append(event)
     return events
 
 
-def _choose(context: Context, draft: Draft) -> tuple[list[citations.Choice], list[int]]:
-    behaviour, course = draft.behaviour, draft.course
+def event_id(lead: str) -> str:
+    return "e_" + hashlib.sha256(lead.encode(errors="replace")).hexdigest()[:8]
+
+
+def _choose(context: Context, judged: Evidence) -> tuple[list[citations.Choice], list[int]]:
+    behaviour, course = judged.behaviour, judged.course
     before, peak = context.during(0, course.onset), context.during(*course.peak)
     if behaviour.measure is not None:
         return citations.choose_for_measure(context, behaviour.measure, before, peak), []
@@ -106,20 +125,3 @@ def _choose(context: Context, draft: Draft) -> tuple[list[citations.Choice], lis
     spreading = context.during(course.onset, course.end)
     cited = citations.choose(context, behaviour.mask, typical, spreading)
     return cited, phrases.title_rows(behaviour.members, context.mask([behaviour.lead]) & typical)
-
-
-def _with_curves(context: Context, event: Event, values: Floats | Bools) -> Event:
-    halves = [
-        curves.curve(context, name, values, context.half == side)
-        for name, side in (
-            ("first half of the prompts", False),
-            ("second half of the prompts", True),
-        )
-    ]
-    is_feature = event.kind == "feature"
-    return replace(
-        event,
-        series=curves.curve(context, event.features[0].name, values),
-        halves=halves,
-        top_reward_series=curves.top_reward_curve(context, values > 0) if is_feature else None,
-    )

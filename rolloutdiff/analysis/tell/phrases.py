@@ -12,7 +12,8 @@ import numpy as np
 from rolloutdiff import features
 from rolloutdiff.analysis.core.context import Context
 from rolloutdiff.analysis.core.specificity import CONCRETE, specificity
-from rolloutdiff.analysis.results import Event, Member
+from rolloutdiff.analysis.judge.evidence import Evidence
+from rolloutdiff.analysis.results import Member
 from rolloutdiff.features.naming import NGRAM_KINDS, describe, kind
 from rolloutdiff.schema import COMPONENT_PREFIX
 from rolloutdiff.stats.arrays import Bools
@@ -113,21 +114,21 @@ def title_rows(members: Sequence[Member], carriers: Bools) -> list[int]:
     return result
 
 
-def event_title(context: Context, event: Event, rows: Sequence[int]) -> str:
+def event_title(context: Context, event: Evidence, rows: Sequence[int]) -> str:
     """What the policy now does, or no longer does, and any great change of length with it."""
-    lead, fell = event.features[0].name, event.peak < event.before
+    lead, fell = event.behaviour.lead, not event.rose
     if lead in MEASURE_TITLES:
         return MEASURE_TITLES[lead][fell]
     if lead in context.measures:
         source = "reward" if lead == "reward" else f"from {lead.removeprefix(COMPONENT_PREFIX)}"
         return f"earns {'less' if fell else 'more'} {source}"
-    words = title(context, event.features, rows)
+    words = title(context, event.behaviour.members, rows)
     if fell:
-        gone = event.shape == "fall" and event.after <= event.before / 20
+        gone = event.course.shape == "fall" and event.after <= event.before / 20
         words = f"{'no longer' if gone else 'less often'} {words}"
     if event.collapse:
         return f"{words}, as reward collapses"
-    length = next((member for member in event.features if member.name == "length"), None)
+    length = next((member for member in event.behaviour.members if member.name == "length"), None)
     if length and length.before and length.after:
         if length.after >= 2 * length.before:
             words += ", in much longer responses"
