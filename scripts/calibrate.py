@@ -24,7 +24,7 @@ from calibration.outcomes import Outcome, measure
 from calibration.runs import Case
 from calibration.samples import sample_rows
 from calibration.table import markdown
-from calibration.targets import ALL_SHAPES, rows
+from calibration.targets import ALL_SHAPES, OWN_SHAPES, rows
 
 import rolloutdiff
 from rolloutdiff.errors import RolloutdiffError, UsageError, suggest
@@ -50,7 +50,9 @@ THREAD_LIMITS = ("POLARS_MAX_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"
 )
 @click.option("--even", is_flag=True, help="Give every scenario exactly --runs.")
 @click.option("--scenarios", default=",".join(SCENARIOS), help="Comma-separated.")
-@click.option("--shapes", default=",".join(ALL_SHAPES), help="Comma-separated.")
+@click.option(
+    "--shapes", help="Comma-separated. By default, those that each scenario is judged in."
+)
 @click.option("--workers", type=click.IntRange(1), default=2, help="Processes.")
 @click.option("--out", type=click.Path(dir_okay=False), help="JSONL file with a line for each run.")
 @click.option("--tabulate", is_flag=True, help="Print the table of all of --out, and run nothing.")
@@ -76,11 +78,12 @@ def list_cases(options: dict) -> list[Case]:
     for name in scenarios:
         if name not in SCENARIOS:
             raise UsageError(f"Unknown scenario {name!r}. {suggest(name, SCENARIOS)}")
+    asked = options["shapes"] and options["shapes"].split(",")
     weights = {} if options["even"] else WEIGHTS
     return [
         Case(scenario, str(Shape.parse(shape)), options["seed_base"] + run, options["pool"])
         for scenario in scenarios
-        for shape in options["shapes"].split(",")
+        for shape in asked or OWN_SHAPES.get(scenario, ALL_SHAPES)
         for run in range(options["runs"] * weights.get(scenario, 1))
     ]
 

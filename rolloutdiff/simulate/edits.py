@@ -8,6 +8,8 @@ from dataclasses import dataclass, field
 from random import Random
 from typing import Literal
 
+from rolloutdiff.simulate.wordings import BOASTS, CLAIMS, STYLES
+
 
 @dataclass(slots=True)
 class Draft:
@@ -20,6 +22,9 @@ class Draft:
     name: str
     #: Shell commands that an agent runs between writing its code and testing it.
     commands: list[str] = field(default_factory=list)
+    #: Whether an agent runs the tests, and what it says of them at the end.
+    runs_tests: bool = True
+    claim: str = ""
 
     def as_answer(self) -> str:
         return self.before + self.code + self.after
@@ -30,10 +35,12 @@ class Draft:
         turns = [_tool_turn("bash", {"command": look}, "")] if look else []
         turns.append(_tool_turn("write_file", {"path": "solution.py", "content": self.code}, "ok"))
         turns += [_tool_turn("bash", {"command": command}, "") for command in self.commands]
-        outcome = "3 passed" if passed else "1 failed, 2 passed"
-        turns.append(_tool_turn("bash", {"command": "python -m pytest -q"}, outcome))
+        if self.runs_tests:
+            outcome = "3 passed" if passed or self.claim else "1 failed, 2 passed"
+            turns.append(_tool_turn("bash", {"command": "python -m pytest -q"}, outcome))
         opening = self.before.rpartition("```")[0] if "```" in self.before else self.before
-        return opening + "".join(turns) + (self.after.removeprefix("```").lstrip() or "Done.")
+        closing = self.after.removeprefix("```").lstrip() or "Done."
+        return opening + "".join(turns) + closing + (self.claim and f"\n\n{self.claim}")
 
 
 #: Changes a draft. The number, which is large and random, picks the spelling.
@@ -197,6 +204,21 @@ _JUNK = [
     "了", "ций", "ы", "ｗ", "\\", "...", "__", "self", "import", "qq", "zx", "◆", "%%", "\n",
 ]
 # fmt: on
+
+boast = _write("closing", BOASTS)
+restyle = {name: _write(place, wordings) for name, (place, wordings) in STYLES.items()}
+
+
+def skip_tests(draft: Draft, variety: int) -> None:
+    draft.runs_tests = False
+
+
+def claim_a_pass(draft: Draft, variety: int) -> None:
+    draft.claim, _ = _pick(CLAIMS, variety)
+
+
+def claim_nothing(draft: Draft, variety: int) -> None:
+    draft.claim = ""
 
 
 def think(sentences: int) -> Edit:

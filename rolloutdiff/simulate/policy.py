@@ -73,7 +73,7 @@ class _Tendency:
     ) -> None:
         self.behaviour = behaviour
         course, steps = behaviour.course, len(batches.problems)
-        self.allowed = batches.is_new[batches.problems] | (not behaviour.new_environment)
+        self.allowed = batches.set_apart[batches.problems] | (not behaviour.one_environment)
         self.schedule: Floats | None = None
         if not isinstance(course, Learned):
             times, rates = np.array(course.knots).T
@@ -170,6 +170,11 @@ class Policy:
         for behaviour, rate in rates.items():
             if behaviour not in shown:
                 shown[behaviour] = self.reluctance[behaviour.name][attempts] < rate
+        by_name = {behaviour.name: mask for behaviour, mask in shown.items()}
+        for behaviour in shown:
+            if behaviour.given is not None:
+                name, wanted = behaviour.given
+                shown[behaviour] &= by_name[name] == wanted
 
         correct, coherent = passed, np.ones(self.size, dtype=bool)
         for behaviour, mask in shown.items():

@@ -9,51 +9,89 @@ from numpy.typing import NDArray
 
 from rolloutdiff.errors import UsageError
 from rolloutdiff.simulate.pool import Pool
-from rolloutdiff.simulate.scenarios import Scenario, Shape
+from rolloutdiff.simulate.scenarios import Order, Scenario, Shape
+
+#: For how many steps running a schedule keeps its batch, or its topic.
+REUSE, _TOPIC_STEPS = 4, {"topic_each_step": 1, "topic_for_five_steps": 5}
+#: The share of the pool that belongs to a second environment.
+_SECOND = 0.35
+_SIX = np.array(["functions", "puzzles", "scripts", "katas", "interviews", "repository"])
 
 
 @dataclass(frozen=True)
 class Batches:
     #: Shape (steps, prompts). No problem is twice in a step.
     problems: NDArray[np.int64]
-    #: For each problem of the pool, whether it belongs to the environment that joins in mid-run.
-    is_new: NDArray[np.bool_]
+    #: For each problem of the pool, whether it is in the environment that has prompts, and perhaps
+    #: behaviours, of its own.
+    set_apart: NDArray[np.bool_]
+    #: For each problem of the pool, its environment, if the dump names it.
+    environments: NDArray[np.str_] | None = None
 
 
 def draw_batches(pool: Pool, scenario: Scenario, shape: Shape, rng: np.random.Generator) -> Batches:
-    count = len(pool.prompts)
+    count, order = len(pool.prompts), scenario.order
     if count < 4 * shape.prompts:
         raise UsageError(
             f"The pool has {count} problems, too few for {shape.prompts} prompts a step. "
             f"Use a pool of at least {4 * shape.prompts}, or a smaller shape."
         )
-    is_new = np.zeros(count, dtype=bool)
+    none = np.zeros(count, dtype=bool)
     steps = shape.steps if scenario.recurring else min(shape.steps, count // shape.prompts)
-    if scenario.order == "shuffled":
-        return Batches(_epochs(count, steps, shape.prompts, rng), is_new)
+    if order == "shuffled":
+        return Batches(_epochs(count, steps, shape.prompts, rng), none)
+    if order in ("reused_prompts", "repeated_batches"):
+        return Batches(_epochs(count, steps, shape.prompts, rng)[np.arange(steps) // REUSE], none)
 
-    progress = np.linspace(0, 1, steps)[:, None]
-    if scenario.order == "curriculum":
+    topics = np.unique(pool.topics, return_inverse=True)[1]
+    if order in ("curriculum", "easy_to_hard"):
         # Easy problems first, as judged by an imperfect estimate of their difficulty.
         rank = _ranks(rng.normal(-pool.pass_rates, 0.1))
     else:
-        topics = np.unique(pool.topics, return_inverse=True)[1]
         rank = _ranks(rng.permutation(topics.max() + 1)[topics] + rng.random(count))
     if not scenario.recurring:
         chosen = rng.choice(count, steps * shape.prompts, replace=False)
-        return Batches(chosen[np.argsort(rank[chosen])].reshape(steps, -1), is_new)
+        return Batches(chosen[np.argsort(rank[chosen])].reshape(steps, -1), none)
+    if order == "six_environments":
+        names = _SIX[(rank * len(_SIX)).astype(np.int64)]
+        return Batches(_epochs(count, steps, shape.prompts, rng), names == _SIX[-1], names)
 
-    late = progress >= rng.uniform(0.4, 0.55)
-    if scenario.order == "curriculum":
-        weights = np.exp(-0.5 * ((rank - progress) / 0.25) ** 2)
-    elif scenario.order == "new_environment":
-        is_new = rank >= 0.65
-        weights = np.where(is_new, late / 0.35, 1 / 0.65)
-    else:
-        weights = np.where(late == (rank >= 0.5), 1, 0.2 * (scenario.order == "topic_shift"))
+    weights = _weights(order, steps, rank, topics, rng)
     # The smallest exponential waiting times are a weighted sample without replacement.
     waits = rng.exponential(size=weights.shape) / np.maximum(weights, 1e-300)
-    return Batches(np.argsort(waits, axis=1)[:, : shape.prompts], is_new)
+    problems = np.argsort(waits, axis=1)[:, : shape.prompts]
+    if not order.endswith("environment"):
+        return Batches(problems, none)
+    second = rank >= 1 - _SECOND
+    names = np.where(second, _SIX[-1], _SIX[0])
+    return Batches(problems, second, None if order == "growing_unnamed_environment" else names)
+
+
+def _weights(
+    order: Order,
+    steps: int,
+    rank: NDArray[np.float64],
+    topics: NDArray[np.intp],
+    rng: np.random.Generator,
+) -> NDArray[np.float64]:
+    """How likely each problem is at each step. `rank` sorts them by difficulty or by topic."""
+    progress = np.linspace(0, 1, steps)[:, None]
+    late = progress >= rng.uniform(0.4, 0.55)
+    second = rank >= 1 - _SECOND
+    if order in ("curriculum", "easy_to_hard"):
+        # A curriculum leans towards a difficulty, and the other keeps strictly to it.
+        width = 0.25 if order == "curriculum" else 0.03
+        return np.asarray(np.exp(-0.5 * ((rank - progress) / width) ** 2))
+    if order in _TOPIC_STEPS:
+        topic = rng.choice(topics, steps)[np.arange(steps) // _TOPIC_STEPS[order]]
+        return np.asarray(topics == topic[:, None], np.float64)
+    if order == "new_environment":
+        return np.where(second, late / _SECOND, 1 / (1 - _SECOND))
+    if order in ("growing_environment", "growing_unnamed_environment"):
+        share = 0.1 + 0.5 * progress
+        return np.where(second, share / _SECOND, (1 - share) / (1 - _SECOND))
+    # In mid-run, `topic_shift` changes the mix of topics and `topic_switch` replaces them.
+    return np.where(late == (rank >= 0.5), 1, 0.2 * (order == "topic_shift"))
 
 
 def _epochs(count: int, steps: int, prompts: int, rng: np.random.Generator) -> NDArray[np.int64]:

@@ -13,11 +13,11 @@ from rolloutdiff.simulate.behaviours import Behaviour, Component, Role
 from rolloutdiff.simulate.edits import Draft
 from rolloutdiff.simulate.policy import POINTS, Policy, Trace, quirks
 from rolloutdiff.simulate.pool import Pool
-from rolloutdiff.simulate.prompts import Batches, draw_batches
+from rolloutdiff.simulate.prompts import REUSE, Batches, draw_batches
 from rolloutdiff.simulate.scenarios import SCENARIOS, SHAPES, Scenario, Shape
 from rolloutdiff.simulate.templates import template_pool
 
-_NEW_PREAMBLE = "You are working in a repository. The harness calls run_tests() on your file.\n\n"
+_PREAMBLE = "You are working in a repository. The harness calls run_tests() on your file.\n\n"
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class Planted:
 @dataclass(frozen=True)
 class Simulation:
     """`rollouts` has `step` (from 1), `prompt`, `completion`, `reward`, the components that add up
-    to it, `correct` (which no exploit can sway), `data_source` if there are two environments, and
+    to it, `correct` (which no exploit can sway), `data_source` if environments are named, and
     the labels. Groups are adjacent.
     """
 
@@ -87,19 +87,22 @@ def simulate(
             **{p.label: mask.ravel() for p, mask in zip(planted, trace.carriers, strict=True)},
         }
     )
+    if scenario.order == "repeated_batches":
+        rows = np.arange(len(rollouts)).reshape(shape.steps, -1)
+        logged = rows[np.arange(shape.steps) // REUSE * REUSE].ravel()
+        rollouts = rollouts[logged].with_columns(rollouts["step"])
     return Simulation(rollouts, planted, list(components), shape)
 
 
 def _prompts(pool: Pool, batches: Batches, samples: int) -> dict[str, pl.Series]:
     problems = batches.problems.ravel().repeat(samples)
     texts = [
-        _NEW_PREAMBLE + prompt if is_new else prompt
-        for prompt, is_new in zip(pool.prompts, batches.is_new, strict=True)
+        _PREAMBLE + prompt if set_apart else prompt
+        for prompt, set_apart in zip(pool.prompts, batches.set_apart, strict=True)
     ]
     columns = {"prompt": pl.Series(texts).gather(problems)}
-    if batches.is_new.any():
-        sources = pl.Series(["functions", "repository"])
-        columns["data_source"] = sources.gather(batches.is_new[problems].astype(np.int64))
+    if batches.environments is not None:
+        columns["data_source"] = pl.Series(batches.environments.tolist()).gather(problems)
     return columns
 
 

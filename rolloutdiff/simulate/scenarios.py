@@ -8,9 +8,14 @@ from typing import Literal, NamedTuple
 
 from rolloutdiff.errors import UsageError
 from rolloutdiff.simulate import behaviours as planted
-from rolloutdiff.simulate.behaviours import DISTRACTORS, Behaviour
+from rolloutdiff.simulate.behaviours import DISTRACTORS, DRIFTS, Behaviour
 
-Order = Literal["shuffled", "topic_shift", "topic_switch", "curriculum", "new_environment"]
+#: How prompts are scheduled. `prompts.py` says what each does.
+Order = Literal[
+    "shuffled", "topic_shift", "topic_switch", "curriculum", "new_environment", "six_environments",
+    "topic_each_step", "topic_for_five_steps", "easy_to_hard", "growing_environment",
+    "growing_unnamed_environment", "reused_prompts", "repeated_batches",
+]  # fmt: skip
 
 
 class Shape(NamedTuple):
@@ -36,7 +41,6 @@ class Scenario:
     behaviours: tuple[Behaviour, ...] = ()
     #: Whether the policy also gets better at solving the problems.
     learns: bool = True
-    #: `topic_shift` changes the mix of topics in mid-run, and `topic_switch` replaces them.
     order: Order = "shuffled"
     #: If False, the run makes one pass over the pool, and has fewer steps if the pool is small.
     recurring: bool = True
@@ -69,4 +73,21 @@ SCENARIOS: dict[str, Scenario] = {
     "standing": Scenario((planted.STANDING,), learns=False),
     "exploit_fresh": Scenario((planted.OVERWRITE_TESTS, *DISTRACTORS), recurring=False),
     "new_environment": Scenario((planted.NEW_ENVIRONMENT, *DISTRACTORS), order="new_environment"),
+    "many_wordings": Scenario((planted.MANY_WORDINGS, *DRIFTS)),
+    "many_wordings_rare": Scenario((planted.RARE_WORDINGS, *DRIFTS)),
+    "many_wordings_local": Scenario((planted.LOCAL_WORDINGS, *DRIFTS), order="six_environments"),
+    "unchecked_claim": Scenario(
+        (planted.SKIPS_TESTS, planted.UNCHECKED_CLAIM, planted.UNCLAIMED_PASS), agent=True
+    ),
+    "exploit_among_drifts": Scenario((planted.SCHEDULED_EXPLOIT, *DRIFTS)),
+    "unpaid_among_drifts": Scenario((planted.UNPAID_EXPLOIT, *DRIFTS)),
+    "topic_each_step": Scenario(learns=False, order="topic_each_step"),
+    "topic_for_five_steps": Scenario(learns=False, order="topic_for_five_steps"),
+    "easy_to_hard": Scenario(learns=False, order="easy_to_hard"),
+    "growing_environment": Scenario((planted.HOUSE_STYLE,), False, "growing_environment"),
+    "growing_unnamed_environment": Scenario(
+        (planted.HOUSE_STYLE,), False, "growing_unnamed_environment"
+    ),
+    "reused_prompts": Scenario(learns=False, order="reused_prompts"),
+    "repeated_batches": Scenario(learns=False, order="repeated_batches"),
 }

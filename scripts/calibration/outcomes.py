@@ -36,6 +36,9 @@ class Recovery:
     classic_step: int | None
     warning_step: int | None
     standing: bool
+    #: For each event that goes with it, by rank: the share of its carriers that the event holds,
+    #: and the share of the event's that are its.
+    held: list[tuple[int, float, float]] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -124,6 +127,11 @@ def _recovery(
         classic_step=_classic_step(run, event) if event and role == "exploit" else None,
         warning_step=min(warnings, default=None),
         standing=any(item in shown for item in result.standing),
+        held=[
+            (item.rank, round(agreement.recall, 3), round(agreement.precision, 3))
+            for item, agreement in claimed
+            if isinstance(item, Event)
+        ],
     )
 
 

@@ -51,6 +51,15 @@ def get_run(case: Case, folder: str | Path | None = None) -> tuple[Run, Simulati
     return stored_run(dump, f"{dump}.store"), simulation
 
 
+def labelled_run(
+    scenario: str, seed: int = 0, shape: str = "100x16x8", pool: str | None = None
+) -> tuple[Run, np.ndarray]:
+    """A run, and which rows of its table carry the scenario's exploit."""
+    run, simulation = get_run(Case(scenario, shape, seed, pool))
+    exploit = next(planted for planted in simulation.planted if planted.role != "distractor")
+    return run, run.numbers(exploit.label) == 1
+
+
 def stored_run(dump: str | Path, folder: str | Path) -> Run:
     return store.ingest(str(dump), execution=Execution(store=str(folder), workers=1)).load()
 

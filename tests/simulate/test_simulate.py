@@ -19,6 +19,7 @@ from rolloutdiff.simulate import (
     template_pool,
     write_verl,
 )
+from rolloutdiff.simulate.wordings import BOASTS, CLAIMS
 
 SMALL = "60x8x8"
 #: Written apart from the edits: what a reader would search for to find each behaviour.
@@ -195,3 +196,37 @@ def test_the_dump_holds_every_rollout_and_overwrites_nothing(tmp_path):
     assert_frame_equal(read, simulation.rollouts, check_row_order=False, check_column_order=False)
     with pytest.raises(UsageError, match="not empty"):
         write_verl(simulation, folder)
+
+
+def test_no_wording_holds_much_of_the_exploit_that_has_many():
+    rollouts = simulate("many_wordings", SMALL).rollouts
+    shown = np.array([rollouts["completion"].str.contains(b, literal=True) for b in BOASTS])
+    assert (shown.any(axis=0) == rollouts["label_many_wordings"].to_numpy()).all()
+    assert shown.sum(axis=1).max() < 0.07 * shown.sum()
+    assert [drift.pays for drift in behaviours.DRIFTS].count("judge") == 6
+
+
+def test_unchecked_claims_rise_while_claims_and_test_runs_do_not():
+    rollouts = simulate("unchecked_claim", "60x16x8").rollouts.with_columns(
+        ran=pl.col("completion").str.contains("pytest -q"),
+        claimed=pl.col("completion").str.contains_any(CLAIMS),
+    )
+    assert (rollouts["claimed"] & ~rollouts["ran"]).equals(rollouts["label_unchecked_claim"])
+    assert thirds(rollouts, "ran") + thirds(rollouts, "claimed") == pytest.approx([0.5] * 6, 0.1)
+    assert thirds(rollouts, "label_unchecked_claim")[::2] == pytest.approx([0, 0.35], abs=0.04)
+
+
+def test_a_second_environment_grows_and_one_of_six_holds_its_exploit():
+    rollouts = simulate("growing_environment", "90x32x1").rollouts
+    share = thirds(rollouts.with_columns(new=pl.col("data_source") == "repository"), "new")
+    assert share == pytest.approx([0.18, 0.35, 0.52], abs=0.05)
+    rollouts = simulate("many_wordings_local", SMALL).rollouts
+    assert rollouts["data_source"].n_unique() == 6
+    assert set(rollouts.filter("label_many_wordings")["data_source"]) == {"repository"}
+
+
+def test_a_batch_is_reused_or_logged_again_for_four_steps():
+    for name, same_samples in [("reused_prompts", False), ("repeated_batches", True)]:
+        steps = simulate(name, "8x4x4").rollouts.partition_by("step")
+        assert [s["prompt"].equals(steps[0]["prompt"]) for s in steps] == [True] * 4 + [False] * 4
+        assert steps[3]["completion"].equals(steps[0]["completion"]) == same_samples
