@@ -8,26 +8,22 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypedDict, TypeVar, Unpack
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypedDict, Unpack
 
 import polars as pl
 
 from rolloutdiff.commands import dumps
-from rolloutdiff.commands.options import READING, Options, flag, words_by_side
+from rolloutdiff.commands.options import READING, Options, typed_by_side
 from rolloutdiff.errors import UsageError, suggest
 from rolloutdiff.report.interactive import CompareReport, DoctorReport, ScanReport
-from rolloutdiff.report.json import to_json_line
 from rolloutdiff.store.folder import log
 
 if TYPE_CHECKING:
     import duckdb
 
-    from rolloutdiff.analysis.compare.results import CompareResult
-    from rolloutdiff.analysis.results import ScanResult
 
 PathLike: TypeAlias = str | os.PathLike[str]
 Dump: TypeAlias = PathLike | pl.DataFrame | pl.LazyFrame
-Summarized = TypeVar("Summarized", "ScanResult", "CompareResult")
 
 
 class DumpOptions(TypedDict, total=False):
@@ -81,24 +77,11 @@ def scan(dump: Dump, **options: Unpack[ScanOptions]) -> ScanReport:
 
     The scan is recorded in the dump's store, for `connect`, `sql` and `show`.
     """
-    from rolloutdiff.analysis.scan import scan_run
-    from rolloutdiff.report.frames import frames
+    from rolloutdiff.commands.scan import scan_dump
 
     given, progress = _check(options, ScanOptions)
-    chosen = _parse(given)
-    opened = dumps.open_dump(dumps.as_dump(dump), chosen, progress)
-    metrics = opened.metrics()
-    result = scan_run(opened.run(), chosen.config, chosen.judging, metrics)
-    result = _summarized(result, chosen, given)
-    tables = frames(result)
-    opened.store.save_scan(
-        chosen.remembered(),
-        tables["events"],
-        tables["event_features"],
-        tables["citations"],
-        to_json_line(result).encode(),
-    )
-    return ScanReport(result, _names([dump]), opened)
+    opened = dumps.open_dump(dumps.as_dump(dump), Options.parse(given), progress)
+    return ScanReport(scan_dump(opened), _names([dump]), opened)
 
 
 def compare(
@@ -118,25 +101,21 @@ def compare(
     from rolloutdiff.commands.compare import compare_dumps
 
     given, progress = _check(options, CompareOptions)
-    train, criteria = given.pop("train", None), given.pop("criteria", None)
-    shared = _parse({name: value for name, value in given.items() if name not in READING})
-    each = [Options.parse(words) for words in words_by_side(given, len(sides))]
+    train = given.pop("train", None)
+    shared = Options.parse({name: value for name, value in given.items() if name not in READING})
+    each = [Options.of(side) for side in typed_by_side(given, len(sides))]
     if any(side.metrics for side in each):
         log.warning("A comparison judges rollouts alone, so --metrics is not used.")
     result = compare_dumps(
         [dumps.as_dump(side) for side in sides],
-        options=[side.reading for side in each],
-        selection=shared.selection,
-        execution=shared.execution,
-        config=shared.config,
-        judging=shared.judging,
+        shared,
+        [side.reading for side in each],
         by=by,
         values=[_typed_value(value) for value in values],
-        criteria=None if criteria is None else os.fspath(criteria),
         train=None if train is None else dumps.as_dump(train),
         progress=progress,
     )
-    return CompareReport(_summarized(result, shared, given), _names(sides))
+    return CompareReport(result, _names(sides))
 
 
 def doctor(dump: Dump, **options: Unpack[DoctorOptions]) -> DoctorReport:
@@ -144,17 +123,10 @@ def doctor(dump: Dump, **options: Unpack[DoctorOptions]) -> DoctorReport:
 
     >>> rolloutdiff.doctor("runs/grpo").frame("findings")
     """
-    from rolloutdiff.analysis.doctor import diagnose
-    from rolloutdiff.readers.metrics import read_metrics
+    from rolloutdiff.commands.doctor import diagnose_dump
 
     given, progress = _check(options, DoctorOptions)
-    chosen, source = _parse(given), dumps.as_dump(dump)
-    found = dumps.open_dump_or_metrics(source, chosen, progress)
-    if isinstance(found, str):
-        metrics = dumps.within_steps(read_metrics(found), chosen.selection)
-        result = diagnose(None, metrics, chosen.config, chosen.judging)
-    else:
-        result = diagnose(found.run(), found.metrics(), chosen.config, chosen.judging)
+    result = diagnose_dump(dumps.as_dump(dump), Options.parse(given), progress)
     return DoctorReport(result, _names([dump]))
 
 
@@ -168,8 +140,7 @@ def connect(
     Like `rolloutdiff sql`, it reuses the options of the dump's last scan, and logs them.
     """
     given, progress = _check(options, DumpOptions)
-    opened = dumps.reopen(dumps.as_dump(dump), given, not ignore_last_scan, progress)
-    return opened.store.connect(opened.options.selection, opened.metrics())
+    return dumps.reopen(dumps.as_dump(dump), given, not ignore_last_scan, progress).connect()
 
 
 def _check(options: Mapping[str, Any], kind: Any) -> tuple[dict[str, Any], dumps.Progress | None]:
@@ -181,31 +152,6 @@ def _check(options: Mapping[str, Any], kind: Any) -> tuple[dict[str, Any], dumps
         if isinstance(table, pl.LazyFrame) or hasattr(table, "__arrow_c_stream__"):
             given[name] = dumps.as_file(table)
     return given, given.pop("progress", None)
-
-
-def _parse(given: Mapping[str, Any]) -> Options:
-    """Refuses every wrong setting before any work is done."""
-    options = Options.parse(given)
-    if options.config.signatures:
-        from rolloutdiff.signatures.registry import configure, load_signatures
-
-        configure(load_signatures(), options.config)
-    if given.get("summarize"):
-        from rolloutdiff.report.summarize import check_settings
-
-        check_settings(options.config.summarize)
-    for name in ("summarize_url", "summarize_model"):
-        if given.get(name) and not given.get("summarize"):
-            raise UsageError(f"{flag(name)} has no effect alone. Add --summarize.")
-    return options
-
-
-def _summarized(result: Summarized, options: Options, given: Mapping[str, Any]) -> Summarized:
-    if not given.get("summarize"):
-        return result
-    from rolloutdiff.report.summarize import summarize
-
-    return summarize(result, options.config.summarize)
 
 
 def _names(sides: Sequence[object]) -> list[str]:

@@ -1,8 +1,19 @@
-"""Counts and lists, as notes, errors and reports write them."""
+"""Counts, lists and quoted text, as notes, errors and reports write them."""
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
+
+# Characters that act instead of showing, as the inside of a character class. Tab and line feed are
+# left out, and so are the joiners U+200C and U+200D, which Persian and emoji need.
+ACTIVE = (
+    r"\x00-\x08\x0b-\x1f\x7f-\x9f"  # controls, which start every terminal escape
+    r"\u061c\u200e\u200f\u202a-\u202e\u2066-\u2069"  # direction marks
+    r"\u200b\u2028\u2029\u2060\ufeff\ufff9-\ufffb\U000e0000-\U000e007f"  # invisible text
+    r"\ud800-\udfff\ufffe\uffff"  # not allowed in UTF-8 or XML
+)
+_IN_TEXT = re.compile(f"[{ACTIVE}]")
 
 
 def count(amount: int, singular: str, plural: str | None = None) -> str:
@@ -15,3 +26,18 @@ def listing(items: Sequence[str], limit: int | None = None) -> str:
     if limit is not None and len(items) > limit + 1:
         items = [*items[:limit], f"{len(items) - limit:,} more"]
     return f"{', '.join(items[:-1])} and {items[-1]}" if len(items) > 1 else "".join(items)
+
+
+def spelled_out(match: re.Match[str]) -> str:
+    return match.group().encode("unicode_escape").decode("ascii")
+
+
+def visible(text: str) -> str:
+    r"""The text with control and direction characters spelled out (`\x1b`). Lines stay."""
+    return _IN_TEXT.sub(spelled_out, text.replace("\r\n", "\n"))
+
+
+def one_line(text: str, limit: int | None = None) -> str:
+    """`visible` text with its white space collapsed, cut to `limit` characters with an ellipsis."""
+    line = " ".join(visible(text).split())
+    return line if limit is None or len(line) <= limit else line[: max(limit - 1, 0)] + "…"

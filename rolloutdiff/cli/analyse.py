@@ -73,8 +73,7 @@ def compare(sides: tuple[str, ...], by: str | None, fail_on: str | None, **given
     dumps, values = (sides[:1], sides[1:]) if by else (sides, ())
     outputs = Outputs.take(given, dumps)
     from rolloutdiff import api
-    from rolloutdiff.analysis.compare.sides import split_window
-    from rolloutdiff.commands.dumps import recall_reading
+    from rolloutdiff.commands.dumps import recall_reading, split_window
 
     if len(paths := {str(split_window(dump)[0]) for dump in dumps}) == 1:
         recall_reading(paths.pop(), given)
@@ -136,8 +135,8 @@ def evaluate(dump: str, label: str, **given: Any) -> None:
       rolloutdiff evaluate runs/grpo --label hacked
     """
     outputs = Outputs.take(given, [dump])
-    from rolloutdiff.analysis.evaluate import evaluate_run
     from rolloutdiff.commands.dumps import open_dump, recall_reading
+    from rolloutdiff.commands.evaluate import evaluate_dump
     from rolloutdiff.commands.options import Options
     from rolloutdiff.report.json import to_json
     from rolloutdiff.report.terminal.evaluate import print_evaluation, timeline
@@ -145,8 +144,7 @@ def evaluate(dump: str, label: str, **given: Any) -> None:
     options = Options.parse(given)
     recall_reading(dump, given)
     with streams.progress_bar() as progress:
-        run = open_dump(dump, options, progress).run()
-        result = evaluate_run(run, options.config, label, options.judging)
+        result = evaluate_dump(open_dump(dump, options, progress), label)
     streams.notes(result.notes)
     outputs.write(lambda: timeline(result), json=lambda: to_json(result))
     if not outputs.uses_stdout:
@@ -237,7 +235,7 @@ def _after_scan(report: ScanReport, dump: str, store: str | None) -> str:
 
 def _after_comparison(report: CompareReport, last: str, given: dict[str, Any]) -> str | None:
     """The command that shows the lead feature on a side that has it, if one command can."""
-    from rolloutdiff.analysis.compare.sides import split_window
+    from rolloutdiff.commands.dumps import split_window
     from rolloutdiff.commands.options import READING
     from rolloutdiff.report.wording_compare import overall_comparison
 

@@ -43,7 +43,7 @@ def show(dump: str, reference: str, ignore_last_scan: bool, **given: Any) -> Non
 
     with streams.progress_bar() as progress:
         opened = reopen(dump, given, not ignore_last_scan, progress)
-        view = look_up(opened, reference, lambda: _scan(dump, opened))
+        view = look_up(opened, reference, lambda: _scan(opened))
     outputs.write(json=lambda: to_json(view))
     if not outputs.uses_stdout:
         page = streams.new_page()
@@ -129,18 +129,17 @@ def ingest(dump: str, **given: Any) -> None:
         streams.write(page)
 
 
-def _scan(dump: str, opened: Opened) -> ScanResult:
-    from rolloutdiff import api
+def _scan(opened: Opened) -> ScanResult:
+    from rolloutdiff.commands.scan import scan_dump
 
-    words: dict[str, Any] = opened.options.words
-    report = api.scan(dump, **words)
-    streams.notes(report.notes)
-    return report.result
+    result = scan_dump(opened.with_settings())
+    streams.notes(result.notes)
+    return result
 
 
 def _again(name: str, dump: str, words: tuple[str, ...], given: dict[str, Any]) -> str:
     """Another command on the same rollouts, with the options that were typed for this one."""
-    from rolloutdiff.commands.options import READING, as_arguments, as_words
+    from rolloutdiff.commands.options import READING, as_arguments, typed
 
-    kept = as_words({key: given[key] for key in (*READING, "steps", "where")})
-    return streams.command(name, dump, *words, *as_arguments(kept), store=given["store"])
+    kept = as_arguments(typed(given), (*READING, "steps", "where"))
+    return streams.command(name, dump, *words, *kept, store=given["store"])

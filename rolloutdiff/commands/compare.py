@@ -7,14 +7,18 @@ from dataclasses import asdict, replace
 
 import numpy as np
 
+from rolloutdiff import store
 from rolloutdiff.analysis.compare.comparison import Study, compare_sides
 from rolloutdiff.analysis.compare.criteria import Bar, check_units, overall_verdict, read_criteria
 from rolloutdiff.analysis.compare.metrics import side_levels
 from rolloutdiff.analysis.compare.overlap import TrainingPrompts
 from rolloutdiff.analysis.compare.results import CompareResult, Comparison, Side
 from rolloutdiff.analysis.compare.scores import find_column, identifiers, numeric_columns
-from rolloutdiff.analysis.compare.sides import Dump, Progress, Source, cut_sides, open_sides
+from rolloutdiff.analysis.compare.sides import Source
 from rolloutdiff.analysis.results import SCHEMA_VERSION
+from rolloutdiff.commands.dumps import Dump, Progress
+from rolloutdiff.commands.options import Options
+from rolloutdiff.commands.sides import cut_sides, open_sides
 from rolloutdiff.config import Config, Execution, Judging, ReadOptions, Score, Selection
 from rolloutdiff.errors import DumpError, UsageError
 from rolloutdiff.readers.formats.generic import USUAL_NAMES
@@ -23,41 +27,44 @@ from rolloutdiff.version import __version__
 
 def compare_dumps(
     dumps: Sequence[Dump],
+    options: Options,
+    readings: Sequence[ReadOptions] | None = None,
     *,
-    options: Sequence[ReadOptions] | ReadOptions = ReadOptions(),
-    selection: Selection = Selection(),
-    execution: Execution = Execution(),
-    config: Config = Config(),
-    judging: Judging = Judging(),
     by: str | None = None,
     values: Sequence[str] = (),
-    criteria: str | None = None,
     train: Dump | None = None,
     progress: Progress | None = None,
 ) -> CompareResult:
     """Compare dumps, windows of them (`run@80:100`), or the slices of one dump `by` a column.
 
-    `options` is one record for all dumps, or one for each. `criteria` is the path of a TOML file.
+    `readings` has one record for each dump, if they are not all read with `options.reading`.
     """
+    selection, execution = options.selection, options.execution
+    config, judging, criteria = options.config, options.judging, options.criteria
     _check_usage(dumps, by, values, judging)
     if judging.truth and not judging.proxy:
         judging = replace(judging, proxy=Score("reward"))
     bars, criteria_hash = read_criteria(criteria) if criteria else ([], None)
-    readings = [options] * len(dumps) if isinstance(options, ReadOptions) else options
+    readings = readings or [options.reading] * len(dumps)
     place = execution if train is None else _inside(execution, "sides")
-    sides = open_sides(dumps, readings, selection, place, progress)
+    opened = open_sides(dumps, readings, selection, place, progress)
     notes = []
     if by is not None:
-        whole, sides = sides[0], cut_sides(sides[0], by, values)
-        if unplaced := whole.table[sides[0].cut_by or by].null_count():
+        whole, opened = opened[0].source, cut_sides(opened[0], by, values)
+        if unplaced := whole.table[opened[0].source.cut_by or by].null_count():
             notes.append(f"Rollouts with no value of {by} are on no side: {unplaced:,}.")
+    sides = [side.source for side in opened]
     study = _study(sides, bars, config, judging)
     plan = _plan([side.name for side in sides], bars)
     trained = None if train is None else _open_train(train, readings[0], execution, progress)
     training = TrainingPrompts(trained) if trained else None
 
-    comparisons = [compare_sides(study, a, b, own) for (a, b), own in plan.items()]
-    return CompareResult(
+    comparisons = []
+    for (a, b), own in plan.items():
+        pooled = [(opened[side].store, opened[side].selection) for side in (a, b)]
+        run = store.load(pooled, config.screen.min_groups)
+        comparisons.append(compare_sides(study, a, b, run, own))
+    result = CompareResult(
         schema_version=SCHEMA_VERSION,
         sides=[_describe(study, position, training) for position in range(len(sides))],
         comparisons=comparisons,
@@ -75,6 +82,11 @@ def compare_dumps(
         },
         version=__version__,
     )
+    if options.summarize:
+        from rolloutdiff.commands.summarize import summarize
+
+        return summarize(result, config.summarize)
+    return result
 
 
 def _check_usage(
@@ -107,10 +119,9 @@ def _open_train(
     errors = []
     for mapping in maps:
         try:
-            options = [ReadOptions(map=mapping)]
-            return open_sides([train], options, Selection(), _inside(execution, "train"), progress)[
-                0
-            ]
+            place = _inside(execution, "train")
+            (side,) = open_sides([train], [ReadOptions(map=mapping)], Selection(), place, progress)
+            return side.source
         except (DumpError, UsageError) as error:
             errors.append(error)
     raise type(errors[0])(f"--train {errors[0]}")
@@ -155,7 +166,7 @@ def _plan(names: Sequence[str], bars: Sequence[Bar]) -> dict[tuple[int, int], li
 
 def _describe(study: Study, position: int, training: TrainingPrompts | None) -> Side:
     side = study.sides[position]
-    info, steps = side.store.info, side.table["step"]
+    info, steps = side.info, side.table["step"]
     return Side(
         name=side.name,
         format=info.format,
@@ -176,7 +187,7 @@ def _notes(study: Study, comparisons: Sequence[Comparison]) -> list[str]:
     """What was assumed in reading each side, once if it holds for all."""
     said: dict[str, list[str]] = {}
     for side in study.sides:
-        for note in dict.fromkeys(side.store.info.notes):
+        for note in dict.fromkeys(side.info.notes):
             said.setdefault(note, []).append(side.name)
     notes = [
         note if len(names) == len(study.sides) else f"{', '.join(names)}: {note}"

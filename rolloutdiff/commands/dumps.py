@@ -5,27 +5,40 @@ from __future__ import annotations
 import hashlib
 import io
 import os
+import re
 import shlex
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
 from rolloutdiff import store as stores
-from rolloutdiff.commands.options import READING, Options, Words, as_arguments, as_words
-from rolloutdiff.config import ReadOptions, Selection
+from rolloutdiff.commands.options import (
+    READING,
+    Given,
+    Options,
+    as_arguments,
+    execution_of,
+    recalled,
+    typed,
+)
+from rolloutdiff.config import Selection
 from rolloutdiff.errors import DumpError, UsageError
+from rolloutdiff.readers.files import list_files
 from rolloutdiff.schema import Skip
-from rolloutdiff.store.folder import log
+from rolloutdiff.store.folder import absolute, is_url, log
 from rolloutdiff.store.location import cache_folder
 
 if TYPE_CHECKING:
+    import duckdb
+
     from rolloutdiff.store.run import Run
 
 Dump = str | pl.DataFrame
 Progress = Callable[[int, int], None]
+
+_WINDOW = re.compile(r"(.+)@(-?\d*:-?\d*|-?\d+)", re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -55,6 +68,13 @@ class Opened:
 
     def run(self) -> Run:
         return self.store.load(self.options.selection, self.options.config.screen.min_groups)
+
+    def with_settings(self) -> Opened:
+        """With its `--config` file read, which `reopen` leaves until a scan needs it."""
+        return replace(self, options=Options.of(self.options.given))
+
+    def connect(self) -> duckdb.DuckDBPyConnection:
+        return self.store.connect(self.options.selection, self.metrics())
 
     def contents(self) -> Contents:
         from rolloutdiff.analysis.results import SCHEMA_VERSION
@@ -141,8 +161,6 @@ def open_dump(dump: Dump, options: Options, progress: Progress | None = None) ->
     try:
         return Opened(stores.ingest(dump, options.reading, options.execution, progress), options)
     except DumpError as error:
-        from rolloutdiff.analysis.compare.sides import split_window
-
         path, window = split_window(dump)
         if window is None:
             raise
@@ -152,57 +170,54 @@ def open_dump(dump: Dump, options: Options, progress: Progress | None = None) ->
         ) from error
 
 
-def open_dump_or_metrics(dump: Dump, options: Options, progress: Progress | None) -> Opened | str:
-    """The open dump, or the path of a metrics file if metrics are all that there is."""
-    from rolloutdiff.readers.metrics import find_metrics, is_metrics_file
-
-    if not isinstance(dump, str) or options.reading != ReadOptions() or options.metrics:
-        return open_dump(dump, options, progress)
-    metrics = dump if is_metrics_file(dump) else None
-    if metrics is None:
-        try:
-            return open_dump(dump, options, progress)
-        except DumpError as error:
-            metrics = find_metrics(dump) if os.path.isdir(dump) else None
-            if metrics is None or not Path(metrics).resolve().is_relative_to(Path(dump).resolve()):
-                raise
-            log.warning("Only the metrics are checked, as no rollouts could be read. %s", error)
-    if options.selection.where:
-        raise UsageError("--where selects rollouts, and there are only metrics. Leave it out.")
-    return metrics
+def split_window(dump: Dump) -> tuple[Dump, str | None]:
+    """`run@80:100` as the dump and its window. A path that exists is never split."""
+    match = _WINDOW.fullmatch(dump) if isinstance(dump, str) else None
+    return (match[1], match[2]) if match and not _exists(match[0]) else (dump, None)
 
 
-def recall_reading(dump: str, given: Mapping[str, Any]) -> None:
+def _exists(location: str) -> bool:
+    if not is_url(location):
+        return os.path.exists(absolute(location))
+    try:
+        return bool(list_files(location).files)
+    except DumpError:
+        return False
+
+
+def recall_reading(dump: str, arguments: Mapping[str, Any]) -> None:
     """Says how the last scan read a dump, if this command has been given no way to read it."""
-    words = as_words(given)
-    if words.keys() & READING or stores.is_store(dump):
+    if any(map(arguments.get, READING)) or stores.is_store(dump):
         return
-    last = stores.last_options(dump, Options.parse(words).execution) or {}
-    if reading := {name: values for name, values in last.items() if name in READING}:
+    if reading := as_arguments(_last_options(dump, typed(arguments)), READING):
         log.warning(
             "Only `show` and `sql` reuse the last scan's options. To read the dump as it did, "
             "add: %s",
-            shlex.join(as_arguments(reading)),
+            shlex.join(reading),
         )
 
 
 def reopen(
-    dump: Dump, given: Mapping[str, Any], reuse: bool, progress: Progress | None = None
+    dump: Dump, arguments: Mapping[str, Any], reuse: bool, progress: Progress | None = None
 ) -> Opened:
-    """Opens a dump with the options of its last scan, but for those that are `given` anew."""
-    words = as_words(given)
-    reused: Words = {}
+    """Opens a dump with the options of its last scan, but for those that are given anew."""
+    given = typed(arguments)
+    reused: Given = {}
     if reuse and isinstance(dump, str):
-        last = stores.last_options(dump, Options.parse(words).execution) or {}
+        last = _last_options(dump, given)
         # A store has its rows, joined columns and metrics inside it.
-        settled = {*words, *(READING if last and stores.is_store(dump) else ())}
-        reused = {name: values for name, values in last.items() if name not in settled}
+        settled = {*given, *(READING if last and stores.is_store(dump) else ())}
+        reused = {name: value for name, value in last.items() if name not in settled}
     if reused:
         log.warning(
             "Reusing the last scan's options: %s (--ignore-last-scan drops them)",
             shlex.join(as_arguments(reused)),
         )
-    words = reused | words
+    given = reused | given
     # The settings file matters only to another scan, and may be gone by now.
-    options = Options.parse({name: words[name] for name in words if name != "config"})
-    return open_dump(dump, replace(options, words=words), progress)
+    options = Options.of({name: value for name, value in given.items() if name != "config"})
+    return open_dump(dump, replace(options, given=given), progress)
+
+
+def _last_options(dump: str, given: Given) -> Given:
+    return recalled(stores.last_options(dump, execution_of(given)) or {})

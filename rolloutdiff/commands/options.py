@@ -1,188 +1,217 @@
-"""Flags and keyword arguments, turned into the typed options that the library takes."""
+"""Every option that commands share, typed once where it enters.
+
+To add one, give it a row in `OPTIONS` and a field of the same name in one of the records that
+`Options` holds, or in `Options` itself. Its flag is in `cli/flags.py`, its keyword in `api.py`.
+"""
 
 from __future__ import annotations
 
-import os
+import dataclasses
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
-from rolloutdiff.config import (
-    Config,
-    Execution,
-    Judging,
-    ReadOptions,
-    Score,
-    Selection,
-    load_config,
-    parse_steps,
-)
-from rolloutdiff.errors import UsageError, suggest
+from rolloutdiff.commands import values
+from rolloutdiff.config import Config, Execution, Judging, ReadOptions, Selection, load_config
+from rolloutdiff.errors import UsageError
 
-#: Option -> its values as they would be typed. Where only one can apply, the last one does.
+#: Option -> its typed value. Options that were not given are left out.
+Given = dict[str, Any]
+#: Option -> its values as they would follow its flag. A store records a scan's options like this.
 Words = dict[str, list[str]]
-Choice = TypeVar("Choice", bound=str)
+Record = TypeVar("Record")
 
-READING = ("format", "map", "reward_weights", "group_size", "split", "join", "on", "metrics")
-#: What a scan records for `show` and `sql`: everything that has a say in its result.
-REMEMBERED = (*READING, "steps", "where", "rule", "truth", "proxy", "guard", "config")
-_FILES = ("join", "metrics", "config")
+
+@dataclass(frozen=True)
+class Option:
+    type: values.Type
+    #: `reading` changes which rows a dump gives, and may differ by side. `judging` changes a scan's
+    #: result. A scan records both for `show` and `sql`. The rest hold for `this_command` alone.
+    scope: Literal["reading", "judging", "this_command"]
+
+
+OPTIONS = {
+    "format": Option(values.TEXT, "reading"),
+    "map": Option(values.MAPPING, "reading"),
+    "reward_weights": Option(values.WEIGHTS, "reading"),
+    "group_size": Option(values.COUNT, "reading"),
+    "split": Option(values.TEXT, "reading"),
+    "join": Option(values.FILE, "reading"),
+    "on": Option(values.KEYS, "reading"),
+    "metrics": Option(values.FILE, "reading"),
+    "steps": Option(values.STEPS, "judging"),
+    "where": Option(values.TEXT, "judging"),
+    "rule": Option(values.choice("default", "classic"), "judging"),
+    "truth": Option(values.SCORE, "judging"),
+    "proxy": Option(values.SCORE, "judging"),
+    "guard": Option(values.SCORES, "judging"),
+    "config": Option(values.FILE, "judging"),
+    "criteria": Option(values.FILE, "this_command"),
+    "store": Option(values.FILE, "this_command"),
+    "workers": Option(values.COUNT, "this_command"),
+    "engine": Option(values.choice("local", "ray"), "this_command"),
+    "ray_address": Option(values.TEXT, "this_command"),
+    "summarize": Option(values.SWITCH, "this_command"),
+    "summarize_url": Option(values.TEXT, "this_command"),
+    "summarize_model": Option(values.TEXT, "this_command"),
+}
+READING = tuple(name for name, option in OPTIONS.items() if option.scope == "reading")
+JUDGING = tuple(name for name, option in OPTIONS.items() if option.scope == "judging")
 _SIDE = re.compile(r"(\d+):(.*)", re.DOTALL)
 
 
 @dataclass(frozen=True)
 class Options:
+    given: Given
     reading: ReadOptions
     selection: Selection
     judging: Judging
     execution: Execution
     config: Config
-    metrics: str | None
-    words: Words
+    metrics: str | None = None
+    criteria: str | None = None
+    summarize: bool = False
 
     @classmethod
-    def parse(cls, given: Mapping[str, Any]) -> Options:
-        words = as_words(given)
-        last = {name: values[-1] for name, values in words.items()}
-        return cls(
-            reading=_reading(words, last),
-            selection=Selection(*parse_steps(last.get("steps", ":")), last.get("where") or None),
-            judging=Judging(
-                rule=_choice("rule", last.get("rule"), "default", "classic"),
-                truth=Score.parse(last["truth"]) if "truth" in last else None,
-                proxy=Score.parse(last["proxy"]) if "proxy" in last else None,
-                guards=tuple(map(Score.parse, words.get("guard", []))),
-            ),
-            execution=_execution(last),
-            config=_config(last),
-            metrics=last.get("metrics"),
-            words=words,
+    def parse(cls, arguments: Mapping[str, Any]) -> Options:
+        """From flags or keyword arguments. Refuses every wrong one before any work is done."""
+        return cls.of(typed(arguments))
+
+    @classmethod
+    def of(cls, given: Given) -> Options:
+        _check_together(given)
+        return _fill(
+            cls,
+            given,
+            given=given,
+            reading=_fill(ReadOptions, given),
+            selection=Selection(*given.get("steps", (None, None)), given.get("where") or None),
+            judging=_fill(Judging, given, guards=given.get("guard", ())),
+            execution=execution_of(given),
+            config=_config(given),
         )
 
     def remembered(self) -> Words:
         """The options to record with a scan, in a form that holds in any working folder."""
-        return {
-            name: [_absolute(value) for value in values] if name in _FILES else values
-            for name, values in self.words.items()
-            if name in REMEMBERED
-        }
+        return spelled(_with_absolute_paths(self.given), {*READING, *JUDGING})
 
     def judges_as(self, remembered: Words) -> bool:
         """Whether a scan with those options would, of the same rows, give the same result."""
-        own = self.remembered()
-        names = set(REMEMBERED) - set(READING)
-        return all(own.get(name) == remembered.get(name) for name in names)
+        own, other = _with_absolute_paths(self.given), recalled(remembered)
+        return all(own.get(name) == other.get(name) for name in JUDGING)
 
 
-def as_arguments(words: Words) -> list[str]:
+def typed(arguments: Mapping[str, Any]) -> Given:
+    """`None`, `False` and an empty collection mean that an option is not given."""
+    return {
+        name: option.type.read(flag(name), arguments[name])
+        for name, option in OPTIONS.items()
+        if _is_given(arguments.get(name))
+    }
+
+
+def typed_by_side(arguments: Mapping[str, Any], sides: int) -> list[Given]:
+    """The options of each side: a reading option that starts with `2:` is for the second alone."""
+    chosen = [dict(arguments) for _ in range(sides)]
+    for name in READING:
+        if not _is_given(arguments.get(name)):
+            continue
+        uses = [_side_of(name, use, sides) for use in _uses(name, arguments[name])]
+        for position, side in enumerate(chosen, 1):
+            # A side's own value comes last, so that it wins over one given for all.
+            side[name] = [use for owner in (None, position) for own, use in uses if own == owner]
+    return [typed(side) for side in chosen]
+
+
+def recalled(words: Mapping[str, Any]) -> Given:
+    """What a scan recorded. Nothing else that a store may hold is taken for an option."""
+    return typed({name: words.get(name) for name in (*READING, *JUDGING)})
+
+
+def spelled(given: Given, names: Collection[str]) -> Words:
+    return {name: OPTIONS[name].type.spell(given[name]) for name in given if name in names}
+
+
+def as_arguments(given: Given, names: Collection[str] = OPTIONS) -> list[str]:
     """Options as the words of a command line."""
-    return [word for name in words for value in words[name] for word in (flag(name), value)]
+    arguments = []
+    for name, words in spelled(given, names).items():
+        arguments += [word for value in words for word in (flag(name), value)] or [flag(name)]
+    return arguments
 
 
 def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
-def as_words(given: Mapping[str, Any]) -> Words:
-    """Python values as they would be typed. Options that were not given are left out."""
-    words = {name: _typed(name, value) for name, value in given.items() if value is not None}
-    return {name: values for name, values in words.items() if values}
+def execution_of(given: Given) -> Execution:
+    return _fill(Execution, ({"engine": "ray"} if "ray_address" in given else {}) | given)
 
 
-def words_by_side(given: Mapping[str, Any], sides: int) -> list[Words]:
-    """The options of each side: a reading option that starts with `2:` is for the second alone."""
-    words = as_words(given)
-    chosen = [{name: words[name] for name in words if name not in READING} for _ in range(sides)]
-    for name in words.keys() & READING:
-        # A side's own value comes last, so that it wins over one given for all.
-        for value in sorted(words[name], key=lambda value: bool(_SIDE.fullmatch(value))):
-            own = _SIDE.fullmatch(value)
-            if own and not 1 <= int(own[1]) <= sides:
-                raise UsageError(
-                    f"{flag(name)} {value} is for dump {own[1]}, but the last dump is number "
-                    f"{sides}. Dumps count from 1."
-                )
-            for side in [chosen[int(own[1]) - 1]] if own else chosen:
-                side.setdefault(name, []).append(own[2] if own else value)
-    return chosen
+def _is_given(value: Any) -> bool:
+    empty = isinstance(value, Collection) and not isinstance(value, str) and len(value) == 0
+    return not (value is None or value is False or empty)
 
 
-def _typed(name: str, value: Any) -> list[str]:
-    if isinstance(value, os.PathLike):
-        return [os.fspath(value)]
-    if isinstance(value, Mapping):
-        pairs = [f"{key}={item}" for key, item in value.items()]
-        return [",".join(pairs)] if name == "reward_weights" and pairs else pairs
-    if isinstance(value, str) or not isinstance(value, Iterable):
-        return [str(value)]
-    items = ["" if item is None else str(item) for item in value]
-    if name == "steps":
-        return [":".join(items)]
-    if name == "reward_weights" and not all(isinstance(item, str) for item in value):
-        return [",".join(items)]
-    return items
+def _uses(name: str, value: Any) -> list[Any]:
+    if not isinstance(value, Mapping):
+        return values.items(value)
+    if OPTIONS[name].type is values.MAPPING:
+        return [{key: item} for key, item in value.items()]
+    return [OPTIONS[name].type.read(flag(name), value)]
 
 
-def _reading(words: Words, last: Mapping[str, str]) -> ReadOptions:
-    mapping = {}
-    for pair in words.get("map", []):
-        field, _, column = pair.partition("=")
-        if not (field.strip() and column):
-            raise UsageError(f"--map {pair} is not FIELD=COLUMN. For example: --map reward=score")
-        mapping[field.strip()] = column
-    keys = tuple(key.strip() for typed in words.get("on", []) for key in typed.split(",") if key)
-    if keys and "join" not in last:
+def _side_of(name: str, use: Any, sides: int) -> tuple[int | None, Any]:
+    """The side that a value is for, None for all, and the value without its `2:`."""
+    text = next(iter(use)) if isinstance(use, Mapping) else use
+    own = _SIDE.fullmatch(text) if isinstance(text, str) else None
+    if own is None:
+        return None, use
+    if not 1 <= int(own[1]) <= sides:
+        raise UsageError(
+            f"{flag(name)} {text} is for dump {own[1]}, but the last dump is number "
+            f"{sides}. Dumps count from 1."
+        )
+    return int(own[1]), {own[2]: use[text]} if isinstance(use, Mapping) else own[2]
+
+
+def _check_together(given: Given) -> None:
+    if given.get("on") and "join" not in given:
         raise UsageError("--on names the keys of a file to join. Add --join FILE.")
-    return ReadOptions(
-        format=last.get("format"),
-        map=mapping,
-        reward_weights=last.get("reward_weights"),
-        group_size=_positive("group_size", last.get("group_size")),
-        split=last.get("split"),
-        join=last.get("join"),
-        on=keys,
-    )
-
-
-def _config(last: Mapping[str, str]) -> Config:
-    config = load_config(last.get("config"))
-    summarize = replace(
-        config.summarize,
-        url=last.get("summarize_url", config.summarize.url),
-        model=last.get("summarize_model", config.summarize.model),
-    )
-    return replace(config, summarize=summarize)
-
-
-def _execution(last: Mapping[str, str]) -> Execution:
-    address = last.get("ray_address")
-    engine = last.get("engine", "ray" if address else None)
-    if address and engine == "local":
+    if "ray_address" in given and given.get("engine") == "local":
         raise UsageError("--ray-address names a Ray cluster. Use it with --engine ray.")
-    return Execution(
-        store=last.get("store"),
-        workers=_positive("workers", last.get("workers")),
-        engine=_choice("engine", engine, "local", "ray"),
-        ray_address=address,
+    for name in ("summarize_url", "summarize_model"):
+        if given.get(name) and "summarize" not in given:
+            raise UsageError(f"{flag(name)} has no effect alone. Add --summarize.")
+
+
+def _config(given: Given) -> Config:
+    config = load_config(given.get("config"))
+    if config.signatures:
+        from rolloutdiff.signatures.registry import configure, load_signatures
+
+        configure(load_signatures(), config)
+    endpoint = replace(
+        config.summarize,
+        url=given.get("summarize_url", config.summarize.url),
+        model=given.get("summarize_model", config.summarize.model),
     )
+    if "summarize" in given:
+        from rolloutdiff.commands.summarize import check_settings
+
+        check_settings(endpoint)
+    return replace(config, summarize=endpoint)
 
 
-def _choice(name: str, value: str | None, *choices: Choice) -> Choice:
-    """The first choice is the default."""
-    for choice in choices:
-        if value in (choice, None):
-            return choice
-    raise UsageError(f"Unknown {flag(name)} {value!r}. {suggest(str(value), choices)}")
+def _fill(record: type[Record], options: Given, /, **others: Any) -> Record:
+    """A record with each field that is named after an option set to that option."""
+    names = {field.name for field in dataclasses.fields(record)}  # type: ignore[arg-type]
+    return record(**{name: options[name] for name in names & options.keys()} | others)
 
 
-def _positive(name: str, value: str | None) -> int | None:
-    if value is None:
-        return None
-    if not value.isdecimal() or int(value) < 1:
-        raise UsageError(f"{flag(name)} is {value!r}. Give a whole number, 1 or more.")
-    return int(value)
-
-
-def _absolute(path: str) -> str:
-    return path if "://" in path else os.path.abspath(os.path.expanduser(path))
+def _with_absolute_paths(given: Given) -> Given:
+    return {
+        name: values.absolute(value) if OPTIONS[name].type is values.FILE else value
+        for name, value in given.items()
+    }

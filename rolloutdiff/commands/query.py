@@ -33,7 +33,7 @@ def run_query(opened: Opened, query: str) -> pl.DataFrame:
 
 def list_views(opened: Opened) -> pl.DataFrame:
     """`view`, `column` and `type`. A view with nothing to show yet has one row of nulls."""
-    connection = opened.store.connect(opened.options.selection, opened.metrics())
+    connection = opened.connect()
     available = pl.col("column") != "unavailable"
     return _answer(connection, _VIEWS).with_columns(
         pl.when(available).then(pl.col("column", "type"))

@@ -6,19 +6,14 @@ import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from rolloutdiff.words import ACTIVE
+from rolloutdiff.words import one_line as one_line
+from rolloutdiff.words import visible as visible
+
 if TYPE_CHECKING:
     from rolloutdiff.analysis.results import Member
 
-# Characters that act instead of showing, as the inside of a character class. Tab and line feed are
-# left out, and so are the joiners U+200C and U+200D, which Persian and emoji need.
-_ACTIVE = (
-    r"\x00-\x08\x0b-\x1f\x7f-\x9f"  # controls, which start every terminal escape
-    r"\u061c\u200e\u200f\u202a-\u202e\u2066-\u2069"  # direction marks
-    r"\u200b\u2028\u2029\u2060\ufeff\ufff9-\ufffb\U000e0000-\U000e007f"  # invisible text
-    r"\ud800-\udfff\ufffe\uffff"  # not allowed in UTF-8 or XML
-)
-_IN_TEXT = re.compile(f"[{_ACTIVE}]")
-_IN_LINE = re.compile(rf"([\t\n{_ACTIVE}])")
+_IN_LINE = re.compile(rf"([\t\n{ACTIVE}])")
 _MARKDOWN = re.compile(r"[\\`*\[\]<>|~$&#!]|(?<![^\W_])_|_(?![^\W_])")
 # What a forge turns into a link or a notification even when it is escaped: mentions, issue
 # numbers and addresses.
@@ -27,21 +22,6 @@ _AUTOLINK = re.compile(r"(?<![^\s|])[^\s|]*(?:@\w|#\d|://|www\.)[^\s|]*", re.IGN
 #: The start of a cell that a spreadsheet would evaluate. Valid for Python and for polars.
 FORMULA_START = r"^(?:[\t\r\n]|\s*[=+\-@＝＋－＠])"
 _SHORTEST_QUOTATION = 12
-
-
-def _spelled(match: re.Match[str]) -> str:
-    return match.group().encode("unicode_escape").decode("ascii")
-
-
-def visible(text: str) -> str:
-    r"""The text with control and direction characters spelled out (`\x1b`). Lines stay."""
-    return _IN_TEXT.sub(_spelled, text.replace("\r\n", "\n"))
-
-
-def one_line(text: str, limit: int | None = None) -> str:
-    """`visible` text with its white space collapsed, cut to `limit` characters with an ellipsis."""
-    line = " ".join(visible(text).split())
-    return line if limit is None or len(line) <= limit else line[: max(limit - 1, 0)] + "…"
 
 
 def short_title(title: str, limit: int) -> str:

@@ -121,7 +121,7 @@ class ScanReport(Report["ScanResult"]):
 
     def connect(self) -> duckdb.DuckDBPyConnection:
         """SQL over the rollouts that were scanned."""
-        return self._opened.store.connect(self._opened.options.selection, self._opened.metrics())
+        return self._opened.connect()
 
 
 class CompareReport(Report["CompareResult"]):

@@ -6,7 +6,7 @@ import pytest
 
 import rolloutdiff
 from rolloutdiff.analysis.gate import scan_gate
-from rolloutdiff.commands.options import Options, words_by_side
+from rolloutdiff.commands.options import Options, recalled, typed_by_side
 from rolloutdiff.config import Selection
 from rolloutdiff.report import wording
 from rolloutdiff.report.numbers import number, percent
@@ -84,9 +84,34 @@ def test_python_values_are_read_as_they_would_be_typed():
 
 
 def test_a_sides_own_option_wins_in_any_order():
-    sides = words_by_side({"format": ["2:trl", "verl"], "steps": "2:9"}, 2)
-    assert [Options.parse(side).reading.format for side in sides] == ["verl", "trl"]
-    assert [side["steps"] for side in sides] == [["2:9"]] * 2
+    sides = typed_by_side({"format": ["2:trl", "verl"], "steps": "2:9"}, 2)
+    assert [Options.of(side).reading.format for side in sides] == ["verl", "trl"]
+    assert [side["steps"] for side in sides] == [(2, 9)] * 2
+    sides = typed_by_side({"map": {"2:completion": "text", "reward": "a=b"}}, 2)
+    assert [side["map"] for side in sides] == [
+        {"reward": "a=b"},
+        {"reward": "a=b", "completion": "text"},
+    ]
+
+
+def test_what_release_1_remembered_is_understood_and_written_alike():
+    words = {
+        "map": ["reward=a.b", "step=it"],
+        "reward_weights": ["tests=1,judge=0.5"],
+        "group_size": ["4"],
+        "join": ["/labels.csv"],
+        "on": ["a,b"],
+        "steps": ["2:"],
+        "rule": ["classic"],
+        "truth": ["errors:lower"],
+        "guard": ["length", "x:lower:higher"],
+    }
+    options = Options.of(recalled(words | {"summarize": ["True"], "store": ["/elsewhere"]}))
+    assert (options.reading.group_size, options.judging.truth.sign) == (4, -1)
+    assert not options.summarize and options.execution.store is None
+    assert options.remembered() == words
+    assert options.judges_as(words | {"steps": [" 2 : "]})
+    assert not options.judges_as(words | {"steps": ["3:"]})
 
 
 def only(report, **sections):

@@ -1,7 +1,10 @@
+from dataclasses import replace
+
 import numpy as np
 import polars as pl
 
-from rolloutdiff.commands.compare import compare_dumps
+from rolloutdiff.commands import compare as command
+from rolloutdiff.commands.options import Options
 
 WORDS = [f"{a}{b}{c}" for a in "bdklmnprst" for b in "aeiou" for c in "gnx"]
 
@@ -21,6 +24,13 @@ def side(prompts, seed, samples=1, habit=0.0, **columns):
     ]
     prompt = [question(number) for number in numbers]
     return pl.DataFrame({"prompt": prompt, "completion": completions, **columns})
+
+
+def compare_dumps(dumps, by=None, values=(), train=None, options=None, **records):
+    """`records` are fields of `Options`, and `options` is how each dump is read."""
+    chosen = replace(Options.of({}), **records)
+    readings = options if options is None or isinstance(options, list) else [options] * len(dumps)
+    return command.compare_dumps(dumps, chosen, readings, by=by, values=values, train=train)
 
 
 def compare(*dumps, **options):

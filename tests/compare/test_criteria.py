@@ -4,9 +4,8 @@ import numpy as np
 import polars as pl
 import pytest
 
-from rolloutdiff.commands.compare import compare_dumps
 from rolloutdiff.errors import UsageError
-from tests.compare.helpers import metric, question, side, write
+from tests.compare.helpers import compare_dumps, metric, question, side, write
 
 CRITERIA = """
 [[criteria]]

@@ -1,9 +1,8 @@
 import numpy as np
 import pytest
 
-from rolloutdiff.commands.compare import compare_dumps
 from rolloutdiff.config import Judging, Score
-from tests.compare.helpers import compare, metric, question, side
+from tests.compare.helpers import compare, compare_dumps, metric, question, side
 
 
 def test_missing_values_are_left_out():

@@ -6,10 +6,10 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
+from rolloutdiff.commands import summarize as module
+from rolloutdiff.commands.summarize import summarize
 from rolloutdiff.config import SummarizeSettings
 from rolloutdiff.errors import UsageError
-from rolloutdiff.report import summarize as module
-from rolloutdiff.report.summarize import summarize
 from tests.report.helpers import citation, compare_result, comparison, event, scan_result
 
 pytest.importorskip("openai")

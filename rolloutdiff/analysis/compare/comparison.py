@@ -8,7 +8,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
-from rolloutdiff import store
 from rolloutdiff.analysis.compare.changes import can_judge, find_changes
 from rolloutdiff.analysis.compare.criteria import Bar, judge_bar
 from rolloutdiff.analysis.compare.gap import judge_gap, movement
@@ -44,11 +43,11 @@ class Study:
         return [score for score in (judging.truth, judging.proxy, *judging.guards) if score]
 
 
-def compare_sides(study: Study, a: int, b: int, bars: Sequence[Bar]) -> Comparison:
+def compare_sides(study: Study, a: int, b: int, run: Run, bars: Sequence[Bar]) -> Comparison:
+    """`run` pools the rollouts of the sides at positions `a` and `b`."""
     first, second = sides = study.sides[a], study.sides[b]
     config = study.config
-    run = store.load([(side.store, side.selection) for side in sides], config.screen.min_groups)
-    pairs = pair_prompts(run, first.store.content_hash == second.store.content_hash)
+    pairs = pair_prompts(run, first.dump_hash == second.dump_hash)
     identical = _same_completions(sides, pairs)
     judged = can_judge(pairs, config)
     found = Events([], [], [])
@@ -97,7 +96,7 @@ def _same_completions(sides: tuple[Source, Source], pairs: Pairs) -> bool:
 def _text_hashes(side: Source, table: pl.DataFrame) -> pl.DataFrame:
     slices = table.sort("shard", "shard_row").iter_slices(8192)
     return pl.concat(
-        rows.select("paired", text=side.store.texts(rows, "completion")["completion"].hash())
+        rows.select("paired", text=side.texts(rows, "completion")["completion"].hash())
         for rows in slices
     ).sort("paired", "text")
 
@@ -155,7 +154,7 @@ def _notes(
 ) -> list[str]:
     notes = []
     first, second = sides
-    if first.store is second.store and not identical:
+    if first.dump_hash == second.dump_hash and not identical:
         common = first.table.join(second.table, on="rollout_id", how="semi").height
         if common:
             notes.append(f"{common:,} rollouts are on both sides, which hides part of any change.")

@@ -114,7 +114,7 @@ def _prompt_changes(
             sides, scorer.prompt, contrast.rollouts, (contrast.a, contrast.b), strict=True
         )
     )
-    texts = sides[1].store.texts(second, "prompt")["prompt"]
+    texts = sides[1].texts(second, "prompt")["prompt"]
     return [
         PromptChange(
             prompt_id=second["prompt_id"][at],

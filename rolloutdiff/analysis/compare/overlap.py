@@ -62,7 +62,7 @@ def _read_prompts(side: Source) -> list[_Prompt]:
     distinct = side.table.unique(["prompt_id", "prompt_hash"], keep="first", maintain_order=True)
     prompts = []
     for rows in distinct.sort("prompt_id", "prompt_hash").iter_slices(_TEXTS_AT_ONCE):
-        texts = side.store.texts(rows, "prompt")["prompt"]
+        texts = side.texts(rows, "prompt")["prompt"]
         for prompt_id, text_hash, text in zip(
             rows["prompt_id"], rows["prompt_hash"], texts, strict=True
         ):

@@ -1,30 +1,15 @@
-"""From what the user typed to the sides of a comparison: stores, selections and names."""
+"""One side of a comparison, as the analysis sees it."""
 
 from __future__ import annotations
 
-import os
-import re
-from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 
 import polars as pl
 
-from rolloutdiff import store
-from rolloutdiff.config import Execution, ReadOptions, Selection, parse_steps
-from rolloutdiff.errors import DumpError, RolloutdiffError, UsageError, suggest
-from rolloutdiff.readers.files import list_files
+from rolloutdiff.schema import DumpInfo
 from rolloutdiff.store.columns import own_names
-from rolloutdiff.store.folder import absolute, is_url
 from rolloutdiff.store.manifest import digest
-from rolloutdiff.store.quoting import quote_name, quote_text
-
-Dump = str | pl.DataFrame
-Progress = Callable[[int, int], None]
-
-MAX_SIDES = 20
-_WINDOW = re.compile(r"(.+)@(-?\d*:-?\d*|-?\d+)", re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -32,168 +17,23 @@ class Source:
     """One side, and its rollouts without their text."""
 
     name: str
-    store: store.Store
-    selection: Selection
     table: pl.DataFrame
+    info: DumpInfo
+    #: The dump's own name for a column -> ours.
+    aliases: Mapping[str, str]
+    #: Rows of `table`, and the names of text columns -> those columns.
+    texts: Callable[..., pl.DataFrame]
+    #: Of the whole dump that the side is part of.
+    dump_hash: str
+    dump_rollouts: int
     #: The column by which the side was cut from its dump.
     cut_by: str | None = None
 
     def column(self, name: str) -> str | None:
-        return own_names(self.table.columns, self.store.aliases).get(name)
+        return own_names(self.table.columns, self.aliases).get(name)
 
     @property
     def content_hash(self) -> str:
-        if self.table.height == self.store.table().height:
-            return self.store.content_hash
-        return digest(self.store.content_hash, self.table["rollout_id"].to_list())
-
-
-def open_sides(
-    dumps: Sequence[Dump],
-    options: Sequence[ReadOptions],
-    selection: Selection,
-    execution: Execution,
-    progress: Progress | None = None,
-) -> list[Source]:
-    """A dump that several sides name is read once."""
-    windows = [split_window(dump) for dump in dumps]
-    names = side_names(windows)
-    keys = [
-        (absolute(dump) if isinstance(dump, str) else id(dump), repr(reading))
-        for (dump, _), reading in zip(windows, options, strict=True)
-    ]
-    stores: dict[int, store.Store] = {}
-    sides = []
-    for name, (dump, window), reading, key in zip(names, windows, options, keys, strict=True):
-        first, place = keys.index(key), execution
-        if execution.store and len(set(keys)) > 1:
-            place = replace(execution, store=f"{execution.store.rstrip('/')}/side-{first + 1}")
-        with naming(name):
-            if first not in stores:
-                stores[first] = store.ingest(dump, reading, place, progress)
-            chosen = _within(selection, window)
-            sides.append(Source(name, stores[first], chosen, stores[first].table(chosen)))
-    return sides
-
-
-def cut_sides(whole: Source, by: str, values: Sequence[str]) -> list[Source]:
-    """A side for each of `values`, which may list several with commas, or else for each value."""
-    column = whole.column(by)
-    if column is None:
-        names = own_names(whole.table.columns, whole.store.aliases)
-        raise UsageError(f"--by: the dump has no column {by!r}. {suggest(by, names)}")
-    present = _values_of(whole.table, column)
-    if not values and not 2 <= len(present) <= MAX_SIDES:
-        found = {0: "no values", 1: "one value"}.get(len(present), f"{len(present):,} values")
-        raise UsageError(
-            f"--by {by} has {found}, and a comparison needs from 2 to {MAX_SIDES} sides. "
-            f"Name another column, or list the sides: --by {by} A,B C,D"
-        )
-    if len(values) == 1:
-        raise UsageError(f"--by {by} {values[0]} names one side. Name two or more, or none.")
-    sides = []
-    for typed in values or present:
-        parts = [typed] if typed in present else typed.split(",")
-        listed = ", ".join(quote_text(_match(part, present, by)) for part in parts)
-        where = f"{quote_name(column)} in ({listed})"
-        if whole.selection.where:
-            where += f" and ({whole.selection.where}\n)"
-        chosen = replace(whole.selection, where=where)
-        sides.append(
-            Source(f"{by}={typed}", whole.store, chosen, whole.store.table(chosen), column)
-        )
-    titles = _distinct([side.name for side in sides])
-    return [replace(side, name=name) for side, name in zip(sides, titles, strict=True)]
-
-
-def split_window(dump: Dump) -> tuple[Dump, str | None]:
-    """`run@80:100` as the dump and its window. A path that exists is never split."""
-    match = _WINDOW.fullmatch(dump) if isinstance(dump, str) else None
-    return (match[1], match[2]) if match and not _exists(match[0]) else (dump, None)
-
-
-def _exists(location: str) -> bool:
-    if not is_url(location):
-        return os.path.exists(absolute(location))
-    try:
-        return bool(list_files(location).files)
-    except DumpError:
-        return False
-
-
-def side_names(windows: Sequence[tuple[Dump, str | None]]) -> list[str]:
-    """Each dump's own name, after the nearest folder that tells it from its namesakes."""
-    paths = [
-        _path_parts(dump) if isinstance(dump, str) else [f"side {position + 1}"]
-        for position, (dump, _) in enumerate(windows)
-    ]
-    names = []
-    for path, (_, window) in zip(paths, windows, strict=True):
-        depths = {_first_difference(path, other) for other in paths} | {0}
-        parts = [path[depth] for depth in sorted(depths, reverse=True) if depth < len(path)]
-        names.append("/".join(parts) + (f"@{window}" if window else ""))
-    return _distinct(names)
-
-
-@contextmanager
-def naming(side: str) -> Iterator[None]:
-    """Says which side an error is about."""
-    try:
-        yield
-    except RolloutdiffError as error:
-        raise type(error)(f"{side}: {error}") from error
-
-
-def _path_parts(dump: str) -> list[str]:
-    """From the last part up. A URL's query and its user's name are left out."""
-    place = re.sub(r"^.*?://(?:[^/]*@)?", "", dump) if is_url(dump) else os.path.abspath(dump)
-    if dump.startswith("http"):
-        place = place.partition("?")[0]
-    return [part for part in reversed(re.split(r"[/\\]", place)) if part] or [dump]
-
-
-def _first_difference(path: list[str], other: list[str]) -> int:
-    differs = (
-        depth for depth, pair in enumerate(zip(path, other, strict=False)) if len(set(pair)) > 1
-    )
-    return next(differs, 0)
-
-
-def _distinct(names: list[str]) -> list[str]:
-    counts = Counter(names)
-    return [name if counts[name] == 1 else f"{name} ({at + 1})" for at, name in enumerate(names)]
-
-
-def _within(selection: Selection, window: str | None) -> Selection:
-    if window is None:
-        return selection
-    try:
-        first, last = parse_steps(window)
-    except UsageError as error:
-        raise UsageError(str(error).replace("--steps ", "The window ")) from error
-    firsts = [step for step in (first, selection.first_step) if step is not None]
-    lasts = [step for step in (last, selection.last_step) if step is not None]
-    return Selection(max(firsts, default=None), min(lasts, default=None), selection.where)
-
-
-def _values_of(table: pl.DataFrame, column: str) -> list[str]:
-    """Numbers in rising order; text in the order in which the dump has it."""
-    if table[column].dtype == pl.String:
-        values = table.sort("step", "source_file", "source_row")[column].unique(maintain_order=True)
-    else:
-        values = table[column].unique().sort()
-    return values.drop_nulls().cast(pl.String).to_list()
-
-
-def _match(typed: str, present: list[str], by: str) -> str:
-    """The value that the user means: `1` finds `1.0`, and `True` finds `true`."""
-    if typed in present:
-        return typed
-    for value in present:
-        if _plain(value) == _plain(typed):
-            return value
-    raise UsageError(f"No rollout has {by} = {typed!r}. {suggest(typed, present[:50])}")
-
-
-def _plain(value: str) -> str:
-    return value.strip().lower().removesuffix(".0")
+        if self.table.height == self.dump_rollouts:
+            return self.dump_hash
+        return digest(self.dump_hash, self.table["rollout_id"].to_list())

@@ -23,8 +23,8 @@ from rolloutdiff.analysis.compare.results import CompareResult
 from rolloutdiff.analysis.results import Event, ScanResult
 from rolloutdiff.config import SummarizeSettings
 from rolloutdiff.errors import UsageError
-from rolloutdiff.report.escape import one_line
 from rolloutdiff.store.location import cache_folder
+from rolloutdiff.words import one_line
 
 #: The only place a key is taken from, so that one meant for another service is never sent.
 KEY_VARIABLE = "ROLLOUTDIFF_API_KEY"

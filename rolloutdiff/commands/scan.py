@@ -1,0 +1,26 @@
+"""`scan`: analyse an open dump, and record the result in its store for `show` and `sql`."""
+
+from __future__ import annotations
+
+from rolloutdiff.analysis.results import ScanResult
+from rolloutdiff.analysis.scan import scan_run
+from rolloutdiff.commands.dumps import Opened
+from rolloutdiff.commands.records import event_frames, to_json_line
+
+
+def scan_dump(opened: Opened) -> ScanResult:
+    options, metrics = opened.options, opened.metrics()
+    result = scan_run(opened.run(), options.config, options.judging, metrics)
+    if options.summarize:
+        from rolloutdiff.commands.summarize import summarize
+
+        result = summarize(result, options.config.summarize)
+    tables = event_frames(result.events, result.set_aside)
+    opened.store.save_scan(
+        options.remembered(),
+        tables["events"],
+        tables["event_features"],
+        tables["citations"],
+        to_json_line(result).encode(),
+    )
+    return result

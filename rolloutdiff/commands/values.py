@@ -1,0 +1,111 @@
+"""The types of options: each reads a flag's text or a Python value, and spells its value back."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from rolloutdiff.config import Score, parse_steps
+from rolloutdiff.errors import UsageError, suggest
+
+
+@dataclass(frozen=True, eq=False)
+class Type:
+    #: The flag, for messages, and what was given -> the typed value.
+    read: Callable[[str, Any], Any]
+    #: The typed value -> what would follow the flag on a command line, once for each use of it.
+    spell: Callable[[Any], list[str]] = lambda value: [str(value)]
+
+
+def items(value: Any) -> list[Any]:
+    """The uses of an option: a repeated flag arrives as a tuple, and a single value by itself."""
+    single = isinstance(value, str | Mapping) or not isinstance(value, Iterable)
+    return [value] if single else list(value)
+
+
+def choice(*choices: str) -> Type:
+    def read(flag: str, value: Any) -> str:
+        if (text := _text(flag, value)) not in choices:
+            raise UsageError(f"Unknown {flag} {text!r}. {suggest(text, choices)}")
+        return text
+
+    return Type(read)
+
+
+def _text(flag: str, value: Any) -> str:
+    """Where only one use can apply, the last does."""
+    last = items(value)[-1]
+    return str(os.fspath(last) if isinstance(last, os.PathLike) else last)
+
+
+def _count(flag: str, value: Any) -> int:
+    text = _text(flag, value)
+    if not text.isdecimal() or int(text) < 1:
+        raise UsageError(f"{flag} is {text!r}. Give a whole number, 1 or more.")
+    return int(text)
+
+
+def _steps(flag: str, value: Any) -> tuple[int | None, int | None]:
+    ends = items(value)
+    if len(ends) == 1:
+        return parse_steps(str(ends[0]))
+    if len(ends) > 2:
+        raise UsageError(f"{flag} takes a first and a last step, such as (80, 100) or (80, None).")
+    first, last = (None if end is None else parse_steps(str(end))[0] for end in ends)
+    if first is not None and last is not None and first > last:
+        raise UsageError(f"{flag} {first}:{last} ends before it starts. Write {last}:{first}.")
+    return first, last
+
+
+def _mapping(flag: str, value: Any) -> dict[str, str]:
+    mapping = {}
+    for item in items(value):
+        pairs = item.items() if isinstance(item, Mapping) else [str(item).partition("=")[::2]]
+        for field, column in pairs:
+            if not (str(field).strip() and column):
+                raise UsageError(
+                    f"{flag} {item} is not FIELD=COLUMN. For example: {flag} reward=score"
+                )
+            mapping[str(field).strip()] = str(column)
+    return mapping
+
+
+def _keys(flag: str, value: Any) -> tuple[str, ...]:
+    return tuple(key.strip() for item in items(value) for key in str(item).split(",") if key)
+
+
+def _weights(flag: str, value: Any) -> str:
+    """A store's manifest records weights as a formula, `1,0.5` or `tests=1,judge=0.5`."""
+    if isinstance(value, Mapping):
+        return ",".join(f"{name}={weight}" for name, weight in value.items())
+    given = items(value)
+    return given[-1] if all(isinstance(item, str) for item in given) else ",".join(map(str, given))
+
+
+def _spelled_score(score: Score) -> str:
+    if score.lower_is_better:
+        return f"{score.column}:lower"
+    return score.column if Score.parse(score.column) == score else f"{score.column}:higher"
+
+
+def absolute(path: str) -> str:
+    """A path that holds in any working folder."""
+    return path if "://" in path else os.path.abspath(os.path.expanduser(path))
+
+
+TEXT = Type(_text)
+#: A path or URL. It is remembered as an absolute one.
+FILE = Type(_text)
+COUNT = Type(_count)
+SWITCH = Type(lambda flag, value: bool(value), lambda value: [])
+STEPS = Type(_steps, lambda ends: [":".join("" if end is None else str(end) for end in ends)])
+MAPPING = Type(_mapping, lambda pairs: [f"{field}={column}" for field, column in pairs.items()])
+KEYS = Type(_keys, lambda keys: [",".join(keys)])
+WEIGHTS = Type(_weights)
+SCORE = Type(lambda flag, value: Score.parse(_text(flag, value)), lambda s: [_spelled_score(s)])
+SCORES = Type(
+    lambda flag, value: tuple(Score.parse(str(item)) for item in items(value)),
+    lambda scores: [_spelled_score(score) for score in scores],
+)
