@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 import shlex
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
@@ -10,6 +9,7 @@ from typing import Any
 from rolloutdiff.errors import DumpError, UsageError, suggest
 from rolloutdiff.readers.formats.base import Format
 from rolloutdiff.readers.formats.generic import LAST_RESORTS, USUAL_NAMES
+from rolloutdiff.readers.lookalikes import counts_updates, looks_like, might_be
 from rolloutdiff.readers.messages import is_conversation, split_conversation
 from rolloutdiff.readers.paths import split_name
 from rolloutdiff.readers.plan import Record
@@ -22,12 +22,7 @@ from rolloutdiff.schema import COMPONENT_PREFIX
 NamedStep = tuple[str, int] | None
 
 _JUDGED_ROWS = 10
-#: Words that make a column worth offering for a field, though not safe to take unasked.
-_HINTS = {
-    "step": {"step", "steps", "iter", "iteration", "it", "update", "ckpt", "checkpoint", "batch"},
-    "reward": {"reward", "rew", "score", "return", "total"},
-}
-_COUNTS = {"size", "num", "n", "max", "tokens", "ms", "time", "seconds", "calls", "cost", "length"}
+_NUMBER_FIELDS = ("step", "reward")
 _SYNONYMS = {"prompt_id": "problem_id", "group_id": "group_key", "group": "group_key"}
 
 
@@ -84,9 +79,15 @@ def guess_columns(
     chosen = _choose(given, records, named_step is not None)
     stated = ", ".join(f"{field}={column}" for field, column in chosen.items())
     notes.append(f"Columns: {stated}.")
+    for field in _NUMBER_FIELDS:
+        if field in chosen.keys() - given and _is_lookalike(field, chosen[field]):
+            notes.append(
+                f"{chosen[field]!r} is taken for the {field}, by its name; "
+                f"--map {field}=COLUMN chooses another."
+            )
     if named_step and "step" not in chosen:
         notes.append(f"Steps are taken from the names: {named_step[0]} is step {named_step[1]}.")
-    for field in _HINTS:
+    for field in _NUMBER_FIELDS:
         missing = field not in chosen and not (field == "step" and named_step)
         if missing and (likely := _likely(field, records, chosen.values())):
             option = shlex.quote(f"{field}={likely}")
@@ -100,16 +101,36 @@ def guess_columns(
     return columns
 
 
+def _numeric_columns(field: str, records: Sequence[Record], taken: Collection[str]) -> list[str]:
+    """The free columns of numbers whose names have a word for the step or the reward."""
+    named = [n for n in column_names(records) if might_be(field, n) or _is_lookalike(field, n)]
+    return [
+        name
+        for name in named
+        if name not in taken and (values := _values(name, records))
+        if all(_is_number(field, value) for value in values)
+    ]
+
+
 def _likely(field: str, records: Sequence[Record], taken: Collection[str]) -> str | None:
-    """The column of numbers whose name alone has a word for the field, if there is just one."""
-    found = []
-    for name in column_names(records):
-        words = {word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)}
-        if words & _HINTS[field] and not words & _COUNTS and name not in taken:
-            values = _values(name, records)
-            if values and all(_is_number(field, value) for value in values):
-                found.append(name)
+    found = _numeric_columns(field, records, taken)
     return found[0] if len(found) == 1 else None
+
+
+def _is_lookalike(field: str, name: str) -> bool:
+    own = plain_name(name.rpartition(".")[2])
+    usual = own in USUAL_NAMES[field]
+    return not usual and looks_like(field, own) and ("." not in name or _nests(field, name))
+
+
+def _lookalike(field: str, records: Sequence[Record], taken: Collection[str]) -> str | None:
+    """The column that looks like the step or the reward. Of several, the user chooses."""
+    found = [n for n in _numeric_columns(field, records, taken) if _is_lookalike(field, n)]
+    found = [name for name in found if not counts_updates(name)] or found
+    if all(_values(name, records) == _values(found[0], records) for name in found):
+        return next(iter(found), None)
+    options = " or ".join(f"--map {shlex.quote(f'{field}={name}')}" for name in found)
+    raise DumpError(f"More than one column could be the {field}. Choose with {options}.")
 
 
 def _choose(
@@ -126,6 +147,10 @@ def _choose(
     if "messages" in chosen and "prompt" not in given and "." in chosen.get("prompt", ""):
         del chosen["prompt"]  # the conversation has what the policy really saw
     _settle_conversation(chosen, given, records)
+    for field in _NUMBER_FIELDS:
+        needed = field not in chosen and not (field == "step" and names_have_steps)
+        if needed and (lookalike := _lookalike(field, records, chosen.values())):
+            chosen[field] = lookalike
     for field, resorts in LAST_RESORTS.items():
         supplied = names_have_steps if field == "step" else "messages" in chosen
         needed = field not in chosen and not supplied
@@ -266,7 +291,7 @@ def _no_text_message(records: Sequence[Record]) -> str:
     options = [f"prompt={name}" for name in prompts[:1]] + [f"completion={likeliest}"]
     for field, usual in USUAL_NAMES.items():
         known = any(plain_name(name) in usual for name in column_names(records))
-        if field in _HINTS and not known and (likely := _likely(field, records, lengths)):
+        if field in _NUMBER_FIELDS and not known and (likely := _likely(field, records, lengths)):
             options.append(f"{field}={likely}")
     typed = " ".join(f"--map {shlex.quote(option)}" for option in options)
     return f"Cannot tell which column holds the completion. {listed} Name it, as in: {typed}"

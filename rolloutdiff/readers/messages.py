@@ -15,16 +15,23 @@ Message = dict[str, Any]
 #: A reader sets this key of a message to say whether the policy wrote it, when the role does not.
 BY_POLICY = "by_policy"
 
+#: Roles of a message whose whole content is a call.
+_CALL_ROLES = ("function_call", "tool_call", "tool_use", "tool_calls")
 _ROLES = {
     **dict.fromkeys(("assistant", "gpt", "model", "ai", "bot", "agent", "policy"), "assistant"),
     **dict.fromkeys(("user", "human"), "user"),
     **dict.fromkeys(("system", "developer"), "system"),
     **dict.fromkeys(("tool", "function", "ipython", "observation", "environment", "env"), "tool"),
-    "function_call": "assistant",
+    **dict.fromkeys(_CALL_ROLES, "assistant"),
     "reasoning": "assistant",
     "function_call_output": "tool",
-    "function_response": "tool",
+    **dict.fromkeys(("function_response", "tool_response", "tool_result", "tool_output"), "tool"),
 }
+#: Roles that stand for a tool in some logs, and for a simulated user in others.
+_EITHER_ROLES = ("environment", "env")
+#: The name of a tool whose calls are logged without one.
+UNNAMED_TOOL = "tool"
+_ARGUMENT_KEYS = ("arguments", "input", "args", "parameters")
 _KINDS = {"assistant": "text", "system": "system", "tool": "tool_result"}
 _REASONING_KEYS = ("reasoning_content", "reasoning", "thinking")
 _BLOCK_TYPE = re.compile(r"text|image|audio|video|file|document|tool|function|thinking|reasoning")
@@ -45,6 +52,19 @@ def is_blocks(content: Any) -> bool:
     """Whether a message's content is a list of typed blocks, and not data that the model wrote."""
     blocks = as_list(content)
     return bool(blocks) and all(_BLOCK_TYPE.search(str(as_dict(b).get("type"))) for b in blocks)
+
+
+def with_simulated_user(messages: list[Any]) -> list[Any]:
+    """An environment that opens the conversation plays the user, except when it answers a call."""
+    roles = [_stated_role(as_dict(message)) for message in messages]
+    if next((role for role in roles if role != "system"), None) not in _EITHER_ROLES:
+        return messages
+    return [
+        {**message, "role": "user"}
+        if role in _EITHER_ROLES and not _makes_call(as_dict(previous))
+        else message
+        for role, message, previous in zip(roles, messages, [None, *messages], strict=False)
+    ]
 
 
 def split_conversation(messages: list[Any]) -> tuple[list[Any], list[Any]]:
@@ -87,10 +107,13 @@ def _as_messages(value: Any, role: str) -> list[Message] | None:
 
 
 def _role(message: Message) -> str:
-    name = message.get("role") or message.get("from")
-    if name is None:
-        return _ROLES.get(str(message.get("type")), "")
-    return _ROLES.get(str(name).lower(), str(name).lower())
+    if name := _stated_role(message):
+        return _ROLES.get(name, name)
+    return _ROLES.get(str(message.get("type")), "")
+
+
+def _stated_role(message: Message) -> str:
+    return str(message.get("role") or message.get("from") or "").lower()
 
 
 def _by_policy(message: Message) -> bool:
@@ -153,8 +176,8 @@ def _write_message(page: _Page, message: Message, kind: str) -> None:
     if message.get("type") in (*_CALL_BLOCKS, "reasoning") and "role" not in message:
         _write_block(page, message, kind)
         return
-    if message.get("from") == "function_call":
-        _write_call(page, message.get("value"))
+    if _stated_role(message) in _CALL_ROLES:
+        _write_call_message(page, message)
         return
     _write_reasoning(page, next((message[k] for k in _REASONING_KEYS if message.get(k)), None))
     keys = ("content", "value", "text", "parts", "output")
@@ -165,6 +188,20 @@ def _write_message(page: _Page, message: Message, kind: str) -> None:
     calls = parse_nested(message.get("tool_calls") or message.get("function_call"))
     for call in [calls] if isinstance(calls, dict) else as_list(calls):
         _write_call(page, call)
+
+
+def _makes_call(message: Message) -> bool:
+    return _stated_role(message) in _CALL_ROLES or bool(message.get("tool_calls"))
+
+
+def _write_call_message(page: _Page, message: Message) -> None:
+    """Its content is one call, several, or only the arguments."""
+    content = parse_nested(message.get("content") or message.get("value") or message)
+    for call in content if isinstance(content, list) else [content]:
+        keys = as_dict(call).keys()
+        whole = "function" in keys or ("name" in keys and (len(keys) == 1 or keys & _ARGUMENT_KEYS))
+        name = message.get("name") or UNNAMED_TOOL
+        _write_call(page, call if whole else {"name": name, "arguments": call})
 
 
 def _write_block(page: _Page, block: Any, kind: str, tool: str | None = None) -> None:
@@ -202,8 +239,9 @@ def _write_call(page: _Page, value: Any) -> None:
         call = function
     name = to_text(call.get("name") or call.get("function")) or ""
     page.add("tool_call", name, "[call] ", name)
-    keys = ("arguments", "input", "args", "parameters")
-    arguments = parse_nested(next((call[key] for key in keys if call.get(key) is not None), None))
+    arguments = parse_nested(
+        next((call[k] for k in _ARGUMENT_KEYS if call.get(k) is not None), None)
+    )
     if not isinstance(arguments, dict):
         arguments = {"arguments": arguments or None}
     # Parquet pads every call with the arguments of all others, as nulls, and in its own order.

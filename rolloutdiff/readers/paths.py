@@ -24,6 +24,7 @@ _SHARD = re.compile(
     re.IGNORECASE,
 )
 _STAMP = re.compile(
+    r"[01][0-9]-[0-3][0-9][T_ ][0-2][0-9](?:[-:][0-5][0-9]){1,2}|"
     r"20[0-9]{2}-?[01][0-9]-?[0-3][0-9](?:[T_ -]?[0-9]{2}(?:[-:_]?[0-9]{2}){1,2})?"
     r"|(?<![0-9])1[0-9]{9,12}(?![0-9])"
     r"|[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
@@ -33,6 +34,13 @@ _LAST_NUMBER = re.compile(r"(?<![0-9.])[0-9]{1,15}$")
 #: A number that is glued to any other word is part of a name, as in `llama3`.
 _BEFORE_A_COUNT = re.compile(
     r"(^|[^a-z]|s|rollout|sample|output|gen|log|data|eval|val|train)$", re.IGNORECASE
+)
+#: A number is a step if it is the whole name, or numbers a batch: `7`, `rollouts_7`, `eval_7`.
+#: It is none if it numbers anything else: `prompt_0004`, `django-1867`, `run-10-01_09-06-24`.
+_BEFORE_A_STEP = re.compile(
+    r"(.*(rollout|sample|output|generation|completion|response|episode|result|trace)s"
+    r"|.*trajectories|(.*[^a-z])?(eval|val|train))?[-_= ]?",
+    re.IGNORECASE,
 )
 #: A number after one of these words tells runs apart.
 _RUN_WORD = re.compile(
@@ -85,7 +93,8 @@ def locate(name: str) -> Place:
             continue
         if is_file or (component.isdigit() and not _STAMP.fullmatch(component)):
             components[position] = before + "*"
-            if step is None or (not is_file and not any(p.search(name) for p in _STEP_PATTERNS)):
+            unsaid = step is None or not (is_file or any(p.search(name) for p in _STEP_PATTERNS))
+            if unsaid and _BEFORE_A_STEP.fullmatch(before):
                 step = int(number[0])
     return Place("/".join(components), step, _split_in(name))
 

@@ -20,6 +20,7 @@ from rolloutdiff.readers.messages import (
     render_completion,
     render_prompt,
     split_conversation,
+    with_simulated_user,
 )
 from rolloutdiff.readers.paths import split_name
 from rolloutdiff.readers.plan import Log, Part, Record
@@ -269,7 +270,8 @@ def _texts(fields: Record) -> tuple[str, str, list[Piece] | None]:
     if conversation is not None:
         conversation = parse_nested(conversation)
         if isinstance(conversation, list):
-            opening, turns = _split([parse_nested(item) for item in conversation], prompt)
+            conversation = with_simulated_user([parse_nested(item) for item in conversation])
+            opening, turns = _split(conversation, prompt)
             prompt = (opening or None) if prompt is None else prompt
             completion = turns or ([] if completion is None else completion)
     elif isinstance(completion, list) and is_conversation(completion):

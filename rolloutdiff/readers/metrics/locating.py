@@ -8,7 +8,7 @@ import posixpath
 import re
 from collections.abc import Iterator
 from importlib.util import find_spec
-from itertools import islice
+from itertools import dropwhile, islice
 
 from rolloutdiff.errors import DumpError
 from rolloutdiff.readers.containers import FILE_ERRORS
@@ -40,6 +40,7 @@ _TEXT = re.compile(
     r"(prompt|completion|input|output|response|message|generation|text|trace)s?(/\d+(/.*)?)?"
 )
 _PEEKED_RECORDS = 50
+_LONGEST_PRELUDE = 20_000
 _LONGEST_LABEL = 200
 _TRIED = 4
 
@@ -117,7 +118,10 @@ def _holds_metrics(source: Source) -> bool:
     """Steps and a known metric, no rollout's text, and not several values for one step."""
     log = Log(source.name)
     try:
-        rows = list(islice(sources.records(source, log), _PEEKED_RECORDS))
+        # Some loggers write rows without a step until training starts.
+        records = islice(sources.records(source, log), _LONGEST_PRELUDE)
+        stepped = dropwhile(lambda row: row.get("step", 0) in (None, ""), records)
+        rows = list(islice(stepped, _PEEKED_RECORDS))
         if any(_is_text(name, value) for row in rows for name, value in row.items()):
             return False
         table = long_table(rows, source.name, log)

@@ -14,10 +14,21 @@ from rolloutdiff.readers.values import plain_name
 
 #: Quantity -> patterns for `key(name)`, the preferred first.
 QUANTITIES: dict[str, tuple[str, ...]] = {
-    "reward": ("critic_score", "critic_rewards", "(total_|episode_|raw_)?rewards?", "scores?"),
+    "reward": (
+        "critic_score",
+        "critic_rewards",
+        "(total_|episode_|raw_)?rewards?",
+        "(env|agent)_reward(_total)?",
+        "scores?",
+    ),
     "reward_std": ("(group_)?rewards?_(std|sd|stdev)", "std_rewards?", "critic_score_std"),
-    "kl": ("kl", "kl_loss", "reward_kl_penalty", "(ref|objective)_kl|kl_(ref|div|divergence)"),
-    "entropy": ("(policy_|token_|objective_)?entropy(_avg)?", "entropy_loss"),
+    "kl": (
+        "kl",
+        "kl_loss",
+        "reward_kl_penalty",
+        "(ref|reference|objective)_kl|kl_(ref|div|divergence|policy_base)",
+    ),
+    "entropy": ("(policy_|token_|objective_|optim_)?entropy(_avg)?", "entropy_loss"),
     "grad_norm": ("(optim_|policy_)?grad(ient)?_norm",),
     "nonfinite_gradients": ("(grad_)?(nan|inf|nan_inf|nonfinite)(_grads?)?_count",),
     "clip_fraction": (
@@ -27,30 +38,32 @@ QUANTITIES: dict[str, tuple[str, ...]] = {
     ),
     "truncation": (
         "completions_clipped_ratio|response_length_clip_ratio",
-        "(is_)?truncat(ed|ion)(_(rate|ratio|frac|fraction|share))?",
+        "(agent_)?(is_)?truncat(ed|ion)(_(rate|ratio|frac|fraction|share))?",
     ),
     "length": (
         "completions_mean_length|response_length",
-        "(completion|response|decode|output|gen|generation)_(len|length|tokens)|length",
+        "(completion|response|decode|output|gen|generation)_(token_)?(len|lengths?|tokens)|length",
+        "(agent_)?num_output_tokens|env_ac_tokens_per_turn",
     ),
     "tied_groups": (
         "frac_reward_zero_std",
         "(frac_)?(zero_(std|var|variance)|tied|degenerate)(_groups?)?(_(frac|fraction|share|rate))?",
     ),
-    "advantage_std": ("(critic_)?adv(antages?)?_(std|sd)",),
+    "advantage_std": ("(critic_)?adv(antages?)?_(std|sd)|std_adv(antages?)?",),
     "value_loss": ("critic_vf_loss", "(vf|value|critic)_loss|loss_value(_avg)?"),
     "explained_variance": ("critic_vf_explained_var", "(vf_|value_)?explained_var(iance)?"),
     "repetition": ("repetition(_(rate|ratio|frac|fraction))?",),
     "step_time": (
         "step_time(_(s|sec|secs|seconds))?|timing_s_step",
-        "perf_(time_per_step|step_time)|time_(per_)?step",
+        "perf_(time_per_step|step_time)|time_(per_)?step|step_seconds|time_total",
     ),
     "eval": (
         r"val_core_.+_acc_mean@\d+",
         r"val_core_.+_mean@\d+|val_test_score_.+",
         r"(eval|val|validation|test|held_?out)_(acc|accuracy|score|success(_rate)?|pass@\d+)",
+        r"(eval|val|validation|test|held_?out)_(?!.*(format|token)).+_(acc|accuracy)",
         r"eval_.+_(avg@\d+|pass@1)",
-        r"(eval|val|validation|test)_(.+_)?reward",
+        r"(eval|val|validation|test)_(?!.*(std|min|max|format)_)(.+_)?reward(_total)?",
     ),
     "component": ("(rewards?_components?|components?)_.+",),
     "kl_position": (r"kl_(by_|per_)?(pos|position|bucket|quartile|q)s?(_buckets?)?_?\d+",),

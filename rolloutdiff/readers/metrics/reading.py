@@ -13,7 +13,9 @@ import polars as pl
 from rolloutdiff.errors import DumpError
 from rolloutdiff.readers.containers import FILE_ERRORS, explain
 from rolloutdiff.readers.files import Source, list_files
+from rolloutdiff.readers.lookalikes import counts_updates, looks_like, words
 from rolloutdiff.readers.metrics import names, sources
+from rolloutdiff.readers.paths import split_name
 from rolloutdiff.readers.plan import Log, Record
 from rolloutdiff.readers.values import clean_text, plain_name, to_number, to_step
 
@@ -30,6 +32,8 @@ _STEPS = (
     "_step",
 )
 _NAME_COLUMNS = ("name", "metric", "metric_name", "tag", "key")
+#: Columns that say what kind of row it is, where evaluations share a file with training.
+_KIND_COLUMNS = ("type", "kind", "event", "split", "phase", "mode", "stage", "record_type")
 _NOT_FINITE = re.compile(r"(?:np\.\w+\(|tensor\()?([-+]?(?:nan|inf|infinity))\b.*", re.IGNORECASE)
 _DOTTED = re.compile(r"[1-9]\d{0,2}\.(?!000)\d{3}")
 _DIGIT_GAP = re.compile(r"(?<=\d)\s(?=\d{3}\b)")
@@ -42,7 +46,8 @@ _KINDS = (
 def read_metrics(path: str | os.PathLike[str]) -> pl.DataFrame:
     """`step`, `name` as logged, `value`, and `quantity`, which is null unless it is recognised.
 
-    Sorted by name and step. Where a resumed run logged a step again, the later value stands. A
+    Sorted by name and step. Where a resumed run logged a step again, the later value stands;
+    several updates of the optimiser in one step are averaged. Evaluation rows get `eval/`. A
     logged NaN or infinity is kept, since it is a symptom; an empty cell gives no row.
     """
     path = os.fspath(path)
@@ -89,23 +94,44 @@ def long_table(records: Iterable[Record], file: str, skips: Log) -> pl.DataFrame
     columns = _one_run(dict.fromkeys(name for row in rows for name in row), file)
     plain = {plain_name(name): column for column, name in columns.items()}
     steps = [next((c for p, c in plain.items() if re.fullmatch(s, p)), None) for s in _STEPS]
-    step_column = next(filter(None, steps), None)
+    alike = sorted((c for p, c in plain.items() if looks_like("step", p)), key=counts_updates)
+    alike.sort(key=lambda column: -sum(row.get(column) not in (None, "") for row in rows))
+    step_column = next(filter(None, [*steps[:-1], *alike, steps[-1]]), None)
     if step_column is None:
         if not rows:
             return pl.DataFrame(schema=SCHEMA)
         some = ", ".join(name[:40] for name in list(columns.values())[:6])
         raise DumpError(f"{file} has no step column (it has {some}). {_KINDS}")
     label = next((plain[name] for name in _NAME_COLUMNS if name in plain), None)
+    kinds = [plain[name] for name in _KIND_COLUMNS if name in plain]
     if "value" in plain:
         # One value a row. A download from TensorBoard has its name only in the file's.
         own = re.split(r"-tag-|/", file.rsplit(".", 1)[0])[-1]
         rows = [
-            {step_column: r.get(step_column), str(r.get(label or "", own)): r.get(plain["value"])}
+            {column: r.get(column) for column in (step_column, *kinds)}
+            | {str(r.get(label or "", own)): r.get(plain["value"])}
             for r in rows
         ]
         columns = {name: name for row in rows for name in row}
-    wanted = {c: clean_text(n) for c, n in columns.items() if c not in steps and n[:1] != "_"}
-    return _melt(rows, step_column, wanted, skips)
+    counters = {*steps, *alike}
+    wanted = {c: clean_text(n) for c, n in columns.items() if c not in counters and n[:1] != "_"}
+    inner = next((c for c in alike if counts_updates(c) and c != step_column), None)
+    table = _melt(rows, step_column, wanted, skips)
+    held_out = pl.Series([_is_evaluation(row, kinds) for row in rows], dtype=pl.Boolean)
+    unmarked = ~pl.col("name").str.contains(r"^(eval|val|validation|test)[/_-]")
+    prefix = pl.when(held_out.gather(table["row"]) & unmarked).then(pl.lit("eval/"))
+    table = table.with_columns(name=prefix.otherwise(pl.lit("")) + pl.col("name"))
+    if inner is None:
+        return table.drop("row")
+    updates = pl.Series("update", [str(row.get(inner)) for row in rows]).gather(table["row"])
+    latest = table.with_columns(updates).unique(
+        ["step", "name", "update"], keep="last", maintain_order=True
+    )
+    return latest.group_by("step", "name", maintain_order=True).agg(pl.mean("value"))
+
+
+def _is_evaluation(row: Record, kinds: list[str]) -> bool:
+    return any(split_name(word) == "eval" for kind in kinds for word in words(str(row.get(kind))))
 
 
 def _one_run(columns: dict[str, None], file: str) -> dict[str, str]:
@@ -120,28 +146,33 @@ def _one_run(columns: dict[str, None], file: str) -> dict[str, str]:
 
 
 def _melt(rows: list[Record], step_column: str, wanted: dict[str, str], skips: Log) -> pl.DataFrame:
+    """The long table, with the position of each value's record in `row`."""
+    origins: list[int] = []
     steps: list[int] = []
     logged: list[str] = []
     values: list[float] = []
-    words: list[tuple[str, int, str]] = []
-    for step, row in zip(_steps([row.get(step_column) for row in rows], skips), rows, strict=True):
-        for column, cell in row.items():
+    texts: list[tuple[str, int, str]] = []
+    for origin, step in enumerate(_steps([row.get(step_column) for row in rows], skips)):
+        for column, cell in rows[origin].items():
             if step is None or column not in wanted:
                 continue
             try:
                 value = _number(cell)
             except ValueError:
-                words.append((wanted[column], step, str(cell)[:40]))
+                texts.append((wanted[column], step, str(cell)[:40]))
                 continue
             if value is not None:
+                origins.append(origin)
                 steps.append(step)
                 logged.append(wanted[column])
                 values.append(value)
     numeric = set(logged)
-    for name, step, text in words:
+    for name, step, text in texts:
         if name in numeric:
             skips.skip(0, f"{name} at step {step} is {text!r}, which is not a number")
-    return pl.DataFrame([steps, logged, values], schema=SCHEMA, orient="col")
+    return pl.DataFrame(
+        [steps, logged, values, origins], schema=SCHEMA | {"row": pl.Int64}, orient="col"
+    )
 
 
 def _steps(cells: list[Any], skips: Log) -> Iterator[int | None]:

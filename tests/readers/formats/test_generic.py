@@ -247,18 +247,42 @@ def test_a_step_that_is_appended_again(tmp_path):
 
 
 def test_oddly_named_steps_and_rewards_are_offered_and_not_taken(tmp_path):
-    names = {"step": "TrainIter#", "prompt": "Asked", "completion": "Said it", "reward": "R total"}
+    names = {
+        "step": "Outer batch#",
+        "prompt": "Asked",
+        "completion": "Said it",
+        "reward": "R total",
+    }
     records = [
         {names[key]: value for key, value in record.items()} | {"total_tokens": 9, "batch size": 6}
         for record in plain_records()
     ]
-    with pytest.raises(DumpError, match=r"--map 'step=TrainIter#' --map 'reward=R total'$"):
+    with pytest.raises(DumpError, match=r"--map 'step=Outer batch#' --map 'reward=R total'$"):
         read(tmp_path, records)
     _, info = read(tmp_path, records, map={"completion": "Said it"})
     assert not info.has_steps
-    assert noted(info, "add --map 'step=TrainIter#'")
+    assert noted(info, "add --map 'step=Outer batch#'")
     assert noted(info, "add --map 'reward=R total'")
     assert not noted(read(tmp_path, plain_records())[1], "add --map")
+
+
+@pytest.mark.parametrize(
+    ("step", "reward"), [("iteration_number", "traj_rew"), ("grpoStep", "episode_return")]
+)
+def test_columns_that_look_like_the_step_and_the_reward_are_taken(tmp_path, step, reward):
+    names = {"step": step, "reward": reward}
+    decoys = {"optimizer_step": 9, "num_steps": 3, "step_time": 2, "toxicity_score": 0.5}
+    records = [{names.get(k, k): v for k, v in r.items()} | decoys for r in plain_records()]
+    table, info = load(write_jsonl(tmp_path / "plain-10-01_09-06-24.jsonl", records))
+    assert table.select("step", "reward").rows() == [(r[step], r[reward]) for r in records]
+    assert noted(info, f"{step!r} is taken for the step")
+    assert noted(info, f"{reward!r} is taken for the reward")
+
+
+def test_two_likely_steps_are_left_to_the_user(tmp_path):
+    records = [{"prompt": "q", "response": "a", "rl_step": n, "ckpt_id": 5 * n} for n in (1, 2)]
+    with pytest.raises(DumpError, match="--map step=rl_step or --map step=ckpt_id"):
+        read(tmp_path, records)
 
 
 def test_equal_answers_at_every_step_all_count(tmp_path):

@@ -208,3 +208,22 @@ def test_a_spreadsheets_thousands_and_its_errors(tmp_path, caplog):
     path = write(tmp_path / "m.csv", "step;kl;note\n1.500;1 200,5;a\n2.000;2;b\n2.500;#DIV/0!;c\n")
     assert kl(path) == [(1500, 1200.5), (2000, 2)]
     assert "Skipped 1 in m.csv (kl at step 2500 is '#DIV/0!'" in caplog.text
+
+
+def test_evaluations_mixed_in_under_a_type_and_several_updates_a_step(tmp_path):
+    rows = []
+    for step in (1, 2):
+        rows.append({"type": "rollout", "grpo_step": step, "reward": 0.5})
+        rows += [
+            {"type": "train", "grpo_step": step, "optimizer_step": 2 * step + n, "grad_norm": n}
+            for n in (0, 1)
+        ]
+        rows.append({"type": "eval", "grpo_step": step, "reward": 0.1, "answer_accuracy": 0.2})
+    path = write_jsonl(tmp_path / "metrics.jsonl", rows)
+    assert find_metrics(str(tmp_path)) == str(path)
+    assert read_metrics(path).filter(step=2).drop("step").rows() == [
+        ("eval/answer_accuracy", 0.2, "eval"),
+        ("eval/reward", 0.1, None),
+        ("grad_norm", 0.5, "grad_norm"),
+        ("reward", 0.5, "reward"),
+    ]
