@@ -9,6 +9,7 @@ import pytest
 from rolloutdiff.errors import DumpError
 from rolloutdiff.readers.metrics import find_metrics, is_metrics_file, read_metrics
 from rolloutdiff.readers.metrics.names import quantities
+from tests.readers.helpers import write_jsonl
 
 PLAIN = "step,kl\n1,0.5\n2,0.25\n"
 STATE = json.dumps({"log_history": [{"step": 1, "kl": 0.5}, {"step": 2, "kl": 0.25}]}, indent=2)
