@@ -75,6 +75,18 @@ class Skip:
 
 
 @dataclass(frozen=True)
+class NotFinite:
+    """Values that were logged as NaN or infinity at one step. The table holds them as null."""
+
+    #: `reward`, `advantage`, `reward_<name>` or `meta_<name>`.
+    column: str
+    step: int
+    count: int
+    #: All rollouts of that step, before any filter.
+    rollouts: int
+
+
+@dataclass(frozen=True)
 class DumpInfo:
     """What reading a dump established, apart from its rows."""
 
@@ -93,6 +105,8 @@ class DumpInfo:
     skips: list[Skip] = field(default_factory=list)
     #: What was guessed, assumed or left out, in sentences for the user. No paths outside the dump.
     notes: list[str] = field(default_factory=list)
+    #: Sorted by column and step. A value that is merely absent or null is not counted.
+    not_finite: list[NotFinite] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
