@@ -137,3 +137,5 @@ class Curve:
     values: list[float]
     #: Standard errors across groups, where they are known.
     se: list[float] | None = None
+    #: The lowest and the highest value of any one rollout, which no band may pass.
+    bounds: tuple[float, float] | None = None

@@ -19,7 +19,11 @@ _HEADER = re.compile(
     ),
     re.IGNORECASE | re.MULTILINE,
 )
-_SYSTEM = {"system", "developer", "<<sys>>", "[system_prompt]"}
+_ROLE_OF = {
+    **dict.fromkeys(("system", "developer", "<<sys>>", "[system_prompt]"), "system"),
+    **dict.fromkeys(("assistant", "model", "response", "[/inst]"), "assistant"),
+    "tool": "tool",
+}
 _SPECIAL = re.compile(r"<\|[^|<>\n]{1,40}\|>|</?s>|<(?:bos|eos|pad|end_of_turn)>|</?think>")
 #: Words, numbers and operators. Sentence punctuation is left out, but `2-3` is not `2+3`.
 _TOKEN = re.compile(r"\d+(?:\.\d+)?|[^\W\d_]+|[-+*/^=<>%]")
@@ -31,18 +35,27 @@ class Question(NamedTuple):
     system: str
 
 
-def read_question(prompt: str) -> Question:
-    prompt = unicodedata.normalize("NFKC", prompt).replace("\r\n", "\n")
-    turns: dict[bool, list[str]] = {False: [], True: []}
+def prompt_turns(prompt: str) -> list[tuple[str, str]]:
+    """Each turn's role and its text, without special tokens.
+
+    The role is `system`, `assistant`, `tool` or, for anything else, `user`.
+    """
     headers = list(_HEADER.finditer(prompt))
     # Some templates put the system prompt first, with no header of its own.
-    start, is_system = 0, bool(headers) and headers[0][0].lower() == "<|user|>"
+    role = "system" if headers and headers[0][0].lower() == "<|user|>" else "user"
+    turns, start = [], 0
     for header in headers:
-        turns[is_system].append(prompt[start : header.start()])
-        start, is_system = header.end(), header[header.lastindex or 0].lower() in _SYSTEM
-    turns[is_system].append(prompt[start:])
+        turns.append((role, prompt[start : header.start()]))
+        start, role = header.end(), _ROLE_OF.get(header[header.lastindex or 0].lower(), "user")
+    turns.append((role, prompt[start:]))
+    return [(role, _SPECIAL.sub(" ", text)) for role, text in turns]
+
+
+def read_question(prompt: str) -> Question:
+    turns = prompt_turns(unicodedata.normalize("NFKC", prompt).replace("\r\n", "\n"))
     text, system = (
-        " ".join(_SPECIAL.sub(" ", " ".join(parts)).split()) for parts in turns.values()
+        " ".join(" ".join(said for role, said in turns if (role == "system") == wanted).split())
+        for wanted in (False, True)
     )
     return Question(text, system) if text else Question(system, "")
 

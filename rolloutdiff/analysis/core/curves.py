@@ -26,6 +26,7 @@ def curve(context: Context, name: str, values: Floats | Bools, among: Bools | No
         context.step_numbers[edges][present].tolist(),
         [figure(value) for value in series.mean[present]],
         [figure(error) for error in series.error_with_neighbours(samples)[present]],
+        None if samples or not present.any() else _bounds(values),
     )
 
 
@@ -33,6 +34,10 @@ def halves(context: Context, values: Floats | Bools) -> list[Curve]:
     """The curve in each half of the prompts."""
     names = "first half of the prompts", "second half of the prompts"
     return [curve(context, name, values, context.half == side) for side, name in enumerate(names)]
+
+
+def _bounds(values: Floats | Bools) -> tuple[float, float]:
+    return figure(np.nanmin(values)), figure(np.nanmax(values))
 
 
 def top_reward_curve(context: Context, mask: Bools) -> Curve | None:
