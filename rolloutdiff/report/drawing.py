@@ -43,6 +43,9 @@ LINES: dict[str, dict[str, Any]] = {
 MAX_POINTS = 200
 #: For a series that rests on part of the rollouts, and would hide the main line in its noise.
 SMOOTH_POINTS = 40
+#: A noisy series is averaged until its noise is this share of its range, or few points are left.
+CALM_NOISE = 0.07
+FEWEST_POINTS = 20
 #: The band is this many standard errors on either side: 95%.
 BAND = 1.96
 
@@ -55,8 +58,19 @@ class Line:
     #: A key of `LINES`.
     role: str = "main"
     band: bool = True
-    #: Neighbouring steps are averaged until no more points than this are left.
+    #: Neighbouring steps are averaged until about this many points, or fewer, are left.
     points: int = MAX_POINTS
+
+    @property
+    def width(self) -> int:
+        """The points that are averaged into one, so that noise does not hide the course."""
+        values = np.array(self.curve.values, dtype=float)
+        values = values[np.isfinite(values)]
+        least = max(math.ceil(len(values) / self.points), 1)
+        if len(values) < 2 * FEWEST_POINTS or not np.ptp(values):
+            return least
+        noise = np.sqrt(np.mean(np.diff(values / np.ptp(values)) ** 2) / 2)
+        return max(least, min(round((noise / CALM_NOISE) ** 2), len(values) // FEWEST_POINTS))
 
 
 @dataclass(frozen=True)
@@ -67,13 +81,22 @@ class Marks:
     end: int | None = None
     warning: int | None = None
     alert: int | None = None
+    #: The level before the onset, the level after it and, after the end, the last one.
+    levels: tuple[float, ...] = ()
+    #: The steps whose rollouts are being read.
+    chosen: tuple[int, int] | None = None
 
     @classmethod
     def of(cls, event: Event) -> Marks:
-        return cls(event.onset_step, event.end_step, event.warning_step, event.alert_step)
+        middle = () if event.end_step is None else (event.peak,)
+        dates = event.onset_step, event.end_step, event.warning_step, event.alert_step
+        return cls(*dates, levels=(event.before, *middle, event.after))
 
-    def steps(self) -> list[int]:
-        return [step for step in vars(self).values() if step is not None]
+    def dates(self) -> dict[str, int]:
+        """Name -> step, in the order in which they are drawn."""
+        names = "onset", "end", "early warning", "alert"
+        steps = self.onset, self.end, self.warning, self.alert
+        return {name: step for name, step in zip(names, steps, strict=True) if step is not None}
 
 
 def event_lines(event: Event) -> list[Line]:
@@ -86,7 +109,7 @@ def event_lines(event: Event) -> list[Line]:
 def step_span(lines: Sequence[Line], marks: Marks) -> tuple[int, int]:
     """The first and the last step that a chart must show."""
     steps = [step for line in lines for step in (*line.curve.steps[:1], *line.curve.steps[-1:])]
-    steps += marks.steps()
+    steps += marks.dates().values()
     return min(steps, default=0), max(steps, default=1)
 
 
@@ -100,7 +123,8 @@ def draw_chart(
     rows: int = 4,
 ) -> None:
     """Lines against steps. `share` values are shown in percent; `rows` bounds the grid's rows."""
-    drawn = [_draw_line(axes, line, share) for line in lines]
+    drawn = [_draw_line(axes, line, marks, share) for line in lines]
+    drawn += [_draw_levels(axes, line, marks) for line in lines[:1]]
     _scale_values(axes, np.concatenate([*drawn, []]), share, rows)
     _scale_steps(axes, *(span or step_span(lines, marks)))
     _draw_marks(axes, marks)
@@ -110,15 +134,21 @@ def draw_chart(
     axes.tick_params(colors=PALETTE["muted"], labelsize=11, left=False, length=3, pad=3)
 
 
-def _points(curve: Curve, most: int) -> tuple[Floats, Floats, Floats]:
-    """Steps, values and errors to draw: finite, and averaged down to `most` points."""
+def _points(line: Line, marks: Marks) -> tuple[Floats, Floats, Floats]:
+    """Steps, values and errors to draw. No average reaches across the onset or the end."""
+    curve = line.curve
     table = np.array([curve.steps, curve.values, curve.se or [0] * len(curve.steps)], dtype=float)
     steps, values, errors = table[:, np.isfinite(table[1])]
     errors = np.where(np.isfinite(errors), errors, 0)
-    if len(steps) <= most:
+    if (width := line.width) == 1:
         return steps, values, errors
-    bins = np.arange(len(steps)) // math.ceil(len(steps) / most)
-    sizes = np.bincount(bins)
+    after_end = None if marks.end is None else marks.end + 1
+    cuts = np.searchsorted(steps, [step for step in (marks.onset, after_end) if step is not None])
+    stretches = [part for part in np.split(np.arange(len(steps)), cuts) if len(part)]
+    sizes = np.array(
+        [len(b) for part in stretches for b in np.array_split(part, max(len(part) // width, 1))]
+    )
+    bins = np.repeat(np.arange(len(sizes)), sizes)
     return (
         np.bincount(bins, steps) / sizes,
         np.bincount(bins, values) / sizes,
@@ -126,16 +156,33 @@ def _points(curve: Curve, most: int) -> tuple[Floats, Floats, Floats]:
     )
 
 
-def _draw_line(axes: Axes, line: Line, share: bool) -> Floats:
+def _draw_levels(axes: Axes, line: Line, marks: Marks) -> Floats:
+    """Each level as a flat line: the first up to the onset, the next from where it is reached."""
+    steps, values, _ = _points(line, marks)
+    if marks.onset is None or not marks.levels or not len(steps):
+        return np.array([])
+    first, last = line.curve.steps[0], line.curve.steps[-1]
+    end = last if marks.end is None else marks.end
+    before, level = marks.levels[:2]
+    reached = steps[(steps >= marks.onset) & ((values - level) * (level - before) >= 0)]
+    starts = [first, min(reached[0], end) if len(reached) else marks.onset, end]
+    count = len(marks.levels)
+    ends = [marks.onset, end, last][:count]
+    axes.hlines(marks.levels, starts[:count], ends, PALETTE["ink"], linewidth=1, zorder=5)
+    return np.array(marks.levels)
+
+
+def _draw_line(axes: Axes, line: Line, marks: Marks, share: bool) -> Floats:
     """Returns the values that the axis must hold."""
-    steps, values, errors = _points(line.curve, line.points)
+    steps, values, errors = _points(line, marks)
     style = LINES[line.role]
     marker = "o" if len(steps) <= 12 and line.band else ""
     axes.plot(steps, values, clip_on=False, marker=marker, markersize=3, **style)
     if not (line.band and errors.any()):
         return values
     band = np.array([values - BAND * errors, values + BAND * errors])
-    band = band.clip(0 if share or values.min() >= 0 else -np.inf, 1 if share else np.inf)
+    unknown = (0 if values.min() >= 0 else -np.inf, np.inf)
+    band = band.clip(*((0, 1) if share else line.curve.bounds or unknown))
     outline = np.r_[steps, steps[::-1]], np.r_[band[0], band[1, ::-1]]
     axes.fill(*outline, facecolor=style["color"], alpha=0.17, linewidth=0)
     return band.ravel()
@@ -189,6 +236,11 @@ def _draw_marks(axes: Axes, marks: Marks) -> None:
     for step in (marks.onset, marks.end):
         if step is not None:
             axes.axvline(step, color=PALETTE["muted"], linewidth=1, dashes=(2, 2), clip_on=False)
+    if marks.chosen:
+        first, last = marks.chosen
+        low, high = axes.get_xlim()
+        shaded = max(first - 0.5, low), min(last + 0.5, high)
+        axes.axvspan(*shaded, facecolor=PALETTE["orange"], alpha=0.25, linewidth=0)
     pointers: list[tuple[int | None, dict[str, Any]]] = [
         (marks.warning, {"marker": "v", "markersize": 8, "color": PALETTE["orange"]}),
         (marks.alert, {"marker": "D", "markersize": 5.5, "color": PALETTE["ink"]}),

@@ -35,8 +35,7 @@ def plot_event(event: Event, reward: Curve | None = None) -> Figure:
     draw_chart(axes, lines, marks, share=share, span=span)
     _label(axes, event.title, share)
     names = ["all prompts", "one half", "the other half"][: len(lines)]
-    dated = zip(("onset", "end", "early warning", "alert"), vars(marks).values(), strict=True)
-    names += [f"{name}, step {step}" for name, step in dated if step is not None]
+    names += [f"{name}, step {step}" for name, step in marks.dates().items()]
     figure.legend(axes.lines, names, loc="outside lower center", ncols=4, frameon=False, fontsize=9)
     return figure
 
