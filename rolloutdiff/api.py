@@ -21,6 +21,8 @@ from rolloutdiff.store.folder import log
 if TYPE_CHECKING:
     import duckdb
 
+    from rolloutdiff.store import Store
+
 
 PathLike: TypeAlias = str | os.PathLike[str]
 Dump: TypeAlias = PathLike | pl.DataFrame | pl.LazyFrame
@@ -106,6 +108,7 @@ def compare(
     each = [Options.of(side) for side in typed_by_side(given, len(sides))]
     if any(side.metrics for side in each):
         log.warning("A comparison judges rollouts alone, so --metrics is not used.")
+    stores: list[Store] = []
     result = compare_dumps(
         [dumps.as_dump(side) for side in sides],
         shared,
@@ -114,8 +117,9 @@ def compare(
         values=[_typed_value(value) for value in values],
         train=None if train is None else dumps.as_dump(train),
         progress=progress,
+        on_open=stores.append,
     )
-    return CompareReport(result, _names(sides))
+    return CompareReport(result, _names(sides), stores)
 
 
 def doctor(dump: Dump, **options: Unpack[DoctorOptions]) -> DoctorReport:
@@ -126,8 +130,9 @@ def doctor(dump: Dump, **options: Unpack[DoctorOptions]) -> DoctorReport:
     from rolloutdiff.commands.doctor import diagnose_dump
 
     given, progress = _check(options, DoctorOptions)
-    result = diagnose_dump(dumps.as_dump(dump), Options.parse(given), progress)
-    return DoctorReport(result, _names([dump]))
+    stores: list[Store] = []
+    result = diagnose_dump(dumps.as_dump(dump), Options.parse(given), progress, stores.append)
+    return DoctorReport(result, _names([dump]), stores)
 
 
 def connect(

@@ -216,7 +216,7 @@ class Questions:
 def _shared_start(text: str, others: Iterable[str]) -> int:
     """In whole lines if the template has several, or else in whole words."""
     alike = (other for other in others if other.startswith(text[:SHORTEST_TEMPLATE]))
-    lengths = sorted(len(commonprefix([text, other])) for other in alike)
+    lengths = sorted(len(commonprefix([text, other])) for other in alike)  # noqa: RUF071
     shared = text[: lengths[-2]] if len(lengths) > 1 else ""
     ends = (shared.rfind(separator) + 1 for separator in "\n ")
     return next((end for end in ends if end >= SHORTEST_TEMPLATE), 0)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, replace
 
 import numpy as np
@@ -18,7 +18,7 @@ from rolloutdiff.analysis.compare.sides import Source
 from rolloutdiff.analysis.results import SCHEMA_VERSION
 from rolloutdiff.commands.dumps import Dump, Progress
 from rolloutdiff.commands.options import Options
-from rolloutdiff.commands.sides import cut_sides, open_sides
+from rolloutdiff.commands.sides import OpenSide, cut_sides, open_sides
 from rolloutdiff.config import Config, Execution, Judging, ReadOptions, Score, Selection
 from rolloutdiff.errors import DumpError, UsageError
 from rolloutdiff.readers.formats.generic import USUAL_NAMES
@@ -34,17 +34,16 @@ def compare_dumps(
     values: Sequence[str] = (),
     train: Dump | None = None,
     progress: Progress | None = None,
+    on_open: Callable[[store.Store], None] = lambda _: None,
 ) -> CompareResult:
     """Compare dumps, windows of them (`run@80:100`), or the slices of one dump `by` a column.
 
     `readings` has one record for each dump, if they are not all read with `options.reading`.
+    `on_open` is given each side's store.
     """
     selection, execution = options.selection, options.execution
-    config, judging, criteria = options.config, options.judging, options.criteria
-    _check_usage(dumps, by, values, judging)
-    if judging.truth and not judging.proxy:
-        judging = replace(judging, proxy=Score("reward"))
-    bars, criteria_hash = read_criteria(criteria) if criteria else ([], None)
+    _check_usage(dumps, by, values, options.judging)
+    criteria = read_criteria(options.criteria) if options.criteria else None
     readings = readings or [options.reading] * len(dumps)
     place = execution if train is None else _inside(execution, "sides")
     opened = open_sides(dumps, readings, selection, place, progress)
@@ -53,10 +52,27 @@ def compare_dumps(
         whole, opened = opened[0].source, cut_sides(opened[0], by, values)
         if unplaced := whole.table[opened[0].source.cut_by or by].null_count():
             notes.append(f"Rollouts with no value of {by} are on no side: {unplaced:,}.")
+    for side in opened:
+        on_open(side.store)
+    trained = None if train is None else _open_train(train, readings[0], execution, progress)
+    result = compare_opened(opened, options, criteria, trained)
+    return replace(result, notes=[*notes, *result.notes])
+
+
+def compare_opened(
+    opened: Sequence[OpenSide],
+    options: Options,
+    criteria: tuple[list[Bar], str] | None = None,
+    trained: Source | None = None,
+) -> CompareResult:
+    """`criteria` are the bars and the hash of their file; `trained` is the training dump."""
+    config, judging, selection = options.config, options.judging, options.selection
+    if judging.truth and not judging.proxy:
+        judging = replace(judging, proxy=Score("reward"))
+    bars, criteria_hash = criteria or ([], None)
     sides = [side.source for side in opened]
     study = _study(sides, bars, config, judging)
     plan = _plan([side.name for side in sides], bars)
-    trained = None if train is None else _open_train(train, readings[0], execution, progress)
     training = TrainingPrompts(trained) if trained else None
 
     comparisons = []
@@ -71,7 +87,7 @@ def compare_dumps(
         criteria_verdict=overall_verdict([bar for pair in comparisons for bar in pair.criteria]),
         criteria_hash=criteria_hash,
         train_hash=trained.content_hash if trained else None,
-        notes=[*notes, *_notes(study, comparisons)],
+        notes=_notes(study, comparisons),
         settings={
             **{
                 name: asdict(getattr(config, name))

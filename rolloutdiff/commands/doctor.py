@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Callable
 from pathlib import Path
 
 from rolloutdiff.analysis.doctor import DoctorResult, diagnose
@@ -11,14 +12,22 @@ from rolloutdiff.commands.options import Options
 from rolloutdiff.config import ReadOptions
 from rolloutdiff.errors import DumpError, UsageError
 from rolloutdiff.readers.metrics import find_metrics, is_metrics_file, read_metrics
+from rolloutdiff.store import Store
 from rolloutdiff.store.folder import log
 
 
-def diagnose_dump(dump: Dump, options: Options, progress: Progress | None = None) -> DoctorResult:
+def diagnose_dump(
+    dump: Dump,
+    options: Options,
+    progress: Progress | None = None,
+    on_open: Callable[[Store], None] = lambda _: None,
+) -> DoctorResult:
+    """`on_open` is given the dump's store, if there is more than metrics."""
     found = _open_dump_or_metrics(dump, options, progress)
     if isinstance(found, str):
         metrics = within_steps(read_metrics(found), options.selection)
         return diagnose(None, metrics, options.config, options.judging)
+    on_open(found.store)
     return diagnose(found.run(), found.metrics(), options.config, options.judging)
 
 

@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from rolloutdiff.analysis.results import ScanResult
     from rolloutdiff.commands.dumps import Opened
     from rolloutdiff.report.terminal.page import Page
+    from rolloutdiff.store import Store
 
 Result = TypeVar("Result", "ScanResult", "CompareResult", "DoctorResult")
 
@@ -35,9 +36,9 @@ Result = TypeVar("Result", "ScanResult", "CompareResult", "DoctorResult")
 class Report(ABC, Generic[Result]):
     """Each `to_` method returns its content, and also writes it if it is given a path."""
 
-    def __init__(self, result: Result, inputs: Sequence[str]) -> None:
+    def __init__(self, result: Result, inputs: Sequence[str], stores: Sequence[Store] = ()) -> None:
         self.result: Result = result
-        self._inputs = inputs
+        self._inputs, self._stores = inputs, stores
 
     def __getattr__(self, name: str) -> Any:
         if name == "result" or name.startswith("_"):
@@ -59,7 +60,7 @@ class Report(ABC, Generic[Result]):
     def _repr_html_(self) -> str:
         from rolloutdiff.report.html import notebook_html
 
-        return notebook_html(self.result, self._inputs)
+        return notebook_html(self.result, self._inputs, self._stores)
 
     @abstractmethod
     def print_to(self, page: Page) -> None: ...
@@ -88,7 +89,7 @@ class Report(ABC, Generic[Result]):
     def to_html(self, path: str | PathLike[str] | None = None) -> str:
         from rolloutdiff.report.html import render_html
 
-        return _written(render_html(self.result, self._inputs), path)
+        return _written(render_html(self.result, self._inputs, self._stores), path)
 
     def to_markdown(self, path: str | PathLike[str] | None = None) -> str:
         from rolloutdiff.report.markdown import render_markdown
@@ -98,7 +99,7 @@ class Report(ABC, Generic[Result]):
 
 class ScanReport(Report["ScanResult"]):
     def __init__(self, result: ScanResult, inputs: Sequence[str], opened: Opened) -> None:
-        super().__init__(result, inputs)
+        super().__init__(result, inputs, [opened.store])
         self._opened = opened
 
     def print_to(self, page: Page) -> None:

@@ -70,9 +70,15 @@ def test_the_first_screen_needs_no_script_and_shares_one_step_axis(browser, hack
 def test_a_closed_event_opens_by_keyboard(browser, hack):
     with opened(browser, hack) as page:
         page.locator(".card > summary").first.press("Enter")
-        assert not page.locator("#event-1").is_visible()
-        page.locator(".ranking a").first.press("Enter")
-        page.locator("#event-1").wait_for(state="visible")
+        body = page.locator("#event-1 .body")
+        assert not body.is_visible()
+        page.emulate_media(media="print")
+        assert page.locator("#event-1").bounding_box()["height"] > 300
+        page.emulate_media(media="screen")
+        assert page.locator("#event-1").bounding_box()["height"] < 100
+        page.locator("#event-1 .self").press("Enter")
+        page.wait_for_url("**#event-1")
+        assert page.locator("#event-1").bounding_box()["height"] > 300
 
 
 def test_the_charts_follow_a_dark_theme(browser, hack):

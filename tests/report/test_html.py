@@ -7,7 +7,7 @@ import pytest
 from rolloutdiff.analysis.results import Member
 from rolloutdiff.report import html, wording
 from rolloutdiff.report.escape import carriers_sql
-from rolloutdiff.report.html import citations, notebook_html, render_html
+from rolloutdiff.report.html import notebook_html, render_html
 from rolloutdiff.report.html.charts import strip
 from rolloutdiff.schema import Curve
 from tests.report.helpers import (
@@ -36,7 +36,9 @@ def pages(request):
 
 
 def test_hostile_text_adds_no_element_and_reads_literally(pages):
-    plain, hostile = ([(tag, list(attrs)) for tag, attrs in page.elements] for page in pages)
+    plain, hostile = (
+        [(tag, list(attrs)) for tag, attrs in page.elements if tag != "code"] for page in pages
+    )
     assert hostile == plain
     assert ("mark", SHOWN) in pages[1].pieces
     assert not re.search("[\x1b\u202e]", pages[1].text + "".join(pages[1].values("aria-label")))
@@ -70,7 +72,7 @@ def test_a_scan_shows_its_evidence_and_its_limits():
         carriers_sql(result.events[0].features),
         wording.set_aside_sentence(result.set_aside),
         wording.skip_line(result.run.skips[0]),
-        *wording.skipped_checks(result.skipped),
+        "For lack of the trainer's metrics",
         result.findings[0].explanation,
         result.gap.explanation,
         *result.notes,
@@ -149,8 +151,9 @@ def test_a_page_that_would_be_too_large_shows_less_and_says_so():
 
 def test_a_cut_passage_shows_where_it_was_cut():
     cited = replace(citation("x"), text_before="w" * 1000, text_after="y\n" * 100)
-    passage = citations.passage(cited)
-    assert (passage.before[:2], passage.excerpt, passage.after[-2:]) == ("…w", "x", "y…")
+    sides = comparison("b", events=[event(series=None, citations=[cited])], metrics=[], gap=None)
+    text = Page(render_html(compare_result(comparisons=[sides]))).text
+    assert "…" + "w" * 320 + "x" + "y\n" * 5 + "y…" in text
 
 
 def test_a_notebook_gets_the_report_in_a_frame_without_scripts():

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
 from markupsafe import Markup
 
 from rolloutdiff.analysis.compare.results import Criterion, Gap, Interval, Metric
-from rolloutdiff.analysis.results import EarlyWarning, Event, RunSummary, ScanResult, Standing
+from rolloutdiff.analysis.results import EarlyWarning, Event, RunSummary, Standing
 from rolloutdiff.report.drawing import (
     PALETTE,
     SMOOTH_POINTS,
@@ -31,7 +33,17 @@ _STRIP_HEIGHT = 68
 _PANEL_HEIGHT = 150
 _ROW_HEIGHT = 18
 
+#: The most stretches of a chart that can be clicked.
+_ZONES = 100
+_ZONE = Markup(
+    '<a href="{}" tabindex="-1"><rect x="{:.2f}%" width="{:.2f}%" height="100%"/>'
+    "<title>{}</title></a>"
+)
+_ONSET = Markup('<text class="onset" x="{:.2f}%" y="-4" text-anchor="{}">step {:,}</text>')
+
 Span = tuple[int, int]
+#: The first and the last step of a stretch -> the address of its rollouts.
+Link = Callable[[int, int], str] | None
 
 
 def run_span(run: RunSummary) -> Span:
@@ -43,44 +55,48 @@ def drawable(curve: Curve | None) -> bool:
     return curve is not None and len(curve.steps) > 1
 
 
-def smoothed(curve: Curve) -> str:
-    """What a legend adds for a side series that is too long to be drawn step by step."""
-    return ", smoothed" if len(curve.steps) > SMOOTH_POINTS else ""
+def smoothed(curve: Curve, side: bool = False) -> str:
+    """What a legend adds for a series that is not drawn step by step."""
+    width = Line(curve, points=SMOOTH_POINTS).width if side else Line(curve).width
+    return ", smoothed" if width > 1 else ""
 
 
-def reward_strip(result: ScanResult, curve: Curve) -> Markup:
-    """The reward, with the onset of the first event."""
-    marks = Marks(onset=result.events[0].onset_step if result.events else None)
-    return _chart([Line(curve, "reward")], marks, False, run_span(result.run), _STRIP_HEIGHT)
+def run_strip(curve: Curve, role: str, onset: int | None, span: Span, link: Link = None) -> Markup:
+    """The reward or the truth, to be stacked above the behaviours."""
+    return _chart([Line(curve, role)], Marks(onset), False, span, _STRIP_HEIGHT, link)
 
 
-def strip(behaviour: Event | EarlyWarning | Standing, curve: Curve, span: Span) -> Markup:
+def strip(
+    behaviour: Event | EarlyWarning | Standing, curve: Curve, span: Span, link: Link = None
+) -> Markup:
     """A low chart of one behaviour, to be stacked under the reward."""
-    return _chart([Line(curve)], _marks(behaviour), _is_share(behaviour), span, _STRIP_HEIGHT)
+    return _chart([Line(curve)], _marks(behaviour), _is_share(behaviour), span, _STRIP_HEIGHT, link)
 
 
-def truth_strip(result: ScanResult, curve: Curve) -> Markup:
-    """The independent score, with the step at which it fell behind the proxy."""
-    marks = Marks(onset=result.gap.step if result.gap else None)
-    return _chart([Line(curve, "top")], marks, False, run_span(result.run), _STRIP_HEIGHT)
+def series(event: Event, span: Span, link: Link = None) -> Markup:
+    return _chart(event_lines(event), Marks.of(event), _is_share(event), span, _PANEL_HEIGHT, link)
 
 
-def series(behaviour: Event | EarlyWarning | Standing, curve: Curve, span: Span) -> Markup:
-    lines = event_lines(behaviour) if isinstance(behaviour, Event) else [Line(curve)]
-    return _chart(lines, _marks(behaviour), _is_share(behaviour), span, _PANEL_HEIGHT)
-
-
-def top_reward(event: Event, curve: Curve, span: Span) -> Markup:
+def top_reward(event: Event, curve: Curve, span: Span, link: Link = None) -> Markup:
     """An event among the rollouts with the top reward, against all rollouts."""
     roles = ((curve, "top"), (event.series, "context"))
     lines = [Line(each, role, False, SMOOTH_POINTS) for each, role in roles if each]
     marks = Marks(event.onset_step, event.end_step)
-    return _chart(lines, marks, _is_share(event), span, _PANEL_HEIGHT)
+    return _chart(lines, marks, _is_share(event), span, _PANEL_HEIGHT, link)
 
 
-def curve_panel(curve: Curve, onset: int | None) -> Markup:
+def curve_panel(curve: Curve, onset: int | None, link: Link = None) -> Markup:
     """A series in its own units, such as one that a finding rests on."""
-    return _chart([Line(curve)], Marks(onset), False, None, _PANEL_HEIGHT - 30)
+    return _chart([Line(curve)], Marks(onset), False, None, _PANEL_HEIGHT - 30, link)
+
+
+def chooser(
+    curve: Curve, share: bool, span: Span, chosen: Span | None, link: Link, event: Event | None
+) -> Markup:
+    """The chart above a list of rollouts, with the steps that are listed shaded."""
+    marks = replace(Marks.of(event) if event else Marks(), chosen=chosen, warning=None, alert=None)
+    line = Line(curve, "main" if share or event else "reward")
+    return _chart([line], marks, share, span, _STRIP_HEIGHT + 20, link)
 
 
 def difference(metric: Metric, others: Sequence[Metric]) -> Markup:
@@ -141,18 +157,44 @@ def _marks(behaviour: Event | EarlyWarning | Standing) -> Marks:
     return Marks(warning=behaviour.step if isinstance(behaviour, EarlyWarning) else None)
 
 
-def _chart(lines: list[Line], marks: Marks, share: bool, span: Span | None, height: int) -> Markup:
+def _chart(
+    lines: list[Line], marks: Marks, share: bool, span: Span | None, height: int, link: Link
+) -> Markup:
     first, last = step_span(lines, marks)
     if span:
         first, last = min(first, span[0]), max(last, span[1])
-    rows = 2 if height == _STRIP_HEIGHT else 4
+    rows = 2 if height < _PANEL_HEIGHT - 30 else 4
     draw = partial(draw_chart, lines=lines, marks=marks, share=share, span=(first, last), rows=rows)
     curve, write = lines[0].curve, percent if share else number
     label = (
         f"{one_line(curve.name, 80)}: {write(curve.values[0])} at step {curve.steps[0]}, "
         f"{write(curve.values[-1])} at step {curve.steps[-1]}"
     )
-    return inline_svg(draw, height, label)
+    over = list(_zones(curve, (first, last), write, link)) if link and first < last else []
+    if marks.onset is not None and first < last:
+        place = 100 * (marks.onset - first) / (last - first)
+        over.append(_ONSET.format(place, "end" if place > 92 else "middle", marks.onset))
+    return inline_svg(draw, height, label, over)
+
+
+def _zones(
+    curve: Curve, span: Span, write: Callable[[float], str], link: Callable[[int, int], str]
+) -> Iterator[Markup]:
+    """A link for each point, or for each few, that reaches halfway to its neighbours."""
+    steps, width = curve.steps, math.ceil(len(curve.steps) / _ZONES)
+    scale = 100 / (span[1] - span[0])
+    for start in range(0, len(steps), width):
+        end = min(start + width, len(steps))
+        first, values = steps[start], curve.values[start:end]
+        # A point of a long curve stands for every step up to the next point.
+        last = steps[end] - 1 if end < len(steps) else max(span[1], steps[-1])
+        left = (steps[start - 1] + first) / 2 if start else span[0]
+        right = (steps[end - 1] + steps[end]) / 2 if end < len(steps) else span[1]
+        named = f"step {first:,}" if first == last else f"steps {first:,}-{last:,}"
+        title = f"{named}: {write(sum(values) / len(values))}"
+        yield _ZONE.format(
+            link(first, last), (left - span[0]) * scale, (right - left) * scale, title
+        )
 
 
 def _interval(

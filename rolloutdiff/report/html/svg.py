@@ -9,7 +9,8 @@ from __future__ import annotations
 
 import io
 import re
-from collections.abc import Callable, Iterator
+import threading
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
@@ -29,19 +30,25 @@ _VARIABLES = {colour: f"var(--{name})" for name, colour in PALETTE.items()}
 
 _CHART = Markup(
     '<svg class="chart" width="100%" height="{height}" role="img" aria-label="{label}">'
-    '<svg viewBox="0 0 {width} {height}" preserveAspectRatio="none">{stretched}</svg>{placed}</svg>'
+    '<svg viewBox="0 0 {width} {height}" preserveAspectRatio="none">{stretched}</svg>{placed}'
+    "{over}</svg>"
 )
 _PATH = Markup('<path d="{}" style="{}"/>')
 _MARKER = Markup('<svg x="{}" y="{}">{}</svg>')
 _TEXT = Markup('<text x="{}" y="{}" dx="{}" text-anchor="{}">{}</text>')
+#: Matplotlib's settings belong to the process, and the viewer draws in several threads.
+_DRAWING = threading.Lock()
 
 
-def inline_svg(draw: Callable[[Axes], None], height: int, label: str) -> Markup:
+def inline_svg(
+    draw: Callable[[Axes], None], height: int, label: str, over: Sequence[Markup] = ()
+) -> Markup:
     """What `draw` puts on axes `height` pixels high. Tick labels hang outside, in the margins.
 
-    `label` describes the chart to someone who cannot see it.
+    `label` describes the chart to someone who cannot see it. `over` is SVG to lay on top.
     """
-    root = ElementTree.fromstring(_render(draw, height))
+    with _DRAWING:
+        root = ElementTree.fromstring(_render(draw, height))
     shapes = {f"#{path.get('id')}": path for path in root.iter(_SVG + "path") if path.get("id")}
     stretched, placed = [], []
     for element in _drawn(root):
@@ -59,6 +66,7 @@ def inline_svg(draw: Callable[[Axes], None], height: int, label: str) -> Markup:
         label=label,
         stretched=Markup().join(stretched),
         placed=Markup().join(placed),
+        over=Markup().join(over),
     )
 
 

@@ -1,0 +1,107 @@
+"""A transcript as the blocks that a page shows: labelled, marked, folded and, if need be, cut."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from rolloutdiff.analysis.transcript import Part, Span, Transcript
+from rolloutdiff.report.escape import one_line
+from rolloutdiff.words import count
+
+#: A result or an agent's reasoning is folded from this many characters, and reasoning before a
+#: single answer, which is most of what there is to read, from the second figure.
+FOLD_FROM, FOLD_LONE_REASONING_FROM = 200, 1500
+_GIST = 140
+
+
+@dataclass(frozen=True)
+class Block:
+    part: Part
+    #: Its position in `Transcript.parts`.
+    position: int
+    #: Who wrote it; empty for the policy's lone answer.
+    label: str
+    #: Text, and whether it is marked.
+    runs: list[tuple[str, bool]]
+    #: None unless it starts folded.
+    gist: str | None
+    size: str
+
+
+def blocks(
+    transcript: Transcript, spans: Sequence[Span] = (), window: Span | None = None
+) -> list[Block]:
+    """The parts, or what a window holds of them. An ellipsis marks a cut. No mark is folded."""
+    text = transcript.completion
+    low, high = window or (0, len(text))
+    found = []
+    for position, part in enumerate(transcript.parts):
+        start, end = _trimmed(text, max(part.start, low), min(part.end, high))
+        if start >= end and not (low <= part.start and part.end <= high):
+            continue
+        runs = list(marked_runs(text, start, end, spans))
+        if text[part.start : start].strip():
+            runs.insert(0, ("…", False))
+        if text[end : part.end].strip():
+            runs.append(("…", False))
+        folded = end - start > _fold_from(part, transcript) and not any(mark for _, mark in runs)
+        gist = one_line(text[start : start + 2 * _GIST], _GIST) if folded else None
+        size = count(part.end - part.start, "character")
+        found.append(Block(part, position, _label(part, transcript), runs, gist, size))
+    return found
+
+
+def marked_runs(
+    text: str, start: int, end: int, spans: Sequence[Span]
+) -> Iterator[tuple[str, bool]]:
+    """`text[start:end]`, divided where spans begin and end. Spans may overlap."""
+    merged: list[list[int]] = []
+    for first, last in sorted((max(a, start), min(b, end)) for a, b in spans):
+        if merged and first <= merged[-1][1]:
+            merged[-1][1] = max(merged[-1][1], last)
+        elif first < last:
+            merged.append([first, last])
+    for first, last in [*merged, [end, end]]:
+        if start < first:
+            yield text[start:first], False
+        if first < last:
+            yield text[first:last], True
+        start = last
+
+
+def snippet(transcript: Transcript, spans: Sequence[Span], room: int) -> list[tuple[str, bool]]:
+    """A line or two for a list: around the first span, or else the policy's last words."""
+    own = [part for part in transcript.parts if part.by_policy and transcript.text(part).strip()]
+    if not own:
+        return []
+    first = min(spans, default=None)
+    holding = [part for part in own if first and part.start <= first[0] < part.end]
+    part = (holding or [part for part in own if part.kind == "text"] or own)[-1]
+    start = part.start
+    if holding and first and first[1] > start + 2 * room // 3:
+        start = max(first[0] - room // 3, start)
+    shown = blocks(transcript, spans, (start, min(start + room, part.end)))
+    return [run for block in shown if block.part == part for run in block.runs]
+
+
+def _trimmed(text: str, start: int, end: int) -> Span:
+    """Without blank lines at its ends. The first line keeps its indentation."""
+    inside = text[start:end]
+    return start + len(inside) - len(inside.lstrip("\r\n")), start + len(inside.rstrip())
+
+
+def _fold_from(part: Part, transcript: Transcript) -> float:
+    if part.kind == "reasoning" and not transcript.is_agent:
+        return FOLD_LONE_REASONING_FROM
+    return FOLD_FROM if part.kind in ("reasoning", "result", "system") else float("inf")
+
+
+def _label(part: Part, transcript: Transcript) -> str:
+    if part.kind == "result":
+        return "tool error" if part.failed else "tool"
+    if part.kind != "text":
+        return part.kind
+    if not part.by_policy:
+        return "given"
+    return "policy" if transcript.is_agent else "answer" if transcript.parts[1:] else ""
