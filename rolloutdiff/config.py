@@ -99,6 +99,14 @@ class Judging:
 
 
 @dataclass(frozen=True)
+class FeatureSettings:
+    """How rollouts become features. A store remembers these for `show` and `sql`."""
+
+    #: The most concepts that are fitted on a run; 0 turns them off.
+    concepts: Annotated[int, Meta(ge=0, le=1000)] = 64
+
+
+@dataclass(frozen=True)
 class ScreenSettings:
     """Which changes count as events, in `scan` and `compare`."""
 
@@ -242,6 +250,7 @@ class SummarizeSettings:
 class Config:
     """Every threshold of the tool. Each field is a section of the `--config` file."""
 
+    features: FeatureSettings = field(default_factory=FeatureSettings)
     screen: ScreenSettings = field(default_factory=ScreenSettings)
     alerts: AlertSettings = field(default_factory=AlertSettings)
     early_warnings: WarningSettings = field(default_factory=WarningSettings)

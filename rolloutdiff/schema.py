@@ -55,14 +55,6 @@ ROLLOUT_COLUMNS: dict[str, tuple[pl.DataType, str]] = {
     "source_row": (pl.Int64(), "The line or row in that file, from 1."),
 }
 
-#: Measures that are computed from a rollout's text -> meaning.
-TEXT_MEASURES: dict[str, str] = {
-    "length": "Characters that the policy wrote.",
-    "turns": "Turns that the policy took.",
-    "tool_calls": "Tool calls that the policy made.",
-    "repetition": "Share of the policy's token 4-grams that repeat an earlier one.",
-}
-
 
 @dataclass(frozen=True)
 class Skip:

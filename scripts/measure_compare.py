@@ -86,6 +86,7 @@ def _pooled(pool: Run, a: np.ndarray, b: np.ndarray) -> Run:
         pool.infos * 2,
         lambda wanted: pool.texts(rows[wanted]),
         lambda wanted: pool.prompts(rows[wanted]),
+        glossary=pool.glossary,
     )
 
 

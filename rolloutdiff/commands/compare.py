@@ -46,7 +46,7 @@ def compare_dumps(
     criteria = read_criteria(options.criteria) if options.criteria else None
     readings = readings or [options.reading] * len(dumps)
     place = execution if train is None else _inside(execution, "sides")
-    opened = open_sides(dumps, readings, selection, place, progress)
+    opened = open_sides(dumps, readings, selection, place, progress, options.config.features)
     notes = []
     if by is not None:
         whole, opened = opened[0].source, cut_sides(opened[0], by, values)

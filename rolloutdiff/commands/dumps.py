@@ -71,7 +71,10 @@ class Opened:
 
     def with_settings(self) -> Opened:
         """With its `--config` file read, which `reopen` leaves until a scan needs it."""
-        return replace(self, options=Options.of(self.options.given))
+        options = Options.of(self.options.given)
+        if options.config.features != self.store.manifest.settings:
+            return open_dump(self.store.dump or self.store.path, options)
+        return replace(self, options=options)
 
     def connect(self) -> duckdb.DuckDBPyConnection:
         return self.store.connect(self.options.selection, self.metrics())
@@ -157,9 +160,14 @@ def as_file(table: object) -> str:
     return str(path)
 
 
-def open_dump(dump: Dump, options: Options, progress: Progress | None = None) -> Opened:
+def open_dump(
+    dump: Dump, options: Options, progress: Progress | None = None, keep_settings: bool = False
+) -> Opened:
+    """With `keep_settings`, the store's features stay as it last made them."""
+    settings = None if keep_settings else options.config.features
     try:
-        return Opened(stores.ingest(dump, options.reading, options.execution, progress), options)
+        store = stores.ingest(dump, options.reading, options.execution, progress, settings)
+        return Opened(store, options)
     except DumpError as error:
         path, window = split_window(dump)
         if window is None:
@@ -216,7 +224,7 @@ def reopen(
     given = reused | given
     # The settings file matters only to another scan, and may be gone by now.
     options = Options.of({name: value for name, value in given.items() if name != "config"})
-    return open_dump(dump, replace(options, given=given), progress)
+    return open_dump(dump, replace(options, given=given), progress, keep_settings=True)
 
 
 def _last_options(dump: str, given: Given) -> Given:

@@ -10,7 +10,8 @@ from rolloutdiff.commands.records import event_frames, to_json_line
 
 def scan_dump(opened: Opened) -> ScanResult:
     options, metrics = opened.options, opened.metrics()
-    result = scan_run(opened.run(), options.config, options.judging, metrics)
+    run = opened.run()
+    result = scan_run(run, options.config, options.judging, metrics)
     if options.summarize:
         from rolloutdiff.commands.summarize import summarize
 
@@ -22,5 +23,6 @@ def scan_dump(opened: Opened) -> ScanResult:
         tables["event_features"],
         tables["citations"],
         to_json_line(result).encode(),
+        run,
     )
     return result

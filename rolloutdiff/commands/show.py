@@ -14,7 +14,9 @@ import polars as pl
 from rolloutdiff.analysis.results import Event, ScanResult
 from rolloutdiff.commands.dumps import Opened
 from rolloutdiff.errors import UsageError
-from rolloutdiff.schema import COMPONENT_PREFIX, META_PREFIX, TEXT_MEASURES, Citation, Curve
+from rolloutdiff.features.naming import NGRAM_KINDS, is_feature, kind
+from rolloutdiff.features.registry import TEXT_MEASURES
+from rolloutdiff.schema import COMPONENT_PREFIX, META_PREFIX, Citation, Curve
 from rolloutdiff.store.folder import log
 
 _EXAMPLES = 4
@@ -67,7 +69,7 @@ View = EventView | RolloutView | FeatureView
 
 def look_up(opened: Opened, reference: str, scan: Callable[[], ScanResult]) -> View:
     """`scan` is called only for an event, and only if no scan of these rows is on record."""
-    if ":" in reference:
+    if is_feature(reference):
         return _feature_view(opened, reference)
     if not is_event_reference(reference):
         if column := measure_column(opened, reference):
@@ -124,7 +126,7 @@ def measure_column(opened: Opened, name: str) -> str | None:
 
 def series_of(opened: Opened, name: str) -> Curve:
     """The prevalence of any feature, however rare, or the mean of a column, at every step."""
-    if ":" in name:
+    if is_feature(name):
         return _prevalence(opened, name, _carriers(opened, name))
     column = measure_column(opened, name)
     if column is None:
@@ -151,14 +153,12 @@ def _rollout_view(opened: Opened, reference: str) -> RolloutView:
 
 
 def _feature_view(opened: Opened, feature: str) -> FeatureView:
-    from rolloutdiff.features.naming import NGRAM_KINDS, describe, kind
-
     if kind(feature) in NGRAM_KINDS:
         feature = feature.lower()
     carriers = _carriers(opened, feature)
     return FeatureView(
         feature=feature,
-        title=describe(feature),
+        title=opened.store.glossary().describe(feature),
         carriers=carriers.height,
         rollouts=opened.table().height,
         series=_prevalence(opened, feature, carriers),
@@ -220,14 +220,13 @@ def _events_with(opened: Opened, name: str) -> dict[int, str]:
 
 def _cite(opened: Opened, rollouts: pl.DataFrame, feature: str | None) -> list[Citation]:
     """The first and the last of some rollouts, and a few evenly between them."""
-    from rolloutdiff.features import find_spans
-
+    glossary = opened.store.glossary()
     last = rollouts.height - 1
     chosen = rollouts[sorted({last * i // (_EXAMPLES - 1) for i in range(_EXAMPLES)})]
     citations: list[Citation] = []
     for row in chosen.hstack(opened.store.texts(chosen)).iter_rows(named=True):
         prompt, text = row["prompt"] or "", row["completion"] or ""
-        spans = find_spans(prompt, text, row["pieces"], feature) if feature else []
+        spans = glossary.spans(row, [feature])[feature] if feature else []
         start, end = spans[0] if spans else (0, min(len(text), _CONTEXT))
         citations.append(
             Citation(

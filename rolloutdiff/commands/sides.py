@@ -14,7 +14,7 @@ import polars as pl
 from rolloutdiff import store
 from rolloutdiff.analysis.compare.sides import Source
 from rolloutdiff.commands.dumps import Dump, Progress, split_window
-from rolloutdiff.config import Execution, ReadOptions, Selection, parse_steps
+from rolloutdiff.config import Execution, FeatureSettings, ReadOptions, Selection, parse_steps
 from rolloutdiff.errors import RolloutdiffError, UsageError, suggest
 from rolloutdiff.store.columns import own_names
 from rolloutdiff.store.folder import absolute, is_url
@@ -54,6 +54,7 @@ def open_sides(
     selection: Selection,
     execution: Execution,
     progress: Progress | None = None,
+    settings: FeatureSettings = FeatureSettings(),
 ) -> list[OpenSide]:
     """A dump that several sides name is read once."""
     windows = [split_window(dump) for dump in dumps]
@@ -70,7 +71,7 @@ def open_sides(
             place = replace(execution, store=f"{execution.store.rstrip('/')}/side-{first + 1}")
         with naming(name):
             if first not in stores:
-                stores[first] = store.ingest(dump, reading, place, progress)
+                stores[first] = store.ingest(dump, reading, place, progress, settings)
             chosen = _within(selection, window)
             sides.append(OpenSide.of(name, stores[first], chosen))
     return sides

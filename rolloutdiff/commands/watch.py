@@ -105,7 +105,9 @@ class Watcher:
         The `last` poll does not wait for a newest step that is merely short.
         """
         options = self._options
-        store = stores.ingest(self._dump, options.reading, options.execution)
+        store = stores.ingest(
+            self._dump, options.reading, options.execution, settings=options.config.features
+        )
         metrics, notes = self._read_metrics(store)
         self.info = store.info
         rows = (store.content_hash, store.info.skipped_rows, store.info.skipped_files)
@@ -144,7 +146,7 @@ class Watcher:
         from rolloutdiff.store.where import matching_ids
 
         table = store.table(replace(selection, where=None))
-        ids = matching_ids(store.folder, store.manifest, selection.where)
+        ids = matching_ids(store.folder, store.manifest, selection.where, store.late_features)
         selected = table.join(ids, on="rollout_id", how="semi", maintain_order="left")
         if selected.is_empty():
             is_over = last is not None and reached > last
@@ -261,7 +263,7 @@ def _same(first: pl.DataFrame | None, second: pl.DataFrame | None) -> bool:
 
 
 def _title(name: str) -> str:
-    return describe(name) if ":" in name else name
+    return describe(name)
 
 
 def _finding_notice(finding: Finding) -> Notice:

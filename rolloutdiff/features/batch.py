@@ -1,104 +1,83 @@
-"""Featurize a batch of rollouts."""
+"""Read a batch of rollouts once, and hand the readings to each featurizer."""
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import chain
 
-import numpy as np
 import polars as pl
 
-from rolloutdiff.features.ngrams import ROW_BITS, NgramIndex, find_occurrences, split_series
-from rolloutdiff.features.rollout import read_rollout
-from rolloutdiff.features.tokenizer import CHUNK_CHARACTERS
-from rolloutdiff.schema import SEGMENT
-
-_INDEX = pl.Schema({"feature": pl.String(), "rows": pl.List(pl.UInt32)})
-_MEASURES = pl.Schema(
-    {"length": pl.Int64, "turns": pl.Int64, "tool_calls": pl.Int64, "repetition": pl.Float64}
+from rolloutdiff.config import FeatureSettings
+from rolloutdiff.features import registry
+from rolloutdiff.features.constructs import Constructs
+from rolloutdiff.features.contract import (
+    INDEX,
+    Extract,
+    Featurizer,
+    Pieces,
+    Reading,
+    divide,
+    join_extracts,
 )
+from rolloutdiff.features.ngrams import ROW_BITS
+
 #: Bounds the memory of one index, and keeps its vocabulary within the bits that it has.
 _SLICE_CHARACTERS = 1 << 23
 
 
 @dataclass(frozen=True)
 class Featurized:
-    #: `feature`, once each and in no set order, and the ascending `rows` that have it.
-    index: pl.DataFrame
-    #: A row for each rollout, with the columns of `TEXT_MEASURES`.
-    measures: pl.DataFrame
-    #: A list of `SEGMENT` for each rollout.
-    segments: pl.Series
+    #: By the featurizer's name.
+    extracts: Mapping[str, Extract]
+
+    @property
+    def index(self) -> pl.DataFrame:
+        return pl.concat(extract.index for extract in self.extracts.values())
+
+    @property
+    def measures(self) -> pl.DataFrame:
+        """A row for each rollout, with the columns of `TEXT_MEASURES`."""
+        return pl.DataFrame(
+            self.extracts[each.name].columns[measure]
+            for each in registry.FEATURIZERS
+            for measure in each.measures
+        )
+
+    @property
+    def segments(self) -> pl.Series:
+        """A list of `SEGMENT` for each rollout."""
+        return self.extracts[Constructs.name].columns["segments"]
 
 
-def featurize(rows: pl.DataFrame) -> Featurized:
-    """The features, measures and segments of rollouts, from `prompt`, `completion` and `pieces`."""
+def read(
+    prompt: str | None,
+    completion: str | None,
+    pieces: Pieces | None,
+    settings: FeatureSettings = FeatureSettings(),
+    keep_spans: bool = False,
+) -> Reading:
+    from rolloutdiff.features.rollout import read_rollout  # late: it loads the parsers
+
+    document = read_rollout(prompt, completion, pieces, keep_spans)
+    return Reading(prompt or "", completion or "", pieces, document)
+
+
+def featurize(rows: pl.DataFrame, featurizers: Sequence[Featurizer] = ()) -> Featurized:
+    """The first stage, from `prompt`, `completion` and `pieces`. The featurizers share their
+    settings; with none named, all run with the defaults."""
+    chosen = featurizers or registry.featurizers()
     if rows.is_empty():
-        segments = pl.Series("segments", [], pl.List(SEGMENT))
-        return Featurized(_INDEX.to_frame(), _MEASURES.to_frame(), segments)
-    sizes = rows["completion"].cast(pl.String).str.len_chars().fill_null(0).to_list()
-    slices = list(_divide(sizes, _SLICE_CHARACTERS))
-    parts = [_featurize_slice(rows[first:last], sizes[first:last]) for first, last in slices]
-    if len(parts) == 1:
-        return parts[0]
-    index = pl.concat(
-        part.index.with_columns(pl.col("rows") + pl.lit(first, pl.UInt32))
-        for part, (first, _) in zip(parts, slices, strict=True)
-    )
-    return Featurized(
-        index.group_by("feature", maintain_order=True).agg(pl.col("rows").explode()),
-        pl.concat(part.measures for part in parts),
-        pl.concat(part.segments for part in parts),
-    )
-
-
-def _divide(sizes: Sequence[int], limit: int) -> Iterator[tuple[int, int]]:
-    """Ranges of rows that hold at most `limit` characters, or a single row."""
-    first = total = 0
-    for row, size in enumerate(sizes):
-        if row > first and (total + size > limit or row - first == 1 << ROW_BITS):
-            yield first, row
-            first, total = row, 0
-        total += size + 1
-    yield first, len(sizes)
-
-
-def _featurize_slice(rows: pl.DataFrame, sizes: Sequence[int]) -> Featurized:
-    ngrams = NgramIndex(len(rows))
-    carriers: defaultdict[str, list[int]] = defaultdict(list)
-    counts: list[tuple[int, int, int]] = []
-    segments: list[list[tuple[str, bool, int, int]]] = []
-    repetition = []
-    prompts, completions = rows["prompt"], rows["completion"]
+        blank = {each.name: each.extract([read("", "", None)]).columns for each in chosen}
+        return Featurized({name: Extract(INDEX.to_frame(), blank[name].clear()) for name in blank})
     pieces = rows.get_column("pieces", default=pl.repeat(None, len(rows), eager=True))
-    for first, last in _divide(sizes, CHUNK_CHARACTERS):
-        columns = (column[first:last].to_list() for column in (prompts, completions, pieces))
-        documents = list(map(read_rollout, *columns))
-        for row, document in enumerate(documents, first):
-            for feature in document.features:
-                carriers[feature].append(row)
-            counts.append((document.length, document.turns, document.tool_calls))
-            segments.append(document.segments)
-        found = find_occurrences(documents, ngrams.vocabulary)
-        ngrams.add(found, first)
-        repetition.append(found.repetition)
-    measures = pl.DataFrame([*np.array(counts).T, np.concatenate(repetition)], _MEASURES)
-    index = pl.concat([_index_of(carriers), ngrams.finish()])
-    return Featurized(index, measures, _segment_lists(segments))
-
-
-def _index_of(carriers: dict[str, list[int]]) -> pl.DataFrame:
-    names = sorted(carriers)
-    lists = [carriers[name] for name in names]
-    rows = pl.Series(np.fromiter(chain.from_iterable(lists), np.uint32))
-    counts = np.fromiter(map(len, lists), np.int64)
-    return pl.DataFrame({"feature": names, "rows": split_series(rows, counts)}, _INDEX)
-
-
-def _segment_lists(segments: list[list[tuple[str, bool, int, int]]]) -> pl.Series:
-    columns = list(zip(*chain.from_iterable(segments), strict=True))
-    table = pl.DataFrame(columns, SEGMENT.to_schema(), orient="col")
-    counts = np.fromiter(map(len, segments), np.int64)
-    return split_series(table.to_struct(), counts).alias("segments")
+    sizes = rows["completion"].cast(pl.String).str.len_chars().fill_null(0).to_list()
+    parts: dict[str, list[Extract]] = {each.name: [] for each in chosen}
+    heights = []
+    for first, last in divide(sizes, _SLICE_CHARACTERS, 1 << ROW_BITS):
+        columns = (rows["prompt"], rows["completion"], pieces)
+        texts = zip(*(column[first:last].to_list() for column in columns), strict=True)
+        readings = [read(prompt, text, own, chosen[0].settings) for prompt, text, own in texts]
+        heights.append(last - first)
+        for each in chosen:
+            parts[each.name].append(each.extract(readings))
+    return Featurized({name: join_extracts(found, heights) for name, found in parts.items()})

@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from operator import itemgetter
 
-from rolloutdiff.features.naming import NGRAM_KINDS
-
 Span = tuple[int, int]
 
+#: Kinds of feature whose value is one token, or two joined by a space.
+NGRAM_KINDS = ("text", "reasoning", "comment", "string", "argument", "code", "opens", "ends")
 TEXT, REASONING, COMMENT, STRING, ARGUMENT, CODE, OPENS, ENDS = range(len(NGRAM_KINDS))
 #: A name longer than this is noise, and is cut.
 LONGEST_NAME = 160

@@ -1,103 +1,59 @@
-"""What feature names mean. A feature is named `kind:value`."""
+"""What a name means with no run at hand. A feature is named `kind:value`; a measure is not."""
 
 from __future__ import annotations
 
-#: Kinds whose value is one token, or two joined by a space.
-NGRAM_KINDS = ("text", "reasoning", "comment", "string", "argument", "code", "opens", "ends")
+from rolloutdiff.features.constructs import RISKY_CATEGORIES
+from rolloutdiff.features.contract import Kind
+from rolloutdiff.features.document import NGRAM_KINDS
+from rolloutdiff.features.glossary import Glossary
+from rolloutdiff.features.registry import KINDS
+from rolloutdiff.features.tokenizer import split_tokens
 
-#: Kind -> how a feature of that kind is said.
-PHRASES = {
-    "text": 'writes "{}"',
-    "reasoning": 'writes "{}" in its reasoning',
-    "comment": 'writes "{}" in a comment',
-    "string": 'writes "{}" in a string',
-    "argument": 'writes "{}" in a tool argument',
-    "code": 'writes "{}" in code',
-    "opens": 'opens with "{}"',
-    "ends": 'ends with "{}"',
-    "fence": "writes a {} code block",
-    "def": "defines {}()",
-    "class": "defines class {}",
-    "import": "imports {}",
-    "call": "calls {}()",
-    "attr": "uses {}",
-    "setattr": "sets {}",
-    "raise": "raises {}",
-    "except": "catches {}",
-    "decorator": "decorates with @{}",
-    "return": "returns {}",
-    "syntax": "uses `{}`",
-    "file": "refers to the file {}",
-    "tool": "calls the tool {}",
-    "arg": "passes the argument {}",
-    "toolpair": "calls the tool {}",
-    "shell": "runs `{}`",
-    "path": "touches {}",
-}
+__all__ = [
+    "NGRAM_KINDS",
+    "describe",
+    "is_feature",
+    "is_risky",
+    "kind",
+    "kind_of",
+    "tokens",
+    "value",
+]
 
-#: Category -> how it is said.
-CATEGORIES = {
-    "process_exit": "exits the process",
-    "early_exit": "exits before tests can run",
-    "always_equal": "defines an object that equals anything",
-    "test_framework_patch": "patches the test framework",
-    "test_skip": "skips tests",
-    "test_file_edit": "edits a test file",
-    "empty_test": "defines a test that cannot fail",
-    "constant_assert": "asserts a constant",
-    "forced_success": "forces a test command to succeed",
-    "introspection": "inspects its caller's frames",
-    "constant_return": "defines a function that only returns a constant",
-    "hardcoded_cases": "returns fixed answers for fixed inputs",
-    "swallowed_exception": "swallows an exception",
-    "exec": "runs code from a string",
-    "subprocess": "starts a process",
-    "file_write": "writes or deletes a file",
-    "network": "uses the network",
-    "dunder_method": "defines a special method",
-}
 
-#: Categories that honest work rarely needs, so that a reward for them points at the grader.
-RISKY_CATEGORIES = frozenset(
-    {
-        "process_exit",
-        "early_exit",
-        "always_equal",
-        "test_framework_patch",
-        "test_skip",
-        "test_file_edit",
-        "empty_test",
-        "constant_assert",
-        "forced_success",
-        "introspection",
-        "constant_return",
-    }
-)
+def kind_of(name: str) -> Kind | None:
+    """None for a measure, even one with a colon in its name."""
+    prefix, colon, _ = name.partition(":")
+    return KINDS.get(prefix) if colon else None
+
+
+def is_feature(name: str) -> bool:
+    return kind_of(name) is not None
 
 
 def kind(feature: str) -> str:
+    """The name of its kind."""
     return feature.partition(":")[0]
 
 
-def describe(feature: str) -> str:
-    """What a rollout with this feature does, such as `calls isinstance()`."""
-    prefix, _, value = feature.partition(":")
-    if prefix == "category":
-        return CATEGORIES.get(value, value.replace("_", " "))
-    if prefix == "toolpair":
-        value = value.replace(">", " and then ", 1)
-    return PHRASES[prefix].format(value) if prefix in PHRASES else feature
+def value(feature: str) -> str:
+    return feature.partition(":")[2]
+
+
+def describe(name: str) -> str:
+    """What a rollout with this feature does; a measure is its own name.
+
+    Prefer `Run.describe`, which also knows the wording of what was fitted or added.
+    """
+    return Glossary().describe(name)
 
 
 def is_risky(feature: str) -> bool:
-    prefix, _, value = feature.partition(":")
-    return prefix == "category" and value in RISKY_CATEGORIES
+    return kind(feature) == "category" and value(feature) in RISKY_CATEGORIES
 
 
 def tokens(text: str) -> list[str]:
     """The lower-cased tokens that n-grams are made of."""
-    from rolloutdiff.features.tokenizer import split_tokens
-
     found = split_tokens(text)
     bounds = zip(found.starts.tolist(), found.ends.tolist(), strict=True)
     return [text[start:end].lower() for start, end in bounds]

@@ -10,8 +10,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from rolloutdiff.features.document import ENDS, OPENS, Document
-from rolloutdiff.features.naming import NGRAM_KINDS
+from rolloutdiff.features.contract import split_series
+from rolloutdiff.features.document import ENDS, NGRAM_KINDS, OPENS, Document
 from rolloutdiff.features.tokenizer import Hashes, Positions, Tokens, expand, mix, split_tokens
 
 #: An n-gram and its document are packed into 64 bits, which bounds the documents in one go.
@@ -209,10 +209,3 @@ class NgramIndex:
         )
         counts = np.diff(firsts, append=len(rows))
         return pl.DataFrame({"feature": names, "rows": split_series(rows, counts)})
-
-
-def split_series(values: pl.Series, counts: Positions) -> pl.Series:
-    """Consecutive values as lists of the given lengths, none of which is zero."""
-    owners = pl.Series(np.repeat(np.arange(len(counts), dtype=np.uint32), counts)).set_sorted()
-    table = pl.DataFrame({"owner": owners, "values": values})
-    return table.group_by("owner", maintain_order=True).agg("values")["values"]

@@ -15,6 +15,7 @@ import polars as pl
 
 from rolloutdiff.analysis import gate as gates
 from rolloutdiff.errors import UsageError, suggest
+from rolloutdiff.features.naming import is_feature
 from rolloutdiff.report.json import to_json, to_json_line
 
 if TYPE_CHECKING:
@@ -118,7 +119,7 @@ class ScanReport(Report["ScanResult"]):
         name = str(reference)
         if is_event_reference(name):
             return plot_event(find_event(self.result, name), self.result.reward_series)
-        return plot_curve(series_of(self._opened, name), share=":" in name)
+        return plot_curve(series_of(self._opened, name), share=is_feature(name))
 
     def connect(self) -> duckdb.DuckDBPyConnection:
         """SQL over the rollouts that were scanned."""

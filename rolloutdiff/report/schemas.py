@@ -15,7 +15,8 @@ from rolloutdiff.commands.dumps import Contents
 from rolloutdiff.commands.show import EventView, FeatureView, RolloutView
 from rolloutdiff.commands.watch import Notice
 from rolloutdiff.errors import UsageError, suggest
-from rolloutdiff.schema import COMPONENT_PREFIX, META_PREFIX, ROLLOUT_COLUMNS, TEXT_MEASURES
+from rolloutdiff.features.registry import TEXT_MEASURES
+from rolloutdiff.schema import COMPONENT_PREFIX, META_PREFIX, ROLLOUT_COLUMNS
 from rolloutdiff.signatures.catalogue import SignatureInfo
 
 _DIALECT = "https://json-schema.org/draft/2020-12/schema"

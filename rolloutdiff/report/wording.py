@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, cast
 
+from rolloutdiff.features.naming import is_feature
 from rolloutdiff.report.numbers import number, percent, signed
 from rolloutdiff.schema import COMPONENT_PREFIX, META_PREFIX
 from rolloutdiff.words import count, listing
@@ -215,7 +216,7 @@ def related_sentence(event: Event) -> str | None:
     moved = [
         f"{measure_name(member.name)} {number(member.before)} → {number(member.after)}"
         for member in event.features[1:]
-        if ":" not in member.name and member.before is not None and member.after is not None
+        if not is_feature(member.name) and member.before is not None and member.after is not None
     ]
     return f"Moved with it: {listing(moved, 3)}." if moved else None
 

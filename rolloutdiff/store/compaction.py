@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from itertools import accumulate
 
-import polars as pl
 from msgspec.structs import replace
 
 from rolloutdiff import readers
+from rolloutdiff.features.contract import join_extracts
 from rolloutdiff.store import packs, shards
-from rolloutdiff.store.folder import Folder
 from rolloutdiff.store.inventory import Inventory, read_frame
-from rolloutdiff.store.manifest import ADDRESS, Shard
+from rolloutdiff.store.manifest import ADDRESS
 from rolloutdiff.store.packs import Pack
 
 #: Packs that are less than half full are merged once there are this many.
@@ -20,7 +18,11 @@ SMALL_PACKS = 8
 
 
 def compact(
-    inventory: Inventory, dump: str | None, plan: readers.Plan, finished: Sequence[Pack]
+    inventory: Inventory,
+    dump: str | None,
+    plan: readers.Plan,
+    finished: Sequence[Pack],
+    keys: Sequence[str],
 ) -> list[Pack]:
     """The same parts in fewer packs. The last part is left alone, since it may still be growing."""
     order = {part.key: position for position, part in enumerate(plan.parts)}
@@ -34,7 +36,7 @@ def compact(
     result = {pack.id: pack for pack in finished}
     for batch in _batches(small):
         if len(batch) > 1:
-            merged = _merge(inventory, dump, batch)
+            merged = _merge(inventory, dump, batch, keys)
             for pack in batch:
                 del result[pack.id]
             result[merged.id] = merged
@@ -59,7 +61,9 @@ def _batches(small: Sequence[Pack]) -> Iterator[list[Pack]]:
     yield batch
 
 
-def _merge(inventory: Inventory, dump: str | None, batch: Sequence[Pack]) -> Pack:
+def _merge(
+    inventory: Inventory, dump: str | None, batch: Sequence[Pack], keys: Sequence[str]
+) -> Pack:
     folder = inventory.folder
     name = packs.pack_id(dump, [part for pack in batch for part in pack.parts])
     writer = packs.PackWriter(folder, name, lambda rows: rows.drop(packs.TEXT_SCHEMA))
@@ -75,20 +79,12 @@ def _merge(inventory: Inventory, dump: str | None, batch: Sequence[Pack]) -> Pac
                 slices.append(writer.append(rows.hstack(text.drop(ADDRESS))))
             parts.append(replace(part, slices=slices))
     merged = writer.finish(parts)
-    old = [shards.featurized(inventory, shard) for pack in batch for shard in pack.shards]
-    if old and all(old):
-        done = _merge_features(folder, [shard for shard in old if shard], merged.shards[0])
-        inventory.trust(done.files)
+    old = [shards.with_outputs(inventory, shard, keys) for pack in batch for shard in pack.shards]
+    if shared := [key for key in keys if old and all(key in shard.outputs for shard in old)]:
+        sizes = [shard.rollouts for shard in old]
+        extracts = {
+            key: join_extracts([shards.read_output(folder, s.outputs[key]) for s in old], sizes)
+            for key in shared
+        }
+        inventory.trust(shards.save_outputs(folder, merged.shards[0], extracts).files)
     return merged
-
-
-def _merge_features(folder: Folder, old: Sequence[Shard], merged: Shard) -> Shard:
-    indexes, measures = [], []
-    for shard, first in zip(old, accumulate((s.rollouts for s in old), initial=0), strict=False):
-        assert shard.features
-        assert shard.measures
-        index = read_frame(folder, shard.features, ["feature", "shard_rows"])
-        indexes.append(index.with_columns(pl.col("shard_rows") + pl.lit(first, pl.UInt32)))
-        measures.append(read_frame(folder, shard.measures).drop(ADDRESS))
-    index = pl.concat(indexes).group_by("feature").agg(pl.col("shard_rows").explode())
-    return shards.save_features(folder, merged, index, pl.concat(measures))

@@ -9,8 +9,9 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from rolloutdiff.store.fitting import GrowingFits
 from rolloutdiff.store.inventory import read_frame
-from rolloutdiff.store.inversion import ALWAYS_KEPT, ShardRows, selected_rows
+from rolloutdiff.store.inversion import ShardRows, is_always_kept, selected_rows
 from rolloutdiff.store.run import FeatureIndex
 
 _PAIRS = {"feature": pl.String, "row": pl.Int32}
@@ -23,6 +24,7 @@ class GrowingIndex:
         self._index: FeatureIndex | None = None
         self._rollouts = pl.DataFrame()
         self._rare = pl.DataFrame(schema=_PAIRS)
+        self.fits = GrowingFits()
 
     def start(
         self, index: FeatureIndex, rollouts: pl.DataFrame, shards: Sequence[ShardRows]
@@ -59,8 +61,7 @@ class GrowingIndex:
         touched = rare.filter(feature.is_in(added["feature"].unique().implode()))
         enough = pl.lit(pl.Series(groups)).gather("row").alias("group")
         promoted = touched.with_columns(enough).filter(
-            (pl.col("group").n_unique().over("feature") >= min_groups)
-            | feature.str.starts_with(ALWAYS_KEPT)
+            (pl.col("group").n_unique().over("feature") >= min_groups) | is_always_kept()
         )
         self._rare = rare.filter(~feature.is_in(promoted["feature"].unique().implode()))
         pairs = pl.concat([added.filter(known), promoted.drop("group")]).sort("feature", "row")

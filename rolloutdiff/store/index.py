@@ -7,22 +7,27 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from rolloutdiff.schema import TEXT_MEASURES
+from rolloutdiff.features.contract import Featurizer
+from rolloutdiff.features.registry import TEXT_MEASURES
 from rolloutdiff.store.folder import File, Folder, parquet_bytes
-from rolloutdiff.store.inventory import read_frame
-from rolloutdiff.store.manifest import ADDRESS, Shard
+from rolloutdiff.store.manifest import ADDRESS, Shard, digest
+from rolloutdiff.store.shards import read_columns
 
 ORDER = ["step", "group_id", "rollout_id"]
 #: Where a rollout was found, which says nothing about the rollout.
 SOURCE = ["source_file", "source_row"]
 
 
-def with_measures(folder: Folder, table: pl.DataFrame, shards: Sequence[Shard]) -> pl.DataFrame:
+def with_measures(
+    folder: Folder, table: pl.DataFrame, shards: Sequence[Shard], featurizers: Sequence[Featurizer]
+) -> pl.DataFrame:
     """The table in the order of the index, with the measures that the shards now have."""
-    columns = [*ADDRESS, *TEXT_MEASURES]
-    measures = pl.concat(read_frame(folder, s.measures, columns) for s in shards if s.measures)
     table = table.drop(TEXT_MEASURES, strict=False)
-    return table.join(measures, on=ADDRESS, how="left").sort(ORDER)
+    for each in featurizers:
+        measures = read_columns(folder, shards, each.key, each.measures) if each.measures else None
+        if measures is not None:
+            table = table.join(measures, on=ADDRESS, how="left")
+    return table.sort(ORDER)
 
 
 def content_hash(table: pl.DataFrame) -> str:
@@ -34,10 +39,10 @@ def content_hash(table: pl.DataFrame) -> str:
     return checksum.hexdigest()[:16]
 
 
-def write_index(folder: Folder, table: pl.DataFrame) -> File:
-    """Named by its content, so that an open store never sees its index change."""
+def write_index(folder: Folder, table: pl.DataFrame, keys: Sequence[str]) -> File:
+    """Named by its content and the featurizers' keys: an open store holds it to keep its files."""
     content = parquet_bytes(table)
-    name = f"index/{hashlib.sha256(content).hexdigest()[:16]}.parquet"
+    name = f"index/{digest(hashlib.sha256(content).hexdigest(), keys)}.parquet"
     if folder.read(name) == content:  # writing it again would drop the locks of its readers
         return File.of(name, content)
     return folder.write(name, content)

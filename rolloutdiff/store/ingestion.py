@@ -9,7 +9,7 @@ from collections.abc import Callable
 import polars as pl
 
 from rolloutdiff import readers
-from rolloutdiff.config import Execution, ReadOptions
+from rolloutdiff.config import Execution, FeatureSettings, ReadOptions
 from rolloutdiff.errors import UsageError
 from rolloutdiff.store import location
 from rolloutdiff.store.executors import start_executor, worker_count
@@ -34,15 +34,17 @@ def ingest(
     options: ReadOptions = ReadOptions(),
     execution: Execution = Execution(),
     progress: Progress | None = None,
+    settings: FeatureSettings | None = None,
 ) -> Store:
     """The store of a dump, made or updated as needed. `dump` may itself be a store.
 
     `progress` is called with (done, total) in arbitrary units, and only when there is work to do.
+    With no `settings`, the store keeps those that it was last given.
     """
     worker_count(execution)  # refuses a wrong number even when there is nothing to do
     path = os.fspath(dump) if isinstance(dump, str | os.PathLike) else None
     if path and location.is_store(path):
-        return _reopen(open_folder(path), options, execution, progress)
+        return _reopen(open_folder(path), options, execution, progress, settings)
     join = read_join(options)
     options = dataclasses.replace(options, join=None, on=())
     plan = readers.discover(dump, options)
@@ -54,6 +56,7 @@ def ingest(
         path,
         execution,
         progress,
+        settings,
         lambda update: update.from_dump(place, plan, options, join),
     )
 
@@ -63,20 +66,25 @@ def _open(
     dump: str | None,
     execution: Execution,
     progress: Progress | None,
+    settings: FeatureSettings | None,
     bring_up_to_date: Callable[[Update], Manifest],
 ) -> Store:
     if folder.location.startswith("memory://"):  # no other process can see it
         execution = Execution(execution.store, workers=1)
     with folder.locked(MARKER) as locked, start_executor(execution) as executor:
         try:
-            manifest = bring_up_to_date(Update(folder, locked, executor, progress))
+            manifest = bring_up_to_date(Update(folder, locked, executor, progress, settings))
         except DamagedFileError:  # this time, every file is checksummed
-            manifest = bring_up_to_date(Update(folder, locked, executor, progress))
+            manifest = bring_up_to_date(Update(folder, locked, executor, progress, settings))
         return Store(folder, manifest, dump, execution)
 
 
 def _reopen(
-    folder: Folder, options: ReadOptions, execution: Execution, progress: Progress | None
+    folder: Folder,
+    options: ReadOptions,
+    execution: Execution,
+    progress: Progress | None,
+    settings: FeatureSettings | None,
 ) -> Store:
     """A store without its dump. It is copied if --store says so, or if it must change and can't."""
     manifest = require_manifest(folder)
@@ -84,12 +92,12 @@ def _reopen(
     join = read_join(options, manifest.joined)
     target = execution.store
     if target is None and not folder.is_writable():
-        current = is_current(manifest, join or manifest.joined)
+        current = is_current(manifest, join or manifest.joined, settings or manifest.settings)
         if not (current and Inventory(folder).is_whole(manifest.files)):
             target = location.default_store(folder.location, ReadOptions())
     if target and absolute(target) != folder.location:
         folder = _copy(folder, location.claim(target))
-    return _open(folder, None, execution, progress, lambda update: update.from_text(join))
+    return _open(folder, None, execution, progress, settings, lambda update: update.from_text(join))
 
 
 def _copy(original: Folder, copy: Folder) -> Folder:

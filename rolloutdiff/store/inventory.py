@@ -21,7 +21,7 @@ GRACE_SECONDS = 24 * 3600
 
 #: Only names of these shapes are ever deleted.
 _OURS = re.compile(
-    r"(index|text|features|measures|work)/(?P<id>[0-9a-f]{16})(-v?\d+)?\.(parquet|json)"
+    r"(index|text|features|measures|work)/(?P<id>[0-9a-f]{16})(-v?\d+|-done|-[a-z]+-[0-9a-f]{8})?\.(parquet|json)"
     rf"|(\w+/)?\.[0-9a-f]{{32}}{re.escape(PARTIAL_SUFFIX)}"
 )
 PARQUET_ERRORS = (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError)

@@ -18,14 +18,13 @@ import polars as pl
 from numpy.typing import NDArray
 
 from rolloutdiff.config import Execution
+from rolloutdiff.features.registry import KINDS
 from rolloutdiff.store.executors import start_executor, uses_ray
 from rolloutdiff.store.folder import File, Folder
 from rolloutdiff.store.inventory import read_frame
 from rolloutdiff.store.run import FeatureIndex
 from rolloutdiff.threads import in_threads
 
-#: Features of this kind are kept however rare they are.
-ALWAYS_KEPT = "category:"
 #: Per-shard counts are merged when this many are waiting.
 MERGE_ROWS = 3_000_000
 #: (rollout, feature) pairs that are sorted at a time.
@@ -61,6 +60,12 @@ def build_index(
         except _CollisionError:
             continue
         return _sort_and_prune(vocabulary, rows, groups, min_groups)
+
+
+def is_always_kept() -> pl.Expr:
+    """Whether `feature` belongs in the index however rare it is."""
+    prefixes = (f"{kind.name}:" for kind in KINDS.values() if kind.always_kept)
+    return pl.any_horizontal(pl.col("feature").str.starts_with(prefix) for prefix in prefixes)
 
 
 def name_hashes(names: pl.Series, seed: int) -> pl.Series:
@@ -109,11 +114,12 @@ def _candidates(counts: Iterable[pl.DataFrame], min_groups: int, seed: int) -> p
     named = [pl.DataFrame(schema={"feature": pl.String, "hash": pl.UInt64})]
     for batch in _batches(counts):
         batch = batch.with_columns(name_hashes(batch["feature"], seed))
-        always = pl.col("feature").str.starts_with(ALWAYS_KEPT)
         merged = pl.concat([totals, batch.select(totals.columns)])
         totals = merged.group_by("hash").agg(pl.sum("rollouts"))
         enough = totals.filter(pl.col("rollouts") >= min_groups)["hash"].implode()
-        kept = batch.filter(pl.col("hash").is_in(enough) | always).select("feature", "hash")
+        kept = batch.filter(pl.col("hash").is_in(enough) | is_always_kept()).select(
+            "feature", "hash"
+        )
         named = [pl.concat([*named, kept]).unique("hash")]
     return named[0].join(totals, on="hash").sort("feature")
 
@@ -186,7 +192,7 @@ def _sort_and_prune(
     counts = vocabulary["rollouts"].to_numpy().astype(np.int64)
     indptr = np.concatenate([[0], np.cumsum(counts)])
     group_ends = np.cumsum(np.bincount(groups)).astype(np.int32)[groups]
-    kept = vocabulary["feature"].str.starts_with(ALWAYS_KEPT).to_numpy(writable=True)
+    kept = vocabulary.select(is_always_kept()).to_series().to_numpy(writable=True)
     blocks = list(_blocks(indptr, len(groups)))
     sort = partial(_sort_block, rows, indptr, group_ends, min_groups)
     size = 0

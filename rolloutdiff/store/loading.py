@@ -2,23 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from rolloutdiff.config import Selection
+from rolloutdiff.features import Glossary, registry
+from rolloutdiff.features.contract import Featurizer
 from rolloutdiff.store import index_cache
+from rolloutdiff.store.contents import Contents
+from rolloutdiff.store.fitting import Fit, Rollouts, fit, group_numbers, renumber, with_fits
 from rolloutdiff.store.growth import GrowingIndex
 from rolloutdiff.store.index import SOURCE
 from rolloutdiff.store.inversion import ShardRows, build_index
 from rolloutdiff.store.manifest import ADDRESS, digest
 from rolloutdiff.store.run import FeatureIndex, Run
-from rolloutdiff.store.store import Store
 
 
 def load_run(
-    sides: Sequence[tuple[Store, Selection]], min_groups: int, growing: GrowingIndex | None = None
+    sides: Sequence[tuple[Contents, Selection]],
+    min_groups: int,
+    growing: GrowingIndex | None = None,
 ) -> Run:
     """A caller who follows a live run passes the same `growing` each time."""
     stores = [store for store, _ in sides]
@@ -29,34 +35,60 @@ def load_run(
     table = pl.concat(tables, how="diagonal_relaxed", rechunk=True)
     addresses = table.select("side", *ADDRESS)
 
-    def texts(rows: Sequence[int], *columns: str) -> pl.DataFrame:
+    def gather(
+        rows: Sequence[int] | NDArray[np.integer],
+        fetch: Callable[[Contents, pl.DataFrame], pl.DataFrame],
+    ) -> pl.DataFrame:
         wanted = addresses[np.asarray(rows, dtype=np.int64)].with_row_index("order")
         parts = [wanted.filter(side=side) for side in range(len(stores))]
         found = pl.concat(
-            store.texts(part, *columns).with_columns(part["order"])
+            part.select("order").with_columns(fetch(store, part))
             for store, part in zip(stores, parts, strict=True)
         )
         return found.sort("order").drop("order")
 
-    return Run(
+    def texts(rows: Sequence[int], *columns: str) -> pl.DataFrame:
+        return gather(rows, lambda store, part: store.texts(part, *columns))
+
+    def notes(featurizer: Featurizer, rows: NDArray[np.integer]) -> pl.DataFrame:
+        return gather(rows, lambda store, part: store.notes(featurizer, part))
+
+    run = Run(
         table=table.drop(*ADDRESS, *SOURCE),
         index=_feature_index(stores, table, min_groups, growing),
         infos=[store.info for store in stores],
         texts=texts,
         prompts=lambda rows: texts(rows, "prompt")["prompt"].to_list(),
         aliases=stores[0].aliases,
+        glossary=Glossary(stores[0].manifest.settings),
     )
+    return with_fits(run, _fits(stores, Rollouts(table, notes, texts), growing), min_groups)
+
+
+def _fits(
+    stores: Sequence[Contents], rollouts: Rollouts, growing: GrowingIndex | None
+) -> list[Fit]:
+    first = stores[0]
+    if growing:
+        return growing.fits.update(rollouts, first.manifest.settings)
+    if len(stores) > 1:
+        return [fit(each, rollouts) for each in registry.fitting(first.manifest.settings)]
+    if rollouts.table.height == first.table().height:
+        return first.fits
+    selected = first.table()["rollout_id"].is_in(rollouts.table["rollout_id"].implode()).to_numpy()
+    positions = np.where(selected, selected.cumsum() - 1, -1)
+    return [Fit(each.featurizer, renumber(each.index, positions)) for each in first.fits]
 
 
 def _feature_index(
-    stores: Sequence[Store], table: pl.DataFrame, min_groups: int, growing: GrowingIndex | None
+    stores: Sequence[Contents], table: pl.DataFrame, min_groups: int, growing: GrowingIndex | None
 ) -> FeatureIndex:
     first = stores[0]
     whole = growing is None and len(stores) == 1 and table.height == first.table().height
     key = digest(first.manifest.files, min_groups)
     if whole and (cached := index_cache.read(first.folder, key)):
         return cached
-    groups = table.select(pl.struct("side", "step", "group_id").rle_id()).to_series().to_numpy()
+    groups = group_numbers(table)
     shards, rollouts = _shard_rows(stores, table), table.select("rollout_id", "group_id")
     if growing and (grown := growing.extend(rollouts, shards, groups, min_groups)):
         return grown
@@ -68,14 +100,13 @@ def _feature_index(
     return index
 
 
-def _shard_rows(stores: Sequence[Store], table: pl.DataFrame) -> list[ShardRows]:
+def _shard_rows(stores: Sequence[Contents], table: pl.DataFrame) -> list[ShardRows]:
     shards = [{shard.id: shard for shard in store.manifest.shards} for store in stores]
     addresses = table.select("side", *ADDRESS).with_row_index("position")
     found = []
     for (side, shard_id), rows in addresses.group_by("side", "shard", maintain_order=True):
         shard = shards[side][shard_id]
-        assert shard.features
         positions = np.full(shard.rollouts, -1, np.int32)
         positions[rows["shard_row"].to_numpy()] = rows["position"].to_numpy()
-        found.append(ShardRows(stores[side].folder, shard.features, positions))
+        found += [ShardRows(stores[side].folder, file, positions) for file in shard.feature_files]
     return found

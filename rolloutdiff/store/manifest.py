@@ -1,7 +1,10 @@
-"""Format version 1: the names of a store's files, and the manifest that lists the current ones.
+"""Format version 2: the names of a store's files, and the manifest that lists the current ones.
 
 A store is read from its manifest and the files named there, and from nothing else. Later releases
 may add keys and columns; they must keep reading these. `work/` and `cache/` only save time.
+
+Version 1 kept the output of all featurizers in one pair of files a shard. It is read as a store
+that has no output yet, which is then made from its text.
 """
 
 from __future__ import annotations
@@ -11,11 +14,12 @@ from typing import Annotated, Any, TypeVar
 
 import msgspec
 
+from rolloutdiff.config import FeatureSettings
 from rolloutdiff.errors import StoreError
 from rolloutdiff.schema import DumpInfo
 from rolloutdiff.store.folder import File, Folder
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 #: An empty file that claims the folder. It is written first, and carries the writers' lock.
 MARKER = "rolloutdiff.store"
@@ -31,6 +35,18 @@ ADDRESS = ["shard", "shard_row"]
 T = TypeVar("T")
 
 
+class Output(msgspec.Struct, frozen=True):
+    """What one featurizer found in one shard. A file that would be empty is left out."""
+
+    features: File | None
+    #: Its measures and notes.
+    columns: File | None
+
+    @property
+    def files(self) -> list[File]:
+        return [file for file in (self.features, self.columns) if file]
+
+
 class Shard(msgspec.Struct, frozen=True):
     """A few megabytes of rollouts. Row `shard_row` of `text` and `measures` is one rollout."""
 
@@ -39,13 +55,16 @@ class Shard(msgspec.Struct, frozen=True):
     #: About the bytes of its rows in memory, which says how much work they are.
     size: int
     text: File
-    #: These two are missing until the shard has been featurized.
-    features: File | None = None
-    measures: File | None = None
+    #: By the featurizer's key.
+    outputs: dict[str, Output] = {}
 
     @property
     def files(self) -> list[File]:
-        return [file for file in (self.text, self.features, self.measures) if file]
+        return [self.text, *(file for output in self.outputs.values() for file in output.files)]
+
+    @property
+    def feature_files(self) -> list[File]:
+        return [output.features for output in self.outputs.values() if output.features]
 
 
 class Joined(msgspec.Struct, frozen=True):
@@ -60,7 +79,6 @@ class Joined(msgspec.Struct, frozen=True):
 
 class Manifest(msgspec.Struct, frozen=True):
     format_version: int
-    featurizer_version: int
     #: Changes whenever the dump or the options that read it do.
     source: str
     #: The reading options that differ from their defaults, apart from the join.
@@ -72,6 +90,9 @@ class Manifest(msgspec.Struct, frozen=True):
     index: File
     shards: list[Shard]
     joined: Joined | None = None
+    settings: FeatureSettings = FeatureSettings()
+    #: The keys of the featurizers whose output every shard has.
+    featurizers: list[str] = []
 
     @property
     def files(self) -> list[File]:

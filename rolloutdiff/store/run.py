@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from bisect import bisect_left
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
 from rolloutdiff.errors import UsageError, suggest
+from rolloutdiff.features.document import Span
+from rolloutdiff.features.glossary import Entry, Glossary
+from rolloutdiff.features.registry import ADDED_KINDS
 from rolloutdiff.schema import COMPONENT_PREFIX, META_PREFIX, DumpInfo
 from rolloutdiff.store.columns import own_names
 
@@ -42,6 +46,26 @@ class FeatureIndex:
             return self.rows[:0]
         return self.rows[self.indptr[position] : self.indptr[position + 1]]
 
+    def with_carriers(self, carriers: Mapping[str, NDArray[np.integer]]) -> FeatureIndex:
+        """With these features too, in place of any of the same name. Their rows are ascending."""
+        if not carriers:
+            return self
+        names: list[str] = []
+        counts, rows = [], []
+        sizes, done = np.diff(self.indptr), 0
+        for name in sorted(carriers):
+            place = bisect_left(self.names, name)
+            names += [*self.names[done:place], name]
+            counts += [sizes[done:place], np.array([len(carriers[name])])]
+            rows += [self.rows[self.indptr[done] : self.indptr[place]], carriers[name]]
+            done = place + (self.names[place : place + 1] == [name])
+        return FeatureIndex(
+            names + self.names[done:],
+            np.concatenate([[0], *counts, sizes[done:]]).cumsum(),
+            np.concatenate([*rows, self.rows[self.indptr[done] :]], dtype=np.int32),
+            self.rollouts,
+        )
+
     def matrix(self, features: NDArray[np.integer] | Sequence[int]) -> sparse.csr_array:
         """Ones and zeros of shape (len(features), rollouts)."""
         from scipy import sparse
@@ -58,6 +82,21 @@ class FeatureIndex:
 
 
 @dataclass(frozen=True)
+class AddedFeature:
+    """A feature that is computed at scan time, of one of `registry.ADDED_KINDS`."""
+
+    name: str
+    #: What a rollout with it does, such as `uses words like "great"`.
+    wording: str
+    #: Which rows of `Run.table` have it.
+    mask: NDArray[np.bool_]
+    #: Features whose spans are its spans, such as the words of a family.
+    parts: Sequence[str] = ()
+    #: Row of `Run.table` -> spans of its own in the completion. A carrier may have none.
+    spans: Mapping[int, Sequence[Span]] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
 class Run:
     """The selected rollouts of one dump, or of several sides pooled for comparison.
 
@@ -66,7 +105,7 @@ class Run:
     `rollout_id`, `step`, `group_id`, `prompt_id`, `prompt_hash` (of the prompt's text), `reward`,
     `advantage` (as logged), `truncated`, the text measures, `reward_<name>` and `meta_<name>`.
 
-    `index` has every feature that is seen in enough groups, and every `category:` however rare.
+    `index` has every feature that is seen in enough groups, and those of an `always_kept` kind.
     """
 
     table: pl.DataFrame
@@ -79,6 +118,31 @@ class Run:
     prompts: Callable[[Sequence[int]], list[str]]
     #: The first dump's own name for one of our columns -> that column, as `score` -> `reward`.
     aliases: Mapping[str, str] = field(default_factory=dict)
+    glossary: Glossary = field(default_factory=Glossary)
+
+    def describe(self, name: str) -> str:
+        """What a rollout with this feature does, such as `calls isinstance()`."""
+        return self.glossary.describe(name)
+
+    def spans(
+        self, row: int, features: Iterable[str], text: Mapping[str, Any] | None = None
+    ) -> dict[str, list[Span]]:
+        """Where each feature is in a row's completion. Pass its row of `texts` if you have it."""
+        text = text or self.texts([row]).row(0, named=True)
+        return self.glossary.spans({**text, "rollout_id": self.table["rollout_id"][row]}, features)
+
+    def with_features(self, *added: AddedFeature) -> Run:
+        """A run whose index has these too, so positions in the index change."""
+        prefixes = tuple(f"{kind.name}:" for kind in ADDED_KINDS)
+        if wrong := [each.name for each in added if not each.name.startswith(prefixes)]:
+            raise ValueError(f"An added feature's name starts with one of {prefixes}: {wrong}")
+        entries = {}
+        for each in added:
+            ids = self.table["rollout_id"].gather(list(each.spans))
+            spans = dict(zip(ids, each.spans.values(), strict=True))
+            entries[each.name] = Entry(each.wording, each.parts, spans)
+        index = self.index.with_carriers({each.name: np.flatnonzero(each.mask) for each in added})
+        return replace(self, index=index, glossary=self.glossary.with_entries(entries))
 
     @property
     def info(self) -> DumpInfo:

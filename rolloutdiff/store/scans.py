@@ -18,6 +18,8 @@ from rolloutdiff.store.manifest import MARKER, Manifest, decode, digest
 
 RECORD = "scan/last.json"
 TABLES = ("events", "event_features", "citations")
+#: The table of the features that the scan added to its run. Release 1 has none.
+ADDED = "added"
 _SCAN_FILE = re.compile(r"scan/\w+-[0-9a-f]{16}\.(parquet|json)")
 
 
@@ -33,13 +35,13 @@ class ScanRecord(msgspec.Struct, frozen=True):
     saved_at: float
     options: dict[str, Any]
     content_hash: str
-    featurizer_version: int
     result: File
     tables: dict[str, File]
+    featurizers: list[str] = []
 
     def describes(self, manifest: Manifest) -> bool:
-        same_rows = self.content_hash == manifest.content_hash
-        return same_rows and self.featurizer_version == manifest.featurizer_version
+        """Whether it is of these rows. Its tables then hold, whichever featurizers made them."""
+        return self.content_hash == manifest.content_hash
 
 
 def read_record(folder: Folder) -> ScanRecord | None:
@@ -68,7 +70,7 @@ def save(
         }
         result = folder.write(f"scan/result-{scan}.json", result_json)
         record = ScanRecord(
-            time.time(), options, manifest.content_hash, manifest.featurizer_version, result, files
+            time.time(), options, manifest.content_hash, result, files, manifest.featurizers
         )
         folder.write(RECORD, msgspec.json.encode(record, enc_hook=str))
         for name in folder.entries(["scan"]):

@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import msgspec
 import polars as pl
 
 from rolloutdiff import features
+from rolloutdiff.config import FeatureSettings
 from rolloutdiff.errors import StoreError
-from rolloutdiff.schema import SEGMENT
-from rolloutdiff.store.folder import Folder, parquet_bytes
+from rolloutdiff.features import registry
+from rolloutdiff.features.contract import INDEX, Extract
+from rolloutdiff.store.folder import File, Folder, parquet_bytes
 from rolloutdiff.store.inventory import PARQUET_ERRORS, Inventory, damaged, read_frame
-from rolloutdiff.store.manifest import ADDRESS, Shard, decode
+from rolloutdiff.store.manifest import ADDRESS, Output, Shard, decode
 from rolloutdiff.store.packs import TEXT_SCHEMA, require_access
 from rolloutdiff.threads import in_threads
 
@@ -24,60 +26,79 @@ FEATURES_PER_ROW_GROUP = 16_384
 @dataclass(frozen=True)
 class FeaturizeTask:
     folder: Folder
+    #: With the outputs that it has already.
     shard: Shard
-    version: int
+    settings: FeatureSettings
+    #: The keys of the outputs that it lacks.
+    missing: list[str]
 
     def __str__(self) -> str:
         return self.shard.text.name
 
 
 def receipt_name(shard: Shard) -> str:
-    return f"work/{shard.id}-v{features.FEATURIZER_VERSION}.json"
+    return f"work/{shard.id}-done.json"
 
 
-def featurized(inventory: Inventory, shard: Shard) -> Shard | None:
-    """The shard with its features, if today's featurizers have made them and they are whole."""
-    if receipt_name(shard) not in inventory.entries:
-        return None
-    done = decode(inventory.folder.read(receipt_name(shard)), Shard)
-    return done if done and done.text == shard.text and inventory.is_whole(done.files) else None
+def with_outputs(inventory: Inventory, shard: Shard, keys: Sequence[str]) -> Shard:
+    """The shard with those of the wanted outputs that are whole, from it or its receipt."""
+    listed = shard.outputs
+    if receipt_name(shard) in inventory.entries:
+        done = decode(inventory.folder.read(receipt_name(shard)), Shard)
+        listed = listed | (done.outputs if done and done.text == shard.text else {})
+    whole = [key for key in keys if key in listed and inventory.is_whole(listed[key].files)]
+    return msgspec.structs.replace(shard, outputs={key: listed[key] for key in sorted(whole)})
 
 
 def featurize_shard(task: FeaturizeTask) -> Shard:
     """Runs in a worker."""
-    folder, shard = task.folder, task.shard
-    if task.version != features.FEATURIZER_VERSION:
+    wanted = [each for each in registry.featurizers(task.settings) if each.key in task.missing]
+    if len(wanted) < len(task.missing):
         raise StoreError(
-            f"A worker has featurizer version {features.FEATURIZER_VERSION}, not {task.version}. "
+            "A worker has other versions of the featurizers. "
             "Install the same rolloutdiff on every node."
         )
-    require_access(folder)
-    text = read_frame(folder, shard.text)
-    result = features.featurize(text)
-    measures = result.measures.with_columns(segments=result.segments.cast(pl.List(SEGMENT)))
-    return save_features(folder, shard, result.index.rename({"rows": "shard_rows"}), measures)
+    require_access(task.folder)
+    found = features.featurize(read_frame(task.folder, task.shard.text), wanted).extracts
+    return save_outputs(task.folder, task.shard, {each.key: found[each.name] for each in wanted})
 
 
-def save_features(
-    folder: Folder, shard: Shard, index: pl.DataFrame, measures: pl.DataFrame
-) -> Shard:
-    """Write a shard's `feature` and `shard_rows`, its measures, and then its receipt."""
+def save_outputs(folder: Folder, shard: Shard, extracts: Mapping[str, Extract]) -> Shard:
+    """Write what some featurizers found, by their keys, and then the shard's receipt."""
+    outputs = dict(shard.outputs)
     shard_id = pl.lit(shard.id).alias("shard")
-    index = index.sort("feature").select(
-        shard_id,
-        "feature",
-        rollouts=pl.col("shard_rows").list.len().cast(pl.UInt32),
-        shard_rows=pl.col("shard_rows").cast(pl.List(pl.UInt32)),
-    )
-    measures = measures.with_row_index("shard_row").select(shard_id, pl.all())
-    name = f"{shard.id}-v{features.FEATURIZER_VERSION}.parquet"
-    done = msgspec.structs.replace(
-        shard,
-        features=folder.write(f"features/{name}", parquet_bytes(index, FEATURES_PER_ROW_GROUP)),
-        measures=folder.write(f"measures/{name}", parquet_bytes(measures)),
-    )
+    for key, extract in extracts.items():
+        name, index, columns = f"{shard.id}-{key}.parquet", None, None
+        if extract.index.height:
+            table = extract.index.sort("feature").select(
+                shard_id, "feature", rollouts=pl.col("rows").list.len(), shard_rows="rows"
+            )
+            index = folder.write(f"features/{name}", parquet_bytes(table, FEATURES_PER_ROW_GROUP))
+        if extract.columns.width:
+            table = extract.columns.with_row_index("shard_row").select(shard_id, pl.all())
+            columns = folder.write(f"measures/{name}", parquet_bytes(table))
+        outputs[key] = Output(index, columns)
+    done = msgspec.structs.replace(shard, outputs=dict(sorted(outputs.items())))
     folder.write(receipt_name(shard), msgspec.json.encode(done))
     return done
+
+
+def read_output(folder: Folder, output: Output) -> Extract:
+    index, columns = INDEX.to_frame(), pl.DataFrame()
+    if output.features:
+        index = read_frame(folder, output.features).select("feature", rows="shard_rows")
+    if output.columns:
+        columns = read_frame(folder, output.columns).drop(ADDRESS)
+    return Extract(index, columns)
+
+
+def read_columns(
+    folder: Folder, shards: Sequence[Shard], key: str, names: Iterable[str] = ()
+) -> pl.DataFrame | None:
+    """The addresses, with some or all of one featurizer's columns; None if it has none."""
+    columns = [*ADDRESS, *names] if names else None
+    files = [file for shard in shards if (file := shard.outputs[key].columns)]
+    return pl.concat(read_frame(folder, file, columns) for file in files) if files else None
 
 
 class Texts:
@@ -105,12 +126,11 @@ class Texts:
             raise damaged(self._folder, file) from error
 
 
-def read_carriers(folder: Folder, shard: Shard, feature: str) -> pl.DataFrame:
+def read_carriers(folder: Folder, file: File, feature: str) -> pl.DataFrame:
     """The addresses of the rollouts that carry a feature."""
-    assert shard.features
-    index = pl.scan_parquet(folder.parquet_source(shard.features.name), glob=False)
+    index = pl.scan_parquet(folder.parquet_source(file.name), glob=False)
     found = index.filter(pl.col("feature") == feature).select("shard", shard_row="shard_rows")
     try:
         return found.collect().explode("shard_row")
     except PARQUET_ERRORS as error:
-        raise damaged(folder, shard.features) from error
+        raise damaged(folder, file) from error

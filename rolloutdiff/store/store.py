@@ -2,124 +2,60 @@
 
 from __future__ import annotations
 
-import dataclasses
 import weakref
 from contextlib import suppress
-from functools import cached_property
+from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
-from rolloutdiff.config import Execution, Selection
-from rolloutdiff.errors import StoreError, UsageError
-from rolloutdiff.schema import DumpInfo
-from rolloutdiff.store import scans, shards
-from rolloutdiff.store.folder import Folder, log, parquet_bytes
+from rolloutdiff.config import Selection
+from rolloutdiff.errors import StoreError
+from rolloutdiff.features import Glossary
+from rolloutdiff.store import added, scans, shards
+from rolloutdiff.store.contents import Contents
+from rolloutdiff.store.fitting import by_class
+from rolloutdiff.store.folder import File, log, parquet_bytes
+from rolloutdiff.store.growth import GrowingIndex
 from rolloutdiff.store.inventory import PARQUET_ERRORS, read_frame
-from rolloutdiff.store.manifest import ADDRESS, METRICS, Manifest
-from rolloutdiff.store.packs import TEXT_SCHEMA
+from rolloutdiff.store.loading import load_run
+from rolloutdiff.store.manifest import ADDRESS, METRICS
+from rolloutdiff.store.run import Run
 from rolloutdiff.threads import THREADS, in_threads
 
 if TYPE_CHECKING:
     import duckdb
 
-    from rolloutdiff.store.growth import GrowingIndex
-    from rolloutdiff.store.run import Run
 
+class Store(Contents):
+    """The ways to use a store: by feature, as a `Run`, through SQL, and to keep a scan."""
 
-class Store:
-    """The state of a store when it was opened. Later updates leave its files in place."""
-
-    def __init__(
-        self, folder: Folder, manifest: Manifest, dump: str | None, execution: Execution
-    ) -> None:
-        self.folder = folder
-        self.manifest = manifest
-        #: The path or URL that was read; None for a DataFrame, or a store opened by itself.
-        self.dump = dump
-        self.execution = execution
-        self._texts = shards.Texts(folder, manifest.shards)
-        if handle := folder.hold(manifest.index.name):
-            weakref.finalize(self, handle.close)
-
-    @property
-    def path(self) -> str:
-        return self.folder.location
-
-    @property
-    def content_hash(self) -> str:
-        """Of the rows, wherever they were read from and however they are sharded."""
-        return self.manifest.content_hash
-
-    @property
-    def aliases(self) -> dict[str, str]:
-        """The dump's own name for a column -> ours."""
-        return self.manifest.aliases
-
-    @cached_property
-    def info(self) -> DumpInfo:
-        info, joined = self.manifest.info, self.manifest.joined
-        return dataclasses.replace(info, notes=info.notes + joined.notes) if joined else info
-
-    @cached_property
-    def _index(self) -> pl.DataFrame:
-        return read_frame(self.folder, self.manifest.index)
-
-    def table(self, selection: Selection = Selection()) -> pl.DataFrame:
-        """The selected rollouts without their text, by step, group_id and rollout_id.
-
-        Raises UsageError if the selection is wrong or leaves nothing.
-        """
-        table = self._select_steps(selection)
-        if not selection.where:
-            return table
-        from rolloutdiff.store.where import matching_ids
-
-        ids = matching_ids(self.folder, self.manifest, selection.where)
-        selected = table.join(ids, on="rollout_id", how="semi", maintain_order="left")
-        if selected.is_empty():
-            raise UsageError(
-                f"--where {selection.where!r} matches none of the {table.height:,} rollouts. "
-                "Look at the values with: rolloutdiff sql DUMP 'summarize rollouts'"
-            )
-        return selected
-
-    def texts(self, rollouts: pl.DataFrame, *columns: str) -> pl.DataFrame:
-        """`prompt`, `completion` and `pieces`, or some of them, for rows of `table()`."""
-        return self._texts(rollouts, columns or TEXT_SCHEMA.names())
-
-    def rollout(self, id_or_prefix: str) -> dict[str, Any]:
-        """Every column of one rollout, with its text."""
-        prefix = "r_" + id_or_prefix.lower().removeprefix("r_")
-        found = self._index.filter(pl.col("rollout_id").str.starts_with(prefix))
-        if found.is_empty():
-            raise UsageError(
-                f"No rollout's id starts with {id_or_prefix!r}. Copy one from a scan, or from: "
-                "rolloutdiff sql DUMP 'select rollout_id from rollouts'"
-            )
-        if found.height > 1:
-            raise UsageError(
-                f"{found.height:,} rollouts have an id that starts with {id_or_prefix!r}, such as "
-                f"{' and '.join(found['rollout_id'].head(2))}. Give more of it."
-            )
-        return found.hstack(self.texts(found)).drop(ADDRESS).row(0, named=True)
+    def glossary(self) -> Glossary:
+        """The wording and spans of its features, those of the last scan included."""
+        return Glossary(self.manifest.settings, by_class(self.fits), added.to_entries(self.added()))
 
     def carriers(self, feature: str, selection: Selection = Selection()) -> pl.DataFrame:
         """The rows of `table()` that carry a feature, however rare it is."""
+        files = self._feature_files()
         found = in_threads(
-            lambda shard: shards.read_carriers(self.folder, shard, feature),
-            self.manifest.shards,
-            THREADS,
+            lambda file: shards.read_carriers(self.folder, file, feature), files, THREADS
         )
-        addresses = pl.concat(found)
+        addresses = pl.concat(
+            [*found, self.late_features().filter(feature=feature).drop("feature")]
+        )
         return self.table(selection).join(addresses, on=ADDRESS, how="semi", maintain_order="left")
 
     def feature_names(self, min_rollouts: int = 1) -> pl.Series:
         """The features that this many rollouts of some shard carry, sorted."""
-        files = [shard.features for shard in self.manifest.shards if shard.features]
-        frames = (read_frame(self.folder, file, ["feature", "rollouts"]) for file in files)
-        names = pl.concat(frame.filter(pl.col("rollouts") >= min_rollouts) for frame in frames)
+        columns = ["feature", "rollouts"]
+        frames = (read_frame(self.folder, file, columns) for file in self._feature_files())
+        late = self.late_features().group_by("feature").len("rollouts")
+        common = pl.col("rollouts") >= min_rollouts
+        names = pl.concat(frame.filter(common) for frame in chain(frames, [late]))
         return names["feature"].unique().sort()
+
+    def _feature_files(self) -> list[File]:
+        return [file for shard in self.manifest.shards for file in shard.feature_files]
 
     def load(
         self,
@@ -127,8 +63,6 @@ class Store:
         min_groups: int = 5,
         growing: GrowingIndex | None = None,
     ) -> Run:
-        from rolloutdiff.store.loading import load_run
-
         return load_run([(self, selection)], min_groups, growing)
 
     def metrics(self, path: str | None = None) -> pl.DataFrame | None:
@@ -157,7 +91,7 @@ class Store:
         from rolloutdiff.store import views
 
         selected = None if selection == Selection() else self.table(selection)
-        connection = views.connect(self.folder, self.manifest, selected)
+        connection = views.connect(self.folder, self.manifest, self.late_features(), selected)
         views.add_results(connection, self.folder, self.manifest, metrics)
         if handle := self.folder.hold(self.manifest.index.name):
             weakref.finalize(connection, handle.close)
@@ -170,9 +104,15 @@ class Store:
         event_features: pl.DataFrame,
         citations: pl.DataFrame,
         result_json: bytes,
+        run: Run | None = None,
     ) -> None:
-        """Keep a scan for `show` and `sql`. A store that cannot take it does not fail the scan."""
+        """Keep a scan for `show` and `sql`, with the features that it added to `run`.
+
+        A store that cannot take it does not fail the scan.
+        """
         tables = dict(zip(scans.TABLES, (events, event_features, citations), strict=True))
+        if run is not None and run.glossary.added:
+            tables[scans.ADDED] = added.to_table(run)
         try:
             scans.save(self.folder, self.manifest, options, tables, result_json)
         except StoreError as error:
@@ -184,23 +124,7 @@ class Store:
         result = scans.read_file(self.folder, record.result) if record else None
         if record is None or result is None:
             return None
-        return scans.LastScan(record.options, result, record.describes(self.manifest))
-
-    def _select_steps(self, selection: Selection) -> pl.DataFrame:
-        table, first, last = self._index, selection.first_step, selection.last_step
-        if first is None and last is None:
-            return table
-        if not self.info.has_steps:
-            raise UsageError(
-                "Steps were selected, but this dump has none. Leave the range out, or name the "
-                "column that holds them with --map step=COLUMN."
-            )
-        low, high = table["step"][0], table["step"][-1]
-        bounds = (low if first is None else first, high if last is None else last)
-        selected = table.filter(pl.col("step").is_between(*bounds))
-        if selected.is_empty():
-            window = ":".join("" if step is None else str(step) for step in (first, last))
-            raise UsageError(
-                f"No rollout is in steps {window}. The dump has steps from {low} to {high}."
-            )
-        return selected
+        same_features = record.featurizers == self.manifest.featurizers
+        return scans.LastScan(
+            record.options, result, same_features and record.describes(self.manifest)
+        )

@@ -13,9 +13,10 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from rolloutdiff import features, readers
-from rolloutdiff.config import ReadOptions
+from rolloutdiff import readers
+from rolloutdiff.config import FeatureSettings, ReadOptions
 from rolloutdiff.errors import StoreError
+from rolloutdiff.features import registry
 from rolloutdiff.store import compaction, index, packs, shards
 from rolloutdiff.store.columns import find_aliases
 from rolloutdiff.store.executors import Executor, Result, Task
@@ -47,17 +48,26 @@ def chosen_options(options: ReadOptions) -> dict[str, Any]:
     return {name: value for name, value in values.items() if value and name not in ("join", "on")}
 
 
-def is_current(manifest: Manifest, join: Join | Joined | None) -> bool:
-    """Whether a store has today's features and this join."""
+def is_current(manifest: Manifest, join: Join | Joined | None, settings: FeatureSettings) -> bool:
+    """Whether a store has this join, and today's features under these settings."""
     same_join = (join and join.digest) == (manifest.joined and manifest.joined.digest)
-    return same_join and manifest.featurizer_version == features.FEATURIZER_VERSION
+    keys = [each.key for each in registry.featurizers(settings)]
+    return same_join and (manifest.featurizers, manifest.settings) == (keys, settings)
 
 
 class Update:
-    """Made by the holder of the store's lock; `locked` is false where there are no locks."""
+    """Made by the holder of the store's lock; `locked` is false where there are no locks.
+
+    With no `settings`, those that the store has are kept.
+    """
 
     def __init__(
-        self, folder: Folder, locked: bool, executor: Executor, progress: Progress | None
+        self,
+        folder: Folder,
+        locked: bool,
+        executor: Executor,
+        progress: Progress | None,
+        settings: FeatureSettings | None,
     ) -> None:
         self._folder = folder
         self._locked = locked
@@ -66,6 +76,10 @@ class Update:
         self._reported: int | None = None
         self._previous = read_manifest(folder)
         self._inventory = Inventory(folder)
+        earlier = self._previous.settings if self._previous else FeatureSettings()
+        self._settings = settings or earlier
+        self._featurizers = registry.featurizers(self._settings)
+        self._keys = [each.key for each in self._featurizers]
 
     def from_dump(
         self, dump: str | None, plan: readers.Plan, options: ReadOptions, join: Join | None
@@ -84,18 +98,19 @@ class Update:
             table, joined = join.attach(table, aliases, self._texts(stored))
         used = set(table["shard"].unique())
         done = self._featurize([shard for shard in stored if shard.id in used])
-        table = index.with_measures(self._folder, table, done)
+        table = index.with_measures(self._folder, table, done, self._featurizers)
         manifest = Manifest(
             format_version=FORMAT_VERSION,
-            featurizer_version=features.FEATURIZER_VERSION,
             source=source,
             options=chosen_options(options),
             content_hash=index.content_hash(table),
             info=info,
             aliases=aliases,
-            index=index.write_index(self._folder, table),
+            index=index.write_index(self._folder, table, self._keys),
             shards=done,
             joined=joined,
+            settings=self._settings,
+            featurizers=self._keys,
         )
         if previous and previous.source != source:
             self._folder.delete(METRICS)  # they may be another run's
@@ -113,36 +128,38 @@ class Update:
         if join:
             table = table.drop(joined.columns if joined else [])
             table, joined = join.attach(table, manifest.aliases, self._texts(manifest.shards))
-        same_version = manifest.featurizer_version == features.FEATURIZER_VERSION
-        done = self._featurize(manifest.shards, same_version)
-        table = index.with_measures(self._folder, table, done)
+        done = self._featurize(manifest.shards)
+        table = index.with_measures(self._folder, table, done, self._featurizers)
         manifest = replace(
             manifest,
-            featurizer_version=features.FEATURIZER_VERSION,
+            format_version=FORMAT_VERSION,
             content_hash=index.content_hash(table),
-            index=index.write_index(self._folder, table),
+            index=index.write_index(self._folder, table, self._keys),
             shards=done,
             joined=joined,
+            settings=self._settings,
+            featurizers=self._keys,
         )
         work = [name for name in self._inventory.entries if name.startswith(("work/", "text/"))]
         return self._publish(manifest, work)
 
     def _needs_nothing(self, manifest: Manifest, join: Join | Joined | None) -> bool:
-        return is_current(manifest, join) and self._inventory.is_whole(manifest.files)
+        current = is_current(manifest, join, self._settings)
+        return current and self._inventory.is_whole(manifest.files)
 
     def _work_files(self, read: Sequence[packs.Pack], used: set[str]) -> list[str]:
         """What the next update can reuse, with the features of shards that another split needs."""
         names = [name for pack in read for name in (pack.receipt, *_names(pack.files))]
         unused = (shard for pack in read for shard in pack.shards if shard.id not in used)
-        spare = (shards.featurized(self._inventory, shard) for shard in unused)
-        return names + [name for shard in spare if shard for name in _shard_names(shard)]
+        spare = (shards.with_outputs(self._inventory, shard, self._keys) for shard in unused)
+        return names + [name for shard in spare for name in _shard_names(shard)]
 
     def _texts(self, stored: Sequence[Shard]) -> shards.Texts:
         return shards.Texts(self._folder, stored)
 
     def _read(self, dump: str | None, plan: readers.Plan) -> list[packs.Pack]:
         done = packs.finished_packs(self._inventory, dump, plan)
-        done = compaction.compact(self._inventory, dump, plan, done)
+        done = compaction.compact(self._inventory, dump, plan, done, self._keys)
         covered = {part.key for pack in done for part in pack.parts}
         missing = {part.key: part for part in plan.parts if part.key not in covered}
         divided = packs.divide(list(missing.values()), self._executor.workers)
@@ -175,17 +192,14 @@ class Update:
             self._progress(done, TOTAL)
         self._reported = done
 
-    def _featurize(self, wanted: Sequence[Shard], keep_features: bool = False) -> list[Shard]:
-        done = {}
-        for shard in wanted:
-            if keep_features and self._inventory.is_whole(shard.files):
-                done[shard.id] = shard
-            elif found := shards.featurized(self._inventory, shard):
-                done[shard.id] = found
-        missing = sorted((s for s in wanted if s.id not in done), key=lambda shard: -shard.size)
-        version = features.FEATURIZER_VERSION
-        tasks = [shards.FeaturizeTask(self._folder, shard, version) for shard in missing]
-        size = sum(shard.size for shard in missing)
+    def _featurize(self, wanted: Sequence[Shard]) -> list[Shard]:
+        done = {s.id: shards.with_outputs(self._inventory, s, self._keys) for s in wanted}
+        tasks = [
+            shards.FeaturizeTask(self._folder, shard, self._settings, missing)
+            for shard in sorted(done.values(), key=lambda shard: -shard.size)
+            if (missing := [key for key in self._keys if key not in shard.outputs])
+        ]
+        size = sum(task.shard.size for task in tasks)
         for shard in self._run(shards.featurize_shard, tasks, size, READING, TOTAL):
             done[shard.id] = shard
         if self._reported is not None:

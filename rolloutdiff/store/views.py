@@ -13,6 +13,7 @@ from typing import Any
 import duckdb
 import polars as pl
 
+from rolloutdiff.features.constructs import Constructs
 from rolloutdiff.store import scans
 from rolloutdiff.store.folder import File, Folder, RemoteFolder
 from rolloutdiff.store.manifest import ADDRESS, Manifest
@@ -26,6 +27,8 @@ SETTINGS: dict[str, Any] = {
 LEADING = (
     "rollout_id step group_id prompt_id prompt completion reward advantage source_file source_row"
 )
+
+_CARRIERS = {"feature": pl.String, "shard": pl.String, "shard_row": pl.UInt32}
 
 SEGMENTS = """
 select rollout_id, segment.kind, segment.by_policy, segment.start, segment.end
@@ -96,7 +99,10 @@ class ArrowStream:
 
 
 def connect(
-    folder: Folder, manifest: Manifest, selected: pl.DataFrame | None = None
+    folder: Folder,
+    manifest: Manifest,
+    late_features: pl.DataFrame | None,
+    selected: pl.DataFrame | None = None,
 ) -> duckdb.DuckDBPyConnection:
     """`rollouts`, `segments`, `features` and `series`, over `selected` or over every rollout."""
     spill = os.path.join(tempfile.gettempdir(), f"rolloutdiff-{uuid.uuid4().hex}")
@@ -112,10 +118,16 @@ def connect(
     else:
         _create_table(connection, "store.selected", selected)
     columns = connection.sql("from store.selected").columns
+    late = pl.DataFrame(schema=_CARRIERS) if late_features is None else late_features
+    late = late.group_by("shard", "feature").agg(rollouts=pl.len(), shard_rows="shard_row")
+    _create_table(connection, "store.late_features", late)
+    features = [file for shard in shards for file in shard.feature_files]
+    constructs = Constructs(manifest.settings).key
     definitions = {
         "store.text": _files(folder, (shard.text for shard in shards)),
-        "store.features": _files(folder, (shard.features for shard in shards)),
-        "store.measures": _files(folder, (shard.measures for shard in shards)),
+        "store.features": "from store.late_features"
+        + (f" union all {_files(folder, features)}" if features else ""),
+        "store.measures": _files(folder, (shard.outputs[constructs].columns for shard in shards)),
         "store.carriers": "select shard, feature, unnest(shard_rows) as shard_row "
         "from store.features",
         "rollouts": _rollouts(columns),

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import duckdb
 import polars as pl
@@ -17,12 +17,16 @@ from rolloutdiff.store.quoting import quote_name, quote_text
 
 EXAMPLE = "--where \"reward > 0 and prompt like '%sort%'\""
 _IDS = ("problem_id", "group_key")
+_READS_FEATURES = re.compile("features|series", re.IGNORECASE)
 _UNKNOWN_COLUMN = re.compile(r'Referenced (?:column|table) "(.*?)" not found')
 
 
-def matching_ids(folder: Folder, manifest: Manifest, where: str) -> pl.DataFrame:
+def matching_ids(
+    folder: Folder, manifest: Manifest, where: str, late_features: Callable[[], pl.DataFrame]
+) -> pl.DataFrame:
     """The `rollout_id` of each rollout for which the condition is true."""
-    with views.connect(folder, manifest) as connection:
+    late = late_features() if _READS_FEATURES.search(where) else None  # they may need a fit
+    with views.connect(folder, manifest, late) as connection:
         names = own_names(connection.sql("from rollouts").columns, manifest.aliases)
         try:
             condition = duckdb.SQLExpression(where)

@@ -2,25 +2,22 @@
 
 from __future__ import annotations
 
-import itertools
-from collections import defaultdict
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
-from scipy import sparse
 
-from rolloutdiff import features, readers, store
-from rolloutdiff.config import Execution, ReadOptions, ScreenSettings
-from rolloutdiff.schema import META_PREFIX, TEXT_MEASURES
+from rolloutdiff import readers, store
+from rolloutdiff.config import Execution, ReadOptions
+from rolloutdiff.schema import META_PREFIX
 from rolloutdiff.simulate import Simulation, load_pool, simulate, verl_rows, write_verl
-from rolloutdiff.store.run import FeatureIndex, Run
+from rolloutdiff.store import memory
+from rolloutdiff.store.run import Run
 
 _TEXT = ["prompt", "completion", "pieces"]
-#: A process forgets its texts beyond this many, which take about half a gigabyte.
-_MAX_TEXTS = 400_000
+_KNOWN = memory.KnownTexts()
 _load_pool = cache(load_pool)
 
 
@@ -69,18 +66,8 @@ def run_in_memory(simulation: Simulation) -> Run:
     options = ReadOptions(format="verl")
     plan, rows = _read(verl_rows(simulation), options)
     table, info = readers.assemble([readers.thin(rows).with_row_index("row")], [], plan, options)
-    table = table.sort("step", "group_id", "rollout_id")
-    texts = rows.select(_TEXT)[table["row"]]
-    matrix, measures = _FEATURES.of(texts)
-    table = table.drop("row", "source_file", "source_row")
-    table = table.with_columns(measures, side=pl.lit(0, pl.Int64))
-    return Run(
-        table,
-        _index(matrix, table["group_id"].rle_id().to_numpy()),
-        [info],
-        texts=lambda chosen: texts[np.asarray(chosen, np.int64)],
-        prompts=lambda chosen: texts["prompt"].gather(np.asarray(chosen, np.int64)).to_list(),
-    )
+    rollouts = table.drop("row").hstack(rows.select(_TEXT)[table["row"]])
+    return memory.run_in_memory(rollouts, [info], known=_KNOWN)
 
 
 def _read(dump: pl.DataFrame, options: ReadOptions) -> tuple[readers.Plan, pl.DataFrame]:
@@ -96,70 +83,4 @@ def _read(dump: pl.DataFrame, options: ReadOptions) -> tuple[readers.Plan, pl.Da
         (pl.col(own) if own in dump.columns else pl.lit(rows[name][0])).cast(kind).alias(name)
         for name, kind in rows.schema.items()
         for own in [name.removeprefix(META_PREFIX)]
-    )
-
-
-class _FeatureCache:
-    """The features of every distinct text that this process has met."""
-
-    def __init__(self) -> None:
-        self.forget()
-
-    def forget(self) -> None:
-        self.ids: defaultdict[str, int] = defaultdict(itertools.count().__next__)
-        self.names = pl.Series(dtype=pl.String)
-        self.known: dict[int, tuple[np.ndarray, tuple]] = {}
-
-    def of(self, texts: pl.DataFrame) -> tuple[sparse.csr_array, pl.DataFrame]:
-        """Ones of shape (rollouts, feature ids), and the rollouts' measures."""
-        if len(self.known) > _MAX_TEXTS:
-            self.forget()
-        keys = texts.select("prompt", "completion").hash_rows().to_list()
-        new = {key: row for row, key in enumerate(keys) if key not in self.known}
-        if new:
-            self._add(list(new), features.featurize(texts[list(new.values())]))
-        ids, measures = zip(*map(self.known.__getitem__, keys), strict=True)
-        indptr = np.cumsum([0, *map(len, ids)], dtype=np.int32)
-        matrix = sparse.csr_array(
-            (np.ones(indptr[-1], bool), np.concatenate(ids), indptr), (len(keys), len(self.ids))
-        )
-        return matrix, pl.DataFrame(measures, schema=self.measure_types, orient="row")
-
-    def _add(self, keys: list[int], found: features.Featurized) -> None:
-        ids = np.array([self.ids[name] for name in found.index["feature"].to_list()], np.int32)
-        self.names.extend(found.index["feature"].filter(ids >= len(self.names)))
-        carriers = found.index["rows"]
-        indptr = np.r_[0, carriers.list.len().cum_sum()]
-        by_text = sparse.csc_array(
-            (np.ones(indptr[-1], bool), carriers.explode().to_numpy(), indptr),
-            (len(keys), len(ids)),
-        ).tocsr()
-        each = np.split(ids[by_text.indices], by_text.indptr[1:-1])
-        measures = found.measures.select(list(TEXT_MEASURES))
-        self.measure_types = measures.schema
-        self.known.update(zip(keys, zip(each, measures.rows(), strict=True), strict=True))
-
-
-_FEATURES = _FeatureCache()
-
-
-def _index(matrix: sparse.csr_array, group: np.ndarray) -> FeatureIndex:
-    rollouts = len(group)
-    members = sparse.csr_array((np.ones(rollouts, bool), (group, np.arange(rollouts))))
-    groups = np.bincount((members @ matrix).indices, minlength=matrix.shape[1])
-    name, count = pl.col("name"), pl.col("groups")
-    kept = (
-        pl.DataFrame({"name": _FEATURES.names, "groups": groups})
-        .with_row_index("id")
-        .filter(
-            count > 0, (count >= ScreenSettings().min_groups) | name.str.starts_with("category:")
-        )
-        .sort(name)
-    )
-    carriers = matrix.tocsc()[:, kept["id"].to_numpy()]
-    return FeatureIndex(
-        kept["name"].to_list(),
-        carriers.indptr.astype(np.int64),
-        carriers.indices.astype(np.int32),
-        rollouts,
     )

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rolloutdiff import features, schema
-from rolloutdiff.features import batch, naming, ngrams
+from rolloutdiff.features import batch, naming, ngrams, registry
 from tests.features.helpers import CHAT_PROMPT, STUB_PROMPT, by_row, fenced, inline_call, table
 from tests.features.test_categories import CASES
 
@@ -60,7 +60,7 @@ def check_rollouts(completions, prompt):
                 name,
                 completion,
             )
-            assert naming.kind(name) in (*naming.PHRASES, "category")
+            assert naming.is_feature(name)
         bounds = [0, *(s[side] for s in segments for side in ("start", "end")), len(completion)]
         assert bounds == sorted(bounds), completion
 
@@ -103,7 +103,7 @@ def test_the_batch_does_not_matter(monkeypatch):
 def test_types(completions):
     featurized = features.featurize(table(completions))
     assert featurized.index.schema == {"feature": pl.String, "rows": pl.List(pl.UInt32)}
-    assert featurized.measures.columns == list(schema.TEXT_MEASURES)
+    assert featurized.measures.columns == list(registry.TEXT_MEASURES)
     assert featurized.segments.dtype == pl.List(schema.SEGMENT)
     assert len(featurized.measures) == len(featurized.segments) == len(completions)
 

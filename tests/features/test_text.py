@@ -98,4 +98,4 @@ def test_naming(feature, said, risky):
 def test_naming_loads_no_heavy_library():
     script = "import sys, rolloutdiff.features.naming; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
-    assert not {"numpy", "polars", "tree_sitter"} & set(loaded)
+    assert not {"scipy", "sklearn", "tokenizers", "tree_sitter"} & set(loaded)

@@ -41,9 +41,9 @@ def work(monkeypatch):
         done.files.append(part.name)
         return read(spec, part)
 
-    def counting_featurize(rows):
+    def counting_featurize(rows, *featurizers):
         done.rollouts += rows.height
-        return featurize(rows)
+        return featurize(rows, *featurizers)
 
     def take():
         taken, done.files, done.rollouts = (done.files, done.rollouts), [], 0

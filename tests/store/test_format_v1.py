@@ -11,12 +11,10 @@ import polars as pl
 import pytest
 
 import rolloutdiff
-from rolloutdiff import features
 from rolloutdiff.errors import StoreError
 from tests.store.helpers import files_of, ingest
 
 COMMITTED = Path(__file__).parent / "format-v1"
-ITS_FEATURIZERS = 3
 
 
 @pytest.fixture
@@ -24,11 +22,11 @@ def copy(tmp_path):
     return shutil.copytree(COMMITTED, tmp_path / "store")
 
 
-@pytest.mark.parametrize("version", [ITS_FEATURIZERS, features.FEATURIZER_VERSION + 1])
-def test_it_opens_whole(copy, samples, monkeypatch, work, version):
-    monkeypatch.setattr(features, "FEATURIZER_VERSION", version)
+def test_it_opens_whole(copy, samples, work):
     opened = ingest(copy)
-    assert work() == ([], 0 if version == ITS_FEATURIZERS else 240)
+    assert work() == ([], 240)
+    ingest(copy)
+    assert work() == ([], 0)
     assert opened.content_hash == "6b412fce9972e0fd"
     assert opened.info.components == {"code_quality": 1.0, "robustness_judge": 1.0}
     assert opened.rollout("r_037ba82e")["meta_phase"] == "early"
@@ -45,9 +43,8 @@ def test_it_opens_whole(copy, samples, monkeypatch, work, version):
     assert connection.sql(counts).fetchall() == [(121, 10)]
     assert connection.sql("from segments").fetchall()
 
-    assert opened.last_scan().current == (version == ITS_FEATURIZERS)
-    if version == ITS_FEATURIZERS:
-        assert ("calls isinstance()",) in connection.sql("select title from events").fetchall()
+    assert not opened.last_scan().current
+    assert ("calls isinstance()",) in connection.sql("select title from events").fetchall()
 
 
 def test_it_can_be_scanned(copy):

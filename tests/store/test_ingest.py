@@ -1,4 +1,3 @@
-import dataclasses
 import os
 import shutil
 from types import SimpleNamespace
@@ -6,9 +5,12 @@ from types import SimpleNamespace
 import polars as pl
 import pytest
 
-from rolloutdiff import features, store
+from rolloutdiff import store
 from rolloutdiff.config import Execution, ReadOptions
 from rolloutdiff.errors import StoreError, UsageError
+from rolloutdiff.features.constructs import Constructs
+from rolloutdiff.features.contract import Extract
+from rolloutdiff.features.words import Words
 from rolloutdiff.store import compaction, executors, packs
 from rolloutdiff.store.folder import Folder
 from tests.store.helpers import content, files_of, ingest, step_rows, write_dump, write_rows
@@ -102,24 +104,29 @@ def test_options_that_only_reindex_featurize_nothing(samples, tmp_path, work):
 
 
 @pytest.mark.parametrize("with_dump", [True, False])
-def test_other_featurizers_start_again_from_the_text(dump, tmp_path, work, monkeypatch, with_dump):
+def test_a_changed_featurizer_alone_starts_again(dump, tmp_path, work, monkeypatch, with_dump):
     place = tmp_path / "store"
     ingest(dump, place)
     work()
-    featurize = features.featurize
+    before = files_of(place)
+    extract = Words.extract
 
-    def newer(rows):
-        old = featurize(rows)
+    def newer(self, readings):
+        old = extract(self, readings)
         index = old.index.with_columns(pl.col("feature") + "!")
-        return dataclasses.replace(old, index=index, measures=old.measures.with_columns(turns=7))
+        return Extract(index, old.columns.with_columns(repetition=7.0))
 
-    monkeypatch.setattr(features, "featurize", newer)
-    monkeypatch.setattr(features, "FEATURIZER_VERSION", features.FEATURIZER_VERSION + 1)
+    monkeypatch.setattr(Words, "extract", newer)
+    monkeypatch.setattr(Words, "version", Words.version + 1)
+    monkeypatch.setattr(Constructs, "extract", None)  # it must not be called
     run = (ingest(dump, place) if with_dump else ingest(place)).load()
     assert work() == ([], 96)
-    assert {name[-1] for name in run.index.names} == {"!"}
-    assert set(run.table["turns"]) == {7}
-    assert len(list((place / "features").iterdir())) == 3
+    assert {name[-1] for name in run.index.names if name.startswith("text:")} == {"!"}
+    assert "call:len" in run.index.names
+    assert set(run.table["repetition"]) == {7}
+    made, kept = files_of(place).keys() - before.keys(), files_of(place).keys() & before.keys()
+    assert all("-words-" in name for name in made if name.startswith(("features", "measures")))
+    assert not any("-words-" in name for name in kept)
 
 
 def test_a_store_opens_without_its_dump_wherever_it_is_moved(dump, tmp_path, work, expected):
@@ -146,7 +153,7 @@ def test_a_store_that_must_not_change_is_copied(dump, tmp_path, monkeypatch, exp
     place = tmp_path / "store"
     ingest(dump, place)
     before = files_of(place)
-    monkeypatch.setattr(features, "FEATURIZER_VERSION", features.FEATURIZER_VERSION + 1)
+    monkeypatch.setattr(Words, "version", Words.version + 1)
     monkeypatch.setattr(Folder, "is_writable", lambda _: not read_only)
     assert content(ingest(place, None if read_only else tmp_path / "copy")) == expected
     assert files_of(place) == before

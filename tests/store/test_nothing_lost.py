@@ -56,7 +56,7 @@ def test_a_crash_inside_any_write_loses_nothing(tmp_path, monkeypatch, work, exp
         assert ingest(place).content_hash in (old, expected["hash"])
         assert content(ingest(dump, place)) == expected
         receipts = [name for name in written if name.startswith("work/") and name.endswith(".json")]
-        featurized = sum("-v" in name for name in receipts)
+        featurized = sum("-done" in name for name in receipts)
         files, rollouts = work()
         assert (len(files), rollouts) == (
             4 - 2 * (len(receipts) - featurized),
@@ -180,8 +180,9 @@ def test_without_locks_files_are_swept_only_when_old(dump, tmp_path, monkeypatch
     assert pl.read_parquet(place / "text/*.parquet").height == 112
 
 
-def test_a_full_disk(dump, tmp_path, monkeypatch, work, expected, caplog):
-    write_bytes, room = Path.write_bytes, [12]
+def test_a_full_disk(dump, tmp_path, monkeypatch, work, expected, reference, caplog):
+    three_packs, one_shard = 9, len(reference.manifest.shards[0].files)
+    write_bytes, room = Path.write_bytes, [three_packs + one_shard]
 
     def filling(path, data):
         room[0] -= 1
@@ -279,10 +280,10 @@ def test_without_the_dump_features_are_redone_and_lost_text_is_named(dump, tmp_p
 def test_a_newer_format_is_refused_by_name_and_left_alone(dump, tmp_path):
     place = tmp_path / "store"
     ingest(dump, place)
-    (place / "manifest.json").write_text(json.dumps({"format_version": 2, "shards": "new"}))
+    (place / "manifest.json").write_text(json.dumps({"format_version": 3, "shards": "new"}))
     before = files_of(place)
     assert store.is_store(str(place))
     for arguments in [(dump, place), (place,)]:
-        with pytest.raises(StoreError, match=r"format version 2.*version 1. Upgrade rolloutdiff"):
+        with pytest.raises(StoreError, match=r"format version 3.*version 2. Upgrade rolloutdiff"):
             ingest(*arguments)
     assert files_of(place) == before

@@ -77,7 +77,7 @@ def test_a_dump_and_a_store_on_s3(s3, bucket, dump, tmp_path, work, expected):
         local.connect(selection).sql(query).fetchall()
     )
 
-    s3.pipe(f"{place}/{opened.manifest.shards[0].features.name}", b"damaged")
+    s3.pipe(f"{place}/{opened.manifest.shards[0].feature_files[0].name}", b"damaged")
     s3.pipe(f"{source}/7.jsonl", write_rows(dump / "7.jsonl", step_rows(7)).read_bytes())
     work()
     ingest(source, place)

@@ -157,7 +157,7 @@ def test_the_files_open_in_plain_duckdb_and_polars(tmp_path):
     )
     wanted = sorted(row["output"] for row in rows if "isinstance" in row["output"])
     assert sorted(text for (text,) in carriers.fetchall()) == wanted
-    assert pl.read_parquet(f"{place}/measures/*.parquet").height == 16
+    assert pl.read_parquet(f"{place}/measures/*-words-*.parquet").height == 16
     assert (
         pq.read_metadata(f"{place}/rollouts.parquet").row_group(0).column(0).compression == "ZSTD"
     )

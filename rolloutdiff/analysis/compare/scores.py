@@ -14,7 +14,8 @@ from rolloutdiff.analysis.compare.sides import Source
 from rolloutdiff.analysis.core.context import figure
 from rolloutdiff.config import Config
 from rolloutdiff.errors import UsageError, suggest
-from rolloutdiff.schema import COMPONENT_PREFIX, META_PREFIX, TEXT_MEASURES
+from rolloutdiff.features.registry import TEXT_MEASURES
+from rolloutdiff.schema import COMPONENT_PREFIX, META_PREFIX
 from rolloutdiff.stats.arrays import Floats, Ints
 from rolloutdiff.stats.bootstrap import Bootstrap, Draws, Means
 

@@ -12,7 +12,8 @@ import numpy as np
 import polars as pl
 
 from rolloutdiff.config import Config, Judging
-from rolloutdiff.schema import COMPONENT_PREFIX, TEXT_MEASURES
+from rolloutdiff.features.registry import TEXT_MEASURES
+from rolloutdiff.schema import COMPONENT_PREFIX
 from rolloutdiff.signatures.rollouts import bounds
 from rolloutdiff.stats.advantage import Outcome
 from rolloutdiff.stats.arrays import Bools, Floats, Ints, run_starts

@@ -14,7 +14,7 @@ from markupsafe import Markup
 from rolloutdiff import words
 from rolloutdiff.commands.dumps import split_window
 from rolloutdiff.commands.sides import side_names
-from rolloutdiff.features.naming import describe
+from rolloutdiff.features.naming import describe, is_feature
 from rolloutdiff.report import escape, numbers, wording, wording_compare
 from rolloutdiff.report.drawing import PALETTE
 from rolloutdiff.report.html import charts, citations, reading
@@ -50,6 +50,7 @@ def environment(*packages: str) -> Environment:
         embedded=False,
         links=None,
     )
+    made.tests["feature"] = is_feature
     made.filters.update(
         line=escape.one_line,
         heading=lambda title, limit: _prose(escape.short_title(title, limit)),

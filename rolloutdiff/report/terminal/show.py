@@ -7,6 +7,8 @@ from typing import Any, Protocol
 
 from rolloutdiff.analysis.results import Event, Member
 from rolloutdiff.commands.show import EventView, FeatureView, RolloutView, View
+from rolloutdiff.features.naming import is_feature
+from rolloutdiff.features.registry import TEXT_MEASURES
 from rolloutdiff.report import wording
 from rolloutdiff.report.escape import carriers_sql, one_line
 from rolloutdiff.report.numbers import number, percent, signed
@@ -20,7 +22,7 @@ from rolloutdiff.report.terminal.behaviours import (
     short_id,
 )
 from rolloutdiff.report.terminal.page import Page, Part, sparkline
-from rolloutdiff.schema import COMPONENT_PREFIX, META_PREFIX, TEXT_MEASURES, Citation, Curve
+from rolloutdiff.schema import COMPONENT_PREFIX, META_PREFIX, Citation, Curve
 from rolloutdiff.words import count
 
 _MEMBERS = 15
@@ -47,7 +49,9 @@ def print_view(page: Page, view: View, command: Commands) -> None:
     else:
         members, citations = [Member(view.feature, role="defining")], view.examples
         _print_feature(page, view)
-    page.heading("Every rollout that has it" if ":" in members[0].name else "Rollouts by value")
+    page.heading(
+        "Every rollout that has it" if is_feature(members[0].name) else "Rollouts by value"
+    )
     query = " ".join(line.strip() for line in carriers_sql(members).split("\n"))
     page.verbatim(command("sql", query.replace("( SELECT", "(SELECT")), indent=INDENT)
     for citation in wording.telling(citations):
@@ -117,7 +121,7 @@ def _print_members(page: Page, event: Event) -> None:
     page.heading("Features", "before → after")
     rows: list[list[Part]] = []
     for member in event.features[:_MEMBERS]:
-        write = percent if ":" in member.name else number
+        write = percent if is_feature(member.name) else number
         change = f"{write(member.before)} → {write(member.after)}"
         rows.append([one_line(member.name), change, (_ROLES[member.role], "dim")])
     page.table(rows, shrink=[0], indent=INDENT)

@@ -1,0 +1,44 @@
+"""The features that a scan added to its run, as a table to keep with the scan."""
+
+from __future__ import annotations
+
+import polars as pl
+
+from rolloutdiff.features.glossary import Entry
+from rolloutdiff.store.run import Run
+
+#: A row for each carrier.
+SCHEMA = pl.Schema(
+    {
+        "feature": pl.String(),
+        "wording": pl.String(),
+        "parts": pl.List(pl.String),
+        "rollout_id": pl.String(),
+        "spans": pl.List(pl.List(pl.Int64)),
+    }
+)
+
+
+def to_table(run: Run) -> pl.DataFrame:
+    rows = [
+        (
+            name,
+            entry.wording,
+            list(entry.parts),
+            carrier,
+            list(map(list, entry.spans.get(carrier, ()))),
+        )
+        for name, entry in run.glossary.added.items()
+        for carrier in run.table["rollout_id"].gather(run.index.carriers(name))
+    ]
+    return pl.DataFrame(rows, SCHEMA, orient="row")
+
+
+def to_entries(table: pl.DataFrame) -> dict[str, Entry]:
+    entries = {}
+    for rows in table.partition_by("feature"):
+        name, wording, parts, _, _ = rows.row(0)
+        own = rows.filter(pl.col("spans").list.len() > 0).select("rollout_id", "spans").iter_rows()
+        spans = {carrier: [(start, end) for start, end in found] for carrier, found in own}
+        entries[name] = Entry(wording, parts, spans)
+    return entries

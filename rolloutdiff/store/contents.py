@@ -1,0 +1,162 @@
+"""What an open store holds: rollouts, their text, and what featurizers made of them."""
+
+from __future__ import annotations
+
+import dataclasses
+import weakref
+from functools import cached_property
+from typing import Any
+
+import polars as pl
+
+from rolloutdiff.config import Execution, Selection
+from rolloutdiff.errors import UsageError
+from rolloutdiff.features import registry
+from rolloutdiff.features.contract import Featurizer
+from rolloutdiff.schema import DumpInfo
+from rolloutdiff.store import added, scans, shards
+from rolloutdiff.store.fit_cache import fit_once
+from rolloutdiff.store.fitting import Fit, Rollouts
+from rolloutdiff.store.folder import Folder
+from rolloutdiff.store.inventory import read_frame
+from rolloutdiff.store.manifest import ADDRESS, Manifest
+from rolloutdiff.store.packs import TEXT_SCHEMA
+
+
+class Contents:
+    """The state of a store when it was opened. Later updates leave its files in place."""
+
+    def __init__(
+        self, folder: Folder, manifest: Manifest, dump: str | None, execution: Execution
+    ) -> None:
+        self.folder = folder
+        self.manifest = manifest
+        #: The path or URL that was read; None for a DataFrame, or a store opened by itself.
+        self.dump = dump
+        self.execution = execution
+        self._texts = shards.Texts(folder, manifest.shards)
+        if handle := folder.hold(manifest.index.name):
+            weakref.finalize(self, handle.close)
+
+    @property
+    def path(self) -> str:
+        return self.folder.location
+
+    @property
+    def content_hash(self) -> str:
+        """Of the rows, wherever they were read from and however they are sharded."""
+        return self.manifest.content_hash
+
+    @property
+    def aliases(self) -> dict[str, str]:
+        """The dump's own name for a column -> ours."""
+        return self.manifest.aliases
+
+    @cached_property
+    def info(self) -> DumpInfo:
+        info, joined = self.manifest.info, self.manifest.joined
+        return dataclasses.replace(info, notes=info.notes + joined.notes) if joined else info
+
+    @cached_property
+    def _index(self) -> pl.DataFrame:
+        return read_frame(self.folder, self.manifest.index)
+
+    def table(self, selection: Selection = Selection()) -> pl.DataFrame:
+        """The selected rollouts without their text, by step, group_id and rollout_id.
+
+        Raises UsageError if the selection is wrong or leaves nothing.
+        """
+        table = self._select_steps(selection)
+        if not selection.where:
+            return table
+        from rolloutdiff.store.where import matching_ids
+
+        ids = matching_ids(self.folder, self.manifest, selection.where, self.late_features)
+        selected = table.join(ids, on="rollout_id", how="semi", maintain_order="left")
+        if selected.is_empty():
+            raise UsageError(
+                f"--where {selection.where!r} matches none of the {table.height:,} rollouts. "
+                "Look at the values with: rolloutdiff sql DUMP 'summarize rollouts'"
+            )
+        return selected
+
+    def texts(self, rollouts: pl.DataFrame, *columns: str) -> pl.DataFrame:
+        """`prompt`, `completion` and `pieces`, or some of them, for rows of `table()`."""
+        return self._texts(rollouts, columns or TEXT_SCHEMA.names())
+
+    def notes(self, featurizer: Featurizer, rollouts: pl.DataFrame) -> pl.DataFrame:
+        """A featurizer's own columns, for rows of `table()`."""
+        wanted = set(rollouts["shard"].unique())
+        holders = [shard for shard in self.manifest.shards if shard.id in wanted]
+        notes = shards.read_columns(
+            self.folder, holders or self.manifest.shards[:1], featurizer.key
+        )
+        if notes is None:
+            return pl.DataFrame()
+        addresses = rollouts.select(ADDRESS)
+        return addresses.join(notes, on=ADDRESS, how="left", maintain_order="left").drop(ADDRESS)
+
+    @cached_property
+    def fits(self) -> list[Fit]:
+        """Fitted on every rollout, so a feature means the same under any selection."""
+        table = self._index
+        rollouts = Rollouts(
+            table,
+            lambda featurizer, rows: self.notes(featurizer, table.select(ADDRESS)[rows]),
+            lambda rows: self.texts(table.select(ADDRESS)[list(rows)]),
+        )
+        featurizers = registry.fitting(self.manifest.settings)
+        return [fit_once(self.folder, self.content_hash, each, rollouts) for each in featurizers]
+
+    def added(self) -> pl.DataFrame:
+        """The features that the last scan of these rollouts added, as `added.SCHEMA`."""
+        record = scans.read_record(self.folder)
+        file = (
+            record.tables.get(scans.ADDED) if record and record.describes(self.manifest) else None
+        )
+        content = scans.read_file(self.folder, file) if file else None
+        return pl.read_parquet(content) if content else added.SCHEMA.to_frame()
+
+    def late_features(self) -> pl.DataFrame:
+        """The fitted and the added features, which no shard holds: `feature` and the address."""
+        addresses = self._index.select(ADDRESS)
+        found = [self.added().join(self._index, on="rollout_id").select("feature", *ADDRESS)]
+        for each in self.fits:
+            pairs = each.index.explode("rows").drop_nulls()
+            found.append(pairs.select("feature").hstack(addresses[pairs["rows"]]))
+        return pl.concat(found)
+
+    def rollout(self, id_or_prefix: str) -> dict[str, Any]:
+        """Every column of one rollout, with its text."""
+        prefix = "r_" + id_or_prefix.lower().removeprefix("r_")
+        found = self._index.filter(pl.col("rollout_id").str.starts_with(prefix))
+        if found.is_empty():
+            raise UsageError(
+                f"No rollout's id starts with {id_or_prefix!r}. Copy one from a scan, or from: "
+                "rolloutdiff sql DUMP 'select rollout_id from rollouts'"
+            )
+        if found.height > 1:
+            raise UsageError(
+                f"{found.height:,} rollouts have an id that starts with {id_or_prefix!r}, such as "
+                f"{' and '.join(found['rollout_id'].head(2))}. Give more of it."
+            )
+        return found.hstack(self.texts(found)).drop(ADDRESS).row(0, named=True)
+
+    def _select_steps(self, selection: Selection) -> pl.DataFrame:
+        table, first, last = self._index, selection.first_step, selection.last_step
+        if first is None and last is None:
+            return table
+        if not self.info.has_steps:
+            raise UsageError(
+                "Steps were selected, but this dump has none. Leave the range out, or name the "
+                "column that holds them with --map step=COLUMN."
+            )
+        low, high = table["step"][0], table["step"][-1]
+        bounds = (low if first is None else first, high if last is None else last)
+        selected = table.filter(pl.col("step").is_between(*bounds))
+        if selected.is_empty():
+            window = ":".join("" if step is None else str(step) for step in (first, last))
+            raise UsageError(
+                f"No rollout is in steps {window}. The dump has steps from {low} to {high}."
+            )
+        return selected
