@@ -5,12 +5,13 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from os.path import commonprefix
 from typing import Any, Literal
 
 from rolloutdiff.analysis.compare.questions import prompt_turns
 from rolloutdiff.features.rollout import read_rollout
-from rolloutdiff.schema import META_PREFIX
+from rolloutdiff.schema import COMPONENT_PREFIX, META_PREFIX
 
 Span = tuple[int, int]
 Kind = Literal["text", "reasoning", "call", "result", "user", "system"]
@@ -81,12 +82,39 @@ class Transcript:
         return self.row["completion"] or ""
 
     @property
+    def components(self) -> dict[str, float]:
+        """The parts of its reward that have a value."""
+        return {
+            name.removeprefix(COMPONENT_PREFIX): value
+            for name, value in self.row.items()
+            if name.startswith(COMPONENT_PREFIX) and value is not None
+        }
+
+    @cached_property
     def is_agent(self) -> bool:
         """Whether the policy called a tool, or anyone else has a turn."""
         return any(part.kind == "call" or not part.by_policy for part in self.parts)
 
     def text(self, part: Part) -> str:
         return self.completion[part.start : part.end]
+
+    def author(self, part: Part) -> str:
+        """Who wrote a part, or what it is, in a word or two. Empty for a lone answer."""
+        if part.kind == "result":
+            return "tool error" if part.failed else "tool"
+        if part.kind != "text":
+            return part.kind
+        if not part.by_policy:
+            return "given"
+        return "policy" if self.is_agent else "answer" if self.parts[1:] else ""
+
+    @property
+    def answer(self) -> str:
+        """An agent's last words outside reasoning and calls, or else the whole completion."""
+        if not self.is_agent:
+            return self.completion
+        said = [part for part in self.parts if part.by_policy and part.kind == "text"]
+        return self.text(said[-1]) if said else ""
 
     def outline(self) -> list[Stretch]:
         """What an agent did, and how it ended. Empty for a single answer."""

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 @click.command(cls=flags.Command)
 @click.argument("dump")
 @click.argument("reference", metavar="REF")
+@click.option("--all", "whole", is_flag=True, help="Print every word, and every row of a list.")
 @flags.reusing
 @flags.reading
 @flags.selecting
@@ -25,15 +26,17 @@ if TYPE_CHECKING:
 @flags.judging
 @flags.running
 @flags.writing(json="what is shown as JSON")
-def show(dump: str, reference: str, ignore_last_scan: bool, **given: Any) -> None:
-    """Print the evidence for an event, a rollout or a feature.
+def show(dump: str, reference: str, whole: bool, ignore_last_scan: bool, **given: Any) -> None:
+    """Print an event, a rollout, a feature, a step, a group or a prompt.
 
-    REF is an event's rank or id, a rollout id or its prefix, a feature, or a measure such as
-    length. The options of the dump's last scan are reused; if there was none, an event runs one.
+    REF is an event's rank or id, a rollout id or its prefix, a feature, a measure such as length,
+    step:N, group:ID or prompt:ID. An agent's rollout is shown as an outline. The options of the
+    dump's last scan are reused; if there was none, an event runs one.
 
     \b
       rolloutdiff show runs/grpo 1
       rolloutdiff show runs/grpo call:isinstance
+      rolloutdiff show runs/grpo step:40
     """
     outputs = Outputs.take(given, [dump])
     from rolloutdiff.commands.dumps import reopen
@@ -43,11 +46,11 @@ def show(dump: str, reference: str, ignore_last_scan: bool, **given: Any) -> Non
 
     with streams.progress_bar() as progress:
         opened = reopen(dump, given, not ignore_last_scan, progress)
-        view = look_up(opened, reference, lambda: _scan(opened))
+        view = look_up(opened, reference, lambda: _scan(opened), whole)
     outputs.write(json=lambda: to_json(view))
     if not outputs.uses_stdout:
         page = streams.new_page()
-        print_view(page, view, lambda name, *words: _again(name, dump, words, given))
+        print_view(page, view, lambda name, *words: _again(name, dump, words, given), whole)
         streams.write(page)
 
 

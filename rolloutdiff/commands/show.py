@@ -1,4 +1,4 @@
-"""What a reference names, with all that is needed to check it: an event, a rollout or a feature."""
+"""What a reference names, with all that is needed to check it."""
 
 from __future__ import annotations
 
@@ -6,21 +6,28 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from difflib import get_close_matches
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 import msgspec
 import polars as pl
 
 from rolloutdiff.analysis.results import Event, ScanResult
 from rolloutdiff.commands.dumps import Opened
+from rolloutdiff.commands.listing import Scope, best_first, rollouts_of, typical_of_groups
 from rolloutdiff.errors import UsageError
 from rolloutdiff.features.naming import NGRAM_KINDS, is_feature, kind
 from rolloutdiff.features.registry import TEXT_MEASURES
 from rolloutdiff.schema import COMPONENT_PREFIX, META_PREFIX, Citation, Curve
 from rolloutdiff.store.folder import log
 
+if TYPE_CHECKING:
+    from rolloutdiff.analysis.transcript import Transcript
+
 _EXAMPLES = 4
+_LISTED = 16
 _CONTEXT = 400
+_SCOPED = re.compile(r"(step|group|prompt)[:=](.+)", re.DOTALL)
+_HASHED = re.compile(r"[gp]_[0-9a-f]{4,16}")
 _EVENT = re.compile(r"\d{1,4}|e_[0-9a-f]+")
 _ROLLOUT = re.compile(r"r_\w*|[0-9a-f]{4,16}", re.IGNORECASE)
 
@@ -47,6 +54,39 @@ class RolloutView:
     #: Its whole group, itself included, the best rewarded first.
     group: list[Sibling]
     has_steps: bool
+    #: What an agent did, such as `read ▸ test ✗ ×2 ▸ answer`. None for a single answer.
+    outline: str | None = None
+
+
+@dataclass(frozen=True)
+class ListedRollout:
+    rollout_id: str
+    step: int | None
+    group_id: str
+    group_size: int
+    #: The mean of its group.
+    group_reward: float | None
+    reward: float | None
+    components: dict[str, float]
+    question: str
+    outline: str | None
+    #: The completion, or an agent's last words.
+    answer: str
+
+
+@dataclass(frozen=True)
+class ListView:
+    """A step, a group or a prompt."""
+
+    scope: Scope
+    name: str
+    rollouts: int
+    groups: int
+    reward: float | None
+    #: Whether each group is listed by its rollout of median reward. Otherwise there is one group,
+    #: and its rollouts are listed, the best rewarded first.
+    of_groups: bool
+    listed: list[ListedRollout]
 
 
 @dataclass(frozen=True)
@@ -64,11 +104,20 @@ class FeatureView:
     examples: list[Citation]
 
 
-View = EventView | RolloutView | FeatureView
+View = EventView | RolloutView | FeatureView | ListView
 
 
-def look_up(opened: Opened, reference: str, scan: Callable[[], ScanResult]) -> View:
-    """`scan` is called only for an event, and only if no scan of these rows is on record."""
+def look_up(
+    opened: Opened, reference: str, scan: Callable[[], ScanResult], whole: bool = False
+) -> View:
+    """`scan` is called only for an event, and only if no scan of these rows is on record.
+
+    A long list is thinned evenly, unless it is wanted `whole`.
+    """
+    if scoped := _SCOPED.fullmatch(reference):
+        return _list_view(opened, cast("Scope", scoped[1]), scoped[2], whole)
+    if _HASHED.fullmatch(reference):
+        return _list_view(opened, "group" if reference[0] == "g" else "prompt", reference, whole)
     if is_feature(reference):
         return _feature_view(opened, reference)
     if not is_event_reference(reference):
@@ -77,10 +126,10 @@ def look_up(opened: Opened, reference: str, scan: Callable[[], ScanResult]) -> V
         if _ROLLOUT.fullmatch(reference):
             return _rollout_view(opened, reference)
         raise UsageError(
-            f"{reference!r} is not an event's rank or id, a rollout id, or a feature, which is "
-            f"named kind:value. {_nearest(opened, reference)}"
+            f"{reference!r} is not an event's rank or id, a rollout id, step:N, group:ID, "
+            f"prompt:ID, or a feature, which is named kind:value. {_nearest(opened, reference)}"
         )
-    result = _last_result(opened)
+    result = last_result(opened)
     if result is None:
         log.warning("No scan of these rollouts with these options is on record: scanning now.")
         result = scan()
@@ -134,7 +183,7 @@ def series_of(opened: Opened, name: str) -> Curve:
     return _curve(name, opened.table(), pl.col(column))
 
 
-def _last_result(opened: Opened) -> ScanResult | None:
+def last_result(opened: Opened) -> ScanResult | None:
     last = opened.store.last_scan()
     if last is None or not last.current or not opened.options.judges_as(last.options):
         return None
@@ -145,11 +194,54 @@ def _last_result(opened: Opened) -> ScanResult | None:
 
 
 def _rollout_view(opened: Opened, reference: str) -> RolloutView:
+    from rolloutdiff.analysis.transcript import Transcript
+
     rollout = opened.store.rollout(reference)
-    group = opened.store.table().filter(step=rollout["step"], group_id=rollout["group_id"])
-    ranked = group.sort("reward", descending=True, nulls_last=True, maintain_order=True)
+    ranked = best_first(opened.store.table().filter(group_id=rollout["group_id"]))
     siblings = [Sibling(*row) for row in ranked.select("rollout_id", "reward", "length").rows()]
-    return RolloutView(rollout, siblings, opened.store.info.has_steps)
+    outline = _outline(Transcript.of(rollout))
+    return RolloutView(rollout, siblings, opened.store.info.has_steps, outline)
+
+
+def _outline(transcript: Transcript) -> str | None:
+    return " ▸ ".join(map(str, transcript.outline())) or None
+
+
+def _list_view(opened: Opened, scope: Scope, name: str, whole: bool) -> ListView:
+    from rolloutdiff.commands.transcripts import Transcripts, read_transcripts
+
+    rollouts = rollouts_of(opened.table(), scope, name)
+    typical, figures = typical_of_groups(rollouts)
+    chosen = typical if typical.height > 1 else best_first(rollouts)
+    if not whole and chosen.height > _LISTED:
+        chosen = chosen[[(chosen.height - 1) * i // (_LISTED - 1) for i in range(_LISTED)]]
+    groups = figures.rows_by_key("group_id", named=True, unique=True)
+    question = Transcripts([opened.store]).question
+    listed = [
+        ListedRollout(
+            rollout_id=row["rollout_id"],
+            step=row["step"] if opened.store.info.has_steps else None,
+            group_id=row["group_id"],
+            group_size=groups[row["group_id"]]["rollouts"],
+            group_reward=groups[row["group_id"]]["mean"],
+            reward=row["reward"],
+            components=transcript.components,
+            question=question(row["prompt"]),
+            outline=_outline(transcript),
+            answer=transcript.answer,
+        )
+        for transcript in read_transcripts(opened.store, chosen)
+        if (row := transcript.row)
+    ]
+    return ListView(
+        scope=scope,
+        name=name if scope == "step" else rollouts[f"{scope}_id"][0],
+        rollouts=rollouts.height,
+        groups=typical.height,
+        reward=rollouts.select(pl.col("reward").mean()).item(),
+        of_groups=typical.height > 1,
+        listed=listed,
+    )
 
 
 def _feature_view(opened: Opened, feature: str) -> FeatureView:
@@ -210,7 +302,7 @@ def _curve(name: str, table: pl.DataFrame, value: pl.Expr) -> Curve:
 
 
 def _events_with(opened: Opened, name: str) -> dict[int, str]:
-    result = _last_result(opened)
+    result = last_result(opened)
     return {
         event.rank: event.title
         for event in (result.events if result else [])

@@ -12,7 +12,7 @@ from rolloutdiff.analysis.doctor import DoctorResult
 from rolloutdiff.analysis.evaluate import EvaluateResult
 from rolloutdiff.analysis.results import ScanResult
 from rolloutdiff.commands.dumps import Contents
-from rolloutdiff.commands.show import EventView, FeatureView, RolloutView
+from rolloutdiff.commands.show import EventView, FeatureView, ListView, RolloutView
 from rolloutdiff.commands.watch import Notice
 from rolloutdiff.errors import UsageError, suggest
 from rolloutdiff.features.registry import TEXT_MEASURES
@@ -27,7 +27,7 @@ _RESULTS: dict[str, list[Any]] = {
     "doctor": [DoctorResult],
     "evaluate": [EvaluateResult],
     "watch": [Notice],
-    "show": [EventView, RolloutView, FeatureView],
+    "show": [EventView, RolloutView, FeatureView, ListView],
     "ingest": [Contents],
     "signatures": [list[SignatureInfo]],
 }

@@ -59,7 +59,7 @@ def test_a_rollout_is_shown_as_a_conversation(tmp_path):
     ]
     dump = write_rows(tmp_path / "log.jsonl", [{"messages": messages, "reward": 1}])
     (row,) = rows(dump, "select rollout_id, completion from rollouts")
-    shown = run("show", dump, row["rollout_id"][:8]).out
+    shown = run("show", dump, row["rollout_id"][:8], "--all").out
     assert row["completion"].strip() in shown
     places = [shown.index(text) for text in ("How far", "Let me", "moon", "384,400", "Quite far")]
     assert places == sorted(places)

@@ -48,7 +48,7 @@ def blocks(
         folded = end - start > _fold_from(part, transcript) and not any(mark for _, mark in runs)
         gist = one_line(text[start : start + 2 * _GIST], _GIST) if folded else None
         size = count(part.end - part.start, "character")
-        found.append(Block(part, position, _label(part, transcript), runs, gist, size))
+        found.append(Block(part, position, transcript.author(part), runs, gist, size))
     return found
 
 
@@ -95,13 +95,3 @@ def _fold_from(part: Part, transcript: Transcript) -> float:
     if part.kind == "reasoning" and not transcript.is_agent:
         return FOLD_LONE_REASONING_FROM
     return FOLD_FROM if part.kind in ("reasoning", "result", "system") else float("inf")
-
-
-def _label(part: Part, transcript: Transcript) -> str:
-    if part.kind == "result":
-        return "tool error" if part.failed else "tool"
-    if part.kind != "text":
-        return part.kind
-    if not part.by_policy:
-        return "given"
-    return "policy" if transcript.is_agent else "answer" if transcript.parts[1:] else ""

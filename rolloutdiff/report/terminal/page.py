@@ -16,7 +16,8 @@ from rolloutdiff.report.escape import visible
 Part = str | tuple[str, str]
 
 BARS = "▁▂▃▄▅▆▇█"
-_PLAIN = dict(zip(BARS + "→·…»«─", [*"_.:-=+*#", "->", "|", "...", ">>", "<<", "-"], strict=True))
+_PLAIN = dict(zip(BARS + "·─▸✗×", "_.:-=+*#|->!x", strict=True))
+_PLAIN |= {"→": "->", "…": "...", "»": ">>", "«": "<<"}
 #: Sentences are hard to read on longer lines.
 _PROSE_WIDTH = 120
 GAP = 2

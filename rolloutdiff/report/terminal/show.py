@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, Protocol
+from typing import Protocol
 
 from rolloutdiff.analysis.results import Event, Member
-from rolloutdiff.commands.show import EventView, FeatureView, RolloutView, View
+from rolloutdiff.commands.show import EventView, FeatureView, ListView, RolloutView, View
 from rolloutdiff.features.naming import is_feature
-from rolloutdiff.features.registry import TEXT_MEASURES
 from rolloutdiff.report import wording
 from rolloutdiff.report.escape import carriers_sql, one_line
 from rolloutdiff.report.numbers import number, percent, signed
-from rolloutdiff.report.rows import cell
 from rolloutdiff.report.terminal.behaviours import (
     INDENT,
     marked,
@@ -22,11 +20,10 @@ from rolloutdiff.report.terminal.behaviours import (
     short_id,
 )
 from rolloutdiff.report.terminal.page import Page, Part, sparkline
-from rolloutdiff.schema import COMPONENT_PREFIX, META_PREFIX, Citation, Curve
+from rolloutdiff.schema import Citation, Curve
 from rolloutdiff.words import count
 
 _MEMBERS = 15
-_SIBLINGS = 16
 _SPANS_OF_STEPS = 10
 #: Lines shown on either side of a span.
 _LINES_AROUND = 4
@@ -39,9 +36,14 @@ class Commands(Protocol):
     def __call__(self, name: str, /, *words: str) -> str: ...
 
 
-def print_view(page: Page, view: View, command: Commands) -> None:
-    if isinstance(view, RolloutView):
-        _print_rollout(page, view)
+def print_view(page: Page, view: View, command: Commands, whole: bool = False) -> None:
+    if isinstance(view, RolloutView | ListView):
+        from rolloutdiff.report.terminal.transcripts import print_list, print_rollout
+
+        if isinstance(view, RolloutView):
+            print_rollout(page, view, whole)
+        else:
+            print_list(page, view, whole)
         return
     if isinstance(view, EventView):
         members, citations = view.event.features, view.event.citations
@@ -186,59 +188,3 @@ def _print_feature(page: Page, view: FeatureView) -> None:
     elif not is_feature:
         page.say(f"Mean {write(values[0])}.")
     _print_citations(page, "Examples" if is_feature else "From lowest to highest", view.examples)
-
-
-def _print_rollout(page: Page, view: RolloutView) -> None:
-    rollout = view.rollout
-    page.say((rollout["rollout_id"], "bold"))
-    place = [f"step {rollout['step']}" if view.has_steps else ""]
-    place += [f"{rollout['source_file']}:{rollout['source_row']}" if rollout["source_file"] else ""]
-    components = [name for name in rollout if name.startswith(COMPONENT_PREFIX)]
-    numbers = _values(rollout, ["reward", "advantage", *components, *TEXT_MEASURES])
-    page.phrases([*map(one_line, place), *map(" ".join, numbers)])
-    if others := _values(rollout, [name for name in rollout if name.startswith(META_PREFIX)]):
-        page.heading("Other columns")
-        page.table(others, shrink=[0, 1], indent=INDENT)
-    page.heading("Prompt")
-    page.verbatim(rollout["prompt"] or "(none)")
-    page.heading("Completion", "truncated" if rollout.get("truncated") else "")
-    page.verbatim(*_conversation(rollout["completion"] or "(empty)", rollout["pieces"]))
-    if len(view.group) > 1:
-        page.heading("Its group", "the best rewarded first")
-        rows: list[list[Part]] = [
-            [
-                short_id(sibling.rollout_id),
-                number(sibling.reward),
-                number(sibling.length),
-                "this one" if sibling.rollout_id == rollout["rollout_id"] else "",
-            ]
-            for place, sibling in enumerate(view.group)
-            if place < _SIBLINGS or sibling.rollout_id == rollout["rollout_id"]
-        ]
-        page.table(rows, ["", "reward", "length", ""], right=[1, 2], indent=INDENT)
-
-
-def _values(rollout: dict[str, Any], names: Sequence[str]) -> list[list[str]]:
-    """The name and the value of each of these columns that has one."""
-    return [
-        [
-            one_line(wording.measure_name(name)),
-            number(value) if isinstance(value, float) else one_line(cell(value)),
-        ]
-        for name in names
-        if (value := rollout.get(name)) is not None
-    ]
-
-
-def _conversation(completion: str, pieces: list[dict[str, Any]] | None) -> list[Part]:
-    """The completion as it is. Role headers stand out, and what others wrote recedes."""
-    if not pieces:
-        return [completion]
-    parts: list[Part] = []
-    done = 0
-    for piece in sorted(pieces, key=lambda piece: piece["start"]):
-        start, end = max(piece["start"], done), max(piece["end"], done)
-        style = "dim" if not piece["by_policy"] else "italic" * (piece["kind"] == "reasoning")
-        parts += [(completion[done:start], "bold cyan"), (completion[start:end], style)]
-        done = end
-    return [*parts, completion[done:]]
