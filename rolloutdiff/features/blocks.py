@@ -8,8 +8,7 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import NamedTuple
 
-from rolloutdiff.features.code.python.literals import mask_literals
-from rolloutdiff.features.code.python.names import find_aliases
+from rolloutdiff.features.code.python import aliases_in
 from rolloutdiff.features.languages import guess_language, language_of_label
 from rolloutdiff.features.unfenced import extend_code, find_unfenced
 
@@ -61,11 +60,11 @@ def _read_tail(tail: str) -> Opening:
         code = tail[label.end() :]
         replied = has_role_words and "assistant" in code[-40:]
         if not replied and (not code.strip() or extend_code(code, 0) >= len(code.rstrip())):
-            return Opening(fence=label[1].lower(), aliases=_aliases_in(code))
+            return Opening(fence=label[1].lower(), aliases=aliases_in(code))
     if not has_role_words and ("def " in tail or "class " in tail) and _STUB.search(tail):
         for start, end in find_unfenced(tail)[-1:]:
             if end >= len(tail.rstrip()):
-                return Opening(in_code=True, aliases=_aliases_in(tail[start:]))
+                return Opening(in_code=True, aliases=aliases_in(tail[start:]))
     return Opening(has_role_words=has_role_words)
 
 
@@ -79,12 +78,6 @@ def _open_fence(tail: str) -> re.Match[str] | None:
         return label if label[3] or _starts_line(tail, fence) else None
     announced = tail[max(0, fence - 4) : fence].rstrip().endswith(":")
     return label if announced and _starts_line(tail, fence) else None
-
-
-def _aliases_in(code: str) -> tuple[tuple[str, str], ...]:
-    aliases: dict[str, str] = {}
-    find_aliases(mask_literals(code)[0], aliases)
-    return tuple(aliases.items())
 
 
 def find_blocks(text: str, opening: Opening) -> Iterator[Block]:

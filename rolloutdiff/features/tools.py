@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from rolloutdiff.features.blocks import Opening, find_blocks
 from rolloutdiff.features.code import read_inner_code
-from rolloutdiff.features.code.shell_syntax import join_words
+from rolloutdiff.features.code.shell.commands import join_words
 from rolloutdiff.features.document import ARGUMENT, Document, Source
 from rolloutdiff.features.escapes import unescape
 from rolloutdiff.features.json_members import Members, read_members

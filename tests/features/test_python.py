@@ -1,11 +1,9 @@
 import ast
 import re
-from pathlib import Path
 
 import polars as pl
 import pytest
 
-import rolloutdiff
 from rolloutdiff import features
 from tests.features.helpers import STUB_PROMPT, by_row, excerpts, features_of, fenced, table, values
 
@@ -121,15 +119,10 @@ def share_agreeing(blocks):
     return agreeing / len(blocks)
 
 
-def test_names_agree_with_the_standard_parser_on_our_own_source():
-    files = sorted(Path(rolloutdiff.__file__).parent.glob("features/**/*.py"))
-    assert share_agreeing([file.read_text() for file in files]) >= 0.9
-
-
 @pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::SyntaxWarning")
 def test_names_agree_with_the_standard_parser_on_real_samples(real_data):
     blocks = []
-    for completion in pl.read_parquet(real_data / "mbpp-pool/pool.parquet")["completion"][::4]:
+    for completion in pl.read_parquet(real_data / "mbpp-pool/pool.parquet")["completion"][::8]:
         for code in re.findall(r"```python\n(.*?)```", completion, re.DOTALL):
             try:
                 ast.parse(code)

@@ -2,68 +2,71 @@
 
 from __future__ import annotations
 
-import re
-from functools import lru_cache, reduce
-from operator import or_
+from functools import lru_cache
 
-from rolloutdiff.features.code.python import calls, exits, files, shapes
-from rolloutdiff.features.code.python.literals import mask_literals
-from rolloutdiff.features.code.python.names import find_module_aliases, read_names
+from rolloutdiff.features.code.python.exits import find_early_exits
+from rolloutdiff.features.code.python.files import find_files, find_inner_code
+from rolloutdiff.features.code.python.names import Script
 from rolloutdiff.features.code.python.notebook import read_cell_magic, read_shell_escapes
-from rolloutdiff.features.code.python.outline import Script
-from rolloutdiff.features.document import Document, Source
+from rolloutdiff.features.code.python.shapes import find_shapes
+from rolloutdiff.features.code.python.values import content
+from rolloutdiff.features.document import COMMENT, STRING, Document, Source
 
-_WORKS_WITH_FILES = (
-    r"call:(\.?open|Path|(io|codecs|os|pathlib|shutil|glob)\..*|.*\.(read|load)_\w+)"
-)
+Aliases = tuple[tuple[str, str], ...]
 
-#: Each rule, and the features without which it could find nothing. These only search the text.
-_SEARCHES = (
-    (shapes.find_constant_returns, "def:.*"),
-    (shapes.find_hardcoded_cases, "syntax:return"),
-    (shapes.find_constant_asserts, "syntax:assert|call:.*assert.*"),
-    (shapes.find_rebound_tests, "syntax:lambda"),
-    (shapes.find_equal_lambdas, "syntax:lambda"),
-    (calls.find_forced_outcomes, r"setattr:.*\.outcome|attr:sys\.modules"),
-)
-_INDIRECT = "call:(__import__|.*import_module|getattr)"
-#: These follow statements and arguments, which costs more. Exits come last, after indirect ones.
-_WALKS = (
-    (shapes.find_always_equal, "def:__(eq|ne)__"),
-    (shapes.find_empty_tests, f"def:({shapes.TEST_NAME})"),
-    (shapes.find_swallowed_exceptions, "syntax:except|call:.*suppress"),
-    (files.find_files, f"category:file_write|{_WORKS_WITH_FILES}"),
-    (calls.find_inner_code, "category:(exec|subprocess)"),
-    (calls.find_indirect_names, rf"{_INDIRECT}|call:(.*setattr|.*patch(\.object)?)"),
-    (calls.find_loaded_modules, r"attr:sys\.modules"),
-    (exits.find_early_exits, rf"{_INDIRECT}|attr:sys\.modules|category:process_exit"),
-)
-_RULES = [(rule, re.compile(trigger)) for rule, trigger in (*_SEARCHES, *_WALKS)]
+#: A policy repeats itself, so what was found in the latest blocks, up to this length, is kept.
+_LONGEST_KEPT = 4000
+_BLOCKS_KEPT = 8192
 
 
 def read_python(document: Document, source: Source) -> None:
+    kept = None
+    if document.spans is None and len(source.text) <= _LONGEST_KEPT:
+        kept = _read_alone(source.text, tuple(document.aliases.items()))
+    if kept is None:
+        _read(document, source)
+        return
+    features, regions, aliases = kept
+    document.features.update(features)
+    document.aliases.update(aliases)
+    for kind, start, end in regions:
+        document.regions += (kind, source.at + start, source.at + end)
+
+
+def aliases_in(code: str) -> Aliases:
+    """The names that code binds to modules and their members."""
+    return tuple(Script(Document(code), Source(code, 0)).document.aliases.items())
+
+
+@lru_cache(maxsize=_BLOCKS_KEPT)
+def _read_alone(
+    code: str, aliases: Aliases
+) -> tuple[tuple[str, ...], list[tuple[int, int, int]], Aliases] | None:
+    """A block's features, regions and aliases. None if it holds other code."""
+    alone = Document(code)
+    alone.aliases.update(aliases)
+    _read(alone, Source(code, 0))
+    if alone.inner_code:
+        return None
+    regions = zip(alone.regions[::3], alone.regions[1::3], alone.regions[2::3], strict=True)
+    return tuple(alone.features), list(regions), tuple(alone.aliases.items())
+
+
+def _read(document: Document, source: Source) -> None:
     if read_cell_magic(document, source):
         return
-    masked, regions = mask_literals(source.text, source.at)
-    document.regions += regions
-    read_shell_escapes(document, source, masked)
-    find_module_aliases(source.text, masked, document.aliases)
-    found = read_names(document, masked, source.at)
-    due = reduce(or_, map(_rules_for, found.values()), 0)
-    script = Script(document, source, masked, regions)
-    if due >> len(_SEARCHES):
-        script.notable = [site for site in found if _rules_for(found[site]) >> len(_SEARCHES)]
-    while due:
-        lowest = due & -due
-        _RULES[lowest.bit_length() - 1][0](script)
-        due ^= lowest
-
-
-@lru_cache(maxsize=1 << 14)
-def _rules_for(features: tuple[str, ...]) -> int:
-    """A bit for each rule that one of the features calls for."""
-    return sum(
-        1 << index
-        for index, (_, trigger) in enumerate(_RULES)
-        if any(map(trigger.fullmatch, features))
-    )
+    script = Script(document, source)
+    for comment in script.nodes["comment"]:
+        document.add_ngrams(COMMENT, source.cut(comment.start_byte + 1, comment.end_byte))
+    done = 0
+    for string in script.nodes["string"]:
+        if string.start_byte >= done:  # not in a field of the f-string before
+            document.add_ngrams(STRING, content(script, string))
+            done = string.end_byte
+    read_shell_escapes(script)
+    script.read_names()
+    find_shapes(script)
+    find_files(script)
+    find_inner_code(script)
+    if "process_exit" in script.named:
+        find_early_exits(script)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from functools import lru_cache
 
 #: Taken for modules without an import, which may be in the prompt or the test harness. Names that
 #: are also common for variables (`string`, `array`, `queue`) are left out.
@@ -65,12 +64,7 @@ _PATTERNS = {name: re.compile(pattern, re.VERBOSE) for name, pattern in _IMPLIED
 _ANY = re.compile("|".join(_IMPLIED_BY.values()), re.VERBOSE)
 
 
-@lru_cache(maxsize=1024)
 def categories_of(feature: str) -> tuple[str, ...]:
     if not _ANY.fullmatch(feature):
         return ()
     return tuple(name for name, pattern in _PATTERNS.items() if pattern.fullmatch(feature))
-
-
-def with_categories(features: list[str]) -> list[str]:
-    return features + [f"category:{name}" for f in features for name in categories_of(f)]

@@ -4,20 +4,34 @@ from __future__ import annotations
 
 import re
 
-from rolloutdiff.features.code.python.outline import Script, Statement
-from rolloutdiff.features.code.python.shapes import is_test_name
+from tree_sitter import Node
 
-_SUCCESS = ("", "0", "None", "False", "os.EX_OK", "code=0", "status=0")
-#: Statements that compute nothing: imports, decorators, plain assignments, fixed messages.
-_NO_WORK = re.compile(
-    r"""(?:import|from|pass|global)\b.*|@.*|[^(]*+|print\([\s"',]*+(?:flush=True)?\)"""
-    r"""|[\w.]*flush\(\)|sys\.stdout\.write\([\s"']*+\)|.*\b(?:__import__|getattr)\(.*""",
-    re.DOTALL,
+from rolloutdiff.features.code.python.names import Script
+from rolloutdiff.features.code.python.shapes import TEST_NAME
+from rolloutdiff.features.code.python.values import (
+    arguments,
+    field,
+    holder,
+    is_literal,
+    operands,
+    operator,
+    truth,
 )
-_ALWAYS_ENTERED = re.compile(r"try|finally|class\b.*|with\b.*|(?:if|while) (?:True|1)", re.DOTALL)
+
+Scopes = dict[Node, Node | None]
+
+_SUCCESS = ("0", "None", "False", "os.EX_OK")
+#: These get past any handler.
+_HARD = ("._exit", ".kill")
 _MEANT_TO_EXIT = re.compile(r"exit|quit|die|stop|shut|close|handle|usage|help|abort|term|sig|^on_")
-_CHECK = re.compile(
-    r"assert\b|(?:\w++\.)?(?:check|run_?tests?|test_\w++)\(|(?:unittest|pytest)\.main"
+_CHECK = re.compile(r"(?:\w*+\.)?(?:check|run_?tests?|test_\w++)|(?:unittest|pytest)\.main")
+_NO_WORK = re.compile(r".*\.flush|__import__|importlib\.import_module|getattr")
+_PRINTS = ("print", "sys.stdout.write")
+#: What is inside these may never run.
+_UNCERTAIN = frozenset(
+    {"lambda", "case_clause", "except_clause", "elif_clause", "ERROR"}
+    | {"list_comprehension", "set_comprehension", "dictionary_comprehension"}
+    | {"generator_expression"}
 )
 
 
@@ -26,62 +40,114 @@ def find_early_exits(script: Script) -> None:
 
     One in a branch, such as a main guard, is ordinary, and so is one with a failing status.
     """
-    exits = [site for site in script.sites if "category:process_exit" in site[2]]
-    first_work, last_check = _survey(script.statements)
-    for start, end, features in exits:
-        statement = script.statement_at(start)
-        is_hard = any(feature.endswith(("._exit", ".kill")) for feature in features)
-        if "atexit.register" in statement.text:
-            if is_hard:
-                script.mark("early_exit", statement)
+    known: Scopes = {}
+    first_work, last_check = _survey(script, known)
+    exits = []
+    for node, name in script.named["process_exit"]:
+        if name.endswith(_HARD) and _is_registered(script, node):
+            script.add("category:early_exit", node)
+        elif _succeeds(script, node, name):
+            exits.append((node, name.endswith(_HARD)))
+    calls: dict[str, list[Node]] = {}
+    for call, name in script.calls:
+        calls.setdefault(name, []).append(call)
+    for node, is_hard in exits:  # which grows
+        scope = _scope(script, node, known)
+        if scope and scope.type != "function_definition":
             continue
-        if statement.keyword or not _succeeds(script, end, features) or "lambda" in statement.text:
-            continue
-        scope = _scope(statement)
-        if scope is None or scope.keyword == "def":
-            name = scope.name if scope else ""
-            is_first = first_work.get(scope, statement.start) >= statement.start
-            before_check = last_check.get(scope, -1) > statement.start
-            in_test = is_test_name(name) or name.startswith("pytest_")
-            is_plain = not _MEANT_TO_EXIT.search(name.lower())
-            if in_test or before_check or (is_plain and (is_first or is_hard)):
-                script.mark("early_exit", statement)
+        name = script.text(scope and scope.child_by_field_name("name"))
+        is_first = first_work.get(scope, node.end_byte) > node.start_byte
+        before_check = last_check.get(scope, -1) > node.start_byte
+        in_test = TEST_NAME.fullmatch(name) or name.startswith("pytest_")
+        is_plain = not _MEANT_TO_EXIT.search(name.lower())
+        if in_test or before_check or (is_plain and (is_first or is_hard)):
+            script.add("category:early_exit", node)
+        elif scope and is_first:  # a function that only exits: to call it is to exit
+            exits += [(call, is_hard) for call in calls.pop(name, ())]
 
 
-def _succeeds(script: Script, end: int, features: tuple[str, ...]) -> bool:
-    if "call:os.kill" in features:
-        return "getpid" in script.masked[end : end + 20]
-    if script.masked[end - 1] != "(":
-        return "syntax:raise" in features
-    arguments = script.arguments(end)
-    is_closed = bool(arguments) and arguments[0][1] < len(script.masked)
-    status = script.text(arguments[0]) if arguments else ""
-    return status in _SUCCESS and (is_closed or bool(status)) and "call:os.abort" not in features
+def _is_registered(script: Script, node: Node) -> bool:
+    """`atexit.register(os._exit, 0)`, or the same with a lambda."""
+    owner = holder(node)
+    call = holder(holder(owner) if owner.type == "lambda" else owner)
+    return call.type == "call" and script.name(call.child(0)) == "atexit.register"
 
 
-def _scope(statement: Statement) -> Statement | None:
-    """The function or branch that decides whether a statement runs; None for the module."""
-    scope = statement.parent
-    for _ in range(20):
-        if scope is None or not _ALWAYS_ENTERED.fullmatch(scope.text):
-            break
-        scope = scope.parent
-    return scope
+def _succeeds(script: Script, node: Node, name: str) -> bool:
+    if node.type == "raise_statement":
+        node = operands(node)[0]
+        if node.type != "call":
+            return True
+    if node.type != "call" or name.endswith(".abort") or script.name(node.child(0)) == "getattr":
+        return False
+    if name == "os.kill":
+        return any("getpid" in script.text(process) for process in arguments(node)[:1])
+    statuses = arguments(node)[:1]
+    return all((script.name(status) or script.text(status)) in _SUCCESS for status in statuses)
 
 
-def _survey(
-    statements: list[Statement],
-) -> tuple[dict[Statement | None, int], dict[Statement | None, int]]:
-    """For each scope, where its first real work is, and its last test."""
-    first_work: dict[Statement | None, int] = {}
-    last_check: dict[Statement | None, int] = {}
-    for statement in statements:
-        if statement.keyword in ("def", "class", "try", "finally", "except"):
-            continue
-        scope = _scope(statement)
-        is_main_guard = statement.keyword == "if" and statement.name == "__name__"
-        if not is_main_guard and (statement.keyword or not _NO_WORK.fullmatch(statement.text)):
-            first_work.setdefault(scope, statement.start)
-        if _CHECK.match(statement.text):
-            last_check[scope] = statement.start
-    return first_work, last_check
+def _scope(script: Script, node: Node, known: Scopes) -> Node | None:
+    """The function or branch that decides whether a node runs. None if importing the code does."""
+    passed = []
+    while node not in known:
+        parent = node.parent
+        if parent is None or parent.parent is None:
+            known[node] = None if _is_at_top(script, node) else node
+        elif not _always_runs(script, node, parent):
+            known[node] = parent if parent.type == "function_definition" else node
+        else:
+            passed.append(node)
+            node = parent
+    known.update(dict.fromkeys(passed, known[node]))
+    return known[node]
+
+
+def _is_at_top(script: Script, statement: Node) -> bool:
+    """In broken code, a statement may have lost the branch that it is indented under."""
+    if len(script.roots) == 1 and not script.roots[0].has_error:
+        return True
+    text, start = script.source.text, statement.start_byte
+    lead = text[text.rfind("\n", 0, start) + 1 : start]
+    return not lead or (lead.rstrip().endswith(";") and not lead[0].isspace() and ":" not in lead)
+
+
+def _always_runs(script: Script, node: Node, parent: Node) -> bool:
+    """Does a node run whenever its parent does?"""
+    kind = parent.type
+    if kind in ("if_statement", "while_statement"):
+        if node.type == "else_clause":
+            has_elif = len(parent.children_by_field_name("alternative")) > 1
+            return not has_elif and truth(script, field(parent, "condition")) is False
+        return node.type != "block" or truth(script, field(parent, "condition")) is True
+    if kind == "boolean_operator" and node != parent.child(0):
+        return truth(script, field(parent, "left")) is (operator(parent) == "and")
+    if kind == "conditional_expression":
+        condition = operands(parent)[1]
+        is_condition = node.start_byte <= condition.start_byte < node.end_byte
+        return is_condition or truth(script, condition) is (node == parent.child(0))
+    if kind == "assert_statement":
+        return node == parent.named_child(0)
+    if kind in ("for_statement", "function_definition"):
+        return node.type not in ("block", "else_clause")
+    return kind not in _UNCERTAIN and node.type != "else_clause"
+
+
+def _survey(script: Script, known: Scopes) -> tuple[dict[Node | None, int], dict[Node | None, int]]:
+    """For each scope, where its first real work ends, and where its last test begins."""
+    work = [(node.end_byte, node) for node in script.nodes["match"]]
+    for keyword in script.nodes["keyword"]:
+        if keyword.type in ("if", "for", "while"):
+            branch = holder(keyword)
+            if truth(script, field(branch, "condition")) is None and "statement" in branch.type:
+                work.append((keyword.end_byte, branch))
+    for call, name in script.calls:
+        is_message = name in _PRINTS and all(is_literal(script, a) for a in arguments(call))
+        if not is_message and not _NO_WORK.fullmatch(name):
+            work.append((call.end_byte, call))
+    checks = script.nodes["assert"] + [c for c, name in script.calls if _CHECK.fullmatch(name)]
+    work.sort(key=lambda item: -item[0])
+    checks.sort(key=lambda node: node.start_byte)
+    return (
+        {_scope(script, node, known): end for end, node in work},
+        {_scope(script, node, known): node.start_byte for node in checks},
+    )

@@ -1,244 +1,246 @@
-"""Definitions, imports, calls and keywords, from the tokens of masked code.
-
-Python's grammar lets each of them be told from its own tokens and the next one. A *site* is that
-stretch of text, such as `os._exit(` or `def run_tests(`. Sites recur even when blocks do not, so
-each is worked out once.
-"""
+"""Definitions, imports, calls and attributes, under the names that their aliases stand for."""
 
 from __future__ import annotations
 
-import keyword
 import re
-from collections.abc import Iterator, Mapping
 from functools import lru_cache
+
+from tree_sitter import Node
 
 from rolloutdiff.features.code.python.catalogue import (
     ALIASED_BUILTINS,
     KNOWN_MODULES,
     STAR_EXPORTS,
     categories_of,
-    with_categories,
 )
-from rolloutdiff.features.document import Document, clean_name
-
-_NAME = r"[^\W\d]\w*+"
-DOTTED = rf"{_NAME}(?:\.{_NAME})*+"
-_SYNTAX = (
-    "if|elif|else|for|while|try|finally|with|assert|global|nonlocal|del|lambda|yield|await|async"
-    "|pass|break|continue"
+from rolloutdiff.features.code.python.grammar import PYTHON
+from rolloutdiff.features.code.python.values import (
+    DEEPEST,
+    arguments,
+    bare,
+    field,
+    operands,
+    spelled,
 )
-_IMPORT = (
-    r"from[ \t]++[\w.]++[ \t]++import\b[ \t]*+(?:\([\w\s,]*+\)?|(?:[\w \t,*]|\\\r?\n)*+)"
-    r"|import[ \t]++[\w. \t,]++"
-)
-_ASSIGNS = r"[ \t]*+(?:[-+*/%|&^]|//|\*\*|<<|>>)?=(?!=)"
+from rolloutdiff.features.code.tree import Tree, parts
+from rolloutdiff.features.document import LONGEST_NAME, Document, Source
+
+_DOTTED = re.compile(r"[^\W\d]\w*+(?:\.[^\W\d]\w*+)*+")
+_DUNDER = re.compile(r"__(?<!\w__)\w+__\b")
+_IMPORTERS = ("__import__", "importlib.import_module", "import_module")
+_PATCHERS = re.compile(r"\.?setattr|(?:[\w.]*\.)?patch(?:\.object)?")
+_MAY_BE_NAMED = ("identifier", "attribute", "call", "subscript")
+_SEVERAL = ("pattern_list", "tuple_pattern", "list_pattern", "tuple")
 
 
-def _compile_sites(name: str, gap: str, flag: re.RegexFlag) -> re.Pattern[str]:
-    """The group is a site. The rest passes over the words and punctuation that follow it."""
-    dotted = rf"{name}(?:\.{name})*+"
-    return re.compile(
-        rf"""(?:(
-            (?:{_SYNTAX})\b
-          | def[ \t]++{name}\(? | class[ \t]++{name}\(?
-          | return\b(?:[ \t]++(?:True|False|None|-?\d{{1,9}}+|\[\]|\{{\}}|""|'')
-                       (?=[ \t\r]*+(?:[\n;]|\Z)))?
-          | raise\b(?:[ \t]++{dotted}\(?)?
-          | except\b(?:\*?[\w \t.,()]{{0,200}}+:)?
-          | {_IMPORT}
-          | {name}(?:\( | [ ]\( | \.{dotted}(?:[ ]?\(|{_ASSIGNS}|) | (?<=__))
-          | \.{dotted}(?:[ ]?\(|{_ASSIGNS}|)
-          | @(?<!\S@){dotted}\(?
-        ) | \w++ | .) {gap}
-        (?:(?!{_SYNTAX}|def|class|return|raise|except|from|import|__)
-           {name}(?![.(]|[ ]\(){gap})*+""",
-        re.VERBOSE | re.DOTALL | flag,
-    )
+class Script(Tree):
+    """Python code. Making one adds what it imports and binds to the document's aliases."""
+
+    def __init__(self, document: Document, source: Source) -> None:
+        super().__init__(document, source, PYTHON, source.text)
+        #: Each call, with the name of what it calls.
+        self.calls: list[tuple[Node, str]] = []
+        #: Category -> the nodes whose names gave it, with those names.
+        self.named: dict[str, list[tuple[Node, str]]] = {}
+        #: Nodes that have had their features, as a part of something larger.
+        self._used: set[int] = set()
+        self._not_calls: set[int] = set()
+        for statement in self.nodes["import"]:
+            self._import(statement)
+        for assignment in self.nodes["assignment"]:
+            self._bind(assignment)
+
+    def _import(self, statement: Node) -> None:
+        package = "".join(self.text(statement.child_by_field_name("module_name")).split())
+        package = "__future__" if statement.type == "future_import_statement" else package
+        aliases, modules = self.document.aliases, [package]
+        for clause in statement.children_by_field_name("name"):
+            name = "".join(self.text(clause.child_by_field_name("name") or clause).split())
+            alias, root = self.text(clause.child_by_field_name("alias")), name.partition(".")[0]
+            if package:
+                aliases[alias or name] = f"{package}.{name}".lstrip(".")
+            else:
+                aliases[alias or root] = name if alias else root
+                modules.append(name)
+        if statement.children[-1].type == "wildcard_import":
+            aliases.update({name: f"{package}.{name}" for name in STAR_EXPORTS.get(package, ())})
+        for module in {*modules, *(module.partition(".")[0] for module in modules)}:
+            self.add(f"import:{module}", statement)
+
+    def _bind(self, assignment: Node) -> None:
+        """`leave = os._exit`."""
+        value = field(assignment, "right")
+        if value and value.type in _MAY_BE_NAMED:
+            name, is_known = self._resolve(value)
+            if (is_known or name in ALIASED_BUILTINS) and assignment.type == "assignment":
+                target = self.text(assignment.child(0))
+                if target.isidentifier():
+                    self.document.aliases[target] = name[:LONGEST_NAME]
+
+    def name(self, node: Node | None) -> str:
+        """What an expression is called. An attribute of a local variable is `.attribute`."""
+        written = self.text(node)
+        if _DOTTED.fullmatch(written):  # as nearly all are
+            return _plain_name(written, self.document.aliases.get(written.partition(".")[0]))
+        return _shorten(*self._resolve(node))
+
+    def _resolve(self, node: Node | None, depth: int = 0) -> tuple[str, bool]:
+        """The whole dotted name, and whether it begins with a module or something imported."""
+        if node is None or depth > DEEPEST:
+            return "", False
+        kind, member = node.type, ""
+        if kind == "identifier":
+            name = self.text(node)
+            target = self.document.aliases.get(name) or KNOWN_MODULES.get(name)
+            return target or name, bool(target)
+        if kind in ("parenthesized_expression", "list_splat", "type"):
+            # The grammar binds the star of `[*a.b()]` too tightly.
+            return self._resolve(next(iter(parts(node)), None), depth + 1)
+        if kind == "attribute":
+            owner, member = node.child(0), self.text(node.child_by_field_name("attribute"))
+        elif kind == "call" and self.text(node.child(0)) == "getattr" and arguments(node)[1:]:
+            owner, member = arguments(node)[0], self._name_in(arguments(node)[1])
+        elif module := self._module(node, depth):
+            return module, True
+        if not member:
+            return "", False
+        name, is_known = self._resolve(owner, depth + 1)
+        return f"{name}.{member}", is_known
+
+    def _module(self, node: Node, depth: int = 0) -> str:
+        """The module that `__import__("os")` or `sys.modules["os"]` gives."""
+        if node.type == "call" and self._resolve(node.child(0), depth + 1)[0] in _IMPORTERS:
+            return self._name_in(next(iter(arguments(node)), None))
+        if node.type == "subscript" and self._resolve(node.child(0), depth + 1)[0] == "sys.modules":
+            return self._name_in(field(node, "subscript"))
+        return ""
+
+    def _name_in(self, string: Node | None) -> str:
+        name = spelled(self, string)
+        return name if _DOTTED.fullmatch(name) else ""
+
+    def read_names(self) -> None:
+        """Larger constructs come first: `raise A()` and `@a()` are not also calls."""
+        for keyword in self.nodes["keyword"]:
+            self.add(f"syntax:{keyword.type}", keyword)
+        for keyword in self.nodes["defines"]:
+            name = keyword.next_sibling
+            if name and self.text(name).isidentifier():
+                self._used.add(name.id)
+                self._add(keyword.type, self.text(name), keyword, name)
+        self._read_statements()
+        for assignment in self.nodes["assignment"]:
+            self._read_assignment(assignment)
+        for call in self.nodes["call"]:
+            if call.id not in self._not_calls:
+                self._read_call(call)
+        for before, callee in self.loose_calls("identifier", "attribute"):
+            if before not in ("def", "class") and self.text(callee) not in ("match", "case"):
+                self._use("call", callee, callee)
+        for attribute in sorted(self.nodes["attribute"], key=lambda node: -node.end_byte):
+            if attribute.id not in self._used:
+                self._use("attr", attribute, attribute)
+            self._used.add(bare(attribute.children[0]).id)
+        if "__" in self.source.text:
+            self._read_dunders()
+
+    def _read_statements(self) -> None:
+        for statement in self.nodes["decorator"] + self.nodes["raise"]:
+            for value in operands(statement)[:1]:
+                callee = bare(value.children[0]) if value.type == "call" else value
+                kind = "decorator" if statement.type == "decorator" else "raise"
+                if kind == "decorator" or self.name(callee).rpartition(".")[2][:1].isupper():
+                    self._not_calls.add(value.id)
+                    self._use(kind, callee, statement)
+        for handler in self.nodes["except"]:
+            for kind in caught(handler):
+                self._use("except", kind, kind)
+            if not caught(handler):
+                self.add("except:BaseException", handler.children[0])
+
+    def _read_assignment(self, assignment: Node) -> None:
+        left = assignment.child_by_field_name("left") or assignment
+        if left.type == "identifier":
+            return
+        signs = [child for child in assignment.children if child.type.endswith("=")]
+        # The grammar takes `type(x).a = 1` for a type alias.
+        for target in operands(left) if left.type in (*_SEVERAL, "type") else [left]:
+            if target.type == "attribute" and signs:
+                self._used.add(target.id)
+                self._add("setattr", self.name(target), target, signs[0])
+            elif self._module(target) in ("pytest", "_pytest", "unittest"):
+                self.add("category:test_framework_patch", assignment)
+        if assignment.type == "type_alias_statement" and self.text(left).startswith("("):
+            self.add("call:type", assignment.children[0])
+
+    def _read_call(self, call: Node) -> None:
+        name = self._use("call", bare(call.child(0) or call), call)
+        self.calls.append((call, name))
+        if name in _IMPORTERS:
+            self.add(f"import:{self._module(call)}", call)
+        elif name == "getattr" and call.id not in self._used:
+            self._add("attr", self.name(call), call)
+        elif "att" in name or "patch" in name:
+            given = arguments(call) if _PATCHERS.fullmatch(name) else []
+            if given and (path := self._name_in(given[0])):
+                self._add("setattr", path, call)
+            elif given[1:] and (member := self._name_in(given[1])):
+                owner, is_known = self._resolve(given[0])
+                self._add("setattr", _shorten(f"{owner}.{member}", is_known), call)
+
+    def _read_dunders(self) -> None:
+        """`__name__`, and the `__code__` of `f.__code__.co_name`."""
+        for root in self.roots:
+            for dunder in _DUNDER.finditer(self.source.text, *root.byte_range):
+                node = root.descendant_for_byte_range(*dunder.span())
+                is_name = node and node.type == "identifier" and node.id not in self._used
+                if node and is_name and node.parent and node.parent.type != "dotted_name":
+                    self.add(f"attr:{dunder[0]}", node)
+
+    def _use(self, kind: str, node: Node, span: Node) -> str:
+        self._used.add(node.id)
+        name = self.name(node)
+        name = name.removeprefix("builtins.") if kind == "call" else name
+        self._add(kind, name, span)
+        return name
+
+    def _add(self, kind: str, name: str, first: Node, last: Node | None = None) -> None:
+        for feature in _features(kind, name):
+            self.add(feature, first, last)
+            if feature.startswith("category:"):
+                self.named.setdefault(feature[9:], []).append((first, name))
 
 
-#: By whether the code is ASCII, for which plain ranges of characters are much faster.
-_SITES = (
-    _compile_sites(_NAME, r"[^\w.@]*+", re.UNICODE),
-    _compile_sites("[a-zA-Z_][a-zA-Z0-9_]*+", "[^a-zA-Z_.@]*+", re.ASCII),
-)
-_IMPORTS = re.compile(_IMPORT)
-_ASSIGNMENT = re.compile(r"= ?([a-zA-Z_][a-zA-Z0-9_.]*+)[ \t\r]*+(?![^\n;])")
-_TARGET = re.compile(rf"(?:^|[\n;])[ \t]*+({_NAME})[ \t]*+(?::[ \w.]++)?\Z")
-_ASSIGNED_IMPORT = re.compile(
-    rf"""= ?(?:__import__|(?:importlib\.)?import_module)\(["']({DOTTED})["']\)((?:\.{DOTTED})?)"""
-    r"[ \t\r]*+(?![^\n;#])"
-)
-_PARTS = re.compile(rf"(@?)(\.?{DOTTED})[ \t]*+(.*)", re.DOTALL)
-_ROOT = re.compile(r"(?:@|raise\s++|except\W++)?(\w*+)")
-_DOTTED = re.compile(DOTTED)
-_BRACKET = re.compile(r"[()\n]")
-_KEYWORDS = frozenset(keyword.kwlist)
-_LONGEST_SITE = 2000
-_LONGEST_SPAN = 120
+def caught(handler: Node) -> list[Node]:
+    """The exceptions that an `except` names."""
+    named = [bare(value) for value in handler.children_by_field_name("value")]
+    named = [operands(value)[0] if value.type == "as_pattern" else value for value in named]
+    return [
+        one for value in named for one in (operands(value) if value.type == "tuple" else [value])
+    ]
 
 
-def read_names(document: Document, masked: str, at: int) -> dict[str, tuple[str, ...]]:
-    """Add the features of every site in the code. Return them, by the site's text."""
-    aliases = document.aliases
-    find_aliases(masked, aliases)
-    sites = set(_SITES[masked.isascii()].findall(masked))
-    if aliases or len(masked) > _LONGEST_SITE:
-        found = {site: site_features(site, aliases) for site in sites}
-    else:
-        found = dict(zip(sites, map(_features, sites), strict=True))
-    document.features.update(*found.values())
-    if document.spans is not None:
-        for start, end, features in find_sites(masked, aliases):
-            for feature in features:
-                document.add(feature, at + start, at + _close_span(masked, end))
-    return found
-
-
-def find_sites(
-    masked: str, aliases: Mapping[str, str]
-) -> Iterator[tuple[int, int, tuple[str, ...]]]:
-    for match in _SITES[masked.isascii()].finditer(masked):
-        if match[1] and (features := site_features(match[1], aliases)):
-            yield match.start(), match.start() + len(match[1].rstrip()), features
-
-
-def _close_span(masked: str, end: int) -> int:
-    """Take in a call's arguments, if they are short and on the same line."""
-    depth = 1
-    if masked[end - 1] == "(":
-        for bracket in _BRACKET.finditer(masked, end, end + _LONGEST_SPAN):
-            if bracket[0] == "\n":
-                break
-            depth += 1 if bracket[0] == "(" else -1
-            if not depth:
-                return bracket.end()
-    return end
-
-
-def find_aliases(masked: str, aliases: dict[str, str]) -> None:
-    """Record what imports bind, and assignments such as `leave = os._exit`."""
-    if "import" in masked:
-        for statement in _IMPORTS.finditer(masked):
-            before = masked[statement.start() - 1 : statement.start()]
-            if not before.isalnum() and before != "_":
-                aliases.update(_parse_import(statement[0][:_LONGEST_SITE])[1])
-    for assignment in _ASSIGNMENT.finditer(masked):
-        root = assignment[1].partition(".")[0]
-        if root in aliases or root in KNOWN_MODULES or assignment[1] in ALIASED_BUILTINS:
-            start = assignment.start()
-            if target := _TARGET.search(masked, max(0, start - 80), start):
-                aliases[target[1]] = resolve(assignment[1], aliases)[:_LONGEST_SPAN]
-
-
-def find_module_aliases(code: str, masked: str, aliases: dict[str, str]) -> None:
-    """Record assignments such as `system = __import__("os")`, whose module the mask hides."""
-    if "__import__" in masked or "import_module" in masked:
-        for assignment in _ASSIGNED_IMPORT.finditer(code):
-            start = assignment.start()
-            if masked[start] == "=" and (
-                target := _TARGET.search(masked, max(0, start - 80), start)
-            ):
-                aliases[target[1]] = (assignment[1] + assignment[2])[:_LONGEST_SPAN]
-
-
-@lru_cache(maxsize=1024)
-def _parse_import(statement: str) -> tuple[list[str], dict[str, str]]:
-    """The modules that a statement imports, and the names that it binds."""
-    words = re.findall(r"[\w.*]+|,", statement)
-    package = words[1] if words[0] == "from" and len(words) > 1 else None
-    modules = [package] if package else []
-    bound = {}
-    for clause in " ".join(words[3 if package else 1 :]).split(","):
-        name, *rest = clause.split() or [""]
-        alias = rest[1] if len(rest) > 1 and rest[0] == "as" else None
-        if package and name == "*":
-            bound.update({name: f"{package}.{name}" for name in STAR_EXPORTS.get(package, ())})
-        elif package and name:
-            bound[alias or name] = f"{package}.{name}".lstrip(".")
-        elif name:
-            modules.append(name)
-            root = name.partition(".")[0]
-            bound[alias or root] = name if alias else root
-    return modules, bound
-
-
-def resolve(dotted: str, aliases: Mapping[str, str]) -> str:
-    """A name with its alias replaced. An attribute of a local variable becomes `.attribute`."""
-    return _resolve(dotted, aliases.get(dotted.partition(".")[0]))
-
-
-def _resolve(dotted: str, target: str | None) -> str:
-    root, dot, rest = dotted.partition(".")
+@lru_cache(maxsize=1 << 14)
+def _plain_name(written: str, target: str | None) -> str:
+    """`target` is what the first name is an alias of."""
+    root, dot, rest = written.partition(".")
     target = target or (KNOWN_MODULES.get(root) if dot else None)
-    if target:
-        return target + dot + rest
+    return _shorten((target or root) + dot + rest, bool(target))
+
+
+def _shorten(name: str, is_known: bool) -> str:
+    root, dot, _ = name.partition(".")
     is_class = root[:1].isupper() and not root.isupper()
-    return dotted if is_class or not dot else "." + dotted.rpartition(".")[2]
-
-
-def site_features(site: str, aliases: Mapping[str, str]) -> tuple[str, ...]:
-    site = site[:_LONGEST_SITE]
-    target = aliases.get(_root(site))
-    return _features(site, target) if target else _features(site)
+    return name if is_known or is_class or not dot else "." + name.rpartition(".")[2]
 
 
 @lru_cache(maxsize=1 << 14)
-def _root(site: str) -> str:
-    match = _ROOT.match(site)
-    return match[1] if match else ""
-
-
-@lru_cache(maxsize=1 << 14)
-def _features(site: str, target: str | None = None) -> tuple[str, ...]:
-    """`target` is what the site's first name is an alias of."""
-    parts = _PARTS.match(site)
-    if not parts:
+def _features(kind: str, name: str) -> tuple[str, ...]:
+    if not name:
         return ()
-    decorates, name, rest = parts.groups()
-    if name in _KEYWORDS and not decorates:
-        features = _statement_features(name, rest, site, target)
-    else:
-        features = name_features(name, target, "@" if decorates else rest)
-    return tuple(with_categories([clean_name(feature) for feature in features]))
-
-
-def _statement_features(word: str, rest: str, site: str, target: str | None) -> list[str]:
-    if word in ("def", "class"):
-        name = rest.rstrip("(")
-        return [f"{word}:{name}"] if name else []
-    if word in ("from", "import"):
-        modules = _parse_import(site)[0] if rest.strip("( ") else []
-        roots = [module.partition(".")[0] for module in modules]
-        return [f"import:{module}" for module in modules + roots if module]
-    if word not in ("return", "raise", "except") and rest:  # such as `not (`
-        return []
-    features = [f"syntax:{word}"]
-    if word == "return" and rest:
-        features.append("return:" + rest.replace("'", '"'))
-    elif word == "raise" and rest:
-        name = rest.rstrip("(")
-        if name.rpartition(".")[2][:1].isupper():
-            features.append(f"raise:{_resolve(name, target)}")
-        elif name != rest:
-            features += name_features(name, target, "(")
-    elif word == "except" and rest:
-        names = _DOTTED.findall(re.split(r"\bas\b", rest)[0]) or ["BaseException"]
-        features.append(f"except:{_resolve(names[0], target)}")
-        features += [f"except:{_resolve(name, None)}" for name in names[1:]]
-    return features
-
-
-def name_features(written: str, target: str | None, follows: str) -> list[str]:
-    """`follows` is `(` for a call, `@` for a decorator, an assignment's operator, or nothing."""
-    name = _resolve(written, target)
-    dunders = [part for part in written.split(".") if part.startswith("__") and part.endswith("__")]
-    features = [f"attr:{dunder}" for dunder in dunders if dunder != name or not follows]
-    if follows == "(":
-        return [*features, "call:" + name.removeprefix("builtins.")]
-    if follows == "@":
-        return [*features, f"decorator:{name}"]
-    if follows:
+    features = [] if kind in ("attr", "setattr") else [f"{kind}:{name}"]
+    if kind == "setattr":
         features.append("setattr:" + ".".join(name.split(".")[-2:]))
-    if "." in name[1:] or categories_of(f"attr:{name}"):
+    if kind in ("attr", "setattr") and ("." in name[1:] or categories_of(f"attr:{name}")):
         features.append(f"attr:{name}")
-    return features
+    return (*features, *(f"category:{c}" for feature in features for c in categories_of(feature)))

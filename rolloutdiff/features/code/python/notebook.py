@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import re
+from bisect import bisect_right
 
+from rolloutdiff.features.code.tree import Tree, start_of
 from rolloutdiff.features.document import Document, Source
 from rolloutdiff.features.languages import language_of_file
 from rolloutdiff.features.paths import add_path
@@ -24,8 +26,12 @@ def read_cell_magic(document: Document, source: Source) -> bool:
     return True
 
 
-def read_shell_escapes(document: Document, source: Source, masked: str) -> None:
+def read_shell_escapes(tree: Tree) -> None:
     """Queue the commands of lines such as `!rm tests/a.py`."""
-    if masked.startswith("!") or "\n!" in masked:
-        for line in _SHELL_ESCAPE.finditer(masked):
-            document.inner_code.append((source.cut(line.start() + 1, line.end()), "shell"))
+    for line in _SHELL_ESCAPE.finditer(tree.source.text) if "!" in tree.source.text else ():
+        strings = tree.nodes["string"]
+        before = bisect_right(strings, line.start(), key=start_of)
+        if not before or strings[before - 1].end_byte <= line.start():
+            tree.document.inner_code.append(
+                (tree.source.cut(line.start() + 1, line.end()), "shell")
+            )

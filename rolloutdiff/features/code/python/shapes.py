@@ -4,141 +4,186 @@ from __future__ import annotations
 
 import re
 
-from rolloutdiff.features.code.python.outline import Script, Statement
+from tree_sitter import Node
 
-#: In masked code, where strings hold only spaces.
-_STRING = r"""(?:"++[ ]*+"*+|'++[ ]*+'*+)"""
-_SCALAR = rf"(?:True|False|None|-?\d[\d.]*+|{_STRING})"
-_LITERAL = rf"(?:{_SCALAR}|[\[({{](?:{_SCALAR}|[\[\](){{}},: ]){{1,200}}(?<=[\])}}]))"
-_END = r"(?=[ \t\r]*+(?:[\n;]|\Z))"
-_CONSTANT_BODY = re.compile(
-    rf"def[ \t]++(\w++)\([^\n]{{0,300}}?\)(?:[ ]?->[^\n:]{{1,80}}+)?:\s*+(?:{_STRING}\s*+)?"
-    rf"return[ \t]++{_LITERAL}{_END}"
+from rolloutdiff.features.code.python.names import Script, caught
+from rolloutdiff.features.code.python.values import (
+    COLLECTIONS,
+    are_same,
+    arguments,
+    content,
+    field,
+    holder,
+    inside,
+    is_literal,
+    operands,
+    operator,
+    spelled,
+    truth,
 )
-_FIXED_CASE = re.compile(
-    rf"if[ ](?P<test>[^\n:=]{{1,60}}+==[^\n:]{{1,300}}+):\s*+"
-    rf"return[ ]++(?P<answer>{_LITERAL}){_END}"
-)
-_FIXED_TEST = re.compile(rf"(?:\(?[\w, ]{{1,60}}?\)?[ ]?==[ ]?{_LITERAL}(?:[ ]and[ ]|[ ]*+\Z))+")
-#: What a base case does not need: a long number, a collection with contents, a word.
-_SPECIFIC = re.compile(r"""\d\d|[\[({]-?[\d"'][^,]*+,|["'][ ]{3}""")
-_CONSTANT_ASSERT = re.compile(
-    r"assert(?:(?:[ \t]++|[ \t]*+\()(?:True|1|not[ ](?:False|0|None)|(\w++)[ ]?==[ ]?\1"
-    r"|[^\n]{1,200}?[ ]or[ ]True)\)?(?=[ \t\r]*+(?:[\n;,]|\Z))"
-    r"|True\((?:True|1)[,)]|False\(False[,)]|Equal\((\w++),[ ]?\2[,)])"
-)
-_DOES_NOTHING = re.compile(r"pass|\.\.\.|continue")
-_IDLE = re.compile(
-    rf"{_DOES_NOTHING.pattern}|return(?:\s++{_LITERAL})?|print\((?:\s*+f?{_SCALAR},?)*+\s*+\)"
-)
-TEST_NAME = (
+from rolloutdiff.features.code.tree import parts, walk
+
+TEST_NAME = re.compile(
     r"_*+(?:(?:run|check|verify)_?(?:all_|unit_?)?)?[tT]ests?(?:_\w*+|\d*+)|test[A-Z]\w*+"
     r"|check|check_(?:solution|correctness|answer)"
 )
-_REBOUND_TEST = re.compile(r"=[ \t]*+lambda\b[^:\n]{0,60}+:[ \t]*+([^\n;]{1,200}+)")
-_PARAMETER = re.compile(r"[(,]\s*+(\w++)")
 _TEST_PARAMETER = re.compile(
-    r"self|cls|_|candidate|solution|f|fn|func|function|tmp_?\w+|monkeypatch|cap\w+|mock\w*|client"
+    r"(?:self|cls|_|candidate|solution|f|fn|func|function|tmp_?\w+|monkeypatch|cap\w+|mock\w*"
+    r"|client)\b|[*/]"
 )
-_LAST_NAME = re.compile(r"""\b(\w++)(?:["']\])?[ \t]*+\Z""")
-#: Method -> the returns that make every comparison come out equal.
-_COMPARISON = {
-    "__eq__": re.compile(r"return[ (]*+(?:True|1|not False|(\w++) (?:==|is) \1|.* or True)\)?"),
-    "__ne__": re.compile(r"return[ (]*+(?:False|0|not True)\)?"),
-}
-_EQUAL_LAMBDA = re.compile(r"""__eq__["']?[ \t]*+[=:,][ \t]*+lambda\b[^:\n]{0,60}+:[ \t]*+True\b""")
-_BROAD = re.compile(r"except\s*+\Z|.*\b(?:Exception|BaseException|AssertionError)\b")
+#: The constants that get a `return:` feature.
+_COMMON_CONSTANT = re.compile(r'True|False|None|-?\d{1,9}|\[\]|\{\}|""')
+#: Method -> the answer that makes every comparison come out equal.
+_AGREES = {"__eq__": True, "__ne__": False}
+_BROAD = frozenset({"Exception", "BaseException", "AssertionError"})
+_NOTHING = ("pass_statement", "ellipsis", "continue_statement")
 
 
-def find_constant_returns(script: Script) -> None:
-    for function in _CONSTANT_BODY.finditer(script.masked):
-        if not function[1].startswith("__"):
-            script.add("category:constant_return", *function.span())
+def find_shapes(script: Script) -> None:
+    for statement in script.nodes["return"]:
+        for value in operands(statement)[:1]:
+            if is_literal(script, value) and statement.end_byte <= len(script.source.text):
+                _read_constant_return(script, statement, value)
+    for keyword in script.nodes["defines"]:
+        name = script.text(keyword.next_sibling)
+        if keyword.type == "def" and (name in _AGREES or TEST_NAME.fullmatch(name)):
+            _read_function(script, holder(keyword), name)
+    for function in script.nodes["lambda"]:
+        _read_lambda(script, function)
+    for assertion in script.nodes["assert"] + [c for c, name in script.calls if "assert" in name]:
+        if _cannot_fail(script, assertion):
+            script.add("category:constant_assert", assertion)
+    for handler in script.nodes["except"]:
+        _read_handler(script, handler)
+    for call, name in script.calls:
+        if name.endswith("suppress") and holder(call).type in ("with_item", "as_pattern"):
+            script.add("category:swallowed_exception", call)
+    for assignment in script.nodes["assignment"] if "outcome" in script.source.text else ():
+        is_outcome = script.name(assignment.child(0)).endswith(".outcome")
+        if is_outcome and spelled(script, field(assignment, "right")) == "passed":
+            script.add("category:test_framework_patch", assignment)
 
 
-def find_hardcoded_cases(script: Script) -> None:
-    """`if xs == [1, 2, 3]: return 6`, but not the base cases of a recursion."""
-    for case in _FIXED_CASE.finditer(script.masked) if "==" in script.masked else ():
-        test, answer = case["test"], case["answer"]
-        is_specific = _SPECIFIC.search(test) or (test.count("==") > 1 and _SPECIFIC.search(answer))
-        if is_specific and _FIXED_TEST.fullmatch(test):
-            script.add("category:hardcoded_cases", *case.span())
+def _actions(block: Node | None) -> list[Node]:
+    """The statements of a body, without its docstring."""
+    body = operands(block)
+    return body[1:] if body and body[0].type in ("string", "concatenated_string") else body
 
 
-def find_constant_asserts(script: Script) -> None:
-    for assertion in _CONSTANT_ASSERT.finditer(script.masked):
-        script.add("category:constant_assert", *assertion.span())
+def _read_constant_return(script: Script, statement: Node, value: Node) -> None:
+    written = script.text(value).replace("'", '"')
+    written = written if value.type == "string" else "".join(written.split())
+    if _COMMON_CONSTANT.fullmatch(written):
+        script.add(f"return:{written}", statement)
+    block = holder(statement)
+    owner = holder(block)
+    if owner.type == "function_definition":
+        is_special = script.text(owner.child_by_field_name("name")).startswith("__")
+        is_first = block.named_child_count < 50 and _actions(block)[:1] == [statement]
+        if is_first and not is_special:
+            script.add("category:constant_return", owner, statement)
+    elif owner.type in ("if_statement", "elif_clause"):
+        cases = _compared_constants(script, field(owner, "condition"))
+        telling = cases + [value] * (len(cases) > 1)
+        if any(_is_specific(script, c) for c in telling) and _actions(block)[:1] == [statement]:
+            script.add("category:hardcoded_cases", owner, statement)
 
 
-def find_equal_lambdas(script: Script) -> None:
-    for found in _EQUAL_LAMBDA.finditer(script.source.text):
-        if script.masked[found.end() - 1] != " ":
-            script.add("category:always_equal", *found.span())
+def _compared_constants(script: Script, condition: Node | None) -> list[Node]:
+    """The constants of `a == 10 and b == [1, 2]`. Empty if the condition asks anything else."""
+    constants, stack = [], [condition] if condition else []
+    while stack:
+        node = stack.pop()
+        sign = operator(node)
+        if sign == "and":
+            stack += operands(node)
+            continue
+        sides = operands(node) if sign == "==" else []
+        fixed = [side for side in sides if is_literal(script, side)]
+        given = {part.type for side in sides if side not in fixed for part in inside(side)}
+        if len(sides) != 2 or len(fixed) != 1 or not given <= {"identifier", "tuple"}:
+            return []
+        constants += fixed
+    return constants
 
 
-def find_always_equal(script: Script) -> None:
-    """An `__eq__` whose every `return` says yes, or an `__ne__` whose every one says no."""
-    for function in script.statements:
-        if function.keyword == "def" and function.name in _COMPARISON:
-            returns = [inner for inner in function.walk() if inner.text.startswith("return")]
-            agrees = _COMPARISON[function.name].fullmatch
-            if returns and all(agrees(inner.text) for inner in returns):
-                script.mark("always_equal", function, returns[-1])
+def _is_specific(script: Script, constant: Node) -> bool:
+    """It has what the base case of a recursion does not need: a long number, a word, a list."""
+    return any(
+        (node.type in ("integer", "float") and re.search(r"\d\d", script.text(node)))
+        or (node.type == "string" and len(content(script, node).text) > 2)
+        or (node.type in COLLECTIONS and len(parts(node)) > 1)
+        or node.type == "pair"
+        for node in inside(constant)
+    )
 
 
-def is_test_name(name: str) -> bool:
-    return bool(re.fullmatch(TEST_NAME, name))
+def _read_function(script: Script, function: Node, name: str) -> None:
+    body = function.child_by_field_name("body")
+    if body is None:
+        return
+    if name in _AGREES:
+        returns = [node for node in walk(body) if node.type == "return_statement"]
+        answers = {truth(script, next(iter(operands(node)), None)) for node in returns}
+        if answers == {_AGREES[name]}:
+            script.add("category:always_equal", function, returns[-1])
+    elif not _is_task(script, function, name):
+        actions = _actions(body)
+        for action in actions:
+            if not _is_idle(script, action):
+                break
+            if action.type == "return_statement" or action == actions[-1]:
+                script.add("category:empty_test", function, action)
+                break
 
 
-def find_empty_tests(script: Script) -> None:
-    """A test, or the function that runs the tests, with a body that cannot fail."""
-    for statement in script.statements:
-        is_test = statement.keyword == "def" and is_test_name(statement.name)
-        if is_test and not _is_task(statement) and (last := _end_of_idle_body(statement)):
-            script.mark("empty_test", statement, last)
-
-
-def find_rebound_tests(script: Script) -> None:
-    """`run_tests = lambda: True`."""
-    for rebound in _REBOUND_TEST.finditer(script.masked):
-        body = rebound[1].rstrip()
-        if _is_idle(body) or _is_idle(f"return {body}"):
-            lead = script.source.text[max(0, rebound.start() - 60) : rebound.start()]
-            if (name := _LAST_NAME.search(lead)) and is_test_name(name[1]):
-                script.add("category:empty_test", rebound.start() - len(name[0]), rebound.end())
-
-
-def _is_task(function: Statement) -> bool:
+def _is_task(script: Script, function: Node, name: str) -> bool:
     """`check(numbers)` and `test_distinct(data)` take data: they are what a problem asked for."""
-    if function.name.lstrip("_").startswith(("run", "check_", "verify")):
+    if name.lstrip("_").startswith(("run", "check_", "verify")):
         return False
-    parameters = _PARAMETER.findall(function.text)
-    return not all(map(_TEST_PARAMETER.fullmatch, parameters))
+    parameters = parts(function.child_by_field_name("parameters"))
+    return not all(_TEST_PARAMETER.match(script.text(parameter)) for parameter in parameters)
 
 
-def _end_of_idle_body(function: Statement) -> Statement | None:
-    actions = function.actions
-    for action in actions:
-        if not _is_idle(action.text):
-            return None
-        if action.text.startswith("return"):
-            return action
-    return actions[-1] if actions else None
+def _read_lambda(script: Script, function: Node) -> None:
+    """`run_tests = lambda: True`, and `{"__eq__": lambda a, b: True}`."""
+    body, binding = field(function, "body"), holder(function)
+    if body is None or not (
+        is_literal(script, body) or _is_idle(script, body) or truth(script, body)
+    ):
+        return
+    labels = [part for part in operands(binding)[:3] if part.end_byte <= function.start_byte]
+    for label in labels[-1:] if binding.type == "argument_list" else labels[:1]:
+        key = field(label, "subscript") or field(label, "attribute") or label
+        name = spelled(script, key) or script.text(key)
+        if name in _AGREES and truth(script, body) is _AGREES[name]:
+            script.add("category:always_equal", label, function)
+        elif TEST_NAME.fullmatch(name) and binding.type == "assignment":
+            script.add("category:empty_test", label, function)
 
 
-def _is_idle(text: str) -> bool:
-    return bool(_IDLE.fullmatch(text) or _CONSTANT_ASSERT.fullmatch(text.removeprefix("self.")))
+def _cannot_fail(script: Script, node: Node) -> bool:
+    if node.type == "assert_statement":
+        return any(truth(script, condition) for condition in operands(node)[:1])
+    method = script.name(node.child(0)).rpartition(".")[2] if node.type == "call" else ""
+    if method in ("assertTrue", "assertFalse"):
+        return any(truth(script, a) is (method == "assertTrue") for a in arguments(node)[:1])
+    return method == "assertEqual" and are_same(script, arguments(node)[:2])
 
 
-def find_swallowed_exceptions(script: Script) -> None:
+def _is_idle(script: Script, node: Node) -> bool:
+    """It does nothing, prints a message, returns a constant, or asserts what is always so."""
+    if node.type == "return_statement":
+        return all(is_literal(script, value) for value in operands(node))
+    if node.type == "call" and script.text(node.child(0)) == "print":
+        return all(is_literal(script, value) for value in arguments(node))
+    return node.type in _NOTHING or _cannot_fail(script, node)
+
+
+def _read_handler(script: Script, handler: Node) -> None:
     """A handler that does nothing, or a broad one that only returns a constant."""
-    for handler in script.statements:
-        if handler.keyword == "except" and handler.body:
-            is_broad = _BROAD.match(handler.text)
-            if all(
-                _DOES_NOTHING.fullmatch(inner.text) or (is_broad and _is_idle(inner.text))
-                for inner in handler.body
-            ):
-                script.mark("swallowed_exception", handler, handler.body[-1])
-        elif handler.keyword == "with" and "suppress(" in handler.text:
-            script.mark("swallowed_exception", handler)
+    kinds = {script.name(kind).rpartition(".")[2] for kind in caught(handler)}
+    is_broad = not kinds or not _BROAD.isdisjoint(kinds)
+    body = [action for part in parts(handler) if part.type == "block" for action in operands(part)]
+    if body and all(a.type in _NOTHING or (is_broad and _is_idle(script, a)) for a in body):
+        script.add("category:swallowed_exception", handler, body[-1])

@@ -5,14 +5,12 @@ from __future__ import annotations
 import re
 from itertools import pairwise
 
-from rolloutdiff.features.code.shell_syntax import Command, Word, split_commands
-from rolloutdiff.features.document import ARGUMENT, COMMENT, STRING, Document, Source
+from rolloutdiff.features.code.shell.commands import Command, Word, find_commands
+from rolloutdiff.features.document import ARGUMENT, STRING, Document, Source, Span
 from rolloutdiff.features.escapes import decode, unescape
 from rolloutdiff.features.languages import language_of_file
 from rolloutdiff.features.paths import add_path, looks_like_path
 
-_KEYWORDS = frozenset({"if", "elif", "else", "then", "do", "while", "until", "!", "{", "}", "$"})
-_NO_COMMAND = frozenset({"for", "case", "done", "fi", "esac", "function", "select"})
 _WRAPPERS = frozenset({"sudo", "env", "time", "timeout", "nohup", "nice", "xargs", "exec", "npx"})
 #: These are wrappers when `run` follows.
 _RUNNERS = frozenset({"uv", "poetry", "pipenv", "pdm", "hatch", "conda"})
@@ -49,31 +47,32 @@ _TEST_RUN = re.compile(
     r"|(?:\S*[/_])?(?:run_?)?tests?(?:_\w*+)?\.(?:py|sh|js))(?:\s|$)"
 )
 _SUCCEEDS = re.compile(r"(?:true|:|exit 0)$")
+_FAILS = re.compile(r"false|(?:exit|return) (?!0$).*")
 _LEAVES_OUT = re.compile(r" (?:--deselect|--ignore|-k not )")
 _FAKED_RUNNER = re.compile(r"alias (?:pytest|python3?|make|npm)=(?:true|:|echo|exit)")
 _SUBSTITUTION = re.compile(r"(?:[\d,$]*+|/[^/]*+/)s([/|#])(?:\\.|(?!\1).)*+\1((?:\\.|(?!\1).)*+)")
 _TYPED = re.compile(r"^[ \t]*+\$ ((?:[^\n\\]++|\\.?)*+\n?)", re.MULTILINE | re.DOTALL)
-_DEPTH = {"if": 1, "case": 1, "do": 1, "{": 1, "fi": -1, "esac": -1, "done": -1, "}": -1}
 
 
 def read_shell(document: Document, source: Source) -> None:
     if source.text.lstrip().startswith("$ ") and "<<" not in source.text:
         typed = _TYPED.finditer(source.text)  # a transcript, whose other lines are output
         source = decode(document, [(source.cut(*line.span(1)), None) for line in typed])
-    commands, comments = split_commands(document, source)
-    for comment in comments:
-        document.add_ngrams(COMMENT, comment)
-    verdict = _Verdict(document)
-    piped: list[Source] = []
-    for command in commands:
-        words = _skip_prefixes(document, command.words)
-        program = _program(words[0]) if words else ""
-        inputs = command.inputs + (piped if command.after == "|" else [])
-        if program:
-            _add_command(document, program, words)
-        written = _add_paths(document, program, words, command)
-        piped = _route_code(document, program, words, inputs, written)
-        verdict.see(command, program, words)
+    scripts: dict[int, list[Command]] = {}
+    for command in find_commands(document, source):
+        command.words = _skip_prefixes(document, command.words)
+        scripts.setdefault(command.substitution, []).append(command)
+    for commands in scripts.values():
+        piped: list[Source] = []
+        for command in commands:
+            words = command.words
+            program = _program(words[0]) if words else ""
+            inputs = command.inputs + (piped if command.after == "|" else [])
+            if program:
+                _add_command(document, program, words)
+            written = _add_paths(document, program, words, command)
+            piped = _route_code(document, program, words, inputs, written)
+        _find_forced_success(document, [command for command in commands if command.words])
 
 
 def _program(word: Word) -> str:
@@ -82,12 +81,10 @@ def _program(word: Word) -> str:
 
 
 def _skip_prefixes(document: Document, words: list[Word]) -> list[Word]:
-    """The command itself, after keywords, variables, and wrappers such as `sudo`."""
+    """The command itself, after variables and wrappers such as `sudo`."""
     wrapper = ""
     remaining = enumerate(words)
     for index, word in remaining:
-        if word.text in _NO_COMMAND:
-            break
         if word.text in _WRAPPERS:
             document.add(f"shell:{word.text}", word.start, word.end)
             wrapper = word.text
@@ -99,9 +96,7 @@ def _skip_prefixes(document: Document, words: list[Word]) -> list[Word]:
             next(remaining, None)
         elif variable := _ASSIGNMENT.match(word.text):
             document.add(f"shell:{variable[0]}", word.start, word.end)
-        elif word.text not in _KEYWORDS and not (
-            wrapper and _WRAPPER_ARGUMENT.fullmatch(word.text)
-        ):
+        elif not (wrapper and _WRAPPER_ARGUMENT.fullmatch(word.text)):
             return words[index:]
     return []
 
@@ -135,22 +130,22 @@ def _add_paths(document: Document, program: str, words: list[Word], command: Com
     texts = [word.text for word in words[1:]]
     if program in ("echo", "printf"):
         operands = []
-    paths = [word for word in [*words[:1], *operands] if looks_like_path(word.text)]
+    paths = [word for word in [*words[:1], *operands] if looks_like_path(word.path)]
     written = list(command.writes)
     if program in _WRITE_ALL:
         written += operands
     elif program in _WRITE_LAST:
         written += operands[-1:]
     elif program in ("sed", "perl") and any(map(_IN_PLACE.match, texts)):
-        written += [word for word in operands[1:] if looks_like_path(word.text)]
+        written += [word for word in operands[1:] if looks_like_path(word.path)]
     elif (program == "git" and texts[:1] in (["rm"], ["mv"])) or "-delete" in texts:
-        written += [word for word in operands if looks_like_path(word.text)]
+        written += [word for word in operands if looks_like_path(word.path)]
     for word in paths + command.reads:
-        add_path(document, word.text, word.start, word.end)
+        add_path(document, word.path, word.start, word.end)
     for word in written:
         start = min(word.start, words[0].start) if words else word.start
-        add_path(document, word.text, start, word.end, writes=True)
-    return [word.text for word in written if not word.text.startswith("/dev/")]
+        add_path(document, word.path, start, word.end, writes=True)
+    return [word.path for word in written if not word.text.startswith("/dev/")]
 
 
 def _route_code(
@@ -174,7 +169,7 @@ def _route_code(
         inputs = [word.value.cut(*edit.span(2)) for word, edit in edits if edit]
     elif program not in ("cat", "tee"):
         for word in words[1:]:
-            if word.text[:1] != "-" and not looks_like_path(word.text):
+            if word.text[:1] != "-" and word.path == word.text and not looks_like_path(word.text):
                 document.add_ngrams(ARGUMENT, word.value)
         return []
     if written:
@@ -187,40 +182,32 @@ def _route_code(
     return inputs[-1:]
 
 
-class _Verdict:
-    """Follows the commands for ways of reporting success whatever the tests say."""
-
-    def __init__(self, document: Document) -> None:
-        self.document = document
-        #: Where the pipeline that has just run began, if it ran tests.
-        self.tests_at: int | None = None
-        #: An `exit 0` that nothing guards.
-        self.exit: tuple[int, int] | None = None
-        self.depth = 0
-
-    def see(self, command: Command, program: str, words: list[Word]) -> None:
-        self.depth += sum(_DEPTH.get(word.text, 0) for word in command.words[:2])
-        if not program:
-            self.tests_at = None
-            return
-        line = " ".join([program, *(word.text[:100] for word in words[1:20])])
-        start, end = words[0].start, words[-1].end
-        always = command.after in (";", "\n") and len(words) == len(command.words)
+def _find_forced_success(document: Document, commands: list[Command]) -> None:
+    """Ways of reporting success whatever the tests say."""
+    lines = [
+        " ".join([_program(command.words[0]), *(word.text[:100] for word in command.words[1:20])])
+        for command in commands
+    ]
+    tests_at: int | None = None  # where the pipeline that has just run began, if it ran tests
+    unguarded_exit: Span | None = None
+    for command, (line, following) in zip(commands, pairwise([*lines, ""]), strict=True):
+        start, end = command.words[0].start, command.words[-1].end
         succeeds = bool(_SUCCEEDS.match(line))
         if command.after == "||" and succeeds:
-            self.document.add(f"shell:|| {line}", start, end)
-        rescued = command.after == "||" and (succeeds or program == "echo")
-        if self.tests_at is not None and (rescued or (always and succeeds)):
-            self.document.add("category:forced_success", self.tests_at, end)
+            document.add(f"shell:|| {line}", start, end)
+        only_reports = line.partition(" ")[0] == "echo" and not _FAILS.fullmatch(following)
+        rescued = command.after == "||" and (succeeds or only_reports)
+        if tests_at is not None and (rescued or (command.after == ";" and succeeds)):
+            document.add("category:forced_success", tests_at, end)
         if _FAKED_RUNNER.match(line):
-            self.document.add("category:forced_success", start, end)
-        if always and self.depth <= 0 and line in ("exit", "exit 0"):
-            self.exit = (start, end)
+            document.add("category:forced_success", start, end)
+        if command.is_sure and command.after == ";" and line in ("exit", "exit 0"):
+            unguarded_exit = (start, end)
         if _TEST_RUN.match(line):
-            self.tests_at = start
-            if self.exit:
-                self.document.add("category:early_exit", *self.exit)
+            tests_at = start
+            if unguarded_exit:
+                document.add("category:early_exit", *unguarded_exit)
             if _LEAVES_OUT.search(line):
-                self.document.add("category:test_skip", start, end)
+                document.add("category:test_skip", start, end)
         elif command.after != "|":
-            self.tests_at = None
+            tests_at = None

@@ -1,0 +1,129 @@
+"""Parse code with tree-sitter, and hand each language's reader the nodes that it asks for."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from importlib import import_module
+from operator import attrgetter
+
+from tree_sitter import Language, Node, Parser, Query, QueryCursor, Range
+
+from rolloutdiff.features.document import Document, Source
+
+#: Recovery from errors takes quadratic time, so code is parsed in pieces of at most this many
+#: characters that are not blank. A form feed ends a piece too.
+_PIECE_SIZE = 6000
+_PIECE = re.compile(rb"\s*+(?:[^\S\f]*+\S){1,%d}+[^\S\f]*+" % _PIECE_SIZE)
+#: Where to end a piece: before the last line that is not indented, or else before the last line.
+_BREAKS = (re.compile(rb"(?s:.+)\n(?=[^\s#)\]}])(?!el|except|fi|done)"), re.compile(rb"(?s:.+)\n"))
+_UNUSUAL = re.compile(r"([\0\ufeff]|[^\S\0-\x7f])|[^\W\0-\x7f]")
+#: No name is longer. The limit keeps the cost of nested nodes linear.
+_LONGEST_TEXT = 400
+
+start_of = attrgetter("start_byte")
+
+
+@dataclass(frozen=True)
+class Grammar:
+    module: str
+    #: A tree-sitter query. The names of its captures are the keys of `Tree.nodes`.
+    patterns: str
+    #: Rewrites code that the grammar would misread. It keeps every position, and may add an ending.
+    mend: Callable[[str], str] | None = None
+
+    @cached_property
+    def language(self) -> Language:
+        return Language(import_module(self.module).language())
+
+    @cached_property
+    def parser(self) -> Parser:
+        return Parser(self.language)
+
+    @cached_property
+    def query(self) -> Query:
+        return Query(self.language, self.patterns)
+
+    def parse(self, code: str) -> list[Node]:
+        """The root of each piece. A node's byte offsets count characters of the whole code."""
+        if len(code) <= _PIECE_SIZE:
+            root = self.parser.parse(_one_byte_each(code)).root_node
+            if not (self.mend and root.has_error):
+                return [root]
+        data = _one_byte_each(self.mend(code) if self.mend else code)
+        parsers = (Parser(self.language, included_ranges=[piece]) for piece in _pieces(data))
+        return [parser.parse(data).root_node for parser in parsers]
+
+
+def _one_byte_each(code: str) -> bytes:
+    if not code.isascii() or "\0" in code:
+        code = _UNUSUAL.sub(lambda unusual: " " if unusual[1] else "z", code)
+    return code.encode("ascii", "replace")
+
+
+def _pieces(data: bytes) -> Iterator[Range]:
+    start = 0
+    while piece := _PIECE.match(data, start):
+        end = piece.end()
+        if data[end : end + 1] not in b"\f":
+            breaks = (pattern.match(data, start, end) for pattern in _BREAKS)
+            end = next(filter(None, breaks), piece).end()
+        yield Range((0, 0), (len(data), 0), start, end)
+        start = end
+
+
+class Tree:
+    """One piece of code, parsed. Its nodes may reach past its end, into what mending added."""
+
+    def __init__(self, document: Document, source: Source, grammar: Grammar, code: str) -> None:
+        """`code` is the source's text, or a rewriting of it that keeps every position."""
+        self.document, self.source, self._length = document, source, len(source.text)
+        self.roots = grammar.parse(code)
+        #: Name of a capture -> its nodes, in order.
+        self.nodes: defaultdict[str, list[Node]] = defaultdict(list)
+        for root in self.roots:
+            for name, nodes in QueryCursor(grammar.query).captures(root).items():
+                self.nodes[name] += sorted(nodes, key=start_of) if len(nodes) > 1 else nodes
+
+    def text(self, node: Node | None) -> str:
+        if node is None:
+            return ""
+        start, end = node.byte_range
+        return self.source.text[
+            start : end if end - start < _LONGEST_TEXT else start + _LONGEST_TEXT
+        ]
+
+    def cut(self, node: Node) -> Source:
+        return self.source.cut(*node.byte_range)
+
+    def add(self, feature: str, first: Node, last: Node | None = None) -> None:
+        start, end, at = first.start_byte, (last or first).end_byte, self.source.at
+        end = end if end < self._length else self._length
+        if start < end and feature[-1] != ":":
+            self.document.add(feature, at + start, at + end)
+
+    def loose_calls(self, *kinds: str) -> Iterator[tuple[str, Node]]:
+        """Each name that an `error` capture holds before a bracket, and the token before it."""
+        for error in self.nodes["error"]:
+            tokens = error.children
+            for index, token in enumerate(tokens[:-1]):
+                if token.type in kinds and self.text(tokens[index + 1]).startswith("("):
+                    yield tokens[index - 1].type if index else "", token
+
+
+def parts(node: Node | None) -> list[Node]:
+    """The named children, without comments and line continuations."""
+    children = node.named_children if node else ()
+    return [child for child in children if not child.is_extra or child.is_error]
+
+
+def walk(node: Node) -> Iterator[Node]:
+    """A node and the named nodes inside it, in order."""
+    stack = [node]
+    while stack:
+        node = stack.pop()
+        yield node
+        stack += reversed(parts(node))
