@@ -232,18 +232,21 @@ class CompareSettings:
 
 @dataclass(frozen=True)
 class SummarizeSettings:
-    """One-line summaries by a model. Nothing is sent without `--summarize`."""
+    """The model behind `--summarize` and a tracked `ask`. Nothing is sent without one of them."""
 
     #: The base URL of an OpenAI-compatible endpoint.
     url: str | None = None
     #: The model's name at that endpoint.
     model: str | None = None
-    #: The most calls for one result.
-    max_calls: Count = 5
-    #: The most tokens for one result, sent and received.
+    #: The most calls for a result's summaries, and the most for all its `ask`s together. Unless it
+    #: is set, there are 5 for the summaries, and each `ask` has its own `calls`.
+    max_calls: Count | None = None
+    #: The most tokens for a result's summaries, sent and received.
     max_tokens: Count = 8000
     #: Seconds to wait for an answer.
     timeout: Positive = 30.0
+    #: How many calls of an `ask` run side by side.
+    parallel: Annotated[int, Meta(ge=1, le=256)] = 8
 
 
 @dataclass(frozen=True)

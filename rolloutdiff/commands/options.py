@@ -81,12 +81,13 @@ class Options:
     @classmethod
     def of(cls, given: Given) -> Options:
         _check_together(given)
+        first_step, last_step = given.get("steps", (None, None))
         return _fill(
             cls,
             given,
             given=given,
             reading=_fill(ReadOptions, given),
-            selection=Selection(*given.get("steps", (None, None)), given.get("where") or None),
+            selection=Selection(first_step, last_step, given.get("where") or None),
             judging=_fill(Judging, given, guards=given.get("guard", ())),
             execution=execution_of(given),
             config=_config(given),
@@ -198,7 +199,7 @@ def _config(given: Given) -> Config:
         model=given.get("summarize_model", config.summarize.model),
     )
     if "summarize" in given:
-        from rolloutdiff.commands.summarize import check_settings
+        from rolloutdiff.commands.endpoint import check_settings
 
         check_settings(endpoint)
     return replace(config, summarize=endpoint)

@@ -16,6 +16,7 @@ from rolloutdiff.analysis.compare.sides import Source
 from rolloutdiff.commands.dumps import Dump, Progress, split_window
 from rolloutdiff.config import Execution, FeatureSettings, ReadOptions, Selection, parse_steps
 from rolloutdiff.errors import RolloutdiffError, UsageError, suggest
+from rolloutdiff.store import Store
 from rolloutdiff.store.columns import own_names
 from rolloutdiff.store.folder import absolute, is_url
 from rolloutdiff.store.quoting import quote_name, quote_text
@@ -28,12 +29,12 @@ class OpenSide:
     """A side, and where its rollouts are kept."""
 
     source: Source
-    store: store.Store
+    store: Store
     selection: Selection
 
     @classmethod
     def of(
-        cls, name: str, kept: store.Store, selection: Selection, cut_by: str | None = None
+        cls, name: str, kept: Store, selection: Selection, cut_by: str | None = None
     ) -> OpenSide:
         source = Source(
             name=name,
@@ -63,7 +64,7 @@ def open_sides(
         (absolute(dump) if isinstance(dump, str) else id(dump), repr(reading))
         for (dump, _), reading in zip(windows, options, strict=True)
     ]
-    stores: dict[int, store.Store] = {}
+    stores: dict[int, Store] = {}
     sides = []
     for name, (dump, window), reading, key in zip(names, windows, options, keys, strict=True):
         first, place = keys.index(key), execution

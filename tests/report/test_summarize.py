@@ -1,55 +1,21 @@
 import json
 import socket
-import threading
 from dataclasses import replace
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
 from rolloutdiff.commands import summarize as module
+from rolloutdiff.commands.endpoint import KEY_VARIABLE, REASONING_TOKENS
 from rolloutdiff.commands.summarize import summarize
-from rolloutdiff.config import SummarizeSettings
 from rolloutdiff.errors import UsageError
+from tests.model_server import reply
 from tests.report.helpers import citation, compare_result, comparison, event, scan_result
-
-pytest.importorskip("openai")
-
-
-def reply(content, tokens=50):
-    choices = [{"index": 0, "message": {"role": "assistant", "content": content}}]
-    return json.dumps({"choices": choices, "usage": {"total_tokens": tokens}})
-
-
-class StandIn(BaseHTTPRequestHandler):
-    def do_POST(self):
-        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        self.server.requests.append({"path": self.path, "headers": str(self.headers), **body})
-        if self.server.status is None:
-            self.server.released.wait()
-            return
-        self.send_response(self.server.status)
-        self.send_header("Content-Type", "application/json")
-        self.send_header("Location", "/elsewhere")
-        self.end_headers()
-        self.wfile.write(self.server.body.encode())
-
-    def log_message(self, *_):
-        pass
 
 
 @pytest.fixture
-def server(tmp_path, monkeypatch):
-    monkeypatch.setenv("ROLLOUTDIFF_CACHE", str(tmp_path))
-    monkeypatch.setenv("no_proxy", "127.0.0.1")
-    monkeypatch.delenv(module.KEY_VARIABLE, raising=False)
-    with ThreadingHTTPServer(("127.0.0.1", 0), StandIn) as stand_in:
-        stand_in.requests, stand_in.status, stand_in.body = [], 200, reply("It checks types.")
-        stand_in.released = threading.Event()
-        stand_in.settings = SummarizeSettings(f"http://127.0.0.1:{stand_in.server_port}/v1", "tiny")
-        threading.Thread(target=stand_in.serve_forever, args=(0.01,)).start()
-        yield stand_in
-        stand_in.released.set()
-        stand_in.shutdown()
+def server(model_server):
+    model_server.answer = lambda request: reply("It checks types.")
+    return model_server
 
 
 @pytest.fixture
@@ -76,11 +42,14 @@ def test_only_the_cited_excerpts_are_sent(server, result):
     assert server.requests[0]["path"] == "/v1/chat/completions"
 
 
-def test_only_our_own_key_is_sent(server, result, monkeypatch):
+def test_only_our_own_key_is_sent(server, result, monkeypatch, tmp_path):
+    (tmp_path / "netrc").write_text("machine 127.0.0.1 login another password service")
+    monkeypatch.setenv("NETRC", str(tmp_path / "netrc"))
+    monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", "Authorization: Bearer meant-for-another-service")
     for name in ("OPENAI_API_KEY", "OPENAI_ORG_ID", "OPENAI_PROJECT_ID"):
         monkeypatch.setenv(name, "meant-for-another-service")
     summarize(result, replace(server.settings, max_calls=1))
-    monkeypatch.setenv(module.KEY_VARIABLE, "ours")
+    monkeypatch.setenv(KEY_VARIABLE, "ours")
     summarize(result, replace(server.settings, max_calls=1))
     assert "another-service" not in str(server.requests)
     assert "Bearer ours" in server.requests[1]["headers"]
@@ -102,7 +71,7 @@ def test_the_token_budget_holds_even_if_every_byte_is_a_token(server, result, bu
 
 
 def test_a_server_that_counts_more_tokens_is_believed(server, result):
-    server.body = reply("Long.", tokens=7900)
+    server.answer = lambda request: reply("Long.", tokens=7900)
     summarize(result, server.settings)
     assert len(server.requests) == 1
 
@@ -123,7 +92,7 @@ def test_a_damaged_cache_is_asked_again(server, result, tmp_path):
 
 
 def test_an_answer_becomes_one_short_inert_line(server, result):
-    server.body = reply("\n\x1b[2J" + "word " * 200 + "\nmore")
+    server.answer = lambda request: reply("\n\x1b[2J" + "word " * 200 + "\nmore")
     summary = summaries(summarize(result, server.settings))[0]
     assert summary.startswith(r"\x1b[2Jword") and len(summary) == 240
 
@@ -137,12 +106,12 @@ def test_an_answer_becomes_one_short_inert_line(server, result):
         (307, "{}", "HTTP 307"),
         (200, "<html>", "no answer"),
         (200, '{"choices": []}', "no answer"),
-        (200, reply(None), "no answer"),
+        (*reply(None), "no answer"),
         (None, "", "in time"),
     ],
 )
 def test_a_failure_costs_one_call_and_the_summaries(server, result, status, body, reason):
-    server.status, server.body = status, body
+    server.answer = lambda request: (status, body)
     after = summarize(result, replace(server.settings, timeout=30 if status else 0.5))
     assert replace(after, notes=[]) == result
     assert reason in after.notes[0]
@@ -179,7 +148,28 @@ def test_there_is_no_default_endpoint(server, result, monkeypatch, changes):
     assert not server.requests
 
 
-def test_a_missing_client_names_the_extra(server, result, monkeypatch):
-    monkeypatch.setattr(module, "find_spec", lambda _: None)
-    with pytest.raises(UsageError, match="`summarize` extra"):
-        summarize(result, server.settings)
+@pytest.mark.parametrize(
+    "short",
+    [
+        reply("<think>The user wants", finish_reason="length"),
+        reply("", finish_reason="length"),
+        reply(None, reasoning_content="The user wants"),
+    ],
+)
+def test_a_model_that_reasons_is_given_room_once(server, result, short):
+    whole = reply("<think>\nThe user wants a line.</think>\n\nIt flatters.")
+    server.answer = lambda request: whole if request["max_tokens"] > 1000 else short
+    assert summaries(summarize(result, server.settings)) == ["It flatters."] * 3
+    assert [request["max_tokens"] for request in server.requests] == [60, *[REASONING_TOKENS] * 3]
+
+
+def test_a_model_that_refuses_max_tokens_and_a_temperature(server, result):
+    def answer(request):
+        for name in ("max_tokens", "temperature"):
+            if name in request:
+                return 400, json.dumps({"error": {"message": f"Unsupported parameter: '{name}'"}})
+        return reply("It flatters.")
+
+    server.answer = answer
+    assert summaries(summarize(result, server.settings)) == ["It flatters."] * 3
+    assert [request.get("max_completion_tokens") for request in server.requests[1:]] == [60] * 4
