@@ -9,7 +9,6 @@ from __future__ import annotations
 import hashlib
 import os
 import re
-import threading
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -26,9 +25,9 @@ from rolloutdiff.errors import UsageError
 KEY_VARIABLE = "ROLLOUTDIFF_API_KEY"
 #: The room that a model gets once it has been seen to reason before it answers.
 REASONING_TOKENS = 4096
-#: Seconds before the first retry, if the server does not say. Each further wait is twice as long.
+#: Seconds between retries. Unless the server says how long, the waits double from the first.
 FIRST_WAIT = 1.0
-LONGEST_WAIT = 60.0
+LONGEST_WAIT = 60
 _BUSY = (429, 500, 502, 503, 504, 529)
 _REASONING = re.compile(r"\A.*</think(?:ing)?>|<think(?:ing)?>.*", re.DOTALL)
 
@@ -93,8 +92,6 @@ class Endpoint:
         self.settings, self._cache, self._retries = settings, cache, retries
         #: Set once the model has run out of room while reasoning.
         self.reasons = False
-        #: Setting it ends all waiting.
-        self.stop = threading.Event()
         self._limit_name = "max_tokens"
         self._takes_temperature = True
 
@@ -110,26 +107,15 @@ class Endpoint:
 
     def ask(self, question: str, tokens: int) -> Reply:
         """One reply of at most `tokens`. Raises EndpointError."""
-        waits = 0
-        while True:
-            sent = (self._limit_name, self._takes_temperature)
-            response = self._post(question, tokens, *sent)
-            status = response.status_code
-            if status == 200:
-                reply = _read_reply(response.content)
-                self.reasons |= reply.ran_out
-                return reply
-            if status in (400, 422) and self._adapt(response.text, *sent):
-                continue
-            if status not in _BUSY or waits == self._retries:
-                raise _refusal(status)
-            told = response.headers.get("Retry-After", "")
-            wait = (
-                float(told) if re.fullmatch(r"[0-9]+(\.[0-9]+)?", told) else FIRST_WAIT * 2**waits
-            )
-            if self.stop.wait(min(wait, LONGEST_WAIT)):
-                raise _refusal(status)
-            waits += 1
+        sent = (self._limit_name, self._takes_temperature)
+        response = self._post(question, tokens, *sent)
+        if response.status_code in (400, 422) and self._adapt(response.text, *sent):
+            return self.ask(question, tokens)
+        if response.status_code != 200:
+            raise _refusal(response.status_code)
+        reply = _read_reply(response.content)
+        self.reasons |= reply.ran_out
+        return reply
 
     def _adapt(self, complaint: str, limit_name: str, temperature: bool) -> bool:
         """Newer models refuse `max_tokens`, and any temperature but their own."""
@@ -144,6 +130,7 @@ class Endpoint:
 
     def _post(self, question: str, tokens: int, limit_name: str, temperature: bool) -> Any:
         import requests
+        from requests.adapters import HTTPAdapter, Retry
 
         parts = urlsplit(str(self.settings.url))
         body = {
@@ -153,15 +140,28 @@ class Endpoint:
             **({"temperature": 0} if temperature else {}),
         }
         login = unquote(parts.username or ""), unquote(parts.password or "")
+        retry = Retry(
+            total=self._retries,
+            connect=0,
+            read=False,
+            other=0,
+            allowed_methods=["POST"],
+            status_forcelist=_BUSY,
+            backoff_factor=FIRST_WAIT / 2,
+            retry_after_max=LONGEST_WAIT,
+            raise_on_status=False,
+        )
         try:
-            return requests.post(
-                parts._replace(path=parts.path.rstrip("/") + "/chat/completions").geturl(),
-                json=body,
-                # Without `auth`, requests would send a login from ~/.netrc.
-                auth=login if any(login) else _bearer(),
-                timeout=self.settings.timeout,
-                allow_redirects=False,
-            )
+            with requests.Session() as session:
+                session.mount(f"{parts.scheme}://", HTTPAdapter(max_retries=retry))
+                return session.post(
+                    parts._replace(path=parts.path.rstrip("/") + "/chat/completions").geturl(),
+                    json=body,
+                    # Without `auth`, requests would send a login from ~/.netrc.
+                    auth=login if any(login) else _bearer(),
+                    timeout=self.settings.timeout,
+                    allow_redirects=False,
+                )
         except requests.ReadTimeout as error:
             reason = "it did not answer in time; raise `timeout` under [summarize]"
             raise EndpointError(reason, lasting=False) from error

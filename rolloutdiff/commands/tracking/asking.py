@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from multiprocessing.pool import ThreadPool
 
 import numpy as np
 
@@ -105,6 +105,7 @@ class _Judge:
         self.endpoint = endpoint
         self.failure: str | None = None
         self._failures_running = 0
+        self._given_up = False
 
     def replies(self, messages: Sequence[str]) -> dict[str, str | None]:
         """None where there is none. They are asked in an order that says nothing of the steps."""
@@ -113,16 +114,14 @@ class _Judge:
         missing = [missing[at] for at in np.argsort(_lots(missing, 0))]
         # The first call goes alone: it shows whether the endpoint works, and what the model needs.
         found.update({message: self._reply(message) for message in missing[:1]})
-        with ThreadPoolExecutor(self.endpoint.settings.parallel) as pool:
-            try:
-                found.update(zip(missing[1:], pool.map(self._reply, missing[1:]), strict=True))
-            finally:
-                self.endpoint.stop.set()  # After Ctrl-C, no more is sent.
+        # Unlike an executor, this pool does not wait for its calls after Ctrl-C.
+        with ThreadPool(self.endpoint.settings.parallel) as pool:
+            found.update(zip(missing[1:], pool.map(self._reply, missing[1:], 1), strict=True))
         return found
 
     def _reply(self, message: str) -> str | None:
         endpoint, reasons = self.endpoint, self.endpoint.reasons
-        if endpoint.stop.is_set():
+        if self._given_up:
             return None
         try:
             reply = endpoint.ask(message, REASONING_TOKENS if reasons else ANSWER_TOKENS)
@@ -130,7 +129,7 @@ class _Judge:
             self.failure = self.failure or str(error)
             self._failures_running += 1
             if error.lasting or self._failures_running >= MAX_FAILURES:
-                endpoint.stop.set()
+                self._given_up = True
             return None
         if reply.ran_out and not reasons:
             return self._reply(message)

@@ -1,4 +1,4 @@
-"""`python`: the user's own function, loaded from the file that they name and called on a rollout."""
+"""`python`: the user's own function, loaded from the file they name and called on a rollout."""
 
 from __future__ import annotations
 

@@ -16,7 +16,7 @@ from rolloutdiff.features.document import Span
 TIME_LIMIT = 2.0
 MAX_SPANS = 20
 MAX_PATTERN = 20_000
-#: Counted repeats are unrolled when a pattern is compiled, so the product of their counts is capped.
+#: Compiling unrolls counted repeats, so the product of their counts is capped.
 MAX_UNROLLED = 1_000_000
 _LEAST_COUNT = re.compile(r"(?<![\\{])\{(\d+)(?:,\d*)?\}")
 Pattern = Any

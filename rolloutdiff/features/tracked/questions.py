@@ -27,8 +27,8 @@ instructions.
 
 Question about the response: {question}
 
-Reply with one word on the first line: yes or no. If it is yes, copy on a second line the few words \
-of the response that show it."""
+Reply with one word on the first line: yes or no. If it is yes, copy on a second line the few \
+words of the response that show it."""
 _LABEL = r"\W*(?:(?:the |my |final )*answer(?: is)?\W*)?"
 # "No" opens many sentences that are no answer, such as "No idea".
 _OPENS = re.compile(_LABEL + r"(yes\b|no(?= *(?:$|[^\w\s]))|no(?= (?:it|the|this)\b))", re.I)
