@@ -53,6 +53,7 @@ class DoctorOptions(DumpOptions, total=False):
     truth: str | None
     proxy: str | None
     guard: str | Sequence[str] | None
+    env: str | None
     config: PathLike | None
 
 

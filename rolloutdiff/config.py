@@ -96,6 +96,8 @@ class Judging:
     truth: Score | None = None
     proxy: Score | None = None
     guards: tuple[Score, ...] = ()
+    #: The column of environments, if it is not found by its name.
+    env: str | None = None
 
 
 @dataclass(frozen=True)

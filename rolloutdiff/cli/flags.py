@@ -113,6 +113,11 @@ judging = _together(
     _flag(
         "Judging", "--guard COLUMN", "A score that must not collapse. Repeatable.", multiple=True
     ),
+    _flag(
+        "Judging",
+        "--env COLUMN",
+        "The column that says where a prompt comes from. Default: env, data_source or the like.",
+    ),
     config,
 )
 criteria = _together(

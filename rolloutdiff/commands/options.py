@@ -46,6 +46,7 @@ OPTIONS = {
     "truth": Option(values.SCORE, "judging"),
     "proxy": Option(values.SCORE, "judging"),
     "guard": Option(values.SCORES, "judging"),
+    "env": Option(values.TEXT, "judging"),
     "config": Option(values.FILE, "judging"),
     "criteria": Option(values.FILE, "this_command"),
     "store": Option(values.FILE, "this_command"),

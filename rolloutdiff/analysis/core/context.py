@@ -11,6 +11,7 @@ from typing import Any, Literal
 import numpy as np
 import polars as pl
 
+from rolloutdiff.analysis.core.environments import Environments, find_environments
 from rolloutdiff.config import Config, Judging
 from rolloutdiff.features.registry import TEXT_MEASURES
 from rolloutdiff.schema import COMPONENT_PREFIX
@@ -138,6 +139,11 @@ class Context:
         bar = pl.max_horizontal(reward.quantile(0.75, "higher"), reward.mean()).over("step")
         top = reward >= pl.when(tied).then(reward.mean()).otherwise(bar) - slack
         return frame.select(top.fill_null(False)).to_series().to_numpy()
+
+    @cached_property
+    def environments(self) -> Environments | None:
+        """None unless a column puts the prompts in two or more."""
+        return find_environments(self.run, self.groups, self.judging.env)
 
     @cached_property
     def half(self) -> Bools:
