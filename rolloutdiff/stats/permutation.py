@@ -110,9 +110,11 @@ class Columns:
         )
 
 
-def screen(columns: Columns, timeline: Timeline, settings: ScreenSettings) -> Screened:
+def screen(
+    columns: Columns, timeline: Timeline, settings: ScreenSettings, min_z: float = MIN_Z
+) -> Screened:
     sums, head_start = columns.sums, columns.head_start
-    windows = _Windows(sums, columns.dispersion, timeline)
+    windows = _Windows(sums, columns.dispersion, timeline, min_z)
     units, features = sums.shape
     _, window, feature, value = windows.ratios(np.arange(units)[None])
     value = value / columns.inflation[feature] + head_start[feature]
@@ -151,8 +153,8 @@ class _Windows:
     the skew of rare features, is large.
     """
 
-    def __init__(self, sums: Floats, dispersion: Floats, timeline: Timeline) -> None:
-        self.timeline, self.dispersion = timeline, dispersion
+    def __init__(self, sums: Floats, dispersion: Floats, timeline: Timeline, min_z: float) -> None:
+        self.timeline, self.dispersion, self.min_z = timeline, dispersion, min_z
         self.count = float(timeline.groups.sum())
         self.p = np.clip(sums.sum(axis=0, dtype=float) / self.count, 1e-9, 1 - 1e-9)
         self.deviation = np.sqrt(dispersion * self.p * (1 - self.p))
@@ -161,7 +163,7 @@ class _Windows:
         self.covers = (bins >= timeline.starts[:, None]) & (bins < timeline.ends[:, None])
         size, scale = self._sizes(timeline.groups[None])
         skew = np.outer((1 - 2 * size / self.count) / scale, (1 - 2 * self.p) * dispersion)
-        shift = np.clip(skew / self.deviation * MIN_Z**2 / 8, -0.7 * MIN_Z, 0.7 * MIN_Z)
+        shift = np.clip(skew / self.deviation * min_z**2 / 8, -0.7 * min_z, 0.7 * min_z)
         self.blocks = []
         for first in range(0, sums.shape[1], _FEATURES_AT_ONCE):
             block = slice(first, first + _FEATURES_AT_ONCE)
@@ -188,7 +190,7 @@ class _Windows:
         for first, standard, shift in self.blocks:
             z = weights @ (binning @ standard).reshape(count, bins, -1)
             z -= shift
-            large = np.flatnonzero(np.abs(z) > MIN_Z)
+            large = np.flatnonzero(np.abs(z) > self.min_z)
             order, window, feature = np.unravel_index(large, z.shape)
             places.append(np.array([order, window, feature + first]))
             values.append(z.ravel()[large] + shift[window, feature])

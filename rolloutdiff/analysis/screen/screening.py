@@ -79,6 +79,22 @@ def screen_run(context: Context) -> Screening:
     return Screening(shifts, monitor.alerts(), sum(screened), np.concatenate(lasting))
 
 
+def screen_alone(context: Context, mask: Bools) -> tuple[float, tuple[int, int]]:
+    """The p-value and the best window of one behaviour that was named in advance.
+
+    It competes with no other feature, so no change is too weak or too small to be tested.
+    """
+    timeline, shares = Timeline.of(context.groups), context.groups.mean(mask)
+    if np.ptp(shares) > 0:
+        sums = sum_by(timeline.unit_of_group, shares, len(timeline.groups))[:, None]
+        squares = np.array([shares @ shares])
+        columns = _columns(context, timeline, sums, squares, context.sampling_floor)
+        found = screen(columns, timeline, replace(context.config.screen, level=1.0), min_z=0.0)
+        if len(found.feature):
+            return float(found.p_value[0]), (int(found.start[0]), int(found.end[0]))
+    return 1.0, (0, context.groups.steps)
+
+
 def _lasting(groups: Groups, cells: Cells) -> Floats:
     steps, tenth = groups.steps, max(1, groups.steps // 10)
     windows = (0, steps), (0, tenth), (steps - tenth, steps)
