@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rolloutdiff import features, schema
-from rolloutdiff.features import batch, naming, ngrams, registry
+from rolloutdiff.features import batch, naming, ngrams, registry, words
 from tests.features.helpers import CHAT_PROMPT, STUB_PROMPT, by_row, fenced, inline_call, table
 from tests.features.test_categories import CASES
 
@@ -87,7 +87,7 @@ def test_the_batch_does_not_matter(monkeypatch):
     completions = [scramble(seed) for seed in range(150)] + ["", None]
     together = features.featurize(table(completions))
     alone = [features.featurize(table([completion])) for completion in reversed(completions)][::-1]
-    monkeypatch.setattr(batch, "CHUNK_CHARACTERS", 500)
+    monkeypatch.setattr(words, "CHUNK_CHARACTERS", 500)
     monkeypatch.setattr(batch, "_SLICE_CHARACTERS", 3000)
     monkeypatch.setattr(ngrams, "_KEYS_AT_ONCE", 300)
     sliced = features.featurize(table(completions))
