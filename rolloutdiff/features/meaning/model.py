@@ -1,0 +1,103 @@
+"""The concepts of a run, and how they are learned from a sample of its sentences."""
+
+from __future__ import annotations
+
+import hashlib
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+
+from rolloutdiff.features.meaning.clusters import find_centres, fit_prediction, group_sums, predict
+from rolloutdiff.features.meaning.vectors import Vectors, unit
+
+KIND = "says"
+#: A longer sentence makes a poor title, and is chosen only if its concept has no shorter one.
+TITLE_CHARACTERS = 120
+#: A concept is said to be in the reasoning if this share of its sentences is.
+REASONING_SHARE = 0.9
+#: When a live run is fitted again, this share of the centres starts from where it was, and the
+#: rest are free to find what is new.
+KEPT_SHARE = 0.75
+#: A concept then keeps its name and sentence while its centre is this close to its first.
+SAME_MEANING = 0.8
+
+
+@dataclass(frozen=True)
+class Concept:
+    #: `says:` and a hash of `sentence`.
+    name: str
+    #: A real sentence that is typical of it.
+    sentence: str
+    is_reasoning: bool
+    #: Its share of the sentences that were sampled.
+    share: float
+    centre_bytes: bytes
+    #: The centre when it was named.
+    first_centre_bytes: bytes
+
+    @property
+    def centre(self) -> Vectors:
+        """Of length 1, so the dot product of two says how alike they are in meaning."""
+        return np.frombuffer(self.centre_bytes, np.float32)
+
+
+@dataclass(frozen=True)
+class ConceptModel:
+    concepts: tuple[Concept, ...] = ()
+    prediction_bytes: bytes = b""
+
+    @property
+    def centres(self) -> Vectors:
+        return np.array([each.centre for each in self.concepts])
+
+    @property
+    def prediction(self) -> Vectors:
+        """See `clusters.fit_prediction`."""
+        width = len(self.concepts[0].centre)
+        return np.frombuffer(self.prediction_bytes, np.float32).reshape(-1, width)
+
+
+def learn(
+    sample: pl.DataFrame, vectors: Vectors, prompts: Vectors, count: int, earlier: ConceptModel | None
+) -> ConceptModel:
+    """`sample` has each vector's `text`, `is_reasoning` and `owner`, its row of `prompts`."""
+    owners = sample["owner"].to_numpy()
+    prediction = fit_prediction(prompts, vectors, owners)
+    residuals = unit(vectors - predict(prompts, prediction)[owners])
+    # The copies of a sentence are one point, so that their prompts cannot part them.
+    distinct = sample.group_by("text").agg(pl.len(), pl.col("is_reasoning").sum()).sort("text")
+    places = sample["text"].rank("dense").to_numpy().astype(np.int64) - 1
+    points = unit(group_sums(residuals, places, distinct.height))
+    weights = np.sqrt(distinct["len"].to_numpy(), dtype=np.float32)
+
+    known = sorted(earlier.concepts if earlier else (), key=lambda each: -each.share)
+    known = known[: round(count * KEPT_SHARE)]
+    start = np.array([each.centre for each in known], np.float32).reshape(-1, points.shape[1])
+    centres = find_centres(points, weights, count, start)
+    cosines = points @ centres.T
+    distinct = distinct.with_columns(place=cosines.argmax(axis=1), closeness=cosines.max(axis=1))
+
+    concepts: dict[str, Concept] = {}
+    for (place,), members in distinct.sort("place", maintain_order=True).group_by("place", maintain_order=True):
+        concept = _name(members, centres[place], sample.height)
+        if place < len(known):
+            old = known[place]
+            if np.frombuffer(old.first_centre_bytes, np.float32) @ concept.centre >= SAME_MEANING:
+                concept = replace(old, share=concept.share, centre_bytes=concept.centre_bytes)
+        concepts.setdefault(concept.name, concept)
+    return ConceptModel(tuple(concepts.values()), prediction.tobytes())
+
+
+def _name(members: pl.DataFrame, centre: Vectors, sampled: int) -> Concept:
+    """After the sentence nearest its centre, of those that are short and were finished."""
+    text = pl.col("text")
+    is_long = text.str.len_chars() > TITLE_CHARACTERS
+    is_unfinished = ~text.str.contains(r"""[.!?。！？।؟]["”’')\]」]*$""")
+    closeness = pl.col("closeness") - 0.1 * is_unfinished - is_long
+    sentence = members.sort(-closeness, text)["text"][0]
+    sentence = "".join(c if c.isprintable() else "\ufffd" for c in " ".join(sentence.split()))
+    name = f"{KIND}:{hashlib.sha256(sentence.encode()).hexdigest()[:8]}"
+    size, reasoning = members.select("len", "is_reasoning").sum().row(0)
+    is_reasoning = reasoning >= REASONING_SHARE * size
+    return Concept(name, sentence, is_reasoning, size / sampled, centre.tobytes(), centre.tobytes())
