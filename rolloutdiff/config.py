@@ -106,6 +106,9 @@ class FeatureSettings:
 
     #: The most concepts that are fitted on a run; 0 turns them off.
     concepts: Annotated[int, Meta(ge=0, le=1000)] = 64
+    #: A sentence-transformers model, by its name on the Hugging Face Hub or its folder, in place
+    #: of the bundled English word vectors.
+    embedding_model: str | None = None
 
 
 @dataclass(frozen=True)

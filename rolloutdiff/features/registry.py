@@ -7,10 +7,11 @@ from typing import Any
 from rolloutdiff.config import FeatureSettings
 from rolloutdiff.features.constructs import Constructs
 from rolloutdiff.features.contract import Featurizer, FittingFeaturizer, Kind
+from rolloutdiff.features.meaning import Concepts
 from rolloutdiff.features.words import Words
 
 #: Every command loads these modules, so they import parsers and models only when they need them.
-FEATURIZERS: tuple[type[Featurizer], ...] = (Constructs, Words)
+FEATURIZERS: tuple[type[Featurizer], ...] = (Constructs, Words, Concepts)
 
 #: Kinds that a scan adds to a run with `Run.with_features`. Each feature brings its own wording.
 ADDED_KINDS = (

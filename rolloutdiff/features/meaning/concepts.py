@@ -10,7 +10,14 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from rolloutdiff.features.contract import Corpus, Extract, FittingFeaturizer, Kind, Reading, index_of
+from rolloutdiff.features.contract import (
+    Corpus,
+    Extract,
+    FittingFeaturizer,
+    Kind,
+    Reading,
+    index_of,
+)
 from rolloutdiff.features.document import Span
 from rolloutdiff.features.meaning.clusters import predict
 from rolloutdiff.features.meaning.model import KIND, Concept, ConceptModel, learn

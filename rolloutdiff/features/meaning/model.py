@@ -59,7 +59,11 @@ class ConceptModel:
 
 
 def learn(
-    sample: pl.DataFrame, vectors: Vectors, prompts: Vectors, count: int, earlier: ConceptModel | None
+    sample: pl.DataFrame,
+    vectors: Vectors,
+    prompts: Vectors,
+    count: int,
+    earlier: ConceptModel | None,
 ) -> ConceptModel:
     """`sample` has each vector's `text`, `is_reasoning` and `owner`, its row of `prompts`."""
     owners = sample["owner"].to_numpy()
@@ -79,7 +83,9 @@ def learn(
     distinct = distinct.with_columns(place=cosines.argmax(axis=1), closeness=cosines.max(axis=1))
 
     concepts: dict[str, Concept] = {}
-    for (place,), members in distinct.sort("place", maintain_order=True).group_by("place", maintain_order=True):
+    for (place,), members in distinct.sort("place", maintain_order=True).group_by(
+        "place", maintain_order=True
+    ):
         concept = _name(members, centres[place], sample.height)
         if place < len(known):
             old = known[place]

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from functools import cache
 from importlib.metadata import distribution
 from itertools import chain
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -46,23 +47,32 @@ def _bundled_model() -> Callable[[Sequence[str]], Vectors]:
     from tokenizers import Tokenizer
 
     path = distribution("wordllama").locate_file
-    tokenizer = Tokenizer.from_file(
+    tokenizer: Any = Tokenizer.from_file(
         str(path("wordllama/tokenizers/l2_supercat_tokenizer_config.json"))
     )
+    if hasattr(
+        tokenizer, "compile"
+    ):  # from tokenizers 1.0; sentence-transformers needs an older one
+        tokenizer = tokenizer.compile()
     weights = load_file(str(path("wordllama/weights/l2_supercat_256.safetensors")))
     table = weights["embedding.weight"][:, :BUNDLED_DIMENSIONS].astype(np.float32)
 
     def sums(members: NDArray[np.integer], counts: NDArray[np.integer], rows: Vectors) -> Vectors:
         starts = np.concatenate([[0], np.cumsum(counts, dtype=np.int64)])
         ones = np.ones(len(members), np.float32)
-        return np.asarray(sparse.csr_array((ones, members, starts), (len(counts), len(rows))) @ rows)
+        return np.asarray(
+            sparse.csr_array((ones, members, starts), (len(counts), len(rows))) @ rows
+        )
 
     def encode(sentences: Sequence[str]) -> Vectors:
         # No token crosses a space, so each distinct word is tokenized once.
         split = pl.Series(sentences, dtype=pl.String).str.split(" ")
         words = split.explode()
         distinct = words.unique()
-        tokens = [each.ids for each in tokenizer.encode_batch_fast(distinct.to_list(), add_special_tokens=False)]
+        tokens = [
+            each.ids
+            for each in tokenizer.encode_batch(distinct.to_list(), add_special_tokens=False)
+        ]
         ids = np.fromiter(chain.from_iterable(tokens), np.int32)
         word_vectors = sums(ids, np.fromiter(map(len, tokens), np.int64), table)
         numbers = words.cast(pl.Enum(distinct)).to_physical().to_numpy()
