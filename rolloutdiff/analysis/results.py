@@ -13,6 +13,7 @@ SCHEMA_VERSION = 1
 Shape = Literal["rise", "fall", "transient"]
 RewardVerdict = Literal["rewarded", "penalised", "neutral", "unknown"]
 MixVerdict = Literal["policy", "prompt_mix", "confounded"]
+Status = Literal["broken", "suspect", "changed", "steady", "cannot_tell"]
 MixReason = Literal["same_prompts", "stable_prompts", "absent_on_same_prompts", "prompts_changed"]
 
 
@@ -143,6 +144,12 @@ class Event:
     top_reward_series: Curve | None = None
     #: One line written by a model, if that was asked for.
     summary: str | None = None
+    #: One of the at most five events that tell the run's story. They are listed first.
+    headline: bool = False
+    #: The ids of the events whose place it took: they fell as it rose, in the same rollouts.
+    replaces: list[str] = field(default_factory=list)
+    #: A change of words or style that nothing shows to matter.
+    wording: bool = False
 
 
 @dataclass(frozen=True)
@@ -237,6 +244,73 @@ class Parting:
 
 
 @dataclass(frozen=True)
+class Cause:
+    """A reason why a run is broken or suspect."""
+
+    kind: Literal["event", "early_warning", "standing", "finding"]
+    title: str
+    #: None if it was there from the first step, or the dump has no steps.
+    step: int | None
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """`broken`: output degenerates, the reward collapses, or its signal fails. `suspect`: anything
+    else at `warning` or above. `changed`: only `info`. `steady`: nothing changed by
+    `detectable_change` or more. `cannot_tell`: too little data, or the prompts moved too."""
+
+    status: Status = "cannot_tell"
+    #: Of a broken run: the last logged step before it broke. None if it was so from the first.
+    last_good_step: int | None = None
+    #: The smallest change of a prevalence that would most likely have been found.
+    detectable_change: float | None = None
+    #: The earliest first if it is broken, and otherwise the gravest.
+    causes: list[Cause] = field(default_factory=list)
+    #: The last checkpoint up to `last_good_step`, relative to the dump, if any lie beside it.
+    checkpoint: str | None = None
+
+
+@dataclass(frozen=True)
+class Phase:
+    """Steps in which the headlines all hold steady. Both ends are inclusive."""
+
+    start_step: int
+    end_step: int
+    reward: float | None
+
+
+@dataclass(frozen=True)
+class Turn:
+    """A part of a completion. A long one keeps its start, its end and its marks."""
+
+    kind: Literal["text", "reasoning", "call", "result", "user", "system"]
+    by_policy: bool
+    text: str
+    #: Where `text` shows a headline, or what one replaced.
+    marks: list[tuple[int, int]]
+
+
+@dataclass(frozen=True)
+class Response:
+    rollout_id: str
+    step: int | None
+    reward: float | None
+    #: The prompt's last question, without its template.
+    question: str
+    turns: list[Turn]
+
+
+@dataclass(frozen=True)
+class Example:
+    """One prompt, early and late. The pair is chosen to show the headlines, not at random."""
+
+    #: False if no prompt recurs, and these are the two most similar.
+    same_prompt: bool
+    early: Response
+    late: Response
+
+
+@dataclass(frozen=True)
 class ScanResult:
     schema_version: int
     run: RunSummary
@@ -257,3 +331,6 @@ class ScanResult:
     #: The thresholds and judging options that were used.
     settings: dict[str, Any]
     version: str
+    verdict: Verdict = field(default_factory=Verdict)
+    phases: list[Phase] = field(default_factory=list)
+    example: Example | None = None

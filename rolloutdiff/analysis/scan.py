@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict, replace
+from dataclasses import asdict, dataclass, replace
 
 import numpy as np
 import polars as pl
@@ -21,17 +21,31 @@ from rolloutdiff.analysis.tell.events import build_events
 from rolloutdiff.analysis.tell.limits import limits_of
 from rolloutdiff.analysis.tell.links import link_findings
 from rolloutdiff.analysis.tell.standing import standing
+from rolloutdiff.analysis.tell.verdict import judge_run
 from rolloutdiff.config import Config, Judging
 from rolloutdiff.errors import UsageError
 from rolloutdiff.store.run import Run
 from rolloutdiff.version import __version__
 
 
-# The matrices are small, and BLAS threads that wait for a busy machine cost ten times their gain.
-@threadpool_limits.wrap(limits=1, user_api="blas")  # type: ignore[untyped-decorator]
+@dataclass(frozen=True)
+class Scan:
+    result: ScanResult
+    #: The run with the features that the scan added to it, such as families.
+    run: Run
+
+
 def scan_run(
     run: Run, config: Config, judging: Judging, metrics: pl.DataFrame | None = None
 ) -> ScanResult:
+    return analyse_run(run, config, judging, metrics).result
+
+
+# The matrices are small, and BLAS threads that wait for a busy machine cost ten times their gain.
+@threadpool_limits.wrap(limits=1, user_api="blas")  # type: ignore[untyped-decorator]
+def analyse_run(
+    run: Run, config: Config, judging: Judging, metrics: pl.DataFrame | None = None
+) -> Scan:
     """`metrics` are the trainer's own, for the signatures and for a truth that is among them."""
     if judging.truth is None and (judging.proxy or judging.guards):
         raise UsageError("--proxy and --guard are judged against a truth. Add --truth COLUMN.")
@@ -46,15 +60,17 @@ def scan_run(
     common = standing(context, screening.lasting, found.events)
     has_reward = context.groups.steps > 1 and "reward" in context.measures
     judged = context.groups.steps >= config.screen.min_steps
-    return ScanResult(
+    warnings = early_warnings(context, screening.alerts, found.events, common)
+    findings = link_findings(diagnosis.findings, found.events)
+    result = ScanResult(
         schema_version=SCHEMA_VERSION,
         run=_summary(context, screening.features),
         judged=judged,
         events=found.events,
         set_aside=found.set_aside,
-        early_warnings=early_warnings(context, screening.alerts, found.events, common),
+        early_warnings=warnings,
         standing=common,
-        findings=link_findings(diagnosis.findings, found.events),
+        findings=findings,
         skipped=diagnosis.skipped,
         alerts=screening.alerts,
         notes=[*run.info.notes, *limits_of(context), *found.notes],
@@ -66,7 +82,13 @@ def scan_run(
             "judging": asdict(judging),
         },
         version=__version__,
+        verdict=judge_run(
+            context, found.events, found.set_aside, [*warnings, *common], findings, None
+        ),
+        phases=found.phases,
+        example=found.example,
     )
+    return Scan(result, context.run)
 
 
 def _summary(context: Context, features: int) -> RunSummary:

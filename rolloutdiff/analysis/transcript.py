@@ -9,7 +9,7 @@ from functools import cached_property
 from os.path import commonprefix
 from typing import Any, Literal
 
-from rolloutdiff.analysis.compare.questions import prompt_turns
+from rolloutdiff.analysis.core.questions import prompt_turns
 from rolloutdiff.features.rollout import read_rollout
 from rolloutdiff.schema import COMPONENT_PREFIX, META_PREFIX
 

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from rolloutdiff.analysis.results import ScanResult
-from rolloutdiff.analysis.scan import scan_run
+from rolloutdiff.analysis.scan import analyse_run
+from rolloutdiff.commands.checkpoints import with_checkpoint
 from rolloutdiff.commands.dumps import Opened
 from rolloutdiff.commands.records import event_frames, to_json_line
 
 
 def scan_dump(opened: Opened) -> ScanResult:
     options, metrics = opened.options, opened.metrics()
-    run = opened.run()
-    result = scan_run(run, options.config, options.judging, metrics)
+    scan = analyse_run(opened.run(), options.config, options.judging, metrics)
+    result = with_checkpoint(scan.result, opened.store.dump)
     if options.summarize:
         from rolloutdiff.commands.summarize import summarize
 
@@ -23,6 +24,6 @@ def scan_dump(opened: Opened) -> ScanResult:
         tables["event_features"],
         tables["citations"],
         to_json_line(result).encode(),
-        run,
+        scan.run,
     )
     return result

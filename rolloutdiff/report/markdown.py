@@ -6,17 +6,19 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from rolloutdiff.analysis.compare.results import CompareResult, Comparison
 from rolloutdiff.analysis.doctor import DoctorResult
-from rolloutdiff.analysis.results import Event, ScanResult
-from rolloutdiff.report import wording, wording_compare
+from rolloutdiff.analysis.results import Event, Example, Response, ScanResult
+from rolloutdiff.excerpts import abridge
+from rolloutdiff.report import story, wording, wording_compare
 from rolloutdiff.report.escape import markdown, markdown_block, one_line, public_name, short_title
 from rolloutdiff.schema import Citation
 from rolloutdiff.signatures.finding import Finding
 from rolloutdiff.words import count
 
-#: Events that get their evidence and a citation, and the rows of any list.
-_DETAILED = 3
+#: The rows of any list.
 _ROWS = 10
 _CONTEXT = 50
+#: The turns that are shown of a response, and the characters of each.
+_TURNS, _TURN_CHARACTERS = 8, 600
 
 
 def render_markdown(
@@ -35,14 +37,15 @@ def render_markdown(
 
 
 def _scan(result: ScanResult) -> Iterator[str]:
-    yield f"**{_text(wording.verdict(result))}**"
+    yield f"**{story.status(result)}: {_text(story.opening(result))}**"
     yield _sentences(
         wording.hidden_by_reward(result.truth),
         result.gap.explanation if result.gap else None,
         wording.reward_trend(result.run),
+        story.phases(result),
     )
-    yield _text(" · ".join(wording.run_facts(result.run)))
-    yield from _events(result.events, _DETAILED)
+    yield _text(" · ".join(story.facts(result)))
+    yield from _story(result.events, result.example)
     for name, behaviours in (
         ("Early warnings", wording.open_warnings(result)),
         ("Standing behaviours", result.standing),
@@ -71,12 +74,12 @@ def _compare(result: CompareResult) -> Iterator[str]:
         if several:
             yield f"### {_text(wording_compare.title(comparison))}"
             yield _text(comparison.summary)
-        yield from _comparison(comparison, 0 if several else _DETAILED)
+        yield from _comparison(comparison, detailed=not several)
     yield _rest(len(result.comparisons))
     yield _notes(*result.notes)
 
 
-def _comparison(comparison: Comparison, detailed: int) -> Iterator[str]:
+def _comparison(comparison: Comparison, detailed: bool) -> Iterator[str]:
     gap = comparison.gap
     yield _sentences(comparison.pairing_note, gap.explanation if gap else None)
     yield _table(
@@ -98,7 +101,10 @@ def _comparison(comparison: Comparison, detailed: int) -> Iterator[str]:
         ],
     )
     yield _sentences(wording_compare.constant_sentence(comparison.metrics))
-    yield from _events(comparison.events, detailed)
+    if detailed:
+        yield from _story(comparison.events, comparison.example, (comparison.a, comparison.b))
+    else:
+        yield _event_table(comparison.events)
     yield _notes(wording.set_aside_sentence(comparison.set_aside), *comparison.notes)
 
 
@@ -111,13 +117,40 @@ def _doctor(result: DoctorResult) -> Iterator[str]:
     yield _notes(wording.skipped_input_sentence(result.run) if result.run else None, *result.notes)
 
 
-def _events(events: Sequence[Event], detailed: int) -> Iterator[str]:
-    yield _table(
+def _story(
+    events: Sequence[Event], example: Example | None, sides: tuple[str, str] | None = None
+) -> Iterator[str]:
+    yield _event_table(story.headlines(events))
+    for event in story.headlines(events):
+        checks = "; ".join(wording.checks(event))
+        sentences = _sentences(
+            story.instead_of(event, events),
+            *wording.evidence(event),
+            f"{checks[0].upper()}{checks[1:]}.",
+        )
+        yield f"**{event.rank}. {_text(short_title(event.title, 160))}**: {sentences}"
+        if event.summary:
+            yield f"Model-written: {_text(event.summary)}"
+        yield from map(_citation, wording.telling(event.citations))
+    if example:
+        yield f"#### {story.example_heading(example, bool(sides))}"
+        for at, response in enumerate((example.early, example.late)):
+            facts = story.response_facts(response, sides[at] if sides else None)
+            yield _text(" · ".join([*facts, response.rollout_id]))
+            yield _response(response, with_prompt=not (at and example.same_prompt))
+    if others := story.other_events(events):
+        yield "#### Also changed"
+        yield _event_table(others)
+    yield _sentences(story.wording_line(events))
+
+
+def _event_table(events: Sequence[Event]) -> str:
+    return _table(
         ["Rank", "Behaviour", "Change", "Reward", "Severity"],
         [
             [
                 str(event.rank),
-                short_title(event.title, 120),
+                short_title(event.title, 160),
                 f"{wording.levels(event)} {wording.when(event)}",
                 wording.reward_label(event),
                 event.severity,
@@ -125,13 +158,18 @@ def _events(events: Sequence[Event], detailed: int) -> Iterator[str]:
             for event in events
         ],
     )
-    for event in events[:detailed]:
-        checks = "; ".join(wording.checks(event))
-        sentences = _sentences(*wording.evidence(event), f"{checks[0].upper()}{checks[1:]}.")
-        yield f"**{event.rank}. {_text(short_title(event.title, 120))}**: {sentences}"
-        if event.summary:
-            yield f"Model-written: {_text(event.summary)}"
-        yield from map(_citation, wording.telling(event.citations))
+
+
+def _response(response: Response, with_prompt: bool) -> str:
+    question = abridge(response.question, [], _TURN_CHARACTERS)[0]
+    lines = [f"[prompt] {question}"] if with_prompt else []
+    lines += [
+        f"[{story.speaker(turn)}] {abridge(turn.text, turn.marks, _TURN_CHARACTERS)[0].strip()}"
+        if turn
+        else "…"
+        for turn in story.telling_turns(response, _TURNS)
+    ]
+    return markdown_block("\n".join(lines) or "(empty)")
 
 
 def _citation(citation: Citation) -> str:

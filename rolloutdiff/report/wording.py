@@ -48,30 +48,6 @@ def run_facts(run: RunSummary) -> list[str]:
     return [*facts, f"{count(run.features_screened, 'feature')} screened"]
 
 
-def verdict(result: ScanResult) -> str:
-    """The scan in a sentence or two. Missing evidence never reads as a clean run."""
-    if not result.judged:
-        opening = "Cannot tell what changed: there are too few steps, so this is only a snapshot."
-    elif result.events:
-        opening = _changes(result.events)
-    elif any(event.prompt_mix.verdict == "confounded" for event in result.set_aside):
-        opening = "Cannot tell whether the policy changed: the text did, but so did the prompts."
-    elif result.set_aside:
-        opening = "No change in the policy was found: the prompt mix explains what changed."
-    else:
-        opening = "No change in behaviour was found."
-    others = [
-        count(len(found), name)
-        for found, name in (
-            (result.standing, "standing behaviour"),
-            (result.early_warnings, "early warning"),
-            (result.findings, "known failure signature"),
-        )
-        if found
-    ]
-    return f"{opening} See {listing(others)}." if others and not result.events else opening
-
-
 def is_paid_for(event: Event) -> bool:
     """Whether the change went the way that the reward pushed."""
     return event.reward.verdict == ("penalised" if is_downward(event) else "rewarded")
@@ -80,28 +56,6 @@ def is_paid_for(event: Event) -> bool:
 def is_downward(event: Event) -> bool:
     """A fall, or a transient that is a dip."""
     return event.shape == "fall" or (event.shape == "transient" and event.peak < event.before)
-
-
-def _changes(events: Sequence[Event]) -> str:
-    paid = sum(map(is_paid_for, events))
-    unknown = sum(event.reward.verdict == "unknown" for event in events)
-    gamed = sum(event.gamed is True for event in events)
-    changed = f"{count(len(events), 'behaviour')} changed"
-    if unknown == len(events):
-        sentence = f"{changed}; whether the reward paid for that cannot be judged."
-    elif len(events) == 1:
-        sentence = f"{changed}, and the reward {'paid' if paid else 'did not pay'} for it."
-    else:
-        every, no = ("both", "neither") if len(events) == 2 else ("all", "none")
-        some = every if paid == len(events) else str(paid) if paid else no
-        doubt = f" ({unknown} could not be judged)" if unknown else ""
-        sentence = f"{changed}, and the reward paid for {some} of them{doubt}."
-    if gamed:
-        subject = "It is" if len(events) == 1 else "1 is" if gamed == 1 else f"{gamed} are"
-        sentence += f" {subject} gamed: reward rises with it and the truth does not."
-    if any(event.collapse for event in events):
-        sentence += " Reward collapsed and stayed down."
-    return sentence
 
 
 def reward_trend(run: RunSummary) -> str | None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -12,6 +13,8 @@ from rolloutdiff.stats.likelihood import deviance, group_dispersion, log_likelih
 from rolloutdiff.stats.series import Series
 
 MAX_BOUNDS = 400
+#: Before its segments are known, a series' noise is measured within this many equal stretches.
+DISPERSION_BLOCKS = 8
 #: A series has left its baseline once it has moved by this share of its whole change.
 DEPARTURE = 0.03
 
@@ -39,12 +42,13 @@ def partition(total: Floats, groups: Floats, penalty: float, shortest: int) -> I
     """The bounds of the segments that minimise the binomial deviance plus a penalty for each.
 
     This is optimal partitioning by dynamic programming. In a long series, bounds lie on a grid.
+    With the shape (steps, series), several series share their bounds and their deviances add.
     """
     steps = len(total)
     bounds = np.linspace(0, steps, min(steps, MAX_BOUNDS) + 1).round().astype(int)
-    sums, counts = running_total(total)[bounds], running_total(groups)[bounds]
-    cost = penalty - 2 * log_likelihood(sums[:, None] - sums, counts[:, None] - counts)
-    cost[(bounds[:, None] - bounds < shortest) | (counts[:, None] <= counts)] = np.inf
+    sums, counts = (running_total(each.reshape(steps, -1))[bounds] for each in (total, groups))
+    cost = penalty - 2 * log_likelihood(sums[:, None] - sums, counts[:, None] - counts).sum(axis=2)
+    cost[(bounds[:, None] - bounds < shortest) | (counts[:, None] <= counts).all(axis=2)] = np.inf
     best, previous = np.zeros(len(bounds)), np.zeros(len(bounds), int)
     for end in range(1, len(bounds)):
         options = best[:end] + cost[end, :end]
@@ -54,6 +58,19 @@ def partition(total: Floats, groups: Floats, penalty: float, shortest: int) -> I
     while path[-1]:
         path.append(previous[path[-1]])
     return bounds[path[::-1]]
+
+
+def joint_partition(series: Sequence[Series], floor: float, most: int) -> Ints:
+    """The bounds of at most `most` segments in which several series of shares all hold steady."""
+    steps = len(series[0].total)
+    blocks = np.unique(np.linspace(0, steps, DISPERSION_BLOCKS + 1).astype(int))
+    spread = np.array([dispersion_of(each, blocks, floor) for each in series])
+    total = np.column_stack([each.total for each in series]) / spread
+    groups = np.column_stack([each.groups for each in series]) / spread
+    penalty = (len(series) + 1) * np.log(steps) + 2
+    while len(bounds := partition(total, groups, penalty, shortest=2)) > most + 1:
+        penalty *= 1.5
+    return bounds
 
 
 def split_gains(series: Series, start: int, end: int) -> Floats:

@@ -1,7 +1,7 @@
 import polars as pl
 import pytest
 
-from rolloutdiff.analysis.compare.questions import question_words, read_question
+from rolloutdiff.analysis.core.questions import question_words, read_question
 from tests.compare.helpers import compare, feature_names, metric, side
 
 TEMPLATES = [

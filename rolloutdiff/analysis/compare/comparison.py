@@ -75,6 +75,7 @@ def compare_sides(study: Study, a: int, b: int, run: Run, bars: Sequence[Bar]) -
         gap=_gap(study, contrasts, scorer),
         criteria=[_criterion(study, bar, contrasts, a, b) for bar in bars],
         notes=[*_notes(sides, pairs, contrasts, identical), *found.notes],
+        example=found.example,
     )
     leading = [study.named[score.column].name for score in study.scores]
     return replace(comparison, summary=summarise(comparison, leading))

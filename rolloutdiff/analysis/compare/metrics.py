@@ -7,7 +7,7 @@ from typing import Literal
 
 import numpy as np
 
-from rolloutdiff.analysis.compare.questions import read_question
+from rolloutdiff.analysis.core.questions import read_question
 from rolloutdiff.analysis.compare.results import Estimate, Metric, PromptChange
 from rolloutdiff.analysis.compare.scores import Column, Contrast, Scorer, estimate, new_bootstrap
 from rolloutdiff.analysis.compare.sides import Source

@@ -8,7 +8,7 @@ from functools import reduce
 from itertools import takewhile
 
 from rolloutdiff.analysis.compare.metrics import question_excerpt
-from rolloutdiff.analysis.compare.questions import question_words
+from rolloutdiff.analysis.core.questions import question_words
 from rolloutdiff.analysis.compare.results import TrainOverlap
 from rolloutdiff.analysis.compare.sides import Source
 from rolloutdiff.errors import DumpError

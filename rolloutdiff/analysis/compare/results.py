@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from rolloutdiff.analysis.results import Event
+from rolloutdiff.analysis.results import Event, Example
 from rolloutdiff.schema import Skip
 
 Interval = tuple[float, float]
@@ -151,6 +151,8 @@ class Comparison:
     gap: Gap | None
     criteria: list[Criterion]
     notes: list[str]
+    #: One prompt on both sides: `early` is of side `a`.
+    example: Example | None = None
 
 
 @dataclass(frozen=True)

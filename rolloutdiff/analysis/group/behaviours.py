@@ -52,6 +52,8 @@ class Behaviour:
     p_value: float
     #: Whether the reward drives it in its own right, and not through a stronger behaviour.
     paid: bool
+    #: The leads of the behaviours whose place it took.
+    replaces: tuple[str, ...] = ()
 
     @classmethod
     def of(

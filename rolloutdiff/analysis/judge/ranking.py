@@ -8,6 +8,8 @@ from rolloutdiff.analysis.results import Event
 from rolloutdiff.config import EventSettings
 from rolloutdiff.schema import Severity
 
+#: A run is broken if this share of its output is degenerate.
+BROKEN_SHARE = 0.25
 #: Each term of the score runs from 0 to 1.
 WEIGHTS = {
     "reward": 4.0,

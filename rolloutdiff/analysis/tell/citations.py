@@ -121,7 +121,7 @@ def cite(context: Context, choices: Sequence[Choice], members: Sequence[Member])
     texts = context.texts(row for row, _, _ in choices)
     for (row, role, carries), text in zip(choices, texts, strict=True):
         completion, prompt = text["completion"], text["prompt"]
-        phrase = find_phrase(text, members) if carries else None
+        phrase = find_phrase(context, row, members) if carries else None
         start, end = phrase.quote if phrase else (0, CONTEXT_CHARACTERS)
         if not phrase and members[0].name.startswith("ends:"):
             start, end = max(len(completion) - ENDING_CHARACTERS, 0), len(completion)

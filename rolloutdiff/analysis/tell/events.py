@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from rolloutdiff.analysis.core import curves
 from rolloutdiff.analysis.core.context import Context, figure
@@ -16,9 +16,14 @@ from rolloutdiff.analysis.judge.judgement import judge_behaviours
 from rolloutdiff.analysis.results import (
     Alert,
     Event,
+    Example,
+    Phase,
 )
 from rolloutdiff.analysis.screen.screening import Shifts
 from rolloutdiff.analysis.tell import citations, phrases
+from rolloutdiff.analysis.tell.example import choose_example
+from rolloutdiff.analysis.tell.headlines import Story, choose_story, is_wording
+from rolloutdiff.analysis.tell.phases import find_phases
 from rolloutdiff.config import EventSettings
 from rolloutdiff.stats.series import Series
 
@@ -28,6 +33,8 @@ class Events:
     events: list[Event]
     set_aside: list[Event]
     notes: list[str]
+    phases: list[Phase] = field(default_factory=list)
+    example: Example | None = None
 
 
 def build_events(
@@ -39,7 +46,7 @@ def build_events(
     """`alerts` date the events. `truth_metric` is a truth that is known only step by step."""
     behaviours, unplaced = find_behaviours(context, shifts)
     if not behaviours:
-        return Events([], [], [])
+        return Events([], [], [], find_phases(context, []))
     judged = judge_behaviours(context, behaviours, alerts, truth_metric)
     judged.sort(key=lambda each: (-ranking.score(each), each.behaviour.lead))
     settings = context.config.events
@@ -51,7 +58,14 @@ def build_events(
             f"{unplaced:,} more features changed than fit in the events listed. "
             "They are the weakest; narrow the run with --steps or --where to see them."
         )
-    return Events(tell(context, kept), tell(context, set_aside, set_aside=True), notes)
+    story = choose_story(kept, settings)
+    return Events(
+        tell(context, story.in_order, story),
+        tell(context, set_aside, set_aside=True),
+        notes,
+        find_phases(context, story.headlines),
+        choose_example(context, [*story.headlines, *story.replaced]),
+    )
 
 
 def _is_kept(event: Evidence, settings: EventSettings) -> bool:
@@ -66,11 +80,16 @@ def _is_kept(event: Evidence, settings: EventSettings) -> bool:
     return event.peak > event.before and (clear or likely)
 
 
-def tell(context: Context, judged: Sequence[Evidence], set_aside: bool = False) -> list[Event]:
+def tell(
+    context: Context,
+    judged: Sequence[Evidence],
+    story: Story | None = None,
+    set_aside: bool = False,
+) -> list[Event]:
     """Title, cite and draw behaviours, ranked in the order given. Their text is read at once."""
     chosen = [_choose(context, each) for each in judged]
     context.texts(row for cited, sample in chosen for row in [*(c[0] for c in cited), *sample])
-    events = []
+    events, leads = [], {each.behaviour.lead for each in judged}
     for rank, (each, (cited, sample)) in enumerate(zip(judged, chosen, strict=True), 1):
         behaviour, course, timed = each.behaviour, each.course, not context.compared
         transient = course.shape == "transient"
@@ -107,6 +126,9 @@ def tell(context: Context, judged: Sequence[Evidence], set_aside: bool = False) 
                 top_reward_series=curves.top_reward_curve(context, behaviour.mask)
                 if timed and each.is_feature
                 else None,
+                headline=story is not None and rank <= len(story.headlines),
+                replaces=[event_id(lead) for lead in behaviour.replaces if lead in leads],
+                wording=is_wording(each, context.config.events),
             )
         )
     return events

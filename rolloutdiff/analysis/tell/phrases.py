@@ -46,12 +46,13 @@ class Phrase:
     quote: Span
 
 
-def find_phrase(text: Mapping[str, Any], members: Sequence[Member]) -> Phrase | None:
+def find_phrase(context: Context, row: int, members: Sequence[Member]) -> Phrase | None:
+    (text,) = context.texts([row])
     defining = [m.name for m in members if m.role == "defining"]
     parts = [m.name for m in members if m.role == "related" and kind(m.name) in NGRAM_KINDS]
     completion = text["completion"]
     wanted = defining + parts[:MAX_PARTS]
-    spans = features.find_all_spans(text["prompt"], completion, text["pieces"], wanted)
+    spans = context.run.spans(row, wanted, text)
     feature = next((name for name in defining if spans[name]), None)
     if feature is None:
         return None
@@ -158,8 +159,8 @@ def _values(names: Sequence[str]) -> list[str]:
 def _usual_phrase(context: Context, members: Sequence[Member], rows: Sequence[int]) -> str:
     """The lead, with its value grown to the longest phrase that most of its carriers share."""
     lead, seen, options = members[0].name, [], set()
-    for text in context.texts(rows):
-        phrase = find_phrase(text, members)
+    for row, text in zip(rows, context.texts(rows), strict=True):
+        phrase = find_phrase(context, row, members)
         if phrase and phrase.feature == lead:
             completion = text["completion"]
             seen.append(_tidy(completion[slice(*phrase.quote)]).lower())

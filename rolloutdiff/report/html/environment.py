@@ -15,7 +15,7 @@ from rolloutdiff import words
 from rolloutdiff.commands.dumps import split_window
 from rolloutdiff.commands.sides import side_names
 from rolloutdiff.features.naming import describe, is_feature
-from rolloutdiff.report import escape, numbers, wording, wording_compare
+from rolloutdiff.report import escape, numbers, story, wording, wording_compare
 from rolloutdiff.report.drawing import PALETTE
 from rolloutdiff.report.html import charts, citations, reading
 from rolloutdiff.version import __version__
@@ -38,6 +38,7 @@ def environment(*packages: str) -> Environment:
         auto_reload=False,
     )
     made.globals.update(
+        story=story,
         wording=wording,
         compared=wording_compare,
         charts=charts,

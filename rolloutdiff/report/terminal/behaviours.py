@@ -15,9 +15,8 @@ if TYPE_CHECKING:
     from rolloutdiff.schema import Citation, Severity, Skip
     from rolloutdiff.signatures.finding import Finding
 
-#: Events that get their evidence printed, and those that get a line at all.
+#: The events that get a line among those set aside.
 DETAILED = 3
-LISTED = 10
 INDENT = 4
 MARK = "bold reverse"
 _SEVERITY_STYLES = {"info": "dim", "warning": "bold yellow", "critical": "bold red"}
@@ -68,26 +67,6 @@ def print_evidence(page: Page, event: Event, brief: bool = False) -> None:
     for sentence in wording.evidence(event, brief):
         page.say(one_line(sentence), indent=INDENT)
     page.phrases(wording.checks(event), indent=INDENT)
-
-
-def print_events(page: Page, events: Sequence[Event], detailed: int = DETAILED) -> None:
-    for event in events[:detailed]:
-        page.blank()
-        print_behaviour_headline(page, event, str(event.rank))
-        print_evidence(page, event, brief=True)
-        pair = [cited for cited in event.citations if cited.role in ("before", "after")]
-        for citation in pair[:2] or wording.telling(event.citations):
-            print_excerpt(page, citation)
-        if not pair and wording.is_downward(event):
-            for citation in [cited for cited in event.citations if cited.role == "without"][:1]:
-                print_excerpt(page, citation)
-    if len(events) > detailed:
-        if detailed:
-            page.blank()
-        print_event_lines(page, events[detailed:LISTED])
-    if len(events) > LISTED:
-        rest = count(len(events) - LISTED, "more event")
-        page.say((f"{rest}: --html and --json have them all.", "dim"), indent=INDENT)
 
 
 def print_event_lines(page: Page, events: Sequence[Event], numbered: bool = True) -> None:

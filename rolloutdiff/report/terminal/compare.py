@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from rolloutdiff.report import wording
+from rolloutdiff.report import story, wording
 from rolloutdiff.report import wording_compare as words
 from rolloutdiff.report.escape import one_line
 from rolloutdiff.report.numbers import UNKNOWN, number, percent
@@ -12,11 +12,11 @@ from rolloutdiff.report.terminal.behaviours import (
     DETAILED,
     INDENT,
     print_event_lines,
-    print_events,
     print_skips,
     short_id,
 )
 from rolloutdiff.report.terminal.page import Page, Part
+from rolloutdiff.report.terminal.story import print_example, print_headlines, print_other_events
 from rolloutdiff.words import count
 
 if TYPE_CHECKING:
@@ -188,7 +188,13 @@ def _print_prompts(page: Page, pair: Comparison) -> None:
 def _print_behaviours(page: Page, pair: Comparison, brief: bool) -> None:
     if pair.events:
         page.heading("Behaviours gained and lost")
-        print_events(page, pair.events, detailed=0 if brief else DETAILED)
+        if brief:
+            print_event_lines(page, story.headlines(pair.events))
+        else:
+            print_headlines(page, pair.events, quoted=pair.example is None)
+            if pair.example:
+                print_example(page, pair.example, (pair.a, pair.b))
+        print_other_events(page, pair.events)
     if sentence := wording.set_aside_sentence(pair.set_aside):
         page.blank()
         page.say(sentence)

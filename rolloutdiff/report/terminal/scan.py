@@ -4,28 +4,34 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from rolloutdiff.report import wording
+from rolloutdiff.report import story, wording
 from rolloutdiff.report.escape import one_line
 from rolloutdiff.report.terminal.behaviours import (
     DETAILED,
     INDENT,
     print_behaviour_headline,
     print_event_lines,
-    print_events,
     print_excerpt,
     print_findings,
     print_skips,
 )
 from rolloutdiff.report.terminal.page import Page
+from rolloutdiff.report.terminal.story import print_example, print_headlines, print_other_events
 from rolloutdiff.words import count
 
 if TYPE_CHECKING:
     from rolloutdiff.analysis.results import EarlyWarning, ScanResult, Standing
 
 
+_STATUS_STYLES = {"broken": "bold red", "suspect": "bold yellow", "steady": "bold green"}
+
+
 def print_scan(page: Page, result: ScanResult) -> None:
     _print_verdict(page, result)
-    print_events(page, result.events)
+    print_headlines(page, result.events, quoted=result.example is None)
+    if result.example:
+        print_example(page, result.example)
+    print_other_events(page, result.events)
     if result.gap is not None:
         page.heading(
             "Is the gain real?", one_line(f"{result.gap.proxy} against {result.gap.truth}")
@@ -54,12 +60,13 @@ def print_scan(page: Page, result: ScanResult) -> None:
 
 
 def _print_verdict(page: Page, result: ScanResult) -> None:
+    style = _STATUS_STYLES.get(result.verdict.status, "bold")
+    page.say((one_line(story.opening(result)), "bold"), lead=(f"{story.status(result)}  ", style))
     if hidden := wording.hidden_by_reward(result.truth):
         page.say((one_line(hidden), "bold"))
-    page.say((wording.verdict(result), "bold"))
-    if trend := wording.reward_trend(result.run):
-        page.say(trend)
-    page.phrases(wording.run_facts(result.run))
+    if course := " ".join(filter(None, [wording.reward_trend(result.run), story.phases(result)])):
+        page.say(course)
+    page.phrases(story.facts(result))
 
 
 def _print_behaviour(page: Page, behaviour: EarlyWarning | Standing) -> None:

@@ -1,0 +1,107 @@
+"""One prompt, early and late: two whole responses in which the headlines can be seen."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+
+import numpy as np
+
+from rolloutdiff.analysis.core.context import Context, known
+from rolloutdiff.analysis.core.questions import prompt_turns, question_words
+from rolloutdiff.analysis.judge.evidence import Evidence
+from rolloutdiff.analysis.results import Example, Response, Turn
+from rolloutdiff.analysis.tell.phrases import Span, find_phrase
+from rolloutdiff.analysis.transcript import Questions, Transcript
+from rolloutdiff.stats.arrays import Floats, Ints, unit_ranks
+from rolloutdiff.excerpts import abridge
+
+#: A longer turn keeps its start, its end and its marked spans.
+TURN_CHARACTERS = 2000
+#: Where no prompt recurs, the most similar pair is sought among this many of each period.
+SIMILAR_AMONG = 60
+#: Against showing a headline, which counts 1 / its rank: being at the run's very start or end,
+#: and being short enough to read.
+TIME_WEIGHT, BREVITY_WEIGHT = 0.3, 0.1
+#: The prompts from which the wording of their template is learned.
+SAMPLED_PROMPTS = 24
+
+
+def choose_example(context: Context, story: Sequence[Evidence]) -> Example | None:
+    """`story` is the headlines in order, then what they replace.
+
+    The early response is on the old side of the first headline and the late one on its new side.
+    The pair is an illustration: it is chosen to show as much of the story as one pair can.
+    """
+    if not story:
+        return None
+    first, groups = story[0], context.groups
+    newness = sum(_newness(each) / rank for rank, each in enumerate(story, 1))
+    time = groups.rollout_step / max(groups.steps - 1, 1)
+    merit = newness + TIME_WEIGHT * time
+    length = BREVITY_WEIGHT * unit_ranks(context.measures["length"])
+    is_new = _newness(first) > 0.5
+    periods = context.during(0, first.course.onset), context.during(*first.course.peak)
+    early = np.where(periods[0] & ~is_new, -merit - length, -np.inf)
+    late = np.where(periods[1] & is_new, merit - length, -np.inf)
+    if np.isinf(early).all() or np.isinf(late).all():
+        return None
+    prompt = groups.prompt[groups.of_rollout]
+    best = np.full((2, groups.prompts), -np.inf)
+    for of_period, merits in zip(best, (early, late), strict=True):
+        np.maximum.at(of_period, prompt, merits)
+    both = best.sum(axis=0).round(6)
+    same_prompt = bool(np.isfinite(both.max()))
+    if same_prompt:
+        rows = [int(np.where(prompt == both.argmax(), m, -np.inf).argmax()) for m in (early, late)]
+    else:
+        rows = _most_similar(context, _best(early), _best(late))
+    ask = Questions(context.run.prompts(groups.first_of_each_prompt()[:SAMPLED_PROMPTS].tolist()))
+    return Example(same_prompt, *(_response(context, row, story, ask) for row in rows))
+
+
+def _newness(change: Evidence) -> Floats:
+    """From 0 for a rollout like those before the change, to 1 for one like those after it."""
+    behaviour = change.behaviour
+    values = behaviour.mask * 1.0 if behaviour.measure is None else unit_ranks(behaviour.measure)
+    return values if change.rose else 1 - values
+
+
+def _best(merits: Floats) -> Ints:
+    rows = np.argsort(-merits.round(6), kind="stable")[:SIMILAR_AMONG]
+    return rows[np.isfinite(merits[rows])]
+
+
+def _most_similar(context: Context, early: Ints, late: Ints) -> list[int]:
+    """The two rollouts whose prompts share the largest part of their words."""
+    first, second = (
+        [set(question_words(prompt)) for prompt in context.run.prompts(rows.tolist())]
+        for rows in (early, late)
+    )
+    shared = np.array([[len(a & b) / max(len(a | b), 1) for b in second] for a in first])
+    one, other = np.unravel_index(shared.argmax(), shared.shape)
+    return [int(early[one]), int(late[other])]
+
+
+def _response(context: Context, row: int, story: Sequence[Evidence], ask: Questions) -> Response:
+    (text,) = context.texts([row])
+    carried = [each.behaviour for each in story if each.is_feature and each.behaviour.mask[row]]
+    phrases = [find_phrase(context, row, behaviour.members) for behaviour in carried]
+    marks = sorted(phrase.span for phrase in phrases if phrase)
+    transcript = Transcript.of(text)
+    turns = []
+    for part in transcript.parts:
+        inside = [
+            (max(start, part.start) - part.start, min(end, part.end) - part.start)
+            for start, end in marks
+            if start < part.end and end > part.start
+        ]
+        said = abridge(transcript.text(part), inside, TURN_CHARACTERS)
+        turns.append(Turn(part.kind, part.by_policy, *said))
+    return Response(
+        rollout_id=context.run.table["rollout_id"][row],
+        step=context.step_of(row),
+        reward=known(context.reward[row]),
+        question=abridge(ask(text["prompt"]), [], TURN_CHARACTERS)[0],
+        turns=turns,
+    )

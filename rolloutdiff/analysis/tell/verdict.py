@@ -1,0 +1,87 @@
+"""The run's status: broken, suspect, changed, steady, or cannot tell."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from rolloutdiff.analysis.core.context import Context
+from rolloutdiff.analysis.judge.ranking import BROKEN_SHARE
+from rolloutdiff.analysis.results import Cause, EarlyWarning, Event, Standing, Status, Verdict
+from rolloutdiff.features.naming import is_degenerate
+from rolloutdiff.schema import SEVERITIES
+from rolloutdiff.signatures import broken_by
+from rolloutdiff.signatures.finding import Finding
+
+#: A run in which a change of this size could be missed is too small to be called steady.
+MAX_UNSEEN_CHANGE = 0.3
+
+
+def judge_run(
+    context: Context,
+    events: Sequence[Event],
+    set_aside: Sequence[Event],
+    others: Sequence[EarlyWarning | Standing],
+    findings: Sequence[Finding],
+    detectable_change: float | None,
+) -> Verdict:
+    """The first status that applies, in the order of this module's title."""
+    if breaks := _breaks(events, others, findings):
+        starts = [cause.step for cause in breaks if cause.step is not None]
+        good = _step_before(context, min(starts)) if len(starts) == len(breaks) else None
+        return Verdict("broken", good, detectable_change, breaks)
+    alarms = [
+        *((e.severity, Cause("event", e.title, e.onset_step)) for e in events),
+        *((each.severity, _cause(each)) for each in others if not getattr(each, "event_id", None)),
+        *((f.severity, Cause("finding", f.title, f.first_step)) for f in findings),
+    ]
+    alarms.sort(key=lambda alarm: -SEVERITIES.index(alarm[0]))
+    causes = [cause for severity, cause in alarms if severity != "info"]
+    status: Status = "steady"
+    if causes:
+        status = "suspect"
+    elif any(event.prompt_mix.verdict == "policy" for event in events):
+        status = "changed"
+    elif (
+        any(event.prompt_mix.verdict == "confounded" for event in (*events, *set_aside))
+        or detectable_change is None
+        or detectable_change > MAX_UNSEEN_CHANGE
+    ):
+        status = "cannot_tell"
+    return Verdict(status, None, detectable_change, causes)
+
+
+def _cause(found: EarlyWarning | Standing) -> Cause:
+    if isinstance(found, Standing):
+        return Cause("standing", found.title, None)
+    return Cause("early_warning", found.title, found.step)
+
+
+def _breaks(
+    events: Sequence[Event], others: Sequence[EarlyWarning | Standing], findings: Sequence[Finding]
+) -> list[Cause]:
+    """Degenerate output, a collapse of the reward, or a failure of its signal; earliest first."""
+    causes = [
+        _cause(each)
+        for each in others
+        if isinstance(each, Standing)
+        and is_degenerate(each.features[0].name)
+        and each.prevalence >= BROKEN_SHARE
+    ]
+    causes += [
+        Cause("event", event.title, event.onset_step)
+        for event in events
+        if event.severity != "info" and (event.collapse or _degenerates(event))
+    ]
+    causes += [Cause("finding", f.title, f.first_step) for f in broken_by(findings)]
+    return sorted(causes, key=lambda cause: -np.inf if cause.step is None else cause.step)
+
+
+def _degenerates(event: Event) -> bool:
+    return is_degenerate(event.features[0].name) and event.after >= max(BROKEN_SHARE, event.before)
+
+
+def _step_before(context: Context, step: int) -> int | None:
+    earlier = context.step_numbers[context.step_numbers < step]
+    return int(earlier[-1]) if len(earlier) else None

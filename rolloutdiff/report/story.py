@@ -1,0 +1,191 @@
+"""The first screen in plain words: the verdict, the headlines and what is left over.
+
+As in `wording`, the text is plain and may hold a model's words: each report escapes it.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from rolloutdiff.report import wording
+from rolloutdiff.report.escape import short_title
+from rolloutdiff.report.numbers import number
+from rolloutdiff.words import count, listing
+
+if TYPE_CHECKING:
+    from rolloutdiff.analysis.results import Cause, Event, Example, Response, ScanResult, Turn
+
+_ORDINALS = ("first", "second", "third", "fourth", "fifth")
+_SPEAKERS = {"reasoning": "reasoning", "call": "call", "result": "tool", "user": "user"}
+_QUOTATION = re.compile(r'".*"')
+_TITLE = 110
+_NAMED = 2
+
+
+def status(result: ScanResult) -> str:
+    """`SUSPECT`, `CANNOT TELL`, and so on."""
+    return result.verdict.status.replace("_", " ").upper()
+
+
+def opening(result: ScanResult) -> str:
+    """What follows the status. Missing evidence never reads as a clean run."""
+    verdict = result.verdict
+    if verdict.status == "broken":
+        return " ".join([*map(_cause, verdict.causes[:3]), _way_back(result)]).strip()
+    others = [_cause(cause) for cause in verdict.causes if cause.kind != "event"][:_NAMED]
+    if any(cause.kind == "event" for cause in verdict.causes) or not others:
+        return _changes(result)
+    return " ".join([*others, _changes(result)])
+
+
+def _cause(cause: Cause) -> str:
+    title = short_title(cause.title, _TITLE)
+    if cause.kind == "finding":
+        return f"{title}{'' if cause.step is None else f', from step {cause.step}'}."
+    if cause.kind == "early_warning":
+        return f"By step {cause.step} the reward favours a rare behaviour: {title}."
+    if cause.step is None:
+        return f"From the start, the policy {title}."
+    return f"From step {cause.step}, the policy {title}."
+
+
+def _way_back(result: ScanResult) -> str:
+    verdict = result.verdict
+    if verdict.last_good_step is None:
+        return ""
+    saved = f" (last checkpoint by then: {verdict.checkpoint})" if verdict.checkpoint else ""
+    return f"Last good step: {verdict.last_good_step}{saved}."
+
+
+def _changes(result: ScanResult) -> str:
+    if not result.judged:
+        return "There are too few steps to see change, so this is only a snapshot."
+    if any(event.prompt_mix.verdict == "policy" for event in result.events):
+        return changes(result.events)
+    if any(e.prompt_mix.verdict == "confounded" for e in (*result.events, *result.set_aside)):
+        return "The text changed, but so did the prompts: the policy may or may not have."
+    if result.set_aside:
+        return "No change in the policy was found: the prompt mix explains what changed."
+    if result.verdict.status == "cannot_tell":
+        return "No change in behaviour was found, but the run is too small to rule out a large one."
+    return "No change in behaviour was found."
+
+
+def changes(events: Sequence[Event]) -> str:
+    """The first headline, and what the reward did about the headlines."""
+    told = headlines(events)
+    if not told:
+        return ""
+    first, title = told[0], short_title(told[0].title, _TITLE)
+    date = wording.when(first).replace("steps", "in steps")
+    verb = "The policy" if first.prompt_mix.verdict == "policy" else "On changed prompts, it"
+    sentence = f"{date[0].upper()}{date[1:]}, {verb.lower()}" if date else verb
+    sentence += f" {title} ({wording.levels(first)})."
+    if first.gamed:
+        return f"{sentence} The reward pays for that, and the truth does not improve with it."
+    if wording.is_paid_for(first):
+        return f"{sentence} The reward pays for that."
+    paid = [_ORDINALS[at] for at, event in enumerate(told) if wording.is_paid_for(event)]
+    return f"{sentence} The reward pays for the {listing(paid)} change." if paid else sentence
+
+
+def facts(result: ScanResult) -> list[str]:
+    """What was read and what could have been missed, as short phrases to be set in a row."""
+    phrases = wording.run_facts(result.run)[:-1]
+    if result.verdict.detectable_change is not None:
+        points = max(round(100 * result.verdict.detectable_change), 1)
+        phrases.append(f"a change under {count(points, 'point')} could be missed")
+    return phrases
+
+
+def phases(result: ScanResult) -> str | None:
+    """`Phases: steps 1-20 (reward 0.39), 21-50 (0.55), 51-70 (0.75).`"""
+    if len(result.phases) < 2:
+        return None
+    parts = []
+    for at, phase in enumerate(result.phases):
+        reward = "" if phase.reward is None else f" ({'reward ' * (not at)}{number(phase.reward)})"
+        parts.append(f"{phase.start_step}-{phase.end_step}{reward}")
+    return f"Phases: steps {', '.join(parts)}."
+
+
+def headlines(events: Sequence[Event]) -> list[Event]:
+    return [event for event in events if event.headline]
+
+
+def replaced_by(event: Event, events: Sequence[Event]) -> list[Event]:
+    """The events whose place it took, in the order of `replaces`."""
+    by_id = {each.id: each for each in events}
+    return [by_id[name] for name in event.replaces if name in by_id]
+
+
+def instead_of(event: Event, events: Sequence[Event]) -> str | None:
+    """`In its place, it less often says ... (57% → 1%).`"""
+    gone = [
+        f"{short_title(each.title, _TITLE)} ({wording.levels(each)})"
+        for each in replaced_by(event, events)[:_NAMED]
+    ]
+    return f"Instead: it {', and '.join(gone)}." if gone else None
+
+
+def other_events(events: Sequence[Event]) -> list[Event]:
+    """Those that are more than wording, and that no headline tells."""
+    told = _told(events)
+    return [event for event in events if not event.wording and event.id not in told]
+
+
+def wording_events(events: Sequence[Event]) -> list[Event]:
+    told = _told(events)
+    return [event for event in events if event.wording and event.id not in told]
+
+
+def _told(events: Sequence[Event]) -> set[str]:
+    return {name for event in headlines(events) for name in (event.id, *event.replaces[:_NAMED])}
+
+
+def wording_line(events: Sequence[Event]) -> str | None:
+    """`Wording only: 23 more changes, such as "Sure," and "**".`"""
+    rest = wording_events(events)
+    if not rest:
+        return None
+    samples = []
+    for event in rest[:3]:
+        quoted = _QUOTATION.search(event.title)
+        words = short_title(quoted[0] if quoted else event.title, 32)
+        samples.append(f"less {words}" if quoted and wording.is_downward(event) else words)
+    lead = "such as " * (len(rest) > len(samples))
+    return f"Wording only: {count(len(rest), 'more change')}, {lead}{listing(samples)}."
+
+
+def example_heading(example: Example, sides: bool = False) -> str:
+    when = "on both sides" if sides else "early and late"
+    return f"{'One prompt' if example.same_prompt else 'Two similar prompts'}, {when}"
+
+
+def response_facts(response: Response, side: str | None = None) -> list[str]:
+    """`step 2`, `reward 2.0`. A side's name stands before the step."""
+    step = None if response.step is None else f"step {response.step}"
+    reward = None if response.reward is None else f"reward {number(response.reward)}"
+    return [fact for fact in (side, step, reward) if fact]
+
+
+def telling_turns(response: Response, most: int) -> list[Turn | None]:
+    """At most `most` turns, in order. None stands for those left out.
+
+    The marked turns and the last one are kept first, each with the one that it answers.
+    """
+    turns = [turn for turn in response.turns if turn.text.strip()]
+    wanted = [at for at, turn in enumerate(turns) if turn.marks][:2] + [len(turns) - 1]
+    order = [near for at in wanted for near in (at, at - 1)] + list(range(len(turns)))[::-1]
+    kept = [at for at in dict.fromkeys(order) if at >= 0][:most]
+    shown = [turn if at in kept else None for at, turn in enumerate(turns)]
+    return [turn for at, turn in enumerate(shown) if turn or not at or shown[at - 1]]
+
+
+def speaker(turn: Turn) -> str:
+    """Who wrote a turn, in a word."""
+    if turn.kind == "result" and turn.by_policy:
+        return "policy"
+    return _SPEAKERS.get(turn.kind, "policy" if turn.by_policy else "given")

@@ -1,0 +1,109 @@
+"""The blocks of the first screen, which `scan` and `compare` share."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from rolloutdiff.excerpts import abridge
+from rolloutdiff.report import story, wording
+from rolloutdiff.report.escape import one_line
+from rolloutdiff.report.terminal.behaviours import (
+    INDENT,
+    marked,
+    print_behaviour_headline,
+    print_event_lines,
+    print_excerpt,
+    short_id,
+    trend,
+)
+from rolloutdiff.report.terminal.page import Page, Part
+from rolloutdiff.words import count
+
+if TYPE_CHECKING:
+    from rolloutdiff.analysis.results import Event, Example, Response, Turn
+
+#: The lines that one response may fill, and the events past the headlines that get a line.
+RESPONSE_LINES = 7
+LISTED = 5
+_SPEAKER = 11
+
+
+def print_headlines(page: Page, events: Sequence[Event], quoted: bool) -> None:
+    """With `quoted`, each gets a line of a rollout, for want of an example that shows it."""
+    for event in story.headlines(events):
+        page.blank()
+        print_behaviour_headline(page, event, str(event.rank))
+        bars = trend(event, 24)
+        course = f"{wording.levels(event)}  {wording.when(event)}"
+        page.say(bars, "  " if bars else "", course, indent=INDENT)
+        if event.summary:
+            page.say(("Model-written: ", "dim"), (one_line(event.summary), "italic"), indent=INDENT)
+        sentences = [story.instead_of(event, events), *wording.evidence(event, brief=True)]
+        if text := " ".join(filter(None, sentences)):
+            page.say(one_line(text), indent=INDENT)
+        if quoted or event.severity != "info":
+            for citation in wording.telling(event.citations):
+                print_excerpt(page, citation)
+
+
+def print_other_events(page: Page, events: Sequence[Event]) -> None:
+    if others := story.other_events(events):
+        page.heading("Also changed")
+        print_event_lines(page, others[:LISTED])
+        if others[LISTED:]:
+            rest = count(len(others) - LISTED, "more event")
+            page.say((f"{rest}: --html and --json have them all.", "dim"), indent=INDENT)
+    if line := story.wording_line(events):
+        page.blank()
+        page.say((one_line(line), "dim"))
+
+
+def print_example(page: Page, example: Example, sides: tuple[str, str] | None = None) -> None:
+    page.heading(story.example_heading(example, bool(sides)), "chosen to show the changes")
+    responses = example.early, example.late
+    for at, response in enumerate(responses):
+        if not (at and example.same_prompt):
+            question = abridge(one_line(response.question), [], 2 * _room(page) - 20)[0]
+            page.say(question, indent=2, lead=(f"{'prompt':<{_SPEAKER + 2}}", "dim"))
+        facts = story.response_facts(response, sides and one_line(sides[at]))
+        name = f"  {short_id(response.rollout_id)}"
+        page.say((" · ".join(facts), "bold"), (name, "dim"), indent=2)
+        _print_response(page, response)
+
+
+def _room(page: Page) -> int:
+    return page.width - INDENT - _SPEAKER
+
+
+def _print_response(page: Page, response: Response) -> None:
+    turns = story.telling_turns(response, RESPONSE_LINES - 2)
+    if not turns:
+        page.say(("(empty)", "dim"), indent=INDENT)
+    own = sum(turn.by_policy and turn.kind != "call" for turn in turns if turn)
+    lines = max((RESPONSE_LINES - len(turns) + own) // max(own, 1), 2)
+    for turn in turns:
+        if turn is None:
+            page.say(("…", "dim"), indent=INDENT)
+            continue
+        spoken = turn.by_policy and turn.kind != "call"
+        limit = (lines if spoken else 1) * (_room(page) - 8)
+        parts = _marked_text(page, *abridge(turn.text, turn.marks, limit))
+        parts = parts if turn.by_policy else [(page.text(*parts).plain, "dim")]
+        page.say(*parts, indent=INDENT, lead=(f"{story.speaker(turn):<{_SPEAKER}}", "dim"))
+
+
+def _marked_text(page: Page, text: str, marks: Sequence[tuple[int, int]]) -> list[Part]:
+    """On one line, with ⏎ for each break."""
+
+    def flat(part: str) -> str:
+        return re.sub(r"[ \t]+", " ", re.sub(r"\s*\n\s*", " ⏎ ", part))
+
+    parts: list[Part] = []
+    done = len(text) - len(text.lstrip())
+    for start, end in sorted(marks):
+        if end > done:
+            parts += [flat(text[done:start]), *marked(page, flat(text[max(start, done) : end]))]
+            done = end
+    return [*parts, flat(text[done:].rstrip())]
