@@ -15,6 +15,7 @@ from rolloutdiff.analysis.judge import truth
 from rolloutdiff.analysis.judge.parting import find_parting
 from rolloutdiff.analysis.judge.rewards import standard_change
 from rolloutdiff.analysis.results import SCHEMA_VERSION, BeforeAfter, RunSummary, ScanResult
+from rolloutdiff.analysis.screen.families import Families
 from rolloutdiff.analysis.screen.screening import screen_run
 from rolloutdiff.analysis.tell.early_warnings import early_warnings
 from rolloutdiff.analysis.tell.events import build_events
@@ -54,7 +55,10 @@ def analyse_run(
         run, config, judging if metric is None else replace(judging, truth=None)
     )
     diagnosis = signatures.run_signatures(run, metrics, config, judging.truth)
+    families = Families.find(context)
+    context = context.with_run(families.run)
     screening = screen_run(context)
+    screening = replace(screening, alerts=families.without_hindsight(context, screening.alerts))
     by_step = None if metric is None else truth.metric_by_step(context, metric, judging)
     found = build_events(context, screening.shifts, screening.alerts, by_step)
     common = standing(context, screening.lasting, found.events)

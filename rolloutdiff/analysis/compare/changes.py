@@ -11,6 +11,7 @@ from scipy import sparse
 from rolloutdiff.analysis.compare.pairing import Pairs
 from rolloutdiff.analysis.core.context import Context
 from rolloutdiff.analysis.results import Event
+from rolloutdiff.analysis.screen.families import Families
 from rolloutdiff.analysis.screen.screening import Shifts, measure_moved
 from rolloutdiff.analysis.tell.events import Events, build_events
 from rolloutdiff.config import Config, Judging
@@ -29,6 +30,7 @@ def can_judge(pairs: Pairs, config: Config) -> bool:
 
 def find_changes(run: Run, pairs: Pairs, config: Config, judging: Judging) -> Events:
     context = Context.of_sides(_with_paired_prompts(run, pairs), config, judging)
+    context = context.with_run(Families.find(context).run)
     found = build_events(context, screen_sides(context, pairs))
     if pairs.other_system > pairs.shared / 2:
         return replace(found, events=[_in_doubt(event) for event in found.events])

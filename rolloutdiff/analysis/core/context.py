@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import zlib
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal
 
@@ -57,6 +57,17 @@ class Context:
     def of_sides(cls, run: Run, config: Config, judging: Judging) -> Context:
         """Two pooled sides, whatever steps each holds."""
         return cls(run, config, judging, _groups_by(run.table, "side")[1], Sides())
+
+    def with_run(self, run: Run) -> Context:
+        """For the same rollouts with more features. What was computed from the table is kept."""
+        context = replace(self, run=run)
+        vars(context).update({**vars(self), "run": run})
+        return context
+
+    def parts_of(self, feature: str) -> list[str]:
+        """The members of a family; none for any other feature."""
+        entry = self.run.glossary.added.get(feature)
+        return list(entry.parts) if entry and feature.startswith("family:") else []
 
     @property
     def compared(self) -> bool:
