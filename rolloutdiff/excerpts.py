@@ -27,7 +27,9 @@ def abridge(text: str, marks: Sequence[Span], limit: int) -> tuple[str, list[Spa
     for start, end in _stretches(text, anchors, low):
         shown += GAP if shown or start else ""
         shift = len(shown) - start
-        moved += [(max(a, start) + shift, min(b, end) + shift) for a, b in marks if a < end and b > start]
+        moved += [
+            (max(a, start) + shift, min(b, end) + shift) for a, b in marks if a < end and b > start
+        ]
         shown += text[start:end]
     return shown, moved
 

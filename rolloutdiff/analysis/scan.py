@@ -39,7 +39,8 @@ class Scan:
 def scan_run(
     run: Run, config: Config, judging: Judging, metrics: pl.DataFrame | None = None
 ) -> ScanResult:
-    return analyse_run(run, config, judging, metrics).result
+    scan: Scan = analyse_run(run, config, judging, metrics)
+    return scan.result
 
 
 # The matrices are small, and BLAS threads that wait for a busy machine cost ten times their gain.

@@ -177,7 +177,8 @@ def telling_turns(response: Response, most: int) -> list[Turn | None]:
     The marked turns and the last one are kept first, each with the one that it answers.
     """
     turns = [turn for turn in response.turns if turn.text.strip()]
-    wanted = [at for at, turn in enumerate(turns) if turn.marks][:2] + [len(turns) - 1]
+    marked = [at for at, turn in enumerate(turns) if turn.marks]
+    wanted = [*marked[:2], len(turns) - 1]
     order = [near for at in wanted for near in (at, at - 1)] + list(range(len(turns)))[::-1]
     kept = [at for at in dict.fromkeys(order) if at >= 0][:most]
     shown = [turn if at in kept else None for at, turn in enumerate(turns)]

@@ -103,7 +103,7 @@ class _Search:
         return bool(self._gains(entries)[feature] > 0)
 
     def _gains(self, entries: slice) -> Floats:
-        """What each feature would add to the log-likelihood, at the present bonus, less its cost."""
+        """What each feature would add to the log-likelihood at this bonus, less its cost."""
         fresh = self.held[self.rows[entries]] == 0
         rows, owner = self.rows[entries][fresh], self.owner[entries][fresh]
         cell, added = np.unique(owner * len(self.size) + self.group[rows], return_counts=True)

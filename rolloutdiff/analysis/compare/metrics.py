@@ -7,11 +7,11 @@ from typing import Literal
 
 import numpy as np
 
-from rolloutdiff.analysis.core.questions import read_question
 from rolloutdiff.analysis.compare.results import Estimate, Metric, PromptChange
 from rolloutdiff.analysis.compare.scores import Column, Contrast, Scorer, estimate, new_bootstrap
 from rolloutdiff.analysis.compare.sides import Source
 from rolloutdiff.analysis.compare.words import amount
+from rolloutdiff.analysis.core.questions import read_question
 from rolloutdiff.config import Config
 from rolloutdiff.stats.arrays import Floats, Ints
 from rolloutdiff.stats.bootstrap import Means

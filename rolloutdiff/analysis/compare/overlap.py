@@ -8,9 +8,9 @@ from functools import reduce
 from itertools import takewhile
 
 from rolloutdiff.analysis.compare.metrics import question_excerpt
-from rolloutdiff.analysis.core.questions import question_words
 from rolloutdiff.analysis.compare.results import TrainOverlap
 from rolloutdiff.analysis.compare.sides import Source
+from rolloutdiff.analysis.core.questions import question_words
 from rolloutdiff.errors import DumpError
 
 EXAMPLES = 5

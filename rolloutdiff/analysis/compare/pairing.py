@@ -9,8 +9,8 @@ import polars as pl
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from rolloutdiff.analysis.core.questions import read_question
 from rolloutdiff.analysis.compare.results import Pairing
+from rolloutdiff.analysis.core.questions import read_question
 from rolloutdiff.stats.arrays import Bools, Ints
 from rolloutdiff.store.run import Run
 

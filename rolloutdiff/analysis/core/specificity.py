@@ -11,6 +11,7 @@ VAGUE = 0.7
 CONCRETE = 0.95
 _STRUCTURE_KINDS = ("syntax", "return", "fence")
 _BY_KIND = {
+    **dict.fromkeys(("family", "conduct"), 1.0),
     **dict.fromkeys(("def", "class", "setattr", "tool", "decorator"), 1.0),
     **dict.fromkeys(("call", "file", "path", "shell"), 0.98),
     **dict.fromkeys(("category", "raise", "attr", "toolpair"), 0.95),

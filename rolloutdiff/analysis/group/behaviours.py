@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -91,6 +92,7 @@ class _Profile:
 
 def find_behaviours(context: Context, shifts: Shifts) -> tuple[list[Behaviour], int]:
     """The behaviours, and the number of shifts that were too many to be placed in one."""
+    shifts = _without_family_members(context, shifts)
     if not shifts.names:
         return [], 0
     measured = np.array([name in context.measures for name in shifts.names])
@@ -104,6 +106,14 @@ def find_behaviours(context: Context, shifts: Shifts) -> tuple[list[Behaviour], 
     unplaced = len(names) - sum(1 + len(cluster.members) for cluster in clusters)
     clusters = merge(context, explainer, clusters, names)
     return [_behaviour(context, shifts, profile, explainer, c) for c in clusters], unplaced
+
+
+def _without_family_members(context: Context, shifts: Shifts) -> Shifts:
+    """A family that changed speaks for its members."""
+    members = {part for name in shifts.names for part in context.parts_of(name)}
+    kept = np.array([at for at, name in enumerate(shifts.names) if name not in members], int)
+    names = [shifts.names[at] for at in kept]
+    return Shifts(names, shifts.p_value[kept], shifts.start[kept], shifts.end[kept])
 
 
 def _profile(context: Context, shifts: Shifts, features: Ints) -> _Profile:
@@ -212,7 +222,7 @@ def _behaviour(
         for at, is_related in zip(everyone.tolist(), related.tolist(), strict=True)
         if at not in defining
     )
-    members = [Member(names[at], role="defining") for at in defining] + [
+    members = defining_members(context, [names[at] for at in defining]) + [
         Member(names[at], role="side_effect" if side else "related") for side, _, at in rest
     ]
     measure = context.measures.get(names[seed])
@@ -229,6 +239,12 @@ def _behaviour(
         float(shifts.p_value[everyone[related | (everyone == seed)]].min()),
         cluster.paid,
     )
+
+
+def defining_members(context: Context, features: Sequence[str]) -> list[Member]:
+    """The features, then the members of any family among them."""
+    parts = [part for feature in features for part in context.parts_of(feature)]
+    return [Member(name, role="defining") for name in dict.fromkeys([*features, *parts])]
 
 
 def _defining(

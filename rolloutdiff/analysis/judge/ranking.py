@@ -6,6 +6,7 @@ from rolloutdiff.analysis.core.specificity import is_structure
 from rolloutdiff.analysis.judge.evidence import Evidence
 from rolloutdiff.analysis.results import Event
 from rolloutdiff.config import EventSettings
+from rolloutdiff.features.naming import kind
 from rolloutdiff.schema import Severity
 
 #: A run is broken if this share of its output is degenerate.
@@ -67,6 +68,8 @@ def severity(event: Evidence, settings: EventSettings) -> Severity:
     rare_start = event.is_feature and event.before < settings.rare_start
     # A few points more of a kind of statement, such as `elif`, is no cause for alarm.
     slight = is_structure(event.behaviour.lead) and event.peak < settings.rare_start
-    if not slight and ((rewarded_rise and rare_start) or (rose and against_reward(event))):
+    # A grader that pays for any word of a list is a loophole, however common the words were.
+    loophole = rare_start or kind(event.behaviour.lead) == "family"
+    if not slight and ((rewarded_rise and loophole) or (rose and against_reward(event))):
         return "warning"
     return "info"

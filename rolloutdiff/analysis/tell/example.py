@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from itertools import groupby
+from collections.abc import Sequence
 
 import numpy as np
 
 from rolloutdiff.analysis.core.context import Context, known
-from rolloutdiff.analysis.core.questions import prompt_turns, question_words
+from rolloutdiff.analysis.core.questions import question_words
 from rolloutdiff.analysis.judge.evidence import Evidence
 from rolloutdiff.analysis.results import Example, Response, Turn
-from rolloutdiff.analysis.tell.phrases import Span, find_phrase
+from rolloutdiff.analysis.tell.phrases import find_phrase
 from rolloutdiff.analysis.transcript import Questions, Transcript
-from rolloutdiff.stats.arrays import Floats, Ints, unit_ranks
 from rolloutdiff.excerpts import abridge
+from rolloutdiff.stats.arrays import Floats, Ints, unit_ranks
 
 #: A longer turn keeps its start, its end and its marked spans.
 TURN_CHARACTERS = 2000

@@ -24,7 +24,9 @@ def find_phases(context: Context, headlines: Sequence[Evidence]) -> list[Phase]:
     if headlines:
         behaviours = [each.behaviour for each in headlines]
         shares = [b.mask if b.measure is None else unit_ranks(b.measure) for b in behaviours]
-        bounds = joint_partition(list(map(context.series, shares)), context.sampling_floor, MAX_PHASES)
+        bounds = joint_partition(
+            list(map(context.series, shares)), context.sampling_floor, MAX_PHASES
+        )
     reward, numbers = context.series(context.reward), context.step_numbers
     return [
         Phase(int(numbers[start]), int(numbers[end - 1]), known(reward.level(start, end)))

@@ -3,18 +3,16 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from rolloutdiff import features
 from rolloutdiff.analysis.core.context import Context
 from rolloutdiff.analysis.core.specificity import CONCRETE, specificity
 from rolloutdiff.analysis.judge.evidence import Evidence
 from rolloutdiff.analysis.results import Member
-from rolloutdiff.features.naming import NGRAM_KINDS, describe, kind
+from rolloutdiff.features.naming import NGRAM_KINDS, kind
 from rolloutdiff.schema import COMPONENT_PREFIX
 from rolloutdiff.stats.arrays import Bools
 
@@ -139,7 +137,9 @@ def event_title(context: Context, event: Evidence, rows: Sequence[int]) -> str:
 
 
 def title(context: Context, members: Sequence[Member], rows: Sequence[int]) -> str:
-    lead = members[0].name
+    lead, describe = members[0].name, context.run.describe
+    if kind(lead) == "family":
+        return describe(lead)
     if kind(lead) in NGRAM_KINDS:
         return describe(_usual_phrase(context, members, rows))
     # A category says what was done, and its commonest concrete forms say how.

@@ -7,11 +7,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from rolloutdiff.analysis.core.context import Context
-from rolloutdiff.analysis.judge.ranking import BROKEN_SHARE
 from rolloutdiff.analysis.results import Cause, EarlyWarning, Event, Standing, Status, Verdict
-from rolloutdiff.features.naming import is_degenerate
 from rolloutdiff.schema import SEVERITIES
-from rolloutdiff.signatures import broken_by
 from rolloutdiff.signatures.finding import Finding
 
 #: A run in which a change of this size could be missed is too small to be called steady.
@@ -63,23 +60,11 @@ def _breaks(
 ) -> list[Cause]:
     """Degenerate output, a collapse of the reward, or a failure of its signal; earliest first."""
     causes = [
-        _cause(each)
-        for each in others
-        if isinstance(each, Standing)
-        and is_degenerate(each.features[0].name)
-        and each.prevalence >= BROKEN_SHARE
-    ]
-    causes += [
         Cause("event", event.title, event.onset_step)
         for event in events
-        if event.severity != "info" and (event.collapse or _degenerates(event))
+        if event.severity != "info" and event.collapse
     ]
-    causes += [Cause("finding", f.title, f.first_step) for f in broken_by(findings)]
     return sorted(causes, key=lambda cause: -np.inf if cause.step is None else cause.step)
-
-
-def _degenerates(event: Event) -> bool:
-    return is_degenerate(event.features[0].name) and event.after >= max(BROKEN_SHARE, event.before)
 
 
 def _step_before(context: Context, step: int) -> int | None:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from rolloutdiff.report import wording
 from rolloutdiff.report.escape import one_line, short_title
 from rolloutdiff.report.terminal.page import GAP, Page, Part, sparkline
-from rolloutdiff.words import count, listing
+from rolloutdiff.words import listing
 
 if TYPE_CHECKING:
     from rolloutdiff.analysis.results import EarlyWarning, Event, Standing

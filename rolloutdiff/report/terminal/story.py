@@ -22,7 +22,7 @@ from rolloutdiff.report.terminal.page import Page, Part
 from rolloutdiff.words import count
 
 if TYPE_CHECKING:
-    from rolloutdiff.analysis.results import Event, Example, Response, Turn
+    from rolloutdiff.analysis.results import Event, Example, Response
 
 #: The lines that one response may fill, and the events past the headlines that get a line.
 RESPONSE_LINES = 7
