@@ -99,6 +99,9 @@ class DumpInfo:
     notes: list[str] = field(default_factory=list)
     #: Sorted by column and step. A value that is merely absent or null is not counted.
     not_finite: list[NotFinite] = field(default_factory=list)
+    #: `meta_` columns with one value for a whole file or step, such as its mean accuracy. They are
+    #: no sample of rollouts, so they have no interval.
+    summaries: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from decimal import Decimal
 from typing import Any
@@ -12,6 +11,7 @@ import polars as pl
 from rolloutdiff.readers.values import (
     BOOLEAN_WORDS,
     MISSING_WORDS,
+    NOT_FINITE_TEXT,
     clean_text,
     number_or_none,
     plain_name,
@@ -48,16 +48,25 @@ def build_series(name: str, values: list[Any]) -> pl.Series:
         return pl.Series(name, values, pl.Boolean)
     if kinds <= {bool, int, float, Decimal} and not is_answer(name):
         if not kinds <= {bool, int}:
-            return pl.Series(name, [_finite(value) for value in values], pl.Float64)
+            floats = [v if type(v) is float else number_or_none(v) for v in values]
+            return pl.Series(name, floats, pl.Float64)
         if all(value is None or abs(value) < 2**63 for value in values):
             return pl.Series(name, [None if v is None else int(v) for v in values], pl.Int64)
     return text_series(name, values if kinds == {str} else [to_text(value) for value in values])
 
 
-def _finite(value: Any) -> float | None:
-    if type(value) is float:
-        return value if math.isfinite(value) else None
-    return number_or_none(value)
+def without_not_finite(series: pl.Series) -> tuple[pl.Series, pl.Series | None]:
+    """A column with nulls for NaN and infinity, and where they were if there were any.
+
+    Text keeps such words until `coerce` knows whether the whole column is numbers.
+    """
+    if series.dtype == pl.String:
+        marked = series.str.contains(f"^(?:{NOT_FINITE_TEXT})$")
+        return series, marked if marked.any() else None
+    if not series.dtype.is_float() or series.is_finite().all():
+        return series, None
+    marked = ~series.is_finite().fill_null(True)
+    return series.set(marked, None), marked
 
 
 def stack(frames: Sequence[pl.DataFrame]) -> pl.DataFrame:
@@ -92,7 +101,8 @@ def coerce(series: pl.Series) -> pl.Series:
     if not _all_convertible(known) or known.str.contains(r"^0\d+$|^\d{16,}$").any():
         return kept  # leading zeros and very long numbers mark ids
     if known.is_empty():
-        return kept
+        failed = words.len() and words.str.contains(f"^(?:{NOT_FINITE_TEXT})$").all()
+        return kept.clear(kept.len()).cast(pl.Float64) if failed else kept
     if known.str.contains(_THOUSANDS).all():
         words = words.str.replace_all(",", "")
     numbers = words.cast(pl.Float64, strict=False)

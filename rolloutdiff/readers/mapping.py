@@ -13,7 +13,7 @@ from rolloutdiff.readers.lookalikes import counts_updates, looks_like, might_be
 from rolloutdiff.readers.messages import is_conversation, split_conversation
 from rolloutdiff.readers.paths import split_name
 from rolloutdiff.readers.plan import Record
-from rolloutdiff.readers.rows import DERIVED, FIELDS, find_path, flatten, follow
+from rolloutdiff.readers.rows import DERIVED, FIELDS, INHERITED, find_path, flatten, follow
 from rolloutdiff.readers.values import as_dict, parse_nested, plain_name, to_number, to_step
 from rolloutdiff.readers.wording import some
 from rolloutdiff.schema import COMPONENT_PREFIX
@@ -60,7 +60,7 @@ def column_names(records: Sequence[Record]) -> list[str]:
         for key, value in record.items():
             if isinstance(value, dict):
                 flatten(key, value, names)
-    return [name for name in names if not name.startswith(DERIVED)]
+    return [name for name in names if not name.startswith(DERIVED) and name != INHERITED]
 
 
 def _values(column: str, records: Sequence[Record]) -> list[Any]:

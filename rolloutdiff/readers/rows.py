@@ -12,7 +12,7 @@ from typing import Any
 import polars as pl
 
 from rolloutdiff.readers import limits
-from rolloutdiff.readers.columns import build_series, is_answer, text_series
+from rolloutdiff.readers.columns import build_series, is_answer, text_series, without_not_finite
 from rolloutdiff.readers.limits import UnreadableError
 from rolloutdiff.readers.messages import (
     Piece,
@@ -27,9 +27,10 @@ from rolloutdiff.readers.plan import Log, Part, Record
 from rolloutdiff.readers.values import (
     clean_text,
     dig,
-    number_or_none,
+    is_not_finite,
     parse_nested,
     plain_name,
+    score_or_none,
     to_number,
     to_step,
     to_text,
@@ -47,6 +48,10 @@ DERIVED = "\0"
 COMPONENTS = DERIVED + "components"
 #: A format that knows a component's weight gives it in a column that `assemble` takes out again.
 WEIGHT_PREFIX = "weight of "
+#: Marks the rows in which a column was NaN or infinite. `assemble` counts and drops these columns.
+NOT_FINITE_PREFIX = "not finite: "
+#: The keys, between tabs, whose values a sample shares with the others of its list.
+INHERITED = "inherited keys"
 
 #: Columns that stay available under the dump's own name, for `--where`, `--by` and `--on`.
 _ALSO_META = ("problem_id", "group_key", "truncated")
@@ -177,7 +182,7 @@ class RowBuilder:
         if value is None:
             return None
         try:
-            return to_number(value)
+            return math.nan if is_not_finite(value) else to_number(value)
         except ValueError:
             self._log.remark(f"In {{rows}} the {field} is not a number, so it counts as missing.")
             return None
@@ -185,14 +190,14 @@ class RowBuilder:
     def _reward(self, value: Any, others: Record) -> float | None:
         """An object of rewards declares its components, and may hold their total."""
         if type(value) is float:
-            return value if math.isfinite(value) else None
+            return value
         if type(value) is str:
             value = parse_nested(value)
         if not isinstance(value, dict):
             return self._number("reward", value)
         total = next((key for key in _TOTAL_KEYS if key in value), None)
         for key, inner in value.items():
-            if total is None and (number := number_or_none(inner)) is not None:
+            if total is None and (number := score_or_none(inner)) is not None:
                 others[f"{COMPONENT_PREFIX}{key}"] = number
             elif key != total:
                 flatten(f"{META_PREFIX}{key}", inner, others)
@@ -211,7 +216,9 @@ class RowBuilder:
             else:
                 others[name] = self._number(name, fields.get(name))
         for name, value in record.get(COMPONENTS, {}).items():
-            others.setdefault(f"{COMPONENT_PREFIX}{name}", number_or_none(value))
+            others.setdefault(f"{COMPONENT_PREFIX}{name}", score_or_none(value))
+        if INHERITED in record:
+            others[INHERITED] = record[INHERITED]
         return others
 
     def drain(self) -> pl.DataFrame:
@@ -237,8 +244,12 @@ class RowBuilder:
             for name in names[: limits.META_COLUMNS]
         ]
         self._clear()
-        distinct = {series.name: series for series in others}
-        return pl.DataFrame([*(columns[name] for name in ROLLOUT_COLUMNS), *distinct.values()])
+        table = {name: columns[name] for name in ROLLOUT_COLUMNS}
+        for series in (columns["reward"], columns["advantage"], *others):
+            table[series.name], marked = without_not_finite(series)
+            if marked is not None:
+                table[NOT_FINITE_PREFIX + series.name] = marked
+        return pl.DataFrame(table)
 
 
 def _frozen(columns: Mapping[str, Sequence[str]]) -> tuple[tuple[str, tuple[str, ...]], ...]:
@@ -259,7 +270,7 @@ def _find_layout(
     whole = {key for key, rest in used if not rest}
     nested = {META_PREFIX + ".".join((key, *rest)) for key, rest in used if rest}
     components = {field for field, _ in paths if field not in FIELDS}
-    left = [key for key in keys if key not in whole and not key.startswith(DERIVED)]
+    left = [key for key in keys if key not in (*whole, INHERITED) and not key.startswith(DERIVED)]
     others = [(key, META_PREFIX + key) for key in left]
     return _Layout(paths, others, frozenset(nested | components))
 

@@ -7,7 +7,7 @@ import os
 import polars as pl
 
 from rolloutdiff.errors import DumpError
-from rolloutdiff.readers.columns import build_series, coerce
+from rolloutdiff.readers.columns import build_series, coerce, without_not_finite
 from rolloutdiff.readers.containers import FILE_ERRORS, explain, read_records
 from rolloutdiff.readers.files import list_files
 from rolloutdiff.readers.plan import Log, Part, Record
@@ -38,7 +38,8 @@ def read_table(path: str | os.PathLike[str], skips: list[Skip] | None = None) ->
         raise DumpError(f"{path} has no rows{cause}. Give a JSONL, JSON, CSV or Parquet table.")
     if skips is not None:
         skips += found
-    return pl.DataFrame([coerce(build_series(n, [row.get(n) for row in rows])) for n in names])
+    columns = (build_series(name, [row.get(name) for row in rows]) for name in names)
+    return pl.DataFrame([coerce(without_not_finite(column)[0]) for column in columns])
 
 
 def _flat(record: Record) -> Record:

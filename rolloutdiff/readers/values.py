@@ -19,6 +19,7 @@ MISSING_WORDS = frozenset(
     | {"inf", "-inf", "+inf", "infinity", "-infinity"}
 )
 BOOLEAN_WORDS = {"true": True, "false": False, "yes": True, "no": False}
+NOT_FINITE_TEXT = r"(?i)\s*(?:np\.\w+\(|tensor\()?[-+]?(?:nan|inf|infinity)(?:[,)].*)?\s*"
 _WRAPPED_NUMBER = re.compile(r"(?:np\.\w+|tensor)\(([^,()]+)(?:,.*)?\)")
 _THOUSANDS = re.compile(r"[1-9][0-9]{0,2}([,.' \xa0\u202f])[0-9]{3}(?:\1[0-9]{3})*")
 _THOUSANDS_GAP = re.compile(r"(?<=[0-9])[ '](?=[0-9]{3}(?![0-9]))")
@@ -98,6 +99,20 @@ def to_number(value: Any) -> float | None:
         return float(value) if math.isfinite(value) else None
     except OverflowError:
         return None
+
+
+def is_not_finite(value: Any) -> bool:
+    """Whether a value was logged as NaN or infinity, rather than left empty."""
+    if isinstance(value, list) and len(value) == 1:
+        value = value[0]
+    if isinstance(value, str):
+        return re.fullmatch(NOT_FINITE_TEXT, value) is not None
+    return isinstance(value, float) and not math.isfinite(value)
+
+
+def score_or_none(value: Any) -> float | None:
+    """As `number_or_none`, but NaN stands for what is not finite, so that it can be counted."""
+    return math.nan if is_not_finite(value) else number_or_none(value)
 
 
 def number_or_none(value: Any) -> float | None:

@@ -8,7 +8,7 @@ import polars as pl
 
 from rolloutdiff.config import ReadOptions
 from rolloutdiff.errors import UsageError, suggest
-from rolloutdiff.readers.assembly import groups, ids, repeats, rewards, skipped, steps
+from rolloutdiff.readers.assembly import groups, ids, repeats, rewards, scores, skipped, steps
 from rolloutdiff.readers.columns import coerce, stack
 from rolloutdiff.readers.formats import FORMATS
 from rolloutdiff.readers.plan import Plan
@@ -45,7 +45,11 @@ def assemble(
     table = repeats.drop_repeats(table, kind, notes)
     table = groups.find_groups(table, kind, plan.spec, options.group_size, notes)
     table = ids.add_ids(table, ordered=kind.adjacent_groups)
-    table, origin, components = rewards.settle(table, kind, options.reward_weights, notes)
+    table, summaries = scores.find_summaries(table, plan.spec, notes)
+    table, origin, components = rewards.settle(
+        table, kind, options.reward_weights, summaries, notes
+    )
+    table, not_finite = scores.count_not_finite(table)
     notes += skipped.summary(lost)
     info = DumpInfo(
         format=kind.name,
@@ -56,6 +60,8 @@ def assemble(
         skipped_files=len({skip.file for skip in lost if skip.row is None}),
         skips=lost[:_LISTED_SKIPS],
         notes=notes,
+        not_finite=not_finite,
+        summaries=[name for name in summaries if name in table],
     )
     return table.select(*_LEADING, pl.exclude(*_LEADING, *_WORKING)), info
 

@@ -32,13 +32,17 @@ _DISAGREEING = 0.1
 
 
 def settle(
-    table: pl.DataFrame, kind: Format, typed: str | None, notes: list[str]
+    table: pl.DataFrame, kind: Format, typed: str | None, summaries: list[str], notes: list[str]
 ) -> tuple[pl.DataFrame, Origin, dict[str, float | None]]:
-    """The table with its total and its `reward_<name>` columns, and `DumpInfo`'s facts on them."""
+    """The table with its total and its `reward_<name>` columns, and `DumpInfo`'s facts on them.
+
+    `summaries` are columns that count only if the user names them.
+    """
     table, stated = _take_stated_weights(table)
     if kind.columns_are_rewards and typed is None:
         table = _adopt_total(table)
-    candidates = _candidates(table)
+    named = typed is not None and "=" in typed
+    candidates = [name for name in _candidates(table) if named or name not in summaries]
     declared = [name for name in candidates if name.startswith(COMPONENT_PREFIX)]
     weights: Weights
     origin: Origin

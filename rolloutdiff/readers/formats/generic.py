@@ -10,7 +10,8 @@ from rolloutdiff.readers.formats.base import Columns, Format
 from rolloutdiff.readers.limits import UnreadableError
 from rolloutdiff.readers.messages import is_conversation, is_message
 from rolloutdiff.readers.plan import Log, Record
-from rolloutdiff.readers.values import plain_name
+from rolloutdiff.readers.rows import INHERITED
+from rolloutdiff.readers.values import as_dict, plain_name
 
 #: The usual names of each field, likeliest first.
 USUAL_NAMES: dict[str, list[str]] = {
@@ -100,8 +101,11 @@ def unnest(record: Record, columns: Columns, levels: int = _LEVELS) -> Iterator[
     samples = record[key]
     parallel = _parallel_lists(record, key)
     shared = {name: value for name, value in record.items() if name != key}
+    inherited = shared.keys() - {*parallel, INHERITED} if len(samples) > 1 else set()
+    inherited |= set(record.get(INHERITED, "").split("\t")) - {key, *parallel}
     for position, sample in enumerate(samples):
         child = shared | {name: _item(record[name], position) for name in parallel}
+        child[INHERITED] = "\t".join(sorted(inherited - as_dict(sample).keys()))
         if isinstance(sample, dict) and not is_message(sample):
             yield from unnest(child | sample, columns, levels - 1)
         else:

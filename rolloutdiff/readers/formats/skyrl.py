@@ -10,7 +10,7 @@ from rolloutdiff.readers.files import Source
 from rolloutdiff.readers.formats.base import Columns, Format, has_keys
 from rolloutdiff.readers.paths import Place, locate
 from rolloutdiff.readers.plan import Log, Record
-from rolloutdiff.readers.values import number_or_none
+from rolloutdiff.readers.values import score_or_none
 
 
 class SkyRl(Format):
@@ -27,7 +27,7 @@ class SkyRl(Format):
 
     def expand(self, record: Record, columns: Columns, log: Log) -> Iterable[Record]:
         if isinstance(record.get("score"), list):
-            known = [score for score in map(number_or_none, record["score"]) if score is not None]
+            known = [score for score in map(score_or_none, record["score"]) if score is not None]
             record["score"] = sum(known) if known else None
         return (record,)
 

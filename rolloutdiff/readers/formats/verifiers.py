@@ -15,7 +15,7 @@ from rolloutdiff.readers.messages import BY_POLICY, split_conversation
 from rolloutdiff.readers.paths import Place, locate, stem
 from rolloutdiff.readers.plan import Log, Record
 from rolloutdiff.readers.rows import COMPONENTS, DERIVED, WEIGHT_PREFIX
-from rolloutdiff.readers.values import as_dict, as_list, dig, number_or_none, to_text
+from rolloutdiff.readers.values import as_dict, as_list, dig, number_or_none, score_or_none, to_text
 
 STEP, _SPLIT, _GROUP = DERIVED + "step", DERIVED + "split", DERIVED + "group"
 _LIMITS = {"max_turns", "max_input_tokens", "max_output_tokens", "max_total_tokens"}
@@ -144,7 +144,7 @@ def _rewards(rewards: Record) -> Record:
     scores, weights = {}, {}
     for name, reward in rewards.items():
         stated = reward if isinstance(reward, dict) else {"score": reward}
-        if (score := number_or_none(stated.get("score"))) is not None:
+        if (score := score_or_none(stated.get("score"))) is not None:
             scores[name] = score
             weights[name] = number_or_none(stated.get("weight", 1.0)) or 0.0
     total = sum(scores[name] * weights[name] for name in scores) if scores else None

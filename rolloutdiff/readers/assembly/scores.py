@@ -1,0 +1,101 @@
+"""Numbers that are no rollout's score: NaN and infinity, and summaries of a whole batch."""
+
+from __future__ import annotations
+
+import polars as pl
+
+from rolloutdiff.readers.plan import Spec
+from rolloutdiff.readers.rows import INHERITED, NOT_FINITE_PREFIX
+from rolloutdiff.readers.wording import some
+from rolloutdiff.schema import COMPONENT_PREFIX, META_PREFIX, NotFinite
+
+#: In smaller batches, every rollout may get one score by chance.
+_TELLING_BATCH = 8
+_SHARED_REWARD = META_PREFIX + "batch_reward"
+
+
+def count_not_finite(table: pl.DataFrame) -> tuple[pl.DataFrame, list[NotFinite]]:
+    """The table without the reader's marks, and their counts under the columns' final names."""
+    marks = [name for name in table.columns if name.startswith(NOT_FINITE_PREFIX)]
+    found = []
+    for mark in marks:
+        read_as = mark.removeprefix(NOT_FINITE_PREFIX)
+        own = read_as.removeprefix(META_PREFIX)
+        column = next((n for n in (read_as, COMPONENT_PREFIX + own, own) if n in table), None)
+        if column and table.schema[column].is_numeric():
+            steps = table.group_by("step").agg(marked=_named(mark).sum(), rows=pl.len())
+            found += [NotFinite(column, *counts) for counts in steps.rows() if counts[1]]
+    return table.drop(marks), sorted(found, key=lambda each: (each.column, each.step))
+
+
+def _named(name: str) -> pl.Expr:
+    """A column by its literal name, which `pl.col` might take for a pattern."""
+    return pl.selectors.by_name(name).as_expr()
+
+
+def find_summaries(
+    table: pl.DataFrame, spec: Spec, notes: list[str]
+) -> tuple[pl.DataFrame, list[str]]:
+    """The columns that describe a file or a step, such as its mean reward.
+
+    If a home-made log's reward is one of them, it becomes a plain column.
+    """
+    inherited = _inherited_keys(table)
+    table = table.drop(INHERITED, strict=False)
+    batches = table.select(pl.struct("source_file", "step").rank("dense")).to_series()
+    summaries = []
+    if spec.format == "generic" and "reward" not in spec.mapped and table["reward"].count():
+        column = spec.columns["reward"][0]
+        if _lies_under(column, inherited) or _is_batch_mean(table["reward"], batches):
+            notes.append(
+                f"{column!r} is one value for many rollouts, so it is not taken for their reward. "
+                f"--map reward={column} takes it."
+            )
+            table = table.rename({"reward": _SHARED_REWARD})
+            table = table.with_columns(reward=pl.lit(None, pl.Float64))
+            summaries.append(_SHARED_REWARD)
+    others = [
+        series.name
+        for series in table
+        if series.name.startswith(META_PREFIX) and series.dtype.is_numeric()
+        if series.name not in summaries
+        if _is_batch_mean(series, batches)
+        or (
+            _lies_under(series.name.removeprefix(META_PREFIX), inherited)
+            and _is_constant_within(series, batches)
+        )
+    ]
+    if others:
+        listed = some((name.removeprefix(META_PREFIX) for name in others), 3)
+        notes.append(f"The same for a whole file or step, so no rollout's own score: {listed}.")
+    return table, summaries + others
+
+
+def _inherited_keys(table: pl.DataFrame) -> set[str]:
+    """The keys that lay beside a list of samples, in every record that had such a list."""
+    if INHERITED not in table or table[INHERITED].null_count() > table.height / 2:
+        return set()
+    return set.intersection(
+        *(set(keys.split("\t")) for keys in table[INHERITED].drop_nulls().unique())
+    )
+
+
+def _lies_under(column: str, keys: set[str]) -> bool:
+    return column in keys or column.partition(".")[0] in keys
+
+
+def _is_constant_within(values: pl.Series, batches: pl.Series) -> bool:
+    rows = pl.DataFrame({"value": values, "batch": batches}).drop_nulls()
+    return rows.select((pl.col("value") == pl.first("value").over("batch")).all()).item() is True
+
+
+def _is_batch_mean(values: pl.Series, batches: pl.Series) -> bool:
+    """Fractions that differ between large batches and never within one."""
+    count = batches.n_unique()
+    return (
+        values.dtype.is_float()
+        and values.count() >= _TELLING_BATCH * count
+        and 2 < values.drop_nulls().n_unique() <= count
+        and (values % 1 != 0).any()
+        and _is_constant_within(values, batches)
+    )
