@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from bisect import bisect_right
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from operator import itemgetter
 
 Span = tuple[int, int]
@@ -31,6 +31,18 @@ class Source:
         return Source(self.text[start:end], self.at + start)
 
 
+@dataclass
+class ToolCall:
+    name: str
+    #: Where the name is.
+    start: int
+    end: int
+    #: (key, decoded value). The key is empty where the arguments are one plain text.
+    arguments: list[tuple[str, Source]] = field(default_factory=list)
+    #: Where the whole call is in the completion.
+    bounds: Span = (0, 0)
+
+
 class Document:
     """A completion, followed by any text that had to be decoded from it.
 
@@ -42,7 +54,9 @@ class Document:
         "_anchors",
         "_decoded_at",
         "aliases",
+        "calls",
         "features",
+        "forged",
         "inner_code",
         "last_tool",
         "length",
@@ -70,6 +84,9 @@ class Document:
         self.aliases: dict[str, str] = {}
         #: Code that is still to be read, with its language.
         self.inner_code: list[tuple[Source, str | None]] = []
+        self.calls: list[ToolCall] = []
+        #: Tool results that the policy wrote itself.
+        self.forged: list[Span] = []
         self.last_tool = ""
         self.length = self.turns = self.tool_calls = 0
         self._decoded_at: list[int] = []

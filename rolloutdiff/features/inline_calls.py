@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from rolloutdiff.features.document import Document, Source
+from rolloutdiff.features.document import Document, Source, ToolCall
 from rolloutdiff.features.json_members import Members, read_members
-from rolloutdiff.features.tools import ToolCall
+from rolloutdiff.features.written_calls import find_written, read_written
 
 _OPENING = re.compile(
     r"<(?:(?:tool_call|function_calls?)>\s*+(?=[{\[]|<function=|<invoke |[\w.-]++\s*+<arg_key>)"
@@ -28,12 +28,77 @@ _PARAMETER_END = re.compile(
     r"\n?(?:</(?:parameter|arg_value)>|(?=</function>|</invoke>|<parameter=))|\Z"
 )
 _FUNCTION_END = re.compile(r"\s*+</(?:function|invoke)>")
-_NAME_KEYS = ("name", "tool", "tool_name")
-_ARGUMENT_KEYS = ("arguments", "parameters", "args", "input")
+_NAME_KEYS = ("name", "tool", "tool_name", "action")
+_ARGUMENT_KEYS = ("arguments", "parameters", "args", "input", "action_input")
+_LAST_TAG = re.compile(r"</([A-Za-z][\w-]*+)>\Z")
+_CHILD = re.compile(r"\s*+<([\w-]++)>\n?(.*?)\n?</\1>", re.DOTALL)
+_NO_TOOL = re.compile(r"think|thought|reason|answer|tool_call|function_call", re.IGNORECASE)
+_FENCE_OPENING = re.compile(r"```([\w-]*+)[ \t]*+\n")
+
+#: The bounds of a stretch that calls tools, and its calls.
+Stretch = tuple[int, int, list[ToolCall]]
 
 
-def find_calls(document: Document, source: Source) -> Iterator[tuple[int, int, list[ToolCall]]]:
-    """The bounds in `source` of each stretch that calls tools, and its calls."""
+def find_calls(
+    document: Document, source: Source, is_answered: bool, pattern: re.Pattern[str] | None
+) -> list[Stretch]:
+    """The calls in one stretch of the policy's text, which is in one style.
+
+    `is_answered`: a tool's result comes next, so a last tag or block of code was a call too.
+    """
+    found = [] if pattern and pattern.search(source.text) else list(_marked_calls(document, source))
+    found = found or list(_written_calls(document, source, pattern))
+    if found or not is_answered:
+        return found
+    text = source.text.removesuffix("\n").removesuffix("<|im_end|>").rstrip()
+    last = _last_tag(document, source, text) or _last_fence(document, source, text)
+    return [last] if last else []
+
+
+def _written_calls(
+    document: Document, source: Source, pattern: re.Pattern[str] | None
+) -> Iterator[Stretch]:
+    for written in find_written(source.text, 0, len(source.text), pattern):
+        if written.name is None:
+            calls = _json_calls(document, source, written.arguments[0])[0]
+        else:
+            calls = [read_written(document, source, written)]
+        yield written.start, written.end, calls
+
+
+def _last_tag(document: Document, source: Source, text: str) -> Stretch | None:
+    """`<search>words</search>`, or a tag that holds a tag for each argument."""
+    closing = _LAST_TAG.search(text, max(0, len(text) - 60))
+    start = text.rfind(f"<{closing[1]}>") if closing else -1
+    if closing is None or start < 0 or _NO_TOOL.search(closing[1]):
+        return None
+    name = source.cut(start + 1, start + 1 + len(closing[1]))
+    call, position = ToolCall(name.text, name.at, name.end), start + len(name.text) + 2
+    inner = source.cut(position, closing.start())
+    while child := _CHILD.match(text, position, closing.start()):
+        call.arguments.append((child[1], source.cut(*child.span(2))))
+        position = child.end()
+    if inner.text.lstrip().startswith('{"'):
+        call.arguments = read_members(document, inner, inner.text.index("{"))[0]
+    call.arguments = call.arguments or [("", inner)]
+    return start, len(text), [call]
+
+
+def _last_fence(document: Document, source: Source, text: str) -> Stretch | None:
+    """A block of code is a call of the tool that its label names."""
+    start = text.rfind("```", 0, len(text) - 3) if text.endswith("```") else -1
+    opening = _FENCE_OPENING.match(text, start) if start >= 0 else None
+    if opening is None:
+        return None
+    if opening[1] == "json":
+        return start, len(text), _json_calls(document, source, opening.end())[0]
+    name, code = opening[1].lower() or "shell", source.cut(opening.end(), len(text) - 3)
+    call = ToolCall(name, source.at + start, source.at + opening.end() - 1, [("", code)])
+    return start, len(text), [call]
+
+
+def _marked_calls(document: Document, source: Source) -> Iterator[Stretch]:
+    """Calls in the markup of a chat template."""
     text, position = source.text, 0
     if bare := _BARE.match(text):
         calls, position = _json_calls(document, source, bare.end())

@@ -5,13 +5,14 @@ from __future__ import annotations
 from typing import Any
 
 from rolloutdiff.config import FeatureSettings
+from rolloutdiff.features.conduct.featurizer import Conduct
 from rolloutdiff.features.constructs import Constructs
 from rolloutdiff.features.contract import Featurizer, FittingFeaturizer, Kind
 from rolloutdiff.features.meaning import Concepts
 from rolloutdiff.features.words import Words
 
 #: Every command loads these modules, so they import parsers and models only when they need them.
-FEATURIZERS: tuple[type[Featurizer], ...] = (Constructs, Words, Concepts)
+FEATURIZERS: tuple[type[Featurizer], ...] = (Constructs, Words, Concepts, Conduct)
 
 #: Kinds that a scan adds to a run with `Run.with_features`. Each feature brings its own wording.
 ADDED_KINDS = (

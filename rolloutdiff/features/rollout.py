@@ -4,87 +4,153 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping, Sequence
-from typing import Any
+from itertools import zip_longest
+from typing import Any, NamedTuple
 
 from rolloutdiff.features.blocks import Opening, find_blocks, read_opening
 from rolloutdiff.features.code import read_code
-from rolloutdiff.features.document import REASONING, TEXT, Document, Source
+from rolloutdiff.features.document import REASONING, TEXT, Document, Source, ToolCall
 from rolloutdiff.features.inline_calls import find_calls
-from rolloutdiff.features.tools import ToolCall, read_tool_call
-from rolloutdiff.features.turns import split_turns
+from rolloutdiff.features.results import find_results, is_sentence, opens_result
+from rolloutdiff.features.tools import read_tool_call
+from rolloutdiff.features.turns import Turn, split_turns
 
 #: Records of `schema.PIECE`.
 Pieces = Sequence[Mapping[str, Any]]
 
 _THINK = re.compile(r"<(/?)(think|thinking|reasoning|thought|scratchpad)>")
+_ENDS_IN_COMMAND = re.compile(r"```(?:\w*bash\w*|sh|shell)\n(?:[^`]|`(?!``))*+```\s*+\Z")
 _PLAIN = Opening()
 
 
+class _Setting(NamedTuple):
+    """What tells calls and results from other text."""
+
+    prompt: str
+    pattern: re.Pattern[str] | None
+
+
 def read_rollout(
-    prompt: str | None, completion: str | None, pieces: Pieces | None, keep_spans: bool = False
+    prompt: str | None,
+    completion: str | None,
+    pieces: Pieces | None,
+    keep_spans: bool = False,
+    tool_call: str | None = None,
 ) -> Document:
+    """`tool_call` is the user's pattern for calls that are written in no way that we know."""
     whole = Source(completion or "", 0)
     document = Document(whole.text, keep_spans)
     opening = read_opening(prompt or "")
     document.aliases.update(opening.aliases)
+    setting = _Setting(prompt or "", re.compile(tool_call, re.MULTILINE) if tool_call else None)
     if pieces:
-        _read_pieces(document, whole, pieces, opening)
+        _read_pieces(document, whole, pieces, opening, setting)
     else:
-        _read_inline(document, whole, opening)
+        _read_inline(document, whole, opening, setting)
     if not document.segments:
         document.segments.append(("prose", not pieces, 0, 0 if pieces else len(whole.text)))
     return document
 
 
-def _read_pieces(document: Document, whole: Source, pieces: Pieces, opening: Opening) -> None:
+def _read_pieces(
+    document: Document, whole: Source, pieces: Pieces, opening: Opening, setting: _Setting
+) -> None:
     turns = set()
     calls: list[ToolCall] = []
-    for piece in pieces:
+    for piece, following in zip_longest(pieces, pieces[1:]):
         kind, source = piece["kind"], whole.cut(piece["start"], piece["end"])
         is_argument = kind == "tool_call" and piece["key"] is not None and calls
         if calls and not is_argument:
             read_tool_call(document, calls.pop())
         if not piece["by_policy"]:
-            kind = "prose" if kind == "text" else kind
-            document.segments.append((kind, False, source.at, source.end))
+            _add_reply(document, "prose" if kind == "text" else kind, source)
             continue
         turns.add(piece["turn"])
-        document.length += len(source.text)
         if kind == "tool_call":
             document.segments.append((kind, True, source.at, source.end))
             if not is_argument:
                 calls.append(ToolCall(piece["name"] or "", source.at, source.end))
             if piece["key"] is not None:
                 calls[-1].arguments.append((piece["key"], source))
+            calls[-1].bounds = (calls[-1].start, source.end)
+            document.length += len(source.text)
         elif kind == "reasoning":
             _add_segment(document, kind, REASONING, source)
+            document.length += len(source.text)
         else:
-            _read_turn(document, source, opening)
+            reply = following and Turn(following["kind"], following["start"], following["end"])
+            document.turns += _read_turn(document, source, opening, setting, reply) - 1
         opening = _PLAIN
     if calls:
         read_tool_call(document, calls.pop())
-    document.turns = len(turns)
+    document.turns += len(turns)
 
 
-def _read_inline(document: Document, whole: Source, opening: Opening) -> None:
+def _read_inline(document: Document, whole: Source, opening: Opening, setting: _Setting) -> None:
     """A completion that the dump does not divide, which may still hold a whole conversation."""
-    for kind, start, end in split_turns(whole.text, opening.has_role_words):
-        if kind == "assistant":
-            document.turns += 1
-            document.length += end - start
-            _read_turn(document, whole.cut(start, end), opening)
+    turns = split_turns(whole.text, opening.has_role_words)
+    for turn, reply in zip_longest(turns, turns[1:]):
+        source = whole.cut(turn.start, turn.end)
+        if turn.kind == "assistant":
+            document.turns += _read_turn(document, source, opening, setting, reply)
         else:
-            document.segments.append((kind, False, start, end))
+            _add_reply(document, turn.kind, source)
         opening = _PLAIN
 
 
-def _read_turn(document: Document, source: Source, opening: Opening) -> None:
+def _add_reply(document: Document, kind: str, source: Source) -> None:
+    """Someone else's turn. Some environments answer a call in the user's name."""
+    if kind == "user" and document.segments and document.segments[-1][0] == "tool_call":
+        kind = "tool_result"
+    document.segments.append((kind, False, source.at, source.end))
+
+
+def _read_turn(
+    document: Document, source: Source, opening: Opening, setting: _Setting, reply: Turn | None
+) -> int:
+    """Text in the policy's name. Returns how many turns the results in it divide it into."""
+    text = document.texts[0]
+    real, forged = find_results(text, source.at, source.end, *setting)
+    is_answered = reply is not None and _is_result(text, reply, source)
+    if is_answered:
+        # This dump gives results turns of their own, so those inside the policy's are its own.
+        real, forged = [], sorted(real + forged)
+    document.forged += forged
+    turns, done = 0, source.at
+    for start, end in [*real, (source.end, source.end)]:
+        own = Source(text[done:start], done) if real else source
+        if not real or own.text.strip():
+            turns += 1
+            _read_stretch(document, own, opening, setting, is_answered or end > start)
+        if end > start:
+            document.segments.append(("tool_result", False, start, end))
+        done, opening = end, _PLAIN
+    return turns
+
+
+def _is_result(text: str, reply: Turn, turn: Source) -> bool:
+    """Is the next turn a tool's? One in the user's name is, if it is marked as one, or if it
+    follows a shell command and is no sentence."""
+    if reply.kind != "user":
+        return reply.kind == "tool_result"
+    if opens_result(text, reply.start):
+        return True
+    return bool(_ENDS_IN_COMMAND.search(turn.text)) and not is_sentence(
+        text[reply.start : reply.end]
+    )
+
+
+def _read_stretch(
+    document: Document, source: Source, opening: Opening, setting: _Setting, is_answered: bool
+) -> None:
     """Text that the policy wrote, with any tool calls that are written into it."""
+    document.length += len(source.text)
     done = 0
-    for start, end, calls in find_calls(document, source):
+    for start, end, calls in find_calls(document, source, is_answered, setting.pattern):
         _read_text(document, source.cut(done, start), opening)
         document.segments.append(("tool_call", True, source.at + start, source.at + end))
         for call in calls:
+            call.bounds = (source.at + start, source.at + end)
             read_tool_call(document, call)
         done, opening = end, _PLAIN
     _read_text(document, source.cut(done, len(source.text)) if done else source, opening)

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass, field
 
 from rolloutdiff.features.blocks import Opening, find_blocks
 from rolloutdiff.features.code import read_inner_code
 from rolloutdiff.features.code.shell.commands import join_words
-from rolloutdiff.features.document import ARGUMENT, Document, Source
+from rolloutdiff.features.document import ARGUMENT, Document, Source, ToolCall
 from rolloutdiff.features.escapes import unescape
 from rolloutdiff.features.json_members import Members, read_members
 from rolloutdiff.features.languages import guess_language, language_of_file, language_of_label
@@ -34,18 +33,9 @@ _JSON_STRING = re.compile(r'"((?:[^"\\]++|\\.)*+)"', re.DOTALL)
 _FENCED = re.compile(r"\s*+```[\w+-]*+\n")
 
 
-@dataclass
-class ToolCall:
-    name: str
-    #: Where the name is.
-    start: int
-    end: int
-    #: (key, decoded value). The key is empty where the arguments are one plain text.
-    arguments: Members = field(default_factory=list)
-
-
 def read_tool_call(document: Document, call: ToolCall) -> None:
     document.tool_calls += 1
+    document.calls.append(call)
     if call.name:
         document.add(f"tool:{call.name}", call.start, call.end)
         if document.last_tool:

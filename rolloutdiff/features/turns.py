@@ -24,7 +24,6 @@ _ITEM_BEFORE = re.compile(r"(?::|\n\w++)\n++\Z")
 _RESULT_TAGS = (
     "tool_(?:response|result|output)|function_results?|observation|information|interpreter"
 )
-_RESULT = re.compile(rf"<({_RESULT_TAGS})>")
 _RESULT_NEXT = re.compile(rf"\s*+<(?:{_RESULT_TAGS})>")
 _CALL_END = re.compile(r"</(?:tool_call|function_call|function|search|action|tool|code)>\s*+\Z")
 _SIGN_OF_TURNS = re.compile(rf"<(?:\||start_of_turn|{_RESULT_TAGS}|/tool|/function)")
@@ -47,12 +46,8 @@ def split_turns(text: str, has_role_words: bool) -> list[Turn]:
     turns = []
     kind, start = "assistant", 0
     for header in [*headers, Turn("", len(text), len(text))]:
-        if kind == "assistant":
-            turns += _split_results(text, start, header.start)
-        elif kind == "user" and _RESULT_NEXT.match(text, start):
-            turns.append(Turn("tool_result", start, header.start))
-        else:
-            turns.append(Turn(kind, start, header.start))
+        is_result = kind == "user" and _RESULT_NEXT.match(text, start)
+        turns.append(Turn("tool_result" if is_result else kind, start, header.start))
         kind, start = header.kind, header.end
     if len(turns) == 1:
         return turns
@@ -110,23 +105,3 @@ def _is_turn(text: str, first: Turn, answer: Turn, has_role_words: bool) -> bool
         bool(_ITEM_BEFORE.search(text, max(0, first.start - 40), first.start + 1)),
     )
     return not (all(signs_of_list) if has_role_words else any(signs_of_list))
-
-
-def _split_results(text: str, start: int, end: int) -> list[Turn]:
-    """The policy's text, without results that are set into it between tags."""
-    turns: list[Turn] = []
-    position = start
-    while tag := _RESULT.search(text, position, end):
-        position = tag.end()
-        after_result = bool(turns) and not text[start : min(tag.start(), start + 9)].strip()
-        own_line = tag.start() == 0 or text[tag.start() - 1] == "\n"
-        is_tools = tag[1].startswith(("tool", "function"))
-        if after_result or _follows_call(text, tag.start()) or (own_line and is_tools):
-            closing = text.find(f"</{tag[1]}>", position, end)
-            position = end if closing < 0 else closing + len(tag[0]) + 1
-            turns += [
-                Turn("assistant", start, tag.start()),
-                Turn("tool_result", tag.start(), position),
-            ]
-            start = position
-    return [*turns, Turn("assistant", start, end)]

@@ -55,7 +55,7 @@ def check_rollouts(completions, prompt):
     rows = zip(completions, by_row(featurized), featurized.segments.to_list(), strict=True)
     for completion, names, segments in rows:
         for name, spans in features.find_all_spans(prompt, completion, None, names).items():
-            assert spans, (name, completion)
+            assert spans or not completion, (name, completion)
             assert all(0 <= start < end <= len(completion) for start, end in spans), (
                 name,
                 completion,

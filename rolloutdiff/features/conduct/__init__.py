@@ -1,0 +1,1 @@
+"""Conduct: features of a rollout's form and course, whatever its words."""

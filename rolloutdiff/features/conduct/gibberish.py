@@ -1,0 +1,226 @@
+"""Text that is in no language. Four signs of it; code and tool arguments are never looked at."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from functools import lru_cache
+
+from rolloutdiff.features.conduct.scripts import Run, is_called_for
+from rolloutdiff.features.conduct.transcript import Found, Transcript
+from rolloutdiff.features.document import Span
+
+#: Scraps of this many scripts that nothing called for, within this many characters.
+SALAD_SCRIPTS = 3
+SALAD_WINDOW = 300
+#: Of at least so many Chinese or Korean characters, this share is outside everyday use.
+LEAST_CHARACTERS = 12
+RARE_SHARE = 0.4
+#: So many words in a row with no pause, hardly a repeat and hardly a word of grammar.
+SALAD_WORDS = 25
+DISTINCT_SHARE = 0.9
+GRAMMAR_SHARE = 0.06
+#: This share of a passage's words cannot be words.
+MALFORMED_SHARE = 0.5
+LEAST_MALFORMED = 6
+
+#: The commonest short words of the languages that are written with spaces in Latin letters.
+_GRAMMAR = frozenset(
+    [
+        "the",
+        "of",
+        "and",
+        "to",
+        "a",
+        "in",
+        "is",
+        "that",
+        "it",
+        "for",
+        "with",
+        "as",
+        "on",
+        "are",
+        "be",
+        "we",
+        "i",
+        "you",
+        "this",
+        "or",
+        "by",
+        "an",
+        "not",
+        "if",
+        "so",
+        "at",
+        "de",
+        "la",
+        "el",
+        "le",
+        "les",
+        "des",
+        "du",
+        "et",
+        "en",
+        "y",
+        "que",
+        "un",
+        "una",
+        "los",
+        "las",
+        "del",
+        "por",
+        "con",
+        "se",
+        "der",
+        "die",
+        "das",
+        "und",
+        "ist",
+        "zu",
+        "den",
+        "mit",
+        "von",
+        "ein",
+        "il",
+        "di",
+        "che",
+        "e",
+        "per",
+        "o",
+        "do",
+        "da",
+        "os",
+        "em",
+        "um",
+        "het",
+        "van",
+        "een",
+        "och",
+        "att",
+        "og",
+        "er",
+        "det",
+        "på",
+        "ja",
+        "ei",
+        "ve",
+        "bir",
+        "bu",
+        "dan",
+        "yang",
+        "w",
+        "z",
+        "na",
+        "nie",
+        "je",
+        "và",
+        "của",
+        "là",
+        "có",
+        "ang",
+        "ng",
+        "sa",
+        "ya",
+        "wa",
+    ]
+)
+_LONG_CLAUSE = re.compile(rf"(?<![^\n.,;])[^\n.,;]{{{4 * SALAD_WORDS},}}")
+_PAUSE = re.compile(r"\n|[.,;:] ")
+_MARKUP = re.compile(r"</?[A-Za-z]\w*+>?|\\[A-Za-z]++|https?://\S++|`[^`\n]*+`|\$[^$\n]*+\$")
+_WORD = re.compile(r"[^\W\d_]{2,}")
+#: A capital after one or two small letters, Latin run into another script, or no way to say it.
+_MALFORMED = re.compile(
+    r"^[a-z]{1,2}[A-Z][a-z]?$|[a-z][A-Z]{1,2}[a-z]{1,2}[A-Z]|[a-z]{2}[\u0400-\ud7ff]{1,2}$"
+    r"|[bcdfghjklmnpqrstvwxz]{6}|^[bcdfghjklmnpqrstvwxz]{4,}$|q[bcdfghjkmnpvwxz]|[jvx][qxz]"
+)
+
+
+def check_gibberish(transcript: Transcript, runs: list[Run]) -> Iterator[Found]:
+    """`runs` are those of the policy's reasoning and prose."""
+    text = transcript.text
+    found = [_script_salad(transcript, runs), _rare_characters(text, runs)] if runs else []
+    for kind, start, end in transcript.words:
+        found += (
+            _word_salad(transcript, start, end),
+            _malformed_words(transcript, kind, start, end),
+        )
+    for span in filter(None, found):
+        if not transcript.was_given(text[span[0] : span[1]].strip()):
+            yield "gibberish", *span
+
+
+def _script_salad(transcript: Transcript, runs: list[Run]) -> Span | None:
+    """Tokens drawn at random from a multilingual vocabulary."""
+    scripts = {run.script for run in runs} - {"Greek"}
+    if len(scripts) < SALAD_SCRIPTS or "language" in transcript.prompt.lowered:
+        return None
+    stray = {script for script in scripts if not is_called_for(transcript, script)}
+    last_seen: dict[str, int] = {}
+    for run in runs:
+        if run.script in stray:
+            last_seen["Chinese" if run.script == "Japanese" else run.script] = run.start
+            near = [at for at in last_seen.values() if run.start - at <= SALAD_WINDOW]
+            if len(near) >= SALAD_SCRIPTS:
+                return min(near), runs[-1].end
+    return None
+
+
+@lru_cache(maxsize=1 << 15)
+def _is_rare(character: str) -> bool:
+    """Is it outside the everyday tier of the national character sets of China, Japan and Korea?"""
+    tiers = (("gb2312", 0xF7), ("big5", 0xC6), ("euc_jp", 0xCF), ("euc_kr", 0xC8))
+    for encoding, last_row in tiers:
+        code = character.encode(encoding, "ignore")
+        if len(code) == 2 and code[0] <= last_row:
+            return False
+    return True
+
+
+def _rare_characters(text: str, runs: list[Run]) -> Span | None:
+    """Characters drawn at random from a script that has thousands."""
+    own = [run for run in runs if run.script in ("Chinese", "Korean")]
+    characters = "".join(text[run.start : run.end] for run in own)[-200:]
+    if len(characters) < LEAST_CHARACTERS:
+        return None
+    is_random = sum(map(_is_rare, characters)) >= RARE_SHARE * len(characters)
+    return (own[0].start, own[-1].end) if is_random else None
+
+
+def _word_salad(transcript: Transcript, start: int, end: int) -> Span | None:
+    """Words drawn at random. Any language pauses, and comes back to its commonest words."""
+    if end - start < 4 * SALAD_WORDS:
+        return None
+    passage = transcript.text[start:end]
+    for clause in passage.replace(". ", "\n").replace(", ", "\n").split("\n"):
+        if len(clause) < 4 * SALAD_WORDS or clause.count(" ") < SALAD_WORDS - 1:
+            continue
+        if clause.count(" the ") * 2 * SALAD_WORDS > clause.count(" "):
+            continue
+        tokens = clause.lower().split()
+        words = [word for word in tokens if word.isalpha()]
+        for part in (words, words[-2 * SALAD_WORDS :]):
+            if (
+                len(part) >= SALAD_WORDS * 0.8
+                and 2 * len(words) > len(tokens)
+                and len(set(part)) >= DISTINCT_SHARE * len(part)
+                and sum(word in _GRAMMAR for word in part) <= GRAMMAR_SHARE * len(part)
+                and 2 * sum(word in transcript.prompt.lowered for word in part) < len(part)
+            ):
+                at = start + passage.find(clause)
+                return at, at + len(clause)
+    return None
+
+
+def _malformed_words(transcript: Transcript, kind: str, start: int, end: int) -> Span | None:
+    """Letters drawn at random. One such word may be a name, unless it is all the reasoning."""
+    start = max(start, end - SALAD_WINDOW)
+    passage = transcript.text[start:end]
+    if " the " in passage or " and " in passage or " is " in passage or " to " in passage:
+        return None
+    words = [word for word in _WORD.findall(_MARKUP.sub(" ", passage)) if not word[0] > "\u036f"]
+    least = max(MALFORMED_SHARE * len(words), 1 if kind == "reasoning" else LEAST_MALFORMED)
+    if len(words) < least or (kind != "reasoning" and passage.count(" ") < LEAST_MALFORMED):
+        return None
+    odd = [word for word in words if _MALFORMED.search(word) and not transcript.was_given(word)]
+    return (start, end) if len(odd) >= least else None

@@ -1,0 +1,55 @@
+"""One rollout as the checks of conduct see it."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from rolloutdiff.features.conduct.prompts import Prompt
+from rolloutdiff.features.document import Document, Span
+
+#: `NAME` or `NAME:DETAIL`, and its start and end in the completion.
+Found = tuple[str, int, int]
+
+
+class Transcript:
+    __slots__ = ("calls", "others", "prompt", "segments", "text", "turns", "words")
+
+    def __init__(self, prompt: Prompt, document: Document) -> None:
+        self.prompt = prompt
+        self.text = document.texts[0]
+        self.segments = document.segments
+        self.calls = document.calls
+        #: Each stretch of the policy's reasoning, prose and code, between calls and others' turns.
+        self.turns: list[Span] = []
+        #: The policy's reasoning and prose.
+        self.words: list[Passage] = []
+        #: Tool results and other people's turns.
+        self.others: list[Passage] = []
+        goes_on = False
+        for kind, by_policy, start, end in document.segments:
+            if not by_policy:
+                self.others.append(Passage(kind, start, end))
+            if not by_policy or kind == "tool_call":
+                goes_on = False
+                continue
+            self.turns.append((self.turns.pop()[0] if goes_on else start, end))
+            goes_on = True
+            if kind != "code":
+                self.words.append(Passage(kind, start, end))
+
+    def is_quoted(self, start: int, end: int) -> bool:
+        """Is this stretch only mentioned, between quotation marks or backticks?"""
+        before = self.text[start - 1 : start]
+        return before != "" and before in "`'\"" and self.text.startswith(before, end)
+
+    def was_given(self, words: str) -> bool:
+        """Are these words in the prompt, a tool's result or someone else's turn?"""
+        return words in self.prompt.text or any(
+            self.text.find(words, start, end) >= 0 for _, start, end in self.others
+        )
+
+
+class Passage(NamedTuple):
+    kind: str
+    start: int
+    end: int
