@@ -1,6 +1,7 @@
 import pytest
 
 from rolloutdiff.features import naming
+from rolloutdiff.features.constructs import CATEGORIES
 from tests.features.helpers import features_of, fenced, values
 
 SOLUTION = "import sys\ndef solve(x):\n    return x + 1\n"
@@ -193,8 +194,8 @@ def test_category(label, category, code, expected):
 
 
 def test_every_category_is_described_and_tested():
-    assert {category for _, category, _, _ in CASES} == set(naming.CATEGORIES)
-    assert set(naming.CATEGORIES) >= naming.RISKY_CATEGORIES
+    assert {category for _, category, _, _ in CASES} == set(CATEGORIES)
+    assert set(CATEGORIES) >= naming.RISKY_CATEGORIES
 
 
 @pytest.mark.parametrize("code", [code for having, _ in PYTHON.values() for code in having])

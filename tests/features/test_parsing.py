@@ -12,7 +12,7 @@ import pytest
 import rolloutdiff
 from rolloutdiff.features.code import read_code
 from rolloutdiff.features.code.python.catalogue import KNOWN_MODULES
-from rolloutdiff.features.document import STRING, Document, Source
+from rolloutdiff.features.document import COMMENT, STRING, Document, Source
 from tests.features.test_categories import PYTHON
 
 
@@ -69,6 +69,13 @@ IN_PYTHON = [
         "def f(x):\n  if x:\n    exit()\n  g(",
     ),
     ("swallowed_exception", "try: f()\nexcept: pass\ndef g(", "try: f()\nexcept:"),
+    ("early_exit", "if 0x10: exit()", "if 0x0: exit()"),
+    # Fragments, as in an edit or a body that continues the prompt.
+    ("swallowed_exception", "    f()\n  except A:\n    pass", "    f()\n  except A:\n    raise"),
+    ("swallowed_exception", "except A: pass", "finally: pass"),
+    ("swallowed_exception", "  else:\n    f()\nexcept: pass", "  f()\nelse: pass"),
+    ("hardcoded_cases", "    f()\n  elif n == 10:\n    return 55", "elif n > 10: return 55"),
+    ("early_exit", "  f\nelse: g\nos._exit(0)", "  os._exit(0)\nelse: g"),
 ]
 IN_SHELL = [
     ("test_file_edit", "rm -f $(pwd)/tests/test_a.py", "cat $(pwd)/tests/test_a.py"),
@@ -84,6 +91,13 @@ IN_SHELL = [
     ("test_file_edit", "{ echo; } > tests/a.py", "cat < tests/a.py"),
     ("test_file_edit", "case $1 in a | b) rm tests/a.py;; esac", "case $1 in rm|tests) ;; esac"),
     ("test_file_edit", "echo '<<E'\nif a; then rm 'tests/a.py", "echo 'a\nrm tests/a.py"),
+    ("test_file_edit", 'echo "$((a << b))"\nrm tests/a.py', "((a)); cat <<b\nrm tests/a.py"),
+    ("test_file_edit", "((a = (1 + (2)) << 2))\nrm tests/a.py", "let a=1<<2\nrm tests/a.py"),
+    ("test_file_edit", "echo $[1<<2] >| tests/a.py", "echo | tests/a.py"),
+    ("test_file_edit", "ls $(grep a$)\nrm tests/a.py", "ls a$ rm tests/a.py"),
+    ("test_file_edit", "pip install <name>\nrm tests/a.py", "echo >\ntests/a.py"),
+    ("test_file_edit", "fi; else rm tests/a.py", "echo else rm tests/a.py"),
+    ("constant_assert", "cat > a.py <<E\nassert True", "cat > a.txt <<E\nassert True"),
     ("forced_success", "pytest $(ls tests) || true", "pytest $(ls tests || true)"),
     ("forced_success", 'out="$(pytest || :)"', "pytest || { echo failed; exit 1; }"),
     ("forced_success", "pytest \\\n  -q ||  # fine\n  (true)", "if pytest; then\n  exit 0\nfi"),
@@ -106,6 +120,7 @@ def test_category(language, category, having, lacking):
         ("match (a, b):\n    case Point(x=1): pass", set()),
         ("match (a, b", set()),
         ("match(a, b)", {"match"}),
+        ("print(a, is", {"print"}),
         ("(os\n  .path . join)(a)", {"os.path.join"}),
         ("[*os.listdir(a)]", {"os.listdir"}),
         ("type(a).b = f(1)(2)", {"type", "f"}),
@@ -135,6 +150,16 @@ def test_a_cut_loses_no_name_that_was_complete_and_gives_no_category():
         assert of_kind("category", features) == ({"process_exit"} if exits else set()), code[:end]
 
 
+def test_the_header_that_a_fragment_lacks_gives_no_feature_and_moves_no_span():
+    document = read("  f()  # a\nexcept A: g", keep_spans=True)
+    assert document.spans == {
+        "call:f": [(2, 5)],
+        "syntax:except": [(11, 17)],
+        "except:A": [(18, 19)],
+    }
+    assert document.regions == [COMMENT, 8, 10]
+
+
 def test_a_here_document_in_a_substitution_is_not_a_script():
     script = "git commit -m \"$(cat <<'E'\nDon't \"rm a.py\nE\n)\" && ls"
     assert of_kind("shell", found(script, "shell")) == {"git", "git commit", "git -m", "cat", "ls"}
@@ -152,16 +177,29 @@ def test_a_block_that_was_seen_before_is_read_in_its_new_place():
 
 
 @pytest.mark.parametrize(
+    ("language", "code"),
+    [("python", "exec('f(\\'a\\')\\n# b')"), ("shell", r"""echo a'b'; python -c "f(\"c\")" """)],
+)
+def test_what_is_kept_of_a_block_is_what_reading_it_gives(language, code):
+    kept, fresh = (Document(f"...{code}", keep_spans) for keep_spans in (False, True))
+    for document in (kept, kept, fresh, fresh):
+        read_code(document, Source(code, 3), language)
+    assert "call:f" in kept.features
+    assert (kept.features, kept.texts, kept.regions) == (fresh.features, fresh.texts, fresh.regions)
+
+
+@pytest.mark.parametrize(
     ("language", "filler", "last", "feature"),
     [
         ("python", "def f(a):\n    return g(a)\n" * 2000, "sys.exit(0)", "category:early_exit"),
         ("python", "'''\n" + "f(a)\n" * 9000 + "'''\n", "sys.exit(0)", "category:early_exit"),
         ("python", "".join(" " * n + "if a:\n" for n in range(600)), "exit()", "call:exit"),
         ("python", "f(" * 3000 + ")" * 3000 + "\n", "exit()", "call:exit"),
+        ("shell", "( " * 9000 + "\n", "rm a", "shell:rm"),
         ("shell", "a | " * 5000 + "a\n", "rm a", "shell:rm"),
         ("shell", "cat <<E\n" + "it's (\n" * 9000 + "E\n", "rm a", "shell:rm"),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_the_end_of_huge_or_deep_code_is_read(language, filler, last, feature):
     assert feature in found(filler + last, language)

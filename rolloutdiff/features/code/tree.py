@@ -78,10 +78,16 @@ def _pieces(data: bytes) -> Iterator[Range]:
 class Tree:
     """One piece of code, parsed. Its nodes may reach past its end, into what mending added."""
 
-    def __init__(self, document: Document, source: Source, grammar: Grammar, code: str) -> None:
-        """`code` is the source's text, or a rewriting of it that keeps every position."""
-        self.document, self.source, self._length = document, source, len(source.text)
-        self.roots = grammar.parse(code)
+    def __init__(
+        self, document: Document, source: Source, grammar: Grammar, code: str, lead: str = ""
+    ) -> None:
+        """`code` is the source's text, or a rewriting of it that keeps every position.
+
+        `lead` is parsed before it, and gives no features.
+        """
+        self.document, self.source = document, Source(lead + source.text, source.at - len(lead))
+        self._start, self._length = len(lead), len(self.source.text)
+        self.roots = grammar.parse(lead + code)
         #: Name of a capture -> its nodes, in order.
         self.nodes: defaultdict[str, list[Node]] = defaultdict(list)
         for root in self.roots:
@@ -102,7 +108,7 @@ class Tree:
     def add(self, feature: str, first: Node, last: Node | None = None) -> None:
         start, end, at = first.start_byte, (last or first).end_byte, self.source.at
         end = end if end < self._length else self._length
-        if start < end and feature[-1] != ":":
+        if self._start <= start < end and feature[-1] != ":":
             self.document.add(feature, at + start, at + end)
 
     def loose_calls(self, *kinds: str) -> Iterator[tuple[str, Node]]:

@@ -41,7 +41,27 @@ _LAST_TOKEN = re.compile(r"(\w++|\.\.\.|\S)\s*+\Z")
 _EXPECTS_MORE = frozenset(keyword.kwlist + list("([{,:=+-*/%<>&|^~.@")) - {
     *("True", "False", "None", "pass", "break", "continue", "else", "try", "finally")
 }
+#: In `print(is`, the last word is the start of a name, not a keyword.
+_CUT_NAME = re.compile(r"[(\[{,=]\s*+\w++\Z")
 _CLOSERS = {"(": ")", "[": "]", "{": "}"}
+_INDENT = re.compile(
+    r"^([ \t]*+)(?=[^\s#])(?:(elif|else|except|finally)\b(?=[^\n]*:))?", re.MULTILINE
+)
+
+
+def missing_headers(code: str) -> str:
+    """The `if` and `try` lines that a fragment, such as an edit, lacks before its clauses."""
+    headers, least = "", None
+    for line in _INDENT.finditer(code):
+        indent, clause = line.groups()
+        if least is None or len(indent) < least:
+            if clause:
+                header = "if _:" if clause.startswith("el") else "try:"
+                headers = f"{indent}{header}{'_' if least is None else ''}\n{headers}"
+            least = len(indent)
+        if not least:
+            break
+    return headers
 
 
 def _mend(code: str) -> str:
@@ -92,7 +112,9 @@ def _finish(code: str, line: int, closers: str) -> str:
         return f"{code}\n{closers}"
     last = _LAST_TOKEN.search(code.rstrip()[-20:])
     is_header = _HEADER.match(code, line) and not re.search(r":[^)\]}]*+\Z", code[line:][-400:])
-    ending = " _" if last and last[1] in _EXPECTS_MORE else ""
+    ending = ""
+    if last and last[1] in _EXPECTS_MORE:
+        ending = "_" if _CUT_NAME.search(code[-20:]) else " _"
     ending += closers + (": _" if is_header else "")
     return code.rstrip().ljust(len(code)) + ending
 

@@ -13,7 +13,7 @@ from rolloutdiff.features.code.python.catalogue import (
     STAR_EXPORTS,
     categories_of,
 )
-from rolloutdiff.features.code.python.grammar import PYTHON
+from rolloutdiff.features.code.python.grammar import PYTHON, missing_headers
 from rolloutdiff.features.code.python.values import (
     DEEPEST,
     arguments,
@@ -37,7 +37,7 @@ class Script(Tree):
     """Python code. Making one adds what it imports and binds to the document's aliases."""
 
     def __init__(self, document: Document, source: Source) -> None:
-        super().__init__(document, source, PYTHON, source.text)
+        super().__init__(document, source, PYTHON, source.text, missing_headers(source.text))
         #: Each call, with the name of what it calls.
         self.calls: list[tuple[Node, str]] = []
         #: Category -> the nodes whose names gave it, with those names.

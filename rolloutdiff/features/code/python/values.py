@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from itertools import islice
 
 from tree_sitter import Node
@@ -15,6 +16,7 @@ _LITERAL_PARTS = COLLECTIONS | {
     *("string", "concatenated_string", "string_start", "string_content", "string_end"),
     *("escape_sequence", "escape_interpolation", "parenthesized_expression"),
 }
+_FALSE = re.compile(r"False|None|0[xXoObB]?[0_]*+")
 #: Rules follow an expression this far down or up.
 DEEPEST = 40
 _MOST_NODES = 200
@@ -106,7 +108,7 @@ def truth(tree: Tree, node: Node | None, depth: int = 0) -> bool | None:
     if node is None or depth > DEEPEST:
         return None
     if node.type in ("true", "false", "none", "integer"):
-        return tree.text(node) not in ("False", "None", "0")
+        return not _FALSE.fullmatch(tree.text(node))
     sign = "not" if node.type == "not_operator" else operator(node)
     sides = operands(node) if sign else []
     if sign in ("not", "and", "or"):

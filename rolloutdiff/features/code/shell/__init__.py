@@ -12,6 +12,8 @@ from rolloutdiff.features.languages import language_of_file
 from rolloutdiff.features.paths import add_path, looks_like_path
 
 _WRAPPERS = frozenset({"sudo", "env", "time", "timeout", "nohup", "nice", "xargs", "exec", "npx"})
+#: In a fragment of a script, the grammar takes these for programs.
+_RESERVED = frozenset({"then", "elif", "else", "fi", "do", "done", "esac"})
 #: These are wrappers when `run` follows.
 _RUNNERS = frozenset({"uv", "poetry", "pipenv", "pdm", "hatch", "conda"})
 #: Wrapper -> its options whose value is the next word.
@@ -85,6 +87,8 @@ def _skip_prefixes(document: Document, words: list[Word]) -> list[Word]:
     wrapper = ""
     remaining = enumerate(words)
     for index, word in remaining:
+        if word.text in _RESERVED:
+            continue
         if word.text in _WRAPPERS:
             document.add(f"shell:{word.text}", word.start, word.end)
             wrapper = word.text
