@@ -10,6 +10,9 @@ from rolloutdiff.features.meaning.vectors import Vectors, unit
 #: The ridge penalty, in prompts. A direction in which few prompts differ predicts nothing, or
 #: else a run with one prompt a step would have its changes put down to its prompts.
 PROMPT_PENALTY = 1.0
+#: What all of a run's sentences share, such as their language, is removed too. A few sentences may
+#: share their very meaning, so it is shrunk as if this many more prompts had added nothing to it.
+MEAN_PENALTY = 50
 ROUNDS = 20
 
 
@@ -24,7 +27,8 @@ def fit_prediction(prompts: Vectors, sentences: Vectors, owners: NDArray[np.inte
     spread = max(float(np.square(centred).sum()) / len(prompts), 1e-6)
     gram = centred.T @ centred + PROMPT_PENALTY * spread * np.eye(len(middle))
     slopes = np.linalg.solve(gram, centred.T @ means)
-    return np.vstack([slopes, -middle @ slopes]).astype(np.float32)
+    shared = means.sum(axis=0) / (len(means) + MEAN_PENALTY)
+    return np.vstack([slopes, shared - middle @ slopes]).astype(np.float32)
 
 
 def predict(prompts: Vectors, prediction: Vectors) -> Vectors:
