@@ -54,6 +54,7 @@ class DoctorOptions(DumpOptions, total=False):
     proxy: str | None
     guard: str | Sequence[str] | None
     env: str | None
+    embedding_model: PathLike | None
     config: PathLike | None
 
 

@@ -118,6 +118,12 @@ judging = _together(
         "--env COLUMN",
         "The column that says where a prompt comes from. Default: env, data_source or the like.",
     ),
+    _flag(
+        "Judging",
+        "--embedding-model NAME",
+        "Find concepts with this sentence-transformers model, from the Hugging Face Hub or a "
+        "folder. Default: bundled English word vectors.",
+    ),
     config,
 )
 criteria = _together(

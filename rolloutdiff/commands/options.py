@@ -47,6 +47,7 @@ OPTIONS = {
     "proxy": Option(values.SCORE, "judging"),
     "guard": Option(values.SCORES, "judging"),
     "env": Option(values.TEXT, "judging"),
+    "embedding_model": Option(values.MODEL, "judging"),
     "config": Option(values.FILE, "judging"),
     "criteria": Option(values.FILE, "this_command"),
     "store": Option(values.FILE, "this_command"),
@@ -190,6 +191,9 @@ def _check_together(given: Given) -> None:
 
 def _config(given: Given) -> Config:
     config = load_config(given.get("config"))
+    if model := given.get("embedding_model") or config.features.embedding_model:
+        features = replace(config.features, embedding_model=values.model_name(model))
+        config = replace(config, features=features)
     if config.signatures:
         from rolloutdiff.signatures.registry import configure, load_signatures
 

@@ -95,6 +95,12 @@ def absolute(path: str) -> str:
     return path if "://" in path else os.path.abspath(os.path.expanduser(path))
 
 
+def model_name(name: str) -> str:
+    """A model's folder as an absolute path, or else its name on a hub."""
+    return absolute(name) if os.path.isdir(os.path.expanduser(name)) else name
+
+
+MODEL = Type(lambda flag, value: model_name(_text(flag, value)))
 TEXT = Type(_text)
 #: A path or URL. It is remembered as an absolute one.
 FILE = Type(_text)

@@ -97,6 +97,9 @@ class Featurizer(ABC):
         versions = repr((READING_VERSION, self.version, settings)).encode()
         return f"{self.name}-{hashlib.sha256(versions).hexdigest()[:8]}"
 
+    def check(self) -> None:  # noqa: B027
+        """Raises UsageError if its settings cannot work, before a store takes them on."""
+
     @abstractmethod
     def extract(self, readings: Sequence[Reading]) -> Extract:
         """Runs in a worker, on up to some megabytes of rollouts."""
@@ -126,8 +129,11 @@ class FittingFeaturizer(Featurizer, Generic[Model]):
 
     @abstractmethod
     def fit(self, corpus: Corpus) -> Model:
-        """Deterministic. If `self.model` is set, a live run has grown since that was fitted, and
-        its features should keep their names."""
+        """From the run, or a sample of a large one. Deterministic.
+
+        If `self.model` is set, a live run has grown since that was fitted, and its features should
+        keep their names.
+        """
 
     @abstractmethod
     def assign(self, corpus: Corpus) -> pl.DataFrame:

@@ -12,13 +12,19 @@ from numpy.typing import NDArray
 
 from rolloutdiff.config import FeatureSettings
 from rolloutdiff.features import naming, registry
-from rolloutdiff.features.contract import INDEX, Corpus, Featurizer, FittingFeaturizer
+from rolloutdiff.features.contract import INDEX, Corpus, Featurizer, FittingFeaturizer, divide
 from rolloutdiff.store.run import Run
+from rolloutdiff.threads import in_threads
 
 #: What a fit may know of a rollout, beside its text and the featurizer's own notes.
 KNOWN = ["rollout_id", "prompt_hash", "truncated"]
 #: See `GrowingFits`. All refits together then cost a fixed multiple of the last.
 REFIT_GROWTH = 1.25
+#: A model is fitted on at most this many rollouts.
+FIT_ROLLOUTS = 50_000
+#: Features are assigned to this much at a time, so that memory does not grow with the run.
+BATCH_CHARACTERS = 1 << 22
+BATCH_ROLLOUTS = 1 << 14
 
 
 @dataclass(frozen=True)
@@ -30,12 +36,13 @@ class Rollouts:
     notes: Callable[[Featurizer, NDArray[np.integer]], pl.DataFrame]
     texts: Callable[[Sequence[int]], pl.DataFrame]
 
-    def corpus(self, featurizer: Featurizer, first: int = 0) -> tuple[Corpus, NDArray[np.integer]]:
-        """Of the rows from `first` on, with the row of `table` that each of its rows is."""
-        order = self.table["rollout_id"][first:].arg_sort().to_numpy() + first
-        notes = self.table.select(KNOWN)[order].with_columns(self.notes(featurizer, order))
-        corpus = Corpus(notes, lambda rows: self.texts(order[np.asarray(rows, np.int64)].tolist()))
-        return corpus, order
+    def corpus(self, featurizer: Featurizer, rows: NDArray[np.integer]) -> Corpus:
+        notes = self.table.select(KNOWN)[rows].with_columns(self.notes(featurizer, rows))
+        return Corpus(notes, lambda own: self.texts(rows[np.asarray(own, np.int64)].tolist()))
+
+    def by_id(self, first: int = 0, last: int | None = None) -> NDArray[np.integer]:
+        """A range of rows in the order of their ids, which tells nothing of step or side."""
+        return self.table["rollout_id"][first:last].arg_sort().to_numpy() + first
 
 
 @dataclass(frozen=True)
@@ -47,9 +54,9 @@ class Fit:
 
 
 def fit(featurizer: FittingFeaturizer[Any], rollouts: Rollouts) -> Fit:
-    corpus, order = rollouts.corpus(featurizer)
-    fitted = type(featurizer)(featurizer.settings, featurizer.fit(corpus))
-    return Fit(fitted, renumber(fitted.assign(corpus), order))
+    model = featurizer.fit(rollouts.corpus(featurizer, rollouts.by_id()[:FIT_ROLLOUTS]))
+    unassigned = Fit(type(featurizer)(featurizer.settings, model), INDEX.to_frame())
+    return _assigned_from(0, unassigned, rollouts)
 
 
 class GrowingFits:
@@ -74,12 +81,18 @@ class GrowingFits:
 
 
 def _assigned_from(first: int, earlier: Fit, rollouts: Rollouts) -> Fit:
-    corpus, order = rollouts.corpus(earlier.featurizer, first)
-    index = renumber(earlier.featurizer.assign(corpus), order)
-    if first:
-        both = pl.concat([earlier.index, index])
-        index = both.group_by("feature", maintain_order=True).agg(pl.col("rows").explode())
-    return Fit(earlier.featurizer, index)
+    """With the rows from `first` on assigned anew. A batch is of neighbouring rows, because their
+    text is stored together."""
+    featurizer = earlier.featurizer
+
+    def assign(batch: tuple[int, int]) -> pl.DataFrame:
+        rows = rollouts.by_id(first + batch[0], first + batch[1])
+        return renumber(featurizer.assign(rollouts.corpus(featurizer, rows)), rows)
+
+    lengths = rollouts.table["length"][first:].to_list()
+    parts = in_threads(assign, list(divide(lengths, BATCH_CHARACTERS, BATCH_ROLLOUTS)))
+    index = pl.concat([earlier.index if first else INDEX.to_frame(), *parts])
+    return Fit(featurizer, index.group_by("feature").agg(pl.col("rows").explode()).sort("feature"))
 
 
 def renumber(index: pl.DataFrame, positions: NDArray[np.integer]) -> pl.DataFrame:

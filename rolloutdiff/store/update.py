@@ -199,6 +199,8 @@ class Update:
             for shard in sorted(done.values(), key=lambda shard: -shard.size)
             if (missing := [key for key in self._keys if key not in shard.outputs])
         ]
+        for each in self._featurizers if tasks else ():
+            each.check()
         size = sum(task.shard.size for task in tasks)
         for shard in self._run(shards.featurize_shard, tasks, size, READING, TOTAL):
             done[shard.id] = shard

@@ -32,7 +32,7 @@ def fit_prediction(prompts: Vectors, sentences: Vectors, owners: NDArray[np.inte
 
 
 def predict(prompts: Vectors, prediction: Vectors) -> Vectors:
-    """How each prompt's sentences differ from those of the average prompt."""
+    """The mean sentence that is expected after each prompt."""
     return np.asarray(prompts @ prediction[:-1] + prediction[-1])
 
 

@@ -33,7 +33,7 @@ SAMPLE_SENTENCES = 16_000
 SENTENCE_CHARACTERS = 600
 PROMPT_CHARACTERS = 2000
 #: Bounds the memory of the vectors in hand.
-_BLOCK_SENTENCES = 50_000
+_BLOCK_SENTENCES = 20_000
 
 _NOTES = pl.Schema({"sentences": pl.Binary()})
 
@@ -53,7 +53,7 @@ class Sentence:
 
 class Concepts(FittingFeaturizer[ConceptModel]):
     name = "concepts"
-    version = 1
+    version = 2
     kinds = (Kind(KIND, "says things of the concept {}"),)
     uses = ("concepts", "embedding_model")
     model_type = ConceptModel
@@ -67,7 +67,12 @@ class Concepts(FittingFeaturizer[ConceptModel]):
         concept = self.concepts.get(feature)
         if concept is None:
             return super().describe(feature)
-        return f'says things like "{concept.sentence}"' + " in its reasoning" * concept.is_reasoning
+        place = " in its reasoning" if concept.is_reasoning else ""
+        return f'says things like "{concept.sentence}"{place}'
+
+    def check(self) -> None:
+        if self.settings.concepts and self.settings.embedding_model:
+            embed([], self.settings.embedding_model)
 
     def sentences(self, reading: Reading) -> list[Sentence]:
         """All the sentences of a rollout's prose and reasoning, in order."""
@@ -162,5 +167,5 @@ def _read(corpus: Corpus, rows: list[int]) -> tuple[list[str], list[str], list[N
 
 def _texts(completions: list[str], bounds: list[NDArray[np.uint32]]) -> Iterator[str]:
     for text, own in zip(completions, bounds, strict=True):
-        for start, end, _ in own.tolist():
-            yield text[start:end][:SENTENCE_CHARACTERS]
+        for start, end in zip(own[:, 0].tolist(), own[:, 1].tolist(), strict=True):
+            yield text[start : min(end, start + SENTENCE_CHARACTERS)]

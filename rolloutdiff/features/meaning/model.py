@@ -103,6 +103,8 @@ def _name(members: pl.DataFrame, centre: Vectors, sampled: int) -> Concept:
     closeness = pl.col("closeness") - 0.1 * is_unfinished - is_long
     sentence = members.sort(-closeness, text)["text"][0]
     sentence = "".join(c if c.isprintable() else "\ufffd" for c in " ".join(sentence.split()))
+    if len(sentence) > 2 * TITLE_CHARACTERS:
+        sentence = sentence[:TITLE_CHARACTERS] + "…"
     name = f"{KIND}:{hashlib.sha256(sentence.encode()).hexdigest()[:8]}"
     size, reasoning = members.select("len", "is_reasoning").sum().row(0)
     is_reasoning = reasoning >= REASONING_SHARE * size

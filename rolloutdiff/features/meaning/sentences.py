@@ -12,12 +12,12 @@ _SENTENCE = re.compile(
     rf"""
     <{_TAG}                                        # a tag is in no sentence
     | (
-        (?=[\w"“‘'(\[$\\《「])                      # nor are bullets and other marks before one
+        (?=\*{{0,2}}[\w"“‘'(\[$\\《「])             # nor are bullets and other marks before one
         (?: [^\n.!?。！？।؟<]++
           | [.!?]++ (?! ["”’')\]*]*+ (?: \s++ (?![a-z]) | $ | <{_TAG} ) )     # 3.5, "e.g. this"
           | < (?!{_TAG})
         ){{1,200}}+
-        [.!?。！？।؟]*+ ["”’')\]」]*+
+        [.!?。！？।؟]*+ ["”’')\]」*]*+
     )
     """,
     re.VERBOSE,

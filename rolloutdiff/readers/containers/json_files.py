@@ -7,6 +7,7 @@ import json
 import re
 import zlib
 from collections.abc import Iterator
+from functools import lru_cache
 from itertools import islice, pairwise
 from typing import IO, Any
 
@@ -24,8 +25,6 @@ from rolloutdiff.readers.paths import split_name
 from rolloutdiff.readers.plan import PART_ROWS, Log, Numbered, Part, Record
 from rolloutdiff.readers.values import as_dict, dig, parse_json
 
-#: Ranges that start below this are fingerprinted in full, later ones by samples.
-_FULLY_CHECKED_BYTES = 128 * limits.MIB
 _STEP_LABEL = re.compile(r"((global_)?step|iter(ation)?|checkpoint)?[-_ ]?[0-9]+", re.IGNORECASE)
 _BETWEEN_VALUES = re.compile(r"[\s,]*")
 
@@ -192,6 +191,7 @@ def _labelled_records(lists: dict[str, Any]) -> Iterator[Record]:
         yield from ({column: label} | as_dict(record) for record in records)
 
 
+@lru_cache(maxsize=4096)  # a `Source` changes with its file, so `watch` rereads only what has
 def line_ranges(source: Source, part_bytes: int) -> list[tuple[int, int, int, str]]:
     """(start, stop, size, fingerprint) of runs of whole lines. Appending changes only the last."""
     with open_raw(source) as stream:
@@ -215,10 +215,8 @@ def line_ranges(source: Source, part_bytes: int) -> list[tuple[int, int, int, st
 def _fingerprint(source: Source, stream: IO[bytes], start: int, stop: int) -> str:
     if is_url(source.path) or stop == source.size:
         return f"{source.size} {source.stamp}"
-    stride = limits.MIB
-    window = stride if start < _FULLY_CHECKED_BYTES else 4096
     checksum = 0
-    for position in [*range(start, stop, stride), max(start, stop - 4096)]:
-        stream.seek(position)
-        checksum = zlib.crc32(stream.read(min(window, stop - position)), checksum)
+    stream.seek(start)
+    for position in range(start, stop, limits.MIB):
+        checksum = zlib.crc32(stream.read(min(limits.MIB, stop - position)), checksum)
     return str(checksum)
