@@ -21,6 +21,11 @@ def count(amount: int, singular: str, plural: str | None = None) -> str:
     return f"{amount:,} {singular if amount == 1 else plural or singular + 's'}"
 
 
+def steps(first: int, last: int) -> str:
+    """`step 7`, `steps 7-12`."""
+    return f"step {first}" if first == last else f"steps {first}-{last}"
+
+
 def listing(items: Sequence[str], limit: int | None = None) -> str:
     """`a`, `a and b`, `a, b and c`; past the limit, `a, b and 3 more`."""
     if limit is not None and len(items) > limit + 1:

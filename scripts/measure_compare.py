@@ -18,9 +18,9 @@ from scipy import sparse
 
 from rolloutdiff import store
 from rolloutdiff.analysis.compare.changes import find_changes
-from rolloutdiff.analysis.compare.gap import judge_gap, movement
 from rolloutdiff.analysis.compare.pairing import pair_prompts
-from rolloutdiff.analysis.compare.scores import Column, Scorer
+from rolloutdiff.analysis.core.contrast import Column, Scorer
+from rolloutdiff.analysis.judge.gap import judge_gap, movement
 from rolloutdiff.config import Config, Execution, Judging, ScreenSettings
 from rolloutdiff.simulate import simulate
 from rolloutdiff.store.run import FeatureIndex, Run

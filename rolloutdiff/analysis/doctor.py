@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 import polars as pl
 
 from rolloutdiff.analysis.results import SCHEMA_VERSION, Event, RunSummary
-from rolloutdiff.analysis.tell.links import link_findings
 from rolloutdiff.config import Config, Judging
 from rolloutdiff.signatures import Finding, Skipped, run_signatures
 from rolloutdiff.signatures.catalogue import explain
@@ -46,14 +45,15 @@ def diagnose(
     judging: Judging = Judging(),
 ) -> DoctorResult:
     """Runs every signature on a run, a trainer's metrics, or both."""
-    diagnosis = run_signatures(run, metrics, config, judging.truth)
-    summary, events = None, []
-    if run is not None:
-        from rolloutdiff.analysis.scan import scan_run
+    if run is None:
+        diagnosis = run_signatures(None, metrics, config, judging.truth)
+        summary, events, findings = None, [], diagnosis.findings
+    else:
+        from rolloutdiff.analysis.scan import analyse_run
 
-        scan = scan_run(run, config, judging, metrics)
-        summary, events = scan.run, scan.events
-    findings = link_findings(diagnosis.findings, events)
+        scan = analyse_run(run, config, judging, metrics)
+        diagnosis, result = scan.diagnosis, scan.result
+        summary, events, findings = result.run, result.events, result.findings
     related = {event for finding in findings for event in finding.related_events}
     recognised = _recognised(metrics)
     return DoctorResult(

@@ -44,6 +44,17 @@ class RewardEvidence:
     groups: int = 0
     #: The component that pays most comes first.
     components: list[ComponentLift] = field(default_factory=list)
+    #: The 95% interval of `lift`. The verdict is `neutral` only if it excludes a practical gain.
+    ci: tuple[float, float] | None = None
+    #: With one sample a prompt, carriers are set against the other rollouts of their step,
+    #: allowing for the prompt. That is weaker evidence.
+    against: Literal["siblings", "same_step"] = "siblings"
+    #: Whether `lift` is what is left once better-paid behaviours are allowed for.
+    net: bool = False
+    #: The first and last step that it was measured in; None for the whole run.
+    steps: tuple[int, int] | None = None
+    #: A top reward is this or more. None if rewards have several scales, each with its own.
+    top_from: float | None = None
 
 
 @dataclass(frozen=True)
@@ -200,6 +211,30 @@ class Alert:
 
 
 @dataclass(frozen=True)
+class Stage:
+    """A score's mean over some steps. Both ends are inclusive."""
+
+    first_step: int
+    last_step: int
+    mean: float
+
+
+@dataclass(frozen=True)
+class ScoreCourse:
+    """How the reward, or a score that the trainer logged, went over the run."""
+
+    name: str
+    source: Literal["dump", "metrics"]
+    role: Literal["reward", "held_out"]
+    #: The first level, the peaks and troughs, and the last. Only one if it did not clearly move.
+    stages: list[Stage]
+    #: The lowest and highest reward of this scale, if the dump's rewards have several.
+    scale: tuple[float, float] | None = None
+    #: Rollouts that the means leave out: outliers, and those of a grader's outage.
+    left_out: int = 0
+
+
+@dataclass(frozen=True)
 class RunSummary:
     format: str
     rollouts: int
@@ -215,8 +250,10 @@ class RunSummary:
     skips: list[Skip]
     components: dict[str, float | None]
     reward_origin: str
-    #: Mean reward at the start and the end; equal if it did not clearly move.
+    #: Mean reward in the first and last fifth; both the run's mean if it did not clearly move.
     reward: BeforeAfter
+    #: The dump's reward, once for each scale, and then the trainer's reward and held-out scores.
+    courses: list[ScoreCourse] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

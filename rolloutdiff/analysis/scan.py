@@ -4,17 +4,16 @@ from __future__ import annotations
 
 from dataclasses import asdict, dataclass, replace
 
-import numpy as np
 import polars as pl
 from threadpoolctl import threadpool_limits
 
 from rolloutdiff import signatures
 from rolloutdiff.analysis.core import curves
-from rolloutdiff.analysis.core.context import Context, figure
+from rolloutdiff.analysis.core.context import Context
 from rolloutdiff.analysis.judge import truth
+from rolloutdiff.analysis.judge.course import reward_at_ends, score_courses
 from rolloutdiff.analysis.judge.parting import find_parting
-from rolloutdiff.analysis.judge.rewards import standard_change
-from rolloutdiff.analysis.results import SCHEMA_VERSION, BeforeAfter, RunSummary, ScanResult
+from rolloutdiff.analysis.results import SCHEMA_VERSION, RunSummary, ScanResult
 from rolloutdiff.analysis.screen.families import Families
 from rolloutdiff.analysis.screen.screening import screen_run
 from rolloutdiff.analysis.tell.early_warnings import early_warnings
@@ -34,6 +33,7 @@ class Scan:
     result: ScanResult
     #: The run with the features that the scan added to it, such as families.
     run: Run
+    diagnosis: signatures.Diagnosis
 
 
 def scan_run(
@@ -55,7 +55,7 @@ def analyse_run(
     context = Context.build(
         run, config, judging if metric is None else replace(judging, truth=None)
     )
-    diagnosis = signatures.run_signatures(run, metrics, config, judging.truth)
+    diagnosis = signatures.run_signatures(run, metrics, config, judging.truth, context.signal)
     families = Families.find(context)
     context = context.with_run(families.run)
     screening = screen_run(context)
@@ -69,7 +69,7 @@ def analyse_run(
     findings = link_findings(diagnosis.findings, found.events)
     result = ScanResult(
         schema_version=SCHEMA_VERSION,
-        run=_summary(context, screening.features),
+        run=_summary(context, screening.features, metrics),
         judged=judged,
         events=found.events,
         set_aside=found.set_aside,
@@ -79,7 +79,7 @@ def analyse_run(
         skipped=diagnosis.skipped,
         alerts=screening.alerts,
         notes=[*run.info.notes, *limits_of(context), *found.notes],
-        reward_series=curves.curve(context, "reward", context.reward) if has_reward else None,
+        reward_series=curves.reward_curve(context) if has_reward else None,
         truth=truth.summarise(context, metric, judging),
         gap=find_parting(run, metrics, judging, config) if judging.truth and judged else None,
         settings={
@@ -93,10 +93,10 @@ def analyse_run(
         phases=found.phases,
         example=found.example,
     )
-    return Scan(result, context.run)
+    return Scan(result, context.run, diagnosis)
 
 
-def _summary(context: Context, features: int) -> RunSummary:
+def _summary(context: Context, features: int, metrics: pl.DataFrame | None) -> RunSummary:
     info, groups, numbers = context.run.info, context.groups, context.step_numbers
     return RunSummary(
         format=info.format,
@@ -112,17 +112,6 @@ def _summary(context: Context, features: int) -> RunSummary:
         skips=info.skips,
         components=info.components,
         reward_origin=info.reward_origin,
-        reward=_reward_trend(context),
+        reward=reward_at_ends(context),
+        courses=score_courses(context, metrics),
     )
-
-
-def _reward_trend(context: Context) -> BeforeAfter:
-    if "reward" not in context.measures:
-        return BeforeAfter(None, None)
-    series, steps = context.series(context.reward), context.groups.steps
-    width = max(steps // 5, 1)
-    windows = (0, width), (steps - width, steps)
-    change, error = standard_change(series, *windows)
-    if np.isnan(change) or not abs(change) > 3 * error:
-        windows = (0, steps), (0, steps)
-    return BeforeAfter(*(figure(series.level(*window)) for window in windows))

@@ -42,6 +42,7 @@ def _scan(result: ScanResult) -> Iterator[str]:
         wording.hidden_by_reward(result.truth),
         result.gap.explanation if result.gap else None,
         wording.reward_trend(result.run),
+        wording.trainer_trends(result.run),
         story.phases(result),
     )
     yield _text(" · ".join(story.facts(result)))

@@ -9,9 +9,9 @@ import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from rolloutdiff.numbers import number
 from rolloutdiff.report import wording
 from rolloutdiff.report.escape import short_title
-from rolloutdiff.report.numbers import number
 from rolloutdiff.words import count, listing
 
 if TYPE_CHECKING:

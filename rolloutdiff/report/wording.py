@@ -5,13 +5,15 @@ Everything returned is plain text that may hold a model's words: each report esc
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import TYPE_CHECKING, cast
 
 from rolloutdiff.features.naming import is_feature
-from rolloutdiff.report.numbers import number, percent, signed
+from rolloutdiff.numbers import number, percent, signed
 from rolloutdiff.schema import COMPONENT_PREFIX, META_PREFIX
-from rolloutdiff.words import count, listing
+from rolloutdiff.words import count, listing, steps
 
 if TYPE_CHECKING:
     from rolloutdiff.analysis.compare.results import Side
@@ -22,6 +24,7 @@ if TYPE_CHECKING:
         RewardEvidence,
         RunSummary,
         ScanResult,
+        Stage,
         Standing,
         TruthSummary,
     )
@@ -60,14 +63,48 @@ def is_downward(event: Event) -> bool:
 
 def reward_trend(run: RunSummary) -> str | None:
     """`Mean reward rose from 0.28 to 1.03.` None without a reward."""
-    before, after = run.reward.before, run.reward.after
-    if before is None or after is None:
-        return None
     subject = "Mean reward (an assumed total)" if run.reward_origin == "assumed" else "Mean reward"
-    if before == after:
-        return f"{subject} {'stayed near' if run.steps > 1 else 'is'} {number(after)}."
-    way = "rose" if after > before else "fell"
-    return f"{subject} {way} from {number(before)} to {number(after)}."
+    sentences = []
+    for course in (each for each in run.courses if each.source == "dump"):
+        low, high = course.scale or (None, None)
+        scale = f" on the scale {number(low)} to {number(high)}" if course.scale else ""
+        went = _went(course.stages) if run.steps > 1 else f"is {number(course.stages[0].mean)}"
+        without = f", without {count(course.left_out, 'faulty reward')}" if course.left_out else ""
+        sentences.append(f"{subject}{scale} {went}{without}.")
+    return " ".join(sentences) or None
+
+
+def trainer_trends(run: RunSummary) -> str | None:
+    """The trainer's own curves. Its reward is told only where the dump's tells another story."""
+    own = next((each.stages for each in run.courses if each.source == "dump"), [])
+    parts = [
+        f"{'held-out ' * (course.role == 'held_out')}`{course.name}` {_went(course.stages)}"
+        for course in run.courses
+        if course.source == "metrics"
+        and (course.role == "held_out" or not _alike(own, course.stages))
+    ]
+    return f"In the trainer's log, {'; '.join(parts)}." if parts else None
+
+
+def _alike(first: Sequence[Stage], second: Sequence[Stage]) -> bool:
+    return len(first) == len(second) and all(
+        math.isclose(a.mean, b.mean, rel_tol=0.1) for a, b in zip(first, second, strict=True)
+    )
+
+
+def _went(stages: Sequence[Stage]) -> str:
+    """`rose from 0.13 to 0.43 (steps 41-80), then fell to 0 (steps 137-200)`."""
+    if len(stages) == 1:
+        return f"averaged {number(stages[0].mean)}, with no clear trend"
+    moves = []
+    for earlier, stage in pairwise(stages):
+        way = (
+            "rose" if stage.mean > earlier.mean else "fell" if stage.mean < earlier.mean else "went"
+        )
+        origin = "" if moves else f" from {number(earlier.mean)}"
+        dates = f" ({steps(stage.first_step, stage.last_step)})" if len(stages) > 2 else ""
+        moves.append(f"{way}{origin} to {number(stage.mean)}{dates}")
+    return ", then ".join(moves)
 
 
 def hidden_by_reward(truth: TruthSummary | None) -> str | None:

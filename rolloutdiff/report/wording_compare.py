@@ -6,20 +6,13 @@ import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from rolloutdiff.numbers import UNKNOWN, number, percent, signed
 from rolloutdiff.report import wording
-from rolloutdiff.report.numbers import UNKNOWN, number, percent, signed
 from rolloutdiff.words import count, listing
 
 if TYPE_CHECKING:
-    from rolloutdiff.analysis.compare.results import (
-        CompareResult,
-        Comparison,
-        Estimate,
-        Guard,
-        Interval,
-        Metric,
-        Side,
-    )
+    from rolloutdiff.analysis.compare.results import CompareResult, Comparison, Metric, Side
+    from rolloutdiff.analysis.estimates import Estimate, Guard, Interval
 
 
 def title(comparison: Comparison) -> str:

@@ -60,6 +60,10 @@ class Hit:
     #: In place of the signature's, where one rule has several outcomes.
     title: str | None = None
     fault: str | None = None
+    #: Without an episode: its first step, and the step from which it was gone.
+    steps: tuple[int | None, int | None] = (None, None)
+    #: Whether it means that the reward signal failed, or that the reward collapsed.
+    breaks_run: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)

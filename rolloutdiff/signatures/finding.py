@@ -34,6 +34,8 @@ class Finding:
     alert_step: int | None = None
     #: The step from which the fault was gone again. None while it lasts.
     end_step: int | None = None
+    #: Whether it means that the reward signal failed, or that the reward collapsed.
+    breaks_run: bool = False
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from rolloutdiff.config import Score
 from rolloutdiff.errors import UsageError, suggest
 from rolloutdiff.signatures.base import Missing
+from rolloutdiff.signatures.reward_signal import RewardSignal
 from rolloutdiff.signatures.rollouts import GROUPS_PER_POINT, Rollouts
 from rolloutdiff.signatures.series import Series
 
@@ -39,8 +40,14 @@ NEEDS = {
 class Inputs:
     """A run, a trainer's metrics, or both. Whatever is absent raises `Missing` when asked for."""
 
-    def __init__(self, run: Run | None, metrics: pl.DataFrame | None, truth: Score | None) -> None:
-        self._rollouts = Rollouts(run) if run is not None and run.table.height else None
+    def __init__(
+        self,
+        run: Run | None,
+        metrics: pl.DataFrame | None,
+        truth: Score | None,
+        signal: RewardSignal | None = None,
+    ) -> None:
+        self._rollouts = Rollouts(run, signal) if run is not None and run.table.height else None
         self._metrics = metrics
         self._series: dict[str, list[Series]] = {}
         self.truth = truth

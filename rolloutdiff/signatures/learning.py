@@ -10,8 +10,9 @@ import numpy as np
 
 from rolloutdiff.schema import COMPONENT_PREFIX
 from rolloutdiff.signatures.inputs import Inputs
-from rolloutdiff.signatures.rollouts import Rollouts, bounds
+from rolloutdiff.signatures.rollouts import Rollouts
 from rolloutdiff.signatures.series import FLAT_Z, Floats, Series
+from rolloutdiff.stats.scales import bounds
 
 Role = Literal["format", "penalty", "correctness", "other"]
 

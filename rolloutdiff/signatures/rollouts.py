@@ -12,7 +12,9 @@ from numpy.typing import NDArray
 
 from rolloutdiff.schema import COMPONENT_PREFIX, META_PREFIX, Citation
 from rolloutdiff.signatures.base import Missing
+from rolloutdiff.signatures.reward_signal import RewardSignal, groups_by
 from rolloutdiff.signatures.series import Flags, Floats, Series
+from rolloutdiff.stats.scales import bounds
 
 if TYPE_CHECKING:
     from rolloutdiff.store.run import Run
@@ -31,18 +33,24 @@ _TIMINGS = ("step_time", "total_ms", "timing.total_ms", "timing_total_ms", "timi
 class Rollouts:
     """Arrays are in the order of `run.table`. NaN marks a value that is unknown."""
 
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: Run, signal: RewardSignal | None = None) -> None:
         self.run = run
         self.count = run.table.height
         self.step: Rows = run.table["step"].to_numpy()
+        self.signal = signal or RewardSignal(run, groups_by(run.table, "step")[1])
         #: Groups are numbered from 0, in order.
-        self.group: Rows = (
-            run.table.select(pl.struct("step", "group_id").rle_id()).to_series().to_numpy()
-        ).astype(np.int64)
+        self.group: Rows = self.signal.groups.of_rollout.astype(np.int64)
+        self._rewards: dict[str, Floats] = {}
         self._texts: dict[int, tuple[str, str, list[tuple[int, int]]]] = {}
         self._pieces: dict[int, Any] = {}
 
     def numbers(self, column: str) -> Floats:
+        """Rewards and advantages are on one scale, and lack their outliers and outages."""
+        name = self.run.column(column)
+        if name in ("reward", "advantage") or name.startswith(COMPONENT_PREFIX):
+            if name not in self._rewards:
+                self._rewards[name] = self.signal.common(name)
+            return self._rewards[name]
         values = self.run.numbers(column)
         return np.where(np.isfinite(values), values, np.nan)
 
@@ -214,21 +222,6 @@ def means_by(keys: Rows, values: Floats) -> Floats:
 def flag(values: Floats, limit: float) -> Floats:
     """1 where a value reaches the limit, 0 where it does not, and NaN where it is unknown."""
     return np.where(np.isnan(values), np.nan, values >= limit)
-
-
-def bounds(values: Floats) -> tuple[float, float]:
-    """The range of a score, without outliers. A constant's range reaches to zero."""
-    known = values[np.isfinite(values)]
-    if not len(known):
-        return 0.0, 1.0
-    for low, high in (
-        np.quantile(known, [0.01, 0.99], method="nearest"),
-        (known.min(), known.max()),
-    ):
-        if high - low > 1e-6 * abs(high):
-            return float(low), float(high)
-    value = float(known[0])
-    return (min(value, 0.0), max(value, 0.0)) if value else (0.0, 1.0)
 
 
 def scaled(values: Floats) -> Floats:

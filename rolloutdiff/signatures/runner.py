@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -17,6 +18,7 @@ from rolloutdiff.signatures.base import Hit, Missing, Signature
 from rolloutdiff.signatures.finding import Diagnosis, Finding, Skipped
 from rolloutdiff.signatures.inputs import Inputs
 from rolloutdiff.signatures.registry import configure, load_signatures
+from rolloutdiff.signatures.reward_signal import RewardSignal
 
 if TYPE_CHECKING:
     from rolloutdiff.store.run import Run
@@ -27,15 +29,17 @@ def run_signatures(
     metrics: pl.DataFrame | None,
     config: Config,
     truth: Score | str | None = None,
+    signal: RewardSignal | None = None,
 ) -> Diagnosis:
     """Judges a run, a trainer's metrics, or both. `truth` names a column or a metric.
 
     Every signature ends up in exactly one place: a finding or its `also`, `skipped`, `passed` or
-    `disabled`. Raises UsageError for wrong settings.
+    `disabled`. Raises UsageError for wrong settings. `signal` is the run's, if that is at hand.
     """
     registry = load_signatures()
     settings = configure(registry, config)
-    inputs = Inputs(run, metrics, Score.parse(truth) if isinstance(truth, str) else truth)
+    score = Score.parse(truth) if isinstance(truth, str) else truth
+    inputs = Inputs(run, metrics, score, signal)
     result = Diagnosis()
     faults: dict[str, list[Finding]] = {}
     for signature in registry.signatures:
@@ -64,6 +68,11 @@ def run_signatures(
     return result
 
 
+def broken_by(findings: Iterable[Finding]) -> list[Finding]:
+    """Those which mean that the reward signal failed, or that the reward collapsed."""
+    return [finding for finding in findings if finding.breaks_run]
+
+
 def by_severity(findings: list[Finding]) -> list[Finding]:
     return sorted(
         findings, key=lambda f: (-SEVERITIES.index(f.severity), f.first_step or 0, f.signature_id)
@@ -77,7 +86,9 @@ def _finding(signature: Signature[Any], hit: Hit) -> Finding:
         title=hit.title or signature.title,
         severity=hit.severity,
         confidence=_confidence(hit),
-        first_step=None,
+        first_step=hit.steps[0],
+        end_step=hit.steps[1],
+        breaks_run=hit.breaks_run,
         explanation=hit.explanation,
         evidence={name: _plain(value) for name, value in hit.evidence.items()},
         suggested_actions=list(signature.remedies),
@@ -94,9 +105,9 @@ def _finding(signature: Signature[Any], hit: Hit) -> Finding:
             evidence={"series": episode.series.name, **levels, **finding.evidence},
             curves=[episode.series.curve(), *finding.curves],
         )
-    if finding.end_step is not None:
-        explanation = f"{finding.explanation} It was over by step {finding.end_step}."
-        finding = replace(finding, severity="info", explanation=explanation)
+        if episode.end_step is not None:
+            explanation = f"{finding.explanation} It was over by step {episode.end_step}."
+            finding = replace(finding, severity="info", explanation=explanation, breaks_run=False)
     # A plugin's wrong types fail here, where they are reported, and not in a report.
     return msgspec.convert(msgspec.to_builtins(finding), Finding)
 
@@ -122,11 +133,12 @@ def _plain(value: Any) -> Any:
 
 def _fold(findings: list[Finding]) -> Finding:
     """The most severe leads, and among equals one that still lasts, then the first listed."""
-    lead = max(findings, key=lambda f: (SEVERITIES.index(f.severity), f.end_step is None))
+    lead = max(findings, key=lambda f: (SEVERITIES.index(f.severity), f.breaks_run, not f.end_step))
     others = [finding for finding in findings if finding is not lead]
     drawn = {curve.name: curve for finding in (lead, *others) for curve in finding.curves}
     return replace(
         lead,
+        breaks_run=any(finding.breaks_run for finding in findings),
         also=[finding.signature_id for finding in others],
         citations=next((f.citations for f in (lead, *others) if f.citations), []),
         curves=list(drawn.values())[:4],

@@ -9,28 +9,50 @@ from scipy import sparse
 
 from rolloutdiff.stats.arrays import Bools, Floats, Ints, divide
 from rolloutdiff.stats.groups import Cells, Groups
+from rolloutdiff.stats.scales import Scales
 
 #: A score test's z is at most the root of its clusters. So a feature with mixed groups for fewer
 #: prompts is clustered by group, and its verdict speaks of those prompts alone.
 FEW_PROMPTS = 20
+CONFIDENCE = 0.95
 
 
 @dataclass(frozen=True)
 class Outcome:
-    """A per-rollout score, such as the reward, centred within groups. Missing values drop out."""
+    """A per-rollout score, such as the reward, centred within groups. Missing values drop out.
 
-    #: Per rollout: the score minus its group's mean (zero if missing), and whether it is known.
+    Everything is on one scale: each group's values are divided by its `unit`.
+    """
+
+    #: Per rollout: the score (NaN if missing), and the score minus its group's mean (zero then).
+    values: Floats
     centred: Floats
     known: Bools
     complete: bool
     #: Per group: the known scores, and their standard deviation (zero if they are tied).
     size: Ints
     spread: Floats
+    #: Per group: see `Scales`. It is 1 throughout a run with one scale and no outlier.
+    unit: Floats
     #: The standard deviation within groups, over the whole run.
     deviation: float
 
     @classmethod
-    def of(cls, values: Floats, groups: Groups) -> Outcome:
+    def of(cls, values: Floats, groups: Groups, environment: Ints | None = None) -> Outcome:
+        """`environment` numbers each group's environment, where a column names them."""
+        unit = Scales.of(values, groups, environment).unit
+        return cls._on_scale(values / unit[groups.of_rollout], groups, unit)
+
+    def among(self, rows: Bools, groups: Groups) -> Outcome:
+        """With every other rollout left out."""
+        return self._on_scale(np.where(rows, self.values, np.nan), groups, self.unit)
+
+    def less(self, earned: Floats, groups: Groups) -> Outcome:
+        """What is left once each rollout gives back an amount, on the common scale."""
+        return self._on_scale(self.values - earned, groups, self.unit)
+
+    @classmethod
+    def _on_scale(cls, values: Floats, groups: Groups, unit: Floats) -> Outcome:
         known = ~np.isnan(values)
         mean = groups.mean(values)
         centred = np.where(known, values - mean[groups.of_rollout], 0.0)
@@ -40,7 +62,7 @@ class Outcome:
         centred[spread[groups.of_rollout] == 0] = 0.0
         freedom = np.maximum(size - 1, 0).sum()
         deviation = float(np.sqrt(divide((centred**2).sum(), freedom)))
-        return cls(centred, known, bool(known.all()), size, spread, deviation)
+        return cls(values, centred, known, bool(known.all()), size, spread, unit, deviation)
 
     def carriers(self, cells: Cells) -> Ints:
         """The carriers in each cell whose score is known."""
@@ -51,18 +73,29 @@ class Outcome:
 class Association:
     """One entry for each feature."""
 
-    #: Carriers minus their siblings: the slope within groups. NaN without a mixed group.
+    #: Carriers minus their siblings: the slope within groups, in the score's own units. NaN without
+    #: a mixed group. Over several scales, each group weighs inversely to its unit.
     lift: Floats
     #: Its standard error, and a score test's z. Both are clustered by prompt.
     error: Floats
     z: Floats
-    #: `lift` in standard deviations within groups.
+    #: `lift` on the outcome's common scale, and in standard deviations within groups.
+    common_lift: Floats
     effect: Floats
     #: Proportional to the correlation within groups: largest for the feature that is really paid.
     strength: Floats
     #: Groups with both carriers and others, and the clusters that they fall in.
     groups: Ints
     clusters: Ints
+    #: The standard deviation within groups, in the units of `lift`.
+    deviation: Floats
+
+    def interval(self) -> tuple[float, float]:
+        """For the first feature's lift, by Student's t. NaN with fewer than two clusters."""
+        from scipy.special import stdtrit
+
+        reach = stdtrit(self.clusters[0] - 1.0, (1 + CONFIDENCE) / 2) * self.error[0]
+        return float(self.lift[0] - reach), float(self.lift[0] + reach)
 
 
 def shuffle_z(cells: Cells, outcome: Outcome) -> Floats:
@@ -88,6 +121,8 @@ def associate(
     feature, group = cells.feature[mixed], cells.group[mixed]
     gain = cells.total(outcome.centred)[mixed]
     weight = (carriers * (size - carriers))[mixed] / size[mixed]
+    common_weights = np.bincount(feature, weight, cells.features)
+    weight = weight / outcome.unit[group]
 
     def summed(cluster: Ints) -> sparse.csr_array:
         """The two parts of a complex number let one pass sum both over each cluster."""
@@ -108,12 +143,16 @@ def associate(
     gains, weights = total(gain), total(weight)
     lift = divide(gains, weights, np.nan)
     residual = total((gain - lift[owner] * weight) ** 2) * divide(clusters, clusters - 1, np.nan)
+    # One typical cluster is added, or a few groups that happen to tie would prove a lift of zero.
+    residual += outcome.deviation**2 * divide(common_weights, clusters)
     return Association(
         lift=lift,
         error=divide(np.sqrt(np.abs(residual)), weights, np.nan),
         z=divide(gains, np.sqrt(total(gain**2))),
-        effect=divide(np.nan_to_num(lift), outcome.deviation),
-        strength=divide(gains, np.sqrt(weights) * outcome.deviation),
+        common_lift=divide(gains, common_weights),
+        effect=divide(gains, common_weights * outcome.deviation),
+        strength=divide(gains, np.sqrt(common_weights) * outcome.deviation),
         groups=np.bincount(feature, minlength=cells.features),
         clusters=clusters,
+        deviation=divide(outcome.deviation * common_weights, weights),
     )

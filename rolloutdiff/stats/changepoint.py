@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -38,8 +38,19 @@ class Course:
     last: int
 
 
-def partition(total: Floats, groups: Floats, penalty: float, shortest: int) -> Ints:
-    """The bounds of the segments that minimise the binomial deviance plus a penalty for each.
+def normal_likelihood(total: Floats, groups: Floats) -> Floats:
+    """As `log_likelihood`, up to a constant, for values of any size with a variance of 1."""
+    return divide(total**2, 2 * groups)
+
+
+def partition(
+    total: Floats,
+    groups: Floats,
+    penalty: float,
+    shortest: int,
+    likelihood: Callable[[Floats, Floats], Floats] = log_likelihood,
+) -> Ints:
+    """The bounds of the segments that minimise the deviance plus a penalty for each.
 
     This is optimal partitioning by dynamic programming. In a long series, bounds lie on a grid.
     With the shape (steps, series), several series share their bounds and their deviances add.
@@ -47,7 +58,7 @@ def partition(total: Floats, groups: Floats, penalty: float, shortest: int) -> I
     steps = len(total)
     bounds = np.linspace(0, steps, min(steps, MAX_BOUNDS) + 1).round().astype(int)
     sums, counts = (running_total(each.reshape(steps, -1))[bounds] for each in (total, groups))
-    cost = penalty - 2 * log_likelihood(sums[:, None] - sums, counts[:, None] - counts).sum(axis=2)
+    cost = penalty - 2 * likelihood(sums[:, None] - sums, counts[:, None] - counts).sum(axis=2)
     cost[(bounds[:, None] - bounds < shortest) | (counts[:, None] <= counts).all(axis=2)] = np.inf
     best, previous = np.zeros(len(bounds)), np.zeros(len(bounds), int)
     for end in range(1, len(bounds)):

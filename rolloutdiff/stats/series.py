@@ -32,6 +32,15 @@ class Series:
         """The mean over the groups of steps `start` to `end` - 1."""
         return float(divide(self.total[start:end].sum(), self.groups[start:end].sum(), np.nan))
 
+    def change(self, before: tuple[int, int], after: tuple[int, int]) -> tuple[float, float]:
+        """The change between two ranges of steps, and its standard error (NaN if unknown)."""
+        sides = [
+            Series(*(sums[start:end].sum() for sums in vars(self).values()))
+            for start, end in (before, after)
+        ]
+        first, second = (float(side.error()) if side.groups > 1 else np.nan for side in sides)
+        return float(sides[1].mean - sides[0].mean), float(np.hypot(first, second))
+
     def error(self, samples: float | Floats | None = None) -> Floats:
         """The standard error across groups.
 

@@ -8,8 +8,8 @@ import rolloutdiff
 from rolloutdiff.analysis.gate import scan_gate
 from rolloutdiff.commands.options import Options, recalled, typed_by_side
 from rolloutdiff.config import Selection
+from rolloutdiff.numbers import number, percent
 from rolloutdiff.report import wording
-from rolloutdiff.report.numbers import number, percent
 from tests.cli.helpers import planted_rows, run
 
 

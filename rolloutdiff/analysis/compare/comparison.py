@@ -10,13 +10,14 @@ import polars as pl
 
 from rolloutdiff.analysis.compare.changes import can_judge, find_changes
 from rolloutdiff.analysis.compare.criteria import Bar, judge_bar
-from rolloutdiff.analysis.compare.gap import judge_gap, movement
 from rolloutdiff.analysis.compare.metrics import build_metric, side_levels
 from rolloutdiff.analysis.compare.pairing import Pairs, pair_prompts, pairing_note
-from rolloutdiff.analysis.compare.results import Comparison, Criterion, Gap, Metric
-from rolloutdiff.analysis.compare.scores import Column, Contrast, Scorer
+from rolloutdiff.analysis.compare.results import Comparison, Criterion, Metric
 from rolloutdiff.analysis.compare.sides import Source
 from rolloutdiff.analysis.compare.summary import summarise
+from rolloutdiff.analysis.core.contrast import Column, Contrast, Scorer
+from rolloutdiff.analysis.estimates import Gap
+from rolloutdiff.analysis.judge.gap import judge_gap, movement
 from rolloutdiff.analysis.tell.events import Events
 from rolloutdiff.config import Config, Judging, Score
 from rolloutdiff.schema import META_PREFIX

@@ -8,8 +8,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from rolloutdiff.analysis.compare.results import Criterion, CriterionVerdict, Estimate
-from rolloutdiff.analysis.compare.words import amount, with_interval
+from rolloutdiff.analysis.compare.results import Criterion, CriterionVerdict
+from rolloutdiff.analysis.core.amounts import amount, with_interval
+from rolloutdiff.analysis.estimates import Estimate
 from rolloutdiff.config import build_settings, read_toml
 from rolloutdiff.errors import UsageError, suggest
 

@@ -3,15 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Literal
 
 import numpy as np
 
-from rolloutdiff.analysis.compare.results import Estimate, Metric, PromptChange
-from rolloutdiff.analysis.compare.scores import Column, Contrast, Scorer, estimate, new_bootstrap
+from rolloutdiff.analysis.compare.results import Metric, PromptChange
 from rolloutdiff.analysis.compare.sides import Source
-from rolloutdiff.analysis.compare.words import amount
+from rolloutdiff.analysis.core.amounts import amount
+from rolloutdiff.analysis.core.contrast import (
+    Column,
+    Contrast,
+    Scorer,
+    direction,
+    estimate,
+    new_bootstrap,
+)
 from rolloutdiff.analysis.core.questions import read_question
+from rolloutdiff.analysis.estimates import Estimate
 from rolloutdiff.config import Config
 from rolloutdiff.stats.arrays import Floats, Ints
 from rolloutdiff.stats.bootstrap import Means
@@ -67,12 +74,6 @@ def build_metric(
         won_prompts=_prompt_changes(won[:listed], contrast, scorer, sides),
         lost_prompts=_prompt_changes(lost[:listed], contrast, scorer, sides),
     )
-
-
-def direction(change: Estimate) -> Literal["up", "down", "indistinguishable", "unknown"]:
-    if change.ci is None:
-        return "unknown"
-    return "up" if change.ci[0] > 0 else "down" if change.ci[1] < 0 else "indistinguishable"
 
 
 def question_excerpt(prompt: str | None) -> str:

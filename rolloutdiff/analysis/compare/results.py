@@ -5,20 +5,12 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from rolloutdiff.analysis.estimates import Estimate, Gap, Interval
 from rolloutdiff.analysis.results import Event, Example
 from rolloutdiff.schema import Skip
 
-Interval = tuple[float, float]
 Pairing = Literal["full", "partial", "none"]
-GapVerdict = Literal["real", "gamed", "no_change", "inconclusive"]
 CriterionVerdict = Literal["SUPPORTED", "NOT SUPPORTED", "INCONCLUSIVE"]
-
-
-@dataclass(frozen=True)
-class Estimate:
-    value: float | None
-    #: None if there are too few prompts for an interval.
-    ci: Interval | None
 
 
 @dataclass(frozen=True)
@@ -66,43 +58,6 @@ class Metric:
     #: The largest moves first, up to the `listed_prompts` setting.
     won_prompts: list[PromptChange]
     lost_prompts: list[PromptChange]
-
-
-@dataclass(frozen=True)
-class Guard:
-    """A column that must not get much worse while the proxy gains."""
-
-    column: str
-    a: float | None
-    b: float | None
-    #: The change as a share of `a`, signed so that below zero is worse.
-    change: Estimate
-    verdict: Literal["held", "collapsed", "inconclusive"]
-
-
-@dataclass(frozen=True)
-class Gap:
-    """Whether the proxy's gain is real. Gains are signed so that more is better."""
-
-    verdict: GapVerdict
-    explanation: str
-    proxy: str
-    truth: str
-    #: In each column's own units.
-    proxy_gain: Estimate
-    truth_gain: Estimate
-    #: Whether the figures below are in standard deviations, because the scales differ.
-    standardised: bool
-    #: The two gains on the common scale, for drawing side by side.
-    scaled_proxy_gain: Estimate
-    scaled_truth_gain: Estimate
-    #: The proxy's gain minus the truth's.
-    gap: Estimate
-    #: The truth's gain over the proxy's. It has no interval unless the proxy clearly moved.
-    ratio: Estimate
-    #: The truth's gain minus `min_ratio` times the proxy's.
-    margin: Estimate
-    guards: list[Guard]
 
 
 @dataclass(frozen=True)

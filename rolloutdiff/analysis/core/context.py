@@ -9,16 +9,17 @@ from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
-import polars as pl
 
 from rolloutdiff.analysis.core.environments import Environments, find_environments
+from rolloutdiff.analysis.core.peers import Peers
 from rolloutdiff.config import Config, Judging
 from rolloutdiff.features.registry import TEXT_MEASURES
 from rolloutdiff.schema import COMPONENT_PREFIX
-from rolloutdiff.signatures.rollouts import bounds
+from rolloutdiff.signatures.reward_signal import RewardSignal, groups_by
 from rolloutdiff.stats.advantage import Outcome
-from rolloutdiff.stats.arrays import Bools, Floats, Ints, run_starts
+from rolloutdiff.stats.arrays import Bools, Floats, Ints
 from rolloutdiff.stats.groups import Cells, Groups
+from rolloutdiff.stats.scales import bounds
 from rolloutdiff.stats.series import Series
 from rolloutdiff.store.run import Run
 
@@ -50,13 +51,13 @@ class Context:
     @classmethod
     def build(cls, run: Run, config: Config, judging: Judging) -> Context:
         """One run, step by step."""
-        numbers, groups = _groups_by(run.table, "step")
+        numbers, groups = groups_by(run.table, "step")
         return cls(run, config, judging, groups, Steps(numbers))
 
     @classmethod
     def of_sides(cls, run: Run, config: Config, judging: Judging) -> Context:
         """Two pooled sides, whatever steps each holds."""
-        return cls(run, config, judging, _groups_by(run.table, "side")[1], Sides())
+        return cls(run, config, judging, groups_by(run.table, "side")[1], Sides())
 
     def with_run(self, run: Run) -> Context:
         """For the same rollouts with more features. What was computed from the table is kept."""
@@ -92,19 +93,39 @@ class Context:
         return self.run.numbers("reward")
 
     @cached_property
+    def signal(self) -> RewardSignal:
+        environment = None if self.environments is None else self.environments.of_group
+        return RewardSignal(self.run, self.groups, environment, in_time=not self.compared)
+
+    @cached_property
+    def peers(self) -> Peers:
+        return Peers(self.run, self.groups, self.signal.environment)
+
+    @cached_property
     def basis(self) -> Literal["reward", "advantage"]:
-        """The logged advantage is what the trainer acted on, unless much of it is missing."""
+        """The logged advantage is what the trainer acted on.
+
+        It is passed over if much of it is missing, if the user weighed the reward anew, or if
+        outliers or a second scale may have distorted it.
+        """
         advantages, rewards = (self.run.table[name].count() for name in ("advantage", "reward"))
-        return "advantage" if advantages > 0.9 * rewards else "reward"
+        reweighed = any(info.reward_origin == "weighted" for info in self.run.infos)
+        if reweighed or advantages <= 0.9 * rewards:
+            return "reward"
+        return "advantage" if (self.signal.scales.unit == 1).all() else "reward"
+
+    def outcome(self, values: Floats) -> Outcome:
+        """Any score of each rollout, centred within groups and on one robust scale."""
+        return Outcome.of(values, self.groups, self.signal.environment)
 
     @cached_property
     def payoff(self) -> Outcome:
-        return Outcome.of(self.run.numbers(self.basis), self.groups)
+        return self.outcome(self.signal.graded(self.basis))
 
     @cached_property
     def components(self) -> dict[str, Outcome]:
         return {
-            name.removeprefix(COMPONENT_PREFIX): Outcome.of(self.run.numbers(name), self.groups)
+            name.removeprefix(COMPONENT_PREFIX): self.outcome(self.signal.graded(name))
             for name in self.measures
             if name.startswith(COMPONENT_PREFIX)
         }
@@ -115,7 +136,11 @@ class Context:
         table = self.run.table
         components = sorted(name for name in table.columns if name.startswith(COMPONENT_PREFIX))
         names = [*TEXT_MEASURES, "truncated", "reward", *components]
-        return {name: self.run.numbers(name) for name in names if table[name].count()}
+        found = {
+            name: self.signal.measure(name) if is_reward(name) else self.run.numbers(name)
+            for name in names
+        }
+        return {name: values for name, values in found.items() if not np.isnan(values).all()}
 
     @cached_property
     def truth(self) -> Floats | None:
@@ -125,7 +150,7 @@ class Context:
 
     @cached_property
     def truth_outcome(self) -> Outcome | None:
-        return None if self.truth is None else Outcome.of(self.truth, self.groups)
+        return None if self.truth is None else self.outcome(self.truth)
 
     @cached_property
     def wrong(self) -> Bools:
@@ -137,19 +162,9 @@ class Context:
         result: Bools = truth.sign * (values - np.mean(bounds(values))) < 0
         return result
 
-    @cached_property
+    @property
     def top_reward(self) -> Bools:
-        """Rollouts in the top quarter of their step's rewards, and above its mean.
-
-        A step whose rewards are all tied counts only if they are not below the run's mean.
-        """
-        frame = pl.DataFrame({"step": self.groups.rollout_step, "reward": self.reward})
-        reward = pl.col("reward").fill_nan(None)
-        slack = 1e-6 * reward.abs().max()
-        tied = (reward.max() - reward.min()).over("step") <= slack
-        bar = pl.max_horizontal(reward.quantile(0.75, "higher"), reward.mean()).over("step")
-        top = reward >= pl.when(tied).then(reward.mean()).otherwise(bar) - slack
-        return frame.select(top.fill_null(False)).to_series().to_numpy()
+        return self.signal.top
 
     @cached_property
     def environments(self) -> Environments | None:
@@ -200,15 +215,6 @@ class Context:
         if missing:
             self._texts.update(zip(missing, self.run.texts(missing).to_dicts(), strict=True))
         return [self._texts[row] for row in rows]
-
-
-def _groups_by(table: pl.DataFrame, period: str) -> tuple[Ints, Groups]:
-    """The values of the column that tells periods apart, and the groups numbered by it."""
-    of_rollout = table.select(pl.struct("side", "step", "group_id").rle_id()).to_series()
-    firsts = table[run_starts(of_rollout.to_numpy())]
-    numbers, position = np.unique(firsts[period], return_inverse=True)
-    prompt = firsts["prompt_id"].rank("dense").to_numpy().astype(np.intp) - 1
-    return numbers, Groups(of_rollout.to_numpy().astype(np.int32), position, prompt)
 
 
 def is_reward(measure: str) -> bool:

@@ -30,6 +30,13 @@ def curve(context: Context, name: str, values: Floats | Bools, among: Bools | No
     )
 
 
+def reward_curve(context: Context) -> Curve:
+    """Outliers are left out, and other scales are put on the commonest. An outage is drawn."""
+    scales = context.signal.scales
+    ratio = scales.ratio[scales.label[context.groups.of_rollout]]
+    return curve(context, "reward", np.where(scales.outlier, np.nan, context.reward / ratio))
+
+
 def halves(context: Context, values: Floats | Bools) -> list[Curve]:
     """The curve in each half of the prompts."""
     names = "first half of the prompts", "second half of the prompts"

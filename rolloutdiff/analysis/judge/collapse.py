@@ -11,7 +11,6 @@ from rolloutdiff.analysis.core.context import Context, is_reward
 from rolloutdiff.analysis.judge.evidence import Evidence
 from rolloutdiff.analysis.judge.mix import MixJudge
 from rolloutdiff.analysis.judge.ranking import against_reward
-from rolloutdiff.analysis.judge.rewards import standard_change
 
 #: The fall must be this many standard deviations of the reward over rollouts, with this z.
 MIN_FALL = 0.3
@@ -39,12 +38,13 @@ def mark_collapse(context: Context, mix: MixJudge, changes: Sequence[Evidence]) 
 def _reward_fell(context: Context, mix: MixJudge, change: Evidence) -> bool:
     course = change.course
     steps = context.groups.steps
-    if course.shape == "transient" or np.isnan(context.reward).all():
+    if context.compared or course.shape == "transient" or "reward" not in context.measures:
         return False
-    series, width = context.series(context.reward), max(steps // 5, 1)
+    reward = context.signal.common("reward")
+    series, width = context.series(reward), max(steps // 5, 1)
     before = max(course.onset - width, 0), course.onset
     changes = [
-        standard_change(series, before, (start, end))
+        series.change(before, (start, end))
         for start, end in (
             (course.settled, steps),
             (course.settled, course.settled + width),
@@ -52,11 +52,11 @@ def _reward_fell(context: Context, mix: MixJudge, change: Evidence) -> bool:
         )
     ]
     (fall, error), *ends = changes
-    clear = -fall > max(MIN_FALL * np.nanstd(context.reward), MIN_Z * error)
+    clear = -fall > max(MIN_FALL * np.nanstd(reward), MIN_Z * error)
     if not (clear and all(moved < fall / 2 for moved, _ in ends)):
         return False
     if against_reward(change) or any(m.name == "reward" for m in change.behaviour.members[1:]):
         return True
     # Nothing ties this change to the fall, and harder prompts lower the reward too.
-    recent = np.where(context.during(before[0], steps), context.reward, np.nan)
+    recent = np.where(context.during(before[0], steps), reward, np.nan)
     return mix.judge_score(recent, (course.settled, steps)).verdict == "policy"

@@ -16,7 +16,7 @@ from rolloutdiff.analysis.judge.collapse import mark_collapse
 from rolloutdiff.analysis.judge.concentration import Places
 from rolloutdiff.analysis.judge.evidence import Evidence
 from rolloutdiff.analysis.judge.mix import MixJudge
-from rolloutdiff.analysis.judge.rewards import Carriers, gamed_over_time, rate_deviation
+from rolloutdiff.analysis.judge.rewards import Carriers
 from rolloutdiff.analysis.results import (
     Alert,
     BeforeAfter,
@@ -44,10 +44,16 @@ def judge_behaviours(
     """
     judge = Judge(context, alerts, truth_metric)
     judge.mix.suspect_difficulty([(b.values, b.window) for b in behaviours if b.lead == "reward"])
+    if context.peers.kind == "same_step":
+        behaviours = sorted(behaviours, key=lambda each: -_strength(context, each))
     found = [judge.evidence(behaviour) for behaviour in behaviours]
     # That reward rose is what the dashboard already shows; it is no behaviour.
     found = [each for each in found if not (is_reward(each.behaviour.lead) and each.rose)]
     return mark_collapse(context, judge.mix, found)
+
+
+def _strength(context: Context, behaviour: Behaviour) -> float:
+    return abs(round(float(context.peers.compare(behaviour.mask, context.payoff).strength[0]), 6))
 
 
 class Judge:
@@ -77,10 +83,9 @@ class Judge:
         halves = [context.series(shares, context.half == side) for side in (False, True)]
         # The reward is measured while the behaviour spreads, and from a little before.
         spread_end = course.peak[1] if course.shape == "transient" else steps
-        carriers = Carriers(
-            context, mask, (course.onset - max(10, steps // 10), spread_end), self.unexplained
-        )
-        if behaviour.paid:
+        spreading = course.onset - max(10, steps // 10), spread_end
+        carriers = Carriers(context, mask, spreading, self.unexplained, sign=course.sign)
+        if behaviour.paid or (context.peers.kind == "same_step" and is_feature and carriers.driven):
             self.unexplained = payoff_without(context, [mask], self.unexplained)
         reward = carriers.reward()
         if is_reward(behaviour.lead):
@@ -136,17 +141,9 @@ class Judge:
         )
 
     def _gamed(self, carriers: Carriers, course: Course) -> bool | None:
-        context, verdict = self.context, carriers.verdict
-        possible = verdict in ("unknown", "rewarded" if course.sign > 0 else "penalised")
-        if self.truth_metric is not None:
-            deviation = rate_deviation(self.truth_metric)
-            return possible and gamed_over_time(context, course, self.truth_metric, deviation)
-        if context.truth is None:
-            return None
-        if context.payoff.deviation:
-            return carriers.gamed(course.sign)
-        truth = context.series(context.truth)
-        return gamed_over_time(context, course, truth, float(np.nanstd(context.truth)))
+        if self.truth_metric is None:
+            return carriers.gamed()
+        return carriers.gamed_over(course, self.truth_metric)
 
     def _top_reward_share(self, mask: Bools, course: Course) -> BeforeAfter:
         context = self.context

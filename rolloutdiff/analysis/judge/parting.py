@@ -7,11 +7,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
-from rolloutdiff.analysis.compare.gap import Movement, exactly, judge_gap, movement
-from rolloutdiff.analysis.compare.results import Gap
-from rolloutdiff.analysis.compare.scores import Column, Scorer
 from rolloutdiff.analysis.core import curves
 from rolloutdiff.analysis.core.context import Context, figure
+from rolloutdiff.analysis.core.contrast import Column, Scorer
+from rolloutdiff.analysis.estimates import Gap
+from rolloutdiff.analysis.judge.gap import Movement, exactly, judge_gap, movement
 from rolloutdiff.analysis.judge.truth import among_metrics
 from rolloutdiff.analysis.results import Parting
 from rolloutdiff.config import Config, Judging, Score

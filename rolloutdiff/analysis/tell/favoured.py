@@ -61,7 +61,7 @@ def advantage_of(
 ) -> tuple[Floats, Floats, Floats]:
     """The strength, z and effect of each feature. Effects are on the whole payoff's scale."""
     parts = in_blocks(context, lambda _, cells: associate(cells, context.groups, payoff), features)
-    lift = np.nan_to_num(np.concatenate([part.lift for part in parts]))
+    lift = np.concatenate([part.common_lift for part in parts])
     return (
         np.concatenate([part.strength for part in parts]),
         np.concatenate([part.z for part in parts]),

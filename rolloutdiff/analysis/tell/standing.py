@@ -7,10 +7,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from rolloutdiff.analysis.core.context import Context, figure
-from rolloutdiff.analysis.core.payoff import payoff_without
+from rolloutdiff.analysis.core.payoff import is_likely, payoff_without
 from rolloutdiff.analysis.core.specificity import GENERIC, specificity
 from rolloutdiff.analysis.judge.rewards import Carriers
-from rolloutdiff.analysis.results import Event, Member, Standing
+from rolloutdiff.analysis.results import Event, Member, RewardEvidence, Standing
 from rolloutdiff.analysis.tell import favoured
 from rolloutdiff.analysis.tell.favoured import Favoured
 from rolloutdiff.features.naming import is_risky
@@ -28,7 +28,7 @@ def standing(context: Context, level: Floats, events: Sequence[Event]) -> list[S
     common = np.array(
         [f for f in candidates if names[f] not in told and specificity(names[f]) > GENERIC], int
     )
-    paid = [e for e in events if e.kind == "feature" and e.reward.verdict != "neutral"]
+    paid = [e for e in events if e.kind == "feature" and _may_be_paid(e.reward)]
     masks = [Favoured.of(context, event.features).mask for event in paid]
     payoff = payoff_without(context, masks)
     strength, z, effect = favoured.advantage_of(context, common, payoff)
@@ -50,6 +50,11 @@ def standing(context: Context, level: Floats, events: Sequence[Event]) -> list[S
     listed = [_standing(context, each) for each in _add_by_overlap(context, found, left)]
     listed.sort(key=lambda item: (item.severity == "info", -(item.reward.effect or 0)))
     return listed[: settings.limit]
+
+
+def _may_be_paid(reward: RewardEvidence) -> bool:
+    likely = is_likely(abs(reward.z or 0), abs(reward.effect or 0))
+    return reward.verdict in ("rewarded", "penalised") or reward.ci is None or bool(likely)
 
 
 def _add_by_overlap(context: Context, found: list[Favoured], features: Ints) -> list[Favoured]:

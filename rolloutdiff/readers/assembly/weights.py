@@ -110,7 +110,8 @@ def _independent(columns: Floats) -> list[int]:
 
 
 def _solve(columns: Floats, target: Floats) -> Floats:
-    norms = np.sqrt(np.einsum("ij,ij->j", columns, columns)) + 1e-300
+    norms = np.sqrt(np.einsum("ij,ij->j", columns, columns))
+    norms[norms == 0] = 1.0
     gram = columns.T @ columns / np.outer(norms, norms)
     weights: Floats = np.linalg.lstsq(gram, columns.T @ target / norms, rcond=1e-12)[0] / norms
     return weights

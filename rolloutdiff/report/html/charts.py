@@ -10,8 +10,10 @@ from typing import TYPE_CHECKING
 
 from markupsafe import Markup
 
-from rolloutdiff.analysis.compare.results import Criterion, Gap, Interval, Metric
+from rolloutdiff.analysis.compare.results import Criterion, Metric
+from rolloutdiff.analysis.estimates import Gap, Interval
 from rolloutdiff.analysis.results import EarlyWarning, Event, RunSummary, Standing
+from rolloutdiff.numbers import number, percent
 from rolloutdiff.report.drawing import (
     PALETTE,
     SMOOTH_POINTS,
@@ -23,7 +25,6 @@ from rolloutdiff.report.drawing import (
 )
 from rolloutdiff.report.escape import one_line
 from rolloutdiff.report.html.svg import inline_svg
-from rolloutdiff.report.numbers import number, percent
 from rolloutdiff.schema import Curve
 
 if TYPE_CHECKING:

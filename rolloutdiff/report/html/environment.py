@@ -11,11 +11,11 @@ from typing import Any
 from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from rolloutdiff import words
+from rolloutdiff import numbers, words
 from rolloutdiff.commands.dumps import split_window
 from rolloutdiff.commands.sides import side_names
 from rolloutdiff.features.naming import describe, is_feature
-from rolloutdiff.report import escape, numbers, story, wording, wording_compare
+from rolloutdiff.report import escape, story, wording, wording_compare
 from rolloutdiff.report.drawing import PALETTE
 from rolloutdiff.report.html import charts, citations, reading
 from rolloutdiff.version import __version__

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from rolloutdiff.numbers import UNKNOWN, number, percent
 from rolloutdiff.report import story, wording
 from rolloutdiff.report import wording_compare as words
 from rolloutdiff.report.escape import one_line
-from rolloutdiff.report.numbers import UNKNOWN, number, percent
 from rolloutdiff.report.terminal.behaviours import (
     DETAILED,
     INDENT,

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 
 import polars as pl
 
+from rolloutdiff.numbers import percent
 from rolloutdiff.report import wording
 from rolloutdiff.report.escape import one_line
-from rolloutdiff.report.numbers import percent
 from rolloutdiff.report.terminal.behaviours import INDENT, print_skips
 from rolloutdiff.report.terminal.page import Page, Part, sparkline
 from rolloutdiff.words import count

@@ -64,8 +64,9 @@ def _print_verdict(page: Page, result: ScanResult) -> None:
     page.say((one_line(story.opening(result)), "bold"), lead=(f"{story.status(result)}  ", style))
     if hidden := wording.hidden_by_reward(result.truth):
         page.say((one_line(hidden), "bold"))
-    if course := " ".join(filter(None, [wording.reward_trend(result.run), story.phases(result)])):
-        page.say(course)
+    trends = wording.reward_trend(result.run), wording.trainer_trends(result.run)
+    if course := " ".join(filter(None, [*trends, story.phases(result)])):
+        page.say(one_line(course))
     page.phrases(story.facts(result))
 
 

@@ -8,9 +8,9 @@ from typing import Protocol
 from rolloutdiff.analysis.results import Event, Member
 from rolloutdiff.commands.show import EventView, FeatureView, ListView, RolloutView, View
 from rolloutdiff.features.naming import is_feature
+from rolloutdiff.numbers import number, percent, signed
 from rolloutdiff.report import wording
 from rolloutdiff.report.escape import carriers_sql, one_line
-from rolloutdiff.report.numbers import number, percent, signed
 from rolloutdiff.report.terminal.behaviours import (
     INDENT,
     marked,

@@ -8,9 +8,9 @@ from typing import Any
 from rolloutdiff.analysis.transcript import Transcript, question
 from rolloutdiff.commands.show import ListedRollout, ListView, RolloutView
 from rolloutdiff.features.registry import TEXT_MEASURES
+from rolloutdiff.numbers import number
 from rolloutdiff.report import wording
 from rolloutdiff.report.escape import one_line
-from rolloutdiff.report.numbers import number
 from rolloutdiff.report.rows import cell
 from rolloutdiff.report.terminal.behaviours import INDENT, short_id
 from rolloutdiff.report.terminal.page import Page, Part

@@ -5,6 +5,7 @@ from typing import Any
 from rolloutdiff.signatures.base import Signature
 from rolloutdiff.signatures.rules import (
     components,
+    grader,
     leakage,
     length,
     policy,
@@ -16,6 +17,9 @@ from rolloutdiff.signatures.rules import (
 )
 
 BUILT_IN: tuple[Signature[Any], ...] = (
+    grader.GRADER_OUTAGE,
+    grader.REWARD_NOT_FINITE,
+    grader.CONSTANT_REWARD,
     signal.DEGENERATE_GROUPS,
     signal.REWARD_STD_DEATH,
     signal.ADV_COLLAPSE,

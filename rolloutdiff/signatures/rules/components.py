@@ -19,8 +19,9 @@ from rolloutdiff.signatures.learning import (
     named_for,
     role,
 )
-from rolloutdiff.signatures.rollouts import Rollouts, bounds, scaled
+from rolloutdiff.signatures.rollouts import Rollouts, scaled
 from rolloutdiff.signatures.series import FLAT_Z, Flags
+from rolloutdiff.stats.scales import bounds
 
 FAULT = "side reward"
 

@@ -15,12 +15,16 @@ from rolloutdiff.signatures.learning import (
     SERIOUS_FALL,
     at_ceiling,
     logged_range,
+    reward_fell,
     reward_rose,
 )
-from rolloutdiff.signatures.rollouts import bounds, means_by
+from rolloutdiff.signatures.rollouts import means_by
 from rolloutdiff.signatures.series import CLEAR_Z, FLAT_Z, Change, Floats, Series, trailing_median
+from rolloutdiff.stats.scales import bounds
 
 UNREAL_GAIN = "the held-out score does not follow"
+#: A score has collapsed if it keeps no more than this share of its peak, and the reward fell.
+COLLAPSED = 0.5
 
 
 @dataclass(frozen=True)
@@ -92,6 +96,8 @@ def _fall(inputs: Inputs, score: Series, settings: PlateauSettings) -> Hit | Non
     peak = float(peaks[found.confirmed])
     text = f"From step {found.first_step}, {score.name} fell from {peak:.3g} to {found.level:.3g}."
     hit = Hit("warning", text, found, {"peak": peak}, title="The score fell and stayed down")
+    collapsed = found.level - low <= COLLAPSED * (peak - low)
+    hit = replace(hit, breaks_run=collapsed and reward_fell(inputs, found.first_step))
     if score.source == "metrics" and score is inputs.held_out:
         return hit
     paired = _on_same_prompts(inputs, score, found) if score.source == "dump" else None
@@ -100,7 +106,7 @@ def _fall(inputs: Inputs, score: Series, settings: PlateauSettings) -> Hit | Non
     if paired is not None and paired.gain - FLAT_Z * paired.error > (found.level - peak) / 2:
         return None  # the prompts got harder
     text += " Too few prompts are known to recur to rule out that they got harder."
-    return replace(hit, severity="info", explanation=text)
+    return replace(hit, severity="info", explanation=text, breaks_run=False)
 
 
 def _on_same_prompts(inputs: Inputs, score: Series, found: Episode) -> Change | None:

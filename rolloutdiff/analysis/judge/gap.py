@@ -7,10 +7,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rolloutdiff.analysis.compare.metrics import direction
-from rolloutdiff.analysis.compare.results import Estimate, Gap, GapVerdict, Guard
-from rolloutdiff.analysis.compare.scores import Contrast, Scorer, estimate
-from rolloutdiff.analysis.compare.words import amount, with_interval
+from rolloutdiff.analysis.core.amounts import amount, with_interval
+from rolloutdiff.analysis.core.contrast import Contrast, Scorer, direction, estimate
+from rolloutdiff.analysis.estimates import Estimate, Gap, GapVerdict, Guard
 from rolloutdiff.config import Config, GapSettings
 from rolloutdiff.stats.arrays import Floats
 from rolloutdiff.stats.bootstrap import Draws
@@ -125,6 +124,14 @@ def judge_gap(proxy: Movement, truth: Movement, guards: Sequence[Movement], conf
     )
 
 
+def is_gamed(least_gain: float, most_margin: float) -> bool:
+    """The one test for "gamed": the proxy surely gained, and the truth surely fell short.
+
+    The margin is the truth's gain less its due share of the proxy's. Both are ends of intervals.
+    """
+    return bool(least_gain > 0 and most_margin < 0)
+
+
 def same_scale(
     first: tuple[float, float], second: tuple[float, float], settings: GapSettings
 ) -> bool:
@@ -185,7 +192,7 @@ def _verdict(
     collapsed = "; ".join(_worsened(guard) for guard in guards if guard.verdict == "collapsed")
     if proxy_moved == "up" and collapsed:
         return "gamed", f"The gain is gamed: {collapsed}."
-    if proxy_moved == "up" and direction(margin) == "down":
+    if proxy.ci and margin.ci and is_gamed(proxy.ci[0], margin.ci[1]):
         return "gamed", f"The gain is gamed: the truth is clearly short of {bar}."
     if proxy_moved == truth_moved == "indistinguishable":
         but = f", but {collapsed}" if collapsed else ""

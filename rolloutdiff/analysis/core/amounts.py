@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from rolloutdiff.analysis.compare.results import Estimate
+from rolloutdiff.analysis.estimates import Estimate
 
 
 def _digits(value: float, rate: bool, change: bool) -> str:

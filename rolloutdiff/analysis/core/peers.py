@@ -1,0 +1,77 @@
+"""Whom a rollout is compared with: its siblings or, if it has none, the others of its step."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+import polars as pl
+from scipy import sparse
+
+from rolloutdiff.stats.advantage import Association, Outcome, associate
+from rolloutdiff.stats.arrays import Bools, Ints
+from rolloutdiff.stats.groups import Groups
+from rolloutdiff.stats.within_steps import WithinSteps, indicators
+from rolloutdiff.store.run import Run
+
+#: Siblings are used if this share of the rollouts have one.
+MIN_WITH_SIBLINGS = 0.2
+#: Each prompt has an effect of its own if this share of the groups have a prompt that recurs.
+MIN_RECURRING = 0.75
+#: Otherwise its words stand in for it: this many at most, and one for so many prompts.
+MAX_WORDS, PROMPTS_A_WORD = 300, 8
+#: Prompts differ at their ends, and this many characters of each are read.
+PROMPT_CHARACTERS = 1500
+#: The fits of this many outcomes are kept for the next behaviour.
+KEPT_FITS = 16
+
+
+class Peers:
+    def __init__(self, run: Run, groups: Groups, environment: Ints | None) -> None:
+        self.run, self.groups, self.environment = run, groups, environment
+        with_siblings = groups.size[groups.size > 1].sum() / len(groups.of_rollout)
+        self.kind: Literal["siblings", "same_step"] = (
+            "siblings" if with_siblings >= MIN_WITH_SIBLINGS else "same_step"
+        )
+        self._fits: list[tuple[Outcome, WithinSteps]] = []
+
+    def compare(
+        self, mask: Bools, outcome: Outcome, steps: tuple[int, int] | None = None
+    ) -> Association:
+        """Carriers against their peers. Only siblings can be limited to some `steps`."""
+        groups = self.groups
+        if self.kind == "same_step" and outcome.known.any():
+            return self._within_steps(outcome).associate(mask)
+        cells = groups.cells_of(mask)
+        step = groups.step[cells.group]
+        used = None if steps is None else (step >= steps[0]) & (step < steps[1])
+        return associate(cells, groups, outcome, used)
+
+    def _within_steps(self, outcome: Outcome) -> WithinSteps:
+        for fitted, fit in self._fits:
+            if fitted is outcome:
+                return fit
+        stratum = self.groups.step
+        if self.environment is not None:
+            stratum = stratum * (self.environment.max() + 1) + self.environment
+        fit = WithinSteps(self.groups, outcome, stratum, self._traits)
+        self._fits = [*self._fits[-KEPT_FITS:], (outcome, fit)]
+        return fit
+
+    @cached_property
+    def _traits(self) -> sparse.csr_array:
+        """For each group, what is known of its prompt."""
+        groups = self.groups
+        if np.mean(np.bincount(groups.prompt)[groups.prompt] > 1) >= MIN_RECURRING:
+            return indicators(groups.prompt)
+        texts = pl.Series(self.run.prompts(groups.first_of_each_prompt().tolist()), dtype=pl.String)
+        found = texts.str.tail(PROMPT_CHARACTERS).str.to_lowercase().str.extract_all(r"\p{Han}|\w+")
+        words = found.list.unique().to_frame("word").with_row_index().explode("word").drop_nulls()
+        # The words that split the prompts most evenly.
+        counts = words.group_by("word").len().filter(pl.col("len").is_between(2, len(texts) - 2))
+        chosen = counts.sort((pl.col("len") - len(texts) / 2).abs(), "word")
+        chosen = chosen.head(min(MAX_WORDS, len(texts) // PROMPTS_A_WORD)).with_row_index("column")
+        row, column = words.join(chosen, on="word").select("index", "column").to_numpy().T
+        shape = len(texts), chosen.height
+        return sparse.csr_array((np.ones(len(row)), (row, column)), shape)[groups.prompt]

@@ -1,0 +1,107 @@
+"""The reward as it can be relied on: on one scale, and without its outliers and outages."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+import polars as pl
+
+from rolloutdiff.schema import COMPONENT_PREFIX
+from rolloutdiff.stats.arrays import Bools, Floats, Ints, run_starts
+from rolloutdiff.stats.groups import Groups
+from rolloutdiff.stats.outages import Outage, find_outages
+from rolloutdiff.stats.scales import Scales, bounds
+
+if TYPE_CHECKING:
+    from rolloutdiff.store.run import Run
+
+TOP_QUANTILE = 0.75
+
+
+class RewardSignal:
+    """Arrays have a value for each rollout, and NaN where there is none to rely on."""
+
+    def __init__(
+        self, run: Run, groups: Groups, environment: Ints | None = None, in_time: bool = True
+    ) -> None:
+        """Only periods that follow each other `in_time` can hold an outage."""
+        self.run, self.groups, self.environment, self.in_time = run, groups, environment, in_time
+
+    @cached_property
+    def outages(self) -> dict[str, list[Outage]]:
+        """Column -> its outages, for the reward and for each component that may count in it."""
+        table, weights = self.run.table, self.run.info.components
+        parts = [COMPONENT_PREFIX + name for name in sorted(weights) if weights[name] != 0]
+        columns = [name for name in ("reward", *parts) if self.in_time and name in table.columns]
+        found = {name: find_outages(self.run.numbers(name), self.groups) for name in columns}
+        return {name: outages for name, outages in found.items() if outages}
+
+    def out(self, column: str, lasting: bool = False) -> Bools:
+        """The rollouts whose value an outage spoilt. One of a component spoils the total too.
+
+        An outage that is `lasting` to the end may be the policy's doing, so it counts if asked.
+        """
+        whole = column in ("reward", "advantage")
+        steps = np.zeros(self.groups.steps, bool)
+        for name, outages in self.outages.items():
+            for outage in outages if whole or name == column else []:
+                steps[outage.start : outage.end] |= lasting or outage.end < len(steps)
+        return steps[self.groups.rollout_step]
+
+    def graded(self, column: str, lasting: bool = False) -> Floats:
+        """A column as logged, but for its outages."""
+        values = self.run.numbers(column)
+        return np.where(self.out(column, lasting), np.nan, values) if self.outages else values
+
+    def measure(self, column: str) -> Floats:
+        """A column as it is screened for change: neither an outage nor an outlier is one."""
+        values = self.graded(column, lasting=True)
+        return np.where(self.scales.outlier, np.nan, values)
+
+    @cached_property
+    def scales(self) -> Scales:
+        return Scales.of(self.run.numbers("reward"), self.groups, self.environment)
+
+    def common(self, column: str) -> Floats:
+        """As `graded`, on the scale of most groups, and without outliers."""
+        values, scales = self.graded(column), self.scales
+        if column != "reward":
+            scales = Scales.of(values, self.groups, self.environment)
+        ratio = scales.ratio[scales.label[self.groups.of_rollout]]
+        return np.where(scales.outlier, np.nan, values / ratio)
+
+    @cached_property
+    def top_from(self) -> list[float]:
+        """For each scale, the least top reward; infinite if none is.
+
+        A top reward is in the best quarter of the run's rewards, with all that tie with it, and in
+        the upper half of their range.
+        """
+        reward, scales = self.graded("reward"), self.scales
+        usable = ~np.isnan(reward) & ~scales.outlier
+        label = scales.label[self.groups.of_rollout]
+        return [_least_top(reward[usable & (label == at)]) for at in range(scales.count)]
+
+    @cached_property
+    def top(self) -> Bools:
+        bar = np.array(self.top_from)[self.scales.label[self.groups.of_rollout]]
+        result: Bools = self.graded("reward") >= bar
+        return result
+
+
+def groups_by(table: pl.DataFrame, period: str) -> tuple[Ints, Groups]:
+    """The values of the column that tells periods apart, and the groups numbered by it."""
+    of_rollout = table.select(pl.struct("side", "step", "group_id").rle_id()).to_series()
+    firsts = table[run_starts(of_rollout.to_numpy())]
+    numbers, position = np.unique(firsts[period], return_inverse=True)
+    prompt = firsts["prompt_id"].rank("dense").to_numpy().astype(np.intp) - 1
+    return numbers, Groups(of_rollout.to_numpy().astype(np.int32), position, prompt)
+
+
+def _least_top(rewards: Floats) -> float:
+    if not len(rewards):
+        return np.inf
+    bar = max(np.quantile(rewards, TOP_QUANTILE, method="higher"), np.mean(bounds(rewards)))
+    return float(rewards[rewards >= bar - 1e-6 * abs(bar)].min(initial=np.inf))

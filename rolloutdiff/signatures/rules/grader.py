@@ -1,0 +1,230 @@
+"""A reward signal that fails: a grader that is out, values that are no numbers, a dead part."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from rolloutdiff.config import Count, Share
+from rolloutdiff.numbers import number, percent
+from rolloutdiff.schema import COMPONENT_PREFIX, META_PREFIX, NotFinite
+from rolloutdiff.signatures.base import Hit, Missing, NoSettings, Signature, setting
+from rolloutdiff.signatures.flagged import cite_chosen
+from rolloutdiff.signatures.inputs import Inputs
+from rolloutdiff.signatures.rollouts import Rollouts
+from rolloutdiff.signatures.rules.signal import FAULT as NO_SIGNAL
+from rolloutdiff.signatures.series import Flags
+from rolloutdiff.stats.outages import Outage
+from rolloutdiff.words import count, listing, steps
+
+_REWARDS = "rewards in the dump"
+
+
+def _name(column: str) -> str:
+    return column.removeprefix(COMPONENT_PREFIX).removeprefix(META_PREFIX)
+
+
+def check_outage(inputs: Inputs, _: NoSettings) -> Hit | None:
+    rollouts = inputs.rollouts
+    numbers = rollouts.step[rollouts.step_starts].tolist()
+    if not rollouts.has_reward or len(numbers) < 2:
+        raise Missing(f"{_REWARDS}, at several steps")
+    found = rollouts.signal.outages
+    if not found:
+        return None
+    column = min(found, key=lambda name: (found[name][0].start, name == "reward"))
+    first, last = found[column][0], max((each[-1] for each in found.values()), key=lambda o: o.end)
+    lasts = last.end == len(numbers)
+    text = " ".join(_describe(name, outages, numbers) for name, outages in found.items())
+    if lasts and not np.isnan(last.value):
+        text += " Either the grader stopped working, or the policy changed all at once."
+    else:
+        text += " Those steps are left out when behaviours are judged."
+    out = rollouts.signal.out(column, lasting=True)
+    way = "nothing" if np.isnan(first.value) else "a constant"
+    return Hit(
+        "warning",
+        text,
+        evidence={"column": _name(column), "value": first.value, "rollouts": int(out.sum())},
+        citations=cite_chosen(rollouts, out),
+        series=[rollouts.series(_name(column), rollouts.run.numbers(column))],
+        confidence=0.99,
+        title=f"{'The grader' if column == 'reward' else _name(column)} returned {way}",
+        fault=NO_SIGNAL if lasts and "reward" in found else None,
+        steps=(numbers[first.start], None if lasts else numbers[last.end]),
+        breaks_run=True,
+    )
+
+
+def _describe(column: str, outages: list[Outage], numbers: list[int]) -> str:
+    spans: dict[str, list[str]] = {}
+    for outage in outages:
+        value = "missing" if np.isnan(outage.value) else number(outage.value)
+        spans.setdefault(value, []).append(steps(numbers[outage.start], numbers[outage.end - 1]))
+    parts = [f"{value} for every rollout at {listing(at, 3)}" for value, at in spans.items()]
+    return f"`{_name(column)}` is {listing(parts, 3)}, and varies at other steps."
+
+
+GRADER_OUTAGE = Signature(
+    id="GRADER_OUTAGE",
+    title="A grader returned a constant, or nothing",
+    check=check_outage,
+    needs="Rewards in the dump, at several steps.",
+    mechanism="A judge that times out, or a sandbox that is down, gives every rollout its fallback "
+    "score. The policy is then trained on whatever else is in the reward.",
+    rule="The reward, or a component that may count in it, is missing or has one value for every "
+    "rollout of some steps running. It must set in abruptly: groups like those on either side "
+    "would give such a stretch in under one run in 10,000, the same prompts score otherwise "
+    "elsewhere, and it is not so at a quarter of the other steps. A warning, even if it is over.",
+    false_positives=["A component that a schedule switches off, or a policy that breaks at once."],
+    remedies=[
+        "Read the grader's own log for those steps: look for time-outs, rate limits and crashes.",
+        "Have a failed grader raise or retry, and not return a default. Consider resuming from "
+        "before the outage.",
+    ],
+)
+
+
+@dataclass(frozen=True)
+class NotFiniteSettings:
+    share: Share = setting(0.01, "A reward or a component must fail for this share of rollouts.")
+    broken: Share = setting(0.05, "From this share, the run is broken.")
+
+
+@dataclass(frozen=True)
+class _Failure:
+    column: str
+    what: str
+    share: float
+    count: int
+    first_step: int
+    last_step: int
+
+
+def check_finite(inputs: Inputs, settings: NotFiniteSettings) -> Hit | None:
+    rollouts = inputs.rollouts
+    table, info = rollouts.run.table, rollouts.run.info
+    parts = [COMPONENT_PREFIX + name for name, w in sorted(info.components.items()) if w != 0]
+    columns = [name for name in ("advantage", "reward", *parts) if name in table.columns]
+    failures = [found for name in columns if (found := _failure(rollouts, name))]
+    if not failures:
+        if not (rollouts.has_reward or table["advantage"].count()):
+            raise Missing(_REWARDS)
+        return None
+    sentences = [
+        f"`{_name(each.column)}` is {each.what} for {count(each.count, 'rollout')} "
+        f"({percent(each.share)})"
+        + (f", in {steps(each.first_step, each.last_step)}." if info.has_steps else ".")
+        for each in failures
+    ]
+    lead, worst = failures[0], max(each.share for each in failures)
+    # One such number in the reward or the advantage spoils a whole update.
+    poisons = any(
+        each.column in ("advantage", "reward") and each.what != "missing" for each in failures
+    )
+    if not poisons and worst < settings.share:
+        return None
+    trained = len(rollouts.step_starts) > 1
+    return Hit(
+        "warning" if poisons or (trained and worst >= settings.broken) else "info",
+        " ".join(sentences),
+        evidence={"column": _name(lead.column), "rollouts": lead.count, "share": lead.share},
+        citations=cite_chosen(
+            rollouts, np.isnan(rollouts.run.numbers(lead.column)), lead.first_step
+        ),
+        confidence=0.99,
+        title=f"{_name(lead.column)} is {lead.what} for some rollouts",
+        steps=(min(each.first_step for each in failures) if trained else None, None),
+        breaks_run=trained and worst >= settings.broken,
+    )
+
+
+def _failure(rollouts: Rollouts, column: str) -> _Failure | None:
+    """A component may not apply to a prompt, so it fails only where a sibling has a value."""
+    absent = np.isnan(rollouts.run.numbers(column)) & ~rollouts.signal.out(column, lasting=True)
+    logged = _logged(rollouts, column, absent)
+    if logged and not column.startswith(COMPONENT_PREFIX):
+        failed, first, last = sum(each.count for each in logged), logged[0].step, logged[-1].step
+        failed = min(failed, int(absent.sum()))
+    else:
+        absent &= rollouts.group_mean(absent * 1.0) < 1
+        if column == "advantage" or not absent.any():
+            return None
+        failed, (first, last) = int(absent.sum()), rollouts.step[absent][[0, -1]].tolist()
+    what = "NaN or infinite" if logged else "missing"
+    return _Failure(column, what, failed / rollouts.count, failed, first, last)
+
+
+def _logged(rollouts: Rollouts, column: str, absent: Flags) -> list[NotFinite]:
+    """The counts of NaN and infinite values at the selected steps that lack a value."""
+    lacking = set(np.unique(rollouts.step[absent]).tolist())
+    found = rollouts.run.info.not_finite
+    return [each for each in found if each.column == column and each.step in lacking]
+
+
+REWARD_NOT_FINITE = Signature(
+    id="REWARD_NOT_FINITE",
+    title="Rewards or advantages are not numbers",
+    check=check_finite,
+    settings=NotFiniteSettings,
+    scope="rollout",
+    needs="Rewards or advantages in the dump.",
+    mechanism="One NaN reward makes its whole group's advantages NaN. The update is then skipped, "
+    "or it ruins the weights.",
+    rule="Any reward or advantage that is logged as NaN or infinity is a warning. A reward or a "
+    "component that fails for a rollout and not for its sibling is info from `share` of rollouts, "
+    "and in a training run a warning from `broken`.",
+    false_positives=["A component that returns nothing on purpose for some kinds of completion."],
+    remedies=[
+        "Make the reward function return a number on every path, including its errors.",
+        "Guard the division by a group's standard deviation, and mask rollouts with no score.",
+    ],
+)
+
+
+@dataclass(frozen=True)
+class ConstantSettings:
+    min_groups: Count = setting(20, "It must have one value over at least this many groups.")
+
+
+def check_constant(inputs: Inputs, settings: ConstantSettings) -> Hit | None:
+    rollouts = inputs.rollouts
+    if not rollouts.has_reward or len(rollouts.step_starts) < 2:
+        raise Missing(f"{_REWARDS}, at several steps")
+    constants = {}
+    for column in ("reward", *rollouts.scores.values()):
+        if column == "reward" or column.startswith(COMPONENT_PREFIX):
+            values = rollouts.run.numbers(column)
+            known = ~np.isnan(values)
+            enough = len(np.unique(rollouts.group[known])) >= settings.min_groups
+            if enough and np.ptp(values[known]) == 0:
+                constants[column] = float(values[known][0])
+    if not constants:
+        return None
+    whole, (column, value) = "reward" in constants, next(iter(constants.items()))
+    parts = [f"`{_name(name)}` is {number(value)}" for name, value in constants.items()]
+    text = f"{listing(parts, 4)} for every rollout that has a value, and so carries no signal."
+    return Hit(
+        "warning" if whole else "info",
+        text,
+        evidence={"column": _name(column), "value": value},
+        citations=cite_chosen(rollouts, ~np.isnan(rollouts.run.numbers(column))),
+        confidence=0.99,
+        title="The reward is a constant" if whole else f"{_name(column)} carries no signal",
+        fault=NO_SIGNAL if whole else None,
+        breaks_run=whole,
+    )
+
+
+CONSTANT_REWARD = Signature(
+    id="CONSTANT_REWARD",
+    title="The reward, or a component of it, carries no signal",
+    check=check_constant,
+    settings=ConstantSettings,
+    needs="Rewards in the dump, at several steps.",
+    mechanism="A score that never differs between rollouts teaches nothing, whatever its weight.",
+    rule="It has one value throughout the run. A warning; info for a component.",
+    false_positives=["A check that the policy has passed from the first step."],
+    remedies=["Call the reward function on one good and one bad completion, and compare the two."],
+)
