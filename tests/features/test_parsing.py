@@ -160,6 +160,11 @@ def test_the_header_that_a_fragment_lacks_gives_no_feature_and_moves_no_span():
     assert document.regions == [COMMENT, 8, 10]
 
 
+@pytest.mark.parametrize("path", ["$R/$x/a.py", "$R/a/$1-$b.py", "${R}/${x}/$y/a.py", "$R/$$/a.py"])
+def test_variables_do_not_split_a_word(path):
+    assert of_kind("path", found(f"rm {path}", "shell")) == {path}
+
+
 def test_a_here_document_in_a_substitution_is_not_a_script():
     script = "git commit -m \"$(cat <<'E'\nDon't \"rm a.py\nE\n)\" && ls"
     assert of_kind("shell", found(script, "shell")) == {"git", "git commit", "git -m", "cat", "ls"}
@@ -243,7 +248,7 @@ def is_valid(code):
         return False
 
 
-SOURCES = sorted(Path(rolloutdiff.__file__).parent.glob("[fs]*/**/*.py"))
+SOURCES = sorted(Path(rolloutdiff.__file__).parent.glob("**/*.py"))
 SNIPPETS = [
     *(code for cases in PYTHON.values() for codes in cases for code in codes),
     *(code for _, *codes in IN_PYTHON for code in codes),
@@ -309,6 +314,16 @@ def standard_features(code):
                 features.add("category:constant_return")
             if re.fullmatch(r"__(?!init_|post_init_)\w+__", node.name):
                 features.add("category:dunder_method")
+        elif isinstance(node, ast.ExceptHandler):
+            is_broad = not node.type or re.search(r"\b(Base)?Exception\b", ast.unparse(node.type))
+            if all(
+                isinstance(action, ast.Pass | ast.Continue)
+                or (is_broad and isinstance(action, ast.Return) and is_constant(action.value))
+                for action in node.body
+            ):
+                features.add("category:swallowed_exception")
+        elif isinstance(node, ast.withitem) and "suppress(" in ast.unparse(node):
+            features.add("category:swallowed_exception")
         elif isinstance(node, ast.Raise) and node.exc:
             name = whole_name(getattr(node.exc, "func", node.exc)) or ""
             if name.rpartition(".")[2][:1].isupper():
@@ -320,16 +335,19 @@ def standard_features(code):
 
 
 COMPARED = re.compile(
-    r"(import|def|class|call|raise|decorator):|category:(constant_return|dunder_method)"
+    r"(import|def|class|call|raise|decorator):"
+    r"|category:(constant_return|dunder_method|swallowed_exception)"
 )
 
 
 def test_whole_names_and_categories_agree_with_the_standard_parser():
-    compared = 0
+    compared, seen = 0, set()
     for file in SOURCES:
         code = file.read_text()
         if re.search(r"import_module\(|getattr\(|(?m:^ *\w+ = [a-z]\w*(\.\w+)+$)", code):
             continue  # We follow these to what they stand for, and `ast` does not.
-        assert set(filter(COMPARED.match, found(code))) == standard_features(code), file
-        compared += 1
+        expected = standard_features(code)
+        assert set(filter(COMPARED.match, found(code))) == expected, file
+        compared, seen = compared + 1, seen | expected
     assert compared > 40
+    assert len(of_kind("category", seen)) == 3

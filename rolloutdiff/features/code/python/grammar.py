@@ -38,7 +38,7 @@ _CODE_LINE = re.compile(r"[ \t]*+[^\s#]")
 _FORMATTED = re.compile(r"\b(?:fr?|rf)\Z", re.IGNORECASE)
 _FIELD = re.compile(r"\{\{|(\{[^{}\n]++\})|.", re.DOTALL)
 _LAST_TOKEN = re.compile(r"(\w++|\.\.\.|\S)\s*+\Z")
-_EXPECTS_MORE = frozenset(keyword.kwlist + list("([{,:=+-*/%<>&|^~.@")) - {
+_EXPECTS_MORE = frozenset([*keyword.kwlist, *"([{,:=+-*/%<>&|^~.@"]) - {
     *("True", "False", "None", "pass", "break", "continue", "else", "try", "finally")
 }
 #: In `print(is`, the last word is the start of a name, not a keyword.

@@ -153,8 +153,8 @@ class Script(Tree):
                     self._not_calls.add(value.id)
                     self._use(kind, callee, statement)
         for handler in self.nodes["except"]:
-            for kind in caught(handler):
-                self._use("except", kind, kind)
+            for exception in caught(handler):
+                self._use("except", exception, exception)
             if not caught(handler):
                 self.add("except:BaseException", handler.children[0])
 

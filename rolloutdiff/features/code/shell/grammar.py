@@ -2,7 +2,7 @@
 
 The grammar garbles here-documents that are unclosed, share a line or hold their own delimiter, and
 it can join the lines after a long pipeline. So it is shown neither. Nor is it shown what else it
-misreads: a `$` that ends a word, the `|` of `>|`, and a redirection that has no target.
+misreads: a bare `$` in a word, the `|` of `>|`, and a redirection that has no target.
 """
 
 from __future__ import annotations
@@ -21,7 +21,7 @@ SHELL = Grammar(
 
 _TOKEN = re.compile(
     r"""\\\r?. | (?<![^\s;&|(])\#[^\n]*+ | \$\[[^\[\]\n]*+\] | <<< | \|\|
-      | (?P<misread>\$(?=[\s)`;|&]|\Z) | (?<=>)\| | (?<![<>])[<>]++(?=[ \t\r]*+(?:\n|\Z)))
+      | (?P<misread>\$(?![({'\"]) | (?<=>)\| | (?<![<>])[<>]++(?=[ \t\r]*+(?:\n|\Z)))
       | (?P<single>\$'(?:[^'\\]++|\\.?)*+|'[^']*+)(?P<closed>')?
       | <<-?[ \t]*+(?P<delimiter>(?:'[^'\n]*+'|"[^"\n]*+"|[^\s;&|<>()'"])++)
       | (?:;;|\bcase[ ][^\n;]{1,100}?[ ]in)(?:\s++|\#[^\n]*+){1,20}+(?!esac)  # a `case` pattern
