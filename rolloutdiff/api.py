@@ -14,6 +14,7 @@ import polars as pl
 
 from rolloutdiff.commands import dumps
 from rolloutdiff.commands.options import READING, Options, typed_by_side
+from rolloutdiff.commands.reproduce import command_words
 from rolloutdiff.errors import UsageError, suggest
 from rolloutdiff.report.interactive import CompareReport, DoctorReport, ScanReport
 from rolloutdiff.store.folder import log
@@ -26,6 +27,8 @@ if TYPE_CHECKING:
 
 PathLike: TypeAlias = str | os.PathLike[str]
 Dump: TypeAlias = PathLike | pl.DataFrame | pl.LazyFrame
+#: A TOML file, `NAME=REGEX`, or by name a pattern, a function or the keys of a table.
+Track: TypeAlias = PathLike | Mapping[str, Any]
 
 
 class DumpOptions(TypedDict, total=False):
@@ -59,6 +62,7 @@ class DoctorOptions(DumpOptions, total=False):
 
 
 class SummarizedOptions(DoctorOptions, total=False):
+    track: Track | Sequence[Track] | None
     summarize: bool
     summarize_url: str | None
     summarize_model: str | None
@@ -85,7 +89,8 @@ def scan(dump: Dump, **options: Unpack[ScanOptions]) -> ScanReport:
 
     given, progress = _check(options, ScanOptions)
     opened = dumps.open_dump(dumps.as_dump(dump), Options.parse(given), progress)
-    return ScanReport(scan_dump(opened), _names([dump]), opened)
+    command = command_words("scan", [dump], [opened.options.given])
+    return ScanReport(scan_dump(opened), _names([dump]), opened, command)
 
 
 def compare(
@@ -121,7 +126,9 @@ def compare(
         progress=progress,
         on_open=stores.append,
     )
-    return CompareReport(result, _names(sides), stores)
+    cut = None if by is None else [by, *map(_typed_value, values)]
+    command = command_words("compare", sides, [side.given for side in each], by=cut, train=train)
+    return CompareReport(result, _names(sides), stores, command)
 
 
 def doctor(dump: Dump, **options: Unpack[DoctorOptions]) -> DoctorReport:
@@ -133,8 +140,10 @@ def doctor(dump: Dump, **options: Unpack[DoctorOptions]) -> DoctorReport:
 
     given, progress = _check(options, DoctorOptions)
     stores: list[Store] = []
-    result = diagnose_dump(dumps.as_dump(dump), Options.parse(given), progress, stores.append)
-    return DoctorReport(result, _names([dump]), stores)
+    parsed = Options.parse(given)
+    result = diagnose_dump(dumps.as_dump(dump), parsed, progress, stores.append)
+    command = command_words("doctor", [dump], [parsed.given])
+    return DoctorReport(result, _names([dump]), stores, command)
 
 
 def connect(

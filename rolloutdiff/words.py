@@ -46,3 +46,10 @@ def one_line(text: str, limit: int | None = None) -> str:
     """`visible` text with its white space collapsed, cut to `limit` characters with an ellipsis."""
     line = " ".join(visible(text).split())
     return line if limit is None or len(line) <= limit else line[: max(limit - 1, 0)] + "…"
+
+
+def public_name(location: str) -> str:
+    """A dump's name for a report that is passed on: a URL loses its login and its signed query."""
+    if "://" not in location:
+        return location
+    return re.sub(r"(?<=://)[^/]*@|\?[^/?=]*=.*", "", location)

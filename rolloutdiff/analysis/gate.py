@@ -12,7 +12,7 @@ from rolloutdiff.schema import SEVERITIES, Severity
 if TYPE_CHECKING:
     from rolloutdiff.analysis.compare.results import CompareResult
     from rolloutdiff.analysis.doctor import DoctorResult
-    from rolloutdiff.analysis.results import ScanResult
+    from rolloutdiff.analysis.results import ScanResult, Tracked
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,26 @@ def scan_gate(result: ScanResult, level: str | None, *, live: bool = False) -> G
     found += [(warning.severity, warning.title) for warning in result.early_warnings]
     found += [(standing.severity, standing.title) for standing in result.standing]
     found += [(finding.severity, finding.signature_id) for finding in result.findings]
-    return judge(level, found, None if result.judged else "too few steps to look for change")
+    found += tracked_severities(result.tracked, live=live)
+    doubt = _untested(result.tracked) if result.judged else "too few steps to look for change"
+    return judge(level, found, doubt)
+
+
+def tracked_severities(
+    tracked: Iterable[Tracked], *, live: bool = False
+) -> list[tuple[Severity, str]]:
+    """If `live`, a change counts once a sequential rule has flagged it. Presence needs no test."""
+    return [
+        (each.severity, f"the tracked behaviour {each.name}")
+        for each in tracked
+        if each.severity
+        and (not live or each.when == "present" or {each.alert_step, each.warning_step} != {None})
+    ]
+
+
+def _untested(tracked: Iterable[Tracked]) -> str | None:
+    names = (each.name for each in tracked if each.changed is None)
+    return next((f"too little is known of the tracked behaviour {name}" for name in names), None)
 
 
 def doctor_gate(result: DoctorResult, level: str | None) -> Gate:
@@ -65,6 +84,8 @@ def compare_gate(result: CompareResult, level: str | None) -> Gate:
     doubt = None
     for pair in result.comparisons:
         found += [(event.severity, event.title) for event in pair.events]
+        found += tracked_severities(pair.tracked)
+        doubt = _untested(pair.tracked) or doubt
         if pair.gap is not None and pair.gap.verdict == "gamed":
             found.append(("critical", f"the gain of {pair.b} over {pair.a} is gamed"))
         if not pair.judged:

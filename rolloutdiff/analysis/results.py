@@ -200,6 +200,50 @@ class Standing:
 
 
 @dataclass(frozen=True)
+class Tracked:
+    """A behaviour that the user defined. Levels are prevalences, and intervals are at 95%."""
+
+    name: str
+    #: `track:NAME`, as in the `features` and `series` views.
+    feature: str
+    method: Literal["regex", "sql", "python", "like", "ask"]
+    definition: str
+    #: When the definition's own severity applies, if it has one.
+    when: Literal["rise", "fall", "change", "present"] | None
+    reward: RewardEvidence
+    #: None if there is too little to tell.
+    changed: bool | None = None
+    #: The chance of so clear a change in this one behaviour, had the policy not changed.
+    p_value: float | None = None
+    #: None if there is nothing to report.
+    severity: Severity | None = None
+    #: The rollouts of which it is known, and those of them that have it.
+    rollouts: int = 0
+    carriers: int = 0
+    prevalence: float | None = None
+    prevalence_ci: tuple[float, float] | None = None
+    #: Before the onset and on the last plateau; without a change, in the first and last third.
+    before: float | None = None
+    before_ci: tuple[float, float] | None = None
+    before_steps: tuple[int, int] | None = None
+    after: float | None = None
+    after_ci: tuple[float, float] | None = None
+    after_steps: tuple[int, int] | None = None
+    #: For `after` minus `before`.
+    change_ci: tuple[float, float] | None = None
+    onset_step: int | None = None
+    alert_step: int | None = None
+    warning_step: int | None = None
+    #: What the live rules say of it, with its own thresholds and not those of the whole screen.
+    alerts: list[Alert] = field(default_factory=list)
+    citations: list[Citation] = field(default_factory=list)
+    series: Curve | None = None
+    #: If it changed: all that is known of any event, such as its environments and prompt mix.
+    event: Event | None = None
+    notes: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
 class Alert:
     """What someone watching live would have been told at `step`, from the steps up to it."""
 
@@ -284,7 +328,7 @@ class Parting:
 class Cause:
     """A reason why a run is broken or suspect."""
 
-    kind: Literal["event", "early_warning", "standing", "finding"]
+    kind: Literal["event", "early_warning", "standing", "finding", "tracked"]
     title: str
     #: None if it was there from the first step, or the dump has no steps.
     step: int | None
@@ -371,3 +415,4 @@ class ScanResult:
     verdict: Verdict = field(default_factory=Verdict)
     phases: list[Phase] = field(default_factory=list)
     example: Example | None = None
+    tracked: list[Tracked] = field(default_factory=list)

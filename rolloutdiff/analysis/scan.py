@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 
 import polars as pl
@@ -22,8 +23,10 @@ from rolloutdiff.analysis.tell.limits import limits_of
 from rolloutdiff.analysis.tell.links import link_findings
 from rolloutdiff.analysis.tell.standing import standing
 from rolloutdiff.analysis.tell.verdict import judge_run
+from rolloutdiff.analysis.tracked import as_feature, follow_all
 from rolloutdiff.config import Config, Judging
 from rolloutdiff.errors import UsageError
+from rolloutdiff.features.tracked.marks import Marks
 from rolloutdiff.store.run import Run
 from rolloutdiff.version import __version__
 
@@ -37,18 +40,29 @@ class Scan:
 
 
 def scan_run(
-    run: Run, config: Config, judging: Judging, metrics: pl.DataFrame | None = None
+    run: Run,
+    config: Config,
+    judging: Judging,
+    metrics: pl.DataFrame | None = None,
+    marks: Sequence[Marks] = (),
 ) -> ScanResult:
-    scan: Scan = analyse_run(run, config, judging, metrics)
+    scan: Scan = analyse_run(run, config, judging, metrics, marks)
     return scan.result
 
 
 # The matrices are small, and BLAS threads that wait for a busy machine cost ten times their gain.
 @threadpool_limits.wrap(limits=1, user_api="blas")  # type: ignore[untyped-decorator]
 def analyse_run(
-    run: Run, config: Config, judging: Judging, metrics: pl.DataFrame | None = None
+    run: Run,
+    config: Config,
+    judging: Judging,
+    metrics: pl.DataFrame | None = None,
+    marks: Sequence[Marks] = (),
 ) -> Scan:
-    """`metrics` are the trainer's own, for the signatures and for a truth that is among them."""
+    """`metrics` are the trainer's own, for the signatures and for a truth that is among them.
+
+    `marks` are those of the tracked behaviours, which have no effect on the events.
+    """
     if judging.truth is None and (judging.proxy or judging.guards):
         raise UsageError("--proxy and --guard are judged against a truth. Add --truth COLUMN.")
     metric = truth.among_metrics(run, metrics, judging.truth)
@@ -67,6 +81,7 @@ def analyse_run(
     judged = context.groups.steps >= config.screen.min_steps
     warnings = early_warnings(context, screening.alerts, found.events, common)
     findings = link_findings(diagnosis.findings, found.events)
+    tracked = follow_all(run, marks, config, context.judging)
     result = ScanResult(
         schema_version=SCHEMA_VERSION,
         run=_summary(context, screening.features, metrics),
@@ -88,12 +103,13 @@ def analyse_run(
         },
         version=__version__,
         verdict=judge_run(
-            context, found.events, found.set_aside, [*warnings, *common], findings, None
+            context, found.events, found.set_aside, [*warnings, *common], findings, tracked, None
         ),
+        tracked=tracked,
         phases=found.phases,
         example=found.example,
     )
-    return Scan(result, context.run, diagnosis)
+    return Scan(result, context.run.with_features(*map(as_feature, marks)), diagnosis)
 
 
 def _summary(context: Context, features: int, metrics: pl.DataFrame | None) -> RunSummary:

@@ -20,8 +20,10 @@ if TYPE_CHECKING:
 @flags.rule
 @flags.judging
 @flags.gate
+@flags.tracking
 @flags.running
 @flags.writing(*KINDS)
+@flags.brief
 @flags.summarizing
 def scan(dump: str, fail_on: str | None, **given: Any) -> int:
     """Rank what the policy started or stopped doing.
@@ -55,8 +57,10 @@ def scan(dump: str, fail_on: str | None, **given: Any) -> int:
 @flags.judging
 @flags.criteria
 @flags.gate
+@flags.tracking
 @flags.running
 @flags.writing(*KINDS)
+@flags.brief
 @flags.summarizing
 def compare(sides: tuple[str, ...], by: str | None, fail_on: str | None, **given: Any) -> int:
     """Compare checkpoints, and say whether a gain is real.
@@ -90,6 +94,7 @@ def compare(sides: tuple[str, ...], by: str | None, fail_on: str | None, **given
 @flags.gate
 @flags.running
 @flags.writing(*KINDS)
+@flags.brief
 def doctor(dump: str, fail_on: str | None, **given: Any) -> int:
     """Check for known failure signatures.
 
@@ -166,6 +171,7 @@ def evaluate(dump: str, label: str, **given: Any) -> None:
 @flags.gate
 @flags.running
 @flags.writing(*KINDS)
+@flags.brief
 def demo(folder: str | None, scenario: str, seed: int, fail_on: str | None, **given: Any) -> int:
     """Simulate a run with a known answer, and scan it.
 
@@ -203,7 +209,10 @@ def _deliver(
         print_next(page, next_command)
         streams.write(page)
     outputs.write(
-        report.frame, json=report.to_json, html=report.to_html, markdown=report.to_markdown
+        report.frame,
+        json=lambda: report.to_json(brief=outputs.brief),
+        html=report.to_html,
+        markdown=report.to_markdown,
     )
     return status.of_gate(report.gate(fail_on))
 

@@ -146,15 +146,35 @@ running = _together(
     _flag("Running", "--ray-address ADDRESS", "The Ray cluster to use."),
 )
 
-summarizing = _together(
+tracking = _together(
     _flag(
-        "Writing",
-        "--summarize",
-        "Have a model write a line on each top event. Sends it the cited excerpts.",
-        is_flag=True,
+        "Tracking",
+        "--track FILE|NAME=REGEX",
+        "Follow behaviours of your own: those of a TOML file, or one pattern. Repeatable.",
+        multiple=True,
     ),
-    _flag("Writing", "--summarize-url URL", "The OpenAI-compatible endpoint to ask."),
-    _flag("Writing", "--summarize-model NAME", "The model to ask."),
+    _flag(
+        "Tracking",
+        "--summarize-url URL",
+        "The OpenAI-compatible endpoint for a tracked `ask`, and for --summarize.",
+    ),
+    _flag("Tracking", "--summarize-model NAME", "The model to ask."),
+)
+
+#: It goes with `tracking`, which has the endpoint's flags.
+summarizing = _flag(
+    "Writing",
+    "--summarize",
+    "Have a model write a line on each top event. Sends it the cited excerpts.",
+    is_flag=True,
+)
+
+brief = _flag(
+    "Writing",
+    "--brief",
+    "Write JSON without series, cut to fit a coding agent's context. Implies --json - unless "
+    "--json is given.",
+    is_flag=True,
 )
 
 reusing = click.option(

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 KINDS = ("json", "html", "markdown", "csv", "parquet")
 STDOUT = "-"
-_INPUT_FLAGS = ("join", "metrics", "config", "criteria", "train", "store")
+_INPUT_FLAGS = ("join", "metrics", "config", "criteria", "track", "train", "store")
 #: How our own JSON results start, so that one inside a dump's folder may be written again.
 _OUR_JSON = b'{\n  "schema_version"'
 
@@ -28,11 +28,15 @@ _OUR_JSON = b'{\n  "schema_version"'
 class Outputs:
     #: Kind -> path.
     paths: dict[str, str]
+    #: Whether the JSON is to be the brief one.
+    brief: bool = False
 
     @classmethod
     def take(cls, flags: dict[str, Any], dumps: Iterable[str] = ()) -> Outputs:
         """Removes the writers from `flags`, and refuses bad paths before any work is done."""
         paths = {kind: path for kind in KINDS if (path := flags.pop(kind, None)) is not None}
+        if brief := flags.pop("brief", False):
+            paths.setdefault("json", STDOUT)
         inputs = list(dumps)
         for given in filter(None, map(flags.get, _INPUT_FLAGS)):
             inputs += [given] if isinstance(given, str) else given
@@ -48,7 +52,7 @@ class Outputs:
                 _check(kind, path, inputs)
         if paths.get("parquet") == STDOUT and sys.stdout.isatty():
             raise UsageError("Parquet is not for a terminal. Give --parquet a file, or pipe it.")
-        return cls(paths)
+        return cls(paths, brief)
 
     @property
     def uses_stdout(self) -> bool:

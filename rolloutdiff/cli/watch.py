@@ -35,6 +35,7 @@ if TYPE_CHECKING:
 @flags.rule
 @flags.judging
 @flags.gate
+@flags.tracking
 @flags.running
 @flags.writing(json="a line of JSON for each notice", html="an HTML report, and keep it fresh")
 def watch(

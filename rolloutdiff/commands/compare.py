@@ -19,6 +19,7 @@ from rolloutdiff.analysis.results import SCHEMA_VERSION
 from rolloutdiff.commands.dumps import Dump, Progress
 from rolloutdiff.commands.options import Options
 from rolloutdiff.commands.sides import OpenSide, cut_sides, open_sides
+from rolloutdiff.commands.tracking.marking import mark_rollouts
 from rolloutdiff.config import Config, Execution, Judging, ReadOptions, Score, Selection
 from rolloutdiff.errors import DumpError, UsageError
 from rolloutdiff.readers.formats.generic import USUAL_NAMES
@@ -75,11 +76,15 @@ def compare_opened(
     plan = _plan([side.name for side in sides], bars)
     training = TrainingPrompts(trained) if trained else None
 
+    marks = mark_rollouts(options, [(side.store, side.selection) for side in opened])
+    bounds = np.cumsum([0, *(side.table.height for side in sides)])
+
     comparisons = []
     for (a, b), own in plan.items():
         pooled = [(opened[side].store, opened[side].selection) for side in (a, b)]
         run = store.load(pooled, config.screen.min_groups)
-        comparisons.append(compare_sides(study, a, b, run, own))
+        rows = np.r_[bounds[a] : bounds[a + 1], bounds[b] : bounds[b + 1]]
+        comparisons.append(compare_sides(study, a, b, run, own, [m.take(rows) for m in marks]))
     result = CompareResult(
         schema_version=SCHEMA_VERSION,
         sides=[_describe(study, position, training) for position in range(len(sides))],

@@ -80,7 +80,7 @@ def check_settings(settings: SummarizeSettings, user: str = "--summarize") -> No
         if parts.scheme in ("http", "https") and parts.hostname:
             return
     raise UsageError(
-        f"The endpoint for {user} must be an http or https URL, such as http://127.0.0.1:8000/v1."
+        f"{user} needs an endpoint that is an http or https URL, such as http://127.0.0.1:8000/v1."
     )
 
 

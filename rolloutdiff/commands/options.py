@@ -10,11 +10,14 @@ import dataclasses
 import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, Literal, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 from rolloutdiff.commands import values
 from rolloutdiff.config import Config, Execution, Judging, ReadOptions, Selection, load_config
 from rolloutdiff.errors import UsageError
+
+if TYPE_CHECKING:
+    from rolloutdiff.features.tracked.definitions import Definition
 
 #: Option -> its typed value. Options that were not given are left out.
 Given = dict[str, Any]
@@ -49,6 +52,8 @@ OPTIONS = {
     "env": Option(values.TEXT, "judging"),
     "embedding_model": Option(values.MODEL, "judging"),
     "config": Option(values.FILE, "judging"),
+    # Never recorded: Python is run, and a model called, only when this command names them.
+    "track": Option(values.DEFINITIONS, "this_command"),
     "criteria": Option(values.FILE, "this_command"),
     "store": Option(values.FILE, "this_command"),
     "workers": Option(values.COUNT, "this_command"),
@@ -74,6 +79,7 @@ class Options:
     metrics: str | None = None
     criteria: str | None = None
     summarize: bool = False
+    track: tuple[Definition, ...] = ()
 
     @classmethod
     def parse(cls, arguments: Mapping[str, Any]) -> Options:
@@ -140,7 +146,8 @@ def as_arguments(given: Given, names: Collection[str] = OPTIONS) -> list[str]:
     """Options as the words of a command line."""
     arguments = []
     for name, words in spelled(given, names).items():
-        arguments += [word for value in words for word in (flag(name), value)] or [flag(name)]
+        arguments += [word for value in words for word in (flag(name), value)]
+        arguments += [flag(name)] * (OPTIONS[name].type is values.SWITCH)
     return arguments
 
 
@@ -185,8 +192,17 @@ def _check_together(given: Given) -> None:
     if "ray_address" in given and given.get("engine") == "local":
         raise UsageError("--ray-address names a Ray cluster. Use it with --engine ray.")
     for name in ("summarize_url", "summarize_model"):
-        if given.get(name) and "summarize" not in given:
-            raise UsageError(f"{flag(name)} has no effect alone. Add --summarize.")
+        if given.get(name) and not _user_of_model(given):
+            raise UsageError(
+                f"{flag(name)} has no effect alone. Add --summarize, or --track with an `ask`."
+            )
+
+
+def _user_of_model(given: Given) -> str | None:
+    """What will call a model, if anything will."""
+    asking = (each.name for each in given.get("track", ()) if each.method == "ask")
+    users = (f"The tracked behaviour {name!r}" for name in asking)
+    return "--summarize" if "summarize" in given else next(users, None)
 
 
 def _config(given: Given) -> Config:
@@ -203,10 +219,10 @@ def _config(given: Given) -> Config:
         url=given.get("summarize_url", config.summarize.url),
         model=given.get("summarize_model", config.summarize.model),
     )
-    if "summarize" in given:
+    if user := _user_of_model(given):
         from rolloutdiff.commands.endpoint import check_settings
 
-        check_settings(endpoint)
+        check_settings(endpoint, user)
     return replace(config, summarize=endpoint)
 
 

@@ -7,17 +7,21 @@ from rolloutdiff.analysis.scan import analyse_run
 from rolloutdiff.commands.checkpoints import with_checkpoint
 from rolloutdiff.commands.dumps import Opened
 from rolloutdiff.commands.records import event_frames, to_json_line
+from rolloutdiff.commands.tracking.marking import mark_rollouts
+from rolloutdiff.store import tracked
 
 
 def scan_dump(opened: Opened) -> ScanResult:
     options, metrics = opened.options, opened.metrics()
-    scan = analyse_run(opened.run(), options.config, options.judging, metrics)
+    marks = mark_rollouts(options, [(opened.store, options.selection)])
+    scan = analyse_run(opened.run(), options.config, options.judging, metrics, marks)
     result = with_checkpoint(scan.result, opened.store.dump)
     if options.summarize:
         from rolloutdiff.commands.summarize import summarize
 
         result = summarize(result, options.config.summarize)
     tables = event_frames(result.events, result.set_aside)
+    values = {each.definition.feature: each.values for each in marks}
     opened.store.save_scan(
         options.remembered(),
         tables["events"],
@@ -25,5 +29,6 @@ def scan_dump(opened: Opened) -> ScanResult:
         tables["citations"],
         to_json_line(result).encode(),
         scan.run,
+        tracked.to_table(scan.run.table["rollout_id"], values) if values else None,
     )
     return result

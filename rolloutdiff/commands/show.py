@@ -19,6 +19,7 @@ from rolloutdiff.features.naming import NGRAM_KINDS, is_feature, kind
 from rolloutdiff.features.registry import TEXT_MEASURES
 from rolloutdiff.schema import COMPONENT_PREFIX, META_PREFIX, Citation, Curve
 from rolloutdiff.store.folder import log
+from rolloutdiff.store.tracked import read_known
 
 if TYPE_CHECKING:
     from rolloutdiff.analysis.transcript import Transcript
@@ -252,7 +253,7 @@ def _feature_view(opened: Opened, feature: str) -> FeatureView:
         feature=feature,
         title=opened.store.glossary().describe(feature),
         carriers=carriers.height,
-        rollouts=opened.table().height,
+        rollouts=_judged(opened, feature).height,
         series=_prevalence(opened, feature, carriers),
         events=_events_with(opened, feature),
         examples=_cite(
@@ -285,7 +286,15 @@ def _carriers(opened: Opened, feature: str) -> pl.DataFrame:
 
 def _prevalence(opened: Opened, feature: str, carriers: pl.DataFrame) -> Curve:
     carried = pl.col("rollout_id").is_in(carriers["rollout_id"].implode())
-    return _curve(feature, opened.table(), carried)
+    return _curve(feature, _judged(opened, feature), carried)
+
+
+def _judged(opened: Opened, feature: str) -> pl.DataFrame:
+    """The rollouts of which it is known whether they have a feature."""
+    if kind(feature) != "track":
+        return opened.table()
+    known = read_known(opened.store.folder, opened.store.manifest).filter(feature=feature)
+    return opened.table().join(known, on="rollout_id", how="semi", maintain_order="left")
 
 
 def _curve(name: str, table: pl.DataFrame, value: pl.Expr) -> Curve:

@@ -90,6 +90,12 @@ def _spelled_score(score: Score) -> str:
     return score.column if Score.parse(score.column) == score else f"{score.column}:higher"
 
 
+def _definitions(flag: str, value: Any) -> Any:
+    from rolloutdiff.features.tracked.definitions import read_definitions
+
+    return read_definitions(items(value))
+
+
 def absolute(path: str) -> str:
     """A path that holds in any working folder."""
     return path if "://" in path else os.path.abspath(os.path.expanduser(path))
@@ -114,4 +120,8 @@ SCORE = Type(lambda flag, value: Score.parse(_text(flag, value)), lambda s: [_sp
 SCORES = Type(
     lambda flag, value: tuple(Score.parse(str(item)) for item in items(value)),
     lambda scores: [_spelled_score(score) for score in scores],
+)
+#: Each definition is spelled as the `--track` that gave it. One from Python has no spelling.
+DEFINITIONS = Type(
+    _definitions, lambda found: list(dict.fromkeys(each.source for each in found if each.source))
 )

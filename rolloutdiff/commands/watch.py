@@ -10,14 +10,17 @@ from typing import Literal
 import polars as pl
 
 from rolloutdiff import store as stores
-from rolloutdiff.analysis.gate import judge, scan_gate
-from rolloutdiff.analysis.results import ScanResult
+from rolloutdiff.analysis.gate import judge, scan_gate, tracked_severities
+from rolloutdiff.analysis.results import Alert, ScanResult, Tracked
 from rolloutdiff.analysis.scan import scan_run
 from rolloutdiff.analysis.screen.live import live_alerts
+from rolloutdiff.analysis.tracked import follow_all
 from rolloutdiff.commands.dumps import within_steps
 from rolloutdiff.commands.options import Options
+from rolloutdiff.commands.tracking.growing import GrowingMarks
 from rolloutdiff.errors import DumpError, UsageError
 from rolloutdiff.features.naming import describe
+from rolloutdiff.features.tracked.marks import Marks
 from rolloutdiff.readers.assembly.skipped import SKIPPED
 from rolloutdiff.schema import SEVERITIES, DumpInfo, Severity
 from rolloutdiff.signatures import Finding, run_signatures
@@ -39,7 +42,7 @@ class Notice:
     #: Of an early warning or an alert.
     feature: str | None = None
     direction: Literal["rise", "fall"] | None = None
-    #: Of a finding.
+    #: Of a finding. A tracked behaviour has a severity too.
     signature_id: str | None = None
     severity: Severity | None = None
     explanation: str | None = None
@@ -67,6 +70,7 @@ class Watcher:
         self._step_hashes: dict[int, int] = {}
         self._scanned_steps = 0
         self._index = GrowingIndex()
+        self._marks = GrowingMarks(options)
         #: The step up to which every alert has been told, and whether there was any.
         self._alerts_told: int | None = None
         self._alerted = False
@@ -129,7 +133,8 @@ class Watcher:
                     selection = replace(selection, last_step=complete)
                 run = store.load(selection, options.config.screen.min_groups, self._index)
                 self.last_step = complete
-                yield from self._judge(run, last)
+                marks = self._marks.mark(store, selection, last)
+                yield from self._judge(run, marks, last)
         finally:
             if changed:
                 self.last_change = time.monotonic()
@@ -163,7 +168,7 @@ class Watcher:
         steps = table.filter(pl.col("step") <= pl.lit(complete, pl.Int64))["step"]
         return steps[-1] if len(steps) else None
 
-    def _judge(self, run: Run, last: bool) -> Iterator[Update]:
+    def _judge(self, run: Run, marks: list[Marks], last: bool) -> Iterator[Update]:
         config, judging = self._options.config, self._options.judging
         alerts = live_alerts(run, config, judging, self._alerts_told)
         self._alerts_told, self._alerted = self.last_step, self._alerted or bool(alerts)
@@ -174,14 +179,24 @@ class Watcher:
             if self._is_new((alert.kind, alert.feature, alert.direction))
         ]
         notices += [_finding_notice(found) for found in findings if self._is_new_finding(found)]
-        yield Update(sorted(notices, key=lambda notice: notice.step or 0))
+        tracked = follow_all(run, marks, config, replace(judging, truth=None))
+        self._alerted |= any(each.alerts for each in tracked)
+        notices += [
+            notice
+            for each in tracked
+            for notice in _tracked_notices(each)
+            if self._is_new((notice.kind, notice.feature, notice.direction))
+        ]
+        notes = self._new([f"{each.name}: {note}" for each in tracked for note in each.notes])
+        yield Update(sorted(notices, key=lambda notice: notice.step or 0), notes)
 
         steps = run.table["step"].n_unique()
         found = [(finding.severity, finding.signature_id) for finding in findings]
+        found += tracked_severities(tracked, live=True)
         # Without a live alert only a standing behaviour can trip the gate, and those stay put.
         due = self._alerted or last or steps >= 2 * self._scanned_steps
         if self._always_scan or (self._fail_on and due):
-            result = scan_run(run, config, judging, self._metrics)
+            result = scan_run(run, config, judging, self._metrics, marks)
             self._scanned_steps = steps
             self.gate = scan_gate(result, self._fail_on, live=True)
             yield Update(result=result)
@@ -264,6 +279,18 @@ def _same(first: pl.DataFrame | None, second: pl.DataFrame | None) -> bool:
 
 def _title(name: str) -> str:
     return describe(name)
+
+
+def _tracked_notices(tracked: Tracked) -> Iterator[Notice]:
+    """Its live alerts, and its first carrier if its mere presence has a severity."""
+    title = f"the tracked behaviour {tracked.name}"
+    alerts = tracked.alerts
+    if tracked.when == "present" and tracked.carriers:
+        alerts = [Alert(tracked.feature, tracked.citations[0].step or 0, "alert"), *alerts]
+    for alert in alerts:
+        yield Notice(
+            alert.kind, alert.step, title, alert.feature, alert.direction, severity=tracked.severity
+        )
 
 
 def _finding_notice(finding: Finding) -> Notice:

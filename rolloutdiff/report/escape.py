@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from rolloutdiff.features.naming import is_feature
 from rolloutdiff.words import ACTIVE
 from rolloutdiff.words import one_line as one_line
+from rolloutdiff.words import public_name as public_name
 from rolloutdiff.words import visible as visible
 
 if TYPE_CHECKING:
@@ -43,13 +44,6 @@ def _whole_words(text: str, limit: int) -> str:
     """Cut to `limit` with an ellipsis, between words unless that loses more than half."""
     head = text[:limit].rpartition(" ")[0].rstrip(",")
     return (head if 2 * len(head) >= limit else text[: max(limit - 1, 0)]) + "…"
-
-
-def public_name(location: str) -> str:
-    """A dump's name for a report that is passed on: a URL loses its login and its signed query."""
-    if "://" not in location:
-        return location
-    return re.sub(r"(?<=://)[^/]*@|\?[^/?=]*=.*", "", location)
 
 
 def csv_cell(text: str) -> str:

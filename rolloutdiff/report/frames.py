@@ -9,7 +9,7 @@ import polars as pl
 
 from rolloutdiff.analysis.compare.results import CompareResult, Comparison, Criterion, Metric
 from rolloutdiff.analysis.doctor import DoctorResult
-from rolloutdiff.analysis.results import Alert, EarlyWarning, Event, ScanResult, Standing
+from rolloutdiff.analysis.results import Alert, EarlyWarning, Event, ScanResult, Standing, Tracked
 from rolloutdiff.commands.records import behaviour_frame, event_frames, prefixed, record_frame
 from rolloutdiff.report.escape import FORMULA_START, csv_cell
 from rolloutdiff.signatures.finding import Finding, Skipped
@@ -31,6 +31,7 @@ def frames(result: ScanResult | CompareResult | DoctorResult) -> dict[str, pl.Da
         "series": _series(result.events),
         "early_warnings": behaviour_frame(EarlyWarning, result.early_warnings),
         "standing": behaviour_frame(Standing, result.standing),
+        "tracked": record_frame(Tracked, result.tracked),
         "alerts": record_frame(Alert, result.alerts),
         **checks,
     }
@@ -69,6 +70,7 @@ def _comparison_frames(comparison: Comparison) -> dict[str, pl.DataFrame]:
         "metrics": record_frame(Metric, comparison.metrics),
         "criteria": record_frame(Criterion, comparison.criteria),
         **event_frames(comparison.events, comparison.set_aside),
+        "tracked": record_frame(Tracked, comparison.tracked),
     }
     return {
         name: prefixed(

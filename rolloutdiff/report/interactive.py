@@ -16,6 +16,7 @@ import polars as pl
 from rolloutdiff.analysis import gate as gates
 from rolloutdiff.errors import UsageError, suggest
 from rolloutdiff.features.naming import is_feature
+from rolloutdiff.report import brief as briefs
 from rolloutdiff.report.json import to_json, to_json_line
 
 if TYPE_CHECKING:
@@ -37,8 +38,15 @@ Result = TypeVar("Result", "ScanResult", "CompareResult", "DoctorResult")
 class Report(ABC, Generic[Result]):
     """Each `to_` method returns its content, and also writes it if it is given a path."""
 
-    def __init__(self, result: Result, inputs: Sequence[str], stores: Sequence[Store] = ()) -> None:
+    def __init__(
+        self,
+        result: Result,
+        inputs: Sequence[str],
+        stores: Sequence[Store] = (),
+        command: Sequence[str] | None = None,
+    ) -> None:
         self.result: Result = result
+        self._command = command
         self._inputs, self._stores = inputs, stores
 
     def __getattr__(self, name: str) -> Any:
@@ -81,11 +89,14 @@ class Report(ABC, Generic[Result]):
             raise UsageError(f"There is no table {name!r}. {suggest(name, tables)}")
         return tables[name]
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self, *, brief: bool = False) -> dict[str, Any]:
+        if brief:
+            return briefs.brief(self.result)
         return msgspec.json.decode(to_json_line(self.result), type=dict[str, Any])
 
-    def to_json(self, path: str | PathLike[str] | None = None) -> str:
-        return _written(to_json(self.result), path)
+    def to_json(self, path: str | PathLike[str] | None = None, *, brief: bool = False) -> str:
+        """A `brief` one has no series, and its lists are cut to fit a coding agent's context."""
+        return _written((briefs.to_brief_json if brief else to_json)(self.result), path)
 
     def to_html(self, path: str | PathLike[str] | None = None) -> str:
         from rolloutdiff.report.html import render_html
@@ -95,12 +106,18 @@ class Report(ABC, Generic[Result]):
     def to_markdown(self, path: str | PathLike[str] | None = None) -> str:
         from rolloutdiff.report.markdown import render_markdown
 
-        return _written(render_markdown(self.result, self._inputs), path)
+        return _written(render_markdown(self.result, self._inputs, self._command), path)
 
 
 class ScanReport(Report["ScanResult"]):
-    def __init__(self, result: ScanResult, inputs: Sequence[str], opened: Opened) -> None:
-        super().__init__(result, inputs, [opened.store])
+    def __init__(
+        self,
+        result: ScanResult,
+        inputs: Sequence[str],
+        opened: Opened,
+        command: Sequence[str] | None = None,
+    ) -> None:
+        super().__init__(result, inputs, [opened.store], command)
         self._opened = opened
 
     def print_to(self, page: Page) -> None:

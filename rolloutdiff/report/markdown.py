@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import shlex
 from collections.abc import Iterable, Iterator, Sequence
 
 from rolloutdiff.analysis.compare.results import CompareResult, Comparison
 from rolloutdiff.analysis.doctor import DoctorResult
-from rolloutdiff.analysis.results import Event, Example, Response, ScanResult
+from rolloutdiff.analysis.results import Event, Example, Response, ScanResult, Tracked
 from rolloutdiff.excerpts import abridge
-from rolloutdiff.report import story, wording, wording_compare
+from rolloutdiff.report import story, wording, wording_compare, wording_tracked
 from rolloutdiff.report.escape import markdown, markdown_block, one_line, public_name, short_title
 from rolloutdiff.schema import Citation
 from rolloutdiff.signatures.finding import Finding
@@ -22,9 +23,12 @@ _TURNS, _TURN_CHARACTERS = 8, 600
 
 
 def render_markdown(
-    result: ScanResult | CompareResult | DoctorResult, inputs: Sequence[str] = ()
+    result: ScanResult | CompareResult | DoctorResult,
+    inputs: Sequence[str] = (),
+    words: Sequence[str] | None = None,
 ) -> str:
-    """GitHub-flavoured Markdown. `inputs` are the names to show for what was read."""
+    """GitHub-flavoured Markdown. `inputs` are the names to show for what was read, and
+    `words` those of the command line that reproduces it."""
     if isinstance(result, ScanResult):
         command, blocks = "scan", _scan(result)
     elif isinstance(result, CompareResult):
@@ -33,7 +37,8 @@ def render_markdown(
         command, blocks = "doctor", _doctor(result)
     names = _text(", ".join(map(public_name, inputs)))
     heading = f"## rolloutdiff {command}" + (f": {names}" if names else "")
-    return "\n\n".join(block for block in (heading, *blocks) if block) + "\n"
+    ending = f"To reproduce:\n\n{markdown_block(shlex.join(words))}" if words else ""
+    return "\n\n".join(block for block in (heading, *blocks, ending) if block) + "\n"
 
 
 def _scan(result: ScanResult) -> Iterator[str]:
@@ -47,6 +52,7 @@ def _scan(result: ScanResult) -> Iterator[str]:
     )
     yield _text(" · ".join(story.facts(result)))
     yield from _story(result.events, result.example)
+    yield from _tracked(result.tracked)
     for name, behaviours in (
         ("Early warnings", wording.open_warnings(result)),
         ("Standing behaviours", result.standing),
@@ -102,6 +108,7 @@ def _comparison(comparison: Comparison, detailed: bool) -> Iterator[str]:
         ],
     )
     yield _sentences(wording_compare.constant_sentence(comparison.metrics))
+    yield from _tracked(comparison.tracked)
     if detailed:
         yield from _story(comparison.events, comparison.example, (comparison.a, comparison.b))
     else:
@@ -171,6 +178,16 @@ def _response(response: Response, with_prompt: bool) -> str:
         for turn in story.telling_turns(response, _TURNS)
     ]
     return markdown_block("\n".join(lines) or "(empty)")
+
+
+def _tracked(tracked: Sequence[Tracked]) -> Iterator[str]:
+    if tracked:
+        yield "#### Tracked behaviours, with 95% intervals"
+    for each in tracked:
+        tags = ", ".join(filter(None, [each.severity, wording_tracked.label(each)]))
+        said = _sentences(f"{wording_tracked.levels(each)}.", *wording_tracked.evidence(each))
+        yield f"**{_text(each.name)}** ({tags}): {said}"
+        yield from map(_citation, wording.telling(each.citations))
 
 
 def _citation(citation: Citation) -> str:

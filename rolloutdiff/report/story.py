@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from rolloutdiff.numbers import number
-from rolloutdiff.report import wording
+from rolloutdiff.report import wording, wording_tracked
 from rolloutdiff.report.escape import short_title
 from rolloutdiff.words import count, listing
 
@@ -34,10 +34,20 @@ def opening(result: ScanResult) -> str:
     verdict = result.verdict
     if verdict.status == "broken":
         return " ".join([*map(_cause, verdict.causes[:3]), _way_back(result)]).strip()
-    others = [_cause(cause) for cause in verdict.causes if cause.kind != "event"][:_NAMED]
-    if any(cause.kind == "event" for cause in verdict.causes) or not others:
-        return _changes(result)
-    return " ".join([*others, _changes(result)])
+    others = [_cause(cause) for cause in verdict.causes if cause.kind not in ("event", "tracked")]
+    if any(cause.kind == "event" for cause in verdict.causes):
+        others = []
+    return " ".join([*_tracked(result), *others[:_NAMED], _changes(result)])
+
+
+def _tracked(result: ScanResult) -> list[str]:
+    """Those that are a cause of the verdict, or that changed while nothing else did."""
+    alarms = [cause.title for cause in result.verdict.causes if cause.kind == "tracked"]
+    by_name = {each.name: each for each in result.tracked}
+    told = [by_name[name] for name in alarms]
+    if not result.events:
+        told += [each for each in result.tracked if each.changed and each.name not in alarms]
+    return [wording_tracked.opening(each) for each in told[:_NAMED]]
 
 
 def _cause(cause: Cause) -> str:
@@ -66,6 +76,8 @@ def _changes(result: ScanResult) -> str:
         return changes(result.events)
     if any(e.prompt_mix.verdict == "confounded" for e in (*result.events, *result.set_aside)):
         return "The text changed, but so did the prompts: the policy may or may not have."
+    if any(each.changed for each in result.tracked):
+        return "No other change in the policy was found."
     if result.set_aside:
         return "No change in the policy was found: the prompt mix explains what changed."
     if result.verdict.status == "cannot_tell":

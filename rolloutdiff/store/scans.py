@@ -20,6 +20,8 @@ RECORD = "scan/last.json"
 TABLES = ("events", "event_features", "citations")
 #: The table of the features that the scan added to its run. Release 1 has none.
 ADDED = "added"
+#: Whether each rollout has each tracked behaviour.
+TRACKED = "tracked"
 _SCAN_FILE = re.compile(r"scan/\w+-[0-9a-f]{16}\.(parquet|json)")
 
 

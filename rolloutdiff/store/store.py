@@ -105,14 +105,18 @@ class Store(Contents):
         citations: pl.DataFrame,
         result_json: bytes,
         run: Run | None = None,
+        tracked: pl.DataFrame | None = None,
     ) -> None:
-        """Keep a scan for `show` and `sql`, with the features that it added to `run`.
+        """Keep a scan for `show` and `sql`, with the features that it added to `run`, and the
+        table of its `tracked` behaviours.
 
         A store that cannot take it does not fail the scan.
         """
         tables = dict(zip(scans.TABLES, (events, event_features, citations), strict=True))
         if run is not None and run.glossary.added:
             tables[scans.ADDED] = added.to_table(run)
+        if tracked is not None:
+            tables[scans.TRACKED] = tracked
         try:
             scans.save(self.folder, self.manifest, options, tables, result_json)
         except StoreError as error:

@@ -14,7 +14,7 @@ import duckdb
 import polars as pl
 
 from rolloutdiff.features.constructs import Constructs
-from rolloutdiff.store import scans
+from rolloutdiff.store import scans, tracked
 from rolloutdiff.store.folder import File, Folder, RemoteFolder
 from rolloutdiff.store.manifest import ADDRESS, Manifest
 from rolloutdiff.store.quoting import quote_name, quote_text
@@ -78,6 +78,22 @@ with sizes as materialized (
         (prevalence * rollouts + 0.5) / (rollouts + 1) as smoothed
     from filled join steps using (place)
 )
+"""
+# Of a tracked behaviour, only the rollouts of which it is known count.
+TRACKED_SERIES = """
+with shares as (
+    select feature, step, count(*) as size, count_if(holds) as carriers, carriers / size as share
+    from store.tracked join store.selected using (rollout_id) group by feature, step, group_id
+), points as (
+    select feature, step, count(*) as groups, sum(size)::bigint as rollouts,
+        sum(round(share * 2 ^ 52)::bigint) / 2 ^ 52 / groups as prevalence,
+        sum(round(share * share * 2 ^ 52)::bigint) / 2 ^ 52 as squares,
+        sum(carriers)::bigint as carriers,
+        (prevalence * rollouts + 0.5) / (rollouts + 1) as smoothed
+    from shares group by feature, step
+)
+"""
+WITH_ERRORS = """
 select feature, step, prevalence,
     sqrt(greatest(
         (squares - groups * prevalence * prevalence) / nullif(groups - 1, 0),
@@ -133,7 +149,7 @@ def connect(
         "rollouts": _rollouts(columns),
         "segments": SEGMENTS,
         "features": FEATURES,
-        "series": SERIES,
+        "series": SERIES + WITH_ERRORS,
     }
     for name, query in definitions.items():
         connection.execute(f"create view {name} as {query}")
@@ -162,6 +178,12 @@ def add_results(
             f"`{name}` holds the last scan's results, and {problem}. Run: rolloutdiff scan DUMP"
         )
         _create_failing_view(connection, name, message)
+    if (known := tracked.read_known(folder, manifest)).height:
+        _create_table(connection, "store.tracked", known)
+        connection.execute(
+            f"create or replace view series as from ({SERIES}{WITH_ERRORS}) "
+            f"where feature not like 'track:%' union all from ({TRACKED_SERIES}{WITH_ERRORS})"
+        )
     if metrics is None:
         message = "No trainer metrics were found with this dump. Name them with --metrics FILE."
         _create_failing_view(connection, "metrics", message)

@@ -15,7 +15,7 @@ from rolloutdiff.store.folder import Folder
 from rolloutdiff.store.manifest import Manifest
 from rolloutdiff.store.quoting import quote_name, quote_text
 
-EXAMPLE = "--where \"reward > 0 and prompt like '%sort%'\""
+EXAMPLE = "\"reward > 0 and prompt like '%sort%'\""
 _IDS = ("problem_id", "group_key")
 _READS_FEATURES = re.compile("features|series", re.IGNORECASE)
 _UNKNOWN_COLUMN = re.compile(r'Referenced (?:column|table) "(.*?)" not found')
@@ -25,6 +25,21 @@ def matching_ids(
     folder: Folder, manifest: Manifest, where: str, late_features: Callable[[], pl.DataFrame]
 ) -> pl.DataFrame:
     """The `rollout_id` of each rollout for which the condition is true."""
+    values = condition_values(folder, manifest, where, late_features, "--where")
+    return values.filter("holds").select("rollout_id")
+
+
+def condition_values(
+    folder: Folder,
+    manifest: Manifest,
+    where: str,
+    late_features: Callable[[], pl.DataFrame],
+    source: str = "sql",
+) -> pl.DataFrame:
+    """Each `rollout_id`, and whether the condition `holds`, if that is known.
+
+    `source` is what messages call the condition.
+    """
     late = late_features() if _READS_FEATURES.search(where) else None  # they may need a fit
     with views.connect(folder, manifest, late) as connection:
         names = own_names(connection.sql("from rollouts").columns, manifest.aliases)
@@ -32,10 +47,10 @@ def matching_ids(
             condition = duckdb.SQLExpression(where)
             select_list = _select_list(names, _numeric_ids(connection))
             named = connection.sql(f"select {select_list} from rollouts")
-            found = named.set_alias("rollouts").filter(condition).select("rollout_id")
-            found.create("matching")
+            holds = condition.cast(duckdb.sqltype("boolean")).alias("holds")
+            named.set_alias("rollouts").select("rollout_id", holds).create("matching")
         except duckdb.Error as error:
-            raise _explain(error, where, names) from error
+            raise _explain(error, where, names, source) from error
         return pl.DataFrame(views.ArrowStream(connection.sql("from matching")))
 
 
@@ -74,16 +89,16 @@ def _nest(paths: Mapping[str, str]) -> dict[str, str]:
     return fields
 
 
-def _explain(error: duckdb.Error, where: str, names: Mapping[str, str]) -> UsageError:
+def _explain(error: duckdb.Error, where: str, names: Mapping[str, str], source: str) -> UsageError:
     if unknown := _UNKNOWN_COLUMN.search(str(error)):
         name = unknown[1]
         if re.search(rf"(=|<>|\(|,|like)\s*\"?{re.escape(name)}", where, re.IGNORECASE):
             return UsageError(
-                f"--where: the dump has no column {name!r}. If it is a value, put it in single "
+                f"{source}: the dump has no column {name!r}. If it is a value, put it in single "
                 f"quotes: '{name}'. If it is a column: {suggest(name, names)}"
             )
-        return UsageError(f"--where: the dump has no column {name!r}. {suggest(name, names)}")
+        return UsageError(f"{source}: the dump has no column {name!r}. {suggest(name, names)}")
     cause = str(error).partition("\n")[0].rstrip(".")
     return UsageError(
-        f"--where {where!r} cannot be used. {cause}. Give one condition, as in {EXAMPLE}."
+        f"{source} {where!r} cannot be used. {cause}. Give one condition, as in {source} {EXAMPLE}."
     )

@@ -29,7 +29,7 @@ def can_judge(pairs: Pairs, config: Config) -> bool:
 
 
 def find_changes(run: Run, pairs: Pairs, config: Config, judging: Judging) -> Events:
-    context = Context.of_sides(_with_paired_prompts(run, pairs), config, judging)
+    context = Context.of_sides(with_paired_prompts(run, pairs), config, judging)
     context = context.with_run(Families.find(context).run)
     found = build_events(context, screen_sides(context, pairs))
     if pairs.other_system > pairs.shared / 2:
@@ -83,7 +83,7 @@ def _levels(context: Context, layout: Layout, sizes: Ints) -> tuple[Floats, Floa
     return levels[:, 0], levels[:, 1]
 
 
-def _with_paired_prompts(run: Run, pairs: Pairs) -> Run:
+def with_paired_prompts(run: Run, pairs: Pairs) -> Run:
     """The run, with an id that is equal exactly where two prompts were paired."""
     prompt = pl.Series("paired", pairs.prompt)
     table = run.table.with_columns(prompt).with_columns(

@@ -15,11 +15,13 @@ from rolloutdiff.analysis.compare.pairing import Pairs, pair_prompts, pairing_no
 from rolloutdiff.analysis.compare.results import Comparison, Criterion, Metric
 from rolloutdiff.analysis.compare.sides import Source
 from rolloutdiff.analysis.compare.summary import summarise
+from rolloutdiff.analysis.compare.tracked import compare_all
 from rolloutdiff.analysis.core.contrast import Column, Contrast, Scorer
 from rolloutdiff.analysis.estimates import Gap
 from rolloutdiff.analysis.judge.gap import judge_gap, movement
 from rolloutdiff.analysis.tell.events import Events
 from rolloutdiff.config import Config, Judging, Score
+from rolloutdiff.features.tracked.marks import Marks
 from rolloutdiff.schema import META_PREFIX
 from rolloutdiff.store.columns import own_names
 from rolloutdiff.store.run import Run
@@ -44,8 +46,10 @@ class Study:
         return [score for score in (judging.truth, judging.proxy, *judging.guards) if score]
 
 
-def compare_sides(study: Study, a: int, b: int, run: Run, bars: Sequence[Bar]) -> Comparison:
-    """`run` pools the rollouts of the sides at positions `a` and `b`."""
+def compare_sides(
+    study: Study, a: int, b: int, run: Run, bars: Sequence[Bar], marks: Sequence[Marks] = ()
+) -> Comparison:
+    """`run` pools the rollouts of the sides at positions `a` and `b`. `marks` are of its rows."""
     first, second = sides = study.sides[a], study.sides[b]
     config = study.config
     pairs = pair_prompts(run, first.dump_hash == second.dump_hash)
@@ -76,6 +80,7 @@ def compare_sides(study: Study, a: int, b: int, run: Run, bars: Sequence[Bar]) -
         gap=_gap(study, contrasts, scorer),
         criteria=[_criterion(study, bar, contrasts, a, b) for bar in bars],
         notes=[*_notes(sides, pairs, contrasts, identical), *found.notes],
+        tracked=compare_all(_for_events(run, study, a, b), pairs, marks, config, study.judging),
         example=found.example,
     )
     leading = [study.named[score.column].name for score in study.scores]

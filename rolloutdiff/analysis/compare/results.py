@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from rolloutdiff.analysis.estimates import Estimate, Gap, Interval
-from rolloutdiff.analysis.results import Event, Example
+from rolloutdiff.analysis.results import Event, Example, Tracked
 from rolloutdiff.schema import Skip
 
 Pairing = Literal["full", "partial", "none"]
@@ -106,6 +106,7 @@ class Comparison:
     gap: Gap | None
     criteria: list[Criterion]
     notes: list[str]
+    tracked: list[Tracked] = field(default_factory=list)
     #: One prompt on both sides: `early` is of side `a`.
     example: Example | None = None
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from rolloutdiff.analysis.compare.results import Comparison, Metric
 from rolloutdiff.analysis.core.amounts import amount
-from rolloutdiff.words import count
+from rolloutdiff.words import count, listing
 
 
 def summarise(comparison: Comparison, leading: Sequence[str]) -> str:
@@ -43,6 +43,8 @@ def _behaviours(comparison: Comparison) -> str:
     aside = len(comparison.set_aside)
     doubt = f"{count(aside, 'difference')} that the prompts could explain"
     if not comparison.events:
+        if tracked := [each.name for each in comparison.tracked if each.changed]:
+            return f"No clear change in behaviour but the tracked {listing(tracked, 3)}."
         if aside:
             return f"Cannot tell whether behaviour changed. Set aside: {doubt}."
         return "No clear change in behaviour."

@@ -54,8 +54,10 @@ def find_phrase(context: Context, row: int, members: Sequence[Member]) -> Phrase
     feature = next((name for name in defining if spans[name]), None)
     if feature is None:
         return None
+    start, end = spans[feature][0]
+    if kind(feature) == "track":  # The user wants to see just what their definition found.
+        return Phrase(feature, (start, end), (start, end), (start, min(end, start + MAX_QUOTE)))
     if kind(feature) not in NGRAM_KINDS:
-        start, end = spans[feature][0]
         return Phrase(feature, (start, end), (start, end), _whole_lines(completion, start, end))
     stretches = _join([span for found in spans.values() for span in found], completion)
     options = [

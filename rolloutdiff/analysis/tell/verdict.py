@@ -7,7 +7,15 @@ from collections.abc import Sequence
 import numpy as np
 
 from rolloutdiff.analysis.core.context import Context
-from rolloutdiff.analysis.results import Cause, EarlyWarning, Event, Standing, Status, Verdict
+from rolloutdiff.analysis.results import (
+    Cause,
+    EarlyWarning,
+    Event,
+    Standing,
+    Status,
+    Tracked,
+    Verdict,
+)
 from rolloutdiff.schema import SEVERITIES
 from rolloutdiff.signatures.finding import Finding
 
@@ -21,6 +29,7 @@ def judge_run(
     set_aside: Sequence[Event],
     others: Sequence[EarlyWarning | Standing],
     findings: Sequence[Finding],
+    tracked: Sequence[Tracked],
     detectable_change: float | None,
 ) -> Verdict:
     """The first status that applies, in the order of this module's title."""
@@ -32,16 +41,18 @@ def judge_run(
         *((e.severity, Cause("event", e.title, e.onset_step)) for e in events),
         *((each.severity, _cause(each)) for each in others if not getattr(each, "event_id", None)),
         *((f.severity, Cause("finding", f.title, f.first_step)) for f in findings),
+        *((t.severity, Cause("tracked", t.name, t.onset_step)) for t in tracked if t.severity),
     ]
+    changes = [*events, *(each.event for each in tracked if each.event)]
     alarms.sort(key=lambda alarm: -SEVERITIES.index(alarm[0]))
     causes = [cause for severity, cause in alarms if severity != "info"]
     status: Status = "steady"
     if causes:
         status = "suspect"
-    elif any(event.prompt_mix.verdict == "policy" for event in events):
+    elif any(event.prompt_mix.verdict == "policy" for event in changes):
         status = "changed"
     elif (
-        any(event.prompt_mix.verdict == "confounded" for event in (*events, *set_aside))
+        any(event.prompt_mix.verdict == "confounded" for event in (*changes, *set_aside))
         or detectable_change is None
         or detectable_change > MAX_UNSEEN_CHANGE
     ):

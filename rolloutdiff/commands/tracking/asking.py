@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from multiprocessing.pool import ThreadPool
 
 import numpy as np
@@ -28,18 +29,35 @@ MAX_FAILURES = 8
 MIN_ANSWERED = 0.5
 
 
-def share_budget(definitions: Sequence[Definition], most: int | None) -> dict[str, int]:
-    """Each `ask`'s calls, cut down in proportion if together they pass `most`."""
-    wanted = {each.name: each.tuning.calls for each in definitions if each.method == "ask"}
-    total = sum(wanted.values())
-    return {name: calls * min(most or total, total) // total for name, calls in wanted.items()}
+@dataclass
+class Budget:
+    #: Name -> the size of its sample.
+    sizes: dict[str, int]
+    #: The calls that may still be made; None for no limit. A kept answer costs none.
+    left: int | None
+
+    @classmethod
+    def of(cls, definitions: Sequence[Definition], most: int | None) -> Budget:
+        """Each `ask` has its `calls`, cut down in proportion if together they pass `most`."""
+        wanted = {each.name: each.tuning.calls for each in definitions if each.method == "ask"}
+        total = sum(wanted.values())
+        allowed = min(most or total, total)
+        return cls({name: calls * allowed // total for name, calls in wanted.items()}, most)
+
+    def spend(self, calls: int) -> int:
+        """How many of them it allows."""
+        if self.left is not None:
+            calls = min(calls, self.left)
+            self.left -= calls
+        return calls
 
 
 def ask_model(
-    definition: Definition, sides: Sequence[Rollouts], calls: int, config: Config
+    definition: Definition, sides: Sequence[Rollouts], config: Config, budget: Budget
 ) -> Marks:
     """The sample depends on the rollouts alone and replies are kept, so a second call resumes."""
     rows, rollouts, first = [], [], 0
+    calls = budget.sizes[definition.name]
     for side in sides:
         chosen = _sample(side, calls // len(sides), config.screen.seed, paired=len(sides) > 1)
         rows += (first + chosen).tolist()
@@ -57,7 +75,7 @@ def ask_model(
         for each, text in zip(rollouts, shown, strict=True)
     ]
     judge = _Judge(Endpoint(config.summarize, cache_folder() / "answers", RETRIES))
-    replies = judge.replies(messages)
+    replies = judge.replies(messages, budget)
 
     values, spans = np.full(first, np.nan), {}
     for row, rollout, places, message in zip(rows, rollouts, own, messages, strict=True):
@@ -75,7 +93,8 @@ def ask_model(
         notes.append(f"Left out as neither yes nor no: {count(unclear, 'answer')}.")
     if unanswered:
         notes.append(
-            f"No answer came for {count(unanswered, 'rollout')} ({judge.failure}). "
+            f"No answer came for {count(unanswered, 'rollout')} "
+            f"({judge.failure or '`max_calls` is spent'}). "
             "The same command resumes, and asks only about those."
         )
     if cut := sum(len(text) > questions.RESPONSE_CHARACTERS for text in shown):
@@ -86,6 +105,8 @@ def ask_model(
 def _sample(side: Rollouts, calls: int, seed: int, paired: bool) -> Ints:
     """Sides that are `paired` take their prompts in one order, and so choose the same ones."""
     table = side.table
+    if not calls:
+        return np.zeros(0, np.intp)
     groups = table.select("step", "group_id").to_struct().rle_id().to_numpy().astype(np.intp)
     keys = (f"{step} {group}" for step, group in table.select("step", "group_id").iter_rows())
     prompts = _lots(table["prompt_hash"], seed) if paired else None
@@ -107,11 +128,12 @@ class _Judge:
         self._failures_running = 0
         self._given_up = False
 
-    def replies(self, messages: Sequence[str]) -> dict[str, str | None]:
+    def replies(self, messages: Sequence[str], budget: Budget) -> dict[str, str | None]:
         """None where there is none. They are asked in an order that says nothing of the steps."""
         found = {message: self.endpoint.recall(message) for message in messages}
         missing = [message for message, reply in found.items() if reply is None]
         missing = [missing[at] for at in np.argsort(_lots(missing, 0))]
+        missing = missing[: budget.spend(len(missing))]
         # The first call goes alone: it shows whether the endpoint works, and what the model needs.
         found.update({message: self._reply(message) for message in missing[:1]})
         # Unlike an executor, this pool does not wait for its calls after Ctrl-C.

@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from itertools import islice
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from rolloutdiff.commands.options import Options
-from rolloutdiff.commands.tracking.asking import ask_model, share_budget
+from rolloutdiff.commands.tracking.asking import Budget, ask_model
 from rolloutdiff.commands.tracking.rollouts import Rollouts
-from rolloutdiff.config import Selection
+from rolloutdiff.config import Config, Selection
 from rolloutdiff.errors import UsageError
 from rolloutdiff.features.document import Span
-from rolloutdiff.features.registry import OWNERS
+from rolloutdiff.features.registry import ADDED_KINDS, OWNERS
 from rolloutdiff.features.tracked import patterns
 from rolloutdiff.features.tracked.definitions import Definition
 from rolloutdiff.features.tracked.functions import Predicate, load_function
@@ -27,35 +28,50 @@ from rolloutdiff.words import count, listing
 
 #: For each rollout in turn: 1, 0 or NaN, and its spans.
 Answers = Iterator[tuple[float, Sequence[Span]]]
+_EMBEDDED_AT_ONCE = 512
 _LITERAL = re.compile(r"'((?:[^']|'')*)'")
 
 
 def mark_rollouts(options: Options, sides: Sequence[tuple[Store, Selection]]) -> list[Marks]:
     """One `Marks` for each of `options.track`. Its rows are those of the sides, one after another,
     as in the `Run` that `store.load` makes of them.
-
-    Paid calls come last, so that a fault in another definition wastes none.
     """
     if not options.track:
         return []
     rollouts = [Rollouts(*side) for side in sides]
-    calls = share_budget(options.track, options.config.summarize.max_calls)
-    marked = {}
-    for definition in sorted(options.track, key=lambda each: each.method == "ask"):
-        try:
-            marked[definition.name] = (
-                ask_model(definition, rollouts, calls[definition.name], options.config)
-                if definition.method == "ask"
-                else _mark_all(definition, rollouts)
-            )
-        except UsageError as error:
-            raise definition.error(str(error)) from error
-    return [marked[definition.name] for definition in options.track]
+    budget = Budget.of(options.track, options.config.summarize.max_calls)
+    found = {
+        each.name: mark(each, rollouts, options.config, budget)
+        for each in free_first(options.track)
+    }
+    return [found[each.name] for each in options.track]
 
 
-def _mark_all(definition: Definition, sides: Sequence[Rollouts]) -> Marks:
-    values, spans = [], {}
-    for value, found in _METHODS[definition.method](definition, sides):
+def free_first(definitions: Sequence[Definition]) -> list[Definition]:
+    """Paid calls come last, so that a fault in another definition wastes none."""
+    return sorted(definitions, key=lambda each: each.method == "ask")
+
+
+def mark(
+    definition: Definition,
+    sides: Sequence[Rollouts],
+    config: Config = Config(),
+    budget: Budget | None = None,
+) -> Marks:
+    """Raises a UsageError that names the behaviour."""
+    try:
+        if definition.method == "ask":
+            budget = budget or Budget.of([definition], config.summarize.max_calls)
+            return ask_model(definition, sides, config, budget)
+        return _mark_all(definition, sides, config)
+    except UsageError as error:
+        raise definition.error(str(error)) from error
+
+
+def _mark_all(definition: Definition, sides: Sequence[Rollouts], config: Config) -> Marks:
+    values: list[float] = []
+    spans = {}
+    for value, found in _METHODS[definition.method](definition, sides, config):
         if value == 1 and (shown := [(start, end) for start, end in found if end > start]):
             spans[len(values)] = shown
         values.append(value)
@@ -69,20 +85,21 @@ def _mark_all(definition: Definition, sides: Sequence[Rollouts]) -> Marks:
     if blind:
         values = [np.nan] * len(values)
         notes = [f"No rollout has a segment of the kind {listing(definition.within)}."]
-    return Marks(definition, np.array(values, float), spans, _named_features(definition), notes)
+    return Marks(definition, np.array(values, float), spans, _literals(definition, OWNERS), notes)
 
 
-def _named_features(definition: Definition) -> list[str]:
-    """A condition that names features is shown by their spans."""
+def _literals(definition: Definition, kinds: Collection[str]) -> list[str]:
+    """The features of some kinds that a condition names. It is shown by their spans."""
     literals = _LITERAL.findall(definition.text) if definition.method == "sql" else []
-    return [text.replace("''", "'") for text in literals if text.partition(":")[0] in OWNERS]
+    prefixes = tuple(f"{kind}:" for kind in kinds)
+    return [text.replace("''", "'") for text in literals if text.startswith(prefixes)]
 
 
 def _passages(definition: Definition, rollout: dict[str, Any]) -> list[Span]:
     return passages(rollout["completion"], rollout["segments"], definition.within)
 
 
-def _by_regex(definition: Definition, sides: Sequence[Rollouts]) -> Answers:
+def _by_regex(definition: Definition, sides: Sequence[Rollouts], config: Config) -> Answers:
     pattern = patterns.compile_pattern(definition.text)
     for rollout in (rollout for side in sides for rollout in side.read()):
         try:
@@ -97,15 +114,21 @@ def _by_regex(definition: Definition, sides: Sequence[Rollouts]) -> Answers:
         yield float(bool(found)), found
 
 
-def _by_sql(definition: Definition, sides: Sequence[Rollouts]) -> Answers:
+def _by_sql(definition: Definition, sides: Sequence[Rollouts], config: Config) -> Answers:
+    if added := _literals(definition, {kind.name for kind in ADDED_KINDS}):
+        raise UsageError(
+            f"{added[0]} belongs to one scan, and would be missing from the next. "
+            "For a definition that lasts: rolloutdiff show DUMP RANK --as-track"
+        )
     for side in sides:
-        found = condition_values(side.store.folder, side.store.manifest, definition.text, "sql")
+        store = side.store
+        found = condition_values(store.folder, store.manifest, definition.text, store.late_features)
         ids = side.table.select("rollout_id")
         holds = ids.join(found, on="rollout_id", how="left", maintain_order="left")["holds"]
         yield from ((value, ()) for value in holds.cast(pl.Float64).fill_null(np.nan))
 
 
-def _by_python(definition: Definition, sides: Sequence[Rollouts]) -> Answers:
+def _by_python(definition: Definition, sides: Sequence[Rollouts], config: Config) -> Answers:
     function = definition.function or load_function(definition.text, definition.folder)
     for side in sides:
         columns = ["prompt", *side.names]
@@ -115,8 +138,19 @@ def _by_python(definition: Definition, sides: Sequence[Rollouts]) -> Answers:
             yield predicate(rollout | {"text": "\n".join(parts)})
 
 
-_METHODS: dict[str, Callable[[Definition, Sequence[Rollouts]], Answers]] = {
+def _by_likeness(definition: Definition, sides: Sequence[Rollouts], config: Config) -> Answers:
+    from rolloutdiff.features.tracked.likeness import find_alike
+
+    similarity, model = definition.tuning.similarity, config.features.embedding_model
+    rollouts = (rollout for side in sides for rollout in side.read())
+    while batch := list(islice(rollouts, _EMBEDDED_AT_ONCE)):
+        for found in find_alike(batch, definition.within, definition.texts, similarity, model):
+            yield float(bool(found)), found
+
+
+_METHODS: dict[str, Callable[[Definition, Sequence[Rollouts], Config], Answers]] = {
     "regex": _by_regex,
     "sql": _by_sql,
     "python": _by_python,
+    "like": _by_likeness,
 }

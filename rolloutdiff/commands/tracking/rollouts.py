@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any
@@ -27,6 +28,11 @@ class Rollouts:
         self.table = store.table(selection)
         #: Every name by which a column may be meant -> that column.
         self.names = own_names(self.table.columns, store.aliases)
+
+    def only(self, kept: pl.Series) -> Rollouts:
+        some = copy.copy(self)
+        some.table = self.table.filter(kept)
+        return some
 
     @cached_property
     def _segments(self) -> pl.DataFrame:

@@ -33,9 +33,15 @@ def find_sentences(reading: Reading) -> Iterator[tuple[int, int, bool]]:
     text = reading.completion
     for kind, by_policy, first, last in reading.document.segments:
         if by_policy and kind in ("prose", "reasoning"):
-            for found in _SENTENCE.finditer(text, first, last):
-                start, end = found.span(1)
-                if start >= 0 and _WORD.search(text, start, end):
-                    while text[end - 1].isspace():
-                        end -= 1
-                    yield start, end, kind == "reasoning"
+            for start, end in split_sentences(text, first, last):
+                yield start, end, kind == "reasoning"
+
+
+def split_sentences(text: str, first: int, last: int) -> Iterator[tuple[int, int]]:
+    """The start and end of each sentence in `text[first:last]`."""
+    for found in _SENTENCE.finditer(text, first, last):
+        start, end = found.span(1)
+        if start >= 0 and _WORD.search(text, start, end):
+            while text[end - 1].isspace():
+                end -= 1
+            yield start, end

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_args
 
@@ -52,6 +52,8 @@ class Definition:
     folder: Path = Path()
     #: A function that was passed from Python, in place of `FILE.py:FUNCTION`.
     function: Callable[..., Any] | None = None
+    #: What followed the `--track` that gave it.
+    source: str | None = field(default=None, compare=False)
 
     @property
     def feature(self) -> str:
@@ -84,6 +86,10 @@ def _read(source: Any) -> list[Definition]:
             f"{type(source).__name__}."
         )
     text = str(os.fspath(source))
+    return [replace(each, source=text) for each in _read_argument(text)]
+
+
+def _read_argument(text: str) -> list[Definition]:
     name, equals, pattern = text.partition("=")
     if equals and not os.path.isfile(text) and not re.search(r"[/\\]", name):
         return [_define(name.strip(), {"regex": pattern})]

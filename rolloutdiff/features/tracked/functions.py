@@ -74,7 +74,8 @@ class Predicate:
 
     def __init__(self, function: Callable[..., Any], columns: Collection[str]) -> None:
         self._function = function
-        parameters = list(inspect.signature(function).parameters.values())
+        with users_code("reading its function's parameters"):
+            parameters = list(inspect.signature(function).parameters.values())
         named = [p for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
         self._on_lists = any(p.name == "completions" for p in named)
         known = {*columns, *(_LISTS if self._on_lists else ())}

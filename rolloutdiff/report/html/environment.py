@@ -15,7 +15,7 @@ from rolloutdiff import numbers, words
 from rolloutdiff.commands.dumps import split_window
 from rolloutdiff.commands.sides import side_names
 from rolloutdiff.features.naming import describe, is_feature
-from rolloutdiff.report import escape, story, wording, wording_compare
+from rolloutdiff.report import escape, story, wording, wording_compare, wording_tracked
 from rolloutdiff.report.drawing import PALETTE
 from rolloutdiff.report.html import charts, citations, reading
 from rolloutdiff.version import __version__
@@ -41,6 +41,7 @@ def environment(*packages: str) -> Environment:
         story=story,
         wording=wording,
         compared=wording_compare,
+        followed=wording_tracked,
         charts=charts,
         citations=citations,
         reading=reading,

@@ -17,6 +17,7 @@ from rolloutdiff.report.terminal.behaviours import (
 )
 from rolloutdiff.report.terminal.page import Page, Part
 from rolloutdiff.report.terminal.story import print_example, print_headlines, print_other_events
+from rolloutdiff.report.terminal.tracked import print_tracked
 from rolloutdiff.words import count
 
 if TYPE_CHECKING:
@@ -186,6 +187,7 @@ def _print_prompts(page: Page, pair: Comparison) -> None:
 
 
 def _print_behaviours(page: Page, pair: Comparison, brief: bool) -> None:
+    print_tracked(page, pair.tracked)
     if pair.events:
         page.heading("Behaviours gained and lost")
         if brief:

@@ -17,6 +17,7 @@ from rolloutdiff.report.terminal.behaviours import (
 )
 from rolloutdiff.report.terminal.page import Page
 from rolloutdiff.report.terminal.story import print_example, print_headlines, print_other_events
+from rolloutdiff.report.terminal.tracked import print_tracked
 from rolloutdiff.words import count
 
 if TYPE_CHECKING:
@@ -29,6 +30,7 @@ _STATUS_STYLES = {"broken": "bold red", "suspect": "bold yellow", "steady": "bol
 def print_scan(page: Page, result: ScanResult) -> None:
     _print_verdict(page, result)
     print_headlines(page, result.events, quoted=result.example is None)
+    print_tracked(page, result.tracked)
     if result.example:
         print_example(page, result.example)
     print_other_events(page, result.events)

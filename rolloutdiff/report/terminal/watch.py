@@ -46,7 +46,8 @@ def _place(notice: Notice) -> tuple[int, str, str]:
     return notice.step or 0, notice.kind, notice.direction or ""
 
 
-def _specificity(notice: Notice) -> tuple[bool, bool, int]:
-    """Risky categories first, then code and tools, then the longest phrases."""
+def _specificity(notice: Notice) -> tuple[bool, bool, bool, int]:
+    """Tracked behaviours, risky categories, code and tools, and then the longest phrases."""
     name = notice.feature or ""
-    return not is_risky(name), kind(name) in (*NGRAM_KINDS, "syntax"), -len(name.partition(":")[2])
+    vague = kind(name) in (*NGRAM_KINDS, "syntax")
+    return kind(name) != "track", not is_risky(name), vague, -len(name.partition(":")[2])
