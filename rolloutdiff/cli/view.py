@@ -1,0 +1,62 @@
+"""The `view` command."""
+
+from __future__ import annotations
+
+import threading
+from typing import Any
+
+import click
+
+from rolloutdiff.cli import flags, streams
+
+
+@click.command(cls=flags.Command)
+@click.argument("dumps", nargs=-1, required=True, metavar="DUMP...")
+@click.option(
+    "--port",
+    type=click.IntRange(0, 65535),
+    default=0,
+    metavar="N",
+    help="The port on 127.0.0.1. Default: 0, which takes a free one.",
+)
+@click.option("--no-browser", is_flag=True, help="Only print the address.")
+@flags.reusing
+@flags.reading
+@flags.selecting
+@flags.rule
+@flags.judging
+@flags.running
+def view(
+    dumps: tuple[str, ...], port: int, no_browser: bool, ignore_last_scan: bool, **given: Any
+) -> None:
+    """Read the rollouts behind any number, in a browser.
+
+    Scans the dump, prints an address, and serves it until Ctrl-C. It follows a run that is still
+    growing. Several dumps, or windows such as DUMP@80:100, can be compared. For a single dump, the
+    options of its last scan are reused.
+
+    \b
+      rolloutdiff view runs/grpo
+      rolloutdiff view runs/grpo@:20 runs/grpo@60: --no-browser --port 8642
+    """
+    from rolloutdiff.commands.view import open_dumps
+    from rolloutdiff.viewer.server import listen, serve
+    from rolloutdiff.viewer.site import Site
+
+    def announce(address: str) -> None:
+        streams.write(address + "\n")
+        streams.notes(["Anyone on this machine who has the address can read the run. Ctrl-C stops."])
+        if not no_browser:
+            threading.Thread(target=_open_browser, args=[address], daemon=True).start()
+
+    with listen(port) as listening:  # first, so that a busy port is told before a long scan
+        with streams.progress_bar() as progress:
+            site = Site(open_dumps(dumps, given, not ignore_last_scan, progress))
+        serve(site, listening, announce)
+
+
+def _open_browser(address: str) -> None:
+    import webbrowser
+
+    if not webbrowser.open(address):
+        streams.notes(["No browser could be opened here. Open the address yourself."])

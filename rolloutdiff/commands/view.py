@@ -1,0 +1,54 @@
+"""`view`: open each dump or window of one, and have its scan at hand."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from rolloutdiff import store as stores
+from rolloutdiff.analysis.results import ScanResult
+from rolloutdiff.commands.dumps import Opened, Progress, reopen, split_window
+from rolloutdiff.commands.options import Options, typed_by_side
+from rolloutdiff.commands.scan import scan_dump
+from rolloutdiff.commands.show import last_result
+from rolloutdiff.commands.sides import open_sides, side_names
+from rolloutdiff.version import __version__
+
+
+def open_dumps(
+    dumps: Sequence[str], arguments: Mapping[str, Any], reuse: bool, progress: Progress | None
+) -> dict[str, Opened]:
+    """By name. A lone dump may `reuse` the options of its last scan; several are read as sides."""
+    windows = [split_window(dump) for dump in dumps]
+    if len(dumps) == 1 and windows[0][1] is None:
+        return {side_names(windows)[0]: reopen(dumps[0], arguments, reuse, progress).with_settings()}
+    each = [Options.of(given) for given in typed_by_side(arguments, len(dumps))]
+    first, readings = each[0], [options.reading for options in each]
+    sides = open_sides(
+        dumps, readings, first.selection, first.execution, progress, first.config.features
+    )
+    opened = {}
+    for side, options in zip(sides, each, strict=True):
+        steps = side.selection.first_step, side.selection.last_step
+        given = options.given | ({} if steps == (None, None) else {"steps": steps})
+        opened[side.source.name] = Opened(side.store, Options.of(given))
+    return opened
+
+
+def current_result(opened: Opened) -> ScanResult:
+    """The last scan if it would come out the same now, and otherwise a new one."""
+    # What a file of settings or of definitions holds may have changed under the same name.
+    from_files = opened.options.given.keys() & {"config", "track"}
+    last = None if from_files else last_result(opened)
+    return last if last and last.version == __version__ else scan_dump(opened)
+
+
+def reread(opened: Opened) -> Opened:
+    """With whatever its dump has gained since."""
+    store, options = opened.store, opened.options
+    if store.dump is None:
+        return opened
+    execution = replace(options.execution, store=store.path)
+    now = stores.ingest(store.dump, options.reading, execution, None, store.manifest.settings)
+    return opened if now.content_hash == store.content_hash else Opened(now, options)

@@ -1,0 +1,120 @@
+"""The viewer's addresses. Each holds the token, so that any of them can be sent as it is."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+from urllib.parse import urlencode
+
+from rolloutdiff.analysis.compare.results import Metric
+from rolloutdiff.features import registry
+from rolloutdiff.features.contract import FittingFeaturizer
+from rolloutdiff.features.naming import is_feature, kind
+from rolloutdiff.viewer.query import FEATURE_SEPARATOR, Query
+from rolloutdiff.viewer.viewed import Found, Viewed, defining_features, key_of
+
+
+@dataclass(frozen=True)
+class Links:
+    """From a page about one run. The report's templates call these too."""
+
+    token: str
+    #: Its place among the dumps, from 1.
+    run: int = 1
+    #: What the page's links keep.
+    query: Query = field(default_factory=Query)
+
+    def to(self, path: str, **parameters: Any) -> str:
+        given = {"run": self.run if self.run > 1 else None, **parameters, "token": self.token}
+        return f"/{path}?" + urlencode({k: v for k, v in given.items() if v is not None}, safe=":")
+
+    def of_run(self, number: int) -> Links:
+        return Links(self.token, number)
+
+    def fresh(self) -> Links:
+        """Links that keep no filter."""
+        return self.of_run(self.run)
+
+    def rollouts(self, page: int = 1, **changes: str) -> str:
+        query = replace(self.query, **changes)
+        return self.to("rollouts", **query.parameters(), page=page if page > 1 else None)
+
+    def rollout(self, rollout_id: str, found: Found | None = None) -> str:
+        query = _listing(found) if found else self.query
+        return self.to("rollout", id=rollout_id, **query.parameters())
+
+    def group(self, group_id: str, page: int | None = None) -> str:
+        return self.to("group", id=group_id, **self.query.parameters(), page=page)
+
+    def prompt(self, prompt_id: str, page: int | None = None) -> str:
+        return self.to("prompt", id=prompt_id, **self.query.parameters(), page=page)
+
+    def by_step(self, found: Found | None = None) -> Callable[[int, int], str]:
+        links = replace(self, query=_listing(found)) if found else self
+        return lambda first, last: links.rollouts(steps=f"{first}:{last}".removesuffix(f":{first}"))
+
+    def feature(self, name: str) -> str | None:
+        return self.rollouts(has=name) if is_feature(name) else self.rollouts(sort=f"-{name}")
+
+    def lists(self, found: Found) -> Iterator[tuple[str, str]]:
+        """The name and the address of each list that shows a behaviour."""
+        links = replace(self, query=_listing(found))
+        if defining_features(found):
+            yield "Read the rollouts with it", links.rollouts()
+            yield "and those without", links.rollouts(show="without")
+        else:
+            yield "Read the rollouts, highest first", links.rollouts()
+            yield "lowest first", links.rollouts(sort=found.features[0].name)
+
+
+def _listing(found: Found) -> Query:
+    sort = Query.sort if defining_features(found) else f"-{found.features[0].name}"
+    return Query(has=key_of(found), sort=sort)
+
+
+@dataclass(frozen=True)
+class PairLinks:
+    """From a comparison of two runs, whose behaviours neither run's own scan knows."""
+
+    links: Links
+    #: The places of the two among the dumps.
+    numbers: tuple[int, int]
+    runs: Sequence[Viewed]
+
+    def page(self, path: str, **parameters: Any) -> str:
+        return self.links.to(path, a=self.numbers[0], b=self.numbers[1], **parameters)
+
+    def moves(self, metric: Metric, way: str, at: int | None = None) -> str:
+        return self.page("moves", metric=metric.name, way=way, at=at)
+
+    def rollout(self, rollout_id: str, found: Found | None = None) -> str:
+        side = int(rollout_id in self.runs[1].table["rollout_id"])
+        return self._side(side, found).rollout(rollout_id)
+
+    def by_step(self, found: Found | None = None) -> None:
+        """A comparison has no curves."""
+
+    def feature(self, name: str) -> str | None:
+        return self._side(1, None).feature(name) if _is_portable(name) else None
+
+    def lists(self, found: Found) -> Iterator[tuple[str, str]]:
+        for side, run in enumerate(self.runs):
+            links = self._side(side, found)
+            if links.query != Query():
+                yield f"Read them in {run.name}", links.rollouts()
+
+    def _side(self, side: int, found: Found | None) -> Links:
+        query = Query()
+        if found and not (features := defining_features(found)):
+            query = Query(sort=f"-{found.features[0].name}")
+        elif found and all(map(_is_portable, features)):
+            query = Query(has=FEATURE_SEPARATOR.join(features))
+        return Links(self.links.token, self.numbers[side], query)
+
+
+def _is_portable(feature: str) -> bool:
+    """Concepts and families are found in both sides together, so a side's own differ."""
+    owner = registry.OWNERS.get(kind(feature))
+    fitted = owner is not None and issubclass(owner, FittingFeaturizer)
+    return not (fitted or kind(feature) == "family")

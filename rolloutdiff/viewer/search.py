@@ -1,0 +1,89 @@
+"""A regular expression, sought in a run a little at a time so that no page waits for all of it."""
+
+from __future__ import annotations
+
+import random
+import threading
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from rolloutdiff.analysis.transcript import Span
+from rolloutdiff.errors import UsageError
+from rolloutdiff.features.constructs import Constructs
+from rolloutdiff.features.rollout import read_rollout
+from rolloutdiff.features.tracked.passages import passages
+from rolloutdiff.features.tracked.patterns import TIME_LIMIT, compile_pattern, find_matches
+from rolloutdiff.schema import SEGMENT
+from rolloutdiff.stats.arrays import Floats
+from rolloutdiff.store import Store
+
+#: Characters a second. An ordinary pattern reads a hundred times as many.
+SLOWEST_PATTERN = 100_000
+_TOO_SLOW = (
+    "The pattern timed out. Look for a repeat inside a repeat, as in (a+)+, and take one away."
+)
+
+
+class Search:
+    """It matches as `--track NAME=REGEX` does."""
+
+    def __init__(self, store: Store, table: pl.DataFrame, pattern: str) -> None:
+        self._pattern = compile_pattern(pattern)
+        #: For each row of the table: 1 or 0, or NaN until it has been searched.
+        self._values = np.full(table.height, np.nan)
+        self._waiting = _rollouts(store, table)
+        self._seconds_left = TIME_LIMIT
+        self._lock = threading.Lock()
+
+    def advance(self, seconds: float) -> Floats:
+        """Searches for about so long, and returns all that is known."""
+        with self._lock:
+            deadline = time.monotonic() + seconds
+            while self._seconds_left > 0 and (rollout := next(self._waiting, None)):
+                row, completion, own = rollout
+                self._values[row] = bool(self._find(completion, own))
+                if time.monotonic() > deadline:
+                    break
+            if self._seconds_left <= 0:
+                raise UsageError(_TOO_SLOW)
+            return self._values.copy()
+
+    def spans(self, rollout: Mapping[str, Any]) -> list[Span]:
+        completion = rollout["completion"] or ""
+        read = read_rollout(rollout["prompt"], completion, rollout["pieces"])
+        names = [field.name for field in SEGMENT.fields]
+        segments = [dict(zip(names, segment, strict=True)) for segment in read.segments]
+        return self._find(completion, passages(completion, segments))
+
+    def _find(self, completion: str, own: Sequence[Span]) -> list[Span]:
+        started = time.thread_time()
+        try:
+            spans = find_matches(self._pattern, completion, own)
+        except (TimeoutError, MemoryError) as error:
+            self._seconds_left = 0
+            raise UsageError(_TOO_SLOW) from error
+        earned = len(completion) / SLOWEST_PATTERN - (time.thread_time() - started)
+        self._seconds_left = min(self._seconds_left + earned, TIME_LIMIT)
+        return spans
+
+
+def _rollouts(store: Store, table: pl.DataFrame) -> Iterator[tuple[int, str, list[Span]]]:
+    """Row, completion and the policy's passages. Shards are shuffled, so that an unfinished
+    search has seen some of every part of the run."""
+    addresses = table.select("shard", "shard_row", "length").with_row_index("row")
+    shards = addresses["shard"].unique().sort().to_list()
+    random.Random(0).shuffle(shards)
+    for shard in shards:
+        rows = addresses.filter(shard=shard)
+        completions = store.texts(rows, "completion")["completion"].fill_null("")
+        has_others = completions.str.len_chars() != rows["length"]
+        segments = pl.Series()
+        if has_others.any():
+            segments = store.notes(Constructs(store.manifest.settings), rows)["segments"]
+        listed = zip(rows["row"], completions, has_others, strict=True)
+        for at, (row, text, is_mixed) in enumerate(listed):
+            yield row, text, passages(text, segments[at]) if is_mixed else [(0, len(text))]

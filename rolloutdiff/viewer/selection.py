@@ -1,0 +1,180 @@
+"""The rollouts that a query selects, and what the run says of the query's subject."""
+
+from __future__ import annotations
+
+import json
+import shlex
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from rolloutdiff.analysis.core.curves import curve
+from rolloutdiff.analysis.core.payoff import pay_of
+from rolloutdiff.analysis.results import RewardEvidence
+from rolloutdiff.analysis.transcript import Span, Transcript
+from rolloutdiff.errors import UsageError, suggest
+from rolloutdiff.schema import Curve
+from rolloutdiff.stats.arrays import Bools, Floats, Ints
+from rolloutdiff.viewer.query import Query
+from rolloutdiff.viewer.viewed import Viewed
+
+#: Seconds for which a page goes on with a search, and for which an open page's next request does.
+FIRST_LOOK, NEXT_LOOK = 0.12, 1.0
+#: A run with no more text than this is searched to its end at once.
+SMALL_RUN_CHARACTERS = 5_000_000
+#: With no subject, a rollout has the spans of this many of its behaviours marked.
+_MARKED = 3
+
+
+@dataclass(frozen=True)
+class Item:
+    """A rollout, ready to be shown."""
+
+    row: int
+    transcript: Transcript
+    spans: list[Span]
+    environment: str | None
+    #: Its reward less its group's mean; None if it has no reward or no sibling.
+    edge: float | None
+    #: Whether it has the query's subject; None if there is none, or that is not yet known.
+    has_subject: bool | None
+
+    @property
+    def id(self) -> str:
+        return str(self.transcript.row["rollout_id"])
+
+
+class Selected:
+    """The subject is the query's pattern or, without one, its behaviour."""
+
+    def __init__(self, run: Viewed, query: Query, seconds: float = FIRST_LOOK) -> None:
+        query.check()
+        self.run, self.query = run, query
+        self.behaviour = run.behaviour(query.has) if query.has else None
+        self._features = self.behaviour.features if self.behaviour else ()
+        self._search = run.search(query.text) if query.text else None
+        #: For each row: 1 if it has the subject, 0 if not, and NaN if that is not yet known.
+        self.subject: Floats | None = None
+        if self._search:
+            is_small = run.table["length"].sum() <= SMALL_RUN_CHARACTERS
+            self.subject = self._search.advance(np.inf if is_small else seconds)
+        elif self._features:
+            self.subject = run.mask(self._features).astype(float)
+
+    @cached_property
+    def searched(self) -> float:
+        """The share of the run for which the subject is known."""
+        return 1.0 if self.subject is None else float(np.mean(~np.isnan(self.subject)))
+
+    @property
+    def share(self) -> float | None:
+        """Of the environment's rollouts, as far as they are known, those that have the subject."""
+        values = np.array([]) if self.subject is None else self.subject[self._in_environment]
+        known = values[~np.isnan(values)]
+        return float(known.mean()) if len(known) else None
+
+    @cached_property
+    def _in_environment(self) -> Bools:
+        known, name = self.run.environments, self.query.env
+        if not name:
+            return np.ones(self.run.table.height, bool)
+        if known is None or name not in known.values:
+            choices = suggest(name, known.values if known else [])
+            raise UsageError(f"There is no environment {name!r}. {choices}")
+        inside: Bools = known.of_rollout == known.values.index(name)
+        return inside
+
+    @cached_property
+    def _filtered(self) -> Bools:
+        """Rows that pass every filter but the subject."""
+        query, run = self.query, self.run
+        (first, last), (low, high) = query.step_range(), query.reward_range()
+        steps, reward = run.table["step"].to_numpy(), run.context.reward
+        kept: Bools = self._in_environment & (steps >= first) & (steps <= last)
+        if query.min_reward or query.max_reward:
+            # A reward that was logged in single precision is still the 0.1 that one types.
+            kept &= (reward >= low - 1e-6 * abs(low)) & (reward <= high + 1e-6 * abs(high))
+        if self._search and self._features:
+            kept &= run.mask(self._features)
+        return kept
+
+    def _shown(self, show: str) -> Bools:
+        if self.subject is None or show == "all":
+            return self._filtered
+        shown: Bools = self._filtered & (self.subject == (show == "with"))
+        return shown
+
+    def count(self, show: str) -> int:
+        return int(np.count_nonzero(self._shown(show)))
+
+    @cached_property
+    def rows(self) -> Ints:
+        """In the order of the list."""
+        order = self.run.order(self.query.sort)
+        return order[self._shown(self.query.show)[order]]
+
+    @property
+    def chosen_steps(self) -> tuple[int, int] | None:
+        steps, (first, last) = self.run.table["step"], self.query.step_range()
+        first, last = max(first, steps[0]), min(last, steps[-1])
+        return (int(first), int(last)) if self.query.steps and first <= last else None
+
+    def curve(self) -> Curve:
+        """Of the subject, or else of a measure or the reward: at every step of the environment."""
+        context = self.run.context
+        name = (self.behaviour.measure if self.behaviour else None) or "reward"
+        values: Floats | Bools
+        if self.subject is None:
+            values = context.run.numbers(name)
+        else:
+            name, values = "share", self.subject if self.searched < 1 else self.subject == 1
+        return curve(context, name, values, context.groups.mean(self._in_environment) > 0.5)
+
+    @property
+    def is_as_scanned(self) -> bool:
+        """Whether the subject is a behaviour of the scan's, with nothing that alters its figures."""
+        return bool(self.behaviour and self.behaviour.found and not (self._search or self.query.env))
+
+    def pay(self) -> RewardEvidence | None:
+        if self.is_as_scanned and self.behaviour and self.behaviour.found:
+            return self.behaviour.found.reward
+        if self.subject is None or self.searched < 1 or not self.run.table["reward"].count():
+            return None
+        carriers = (self.subject == 1) & self._in_environment
+        return pay_of(self.run.context, carriers) if carriers.any() else None
+
+    def definitions(self) -> tuple[str, str]:
+        """The pattern as a flag, and as a table of a TOML file."""
+        text = self.query.text
+        is_literal = "'" not in text and text.isprintable()
+        quoted = f"'{text}'" if is_literal else json.dumps(text, ensure_ascii=False)
+        return f"--track {shlex.quote(f'hunch={text}')}", f"[hunch]\nregex = {quoted}"
+
+    def items(self, rows: Ints | list[int]) -> list[Item]:
+        run, sizes = self.run, self.run.context.groups.size
+        return [
+            Item(
+                row=row,
+                transcript=transcript,
+                spans=self._spans(row, transcript),
+                environment=run.environment_of(row),
+                edge=_known(run.edges[row]) if sizes[run.context.groups.of_rollout[row]] > 1 else None,
+                has_subject=None
+                if self.subject is None or np.isnan(self.subject[row])
+                else bool(self.subject[row]),
+            )
+            for row, transcript in zip(map(int, rows), run.read(rows), strict=True)
+        ]
+
+    def _spans(self, row: int, transcript: Transcript) -> list[Span]:
+        if self._search:
+            return self._search.spans(transcript.row)
+        if self._features:
+            return self.run.spans(transcript, self._features if self.run.mask(self._features)[row] else ())
+        marked = self.run.carried(row, headlines=True)[:_MARKED]
+        return self.run.spans(transcript, [name for each in marked for name in each.features])
+
+
+def _known(value: float) -> float | None:
+    return None if np.isnan(value) else round(float(value), 9)

@@ -1,0 +1,181 @@
+"""One scanned dump, held so that any page about it is quick. It never changes once it is made."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+import polars as pl
+
+from rolloutdiff.analysis.core.context import Context
+from rolloutdiff.analysis.results import EarlyWarning, Event, ScanResult, Standing
+from rolloutdiff.analysis.transcript import Span, Transcript
+from rolloutdiff.commands.dumps import Opened
+from rolloutdiff.commands.transcripts import Transcripts, read_transcripts
+from rolloutdiff.errors import UsageError, suggest
+from rolloutdiff.features.glossary import Glossary
+from rolloutdiff.features.naming import is_feature
+from rolloutdiff.report.wording import is_downward, open_warnings
+from rolloutdiff.stats.arrays import Bools, Ints
+from rolloutdiff.viewer.query import FEATURE_SEPARATOR, NotFoundError
+from rolloutdiff.viewer.search import Search
+
+Found = Event | EarlyWarning | Standing
+#: A rollout is checked for this many of the scan's behaviours, whose masks are kept.
+MOST_BEHAVIOURS = 100
+
+
+@dataclass(frozen=True)
+class Behaviour:
+    """Something by which rollouts can be listed."""
+
+    #: What an address calls it.
+    key: str
+    #: What a rollout that has it does.
+    title: str
+    #: A rollout has it if it has any of these. There are none if it is a measure.
+    features: tuple[str, ...]
+    measure: str | None = None
+    #: What the scan said of it, if anything.
+    found: Found | None = None
+
+    @classmethod
+    def of(cls, found: Found, glossary: Glossary) -> Behaviour:
+        features, title = defining_features(found), found.title
+        if features and isinstance(found, Event) and is_downward(found):
+            title = _title(features, glossary)  # the event's own says that it stopped
+        measure = None if features else found.features[0].name
+        return cls(key_of(found), title, features, measure, found)
+
+    @property
+    def event(self) -> Event | None:
+        return self.found if isinstance(self.found, Event) else None
+
+
+def key_of(found: Found) -> str:
+    if isinstance(found, Event):
+        return found.id
+    return f"{type(found).__name__.lower()}-{found.features[0].name}"
+
+
+def defining_features(found: Found) -> tuple[str, ...]:
+    defining = [each.name for each in found.features if each.role == "defining"]
+    return tuple(filter(is_feature, defining or [found.features[0].name]))
+
+
+def _title(features: Sequence[str], glossary: Glossary) -> str:
+    more = f" (+{len(features) - 1} more)" if features[1:] else ""
+    return glossary.describe(features[0]) + more
+
+
+class Viewed:
+    def __init__(self, name: str, opened: Opened, result: ScanResult) -> None:
+        self.name, self.opened, self.result = name, opened, result
+        self.store, self.table = opened.store, opened.table()
+        self.has_steps = self.store.info.has_steps
+        self.context = Context.build(opened.run(), opened.options.config, opened.options.judging)
+        self.glossary = self.store.glossary()
+        self.transcripts = Transcripts([self.store])
+        found: list[Found] = [*result.events, *open_warnings(result), *result.standing]
+        self.behaviours = {
+            key_of(each): Behaviour.of(each, self.glossary) for each in (*found, *result.set_aside)
+        }
+        #: Each rollout's reward, less its group's mean.
+        reward, groups = self.context.reward, self.context.groups
+        self.edges = reward - groups.mean(reward)[groups.of_rollout]
+        self._added = self.store.added().select("feature", "rollout_id")
+        self.environments = self.context.environments
+        self.mask = lru_cache(2 * MOST_BEHAVIOURS)(self._mask)
+        self.order = lru_cache(8)(self._order)
+        self.search = lru_cache(8)(lambda pattern: Search(self.store, self.table, pattern))
+
+    def behaviour(self, key: str) -> Behaviour:
+        """One of the scan's, or any features."""
+        if key in self.behaviours:
+            return self.behaviours[key]
+        features = tuple(key.split(FEATURE_SEPARATOR, 99))
+        if not all(map(is_feature, features)):
+            raise NotFoundError(
+                f"The scan has no behaviour {key!r}. If the run has grown since this address was "
+                "made, choose the behaviour again."
+            )
+        return Behaviour(key, _title(features, self.glossary), features)
+
+    def behaviour_choices(self) -> list[tuple[str, str]]:
+        return [(each.key, each.title) for each in self.behaviours.values()]
+
+    def environment_choices(self) -> list[tuple[str, str]]:
+        return [(name, name) for name in (self.environments.values if self.environments else [])]
+
+    def sort_choices(self) -> list[tuple[str, str]]:
+        choices = [("step", "Earliest first"), ("-step", "Latest first"), ("shuffled", "Shuffled")]
+        if self.table["reward"].count():
+            choices += [("-reward", "Best paid"), ("reward", "Worst paid")]
+            choices += [("-edge", "Most above its group"), ("edge", "Most below its group")]
+        return [*choices, ("-length", "Longest"), ("length", "Shortest")]
+
+    def sorted_measure(self, sort: str) -> str | None:
+        """The column by which a list is sorted, unless every list shows it anyway."""
+        name = sort.removeprefix("-")
+        return name if name in self.table and name not in ("step", "reward", "length") else None
+
+    def _mask(self, features: tuple[str, ...]) -> Bools:
+        """The rows that have any of the features, however rare."""
+        index, mask = self.context.run.index, self.context.mask(features)
+        for feature in (name for name in features if name not in index.positions):
+            carriers = self._added.filter(feature=feature)
+            if carriers.is_empty():
+                carriers = self.store.carriers(feature)
+            mask |= self.table["rollout_id"].is_in(carriers["rollout_id"].implode()).to_numpy()
+        return mask
+
+    def _order(self, sort: str) -> Ints:
+        """Every row. Those without a value come last."""
+        if sort == "shuffled":
+            return np.random.default_rng(0).permutation(self.table.height)
+        if (name := sort.removeprefix("-")) == "edge":
+            values = self.edges
+        elif name in self.table.columns:
+            values = self.context.run.numbers(name)
+        else:
+            raise UsageError(f"Cannot sort by {name!r}. {suggest(name, self.context.measures)}")
+        return np.argsort(values if name == sort else -values, kind="stable")
+
+    def row_of(self, rollout_id: str) -> int:
+        """By its id, or the start of it."""
+        prefix = "r_" + rollout_id.lower().removeprefix("r_")
+        rows = self.table["rollout_id"].str.starts_with(prefix).arg_true()
+        if len(rows) != 1:
+            problem = "More than one rollout" if len(rows) else "No rollout"
+            raise NotFoundError(
+                f"{problem} of {self.name} has an id that starts with {rollout_id!r}. "
+                "Copy a whole id from a list or a scan of this dump."
+            )
+        return int(rows[0])
+
+    def read(self, rows: Sequence[int] | Ints) -> list[Transcript]:
+        return read_transcripts(self.store, self.table[np.asarray(rows, np.int64)])
+
+    def prompts(self, rollout_ids: list[str]) -> list[str | None]:
+        rows = self.table.filter(pl.col("rollout_id").is_in(rollout_ids))
+        found = dict(zip(rows["rollout_id"], self.store.texts(rows, "prompt")["prompt"], strict=True))
+        return [found[each] for each in rollout_ids]
+
+    def environment_of(self, row: int) -> str | None:
+        known = self.environments
+        return known.values[known.of_rollout[row]] if known else None
+
+    def carried(self, row: int, headlines: bool = False) -> list[Behaviour]:
+        """The scan's behaviours that a rollout has, or only those that tell the run's story."""
+        listed = [
+            each
+            for each in self.behaviours.values()
+            if not headlines or each.event is None or each.event.headline
+        ]
+        return [each for each in listed[:MOST_BEHAVIOURS] if self.mask(each.features)[row]]
+
+    def spans(self, transcript: Transcript, features: Sequence[str]) -> list[Span]:
+        found = self.glossary.spans(transcript.row, features) if features else {}
+        return [span for spans in found.values() for span in spans]
