@@ -10,6 +10,8 @@ from os.path import commonprefix
 from typing import Any, Literal
 
 from rolloutdiff.analysis.core.questions import prompt_turns
+from rolloutdiff.features.conduct.errors import is_error
+from rolloutdiff.features.document import Document
 from rolloutdiff.features.rollout import read_rollout
 from rolloutdiff.schema import COMPONENT_PREFIX, META_PREFIX
 
@@ -23,7 +25,6 @@ _KINDS: dict[str, Kind] = {
     "user": "user",
     "system": "system",
 }
-_FAILED = re.compile(r"\b(?:error|failed|traceback|exception)\b", re.IGNORECASE)
 #: Commands that only prepare for the one that a shell call is about.
 _PREPARATIONS = frozenset({"cd", "export", "source", "set", "timeout", "sudo", "env"})
 _SHELL_TOOL = re.compile(r"bash|shell|terminal|command|cmd|exec|(?:^|_)sh$", re.IGNORECASE)
@@ -72,10 +73,15 @@ class Transcript:
     #: Its row of the `rollouts` view, and its `pieces`.
     row: Mapping[str, Any]
     parts: list[Part]
+    #: The blocks of code in the policy's words.
+    code: Sequence[Span] = ()
 
     @classmethod
     def of(cls, row: Mapping[str, Any]) -> Transcript:
-        return cls(row, _with_outcomes(list(_parts(row)), row["completion"] or ""))
+        text = row["completion"] or ""
+        document = read_rollout(row["prompt"], text, row["pieces"], keep_spans=True)
+        code = [(start, end) for kind, _, start, end in document.segments if kind == "code"]
+        return cls(row, _with_outcomes(list(_parts(row, document)), text), code)
 
     @property
     def completion(self) -> str:
@@ -126,10 +132,9 @@ class Transcript:
         return list(_stretches(moves))
 
 
-def _parts(row: Mapping[str, Any]) -> Iterator[Part]:
+def _parts(row: Mapping[str, Any], document: Document) -> Iterator[Part]:
     """Prose and code are one part, and so are a call and its arguments."""
     text, pieces = row["completion"] or "", row["pieces"] or []
-    document = read_rollout(row["prompt"], text, pieces, keep_spans=True)
     named = [
         (document.locate(start), document.locate(end), feature)
         for feature, spans in (document.spans or {}).items()
@@ -179,7 +184,7 @@ def _with_outcomes(parts: list[Part], text: str) -> list[Part]:
         if part.kind == "call":
             waiting.append(position)
         elif part.kind == "result":
-            failed = bool(_FAILED.search(text[part.start : part.end]))
+            failed = is_error(text[part.start : part.end])
             call = waiting.pop(0) if waiting else None
             if call is not None:
                 parts[call] = replace(parts[call], failed=failed)

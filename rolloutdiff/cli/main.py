@@ -14,7 +14,7 @@ from typing import NoReturn
 
 import click
 
-from rolloutdiff.cli import analyse, explore, process, reference, status, streams, watch
+from rolloutdiff.cli import analyse, explore, process, reference, status, streams, view, watch
 from rolloutdiff.errors import RolloutdiffError
 from rolloutdiff.version import __version__
 
@@ -29,6 +29,7 @@ class _InOrder(click.Group):
     cls=_InOrder,
     commands=[
         analyse.scan,
+        view.view,
         explore.show,
         explore.sql,
         analyse.compare,

@@ -45,7 +45,9 @@ def view(
 
     def announce(address: str) -> None:
         streams.write(address + "\n")
-        streams.notes(["Anyone on this machine who has the address can read the run. Ctrl-C stops."])
+        streams.notes(
+            ["Anyone on this machine who has the address can read the run. Ctrl-C stops."]
+        )
         if not no_browser:
             threading.Thread(target=_open_browser, args=[address], daemon=True).start()
 

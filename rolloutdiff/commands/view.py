@@ -22,7 +22,9 @@ def open_dumps(
     """By name. A lone dump may `reuse` the options of its last scan; several are read as sides."""
     windows = [split_window(dump) for dump in dumps]
     if len(dumps) == 1 and windows[0][1] is None:
-        return {side_names(windows)[0]: reopen(dumps[0], arguments, reuse, progress).with_settings()}
+        return {
+            side_names(windows)[0]: reopen(dumps[0], arguments, reuse, progress).with_settings()
+        }
     each = [Options.of(given) for given in typed_by_side(arguments, len(dumps))]
     first, readings = each[0], [options.reading for options in each]
     sides = open_sides(

@@ -40,7 +40,9 @@ def _are_sides(state: State) -> bool:
     if len(state.runs) != 2:
         return False
     first, second = state.runs
-    return first.store.path == second.store.path or not (first.result.judged and second.result.judged)
+    return first.store.path == second.store.path or not (
+        first.result.judged and second.result.judged
+    )
 
 
 PAGES: dict[str, Callable[[Visit], str]] = {
@@ -77,7 +79,9 @@ def make_app(site: Site) -> Flask:
         """A refusal tells nothing of the run."""
         if request.headers.get("Host", "").partition(":")[0].lower() not in _HOSTS:
             reason = "The viewer answers only at 127.0.0.1 and localhost."
-        elif not secrets.compare_digest(request.args.get("token", "").encode(), site.token.encode()):
+        elif not secrets.compare_digest(
+            request.args.get("token", "").encode(), site.token.encode()
+        ):
             reason = "This address lacks the viewer's token, which is new each time that it starts."
         else:
             return None

@@ -41,7 +41,9 @@ def compare(visit: Visit, wait: float | None = PATIENCE) -> str:
 def moves(visit: Visit) -> str:
     compared, given = _compared(visit, PATIENCE), visit.parameters
     comparison, links = compared.result.comparisons[0], compared.links
-    metrics = {each.name: each for each in comparison.metrics if each.won_prompts or each.lost_prompts}
+    metrics = {
+        each.name: each for each in comparison.metrics if each.won_prompts or each.lost_prompts
+    }
     name, way = given.get("metric", ""), "lost" if given.get("way") == "lost" else "won"
     if name not in metrics:
         raise NotFoundError(f"No prompt was won or lost on {name!r}. {suggest(name, metrics)}")
@@ -91,7 +93,9 @@ def _compared(visit: Visit, wait: float | None) -> Compared:
         links = PairLinks(plain.links, numbers, pair)
         transcripts = Transcripts([run.store for run in pair])
         context = plain.context("compare") | {"links": links, "transcripts": transcripts}
-        page = render_result(environment(__package__), result, [run.name for run in pair], **context)
+        page = render_result(
+            environment(__package__), result, [run.name for run in pair], **context
+        )
         return Compared(result, links, transcripts, page)
 
     return visit.state.once(("compare", numbers), work, wait)

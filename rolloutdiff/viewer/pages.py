@@ -63,7 +63,9 @@ def overview(visit: Visit) -> str:
     def render() -> str:
         context = {"links": visit.links.fresh(), "transcripts": run.transcripts}
         templates = environment(__package__)
-        return render_result(templates, run.result, [run.name], **context, **visit.context("overview"))
+        return render_result(
+            templates, run.result, [run.name], **context, **visit.context("overview")
+        )
 
     return visit.state.once(("overview", visit.number("run")), render, None)
 
@@ -85,7 +87,9 @@ def rollout(visit: Visit) -> str:
     before = after = None
     if place is not None:
         before, after = (
-            run.table["rollout_id"][int(selected.rows[at])] if 0 <= at < len(selected.rows) else None
+            run.table["rollout_id"][int(selected.rows[at])]
+            if 0 <= at < len(selected.rows)
+            else None
             for at in (place - 1, place + 1)
         )
     record = item.transcript.row
@@ -100,11 +104,16 @@ def rollout(visit: Visit) -> str:
         after=after,
         siblings=best_first(_of(run, "group", record["group_id"])),
         carried=run.carried(row),
-        asked=[(role, text.strip()) for role, text in prompt_turns(record["prompt"] or "") if text.strip()],
+        asked=[
+            (role, text.strip())
+            for role, text in prompt_turns(record["prompt"] or "")
+            if text.strip()
+        ],
         columns={
             name.removeprefix(META_PREFIX): value
             for name, value in record.items()
-            if value is not None and name.startswith((META_PREFIX, "source_", "advantage", "problem_"))
+            if value is not None
+            and name.startswith((META_PREFIX, "source_", "advantage", "problem_"))
         },
         room=ROOM,
     )

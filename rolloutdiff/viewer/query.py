@@ -42,7 +42,9 @@ class Query:
 
     def parameters(self) -> dict[str, Any]:
         """Those that differ from the defaults."""
-        return {name: value for name, value in asdict(self).items() if value != getattr(Query, name)}
+        return {
+            name: value for name, value in asdict(self).items() if value != getattr(Query, name)
+        }
 
     def check(self) -> None:
         if self.show not in SHOWN:

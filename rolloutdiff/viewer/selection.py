@@ -9,6 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
+from rolloutdiff.analysis.core.context import known
 from rolloutdiff.analysis.core.curves import curve
 from rolloutdiff.analysis.core.payoff import pay_of
 from rolloutdiff.analysis.results import RewardEvidence
@@ -17,7 +18,7 @@ from rolloutdiff.errors import UsageError, suggest
 from rolloutdiff.schema import Curve
 from rolloutdiff.stats.arrays import Bools, Floats, Ints
 from rolloutdiff.viewer.query import Query
-from rolloutdiff.viewer.viewed import Viewed
+from rolloutdiff.viewer.viewed import ROUNDING, Viewed
 
 #: Seconds for which a page goes on with a search, and for which an open page's next request does.
 FIRST_LOOK, NEXT_LOOK = 0.12, 1.0
@@ -71,18 +72,18 @@ class Selected:
     def share(self) -> float | None:
         """Of the environment's rollouts, as far as they are known, those that have the subject."""
         values = np.array([]) if self.subject is None else self.subject[self._in_environment]
-        known = values[~np.isnan(values)]
-        return float(known.mean()) if len(known) else None
+        values = values[~np.isnan(values)]
+        return float(values.mean()) if len(values) else None
 
     @cached_property
     def _in_environment(self) -> Bools:
-        known, name = self.run.environments, self.query.env
+        every, name = self.run.environments, self.query.env
         if not name:
             return np.ones(self.run.table.height, bool)
-        if known is None or name not in known.values:
-            choices = suggest(name, known.values if known else [])
+        if every is None or name not in every.values:
+            choices = suggest(name, every.values if every else [])
             raise UsageError(f"There is no environment {name!r}. {choices}")
-        inside: Bools = known.of_rollout == known.values.index(name)
+        inside: Bools = every.of_rollout == every.values.index(name)
         return inside
 
     @cached_property
@@ -93,8 +94,7 @@ class Selected:
         steps, reward = run.table["step"].to_numpy(), run.context.reward
         kept: Bools = self._in_environment & (steps >= first) & (steps <= last)
         if query.min_reward or query.max_reward:
-            # A reward that was logged in single precision is still the 0.1 that one types.
-            kept &= (reward >= low - 1e-6 * abs(low)) & (reward <= high + 1e-6 * abs(high))
+            kept &= (reward >= low - ROUNDING * abs(low)) & (reward <= high + ROUNDING * abs(high))
         if self._search and self._features:
             kept &= run.mask(self._features)
         return kept
@@ -134,7 +134,9 @@ class Selected:
     @property
     def is_as_scanned(self) -> bool:
         """Whether the subject is a behaviour of the scan's, with nothing that alters its figures."""
-        return bool(self.behaviour and self.behaviour.found and not (self._search or self.query.env))
+        return bool(
+            self.behaviour and self.behaviour.found and not (self._search or self.query.env)
+        )
 
     def pay(self) -> RewardEvidence | None:
         if self.is_as_scanned and self.behaviour and self.behaviour.found:
@@ -152,14 +154,14 @@ class Selected:
         return f"--track {shlex.quote(f'hunch={text}')}", f"[hunch]\nregex = {quoted}"
 
     def items(self, rows: Ints | list[int]) -> list[Item]:
-        run, sizes = self.run, self.run.context.groups.size
+        run = self.run
         return [
             Item(
                 row=row,
                 transcript=transcript,
                 spans=self._spans(row, transcript),
                 environment=run.environment_of(row),
-                edge=_known(run.edges[row]) if sizes[run.context.groups.of_rollout[row]] > 1 else None,
+                edge=known(run.edges[row]),
                 has_subject=None
                 if self.subject is None or np.isnan(self.subject[row])
                 else bool(self.subject[row]),
@@ -171,10 +173,8 @@ class Selected:
         if self._search:
             return self._search.spans(transcript.row)
         if self._features:
-            return self.run.spans(transcript, self._features if self.run.mask(self._features)[row] else ())
+            return self.run.spans(
+                transcript, self._features if self.run.mask(self._features)[row] else ()
+            )
         marked = self.run.carried(row, headlines=True)[:_MARKED]
         return self.run.spans(transcript, [name for each in marked for name in each.features])
-
-
-def _known(value: float) -> float | None:
-    return None if np.isnan(value) else round(float(value), 9)

@@ -25,6 +25,8 @@ from rolloutdiff.viewer.search import Search
 Found = Event | EarlyWarning | Standing
 #: A rollout is checked for this many of the scan's behaviours, whose masks are kept.
 MOST_BEHAVIOURS = 100
+#: The relative error of a reward that was logged in single precision.
+ROUNDING = 1e-6
 
 
 @dataclass(frozen=True)
@@ -82,9 +84,11 @@ class Viewed:
         self.behaviours = {
             key_of(each): Behaviour.of(each, self.glossary) for each in (*found, *result.set_aside)
         }
-        #: Each rollout's reward, less its group's mean.
         reward, groups = self.context.reward, self.context.groups
+        #: Each rollout's reward less its group's mean; NaN if it has no reward or no sibling.
         self.edges = reward - groups.mean(reward)[groups.of_rollout]
+        self.edges[np.abs(self.edges) <= ROUNDING * np.abs(reward)] = 0
+        self.edges[groups.size[groups.of_rollout] == 1] = np.nan
         self._added = self.store.added().select("feature", "rollout_id")
         self.environments = self.context.environments
         self.mask = lru_cache(2 * MOST_BEHAVIOURS)(self._mask)
@@ -160,7 +164,9 @@ class Viewed:
 
     def prompts(self, rollout_ids: list[str]) -> list[str | None]:
         rows = self.table.filter(pl.col("rollout_id").is_in(rollout_ids))
-        found = dict(zip(rows["rollout_id"], self.store.texts(rows, "prompt")["prompt"], strict=True))
+        found = dict(
+            zip(rows["rollout_id"], self.store.texts(rows, "prompt")["prompt"], strict=True)
+        )
         return [found[each] for each in rollout_ids]
 
     def environment_of(self, row: int) -> str | None:

@@ -5,7 +5,7 @@ import matplotlib
 import pytest
 
 from rolloutdiff.analysis.results import Member
-from rolloutdiff.report import html, wording
+from rolloutdiff.report import html, story, wording
 from rolloutdiff.report.escape import carriers_sql
 from rolloutdiff.report.html import notebook_html, render_html
 from rolloutdiff.report.html.charts import strip
@@ -67,7 +67,7 @@ def test_a_scan_shows_its_evidence_and_its_limits():
     result = scan_result()
     text = Page(render_html(result, ["runs/7"])).text
     expected = [
-        wording.verdict(result),
+        story.opening(result),
         *wording.evidence(result.events[0]),
         carriers_sql(result.events[0].features),
         wording.set_aside_sentence(result.set_aside),
@@ -108,7 +108,7 @@ def test_answers_to_different_prompts_are_not_called_the_same_prompt():
 
 def test_a_snapshot_does_not_read_as_clean():
     page = Page(render_html(scan_result(steps=1, judged=False, **NOTHING)))
-    assert "Cannot tell what changed" in page.text
+    assert "CANNOT TELL" in page.text and "only a snapshot" in page.text
     assert "svg" not in dict(page.elements)
 
 

@@ -30,7 +30,8 @@ from rolloutdiff.schema import Curve
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_STRIP_HEIGHT = 68
+_STRIP_HEIGHT = 48
+_CHOOSER_HEIGHT = 88
 _PANEL_HEIGHT = 150
 _ROW_HEIGHT = 18
 
@@ -97,7 +98,7 @@ def chooser(
     """The chart above a list of rollouts, with the steps that are listed shaded."""
     marks = replace(Marks.of(event) if event else Marks(), chosen=chosen, warning=None, alert=None)
     line = Line(curve, "main" if share or event else "reward")
-    return _chart([line], marks, share, span, _STRIP_HEIGHT + 20, link)
+    return _chart([line], marks, share, span, _CHOOSER_HEIGHT, link)
 
 
 def difference(metric: Metric, others: Sequence[Metric]) -> Markup:

@@ -5,14 +5,20 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from rolloutdiff.analysis.results import Turn
 from rolloutdiff.analysis.transcript import Part, Span, Transcript
+from rolloutdiff.features.conduct.errors import is_error
 from rolloutdiff.report.escape import one_line
+from rolloutdiff.report.story import speaker
 from rolloutdiff.words import count
 
 #: A result or an agent's reasoning is folded from this many characters, and reasoning before a
 #: single answer, which is most of what there is to read, from the second figure.
 FOLD_FROM, FOLD_LONE_REASONING_FROM = 200, 1500
 _GIST = 140
+
+#: Text, and whether it is marked.
+Runs = list[tuple[str, bool]]
 
 
 @dataclass(frozen=True)
@@ -22,8 +28,8 @@ class Block:
     position: int
     #: Who wrote it; empty for the policy's lone answer.
     label: str
-    #: Text, and whether it is marked.
-    runs: list[tuple[str, bool]]
+    #: Whether a stretch is code, and its runs.
+    stretches: list[tuple[bool, Runs]]
     #: None unless it starts folded.
     gist: str | None
     size: str
@@ -40,16 +46,36 @@ def blocks(
         start, end = _trimmed(text, max(part.start, low), min(part.end, high))
         if start >= end and not (low <= part.start and part.end <= high):
             continue
-        runs = list(marked_runs(text, start, end, spans))
-        if text[part.start : start].strip():
-            runs.insert(0, ("…", False))
-        if text[end : part.end].strip():
-            runs.append(("…", False))
-        folded = end - start > _fold_from(part, transcript) and not any(mark for _, mark in runs)
+        stretches = list(_stretches(transcript, start, end, spans))
+        if stretches and text[part.start : start].strip():
+            stretches[0][1].insert(0, ("…", False))
+        if stretches and text[end : part.end].strip():
+            stretches[-1][1].append(("…", False))
+        is_marked = any(mark for _, runs in stretches for _, mark in runs)
+        folded = end - start > _fold_from(part, transcript) and not is_marked
         gist = one_line(text[start : start + 2 * _GIST], _GIST) if folded else None
         size = count(part.end - part.start, "character")
-        found.append(Block(part, position, transcript.author(part), runs, gist, size))
+        found.append(Block(part, position, transcript.author(part), stretches, gist, size))
     return found
+
+
+def turn_block(turn: Turn, labelled: bool, whole: Transcript | None) -> Block:
+    """A turn of a story's example. It is set as code if most of its whole rollout is."""
+    start, end = _trimmed(turn.text, 0, len(turn.text))
+    runs = list(marked_runs(turn.text, start, end, turn.marks))
+    is_code = bool(whole and 2 * sum(b - a for a, b in whole.code) > len(whole.completion))
+    failed = turn.kind == "result" and is_error(turn.text)
+    part = Part(turn.kind, turn.by_policy, start, end, failed=failed)
+    return Block(part, 0, speaker(turn) if labelled else "", [(is_code, runs)], None, "")
+
+
+def _stretches(
+    transcript: Transcript, start: int, end: int, spans: Sequence[Span]
+) -> Iterator[tuple[bool, Runs]]:
+    text = transcript.completion
+    for stretch, is_code in marked_runs(text, start, end, transcript.code):
+        yield is_code, list(marked_runs(text, start, start + len(stretch), spans))
+        start += len(stretch)
 
 
 def marked_runs(
@@ -70,7 +96,7 @@ def marked_runs(
         start = last
 
 
-def snippet(transcript: Transcript, spans: Sequence[Span], room: int) -> list[tuple[str, bool]]:
+def snippet(transcript: Transcript, spans: Sequence[Span], room: int) -> Runs:
     """A line or two for a list: around the first span, or else the policy's last words."""
     own = [part for part in transcript.parts if part.by_policy and transcript.text(part).strip()]
     if not own:
@@ -82,7 +108,8 @@ def snippet(transcript: Transcript, spans: Sequence[Span], room: int) -> list[tu
     if holding and first and first[1] > start + 2 * room // 3:
         start = max(first[0] - room // 3, start)
     shown = blocks(transcript, spans, (start, min(start + room, part.end)))
-    return [run for block in shown if block.part == part for run in block.runs]
+    stretches = [stretch for block in shown if block.part == part for stretch in block.stretches]
+    return [run for _, runs in stretches for run in runs]
 
 
 def _trimmed(text: str, start: int, end: int) -> Span:
