@@ -11,7 +11,7 @@ import numpy as np
 
 from rolloutdiff.analysis.core.context import known
 from rolloutdiff.analysis.core.curves import curve
-from rolloutdiff.analysis.core.payoff import pay_of
+from rolloutdiff.analysis.judge.rewards import Carriers
 from rolloutdiff.analysis.results import RewardEvidence
 from rolloutdiff.analysis.transcript import Span, Transcript
 from rolloutdiff.errors import UsageError, suggest
@@ -133,7 +133,7 @@ class Selected:
 
     @property
     def is_as_scanned(self) -> bool:
-        """Whether the subject is a behaviour of the scan's, with nothing that alters its figures."""
+        """Whether the subject is one of the scan's, with nothing that alters its figures."""
         return bool(
             self.behaviour and self.behaviour.found and not (self._search or self.query.env)
         )
@@ -144,7 +144,7 @@ class Selected:
         if self.subject is None or self.searched < 1 or not self.run.table["reward"].count():
             return None
         carriers = (self.subject == 1) & self._in_environment
-        return pay_of(self.run.context, carriers) if carriers.any() else None
+        return Carriers(self.run.context, carriers).reward() if carriers.any() else None
 
     def definitions(self) -> tuple[str, str]:
         """The pattern as a flag, and as a table of a TOML file."""
