@@ -6,13 +6,18 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+import polars as pl
+
 from rolloutdiff import store as stores
-from rolloutdiff.analysis.results import ScanResult
 from rolloutdiff.commands.dumps import Opened, Progress, reopen, split_window
 from rolloutdiff.commands.options import Options, typed_by_side
-from rolloutdiff.commands.scan import scan_dump
+from rolloutdiff.commands.scan import Scanned, scan_opened
 from rolloutdiff.commands.show import last_result
 from rolloutdiff.commands.sides import open_sides, side_names
+from rolloutdiff.stats.arrays import Bools
+from rolloutdiff.store.run import Run
+from rolloutdiff.store.tracked import read_known
 from rolloutdiff.version import __version__
 
 
@@ -38,12 +43,26 @@ def open_dumps(
     return opened
 
 
-def current_result(opened: Opened) -> ScanResult:
+def current_scan(opened: Opened, record: bool) -> Scanned:
     """The last scan if it would come out the same now, and otherwise a new one."""
     # What a file of settings or of definitions holds may have changed under the same name.
     from_files = opened.options.given.keys() & {"config", "track"}
     last = None if from_files else last_result(opened)
-    return last if last and last.version == __version__ else scan_dump(opened)
+    if last is None or last.version != __version__:
+        return scan_opened(opened, record)
+    store, run = opened.store, opened.run()
+    added = _masks(store.added(), run)
+    index = run.index.with_carriers({name: np.flatnonzero(mask) for name, mask in added.items()})
+    known = _masks(read_known(store.folder, store.manifest), run)
+    return Scanned(last, replace(run, index=index, glossary=store.glossary()), known)
+
+
+def _masks(pairs: pl.DataFrame, run: Run) -> dict[str, Bools]:
+    """From a table of `feature` and `rollout_id`."""
+    return {
+        str(name): run.table["rollout_id"].is_in(rows["rollout_id"].implode()).to_numpy()
+        for (name,), rows in pairs.select("feature", "rollout_id").group_by("feature")
+    }
 
 
 def reread(opened: Opened) -> Opened:

@@ -12,7 +12,7 @@ from rolloutdiff.features import registry
 from rolloutdiff.features.contract import FittingFeaturizer
 from rolloutdiff.features.naming import is_feature, kind
 from rolloutdiff.viewer.query import FEATURE_SEPARATOR, Query
-from rolloutdiff.viewer.viewed import Found, Viewed, defining_features, key_of
+from rolloutdiff.viewer.viewed import Found, Viewed, defining_features, key_of, lead_of
 
 
 @dataclass(frozen=True)
@@ -65,11 +65,11 @@ class Links:
             yield "and those without", links.rollouts(show="without")
         else:
             yield "Read the rollouts, highest first", links.rollouts()
-            yield "lowest first", links.rollouts(sort=found.features[0].name)
+            yield "lowest first", links.rollouts(sort=lead_of(found))
 
 
 def _listing(found: Found) -> Query:
-    sort = Query.sort if defining_features(found) else f"-{found.features[0].name}"
+    sort = Query.sort if defining_features(found) else f"-{lead_of(found)}"
     return Query(has=key_of(found), sort=sort)
 
 
@@ -107,7 +107,7 @@ class PairLinks:
     def _side(self, side: int, found: Found | None) -> Links:
         query = Query()
         if found and not (features := defining_features(found)):
-            query = Query(sort=f"-{found.features[0].name}")
+            query = Query(sort=f"-{lead_of(found)}")
         elif found and all(map(_is_portable, features)):
             query = Query(has=FEATURE_SEPARATOR.join(features))
         return Links(self.links.token, self.numbers[side], query)

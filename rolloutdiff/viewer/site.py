@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from rolloutdiff.commands.dumps import Opened
-from rolloutdiff.commands.view import current_result, reread
+from rolloutdiff.commands.view import current_scan, reread
 from rolloutdiff.errors import RolloutdiffError
 from rolloutdiff.store.manifest import digest
 from rolloutdiff.viewer.viewed import Viewed
@@ -87,4 +87,5 @@ class Site:
 
 
 def _view(name: str, opened: Opened) -> Viewed:
-    return Viewed(name, opened, current_result(opened))
+    """The scan of a window is not recorded, or later commands would take up its steps."""
+    return Viewed(name, opened, current_scan(opened, record="steps" not in opened.options.given))

@@ -3,26 +3,29 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import numpy as np
 import polars as pl
 
 from rolloutdiff.analysis.core.context import Context
-from rolloutdiff.analysis.results import EarlyWarning, Event, ScanResult, Standing
+from rolloutdiff.analysis.results import EarlyWarning, Event, Standing, Tracked
 from rolloutdiff.analysis.transcript import Span, Transcript
 from rolloutdiff.commands.dumps import Opened
+from rolloutdiff.commands.options import Options
+from rolloutdiff.commands.scan import Scanned
 from rolloutdiff.commands.transcripts import Transcripts, read_transcripts
 from rolloutdiff.errors import UsageError, suggest
 from rolloutdiff.features.glossary import Glossary
-from rolloutdiff.features.naming import is_feature
+from rolloutdiff.features.naming import is_feature, kind
 from rolloutdiff.report.wording import is_downward, open_warnings
 from rolloutdiff.stats.arrays import Bools, Ints
+from rolloutdiff.store.run import Run
 from rolloutdiff.viewer.query import FEATURE_SEPARATOR, NotFoundError
 from rolloutdiff.viewer.search import Search
 
-Found = Event | EarlyWarning | Standing
+Found = Event | EarlyWarning | Standing | Tracked
 #: A rollout is checked for this many of the scan's behaviours, whose masks are kept.
 MOST_BEHAVIOURS = 100
 #: The relative error of a reward that was logged in single precision.
@@ -45,6 +48,10 @@ class Behaviour:
 
     @classmethod
     def of(cls, found: Found, glossary: Glossary) -> Behaviour:
+        if isinstance(found, Tracked):
+            return cls(
+                found.feature, glossary.describe(found.feature), (found.feature,), None, found
+            )
         features, title = defining_features(found), found.title
         if features and isinstance(found, Event) and is_downward(found):
             title = _title(features, glossary)  # the event's own says that it stopped
@@ -53,18 +60,26 @@ class Behaviour:
 
     @property
     def event(self) -> Event | None:
+        if isinstance(self.found, Tracked):
+            return self.found.event
         return self.found if isinstance(self.found, Event) else None
 
 
 def key_of(found: Found) -> str:
-    if isinstance(found, Event):
-        return found.id
-    return f"{type(found).__name__.lower()}-{found.features[0].name}"
+    lead = lead_of(found)
+    if kind(lead) == "track":
+        return lead
+    return found.id if isinstance(found, Event) else f"{type(found).__name__.lower()}-{lead}"
+
+
+def lead_of(found: Found) -> str:
+    return found.feature if isinstance(found, Tracked) else found.features[0].name
 
 
 def defining_features(found: Found) -> tuple[str, ...]:
-    defining = [each.name for each in found.features if each.role == "defining"]
-    return tuple(filter(is_feature, defining or [found.features[0].name]))
+    members = [] if isinstance(found, Tracked) else found.features
+    defining = [each.name for each in members if each.role == "defining"]
+    return tuple(filter(is_feature, defining or [lead_of(found)]))
 
 
 def _title(features: Sequence[str], glossary: Glossary) -> str:
@@ -72,15 +87,26 @@ def _title(features: Sequence[str], glossary: Glossary) -> str:
     return glossary.describe(features[0]) + more
 
 
+def _context(run: Run, options: Options) -> Context:
+    """Without the truth, which may be a metric of the trainer's, and which no list needs."""
+    return Context.build(run, options.config, replace(options.judging, truth=None))
+
+
 class Viewed:
-    def __init__(self, name: str, opened: Opened, result: ScanResult) -> None:
+    def __init__(self, name: str, opened: Opened, scanned: Scanned) -> None:
+        result = scanned.result
         self.name, self.opened, self.result = name, opened, result
         self.store, self.table = opened.store, opened.table()
         self.has_steps = self.store.info.has_steps
-        self.context = Context.build(opened.run(), opened.options.config, opened.options.judging)
-        self.glossary = self.store.glossary()
+        self.context = _context(scanned.run, opened.options)
+        self.glossary, self.known = scanned.run.glossary, scanned.known
         self.transcripts = Transcripts([self.store])
-        found: list[Found] = [*result.events, *open_warnings(result), *result.standing]
+        found: list[Found] = [
+            *result.tracked,
+            *result.events,
+            *open_warnings(result),
+            *result.standing,
+        ]
         self.behaviours = {
             key_of(each): Behaviour.of(each, self.glossary) for each in (*found, *result.set_aside)
         }
@@ -89,7 +115,6 @@ class Viewed:
         self.edges = reward - groups.mean(reward)[groups.of_rollout]
         self.edges[np.abs(self.edges) <= ROUNDING * np.abs(reward)] = 0
         self.edges[groups.size[groups.of_rollout] == 1] = np.nan
-        self._added = self.store.added().select("feature", "rollout_id")
         self.environments = self.context.environments
         self.mask = lru_cache(2 * MOST_BEHAVIOURS)(self._mask)
         self.order = lru_cache(8)(self._order)
@@ -129,9 +154,7 @@ class Viewed:
         """The rows that have any of the features, however rare."""
         index, mask = self.context.run.index, self.context.mask(features)
         for feature in (name for name in features if name not in index.positions):
-            carriers = self._added.filter(feature=feature)
-            if carriers.is_empty():
-                carriers = self.store.carriers(feature)
+            carriers = self.store.carriers(feature)
             mask |= self.table["rollout_id"].is_in(carriers["rollout_id"].implode()).to_numpy()
         return mask
 
@@ -178,7 +201,7 @@ class Viewed:
         listed = [
             each
             for each in self.behaviours.values()
-            if not headlines or each.event is None or each.event.headline
+            if not headlines or not isinstance(each.found, Event) or each.found.headline
         ]
         return [each for each in listed[:MOST_BEHAVIOURS] if self.mask(each.features)[row]]
 
