@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -11,6 +11,8 @@ from rolloutdiff.stats.arrays import Bools, Floats, Ints, divide, run_starts, su
 
 #: Steps this far apart or less are neighbours.
 CLUMP_LAGS = 8
+#: A step repeats a batch if this share of its prompts were in the step before.
+SAME_BATCH = 0.9
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,18 @@ class Cells:
     def by_feature(self, values: Floats | Ints | Bools) -> Floats:
         """For each feature, the sum of a per-cell value."""
         return sum_by(self.feature, values, self.features)
+
+    def where(self, kept: Bools) -> Cells:
+        """Some of the cells."""
+        count = self.count[kept]
+        rows = self.rows[np.repeat(kept, self.count)]
+        feature, group, share = self.feature[kept], self.group[kept], self.share[kept]
+        return Cells(self.features, feature, group, share, np.cumsum(count) - count, count, rows)
+
+    def of_features(self, kept: Bools) -> Cells:
+        """The cells of some features, which are numbered anew."""
+        cells = self.where(kept[self.feature])
+        return replace(cells, features=int(kept.sum()), feature=np.cumsum(kept)[cells.feature] - 1)
 
     def prevalence(self, groups: Groups, start: int, end: int) -> Floats:
         """For each feature, its mean share of the groups from step `start` up to `end`."""
@@ -82,6 +96,21 @@ class Groups:
     @cached_property
     def rollout_step(self) -> Ints:
         return self.step[self.of_rollout]
+
+    @cached_property
+    def repeats(self) -> Bools:
+        """For each step, whether it uses the batch of prompts of the step before once more.
+
+        A batch lasts at most `CLUMP_LAGS` steps. Prompts that stay longer are a fixed set, and
+        in a run that starts with one, or never leaves its first, no step repeats a batch.
+        """
+        key = self.prompt * (self.steps + 1) + self.step
+        same = sum_by(self.step, np.isin(key - 1, key), self.steps) >= SAME_BATCH * self.per_step
+        step = np.arange(self.steps)
+        age = step - np.maximum.accumulate(np.where(same, 0, step))
+        fixed = same[1 : CLUMP_LAGS + 1].all()
+        result: Bools = same & (age < CLUMP_LAGS) & (not fixed)
+        return result
 
     @cached_property
     def clumping(self) -> Floats:

@@ -13,15 +13,15 @@ import numpy as np
 from scipy import sparse
 
 from rolloutdiff.config import ScreenSettings
-from rolloutdiff.stats.arrays import Floats, Ints, even_bins, run_starts, running_total
+from rolloutdiff.stats.arrays import Floats, Ints, divide, even_bins, run_starts, running_total
 from rolloutdiff.stats.groups import Groups
 from rolloutdiff.stats.likelihood import deviance
 from rolloutdiff.threads import in_threads
 
 MAX_UNITS = 256
 GRID = 32
-#: With fewer steps there are too few orders of whole steps, so parts of steps are permuted.
-FEW_STEPS = 20
+#: Fewer batches have too few orders, so parts of batches are permuted.
+FEW_BATCHES = 20
 #: A window's ratio counts as zero under about this z. The same holds in every permutation.
 MIN_Z = 3.7
 _ORDERS_AT_ONCE, _FEATURES_AT_ONCE = 8, 384
@@ -42,16 +42,20 @@ class Timeline:
 
     @classmethod
     def of(cls, groups: Groups) -> Timeline:
-        """Units are steps, runs of steps if there are many, or parts of steps if there are few."""
-        steps = groups.steps
-        if steps >= FEW_STEPS:
-            unit = even_bins(steps, MAX_UNITS)[groups.step]
+        """Units are batches of prompts, runs of batches if there are many, or parts of batches if
+        there are few. A batch is one step, unless the next steps use the same prompts."""
+        opening = np.flatnonzero(~groups.repeats)
+        batch = np.cumsum(~groups.repeats)[groups.step] - 1
+        if len(opening) >= FEW_BATCHES:
+            unit = even_bins(len(opening), MAX_UNITS)[batch]
         else:
-            parts = np.minimum(groups.per_step, MAX_UNITS // steps)
+            parts = np.minimum(groups.per_step[opening], MAX_UNITS // len(opening))[batch]
             within = np.arange(groups.count) - run_starts(groups.step)[groups.step]
-            part = within * parts[groups.step] // groups.per_step[groups.step]
-            unit = (np.cumsum(parts) - parts)[groups.step] + part
-        first_step = np.r_[groups.step[run_starts(unit)], steps]
+            part = within * parts // groups.per_step[groups.step]
+            if groups.repeats.any():
+                part = groups.prompt % parts
+            unit = np.unique(batch * MAX_UNITS + part, return_inverse=True)[1]
+        first_step = np.r_[opening[batch[np.unique(unit, return_index=True)[1]]], groups.steps]
         bounds = run_starts(first_step)
         last = len(bounds) - 1
         grid = np.linspace(0, last, min(last, GRID) + 1).round().astype(int)
@@ -91,8 +95,10 @@ def step_down(observed: Floats, null: Floats) -> Floats:
 
 @dataclass(frozen=True)
 class Columns:
-    """The features or measures to test."""
+    """Features or measures to test, all over the same groups: the run's, or an environment's."""
 
+    #: How many of those groups each unit has.
+    groups: Ints
     #: Shape (units, features): summed shares.
     sums: Floats
     dispersion: Floats
@@ -105,19 +111,31 @@ class Columns:
 
     @classmethod
     def join(cls, parts: Sequence[Columns]) -> Columns:
-        return cls(
-            *(np.hstack(arrays) for arrays in zip(*(vars(p).values() for p in parts), strict=True))
-        )
+        """Of parts that are over the same groups."""
+        fields = zip(*(vars(part).values() for part in parts), strict=True)
+        return cls(next(fields)[0], *map(np.hstack, fields))
 
 
 def screen(
-    columns: Columns, timeline: Timeline, settings: ScreenSettings, min_z: float = MIN_Z
+    strata: Sequence[Columns], timeline: Timeline, settings: ScreenSettings, min_z: float = MIN_Z
 ) -> Screened:
-    sums, head_start = columns.sums, columns.head_start
-    windows = _Windows(sums, columns.dispersion, timeline, min_z)
-    units, features = sums.shape
-    _, window, feature, value = windows.ratios(np.arange(units)[None])
-    value = value / columns.inflation[feature] + head_start[feature]
+    """Features are numbered through all the strata. One maximum is taken over them all, so the
+    level holds however many there are."""
+    stacked = [_Windows(columns, timeline, min_z) for columns in strata]
+    firsts = np.cumsum([0, *(len(columns.dispersion) for columns in strata)])
+    head_start = np.concatenate([columns.head_start for columns in strata])
+    inflation = np.concatenate([columns.inflation for columns in strata])
+    units, features = len(timeline.groups), firsts[-1]
+
+    def ratios(orders: Ints) -> tuple[Ints, Ints, Ints, Floats]:
+        order, window, feature, value = zip(*(w.ratios(orders) for w in stacked), strict=True)
+        numbered = np.concatenate(
+            [own + first for own, first in zip(feature, firsts, strict=False)]
+        )
+        return np.concatenate(order), np.concatenate(window), numbered, np.concatenate(value)
+
+    _, window, feature, value = ratios(np.arange(units)[None])
+    value = value / inflation[feature] + head_start[feature]
     order = np.lexsort((feature, -value))
     best = order[np.sort(np.unique(feature[order], return_index=True)[1])]
     window, feature, observed = window[best], feature[best], value[best]
@@ -128,7 +146,7 @@ def screen(
     orders = rng.permuted(np.tile(np.arange(units), (settings.permutations, 1)), axis=1)
     null = np.zeros((len(orders), len(feature) + 1))
     batches = np.array_split(np.arange(len(orders)), len(orders) // _ORDERS_AT_ONCE + 1)
-    found = in_threads(lambda batch: windows.ratios(orders[batch]), batches if len(feature) else [])
+    found = in_threads(lambda batch: ratios(orders[batch]), batches if len(feature) else [])
     for batch, (permutation, _, which, ratio) in zip(batches, found, strict=False):
         np.maximum.at(null, (batch[permutation], column[which]), ratio + head_start[which])
         if step_down(observed[:1], _top(null))[0] > settings.level:
@@ -153,21 +171,22 @@ class _Windows:
     the skew of rare features, is large.
     """
 
-    def __init__(self, sums: Floats, dispersion: Floats, timeline: Timeline, min_z: float) -> None:
+    def __init__(self, columns: Columns, timeline: Timeline, min_z: float) -> None:
+        sums, dispersion = columns.sums, columns.dispersion
         self.timeline, self.dispersion, self.min_z = timeline, dispersion, min_z
-        self.count = float(timeline.groups.sum())
+        self.groups, self.count = columns.groups, float(columns.groups.sum())
         self.p = np.clip(sums.sum(axis=0, dtype=float) / self.count, 1e-9, 1 - 1e-9)
         self.deviation = np.sqrt(dispersion * self.p * (1 - self.p))
         self.bin = np.searchsorted(timeline.cuts, np.arange(len(sums)), "right") - 1
         bins = np.arange(len(timeline.cuts) - 1)
         self.covers = (bins >= timeline.starts[:, None]) & (bins < timeline.ends[:, None])
-        size, scale = self._sizes(timeline.groups[None])
-        skew = np.outer((1 - 2 * size / self.count) / scale, (1 - 2 * self.p) * dispersion)
+        size, scale = self._sizes(self.groups[None])
+        skew = np.outer(divide(1 - 2 * size / self.count, scale), (1 - 2 * self.p) * dispersion)
         shift = np.clip(skew / self.deviation * min_z**2 / 8, -0.7 * min_z, 0.7 * min_z)
         self.blocks = []
         for first in range(0, sums.shape[1], _FEATURES_AT_ONCE):
             block = slice(first, first + _FEATURES_AT_ONCE)
-            centred = sums[:, block] - np.outer(timeline.groups, self.p[block])
+            centred = sums[:, block] - np.outer(self.groups, self.p[block])
             standard = np.ascontiguousarray(centred / self.deviation[block], np.float32)
             self.blocks.append((first, standard, shift[:, block].astype(np.float32)))
 
@@ -184,8 +203,8 @@ class _Windows:
         binning = sparse.csr_array(
             (np.ones(orders.size, np.float32), (into, orders.ravel())), (count * bins, units)
         )
-        size, scale = self._sizes(self.timeline.groups[orders])
-        weights = (self.covers / scale[:, :, None]).astype(np.float32)
+        size, scale = self._sizes(self.groups[orders])
+        weights = (self.covers * divide(1, scale)[:, :, None]).astype(np.float32)
         places, values = [np.zeros((3, 0), np.int64)], [np.zeros(0, np.float32)]
         for first, standard, shift in self.blocks:
             z = weights @ (binning @ standard).reshape(count, bins, -1)

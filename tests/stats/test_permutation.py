@@ -13,8 +13,8 @@ def run_screen(groups, masks, **settings):
     squares = cells.by_feature(cells.share**2)
     dispersion = group_dispersion(sums.sum(axis=0), squares, groups.count, 1 / groups.size[0])
     head_start = 10.0 * (np.arange(len(masks)) % 50 == 0)
-    columns = Columns(sums, dispersion, head_start, np.ones(len(masks)))
-    return screen(columns, timeline, ScreenSettings(**settings))
+    columns = Columns(timeline.groups, sums, dispersion, head_start, np.ones(len(masks)))
+    return screen([columns], timeline, ScreenSettings(**settings))
 
 
 def test_step_down_agrees_with_its_definition():

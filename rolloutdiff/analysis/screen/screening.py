@@ -12,7 +12,7 @@ from rolloutdiff.analysis.core.context import Context
 from rolloutdiff.analysis.results import Alert
 from rolloutdiff.analysis.screen.live import Monitor
 from rolloutdiff.stats.advantage import shuffle_z
-from rolloutdiff.stats.arrays import Bools, Floats, Ints, running_total, sum_by, unit_ranks
+from rolloutdiff.stats.arrays import Bools, Floats, Ints, divide, running_total, sum_by, unit_ranks
 from rolloutdiff.stats.groups import Cells, Groups
 from rolloutdiff.stats.likelihood import (
     clumping_excess,
@@ -30,7 +30,23 @@ MAX_HEAD_START = 10
 #: Measures that run from 0 to 1, and so must move as far as a prevalence must.
 SHARES = ("repetition", "truncated")
 
+#: An environment is screened on its own if it has this many groups, and there a feature is
+#: screened if its prevalence over the run is at least this.
+MIN_ENVIRONMENT_GROUPS = 20
+MIN_ENVIRONMENT_PREVALENCE = 0.02
+
 _Named = tuple[list[str], Columns]
+
+
+@dataclass(frozen=True)
+class _Stratum:
+    """Groups that are screened together: all of them, or those of one environment."""
+
+    has: Bools
+    #: How many it has in each unit of the timeline.
+    per_unit: Ints
+    #: A feature is screened from this prevalence.
+    least: float
 
 
 @dataclass(frozen=True)
@@ -64,18 +80,24 @@ class Screening:
 def screen_run(context: Context) -> Screening:
     groups, settings = context.groups, context.config.screen
     timeline, monitor = Timeline.of(groups), Monitor(context)
+    strata = _strata(context, timeline)
 
-    def examine(first: int, cells: Cells) -> tuple[_Named, Floats, int]:
+    def examine(first: int, cells: Cells) -> tuple[list[_Named], Floats, int]:
         monitor.add(first, cells)
         seen = np.bincount(cells.feature, minlength=cells.features) >= settings.min_groups
-        columns = _feature_columns(context, timeline, first, cells, seen)
+        columns = [_feature_columns(context, timeline, each, first, cells) for each in strata]
         return columns, _lasting(groups, cells), int(seen.sum())
 
     features, lasting, screened = zip(*in_blocks(context, examine), strict=True)
-    columns = [*features, *_measure_columns(context, timeline)]
     shifts = Shifts([], np.zeros(0), np.zeros(0, int), np.zeros(0, int))
-    if groups.steps >= settings.min_steps and any(names for names, _ in columns):
-        shifts = _shifts(context, timeline, columns)
+    if groups.steps >= settings.min_steps:
+        ranks = {name: groups.mean(unit_ranks(v)) for name, v in context.measures.items()}
+        columns = [
+            _joined([*blocks, *_measure_columns(context, timeline, stratum, ranks)])
+            for stratum, *blocks in zip(strata, *features, strict=True)
+        ]
+        if any(names for names, _ in columns):
+            shifts = _shifts(context, timeline, strata, columns)
     return Screening(shifts, monitor.alerts(), sum(screened), np.concatenate(lasting))
 
 
@@ -88,8 +110,8 @@ def screen_alone(context: Context, mask: Bools) -> tuple[float, tuple[int, int]]
     if np.ptp(shares) > 0:
         sums = sum_by(timeline.unit_of_group, shares, len(timeline.groups))[:, None]
         squares = np.array([shares @ shares])
-        columns = _columns(context, timeline, sums, squares, context.sampling_floor)
-        found = screen(columns, timeline, replace(context.config.screen, level=1.0), min_z=0.0)
+        columns = _columns(context, timeline.groups, sums, squares, context.sampling_floor)
+        found = screen([columns], timeline, replace(context.config.screen, level=1.0), min_z=0.0)
         if len(found.feature):
             return float(found.p_value[0]), (int(found.start[0]), int(found.end[0]))
     return 1.0, (0, context.groups.steps)
@@ -102,68 +124,103 @@ def _lasting(groups: Groups, cells: Cells) -> Floats:
     return result
 
 
-def _feature_columns(
-    context: Context, timeline: Timeline, first: int, cells: Cells, seen: Bools
-) -> _Named:
-    count = context.groups.count
-    total, squares = cells.by_feature(cells.share), cells.by_feature(cells.share**2)
-    dispersion = group_dispersion(total, squares, count, context.sampling_floor)
+def _strata(context: Context, timeline: Timeline) -> list[_Stratum]:
+    """The whole run first. A change in a small environment can be lost in it."""
     # A rarer feature could not hold a practical prevalence for two bins of the grid.
-    least = 2 * context.config.screen.min_rare_change * count / GRID
-    enough = np.minimum(total, count - total) >= np.maximum(least, MIN_EVIDENCE * dispersion)
-    kept = np.flatnonzero(seen & enough)
-    sums = cells.table(timeline.unit_of_group, len(timeline.groups), cells.share)[:, kept]
-    favour = np.maximum(shuffle_z(cells, context.payoff)[kept], 0)
-    columns = _columns(context, timeline, sums, squares[kept], context.sampling_floor)
+    least = 2 * context.config.screen.min_rare_change / GRID
+    strata = [_Stratum(np.ones(context.groups.count, bool), timeline.groups, least)]
+    if context.environments is not None:
+        of_group = context.environments.of_group
+        for number in np.flatnonzero(np.bincount(of_group) >= MIN_ENVIRONMENT_GROUPS):
+            has = of_group == number
+            per_unit = np.bincount(timeline.unit_of_group[has], minlength=len(timeline.groups))
+            strata.append(_Stratum(has, per_unit, MIN_ENVIRONMENT_PREVALENCE))
+    return strata
+
+
+def _feature_columns(
+    context: Context, timeline: Timeline, stratum: _Stratum, first: int, cells: Cells
+) -> _Named:
+    count, floor = int(stratum.per_unit.sum()), context.sampling_floor
+    if count < context.groups.count:
+        cells = cells.where(stratum.has[cells.group])
+    total, squares = cells.by_feature(cells.share), cells.by_feature(cells.share**2)
+    needed = MIN_EVIDENCE * group_dispersion(total, squares, count, floor)
+    kept = np.minimum(total, count - total) >= np.maximum(stratum.least * count, needed)
+    kept &= np.bincount(cells.feature, minlength=cells.features) >= context.config.screen.min_groups
+    cells = cells.of_features(kept)
+    sums = cells.table(timeline.unit_of_group, len(timeline.groups), cells.share)
+    favour = np.maximum(shuffle_z(cells, context.payoff), 0)
+    columns = _columns(context, stratum.per_unit, sums, squares[kept], floor)
     head_start = np.clip(favour**2 - 9, 0, MAX_HEAD_START)
-    names = [context.run.index.names[first + feature] for feature in kept]
+    names = [context.run.index.names[first + feature] for feature in np.flatnonzero(kept)]
     return names, replace(columns, head_start=head_start)
 
 
-def _measure_columns(context: Context, timeline: Timeline) -> Iterator[_Named]:
-    for name, values in context.measures.items():
-        means = context.groups.mean(unit_ranks(values))
+def _measure_columns(
+    context: Context, timeline: Timeline, stratum: _Stratum, ranks: dict[str, Floats]
+) -> Iterator[_Named]:
+    """`ranks` has each measure's mean rank in each group."""
+    for name, of_group in ranks.items():
+        means, unit = of_group[stratum.has], timeline.unit_of_group[stratum.has]
         if np.ptp(means) > 1e-9:
-            sums = sum_by(timeline.unit_of_group, means, len(timeline.groups))[:, None]
-            yield [name], _columns(context, timeline, sums, np.array([means @ means]), 0.0)
+            sums = sum_by(unit, means, len(timeline.groups))[:, None]
+            yield [name], _columns(context, stratum.per_unit, sums, np.array([means @ means]), 0.0)
 
 
 def _columns(
-    context: Context, timeline: Timeline, sums: Floats, squares: Floats, floor: float
+    context: Context, per_unit: Ints, sums: Floats, squares: Floats, floor: float
 ) -> Columns:
     groups = context.groups
-    spread = group_dispersion(sums.sum(axis=0), squares, groups.count, max(floor, 1e-6))
-    dispersion = np.maximum(spread, step_dispersion(sums, timeline.groups)[-1])
+    used, sizes = sums[per_unit > 0], per_unit[per_unit > 0]
+    spread = group_dispersion(sums.sum(axis=0), squares, sizes.sum(), max(floor, 1e-6))
+    dispersion = np.maximum(spread, step_dispersion(used, sizes)[-1])
     inflation = np.ones(len(spread))
     if groups.clumping[-1] > 1:
-        excess = clumping_excess(sums, squares, timeline.groups, floor, groups.clumping[-1])[-1]
-        inflation = np.maximum((spread + excess) / dispersion, 1)
-    return Columns(sums.astype(np.float32), dispersion, np.zeros(len(spread)), inflation)
+        clumped = spread + clumping_excess(used, squares, sizes, floor, groups.clumping[-1])[-1]
+        if groups.repeats.any():  # Whole batches are permuted, so every order is clumped alike.
+            dispersion = np.maximum(dispersion, clumped)
+        inflation = np.maximum(clumped / dispersion, 1)
+    return Columns(per_unit, sums.astype(np.float32), dispersion, np.zeros(len(spread)), inflation)
 
 
-def _shifts(context: Context, timeline: Timeline, parts: list[_Named]) -> Shifts:
-    columns = Columns.join([part for _, part in parts])
-    sums, found = columns.sums, screen(columns, timeline, context.config.screen)
-    names = [name for part, _ in parts for name in part]
-    names = [names[feature] for feature in found.feature]
+def _joined(parts: list[_Named]) -> _Named:
+    return [name for names, _ in parts for name in names], Columns.join([c for _, c in parts])
 
+
+def _shifts(
+    context: Context, timeline: Timeline, strata: list[_Stratum], parts: list[_Named]
+) -> Shifts:
+    """A feature that passes in several strata has the window of the one where it is clearest."""
+    settings = context.config.screen
+    found = screen([columns for _, columns in parts], timeline, settings)
     start, end = (np.searchsorted(timeline.first_step, side) for side in (found.start, found.end))
-    total, seen = running_total(sums[:, found.feature]), running_total(timeline.groups)
-    column = np.arange(len(names))
-    inside, count = total[end, column] - total[start, column], seen[end] - seen[start]
-    outside = (total[-1] - inside) / (seen[-1] - count)
-    kept = is_practical(inside / count, outside, context.config.screen)
-    for at, name in enumerate(names):
-        if name in context.measures:
-            window = context.during(found.start[at], found.end[at])
-            kept[at] = measure_moved(context, name, window)
-    names = [name for name, keep in zip(names, kept, strict=True) if keep]
-    return Shifts(names, found.p_value[kept], found.start[kept], found.end[kept])
+    names = np.array([name for names, _ in parts for name in names], object)[found.feature]
+    kept, first = np.zeros(len(names), bool), 0
+    for stratum, (own, columns) in zip(strata, parts, strict=True):
+        here = np.flatnonzero((found.feature >= first) & (found.feature < first + len(own)))
+        total = running_total(columns.sums[:, found.feature[here] - first])
+        seen, column = running_total(columns.groups), np.arange(len(here))
+        inside = total[end[here], column] - total[start[here], column]
+        count = seen[end[here]] - seen[start[here]]
+        outside = divide(total[-1] - inside, seen[-1] - count)
+        kept[here] = is_practical(divide(inside, count), outside, settings)
+        for at in here:
+            if names[at] in context.measures:
+                window = context.during(found.start[at], found.end[at])
+                among = stratum.has[context.groups.of_rollout]
+                kept[at] = measure_moved(context, names[at], window, among)
+        first += len(own)
+    best = np.flatnonzero(kept)
+    best = best[np.sort(np.unique(names[best], return_index=True)[1])]
+    return Shifts(names[best].tolist(), found.p_value[best], found.start[best], found.end[best])
 
 
-def measure_moved(context: Context, name: str, inside: Bools) -> bool:
+def measure_moved(context: Context, name: str, inside: Bools, among: Bools | None = None) -> bool:
     """Whether a measure differs inside some rollouts by a practical size, judged on its ranks."""
     values = context.measures[name]
+    if among is not None:
+        values = np.where(among, values, np.nan)
     ranks, known = unit_ranks(values), ~np.isnan(values)
     within, outside = ranks[known & inside], ranks[known & ~inside]
     if not (len(within) and len(outside)):
