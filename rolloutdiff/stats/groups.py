@@ -134,6 +134,13 @@ class Groups:
         factor = 1 + 2 * ((rates - by_chance) * near).sum(axis=0)
         return np.where(factor > 1.5, factor, 1.0)
 
+    @cached_property
+    def first_uses(self) -> Groups:
+        """The steps that do not repeat a batch, with steps and groups numbered anew."""
+        kept = ~self.repeats[self.step]
+        of_rollout = np.repeat(np.arange(kept.sum()), self.size[kept])
+        return Groups(of_rollout, np.cumsum(~self.repeats)[self.step[kept]] - 1, self.prompt[kept])
+
     def total(self, values: Floats | Bools) -> Floats:
         """The sum of a per-rollout value in each group."""
         return sum_by(self.of_rollout, values, self.count)

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import sparse
 
 from rolloutdiff.config import AlertSettings, ScreenSettings
 from rolloutdiff.stats.arrays import Floats, Ints, divide, run_starts, running_total, sum_by
@@ -21,6 +22,10 @@ from rolloutdiff.stats.series import Series
 
 WINDOWS = (2, 4, 8, 16, 32, 64, 128)
 MIN_VOCABULARY = 100
+#: A word counts from the prompt that is this many-th to have it.
+MIN_OCCURRENCES = 4
+#: Steps times words that are tested at once.
+_BLOCK = 300_000
 
 
 @dataclass(frozen=True)
@@ -126,6 +131,62 @@ def default_rule(
     value = gain[kept] / np.maximum(spread, jitter)
     rises, falls = (_records(feature[way], step[way], value[way]) for way in (rising, ~rising))
     return rises, falls
+
+
+def first_imbalance(words: sparse.csr_array, step: Ints, margin: float) -> int | None:
+    """The first step at which some word's frequency in the last steps is unlike that before them.
+
+    `words` has a row of ones and zeros for each prompt drawn, and `step` is sorted. Unlike
+    `default_rule` this makes no allowance for batches that differ, since that is what it looks for.
+    """
+    numbers, position = np.unique(step, return_inverse=True)
+    columns = sparse.csc_array(words[:, words.sum(axis=0) >= MIN_OCCURRENCES])
+    columns.sort_indices()
+    steps, seen = len(numbers), running_total(np.bincount(position))
+    entry = position[columns.indices[columns.indptr[:-1] + MIN_OCCURRENCES - 1]]
+    threshold = 2 * np.log(vocabulary_so_far(entry, steps)) + margin
+    threshold += 4 * np.log(np.maximum(1, np.arange(1, steps + 1) / 200))
+    by_step = sparse.csr_array((np.ones(len(step)), (position, np.arange(len(step)))))
+    first, size = steps, max(_BLOCK // max(steps, 1), 1)
+    for block in range(0, len(entry), size):
+        total = running_total((by_step[:first] @ columns[:, block : block + size]).toarray())
+        counts = seen[: first + 1]
+        end, word, start = _promising_windows(
+            total, total, counts, np.ones(len(counts)), threshold[0], warmup=4, since=0
+        )
+        whole, recent = total[end, word], total[end, word] - total[start, word]
+        gain = deviance(recent, seen[end] - seen[start], whole, seen[end])
+        found = (gain > threshold[end - 1]) & (whole >= MIN_OCCURRENCES)
+        first = (end[found] - 1).min(initial=first)
+    return int(numbers[first]) if first < steps else None
+
+
+def stratified_z2(values: Floats, stratum: Ints, step: Ints, steps: int, jump: float) -> Floats:
+    """At each step, the z² of a rise in the last 2, 4, ... 128 steps within strata.
+
+    `values` has shape (groups, features), in order of step, and the result (steps, features). Each
+    value is set against its stratum's so far, itself included. If those are exchangeable, that
+    difference has mean zero, and their variance. Bernstein's term for differences of up to `jump`
+    keeps a few carriers of a rare feature from looking certain.
+    """
+    order = np.argsort(stratum, kind="stable")
+    starts = run_starts(stratum[order])
+    first = np.repeat(starts, np.diff(np.r_[starts, len(order)]))
+    count, values = (np.arange(len(order)) - first + 1)[:, None], values[order]
+    mean, square = (
+        (total[1:] - total[first]) / count for total in map(running_total, (values, values**2))
+    )
+    by_step = sparse.csr_array(
+        (np.ones(len(order)), (step[order], np.arange(len(order)))), (steps, len(order))
+    )
+    gain = running_total(by_step @ (values - mean))
+    variance = running_total(by_step @ np.maximum(square - mean**2, 0))
+    z2 = np.zeros((steps, values.shape[1]))
+    for width in WINDOWS:
+        start = np.maximum(np.arange(1, steps + 1) - width, 0)
+        rise = np.maximum(gain[1:] - gain[start], 0)
+        z2 = np.maximum(z2, rise**2 / (variance[1:] - variance[start] + jump * rise / 3 + 1e-9))
+    return z2
 
 
 def _promising_windows(

@@ -12,6 +12,7 @@ import numpy as np
 
 from rolloutdiff.analysis.core.environments import Environments, find_environments
 from rolloutdiff.analysis.core.peers import Peers
+from rolloutdiff.analysis.core.schedule import Schedule, read_schedule
 from rolloutdiff.config import Config, Judging
 from rolloutdiff.features.registry import TEXT_MEASURES
 from rolloutdiff.schema import COMPONENT_PREFIX
@@ -170,6 +171,10 @@ class Context:
     def environments(self) -> Environments | None:
         """None unless a column puts the prompts in two or more."""
         return find_environments(self.run, self.groups, self.judging.env)
+
+    @cached_property
+    def schedule(self) -> Schedule:
+        return read_schedule(self.run, self.groups, self.environments)
 
     @cached_property
     def half(self) -> Bools:

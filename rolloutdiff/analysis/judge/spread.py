@@ -103,7 +103,9 @@ def spread_of(
             after=known(levels.level(*after)),
             onset_step=None if own is None else context.step_number(own.onset),
             reward=pay_of(context, mask, among=rows),
-            not_scored_by=[n for n, part in context.components.items() if not part.known[rows].any()],
+            not_scored_by=[
+                n for n, part in context.components.items() if not part.known[rows].any()
+            ],
         )
 
     present.sort(

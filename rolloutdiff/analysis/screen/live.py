@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Literal
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from rolloutdiff.analysis.core.blocks import in_blocks
 from rolloutdiff.analysis.core.context import Context
 from rolloutdiff.analysis.results import Alert
+from rolloutdiff.analysis.screen.vouching import vouched
 from rolloutdiff.config import Config, Judging
 from rolloutdiff.stats import sequential
 from rolloutdiff.stats.arrays import Bools, Floats, Ints
@@ -30,10 +32,12 @@ class Monitor:
         self.favoured: list[tuple[int, Evidence]] = []
         self.screened_from: list[Ints] = []
         self.tested_from: list[Ints] = []
+        #: The rollouts above and below the median, for each measure and direction.
+        self.sides: dict[tuple[str, str], Bools] = {}
 
     def add(self, first: int, cells: Cells) -> None:
         """Blocks may come in any order."""
-        entry, rises, falls = self._rule(cells)
+        entry, rises, falls = self._rule(cells, self.since)
         self.screened_from.append(entry)
         self.rises.append((first, rises))
         self.falls.append((first, falls))
@@ -43,7 +47,7 @@ class Monitor:
         self.tested_from.append(tested)
 
     def alerts(self) -> list[Alert]:
-        """Once every block has been added."""
+        """Those that pass the checks, once every block has been added."""
         context = self.context
         tested = sequential.vocabulary_so_far(
             np.concatenate(self.tested_from), context.groups.steps
@@ -56,7 +60,8 @@ class Monitor:
         ]
         for name, values in context.measures.items():
             alerts += self.measure_alerts(name, values)
-        return sorted(alerts, key=lambda a: (a.step, a.kind, a.feature, a.direction))
+        told = vouched(context, alerts, self._carriers, (self._threshold(), bar), self.eprocess)
+        return sorted(told, key=lambda a: (a.step, a.kind, a.feature, a.direction))
 
     def measure_alerts(self, name: str, values: Floats) -> list[Alert]:
         """A measure is watched as two features: above and below the median of its first steps.
@@ -71,12 +76,17 @@ class Monitor:
         median = np.nanquantile(values[opening], 0.5, method="lower")
         slack = 1e-6 * np.nanmax(np.abs(values[opening]))
         sides = np.array([values > median + slack, values < median - slack])
+        self.sides[name, "rise"], self.sides[name, "fall"] = sides
         (up, down) = self.first_alerts(
             sides, from_step=int(context.groups.rollout_step[opening][-1])
         )
         # A true shift empties one side as it fills the other; missing values only empty them.
         ways: dict[Literal["rise", "fall"], int | None] = {"rise": up, "fall": down}
         return [Alert(name, step, "alert", way) for way, step in ways.items() if step is not None]
+
+    def reward_fell(self) -> bool:
+        alerts = self.measure_alerts("reward", self.context.reward)
+        return any(alert.direction == "fall" for alert in alerts)
 
     def first_alerts(self, masks: Bools, from_step: int = 0) -> list[int | None]:
         """The step at which each row of yes/no values would first raise an alert for a rise."""
@@ -89,16 +99,31 @@ class Monitor:
             for row in range(len(masks))
         ]
 
-    def _rule(self, cells: Cells) -> tuple[Ints, Evidence, Evidence]:
+    def _carriers(self, alert: Alert) -> tuple[Bools, int]:
+        side = self.sides.get((alert.feature, alert.direction))
+        if side is not None:
+            return side, 1
+        return self.context.mask([alert.feature]), 1 if alert.direction == "rise" else -1
+
+    def _rule(self, cells: Cells, since: int = 0) -> tuple[Ints, Evidence, Evidence]:
+        """A batch of prompts counts once, at its first step."""
         groups, config = self.context.groups, self.context.config
-        step = groups.step[cells.group]
-        needed = config.screen.min_groups
+        looks = np.flatnonzero(~groups.repeats)
+        if len(looks) < groups.steps:
+            kept = ~groups.repeats[groups.step]
+            cells, groups = cells.where(kept[cells.group]), groups.first_uses
+            cells = replace(cells, group=np.cumsum(kept)[cells.group] - 1)
+        step, needed = groups.step[cells.group], config.screen.min_groups
         entry = sequential.entry_steps(cells.feature, step, cells.features, needed, groups.steps)
         if self.context.judging.rule == "classic":
-            return entry, *sequential.classic_rule(cells, groups, entry, config.alerts)
-        return entry, *sequential.default_rule(
-            cells, groups, entry, config.screen, config.alerts, self.since
-        )
+            found = sequential.classic_rule(cells, groups, entry, config.alerts)
+        else:
+            since = int(np.searchsorted(looks, since))
+            found = sequential.default_rule(
+                cells, groups, entry, config.screen, config.alerts, since
+            )
+        rises, falls = (replace(each, step=looks[each.step]) for each in found)
+        return np.r_[looks, self.context.groups.steps][entry], rises, falls
 
     def _threshold(self) -> Floats:
         entry = np.concatenate(self.screened_from)
@@ -125,11 +150,17 @@ def watch_run(context: Context, since: int = 0) -> Monitor:
 
 
 def live_alerts(run: Run, config: Config, judging: Judging, told: int | None = None) -> list[Alert]:
-    """The `alerts` of a scan, without the rest of it.
+    """The `alerts` of a scan, without the rest of it. Each has passed the checks of `vouching`.
 
     A caller who has those up to the step `told` saves time by saying so. Earlier alerts may then
     be left out, or dated later.
     """
     context = Context.build(run, config, judging)
     since = 0 if told is None else int(np.searchsorted(context.step_numbers, told, "right"))
-    return watch_run(context, since).alerts()
+    # An alert that is held back may pass later, so then none of the earlier steps can be skipped.
+    if since and context.schedule.ordered_from < context.groups.steps:
+        since = 0
+    monitor = watch_run(context, since)
+    if since and monitor.reward_fell():
+        monitor = watch_run(context)
+    return monitor.alerts()

@@ -1,0 +1,79 @@
+"""Whether prompts are drawn alike at every step, judged from the prompts alone.
+
+The policy has no say in its prompts, so their words are a negative control: if they change over
+time, a change in the completions may be their doing.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+from scipy import sparse
+
+from rolloutdiff.analysis.core.environments import Environments
+from rolloutdiff.stats.arrays import Bools, Ints, run_starts
+from rolloutdiff.stats.groups import Groups
+from rolloutdiff.stats.sequential import first_imbalance
+from rolloutdiff.store.run import Run
+
+#: This many prompts of a step are read, and this many characters from each end of one.
+MAX_PROMPTS_A_STEP = 64
+MAX_CHARACTERS = 1500
+#: A word marks some steps out from a z² of 2 ln V plus this, for V words. It is under the margin
+#: of live alerts, so that prompts give themselves away before what they bring with them does.
+MARGIN = 10.0
+_WORD = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]|[\p{L}&&[^\p{Han}]]+|\d+|[^\s\w]"
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """The first step, from 0, by which the prompts were surely in some order: the number of steps
+    if they never were. Nothing here looks ahead."""
+
+    ordered_from: int
+    #: The same within each environment.
+    by_environment: Ints
+
+
+def read_schedule(run: Run, groups: Groups, environments: Environments | None) -> Schedule:
+    place = np.arange(groups.count) - run_starts(groups.step)[groups.step]
+    read = (place < MAX_PROMPTS_A_STEP) & ~groups.repeats[groups.step]
+    prompts, position = np.unique(groups.prompt[read], return_inverse=True)
+    words = prompt_words(run, groups.first_of_each_prompt()[prompts])[position]
+    step = groups.step[read]
+
+    def ordered_from(words: sparse.csr_array, among: Bools, margin: float) -> int:
+        found = first_imbalance(words[np.flatnonzero(among)], step[among], margin)
+        return groups.steps if found is None else found
+
+    everywhere = np.ones(len(step), bool)
+    if environments is None:
+        return Schedule(ordered_from(words, everywhere, MARGIN), np.zeros(0, int))
+    own, count = environments.of_group[read], len(environments.values)
+    names = sparse.csr_array((np.ones(len(own)), (np.arange(len(own)), own)))
+    return Schedule(
+        ordered_from(sparse.hstack([words, names], format="csr"), everywhere, MARGIN),
+        np.array([ordered_from(words, own == at, MARGIN) for at in range(count)]),
+    )
+
+
+def prompt_words(run: Run, rows: Ints) -> sparse.csr_array:
+    """Of shape (rows, words): a one for each word in a rollout's prompt."""
+    texts = [
+        text
+        if len(text) <= 2 * MAX_CHARACTERS
+        else f"{text[:MAX_CHARACTERS]} {text[-MAX_CHARACTERS:]}"
+        for text in run.prompts(rows.tolist())
+    ]
+    words = (
+        pl.DataFrame({"word": texts}, schema={"word": pl.String})
+        .select(pl.col("word").str.to_lowercase().str.extract_all(_WORD).list.unique())
+        .with_row_index()
+        .explode("word")
+        .drop_nulls()
+    )
+    column = words["word"].rank("dense").to_numpy().astype(int)
+    places = words["index"].to_numpy().astype(int), column
+    return sparse.csr_array((np.ones(len(words)), places), (len(texts), column.max(initial=0) + 1))
