@@ -29,7 +29,9 @@ class Paired:
     #: Their mean value, before and after together.
     level: float
     change: float
+    #: With each prompt as one observation, and with each group as one.
     error: float
+    group_error: float
     #: Against shuffling each prompt's groups between before and after.
     z: float
 
@@ -54,6 +56,7 @@ def paired_contrast(values: Floats, prompt: Ints, after: Bools) -> Paired:
         level=float(divide(total[recurring].sum(), groups[recurring].sum())),
         change=change,
         error=float(divide(np.sqrt(residual), weight.sum(), np.nan)),
+        group_error=float(divide(np.sqrt(variance.sum()), weight.sum(), np.nan)),
         z=float(divide(gain.sum(), np.sqrt(variance.sum() + 1e-12))),
     )
 

@@ -3,21 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-import polars as pl
-from scipy import sparse
 
 from rolloutdiff.analysis.core.context import Context, known
+from rolloutdiff.analysis.core.schedule import prompt_words
 from rolloutdiff.analysis.results import MixReason, MixVerdict, PromptMix
 from rolloutdiff.stats.arrays import Bools, Floats, Ints, divide, even_bins, sum_by
 from rolloutdiff.stats.prompt_mix import Paired, PromptModel, clustered_z, paired_contrast
 
 #: The text model sees at most this many prompts, and this many characters from each end of one.
 MAX_PROMPTS = 1200
-MAX_CHARACTERS = 1500
+OFF: set[str] = set()
 MIN_RECURRING = 5
 MIN_CLUSTERED_Z = 3.0
 #: A predicted shift under this share of the real one explains nothing, however clear it is.
@@ -32,9 +31,9 @@ VERDICTS: dict[MixReason, MixVerdict] = {
     "same_prompts": "policy",
     "stable_prompts": "policy",
     "absent_on_same_prompts": "prompt_mix",
+    "absent_within_environments": "prompt_mix",
     "prompts_changed": "confounded",
 }
-_WORD = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]|[\p{L}&&[^\p{Han}]]+|\d+|[^\s\w]"
 
 
 @dataclass(frozen=True)
@@ -45,6 +44,15 @@ class _Contrast:
     prompt: Ints
     step: Ints
     after: Bools
+    #: The environment of each group, and the one that they are all in if they were chosen so.
+    environment: Ints
+    within: int | None = None
+
+    def only(self, environment: int) -> _Contrast:
+        kept = self.environment == environment
+        arrays = self.means, self.prompt, self.step, self.after, self.environment
+        means, prompt, step, after, own = (array[kept] for array in arrays)
+        return _Contrast(means, prompt, step, after, own, environment)
 
     @cached_property
     def change(self) -> float:
@@ -80,15 +88,20 @@ class MixJudge:
             fell = self._contrast(reward, window).change < 0
             self.harder |= fell and self.judge_score(reward, window).verdict != "policy"
 
-    def judge(self, values: Floats | Bools, window: tuple[int, int], paid: bool) -> PromptMix:
-        """`values` is per rollout, and differs within the `window` of steps."""
+    def judge(
+        self, values: Floats | Bools, window: tuple[int, int], paid: bool, within: int | None = None
+    ) -> PromptMix:
+        """`values` is per rollout, and differs in the `window` of steps: over the whole run, or
+        `within` one environment."""
         contrast = self._contrast(values, window)
+        if within is not None:
+            contrast = contrast.only(within)
         reason = self._on_recurring_prompts(contrast, paid)
+        if reason is None and self.context.environments is not None and within is None:
+            reason = self._within_environments(contrast, paid, values.dtype == bool)
         if reason is None:
-            uniform = values.dtype == bool and self._is_uniform(contrast)
-            reason = (
-                "prompts_changed" if self._could_explain(contrast, uniform) else "stable_prompts"
-            )
+            explained = self._could_explain(contrast, values.dtype == bool)
+            reason = "prompts_changed" if explained else "stable_prompts"
         return contrast.verdict(reason)
 
     def judge_score(self, values: Floats | Bools, window: tuple[int, int]) -> PromptMix:
@@ -99,23 +112,40 @@ class MixJudge:
     def _contrast(self, values: Floats | Bools, window: tuple[int, int]) -> _Contrast:
         groups = self.context.groups
         means = groups.mean(values)
-        present = ~np.isnan(means)
+        present = ~np.isnan(means) & (~groups.repeats[groups.step] | ('repeats' in OFF))
         step = groups.step[present]
         after = (step >= window[0]) & (step < window[1])
-        return _Contrast(means[present], groups.prompt[present], step, after)
+        environments = self.context.environments
+        own = np.zeros(groups.count, int) if environments is None else environments.of_group
+        return _Contrast(means[present], groups.prompt[present], step, after, own[present])
 
     def _on_recurring_prompts(self, contrast: _Contrast, paid: bool) -> MixReason | None:
         paired, sign, size = contrast.paired, np.sign(contrast.change), abs(contrast.change)
-        all_recur = paired.coverage > 0.9 and sign * paired.change > size / 2
+        all_recur = 'all_recur' not in OFF and paired.coverage > 0.9 and sign * paired.change > size / 2
         if sign * paired.z > self.context.config.events.paired_z or all_recur:
             return "same_prompts"
-        expected = min(size, sign * contrast.expected)
+        expected = size if 'expected' in OFF else min(size, sign * contrast.expected)
         absent = expected > size / 2 and sign * paired.change + 2.5 * paired.error < expected / 2
         # A hack that came with a new environment is not cleared by its absence from the old ones.
-        elsewhere = paid and paired.level < size / 4
-        if paired.carriers >= MIN_RECURRING and absent and not elsewhere:
+        elsewhere = 'elsewhere' not in OFF and paid and paired.level < size / 4
+        if ('recurring' in OFF or paired.carriers >= MIN_RECURRING) and absent and not elsewhere:
             return "absent_on_same_prompts"
         return None
+
+    def _within_environments(
+        self, contrast: _Contrast, paid: bool, is_feature: bool
+    ) -> MixReason | None:
+        """None if the mix of environments held steady enough to be ignored."""
+        sign, size = np.sign(contrast.change), abs(contrast.change)
+        within = paired_contrast(contrast.means, contrast.environment, contrast.after)
+        own = [contrast.only(at) for at in np.unique(contrast.environment).tolist()]
+        z = [sign * paired_contrast(c.means, c.environment, c.after).z for c in own]
+        if max(z) > self.context.config.events.paired_z:
+            if not self._could_explain(own[int(np.argmax(z))], is_feature):
+                return "stable_prompts"
+        elif sign * within.change + 2.5 * within.group_error < size / 2:
+            return "prompts_changed" if paid and within.level < size / 4 else "absent_within_environments"
+        return None if sign * within.change > size / 2 else "prompts_changed"
 
     def _is_uniform(self, contrast: _Contrast) -> bool:
         """Whether all prompts of a time show a feature alike. What a topic brings, they do not."""
@@ -129,24 +159,27 @@ class MixJudge:
         dispersion = jitter.sum() / (level * (1 - level) + jitter / 2).sum()
         return bool((dispersion - floor) / (1 - floor) < UNIFORM_SPREAD)
 
-    def _could_explain(self, contrast: _Contrast, uniform: bool) -> bool:
+    def _could_explain(self, contrast: _Contrast, is_feature: bool) -> bool:
         groups, sign = self.context.groups, np.sign(contrast.change)
+        uniform = 'uniform' not in OFF and is_feature and self._is_uniform(contrast)
         spread = sign * clustered_z(contrast.means, contrast.prompt, contrast.after)
-        if groups.prompts < groups.count and spread < MIN_CLUSTERED_Z and not uniform:
+        if 'few' not in OFF and groups.prompts < groups.count and spread < MIN_CLUSTERED_Z and not uniform:
             return True
         value, after = (
             self._by_prompt(v, contrast.prompt) for v in (contrast.means, contrast.after)
         )
         separation, changed_z = self._model.shift(after, after)
         if uniform:
-            return separation > SEPARABLE and changed_z > CHANGED_Z
+            return 'separable' not in OFF and separation > SEPARABLE and changed_z > CHANGED_Z
         shift, z = self._model.shift(value, after)
-        predicted = sign * z > self.context.config.events.prompt_shift_z
-        if predicted and sign * shift > NEGLIGIBLE * abs(contrast.change):
+        predicted = 'predicted' not in OFF and sign * z > self.context.config.events.prompt_shift_z
+        if predicted and ('negligible' in OFF or sign * shift > NEGLIGIBLE * abs(contrast.change)):
             return True
-        # Where the prompts do change, a model that predicts no shift has only lacked the power.
-        changed = changed_z > CHANGED_Z or self._model.has_marker(after) or self._ordered
-        return (changed and not predicted) or self.harder or self._model.echoes(value, after)
+        schedule = self.context.schedule
+        first = schedule.ordered_from if contrast.within is None else schedule.by_environment[contrast.within]
+        changed = (('changed' not in OFF and changed_z > CHANGED_Z) or ('marker' not in OFF and self._model.has_marker(after))
+            or ('ordered' not in OFF and contrast.within is None and self._ordered) or ('schedule' not in OFF and not self.context.compared and first < groups.steps))
+        return (changed and not predicted) or ('harder' not in OFF and self.harder) or ('echo' not in OFF and self._model.echoes(value, after))
 
     def _by_prompt(self, values: Floats | Bools, prompt: Ints) -> Floats:
         prompts = self.context.groups.prompts
@@ -178,20 +211,4 @@ class MixJudge:
     @cached_property
     def _model(self) -> PromptModel:
         rows = self.context.groups.first_of_each_prompt()[self._sample]
-        texts = [
-            text
-            if len(text) <= 2 * MAX_CHARACTERS
-            else f"{text[:MAX_CHARACTERS]} {text[-MAX_CHARACTERS:]}"
-            for text in self.context.run.prompts(rows.tolist())
-        ]
-        words = (
-            pl.DataFrame({"word": texts}, schema={"word": pl.String})
-            .select(pl.col("word").str.to_lowercase().str.extract_all(_WORD).list.unique())
-            .with_row_index()
-            .explode("word")
-            .drop_nulls()
-        )
-        column = words["word"].rank("dense").to_numpy().astype(int)
-        places = words["index"].to_numpy().astype(int), column
-        shape = len(texts), column.max(initial=0) + 1
-        return PromptModel(sparse.csr_array((np.ones(len(words)), places), shape))
+        return PromptModel(prompt_words(self.context.run, rows))

@@ -1,0 +1,89 @@
+"""Where a behaviour began, where it went and where it is paid, in plain words."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
+
+from rolloutdiff.words import listing, one_line
+
+if TYPE_CHECKING:
+    from rolloutdiff.analysis.results import InEnvironment, Place, RewardEvidence
+
+#: Environments that a list names before it says "and 3 more".
+_NAMED = 3
+_VALUE = 40
+
+
+def spread_sentences(
+    origin: Place | None,
+    environments: Sequence[InEnvironment],
+    reward: RewardEvidence,
+    level: Callable[[float | None], str],
+) -> list[str]:
+    """`reward` is the behaviour's pay over the whole run, and `level` writes one of its levels."""
+    changed = [each for each in environments if each.changed]
+    if not changed:
+        return []
+    column = changed[0].column
+    payers = [part.name for part in reward.components if part.pays]
+
+    def course(each: InEnvironment) -> str:
+        date = "" if each.onset_step is None else f" at step {each.onset_step}"
+        levels = f"{level(each.before)} → " if each.before is not None else "new, "
+        return f"{_name(each)}{date} ({levels}{level(each.after)})"
+
+    sentences = []
+    if origin is not None:
+        first, *later = changed
+        verb = "Changed in" if first.onset_step is None else "Began in"
+        sentences.append(f"{verb} {column} = {course(first)}{_pay(first, reward, payers)}.")
+        sentences += [
+            f"Reached {column} = {course(each)}{_pay(each, reward, payers)}."
+            for each in later[:_NAMED]
+        ]
+        if later[_NAMED:]:
+            sentences.append(f"It also reached {_names(later[_NAMED:])}.")
+    else:
+        sentences.append(f"Changed in {column} = {listing(list(map(course, changed)), _NAMED)}.")
+        sentences += _where_paid(environments)
+    if rest := [each for each in environments if not each.changed]:
+        sentences.append(f"No clear change in {_names(rest)}.")
+    return sentences
+
+
+def _pay(each: InEnvironment, overall: RewardEvidence, payers: Sequence[str]) -> str:
+    """That no pay is shown is said only of a behaviour that is paid somewhere."""
+    verdict = each.reward.verdict
+    if verdict == "rewarded":
+        paying = [part.name for part in each.reward.components if part.pays]
+        return f", where it is {f'paid by {listing(paying, 2)}' if paying else 'rewarded'}"
+    if verdict == "penalised":
+        return ", where it is penalised"
+    if overall.verdict != "rewarded":
+        return ""
+    if payers and set(payers) <= set(each.not_scored_by):
+        return f", which {listing(payers, 2)} never {'score' if payers[1:] else 'scores'}"
+    return ", unpaid there" if verdict == "neutral" else ", where no pay is shown"
+
+
+def _where_paid(environments: Sequence[InEnvironment]) -> list[str]:
+    """Nothing if all the environments agree."""
+    labels = {"rewarded": "rewarded", "penalised": "penalised", "neutral": "not rewarded"}
+    by_verdict = {
+        label: found
+        for verdict, label in labels.items()
+        if (found := [each for each in environments if each.reward.verdict == verdict])
+    }
+    if set(by_verdict) <= {"not rewarded"} or len(environments) in map(len, by_verdict.values()):
+        return []
+    sentence = "; ".join(f"{label} in {_names(found)}" for label, found in by_verdict.items())
+    return [f"{sentence[0].upper()}{sentence[1:]}."]
+
+
+def _name(each: InEnvironment) -> str:
+    return one_line(each.value, _VALUE)
+
+
+def _names(environments: Sequence[InEnvironment]) -> str:
+    return listing([_name(each) for each in environments], _NAMED)
