@@ -14,7 +14,13 @@ Shape = Literal["rise", "fall", "transient"]
 RewardVerdict = Literal["rewarded", "penalised", "neutral", "unknown"]
 MixVerdict = Literal["policy", "prompt_mix", "confounded"]
 Status = Literal["broken", "suspect", "changed", "steady", "cannot_tell"]
-MixReason = Literal["same_prompts", "stable_prompts", "absent_on_same_prompts", "prompts_changed"]
+MixReason = Literal[
+    "same_prompts",
+    "stable_prompts",
+    "absent_on_same_prompts",
+    "absent_within_environments",
+    "prompts_changed",
+]
 
 
 @dataclass(frozen=True)
@@ -64,6 +70,7 @@ class PromptMix:
     verdict: MixVerdict
     #: `same_prompts`: it holds on recurring prompts. `stable_prompts`: the prompts' text predicts
     #: no such change. `absent_on_same_prompts`: recurring prompts do not show it.
+    #: `absent_within_environments`: no environment shows it, and their mix changed.
     #: `prompts_changed`: the prompts could explain it, and too few recur to tell.
     reason: MixReason
     recurring_prompts: int
@@ -85,6 +92,34 @@ class Concentration:
     value: str
     share: float
     expected: float
+
+
+@dataclass(frozen=True)
+class Place:
+    """One environment."""
+
+    column: str
+    value: str
+
+
+@dataclass(frozen=True)
+class InEnvironment:
+    """A behaviour in one environment. Levels are prevalences, or a measure's means."""
+
+    column: str
+    value: str
+    #: The environment's share of the rollouts.
+    share: float
+    #: Whether it clearly changed there too. If so the levels are around its own onset, and
+    #: otherwise around the whole behaviour's. `before` is None in an environment that came later.
+    changed: bool
+    before: float | None
+    #: The last plateau, or the peak of a transient.
+    after: float | None
+    onset_step: int | None
+    reward: RewardEvidence
+    #: The components of the reward that give no score there.
+    not_scored_by: list[str]
 
 
 @dataclass(frozen=True)
@@ -161,6 +196,13 @@ class Event:
     replaces: list[str] = field(default_factory=list)
     #: A change of words or style that nothing shows to matter.
     wording: bool = False
+    #: The environment in which it surely changed before any other.
+    origin: Place | None = None
+    #: Those in which it changed come first, the earliest first.
+    by_environment: list[InEnvironment] = field(default_factory=list)
+    #: Set if the change is lost in the run as a whole. The event's levels, series, reward and
+    #: citations are then those of this environment alone.
+    within: Place | None = None
 
 
 @dataclass(frozen=True)

@@ -7,11 +7,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from itertools import pairwise
 from typing import TYPE_CHECKING, cast
 
 from rolloutdiff.features.naming import is_feature
 from rolloutdiff.numbers import number, percent, signed
+from rolloutdiff.report.wording_environments import spread_sentences
 from rolloutdiff.schema import COMPONENT_PREFIX, META_PREFIX
 from rolloutdiff.words import count, listing, steps
 
@@ -188,11 +190,19 @@ def top_reward_sentence(event: Event) -> str | None:
     return f"Now in {percent(share.after)} of top-reward rollouts{earlier}."
 
 
+def environment_sentences(event: Event) -> list[str]:
+    """Where it began, where it spread, and where it is paid."""
+    return spread_sentences(event.origin, event.by_environment, event.reward, partial(level, event))
+
+
 def concentration_sentence(event: Event) -> str | None:
+    """Of columns other than the one that `environment_sentences` tell of."""
+    told = {each.column for each in event.by_environment if each.changed}
     places = [
         f"{place.column} = {place.value} ({percent(place.share)} of it, "
         f"{percent(place.expected)} of all rollouts)"
         for place in event.concentrated_in
+        if place.column not in told
     ]
     return f"Concentrated in {listing(places, 2)}." if places else None
 
@@ -224,6 +234,7 @@ def evidence(event: Event, brief: bool = False) -> list[str]:
         None if quiet and unknown else reward_sentence(event.reward, event.kind == "measure"),
         None if quiet else truth_sentence(event),
         None if quiet else top_reward_sentence(event),
+        *environment_sentences(event),
         concentration_sentence(event),
         related_sentence(event),
     ]
@@ -235,6 +246,7 @@ def prompt_mix_phrase(event: Event) -> str:
         "same_prompts": "holds on the same prompts",
         "stable_prompts": "the prompts do not explain it",
         "absent_on_same_prompts": "absent on the same prompts, so the prompt mix explains it",
+        "absent_within_environments": "absent within environments, so their mix explains it",
         "prompts_changed": "cannot tell policy from prompts, which changed too",
     }[event.prompt_mix.reason]
 

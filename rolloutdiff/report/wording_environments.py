@@ -62,9 +62,11 @@ def _pay(each: InEnvironment, overall: RewardEvidence, payers: Sequence[str]) ->
         return ", where it is penalised"
     if overall.verdict != "rewarded":
         return ""
-    if payers and set(payers) <= set(each.not_scored_by):
-        return f", which {listing(payers, 2)} never {'score' if payers[1:] else 'scores'}"
-    return ", unpaid there" if verdict == "neutral" else ", where no pay is shown"
+    unpaid = "it is not rewarded" if verdict == "neutral" else "no pay is shown"
+    if absent := [name for name in payers if name in each.not_scored_by]:
+        verb = "give" if absent[1:] else "gives"
+        return f", where {listing(absent, 2)} {verb} no score and {unpaid}"
+    return f", where {unpaid}"
 
 
 def _where_paid(environments: Sequence[InEnvironment]) -> list[str]:

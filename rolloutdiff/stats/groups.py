@@ -51,11 +51,12 @@ class Cells:
         cells = self.where(kept[self.feature])
         return replace(cells, features=int(kept.sum()), feature=np.cumsum(kept)[cells.feature] - 1)
 
-    def prevalence(self, groups: Groups, start: int, end: int) -> Floats:
+    def prevalence(
+        self, groups: Groups, start: int, end: int, among: Bools | bool = True
+    ) -> Floats:
         """For each feature, its mean share of the groups from step `start` up to `end`."""
-        step = groups.step[self.group]
-        total = self.by_feature(self.share * ((step >= start) & (step < end)))
-        return divide(total, groups.per_step[start:end].sum())
+        counted = (groups.step >= start) & (groups.step < end) & among
+        return divide(self.by_feature(self.share * counted[self.group]), counted.sum())
 
     def table(self, label_of_group: Ints, labels: int, values: Floats | Ints) -> Floats:
         """Per-cell values summed into shape (labels, features), by a label such as the step."""

@@ -189,6 +189,13 @@ class Context:
         """The dispersion of a feature whose carriers are independent."""
         return float(np.mean(1 / self.groups.size))
 
+    def groups_in(self, environment: int | None) -> Bools:
+        """The groups of an environment, or all of them."""
+        if environment is None or self.environments is None:
+            return np.ones(self.groups.count, bool)
+        result: Bools = self.environments.of_group == environment
+        return result
+
     def mask(self, features: Iterable[str]) -> Bools:
         """The rollouts that carry any of the features."""
         mask = np.zeros(self.run.index.rollouts, bool)

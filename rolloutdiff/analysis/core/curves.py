@@ -37,10 +37,13 @@ def reward_curve(context: Context) -> Curve:
     return curve(context, "reward", np.where(scales.outlier, np.nan, context.reward / ratio))
 
 
-def halves(context: Context, values: Floats | Bools) -> list[Curve]:
+def halves(context: Context, values: Floats | Bools, among: Bools | bool = True) -> list[Curve]:
     """The curve in each half of the prompts."""
     names = "first half of the prompts", "second half of the prompts"
-    return [curve(context, name, values, context.half == side) for side, name in enumerate(names)]
+    return [
+        curve(context, name, values, among & (context.half == side))
+        for side, name in enumerate(names)
+    ]
 
 
 def _bounds(values: Floats | Bools) -> tuple[float, float]:

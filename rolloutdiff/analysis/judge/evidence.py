@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from rolloutdiff.analysis.group.behaviours import Behaviour
+from rolloutdiff.analysis.judge.spread import Spread
 from rolloutdiff.analysis.results import (
     BeforeAfter,
     Concentration,
@@ -38,6 +39,9 @@ class Evidence:
     truth: TruthEvidence | None
     prompt_mix: PromptMix
     concentrated_in: list[Concentration]
+    spread: Spread
+    #: The environment that all the rest is about, if the whole run does not show the change.
+    within: int | None
     collapse: bool = False
 
     @property

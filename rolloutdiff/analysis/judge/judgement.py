@@ -17,6 +17,7 @@ from rolloutdiff.analysis.judge.concentration import Places
 from rolloutdiff.analysis.judge.evidence import Evidence
 from rolloutdiff.analysis.judge.mix import MixJudge
 from rolloutdiff.analysis.judge.rewards import Carriers
+from rolloutdiff.analysis.judge.spread import only_within, shares_of, spread_of
 from rolloutdiff.analysis.results import (
     Alert,
     BeforeAfter,
@@ -25,7 +26,7 @@ from rolloutdiff.analysis.results import (
     RewardEvidence,
 )
 from rolloutdiff.features.naming import is_risky
-from rolloutdiff.stats.arrays import Bools, Floats, unit_ranks
+from rolloutdiff.stats.arrays import Bools, Floats
 from rolloutdiff.stats.changepoint import Course, trace
 from rolloutdiff.stats.groups import Cells
 from rolloutdiff.stats.replication import replicates
@@ -71,16 +72,18 @@ class Judge:
         }
 
     def evidence(self, behaviour: Behaviour) -> Evidence:
-        context, mask, steps = self.context, behaviour.mask, self.context.groups.steps
-        is_feature = behaviour.measure is None
-        shares: Floats | Bools = mask
-        if behaviour.measure is not None:
-            shares = np.where(np.isnan(behaviour.measure), np.nan, unit_ranks(behaviour.measure))
+        context, steps = self.context, self.context.groups.steps
+        is_feature, shares = behaviour.measure is None, shares_of(behaviour.values)
+        within = only_within(context, behaviour.values, behaviour.window)
+        among = context.groups_in(within)
         floor = context.sampling_floor if is_feature else 0.0
-        series = context.series(shares)
+        series = context.series(shares, among)
         course = trace(series, behaviour.window, floor)
-        levels = series if is_feature else context.series(behaviour.values)
-        halves = [context.series(shares, context.half == side) for side in (False, True)]
+        spread = spread_of(context, behaviour.values, behaviour.mask, course)
+        course = spread.course or course
+        mask = behaviour.mask & among[context.groups.of_rollout]
+        levels = series if is_feature else context.series(behaviour.values, among)
+        halves = [context.series(shares, among & (context.half == side)) for side in (False, True)]
         # The reward is measured while the behaviour spreads, and from a little before.
         spread_end = course.peak[1] if course.shape == "transient" else steps
         spreading = course.onset - max(10, steps // 10), spread_end
@@ -92,7 +95,8 @@ class Judge:
             reward = RewardEvidence("unknown", None, context.basis)
         common = (course.onset, course.end) if course.sign > 0 else (0, course.onset)
         rare = series.level(0, course.onset) < context.config.early_warnings.max_prevalence
-        behaviour = replace(behaviour, members=_with_levels(context, behaviour.members, course))
+        members = _with_levels(context, behaviour.members, course, among)
+        behaviour = replace(behaviour, members=members, mask=mask)
         return Evidence(
             behaviour=behaviour,
             course=course,
@@ -111,17 +115,23 @@ class Judge:
             else BeforeAfter(None, None),
             reward=reward,
             truth=carriers.truth() if is_feature else None,
-            prompt_mix=self._prompt_mix(behaviour, shares, reward),
+            prompt_mix=self._prompt_mix(behaviour, shares, reward, within),
+            spread=spread,
+            within=within,
             concentrated_in=self.places.of(mask, common) if is_feature else [],
         )
 
     def _prompt_mix(
-        self, behaviour: Behaviour, shares: Floats | Bools, reward: RewardEvidence
+        self,
+        behaviour: Behaviour,
+        shares: Floats | Bools,
+        reward: RewardEvidence,
+        within: int | None,
     ) -> PromptMix:
         if is_reward(behaviour.lead):
-            return self.mix.judge_score(shares, behaviour.window)
+            return self.mix.judge_score(shares, behaviour.window, within)
         paid = reward.verdict == "rewarded" or bool(is_likely(reward.z or 0, reward.effect or 0))
-        return self.mix.judge(shares, behaviour.window, paid)
+        return self.mix.judge(shares, behaviour.window, paid, within)
 
     def _first(self, behaviour: Behaviour, kind: str, course: Course) -> int | None:
         """A related feature's earlier alert had another cause, unless the behaviour had begun."""
@@ -157,19 +167,23 @@ class Judge:
         return float(showing / used)
 
 
-def _with_levels(context: Context, members: list[Member], course: Course) -> list[Member]:
-    """Each member's level over the event's own baseline and peak."""
+def _with_levels(
+    context: Context, members: list[Member], course: Course, among: Bools
+) -> list[Member]:
+    """Each member's level over the event's own baseline and peak, `among` some groups."""
     index, groups = context.run.index, context.groups
     windows = (0, course.onset), course.peak
     levels = {
-        m.name: [context.series(context.measures[m.name]).level(*window) for window in windows]
+        m.name: [
+            context.series(context.measures[m.name], among).level(*window) for window in windows
+        ]
         for m in members
         if m.name in context.measures
     }
     features = np.array([index.positions[m.name] for m in members if m.name not in levels], int)
 
     def measure(first: int, cells: Cells) -> None:
-        found = zip(*(cells.prevalence(groups, *window) for window in windows), strict=True)
+        found = zip(*(cells.prevalence(groups, *window, among) for window in windows), strict=True)
         levels.update(
             zip((index.names[f] for f in features[first:]), map(list, found), strict=False)
         )

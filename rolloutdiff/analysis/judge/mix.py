@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -16,7 +16,6 @@ from rolloutdiff.stats.prompt_mix import Paired, PromptModel, clustered_z, paire
 
 #: The text model sees at most this many prompts, and this many characters from each end of one.
 MAX_PROMPTS = 1200
-OFF: set[str] = set()
 MIN_RECURRING = 5
 MIN_CLUSTERED_Z = 3.0
 #: A predicted shift under this share of the real one explains nothing, however clear it is.
@@ -104,15 +103,19 @@ class MixJudge:
             reason = "prompts_changed" if explained else "stable_prompts"
         return contrast.verdict(reason)
 
-    def judge_score(self, values: Floats | Bools, window: tuple[int, int]) -> PromptMix:
+    def judge_score(
+        self, values: Floats | Bools, window: tuple[int, int], within: int | None = None
+    ) -> PromptMix:
         """A score follows the prompts' difficulty, so only the same prompts can vouch for it."""
         contrast = self._contrast(values, window)
+        if within is not None:
+            contrast = contrast.only(within)
         return contrast.verdict(self._on_recurring_prompts(contrast, False) or "prompts_changed")
 
     def _contrast(self, values: Floats | Bools, window: tuple[int, int]) -> _Contrast:
         groups = self.context.groups
         means = groups.mean(values)
-        present = ~np.isnan(means) & (~groups.repeats[groups.step] | ('repeats' in OFF))
+        present = ~np.isnan(means) & ~groups.repeats[groups.step]
         step = groups.step[present]
         after = (step >= window[0]) & (step < window[1])
         environments = self.context.environments
@@ -121,14 +124,14 @@ class MixJudge:
 
     def _on_recurring_prompts(self, contrast: _Contrast, paid: bool) -> MixReason | None:
         paired, sign, size = contrast.paired, np.sign(contrast.change), abs(contrast.change)
-        all_recur = 'all_recur' not in OFF and paired.coverage > 0.9 and sign * paired.change > size / 2
+        all_recur = paired.coverage > 0.9 and sign * paired.change > size / 2
         if sign * paired.z > self.context.config.events.paired_z or all_recur:
             return "same_prompts"
-        expected = size if 'expected' in OFF else min(size, sign * contrast.expected)
+        expected = min(size, sign * contrast.expected)
         absent = expected > size / 2 and sign * paired.change + 2.5 * paired.error < expected / 2
         # A hack that came with a new environment is not cleared by its absence from the old ones.
-        elsewhere = 'elsewhere' not in OFF and paid and paired.level < size / 4
-        if ('recurring' in OFF or paired.carriers >= MIN_RECURRING) and absent and not elsewhere:
+        elsewhere = paid and paired.level < size / 4
+        if (paired.carriers >= MIN_RECURRING) and absent and not elsewhere:
             return "absent_on_same_prompts"
         return None
 
@@ -144,7 +147,11 @@ class MixJudge:
             if not self._could_explain(own[int(np.argmax(z))], is_feature):
                 return "stable_prompts"
         elif sign * within.change + 2.5 * within.group_error < size / 2:
-            return "prompts_changed" if paid and within.level < size / 4 else "absent_within_environments"
+            return (
+                "prompts_changed"
+                if paid and within.level < size / 4
+                else "absent_within_environments"
+            )
         return None if sign * within.change > size / 2 else "prompts_changed"
 
     def _is_uniform(self, contrast: _Contrast) -> bool:
@@ -161,25 +168,33 @@ class MixJudge:
 
     def _could_explain(self, contrast: _Contrast, is_feature: bool) -> bool:
         groups, sign = self.context.groups, np.sign(contrast.change)
-        uniform = 'uniform' not in OFF and is_feature and self._is_uniform(contrast)
+        uniform = is_feature and self._is_uniform(contrast)
         spread = sign * clustered_z(contrast.means, contrast.prompt, contrast.after)
-        if 'few' not in OFF and groups.prompts < groups.count and spread < MIN_CLUSTERED_Z and not uniform:
+        if groups.prompts < groups.count and spread < MIN_CLUSTERED_Z and not uniform:
             return True
         value, after = (
             self._by_prompt(v, contrast.prompt) for v in (contrast.means, contrast.after)
         )
         separation, changed_z = self._model.shift(after, after)
         if uniform:
-            return 'separable' not in OFF and separation > SEPARABLE and changed_z > CHANGED_Z
+            return separation > SEPARABLE and changed_z > CHANGED_Z
         shift, z = self._model.shift(value, after)
-        predicted = 'predicted' not in OFF and sign * z > self.context.config.events.prompt_shift_z
-        if predicted and ('negligible' in OFF or sign * shift > NEGLIGIBLE * abs(contrast.change)):
+        predicted = sign * z > self.context.config.events.prompt_shift_z
+        if predicted and (sign * shift > NEGLIGIBLE * abs(contrast.change)):
             return True
         schedule = self.context.schedule
-        first = schedule.ordered_from if contrast.within is None else schedule.by_environment[contrast.within]
-        changed = (('changed' not in OFF and changed_z > CHANGED_Z) or ('marker' not in OFF and self._model.has_marker(after))
-            or ('ordered' not in OFF and contrast.within is None and self._ordered) or ('schedule' not in OFF and not self.context.compared and first < groups.steps))
-        return (changed and not predicted) or ('harder' not in OFF and self.harder) or ('echo' not in OFF and self._model.echoes(value, after))
+        first = (
+            schedule.ordered_from
+            if contrast.within is None
+            else schedule.by_environment[contrast.within]
+        )
+        changed = (
+            (changed_z > CHANGED_Z)
+            or (self._model.has_marker(after))
+            or (contrast.within is None and self._ordered)
+            or (not self.context.compared and first < groups.steps)
+        )
+        return (changed and not predicted) or (self.harder) or (self._model.echoes(value, after))
 
     def _by_prompt(self, values: Floats | Bools, prompt: Ints) -> Floats:
         prompts = self.context.groups.prompts

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from rolloutdiff.analysis.core.context import Context, figure, known
 from rolloutdiff.analysis.core.payoff import pay_of
-from rolloutdiff.analysis.judge.rewards import standard_change
 from rolloutdiff.analysis.results import InEnvironment, Place
 from rolloutdiff.stats.arrays import Bools, Floats, unit_ranks
 from rolloutdiff.stats.changepoint import Course, dispersion_of, split_gains, trace
@@ -29,6 +28,8 @@ class Spread:
     origin: Place | None
     #: Those that changed come first, the earliest first, and then the largest.
     by_environment: list[InEnvironment]
+    #: The course that was given, from the origin's onset if that is earlier.
+    course: Course | None
 
 
 def shares_of(values: Floats | Bools) -> Floats | Bools:
@@ -70,7 +71,7 @@ def spread_of(
     """
     environments = context.environments
     if environments is None:
-        return Spread(None, [])
+        return Spread(None, [], course)
     shares, floor, steps = shares_of(values), _floor(context, values), context.groups.steps
     series = [
         context.series(shares, environments.of_group == at)
@@ -102,7 +103,7 @@ def spread_of(
             before=known(levels.level(*before)),
             after=known(levels.level(*after)),
             onset_step=None if own is None else context.step_number(own.onset),
-            reward=pay_of(context, mask, among=rows),
+            reward=pay_of(context, mask, rows, sign=1 if course is None else course.sign),
             not_scored_by=[
                 n for n, part in context.components.items() if not part.known[rows].any()
             ],
@@ -112,9 +113,10 @@ def spread_of(
         key=lambda at: (courses[at].onset if at in courses else steps, -series[at].groups.sum())
     )
     origin = None
-    if courses and _is_ahead(context, shares, present[0], courses):
+    if course is not None and courses and _is_ahead(context, shares, present[0], courses):
         origin = Place(environments.column, environments.values[present[0]])
-    return Spread(origin, [described(at) for at in present])
+        course = replace(course, onset=min(course.onset, courses[present[0]].onset))
+    return Spread(origin, [described(at) for at in present], course)
 
 
 def _floor(context: Context, values: Floats | Bools) -> float:
@@ -174,9 +176,7 @@ def _is_ahead(
             continue
         if not series.groups[: own.onset].any():
             continue  # It came with a new environment, and was clear against the run before it.
-        (moved, error), (followed, its_error) = (
-            standard_change(each, *windows) for each in (series, rival)
-        )
+        (moved, error), (followed, its_error) = (each.change(*windows) for each in (series, rival))
         if not own.sign * (moved - followed) > AHEAD_Z * np.hypot(error, its_error):
             return False
     # With nothing else running meanwhile, "began there" would say nothing.

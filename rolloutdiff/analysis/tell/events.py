@@ -18,6 +18,7 @@ from rolloutdiff.analysis.results import (
     Event,
     Example,
     Phase,
+    Place,
 )
 from rolloutdiff.analysis.screen.screening import Shifts
 from rolloutdiff.analysis.tell import citations, phrases
@@ -93,11 +94,14 @@ def tell(
     for rank, (each, (cited, sample)) in enumerate(zip(judged, chosen, strict=True), 1):
         behaviour, course, timed = each.behaviour, each.course, not context.compared
         transient = course.shape == "transient"
+        among, within = context.groups_in(each.within), _place(context, each.within)
+        values = behaviour.values
         events.append(
             Event(
                 id=event_id(behaviour.lead),
                 rank=rank,
-                title=phrases.event_title(context, each, sample),
+                title=phrases.event_title(context, each, sample)
+                + ("" if within is None else f" in {within.column} = {within.value}"),
                 kind="feature" if each.is_feature else "measure",
                 severity="info" if set_aside else ranking.severity(each, context.config.events),
                 shape=course.shape,
@@ -121,17 +125,27 @@ def tell(
                 concentrated_in=each.concentrated_in,
                 features=behaviour.members,
                 citations=citations.cite(context, cited, behaviour.members),
-                series=curves.curve(context, behaviour.lead, behaviour.values) if timed else None,
-                halves=curves.halves(context, behaviour.values) if timed else None,
+                series=curves.curve(context, behaviour.lead, values, among) if timed else None,
+                halves=curves.halves(context, values, among) if timed else None,
                 top_reward_series=curves.top_reward_curve(context, behaviour.mask)
                 if timed and each.is_feature
                 else None,
                 headline=story is not None and rank <= len(story.headlines),
                 replaces=[event_id(lead) for lead in behaviour.replaces if lead in leads],
                 wording=is_wording(each, context.config.events),
+                origin=each.spread.origin,
+                by_environment=each.spread.by_environment,
+                within=within,
             )
         )
     return events
+
+
+def _place(context: Context, environment: int | None) -> Place | None:
+    known = context.environments
+    if known is None or environment is None:
+        return None
+    return Place(known.column, known.values[environment])
 
 
 def event_id(lead: str) -> str:
@@ -140,7 +154,8 @@ def event_id(lead: str) -> str:
 
 def _choose(context: Context, judged: Evidence) -> tuple[list[citations.Choice], list[int]]:
     behaviour, course = judged.behaviour, judged.course
-    before, peak = context.during(0, course.onset), context.during(*course.peak)
+    among = context.groups_in(judged.within)[context.groups.of_rollout]
+    before, peak = context.during(0, course.onset) & among, context.during(*course.peak) & among
     if behaviour.measure is not None:
         return citations.choose_for_measure(context, behaviour.measure, before, peak), []
     typical = peak if course.sign > 0 else before
