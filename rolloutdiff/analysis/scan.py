@@ -16,6 +16,7 @@ from rolloutdiff.analysis.judge.course import reward_at_ends, score_courses
 from rolloutdiff.analysis.judge.parting import find_parting
 from rolloutdiff.analysis.results import SCHEMA_VERSION, RunSummary, ScanResult
 from rolloutdiff.analysis.screen.families import Families
+from rolloutdiff.analysis.screen.power import detectable_change
 from rolloutdiff.analysis.screen.screening import screen_run
 from rolloutdiff.analysis.tell.early_warnings import early_warnings
 from rolloutdiff.analysis.tell.events import build_events
@@ -103,7 +104,13 @@ def analyse_run(
         },
         version=__version__,
         verdict=judge_run(
-            context, found.events, found.set_aside, [*warnings, *common], findings, tracked, None
+            context,
+            found.events,
+            found.set_aside,
+            [*warnings, *common],
+            findings,
+            tracked,
+            detectable_change(context),
         ),
         tracked=tracked,
         phases=found.phases,
