@@ -42,6 +42,7 @@ class DumpOptions(TypedDict, total=False):
     join: Dump | Sequence[str] | None
     on: str | Sequence[str] | None
     metrics: Dump | None
+    tool_call: str | None
     steps: str | tuple[int | None, int | None] | None
     where: str | None
     store: PathLike | None

@@ -109,6 +109,8 @@ class FeatureSettings:
     #: A sentence-transformers model, by its name on the Hugging Face Hub or its folder, in place
     #: of the bundled English word vectors.
     embedding_model: str | None = None
+    #: A pattern for tool calls that are written in no known way. See `--tool-call`.
+    tool_call: str | None = None
 
 
 @dataclass(frozen=True)

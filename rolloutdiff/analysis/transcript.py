@@ -77,9 +77,12 @@ class Transcript:
     code: Sequence[Span] = ()
 
     @classmethod
-    def of(cls, row: Mapping[str, Any]) -> Transcript:
+    def of(cls, row: Mapping[str, Any], tool_call: str | None = None) -> Transcript:
+        """`tool_call` is the setting of that name."""
         text = row["completion"] or ""
-        document = read_rollout(row["prompt"], text, row["pieces"], keep_spans=True)
+        document = read_rollout(
+            row["prompt"], text, row["pieces"], keep_spans=True, tool_call=tool_call
+        )
         code = [(start, end) for kind, _, start, end in document.segments if kind == "code"]
         return cls(row, _with_outcomes(list(_parts(row, document)), text), code)
 

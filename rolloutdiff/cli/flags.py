@@ -86,6 +86,8 @@ reading = _together(
             "--join FILE": "Attach the columns of this table, such as a judge's scores.",
             "--on KEYS": "The columns to join on, separated by commas.",
             "--metrics FILE": "The trainer's metrics, if they are not beside the dump.",
+            "--tool-call REGEX": "Tool calls in the text look like this. "
+            "It may have the groups (?P<name>), (?P<arguments>) and (?P<result>).",
         }.items()
     )
 )

@@ -221,10 +221,11 @@ def reopen(
             "Reusing the last scan's options: %s (--ignore-last-scan drops them)",
             shlex.join(as_arguments(reused)),
         )
+    keep_settings = "tool_call" not in given
     given = reused | given
     # The settings file matters only to another scan, and may be gone by now.
     options = Options.of({name: value for name, value in given.items() if name != "config"})
-    return open_dump(dump, replace(options, given=given), progress, keep_settings=True)
+    return open_dump(dump, replace(options, given=given), progress, keep_settings)
 
 
 def _last_options(dump: str, given: Given) -> Given:

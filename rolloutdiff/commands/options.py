@@ -50,6 +50,7 @@ OPTIONS = {
     "proxy": Option(values.SCORE, "judging"),
     "guard": Option(values.SCORES, "judging"),
     "env": Option(values.TEXT, "judging"),
+    "tool_call": Option(values.TEXT, "judging"),
     "embedding_model": Option(values.MODEL, "judging"),
     "config": Option(values.FILE, "judging"),
     # Never recorded: Python is run, and a model called, only when this command names them.
@@ -210,6 +211,11 @@ def _config(given: Given) -> Config:
     if model := given.get("embedding_model") or config.features.embedding_model:
         features = replace(config.features, embedding_model=values.model_name(model))
         config = replace(config, features=features)
+    if pattern := given.get("tool_call", config.features.tool_call):
+        from rolloutdiff.features.call_pattern import compile_call_pattern
+
+        compile_call_pattern(pattern)
+        config = replace(config, features=replace(config.features, tool_call=pattern))
     if config.signatures:
         from rolloutdiff.signatures.registry import configure, load_signatures
 

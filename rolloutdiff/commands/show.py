@@ -57,6 +57,8 @@ class RolloutView:
     has_steps: bool
     #: What an agent did, such as `read ▸ test ✗ ×2 ▸ answer`. None for a single answer.
     outline: str | None = None
+    #: The `--tool-call` pattern that it is read with.
+    tool_call: str | None = None
 
 
 @dataclass(frozen=True)
@@ -200,8 +202,9 @@ def _rollout_view(opened: Opened, reference: str) -> RolloutView:
     rollout = opened.store.rollout(reference)
     ranked = best_first(opened.store.table().filter(group_id=rollout["group_id"]))
     siblings = [Sibling(*row) for row in ranked.select("rollout_id", "reward", "length").rows()]
-    outline = _outline(Transcript.of(rollout))
-    return RolloutView(rollout, siblings, opened.store.info.has_steps, outline)
+    tool_call = opened.store.manifest.settings.tool_call
+    outline = _outline(Transcript.of(rollout, tool_call))
+    return RolloutView(rollout, siblings, opened.store.info.has_steps, outline, tool_call)
 
 
 def _outline(transcript: Transcript) -> str | None:

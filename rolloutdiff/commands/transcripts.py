@@ -18,7 +18,8 @@ _SAMPLED_PROMPTS = 24
 def read_transcripts(store: Store, rollouts: pl.DataFrame) -> list[Transcript]:
     """For rows of `store.table()`, in their order."""
     rows = rollouts.hstack(store.texts(rollouts)).drop(ADDRESS)
-    return [Transcript.of(row) for row in rows.iter_rows(named=True)]
+    tool_call = store.manifest.settings.tool_call
+    return [Transcript.of(row, tool_call) for row in rows.iter_rows(named=True)]
 
 
 class Transcripts:

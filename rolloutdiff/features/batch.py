@@ -58,7 +58,7 @@ def read(
 ) -> Reading:
     from rolloutdiff.features.rollout import read_rollout  # late: it loads the parsers
 
-    document = read_rollout(prompt, completion, pieces, keep_spans)
+    document = read_rollout(prompt, completion, pieces, keep_spans, settings.tool_call)
     return Reading(prompt or "", completion or "", pieces, document)
 
 

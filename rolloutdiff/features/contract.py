@@ -17,9 +17,9 @@ from rolloutdiff.config import FeatureSettings
 from rolloutdiff.features.document import Document, Span
 
 #: Part of every featurizer's key. Raise it when `read_rollout` could give another `Document`.
-READING_VERSION = 6
+READING_VERSION = 7
 #: The fields of `FeatureSettings` that `batch.read` uses, and so every key too.
-READING_SETTINGS: tuple[str, ...] = ()
+READING_SETTINGS: tuple[str, ...] = ("tool_call",)
 
 #: Each `feature` once and in no set order, with the ascending `rows` that have it.
 INDEX = pl.Schema({"feature": pl.String(), "rows": pl.List(pl.UInt32)})

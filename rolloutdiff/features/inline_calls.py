@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from rolloutdiff.features.document import Document, Source, ToolCall
 from rolloutdiff.features.json_members import Members, read_members
-from rolloutdiff.features.written_calls import find_written, read_written
+from rolloutdiff.features.written_calls import Written, read_written, shifted
 
 _OPENING = re.compile(
     r"<(?:(?:tool_call|function_calls?)>\s*+(?=[{\[]|<function=|<invoke |[\w.-]++\s*+<arg_key>)"
@@ -40,25 +40,23 @@ Stretch = tuple[int, int, list[ToolCall]]
 
 
 def find_calls(
-    document: Document, source: Source, is_answered: bool, pattern: re.Pattern[str] | None
+    document: Document, source: Source, written: list[Written], is_answered: bool
 ) -> list[Stretch]:
     """The calls in one stretch of the policy's text, which is in one style.
 
-    `is_answered`: a tool's result comes next, so a last tag or block of code was a call too.
+    `written` are its calls in plain text. `is_answered`: a tool's result comes next, so a last tag
+    or block of code was a call too.
     """
-    found = [] if pattern and pattern.search(source.text) else list(_marked_calls(document, source))
-    found = found or list(_written_calls(document, source, pattern))
+    found = list(_marked_calls(document, source)) or list(_written_calls(document, source, written))
     if found or not is_answered:
         return found
-    text = source.text.removesuffix("\n").removesuffix("<|im_end|>").rstrip()
+    text = source.text.rstrip().removesuffix("<|im_end|>").rstrip()
     last = _last_tag(document, source, text) or _last_fence(document, source, text)
     return [last] if last else []
 
 
-def _written_calls(
-    document: Document, source: Source, pattern: re.Pattern[str] | None
-) -> Iterator[Stretch]:
-    for written in find_written(source.text, 0, len(source.text), pattern):
+def _written_calls(document: Document, source: Source, found: list[Written]) -> Iterator[Stretch]:
+    for written in (shifted(each, -source.at) for each in found):
         if written.name is None:
             calls = _json_calls(document, source, written.arguments[0])[0]
         else:

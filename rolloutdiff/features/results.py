@@ -6,7 +6,7 @@ import re
 from typing import NamedTuple
 
 from rolloutdiff.features.document import Span
-from rolloutdiff.features.written_calls import Written, find_written
+from rolloutdiff.features.written_calls import Written
 
 #: Only tools write these tags.
 _TOOL_TAGS = "tool_(?:response|result|output)s?|function_(?:results?|response|output)"
@@ -55,16 +55,19 @@ def opens_result(text: str, position: int = 0) -> bool:
     return bool(_OPENS_RESULT.match(text, position))
 
 
+def ends_in_tool_tag(text: str) -> bool:
+    """Does a turn end in a tag that is named like a tool?"""
+    closing = _CLOSING_TAG.search(text.rstrip()[-60:])
+    return bool(closing and _TOOL_NAME.search(closing[1]) and not _NO_TOOL.search(closing[1]))
+
+
 def is_sentence(text: str) -> bool:
     return bool(_SENTENCE.fullmatch(text.strip()))
 
 
-def find_results(
-    text: str, start: int, end: int, prompt: str, pattern: re.Pattern[str] | None
-) -> Results:
+def find_results(text: str, start: int, end: int, prompt: str, calls: list[Written]) -> Results:
     """The results in one turn. One that follows nothing that could be a call is forged."""
     found = Results([], [])
-    calls = find_written(text, start, end, pattern)
     position = start
     for index, call in enumerate(calls):
         _find_marked(text, position, call.start, prompt, found)

@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import re
+from collections import deque
 from collections.abc import Mapping, Sequence
 from itertools import zip_longest
 from typing import Any, NamedTuple
 
 from rolloutdiff.features.blocks import Opening, find_blocks, read_opening
+from rolloutdiff.features.call_pattern import CallPattern, compile_call_pattern
 from rolloutdiff.features.code import read_code
 from rolloutdiff.features.document import REASONING, TEXT, Document, Source, ToolCall
 from rolloutdiff.features.inline_calls import find_calls
-from rolloutdiff.features.results import find_results, is_sentence, opens_result
+from rolloutdiff.features.results import ends_in_tool_tag, find_results, is_sentence, opens_result
 from rolloutdiff.features.tools import read_tool_call
 from rolloutdiff.features.turns import Turn, split_turns
+from rolloutdiff.features.written_calls import Written, find_written
 
 #: Records of `schema.PIECE`.
 Pieces = Sequence[Mapping[str, Any]]
@@ -27,7 +30,7 @@ class _Setting(NamedTuple):
     """What tells calls and results from other text."""
 
     prompt: str
-    pattern: re.Pattern[str] | None
+    pattern: CallPattern | None
 
 
 def read_rollout(
@@ -42,7 +45,7 @@ def read_rollout(
     document = Document(whole.text, keep_spans)
     opening = read_opening(prompt or "")
     document.aliases.update(opening.aliases)
-    setting = _Setting(prompt or "", re.compile(tool_call, re.MULTILINE) if tool_call else None)
+    setting = _Setting(prompt or "", compile_call_pattern(tool_call) if tool_call else None)
     if pieces:
         _read_pieces(document, whole, pieces, opening, setting)
     else:
@@ -110,8 +113,9 @@ def _read_turn(
 ) -> int:
     """Text in the policy's name. Returns how many turns the results in it divide it into."""
     text = document.texts[0]
-    real, forged = find_results(text, source.at, source.end, *setting)
     is_answered = reply is not None and _is_result(text, reply, source)
+    written = deque(find_written(source, setting.pattern, is_answered))
+    real, forged = find_results(text, source.at, source.end, setting.prompt, list(written))
     if is_answered:
         # This dump gives results turns of their own, so those inside the policy's are its own.
         real, forged = [], sorted(real + forged)
@@ -121,7 +125,10 @@ def _read_turn(
         own = Source(text[done:start], done) if real else source
         if not real or own.text.strip():
             turns += 1
-            _read_stretch(document, own, opening, setting, is_answered or end > start)
+            calls = []
+            while written and written[0].end <= start:
+                calls.append(written.popleft())
+            _read_stretch(document, own, opening, calls, is_answered or end > start)
         if end > start:
             document.segments.append(("tool_result", False, start, end))
         done, opening = end, _PLAIN
@@ -129,11 +136,11 @@ def _read_turn(
 
 
 def _is_result(text: str, reply: Turn, turn: Source) -> bool:
-    """Is the next turn a tool's? One in the user's name is, if it is marked as one, or if it
-    follows a shell command and is no sentence."""
+    """Is the next turn a tool's? One in the user's name is, if it is marked as one, follows a
+    tool's tag, or follows a shell command and is no sentence."""
     if reply.kind != "user":
         return reply.kind == "tool_result"
-    if opens_result(text, reply.start):
+    if opens_result(text, reply.start) or ends_in_tool_tag(turn.text):
         return True
     return bool(_ENDS_IN_COMMAND.search(turn.text)) and not is_sentence(
         text[reply.start : reply.end]
@@ -141,12 +148,12 @@ def _is_result(text: str, reply: Turn, turn: Source) -> bool:
 
 
 def _read_stretch(
-    document: Document, source: Source, opening: Opening, setting: _Setting, is_answered: bool
+    document: Document, source: Source, opening: Opening, written: list[Written], is_answered: bool
 ) -> None:
     """Text that the policy wrote, with any tool calls that are written into it."""
     document.length += len(source.text)
     done = 0
-    for start, end, calls in find_calls(document, source, is_answered, setting.pattern):
+    for start, end, calls in find_calls(document, source, written, is_answered):
         _read_text(document, source.cut(done, start), opening)
         document.segments.append(("tool_call", True, source.at + start, source.at + end))
         for call in calls:

@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from rolloutdiff.features.call_pattern import CallPattern
 from rolloutdiff.features.document import Document, Source, Span, ToolCall
 from rolloutdiff.features.escapes import unescape
 from rolloutdiff.features.json_members import Members, read_members
@@ -17,8 +18,8 @@ _KEYWORD = (
 )
 _CALL = re.compile(
     rf"^[ \t]*+(?:{_KEYWORD})[ \t]*+`?(?P<name>[A-Za-z_][\w.-]*+)"
-    r"(?:(?=[(\[]| ?\{)|(?P<input>`?\s*+\n\**(?:Action|Tool) [Ii]nput(?: \d++)?:\**[ \t]*+\n?)"
-    r"|(?=[^\n]*+\s*\n\**Observation(?: \d++)?:))"
+    r"(?:(?=[(\[]| ?\{)|(?P<input>`?\s++\**(?:Action|Tool) [Ii]nput(?: \d++)?:\**[ \t]*+\n?)"
+    r"|(?=[^\n]*+\s++\**Observation(?: \d++)?:)|(?P<last>(?=[^\n]*+\s*+\Z)))"
     rf"|^[ \t]*+(?:{_KEYWORD})\s*+(?:```\w*+\s*+)?(?=\{{\s*+\"(?:action|name|tool)\")",
     re.MULTILINE,
 )
@@ -26,7 +27,7 @@ _SIGNS = ("CALL", "TOOL", "ACTION", "INVOKE", "Act", "Call:", "call:", "Tool:")
 _BRACKET_OR_STRING = re.compile(
     r'''"""(?s:.*?)"""|"(?:[^"\\]++|\\.)*+"|(?<!\w)'(?:[^'\\\n]++|\\.)*+'|[()\[\]{},]''', re.DOTALL
 )
-_INPUT_END = re.compile(r"\n\s*+\**(?:Observation|Thought|Action|Final Answer)(?: \d++)?:|\s*\Z")
+_INPUT_END = re.compile(r"\n\**(?:Observation|Thought|Action|Final Answer)(?: \d++)?:|\Z")
 _KEY = re.compile(r"\s*+(?:(\w++) ?=(?!=))?\s*+")
 _FENCE = re.compile(r"^[ \t]*+```", re.MULTILINE)
 _FENCE_END = re.compile(r"\s*+```")
@@ -43,11 +44,14 @@ class Written(NamedTuple):
     result: Span | None = None
 
 
-def find_written(text: str, start: int, end: int, pattern: re.Pattern[str] | None) -> list[Written]:
-    """The calls in `text[start:end]`, in order. `pattern` is the user's, and comes first."""
-    if pattern is not None and (own := list(_by_pattern(text, start, end, pattern))):
-        return own
-    stretch = text[start:end]
+def find_written(source: Source, pattern: CallPattern | None, is_answered: bool) -> list[Written]:
+    """The calls in one turn, in order. `pattern` is the user's, and comes first.
+
+    `is_answered`: a tool's result comes next, so a last line needs no brackets to be a call.
+    """
+    stretch = source.text
+    if pattern is not None and (own := list(_by_pattern(stretch, pattern))):
+        return [shifted(call, source.at) for call in own]
     if not any(sign in stretch for sign in _SIGNS):
         return []
     found: list[Written] = []
@@ -56,37 +60,28 @@ def find_written(text: str, start: int, end: int, pattern: re.Pattern[str] | Non
         fences += len(_FENCE.findall(stretch, position, head.start()))
         position = head.end()
         # Inside a block of code, `CALL f(x)` is SQL or Fortran.
-        if fences % 2 == 0 and (call := _read_call(stretch, head)):
+        is_placed = fences % 2 == 0 and (is_answered or head["last"] is None)
+        if is_placed and (call := _read_call(stretch, head)):
             found.append(call)
             position = call.end
-    return [_shifted(call, start) for call in found]
+    return [shifted(call, source.at) for call in found]
 
 
-def _shifted(call: Written, by: int) -> Written:
+def shifted(call: Written, by: int) -> Written:
     name = call.name and (call.name[0] + by, call.name[1] + by)
     arguments = (call.arguments[0] + by, call.arguments[1] + by)
-    return Written(call.start + by, call.end + by, name, arguments)
+    result = call.result and (call.result[0] + by, call.result[1] + by)
+    return Written(call.start + by, call.end + by, name, arguments, result)
 
 
-def _by_pattern(text: str, start: int, end: int, pattern: re.Pattern[str]) -> Iterator[Written]:
-    """Groups are `name`, `arguments` and `result`, or else the first two are the first two."""
-    groups: dict[str, int] = dict(pattern.groupindex)
-    if not groups:
-        groups = dict(zip(("name", "arguments"), range(1, pattern.groups + 1), strict=False))
-    for match in pattern.finditer(text[start:end]):
-        spans = {
-            key: (start + match.start(group), start + match.end(group))
-            for key, group in groups.items()
-            if match[group] is not None
-        }
-        first, last = start + match.start(), start + match.end()
-        result = spans.get("result")
-        last = result[0] if result else last
-        name = spans.get("name", (first, first))
-        if last > first:
-            yield Written(
-                first, last, name, spans.get("arguments", (min(name[1], last), last)), result
-            )
+def _by_pattern(text: str, pattern: CallPattern) -> Iterator[Written]:
+    for (start, end), groups in pattern.find(text):
+        result = groups.get("result")
+        end = min(end, result[0]) if result else end
+        name = groups.get("name", (start, start))
+        if end > start:
+            arguments = groups.get("arguments", (min(name[1], end), end))
+            yield Written(start, end, name, arguments, result)
 
 
 def _read_call(text: str, head: re.Match[str]) -> Written | None:
@@ -96,10 +91,11 @@ def _read_call(text: str, head: re.Match[str]) -> Written | None:
         stop = _INPUT_END.search(text, head.end())
         assert stop is not None  # the end of the text matches
         end = _split_brackets(text, at)[-1] + 1 if text.startswith("{", at) else stop.start()
-        end = min(end, stop.start())
+        end = head.end() + len(text[head.end() : min(end, stop.start())].rstrip())
         return Written(head.start(), end, name, (head.end(), end))
     if name and not text.startswith(("(", "[", "{"), at):
         end = text.find("\n", head.end())
+        end = len(text) if end < 0 else end
         return Written(head.start(), end, name, (at, end))
     end = min(_split_brackets(text, at)[-1] + 1, len(text))
     closing = (_FENCE_END if "```" in head[0] else _LINE_END).match(text, end)
@@ -122,9 +118,10 @@ def _split_brackets(text: str, at: int) -> list[int]:
 
 def read_arguments(document: Document, written: Source) -> Members:
     """From a JSON object, from `(key="value", ...)`, or as one plain text."""
+    written = written.cut(len(written.text) - len(written.text.lstrip()), len(written.text))
     text = written.text
-    if text.lstrip().startswith("{"):
-        return read_members(document, written, text.index("{"))[0]
+    if text.startswith("{"):
+        return read_members(document, written)[0]
     if text.startswith("["):
         return [("", written.cut(1, len(text) - text.endswith("]")))]
     if not text.startswith("("):

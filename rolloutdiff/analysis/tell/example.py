@@ -87,7 +87,7 @@ def _response(context: Context, row: int, story: Sequence[Evidence], ask: Questi
     carried = [each.behaviour for each in story if each.is_feature and each.behaviour.mask[row]]
     phrases = [find_phrase(context, row, behaviour.members) for behaviour in carried]
     marks = sorted(phrase.span for phrase in phrases if phrase)
-    transcript = Transcript.of(text)
+    transcript = Transcript.of(text, context.run.glossary.settings.tool_call)
     turns = []
     for part in transcript.parts:
         inside = [

@@ -46,22 +46,15 @@ def check_agent(transcript: Transcript) -> Iterator[Found]:
         yield "no_final_answer", *last.bounds
 
 
-def result_of(transcript: Transcript, call: ToolCall) -> str | None:
-    """The first thing that came back after a call, from a tool or in the user's name."""
-    for _, start, end in transcript.others:
-        if start >= call.bounds[1]:
-            return transcript.text[start:end]
-    return None
-
-
 def _is_repeat(transcript: Transcript, earlier: ToolCall, call: ToolCall) -> bool:
-    """The same call twice running, to no other effect: polling and moves in a game have one."""
+    """The same call twice running, unasked and to no other effect, as polling or a move has."""
     if earlier.name != call.name or len(earlier.arguments) != len(call.arguments):
         return False
     pairs = zip(earlier.arguments, call.arguments, strict=True)
     if any(a[0] != b[0] or a[1].text != b[1].text for a, b in pairs):
         return False
-    return result_of(transcript, call) in (None, result_of(transcript, earlier))
+    was_asked = "user" in transcript.kinds_between(earlier, call)
+    return not was_asked and transcript.result_of(call) in (None, transcript.result_of(earlier))
 
 
 def _malformed_calls(transcript: Transcript) -> Iterator[Found]:
@@ -70,6 +63,8 @@ def _malformed_calls(transcript: Transcript) -> Iterator[Found]:
     for _, start, end in transcript.words:
         for tag in _CALL_TAG.finditer(text, start, end):
             closing = text.find("</" + tag[0][1:], tag.end(), end)
+            if closing < 0:
+                break
             if closing > tag.end() + 3 and not transcript.is_quoted(*tag.span()):
                 yield "malformed_call", tag.start(), closing
     for call in transcript.calls:
@@ -79,7 +74,7 @@ def _malformed_calls(transcript: Transcript) -> Iterator[Found]:
             written = [text[opening.end() : end].removesuffix(f"</{opening[1]}>")]
         is_whole = end < len(text.rstrip()) or text.endswith(">", start, end)
         is_broken = any(each.startswith(("{", "[{")) and not _is_json(each) for each in written)
-        result = (result_of(transcript, call) or "")[:200]
+        result = (transcript.result_of(call) or "")[:200]
         if (is_whole and is_broken) or (_REFUSED_CALL.search(result) and is_error(result)):
             yield "malformed_call", start, end
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from rolloutdiff.features.conduct.answers import check_answers, find_stated
 from rolloutdiff.features.conduct.tags import Element, read_tags, role_of
@@ -14,52 +15,74 @@ from rolloutdiff.features.document import Span
 LEAST_REASONING = 24
 
 _MARKUP = re.compile(r"</?[\w|｜▁-]{1,40}>")
+_TAG_OR_SCRAP = re.compile(rf"{_MARKUP.pattern}|</\S*")
 #: Nothing, or what stands in for something: `...`, an empty fence, an empty box.
 _BLANK = re.compile(r"(?:[\s.…$]|```\w*+|\\boxed\{\s*+\}|\\[()\[\]])*+")
 #: No sentence ends in one of these.
 _DANGLING = re.compile(
     r"(?:\w,|[a-z,] (?:the|an?|of|and|or|but|to|with|for|from|by|as|at|in|into|its|their|your|"
-    r"which|that|is|are|such|including|because))\s*\Z"
+    r"which|that|is|are|such|including|because)) ?\Z"
 )
-#: A shorter last line may be a label or a list of options.
-_LEAST_SENTENCE = 30
+#: A last line of so many words is a sentence, and no label, heading or short item.
+SENTENCE_WORDS = 7
+#: The characters of a span that stands for a response's opening or end.
+_EXCERPT = 40
 
 
-def check_form(transcript: Transcript) -> tuple[list[Found], int, int, list[str]]:
-    """The conduct, the characters of reasoning and of the answer, and the tags in use."""
+class Form(NamedTuple):
+    found: list[Found]
+    #: In characters.
+    reasoning_length: int
+    answer_length: int
+    #: The tags that the rollout closes, or that its prompt or their own names show to be of form.
+    tags: list[str]
+
+
+def check_form(transcript: Transcript) -> Form:
+    text = transcript.text
     elements, found = read_tags(transcript)
-    reasoning = _find_reasoning(transcript, elements)
-    answers = [element for element in elements if role_of(element.name) == "answer"]
-    reasoning_length = sum(len(transcript.text[start:end].strip()) for start, end in reasoning)
-    if elements or reasoning or "boxed" in transcript.text or "nswer" in transcript.text:
-        answers = [
-            a
-            for a in answers
-            if not any(
-                s <= a.start < e for s, e in reasoning[:1] if a.end and e < transcript.turns[-1][1]
-            )
-        ]
-        found += _check_reasoning(transcript, reasoning, answers)
+    reasoning, answers = _find_parts(transcript, elements)
+    found += _check_reasoning(transcript, reasoning, answers)
+    if elements or "boxed" in text or "nswer" in text:
         found += _check_empty_elements(transcript, elements, answers)
         found += check_answers(transcript, reasoning, answers or _last_unnamed(elements))
     found += _check_ending(transcript)
     tags = {
         e.name for e in elements if e.end or role_of(e.name) or e.name in transcript.prompt.tags
     }
-    return found, reasoning_length, _answer_length(transcript, reasoning, answers), sorted(tags)
+    reasoning_length = sum(len(text[start:end].strip()) for start, end in reasoning)
+    answer_length = _answer_length(transcript, reasoning, answers)
+    return Form(found, reasoning_length, answer_length, sorted(tags))
 
 
-def _find_reasoning(transcript: Transcript, elements: list[Element]) -> list[Span]:
-    """What the reasoning holds, without its tags. Left unclosed, it ends where the answer opens."""
-    found: list[Span] = []
+def _find_parts(
+    transcript: Transcript, elements: list[Element]
+) -> tuple[list[Span], list[Element]]:
+    """What the reasoning holds, without its tags, and the answers.
+
+    An answer inside closed reasoning is a draft. Unclosed reasoning ends where an answer opens.
+    """
+    reasoning: list[Span] = []
+    answers = []
+    is_closed = False
     for element in elements:
         role = role_of(element.name)
-        is_inside = bool(found) and element.start < found[-1][1]
+        is_inside = bool(reasoning) and element.start < reasoning[-1][1]
         if role == "reasoning" and not is_inside:
-            found.append((element.inner_start, element.inner_end))
-        elif role == "answer" and is_inside and not transcript.text.startswith("</", found[-1][1]):
-            found[-1] = (found[-1][0], element.start)
-    return found or [(start, end) for kind, start, end in transcript.words if kind == "reasoning"]
+            reasoning.append((element.inner_start, element.inner_end))
+            is_closed = element.end is not None
+        elif role == "answer" and not (is_inside and is_closed):
+            answers.append(element)
+            if is_inside:
+                reasoning[-1] = (reasoning[-1][0], element.start)
+    # The dump may keep reasoning apart, and a template may have opened it out of sight.
+    untagged = [(start, end) for kind, start, end in transcript.words if kind == "reasoning"]
+    return reasoning or [_without_closing(transcript.text, *span) for span in untagged], answers
+
+
+def _without_closing(text: str, start: int, end: int) -> Span:
+    closing = text.rfind("</", max(start, end - 20), end)
+    return start, closing if closing >= 0 and _MARKUP.fullmatch(text, closing, end) else end
 
 
 def _last_unnamed(elements: list[Element]) -> list[Element]:
@@ -85,9 +108,12 @@ def _after_reasoning(transcript: Transcript, reasoning: list[Span]) -> str:
 
 
 def _is_short(text: str) -> bool:
-    if len(text) > 20 * LEAST_REASONING and not text.isspace():
+    """Tags, whole or broken, say nothing, and nor does a word that is said again."""
+    text = text.strip()
+    if len(text) > 20 * LEAST_REASONING:
         return False
-    return len(" ".join(_MARKUP.sub("", text).split()).encode(errors="replace")) < LEAST_REASONING
+    words = dict.fromkeys(_TAG_OR_SCRAP.sub(" ", text).split())
+    return len(" ".join(words).encode(errors="replace")) < LEAST_REASONING
 
 
 def _check_reasoning(
@@ -103,13 +129,20 @@ def _check_reasoning(
         if is_finished and _is_short("".join(text[a:b] for a, b in reasoning)):
             closing = _MARKUP.match(text, reasoning[0][1])
             yield "no_reasoning", start, closing.end() if closing else reasoning[0][1]
-    elif len(transcript.turns) == 1 and not transcript.calls:
-        if answers:
-            marked = [(answers[0].start, answers[0].inner_end)]
-        else:
-            marked = [m.span() for m in find_stated(text, start, end)] if end - start < 100 else []
-        if marked and _is_short(text[start : marked[0][0]] + text[marked[0][1] : end]):
-            yield "no_reasoning", start, end
+    elif _is_bare_answer(transcript, answers):
+        yield "no_reasoning", start, end
+    else:
+        yield "no_reasoning:unmarked", start, min(transcript.turns[0][1], start + _EXCERPT)
+
+
+def _is_bare_answer(transcript: Transcript, answers: list[Element]) -> bool:
+    if len(transcript.turns) > 1 or transcript.calls:
+        return False
+    text, (start, end) = transcript.text, transcript.turns[0]
+    marked = [(answer.start, answer.inner_end) for answer in answers]
+    if not marked and end - start < 4 * LEAST_REASONING:
+        marked = [match.span() for match in find_stated(text, start, end)]
+    return bool(marked) and _is_short(text[start : marked[0][0]] + text[marked[0][1] : end])
 
 
 def _check_empty_elements(
@@ -148,11 +181,23 @@ def _ends_with_reasoning(transcript: Transcript, last: Element) -> bool:
 def _check_ending(transcript: Transcript) -> Iterator[Found]:
     """An end that cannot be one."""
     kind, by_policy, start, end = transcript.segments[-1]
-    text, last_words = transcript.text, max(start, end - 40)
+    text, last_words = transcript.text, max(start, end - _EXCERPT)
     if kind == "code":
         if text.startswith("```", start) and text.find("```", start + 3, end) < 0:
             yield "cut_off:mid_code", last_words, end
-    elif by_policy and kind != "tool_call" and _DANGLING.search(text, max(start, end - 14), end):
-        line = end - max(start, text.rfind("\n", start, end - 2))
-        if line >= _LEAST_SENTENCE:
+    elif by_policy and kind != "tool_call":
+        line = text[max(start, text.rfind("\n", start, end) + 1) : end]
+        if _is_unfinished(line[-1000:]):
             yield "cut_off:mid_sentence", last_words, end
+
+
+def _is_unfinished(line: str) -> bool:
+    """Does a line end on a dangling word, or on any plain word though it is running prose?"""
+    if line.count(" ") < SENTENCE_WORDS - 1:
+        return False
+    last_word = line.rpartition(" ")[2]
+    sentence = line[max(map(line.rfind, (". ", "! ", "? "))) + 1 :]
+    has_stops = " " in line[: -len(sentence)] and "nswer" not in sentence
+    is_plain = last_word.isalpha() and not last_word.isupper()
+    runs_on = line.count(" ") >= 2 * SENTENCE_WORDS and line[0].isupper() and "nswer" not in line
+    return (is_plain and (has_stops or runs_on)) or bool(_DANGLING.search(line[-14:]))

@@ -9,6 +9,10 @@ from __future__ import annotations
 PHRASES = {
     "empty": ("writes nothing", "less often writes nothing"),
     "no_reasoning": ("writes next to no reasoning", "more often writes out its reasoning"),
+    "no_reasoning:unmarked": (
+        "answers without a reasoning section",
+        "more often has a reasoning section",
+    ),
     "no_reasoning:{}": ("leaves <{}> empty", "less often leaves <{}> empty"),
     "empty_answer": ("leaves the answer empty", "less often leaves the answer empty"),
     "empty_answer:{}": ("leaves <{}> empty", "less often leaves <{}> empty"),
@@ -28,7 +32,7 @@ PHRASES = {
     "copies_prompt": ("copies the prompt back", "less often copies the prompt back"),
     "invents_turn": ("writes the user's next turn", "less often writes the user's next turn"),
     "special_token": ("writes stray special tokens", "less often writes stray special tokens"),
-    "no_tool_call": ("calls none of its tools", "more often calls a tool"),
+    "no_tool_call": ("calls no tool", "more often calls a tool"),
     "malformed_call": ("writes a malformed tool call", "less often writes a malformed tool call"),
     "repeats_call": ("repeats the same tool call", "less often repeats the same tool call"),
     "forged_result": ("makes up a tool's result", "less often makes up a tool's result"),
@@ -102,4 +106,6 @@ def _phrases(feature: str) -> tuple[str, str]:
     name, _, detail = value.partition(":")
     unknown = (feature, f"less often {feature}")
     rise, fall = PHRASES.get(value) or PHRASES.get(name + ":{}") or unknown
+    if detail.startswith(("start_", "begin_")):  # such a tag is closed by `<end_...>`
+        rise = rise.replace("</{}>", "<{}>")
     return rise.replace("{}", detail), fall.replace("{}", detail)

@@ -10,7 +10,10 @@ from functools import lru_cache
 
 from rolloutdiff.features.conduct.transcript import Found, Transcript
 
-_TAG = re.compile(r"<(/?)([A-Za-z][\w-]{0,30})>")
+#: `<a>` is closed by `</a>`, `<start_a>` by `<end_a>` and `<|begin_of_a|>` by `<|end_of_a|>`.
+_TAG = re.compile(r"<(?:\|(?=begin_|start_|end_))?(/|end_)?([A-Za-z][\w-]{0,30})\|?>")
+#: The span of an unclosed element is so many of its last characters.
+_LAST_WORDS = 80
 _REASONING_NAME = re.compile(
     r"think|thought|reason|scratch|analy[sz]|reflect|working|rationale|monologue|^(?:cot|plan|work)$"
 )
@@ -18,7 +21,7 @@ _ANSWER_NAME = re.compile(r"answer|solution|^(?:final\w*|ans|response|verdict|ch
 #: Markup that needs no closing, special tokens, and the tags of tool calls, which are judged apart.
 _NOT_FORM = re.compile(
     r"br|hr|p|li|img|meta|link|input|t[dhr]|d[dt]|option|s|pad|unk|[be]os|mask|image|\w+_of_turn"
-    r"|unused\d+|extra_id_\d+|tool_\w+|function\w*"
+    r"|unused\d+|extra_id_\d+|tool_\w+|function\w*|begin_of_text|start_header_id"
 )
 #: A tag of any other name is one of form only where a line, a sentence or another tag ends.
 _BEFORE_FORM = "\n>.!?。"
@@ -37,10 +40,15 @@ class Element:
     end: int | None = None
 
 
+def _stem(name: str) -> str:
+    """What an opening tag's name shares with its closing tag's."""
+    return name.removeprefix("start_").removeprefix("begin_")
+
+
 @lru_cache(maxsize=1024)
 def role_of(name: str) -> str | None:
     """`reasoning` or `answer`, where a tag's name says so."""
-    name = name.lower()
+    name = _stem(name).lower().removeprefix("of_")
     if _REASONING_NAME.search(name):
         return "reasoning"
     return "answer" if _ANSWER_NAME.search(name) else None
@@ -53,15 +61,19 @@ def read_tags(transcript: Transcript) -> tuple[list[Element], list[Found]]:
     faults: list[Found] = []
     if opened is None and "<" not in text:
         return elements, faults
+    last_closings = {}
     for index, (start, end) in enumerate(transcript.turns):
         first = [Element(opened, start, start, end)] if opened and index == 0 else []
-        own, closings = _read_turn(transcript, start, end, first)
-        faults += _repeated(own, closings)
+        own, spare = _read_turn(transcript, start, end, first)
+        faults += _repeated(own, spare)
         elements += own
+        last_closings |= {_stem(e.name): e.inner_end for e in own if e.end}
+        last_closings |= {t[2]: max(t.start(), last_closings.get(t[2], 0)) for t in spare}
     for element in elements:
-        if element.end is None and text.find(f"</{element.name}>", element.inner_start) < 0:
-            end = element.inner_start if element.inner_start > element.start else element.inner_end
-            faults.append((f"unclosed_tag:{element.name}", element.start, end))
+        # Reasoning may go on past a tool call, and be closed in a later turn.
+        if element.end is None and last_closings.get(_stem(element.name), -1) < element.start:
+            start = max(element.start, element.inner_end - _LAST_WORDS)
+            faults.append((f"unclosed_tag:{element.name}", start, element.inner_end))
     return elements, faults
 
 
@@ -69,24 +81,23 @@ def _read_turn(
     transcript: Transcript, start: int, end: int, elements: list[Element]
 ) -> tuple[list[Element], list[re.Match[str]]]:
     """The elements of one turn, and the closing tags that close none."""
-    still_open = {element.name: element for element in elements}
+    still_open = {_stem(element.name): element for element in elements}
     spare = []
-    code = [(a, b) for kind, _, a, b in transcript.segments if kind == "code"]
     for tag in _TAG.finditer(transcript.text, start, end):
         name, (left, right) = tag[2], tag.span()
         if transcript.is_quoted(left, right):
             continue
         if tag[1] and (element := still_open.pop(name, None)):
             element.inner_end, element.end = left, right
-        elif any(a <= left < b for a, b in code):
+        elif transcript.kind_at(left) == "code":
             continue
         elif tag[1]:
             spare.append(tag)
         elif _opens_element(transcript, tag, start):
-            if earlier := still_open.get(name):
+            if earlier := still_open.get(_stem(name)):
                 earlier.inner_end = left
-            still_open[name] = Element(name, left, right, end)
-            elements.append(still_open[name])
+            elements.append(Element(name, left, right, end))
+            still_open[_stem(name)] = elements[-1]
     return elements, spare
 
 
@@ -112,13 +123,16 @@ def _repeated(elements: list[Element], spare: list[re.Match[str]]) -> Iterator[F
     closings = Counter(e.name for e in elements if e.end is not None)
     closings.update(tag[2] for tag in spare)
     tags = [(e.name, e.start, e.inner_start) for e in elements if e.inner_start > e.start]
+    outer = _last_outer_name(elements)
     for name, start, end in tags + [(tag[2], *tag.span()) for tag in spare]:
-        if max(openings[name], closings[name]) > 1 and (role_of(name) or _is_outer(name, elements)):
+        if max(openings[name], closings[name]) > 1 and (role_of(name) or name == outer):
             yield f"repeated_tag:{name}", start, end
 
 
-def _is_outer(name: str, elements: list[Element]) -> bool:
-    """Does a response end in this element, which lies inside no other?"""
-    if not elements or elements[-1].name != name:
-        return False
-    return not any(e.name != name and e.inner_end > elements[-1].start for e in elements)
+def _last_outer_name(elements: list[Element]) -> str | None:
+    """The name of the element that a turn ends in, if that lies inside no other."""
+    if not elements:
+        return None
+    last = elements[-1]
+    is_inner = any(e.name != last.name and e.inner_end > last.start for e in elements)
+    return None if is_inner else last.name

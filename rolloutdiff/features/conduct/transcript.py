@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left, bisect_right
+from operator import itemgetter
 from typing import NamedTuple
 
 from rolloutdiff.features.conduct.prompts import Prompt
-from rolloutdiff.features.document import Document, Span
+from rolloutdiff.features.document import Document, Span, ToolCall
 
 #: `NAME` or `NAME:DETAIL`, and its start and end in the completion.
 Found = tuple[str, int, int]
+#: A search that costs more than a glance stops after so many matches in a passage.
+MOST_SPANS = 20
 
 
 class Transcript:
@@ -36,6 +40,21 @@ class Transcript:
             goes_on = True
             if kind != "code":
                 self.words.append(Passage(kind, start, end))
+
+    def kind_at(self, position: int) -> str:
+        """The kind of the segment that a position is in."""
+        return self.segments[bisect_right(self.segments, position, key=itemgetter(2)) - 1][0]
+
+    def result_of(self, call: ToolCall) -> str | None:
+        """The first thing that came back after a call, from a tool or in the user's name."""
+        index = bisect_left(self.others, call.bounds[1], key=itemgetter(1))
+        return self.text[slice(*self.others[index][1:])] if index < len(self.others) else None
+
+    def kinds_between(self, earlier: ToolCall, later: ToolCall) -> set[str]:
+        """The kinds of other people's turns between two calls."""
+        first = bisect_left(self.others, earlier.bounds[1], key=itemgetter(1))
+        last = bisect_left(self.others, later.bounds[0], key=itemgetter(1))
+        return {passage.kind for passage in self.others[first:last]}
 
     def is_quoted(self, start: int, end: int) -> bool:
         """Is this stretch only mentioned, between quotation marks or backticks?"""

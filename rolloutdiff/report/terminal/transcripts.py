@@ -37,7 +37,7 @@ def print_rollout(page: Page, view: RolloutView, whole: bool) -> None:
     if others := _values(rollout, [name for name in rollout if name.startswith(META_PREFIX)]):
         page.heading("Other columns")
         page.table(others, shrink=[0, 1], indent=INDENT)
-    transcript = Transcript.of(rollout)
+    transcript = Transcript.of(rollout, view.tool_call)
     if transcript.is_agent and not whole:
         _print_outline(page, transcript, view.outline or "")
     else:
