@@ -36,6 +36,8 @@ def test_only_the_policys_pieces_count():
         "turns": 4,
         "tool_calls": 2,
         "repetition": 0.0,
+        "reasoning_length": 7,
+        "answer_length": 4,
     }
     assert ("user", "secret") in segments_of(completion, pieces=pieces)
 
