@@ -25,6 +25,7 @@ from rolloutdiff.cli import flags, streams
 @flags.selecting
 @flags.rule
 @flags.judging
+@flags.tracking
 @flags.running
 def view(
     dumps: tuple[str, ...], port: int, no_browser: bool, ignore_last_scan: bool, **given: Any

@@ -11,7 +11,7 @@ import numpy as np
 
 from rolloutdiff.analysis.core.context import known
 from rolloutdiff.analysis.core.curves import curve
-from rolloutdiff.analysis.judge.rewards import Carriers
+from rolloutdiff.analysis.core.payoff import pay_of
 from rolloutdiff.analysis.results import RewardEvidence
 from rolloutdiff.analysis.transcript import Span, Transcript
 from rolloutdiff.errors import UsageError, suggest
@@ -55,18 +55,25 @@ class Selected:
         self.behaviour = run.behaviour(query.has) if query.has else None
         self._features = self.behaviour.features if self.behaviour else ()
         self._search = run.search(query.text) if query.text else None
-        #: For each row: 1 if it has the subject, 0 if not, and NaN if that is not yet known.
+        #: For each row: 1 if it has the subject, 0 if not, and NaN if that is not known.
         self.subject: Floats | None = None
         if self._search:
             is_small = run.table["length"].sum() <= SMALL_RUN_CHARACTERS
             self.subject = self._search.advance(np.inf if is_small else seconds)
         elif self._features:
-            self.subject = run.mask(self._features).astype(float)
+            self.subject = np.where(
+                run.known.get(query.has, True), run.mask(self._features), np.nan
+            )
 
     @cached_property
     def searched(self) -> float:
-        """The share of the run for which the subject is known."""
-        return 1.0 if self.subject is None else float(np.mean(~np.isnan(self.subject)))
+        """The share of the run in which the pattern has been sought."""
+        return 1 - self.unknown / self.run.table.height if self._search else 1.0
+
+    @cached_property
+    def unknown(self) -> int:
+        """The rollouts that were not searched yet, or that a model was not asked about."""
+        return 0 if self.subject is None else int(np.isnan(self.subject).sum())
 
     @property
     def share(self) -> float | None:
@@ -128,7 +135,7 @@ class Selected:
         if self.subject is None:
             values = context.run.numbers(name)
         else:
-            name, values = "share", self.subject if self.searched < 1 else self.subject == 1
+            name, values = "share", self.subject if self.unknown else self.subject == 1
         return curve(context, name, values, context.groups.mean(self._in_environment) > 0.5)
 
     @property
@@ -143,8 +150,10 @@ class Selected:
             return self.behaviour.found.reward
         if self.subject is None or self.searched < 1 or not self.run.table["reward"].count():
             return None
-        carriers = (self.subject == 1) & self._in_environment
-        return Carriers(self.run.context, carriers).reward() if carriers.any() else None
+        carriers, among = self.subject == 1, self._in_environment & ~np.isnan(self.subject)
+        if not (carriers & among).any():
+            return None
+        return pay_of(self.run.context, carriers, None if among.all() else among)
 
     def definitions(self) -> tuple[str, str]:
         """The pattern as a flag, and as a table of a TOML file."""
