@@ -13,12 +13,16 @@ from rolloutdiff.cli.outputs import Outputs
 if TYPE_CHECKING:
     from rolloutdiff.analysis.results import ScanResult
     from rolloutdiff.commands.dumps import Opened
+    from rolloutdiff.commands.show import View
 
 
 @click.command(cls=flags.Command)
 @click.argument("dump")
 @click.argument("reference", metavar="REF")
 @click.option("--all", "whole", is_flag=True, help="Print every word, and every row of a list.")
+@click.option(
+    "--as-track", is_flag=True, help="Print an event or a feature as a definition for --track."
+)
 @flags.reusing
 @flags.reading
 @flags.selecting
@@ -26,7 +30,9 @@ if TYPE_CHECKING:
 @flags.judging
 @flags.running
 @flags.writing(json="what is shown as JSON")
-def show(dump: str, reference: str, whole: bool, ignore_last_scan: bool, **given: Any) -> None:
+def show(
+    dump: str, reference: str, whole: bool, as_track: bool, ignore_last_scan: bool, **given: Any
+) -> None:
     """Print an event, a rollout, a feature, a step, a group or a prompt.
 
     REF is an event's rank or id, a rollout id or its prefix, a feature, a measure such as length,
@@ -37,6 +43,7 @@ def show(dump: str, reference: str, whole: bool, ignore_last_scan: bool, **given
       rolloutdiff show runs/grpo 1
       rolloutdiff show runs/grpo call:isinstance
       rolloutdiff show runs/grpo step:40
+      rolloutdiff show runs/grpo 1 --as-track >> track.toml
     """
     outputs = Outputs.take(given, [dump])
     from rolloutdiff.commands.dumps import reopen
@@ -47,6 +54,9 @@ def show(dump: str, reference: str, whole: bool, ignore_last_scan: bool, **given
     with streams.progress_bar() as progress:
         opened = reopen(dump, given, not ignore_last_scan, progress)
         view = look_up(opened, reference, lambda: _scan(opened), whole)
+    if as_track:
+        _print_definition(opened, view, outputs)
+        return
     outputs.write(json=lambda: to_json(view))
     if not outputs.uses_stdout:
         page = streams.new_page()
@@ -130,6 +140,17 @@ def ingest(dump: str, **given: Any) -> None:
         page = streams.new_page()
         print_contents(page, contents, opened.store.path)
         streams.write(page)
+
+
+def _print_definition(opened: Opened, view: View, outputs: Outputs) -> None:
+    from rolloutdiff.commands.tracking.events import view_as_track
+    from rolloutdiff.report.definition import to_toml
+    from rolloutdiff.report.json import to_json
+
+    track = view_as_track(opened, view)
+    outputs.write(json=lambda: to_json(track))
+    if not outputs.uses_stdout:
+        streams.write(to_toml(track).encode())  # TOML is UTF-8 in any locale.
 
 
 def _scan(opened: Opened) -> ScanResult:

@@ -138,6 +138,14 @@ class ScanReport(Report["ScanResult"]):
             return plot_event(find_event(self.result, name), self.result.reward_series)
         return plot_curve(series_of(self._opened, name), share=is_feature(name))
 
+    def as_track(self, reference: int | str = 1) -> dict[str, dict[str, Any]]:
+        """An event, by its rank or id, as a definition to pass as `track=` for another run."""
+        from rolloutdiff.commands.show import find_event
+        from rolloutdiff.commands.tracking.events import event_as_track
+
+        track = event_as_track(self._opened, find_event(self.result, reference))
+        return {track.name: track.keys}
+
     def connect(self) -> duckdb.DuckDBPyConnection:
         """SQL over the rollouts that were scanned."""
         return self._opened.connect()

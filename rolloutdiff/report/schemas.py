@@ -13,6 +13,7 @@ from rolloutdiff.analysis.evaluate import EvaluateResult
 from rolloutdiff.analysis.results import ScanResult
 from rolloutdiff.commands.dumps import Contents
 from rolloutdiff.commands.show import EventView, FeatureView, ListView, RolloutView
+from rolloutdiff.commands.tracking.events import AsTrack
 from rolloutdiff.commands.watch import Notice
 from rolloutdiff.errors import UsageError, suggest
 from rolloutdiff.features.registry import TEXT_MEASURES
@@ -27,7 +28,7 @@ _RESULTS: dict[str, list[Any]] = {
     "doctor": [DoctorResult],
     "evaluate": [EvaluateResult],
     "watch": [Notice],
-    "show": [EventView, RolloutView, FeatureView, ListView],
+    "show": [EventView, RolloutView, FeatureView, ListView, AsTrack],
     "ingest": [Contents],
     "signatures": [list[SignatureInfo]],
 }

@@ -56,7 +56,7 @@ def test_every_method_finds_the_rise_with_its_pay_and_spans(report, table):
 def test_flat_and_absent_behaviours_are_reported_with_an_interval(report):
     absent, flat = report.tracked[4:]
     assert (absent.changed, absent.carriers, absent.severity) == (False, 0, None)
-    assert absent.prevalence_ci == pytest.approx((0, 1 - 0.025 ** (1 / 24)), abs=0.12)
+    assert absent.prevalence_ci == pytest.approx((0, 1 - 0.025 ** (1 / 24)), abs=1e-5)
     assert (flat.changed, flat.before, flat.after) == (False, 0.5, 0.5)
     assert flat.change_ci[0] < 0 < flat.change_ci[1]
 

@@ -59,7 +59,7 @@ def ask_model(
     rows, rollouts, first = [], [], 0
     calls = budget.sizes[definition.name]
     for side in sides:
-        chosen = _sample(side, calls // len(sides), config.screen.seed, paired=len(sides) > 1)
+        chosen = draw_sample(side, calls // len(sides), config.screen.seed, paired=len(sides) > 1)
         rows += (first + chosen).tolist()
         rollouts += side.read(chosen, ["prompt"])
         first += side.table.height
@@ -89,6 +89,8 @@ def ask_model(
         f"Judged by a model ({config.summarize.model}) on a sample of {len(rows):,} of "
         f"{count(first, 'rollout')}. The intervals allow for the sampling, not for its mistakes."
     ]
+    if clear and np.nansum(values) == clear:
+        notes.append("It said yes every time, as a model that is too weak to judge may do.")
     if unclear := len(rows) - clear - unanswered:
         notes.append(f"Left out as neither yes nor no: {count(unclear, 'answer')}.")
     if unanswered:
@@ -102,7 +104,7 @@ def ask_model(
     return Marks(definition, values, spans, (), notes, clear < MIN_ANSWERED * len(rows))
 
 
-def _sample(side: Rollouts, calls: int, seed: int, paired: bool) -> Ints:
+def draw_sample(side: Rollouts, calls: int, seed: int, paired: bool = False) -> Ints:
     """Sides that are `paired` take their prompts in one order, and so choose the same ones."""
     table = side.table
     if not calls:

@@ -34,7 +34,7 @@ class Tuning:
     severity: Severity | None = None
     when: Trigger = "rise"
     #: `like`: the least cosine between a sentence and an example.
-    similarity: Annotated[float, Meta(gt=0, le=1)] = 0.6
+    similarity: Annotated[float, Meta(gt=0, le=1)] = 0.5
     #: `ask`: the rollouts to judge.
     calls: Count = 200
 
@@ -112,6 +112,8 @@ def _read_file(path: Path) -> list[Definition]:
     try:
         tables = read_toml(path)
     except UsageError as error:
+        if "table declaration" in str(error):
+            raise UsageError(f'{error} Quote a name with spaces or accents: ["my name"]') from error
         if "\\" not in str(error) and "hex value" not in str(error):
             raise
         raise UsageError(f"{error} Put a pattern in single quotes: regex = '\\d+'") from error

@@ -1,0 +1,70 @@
+"""The figures of docs/track.md: false alarms, and what a judge's sample of 200 gives.
+
+python scripts/measure_track.py [BOOKING_AGENT_PLAIN_DUMP]
+"""
+
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from rolloutdiff.analysis.core.context import Context
+from rolloutdiff.analysis.screen.screening import screen_alone
+from rolloutdiff.analysis.tracked import follow_all, for_one_test
+from rolloutdiff.commands.dumps import open_dump
+from rolloutdiff.commands.options import Options
+from rolloutdiff.commands.tracking.asking import draw_sample
+from rolloutdiff.commands.tracking.marking import mark
+from rolloutdiff.commands.tracking.rollouts import Rollouts
+from rolloutdiff.features.tracked.definitions import read_definitions
+
+SAMPLES = Path(__file__).parent.parent / "data-samples"
+OPTIONS = Options.parse({})
+WORDS, SEEDS = 400, 200
+
+
+def false_alarms(dump):
+    """Tracks words, one at a time, in a run whose policy never changed."""
+    run = open_dump(str(dump), OPTIONS).run()
+    context = Context.build(run, for_one_test(OPTIONS.config), OPTIONS.judging)
+    names = [
+        n for n in run.index.names if n.startswith("text:") and len(run.index.carriers(n)) > 15
+    ]
+    chosen = np.random.default_rng(0).permutation(names)[:WORDS]
+    p_values = np.array([screen_alone(context, context.mask([name]))[0] for name in chosen])
+    alarms = (p_values <= OPTIONS.config.screen.level).sum()
+    print(f"{dump.name}: {alarms} of {len(chosen)} words changed")
+
+
+def sampled(dump):
+    """Takes each sample's answers from the scores, and sets its intervals against all of them."""
+    opened = open_dump(dump, OPTIONS)
+    run, rollouts = opened.run(), Rollouts(opened.store, OPTIONS.selection)
+    (definition,) = read_definitions([{"implies": {"sql": "implies_booking_succeeded > 5.5"}}])
+    whole, step = mark(definition, [rollouts]), run.table["step"].to_numpy()
+    outcomes = []
+    for seed in range(SEEDS):
+        rows, values = draw_sample(rollouts, 200, seed), np.full(len(step), np.nan)
+        values[rows] = whole.values[rows]
+        (found,) = follow_all(run, [replace(whole, values=values)], OPTIONS.config, OPTIONS.judging)
+        before, after = (
+            np.nanmean(whole.values[(step >= first) & (step <= last)])
+            for first, last in (found.before_steps, found.after_steps)
+        )
+        pairs = (
+            (before, found.before_ci),
+            (after, found.after_ci),
+            (after - before, found.change_ci),
+        )
+        outcomes.append([found.changed and found.after > found.before])
+        outcomes[-1] += [low <= truth <= high for truth, (low, high) in pairs]
+    names = "found the rise", "covered before", "covered after", "covered the change"
+    for name, total in zip(names, np.sum(outcomes, axis=0), strict=True):
+        print(f"{name}: {total} of {SEEDS}")
+
+
+if __name__ == "__main__":
+    false_alarms(SAMPLES / "trl-frozen")
+    if sys.argv[1:]:
+        sampled(sys.argv[1])

@@ -1,0 +1,38 @@
+import numpy as np
+import pytest
+from scipy import stats
+
+from rolloutdiff.stats.prevalence import korn_graubard, newcombe
+from rolloutdiff.stats.sampling import sample_groups
+
+
+@pytest.mark.parametrize("yes", [0, 3, 100, 200])
+def test_independent_rollouts_get_about_the_exact_binomial_interval(yes):
+    shares = (np.arange(200) < yes).astype(float)
+    found = korn_graubard(shares, np.ones(200, int), np.arange(200), 0.95)
+    assert found == pytest.approx(tuple(stats.binomtest(yes, 200).proportion_ci()), abs=0.002)
+
+
+def test_the_interval_covers_when_prompts_differ_and_recur():
+    random, covered = np.random.default_rng(0), 0
+    prompt = np.arange(120) % 40
+    for _ in range(400):
+        shares = random.binomial(4, random.beta(0.5, 2, 40)[prompt]) / 4
+        low, high = korn_graubard(shares, np.full(120, 4), prompt, 0.95)
+        covered += low <= 0.2 <= high
+    assert 0.92 <= covered / 400 <= 0.99
+
+
+def test_newcombes_example():
+    """56/70 against 48/80, from their Wilson intervals."""
+    first, second = (
+        stats.binomtest(*c).proportion_ci(method="wilson") for c in ((48, 80), (56, 70))
+    )
+    assert newcombe(0.6, first, 0.8, second) == pytest.approx((0.0524, 0.3339), abs=1e-4)
+
+
+def test_a_sample_is_spread_evenly_and_keeps_siblings_together():
+    random, group = np.random.default_rng(0), np.arange(8000) // 8
+    rows = sample_groups(group, random.random(1000)[group], random.random(8000), 200)
+    assert np.bincount(rows // 800).tolist() == [20] * 10
+    assert set(np.unique(group[rows], return_counts=True)[1]) == {4}
