@@ -10,6 +10,7 @@ from msgspec import Meta
 
 from rolloutdiff.schema import Citation, Severity
 from rolloutdiff.signatures.episodes import Episode
+from rolloutdiff.signatures.finding import Missing as Missing
 from rolloutdiff.signatures.series import Series
 
 if TYPE_CHECKING:
@@ -19,10 +20,6 @@ S = TypeVar("S")
 T = TypeVar("T")
 Window = Annotated[int, Meta(ge=3)]
 Factor = Annotated[float, Meta(gt=1)]
-
-
-class Missing(Exception):
-    """Raised by a check that lacks its input. The message completes "It needs ..."."""
 
 
 def setting(default: T, meaning: str) -> T:

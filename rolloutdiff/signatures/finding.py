@@ -57,3 +57,7 @@ class Diagnosis:
     passed: list[str] = field(default_factory=list)
     #: Signatures switched off in the settings.
     disabled: list[str] = field(default_factory=list)
+
+
+class Missing(Exception):
+    """Raised by a check that lacks its input. The message completes "It needs ..."."""

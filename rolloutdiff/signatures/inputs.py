@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from rolloutdiff.config import Score
 from rolloutdiff.errors import UsageError, suggest
-from rolloutdiff.signatures.base import Missing
+from rolloutdiff.signatures.finding import Missing
 from rolloutdiff.signatures.reward_signal import RewardSignal
 from rolloutdiff.signatures.rollouts import GROUPS_PER_POINT, Rollouts
 from rolloutdiff.signatures.series import Series

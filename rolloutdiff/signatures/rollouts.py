@@ -11,7 +11,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from rolloutdiff.schema import COMPONENT_PREFIX, META_PREFIX, Citation
-from rolloutdiff.signatures.base import Missing
+from rolloutdiff.signatures.finding import Missing
 from rolloutdiff.signatures.reward_signal import RewardSignal, groups_by
 from rolloutdiff.signatures.series import Flags, Floats, Series
 from rolloutdiff.stats.scales import bounds

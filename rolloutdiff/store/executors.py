@@ -9,7 +9,7 @@ import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from typing import Any, Protocol, TypeVar
 
 from rolloutdiff.config import Execution
@@ -53,25 +53,6 @@ def worker_count(execution: Execution) -> int:
         return execution.workers
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     return min(cores or 1, MAX_DEFAULT_WORKERS)
-
-
-def uses_ray(execution: Execution) -> bool:
-    return execution.engine == "ray" or execution.ray_address is not None
-
-
-@contextmanager
-def start_executor(execution: Execution) -> Iterator[Executor]:
-    """Nothing is started until there is enough to do."""
-    if uses_ray(execution):
-        from rolloutdiff.store.ray_executor import RayExecutor
-
-        yield RayExecutor(execution)
-        return
-    pool = ProcessPool(worker_count(execution))
-    try:
-        yield pool
-    finally:
-        pool.close()
 
 
 def worker_died(task: object) -> StoreError:

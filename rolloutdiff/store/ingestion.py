@@ -12,7 +12,8 @@ from rolloutdiff import readers
 from rolloutdiff.config import Execution, FeatureSettings, ReadOptions
 from rolloutdiff.errors import UsageError
 from rolloutdiff.store import location
-from rolloutdiff.store.executors import start_executor, worker_count
+from rolloutdiff.store.engines import start_executor
+from rolloutdiff.store.executors import worker_count
 from rolloutdiff.store.folder import Folder, absolute, open_folder
 from rolloutdiff.store.inventory import DamagedFileError, Inventory
 from rolloutdiff.store.join import read_join

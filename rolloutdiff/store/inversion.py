@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 
 from rolloutdiff.config import Execution
 from rolloutdiff.features.registry import KINDS
-from rolloutdiff.store.executors import start_executor, uses_ray
+from rolloutdiff.store.engines import start_executor, uses_ray
 from rolloutdiff.store.folder import File, Folder
 from rolloutdiff.store.inventory import read_frame
 from rolloutdiff.store.run import FeatureIndex

@@ -18,6 +18,7 @@ from rolloutdiff import store
 from rolloutdiff.config import Execution
 from rolloutdiff.errors import DumpError, StoreError
 from rolloutdiff.store import executors, inventory, shards
+from rolloutdiff.store.engines import start_executor
 from rolloutdiff.store.folder import Folder, open_folder
 from tests.store import tasks
 from tests.store.helpers import content, files_of, ingest, start_script, write_dump
@@ -117,7 +118,7 @@ def test_a_worker_killed_in_mid_run_is_replaced(dump, tmp_path, monkeypatch, wor
 
 def test_workers_have_one_thread_and_their_errors_keep_their_kind(monkeypatch):
     monkeypatch.setattr(executors, "POOL_THRESHOLD", 0)
-    with executors.start_executor(Execution(workers=2)) as pool:
+    with start_executor(Execution(workers=2)) as pool:
         assert list(pool.map(tasks.polars_threads, [1, 2], 1)) == [1, 1]
         with pytest.raises(DumpError, match=r"^wrong"):
             list(pool.map(tasks.refuse, ["wrong", "wrong"], 1))
@@ -127,7 +128,7 @@ def test_a_task_that_always_kills_its_worker_is_reported(monkeypatch):
     monkeypatch.setattr(executors, "POOL_THRESHOLD", 0)
     monkeypatch.setattr(executors, "_WORKER_PROGRAM", "import os; os.kill(os.getpid(), 9)")
     with (
-        executors.start_executor(Execution(workers=2)) as pool,
+        start_executor(Execution(workers=2)) as pool,
         pytest.raises(StoreError, match=r"died 3 times on 7\.jsonl.*fewer --workers"),
     ):
         list(pool.map(len, ["7.jsonl"] * 2, 1))

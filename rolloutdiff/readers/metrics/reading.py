@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import logging
-import os
 import re
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -11,15 +9,11 @@ from typing import Any
 import polars as pl
 
 from rolloutdiff.errors import DumpError
-from rolloutdiff.readers.containers import FILE_ERRORS, explain
-from rolloutdiff.readers.files import Source, list_files
 from rolloutdiff.readers.lookalikes import counts_updates, looks_like, words
-from rolloutdiff.readers.metrics import names, sources
+from rolloutdiff.readers.metrics import sources
 from rolloutdiff.readers.paths import split_name
 from rolloutdiff.readers.plan import Log, Record
 from rolloutdiff.readers.values import clean_text, plain_name, to_number, to_step
-
-log = logging.getLogger(__name__)
 
 SCHEMA = {"step": pl.Int64, "name": pl.String, "value": pl.Float64}
 #: The trainer's own step comes first: W&B's counts every call of its logger.
@@ -37,56 +31,10 @@ _KIND_COLUMNS = ("type", "kind", "event", "split", "phase", "mode", "stage", "re
 _NOT_FINITE = re.compile(r"(?:np\.\w+\(|tensor\()?([-+]?(?:nan|inf|infinity))\b.*", re.IGNORECASE)
 _DOTTED = re.compile(r"[1-9]\d{0,2}\.(?!000)\d{3}")
 _DIGIT_GAP = re.compile(r"(?<=\d)\s(?=\d{3}\b)")
-_KINDS = (
+ACCEPTED = (
     "Give a trainer_state.json, a verl log, TensorBoard events, or a JSONL or CSV file with a "
     "step column and a column for each metric."
 )
-
-
-def read_metrics(path: str | os.PathLike[str]) -> pl.DataFrame:
-    """`step`, `name` as logged, `value`, and `quantity`, which is null unless it is recognised.
-
-    Sorted by name and step. Where a resumed run logged a step again, the later value stands;
-    several updates of the optimiser in one step are averaged. Evaluation rows get `eval/`. A
-    logged NaN or infinity is kept, since it is a symptom; an empty cell gives no row.
-    """
-    path = os.fspath(path)
-    table = pl.concat(_read(source) for source in _files(path))
-    if table.is_empty():
-        raise DumpError(f"{path} holds no metrics. {_KINDS}")
-    table = table.unique(["name", "step"], keep="last").sort("name", "step")
-    known = names.quantities(table["name"].unique())
-    quantity = pl.col("name").replace_strict(known, default=None, return_dtype=pl.String)
-    return table.with_columns(quantity=quantity)
-
-
-def _files(path: str) -> list[Source]:
-    listing = list_files(path)
-    if listing.kind != "folder":
-        return listing.files
-    from rolloutdiff.readers.metrics.locating import find_metrics
-
-    found = find_metrics(path)
-    inner = list_files(found) if found else listing
-    files = (
-        inner.files if inner.kind == "file" else list(filter(sources.is_tensorboard, inner.files))
-    )
-    if not files:
-        raise DumpError(f"There is no metrics file in {path}. {_KINDS}")
-    return files
-
-
-def _read(source: Source) -> pl.DataFrame:
-    skips = Log(source.name)
-    try:
-        table = long_table(sources.records(source, skips), source.name, skips)
-    except FILE_ERRORS as error:
-        raise DumpError(f"Cannot read the metrics in {source.name}: {explain(error)}.") from error
-    if lost := [skip for skip in skips.drain() if skip.count]:
-        count = sum(skip.count for skip in lost)
-        where = f"line {lost[0].row}: " if lost[0].row else ""
-        log.warning("Skipped %d in %s (%s%s).", count, source.name, where, lost[0].reason)
-    return table
 
 
 def long_table(records: Iterable[Record], file: str, skips: Log) -> pl.DataFrame:
@@ -101,7 +49,7 @@ def long_table(records: Iterable[Record], file: str, skips: Log) -> pl.DataFrame
         if not rows:
             return pl.DataFrame(schema=SCHEMA)
         some = ", ".join(name[:40] for name in list(columns.values())[:6])
-        raise DumpError(f"{file} has no step column (it has {some}). {_KINDS}")
+        raise DumpError(f"{file} has no step column (it has {some}). {ACCEPTED}")
     label = next((plain[name] for name in _NAME_COLUMNS if name in plain), None)
     kinds = [plain[name] for name in _KIND_COLUMNS if name in plain]
     if "value" in plain:
