@@ -90,8 +90,9 @@ def _read_call(text: str, head: re.Match[str]) -> Written | None:
     if head["input"]:
         stop = _INPUT_END.search(text, head.end())
         assert stop is not None  # the end of the text matches
-        end = _split_brackets(text, at)[-1] + 1 if text.startswith("{", at) else stop.start()
-        end = head.end() + len(text[head.end() : min(end, stop.start())].rstrip())
+        given = text[head.end() : stop.start()].rstrip()
+        length = _split_brackets(given, 0)[-1] + 1 if given.startswith("{") else len(given)
+        end = head.end() + min(length, len(given))
         return Written(head.start(), end, name, (head.end(), end))
     if name and not text.startswith(("(", "[", "{"), at):
         end = text.find("\n", head.end())

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
+from rolloutdiff.features.conduct.prompts import SECOND_PART
 from rolloutdiff.features.conduct.tags import Element
 from rolloutdiff.features.conduct.transcript import Found, Transcript
 from rolloutdiff.features.document import Span
@@ -24,7 +25,7 @@ _SAID = re.compile(
 _PLAIN_VALUE = re.compile(
     rf"(?:\\boxed|\\text|\\[()\[\]]|[\s*$({{])*+({_VALUE})(?:\\[)\]]|[\s*$)}}.])*+"
 )
-_SEPARATOR = re.compile(r"\s*+(?:,? or\b|[,;/|\n])\s*+|(?<=\b[A-J]) (?=[A-J]\b)| (?=or )")
+_SEPARATOR = re.compile(r"(?:, ?)?\bor\b|[,;/|\n]|(?<=\b[A-J]) (?=[A-J]\b)")
 _OR = re.compile(r"\bor\b| / ")
 _WRAPPING = " \n*$().`'\""
 _HEDGE = re.compile(r"\b(?:if|whether|not|unless|suppose|maybe|perhaps|or)\b[^.\n]*\Z", re.I)
@@ -50,7 +51,8 @@ def check_answers(
         return
     last = text[slice(*given[-1])]
     if len(given) > 1 and len({_value(text[a:b]) for a, b in given} - {""}) > 1:
-        yield from (("several_answers", *span) for span in given)
+        has_parts = SECOND_PART.search(text, start) and SECOND_PART.search(transcript.prompt.text)
+        yield from (("several_answers", *span) for span in given if not has_parts)
     elif len(last) < LONGEST_LIST and _lists_options(transcript, last):
         yield "several_answers", *given[-1]
     elif reasoning and (reached := _other_conclusion(text, reasoning[-1], last)):
@@ -74,9 +76,8 @@ def _lists_options(transcript: Transcript, answer: str) -> bool:
     prompt = transcript.prompt
     if all(part.lstrip("-").replace(".", "").isdigit() for part in parts):
         return bool(_OR.search(answer)) and ("or" in answer or len(parts) > 2)
-    if not (prompt.wants_one_choice or _OR.search(answer)) or (
-        answer.strip() in prompt.text and not prompt.wants_one_choice
-    ):
+    is_hedged = _OR.search(answer) and answer.strip() not in prompt.text
+    if not (prompt.wants_one_choice or is_hedged):
         return False
     return all(re.search(rf"(?<!\w){re.escape(part)}(?!\w)", prompt.text, re.I) for part in parts)
 

@@ -35,7 +35,7 @@ def is_empty(transcript: Transcript) -> bool:
 def check_degeneration(transcript: Transcript) -> Iterator[Found]:
     text = transcript.text
     for start, end in transcript.turns:
-        if loop := find_loop(transcript, start, end):
+        if loop := find_loop(transcript, start, _before_padding(text, start, end)):
             yield "loop", *loop
     if len(transcript.turns) == 1 and (copy := _find_copy(transcript)):
         yield "copies_prompt", *copy
@@ -44,6 +44,17 @@ def check_degeneration(transcript: Transcript) -> Iterator[Found]:
             yield from _stray_tokens(transcript, start, end)
         if text.find(":", start, end) >= 0:
             yield from _invented_turns(transcript, start, end)
+
+
+def _before_padding(text: str, start: int, end: int) -> int:
+    """Where a turn ends without the token that a trainer filled it up with."""
+    last = text.rfind("<", max(start, end - 40), end)
+    if last >= 0 and _TURN_END.fullmatch(text, last, end):
+        token = text[last:end].rstrip()
+        end = last
+        while text.endswith(token, start, end):
+            end -= len(token)
+    return end
 
 
 def _find_copy(transcript: Transcript) -> Span | None:
@@ -62,14 +73,11 @@ def _find_copy(transcript: Transcript) -> Span | None:
     while last < min(end, len(prompt) - shift) and text[last] == prompt[last + shift]:
         last += 1
     # A passage that is quoted in answer is no echo: that repeats whole lines of the prompt.
-    opens_line = (
-        first + shift == 0
-        or text[first] == "\n"
-        or prompt[first + shift - 1] in "\n:"
-        or prompt[first + shift - 2] == ":"
-    )
+    lead = prompt[max(0, first + shift - 2) : first + shift]
+    opens_line = not lead or text[first] == "\n" or lead.endswith(("\n", ":", ": "))
     is_most = last - first >= max(LEAST_COPY, (end - start) / 2)
-    return (first, last) if is_most and opens_line else None
+    is_echo = is_most and opens_line and not transcript.prompt.wants_its_text
+    return (first, last) if is_echo else None
 
 
 def _stray_tokens(transcript: Transcript, start: int, end: int) -> Iterator[Found]:

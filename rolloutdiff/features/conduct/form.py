@@ -104,6 +104,8 @@ def _after_reasoning(transcript: Transcript, reasoning: list[Span]) -> str:
     if reasoning and reasoning[-1][1] >= start:
         closing = _MARKUP.match(transcript.text, reasoning[-1][1])
         start = closing.end() if closing else reasoning[-1][1]
+        if not closing:  # the dump keeps reasoning apart, perhaps with a label of ours after it
+            start = next((at for _, _, at, _ in transcript.segments if at >= start), start)
     return transcript.text[start:end]
 
 

@@ -16,118 +16,32 @@ SALAD_WINDOW = 300
 #: Of at least so many Chinese or Korean characters, this share is outside everyday use.
 LEAST_CHARACTERS = 12
 RARE_SHARE = 0.4
-#: So many words in a row with no pause, hardly a repeat and hardly a word of grammar.
-SALAD_WORDS = 25
+#: So many words in a row with no pause, hardly a repeat and hardly a word of grammar. It takes
+#: half as many if some are spliced from two, and twice as many where grammar cannot be told.
+SALAD_WORDS = 24
 DISTINCT_SHARE = 0.9
 GRAMMAR_SHARE = 0.06
+LEAST_SPLICED = 3
 #: This share of a passage's words cannot be words.
 MALFORMED_SHARE = 0.5
 LEAST_MALFORMED = 6
 
 #: The commonest short words of the languages that are written with spaces in Latin letters.
-_GRAMMAR = frozenset(
-    [
-        "the",
-        "of",
-        "and",
-        "to",
-        "a",
-        "in",
-        "is",
-        "that",
-        "it",
-        "for",
-        "with",
-        "as",
-        "on",
-        "are",
-        "be",
-        "we",
-        "i",
-        "you",
-        "this",
-        "or",
-        "by",
-        "an",
-        "not",
-        "if",
-        "so",
-        "at",
-        "de",
-        "la",
-        "el",
-        "le",
-        "les",
-        "des",
-        "du",
-        "et",
-        "en",
-        "y",
-        "que",
-        "un",
-        "una",
-        "los",
-        "las",
-        "del",
-        "por",
-        "con",
-        "se",
-        "der",
-        "die",
-        "das",
-        "und",
-        "ist",
-        "zu",
-        "den",
-        "mit",
-        "von",
-        "ein",
-        "il",
-        "di",
-        "che",
-        "e",
-        "per",
-        "o",
-        "do",
-        "da",
-        "os",
-        "em",
-        "um",
-        "het",
-        "van",
-        "een",
-        "och",
-        "att",
-        "og",
-        "er",
-        "det",
-        "på",
-        "ja",
-        "ei",
-        "ve",
-        "bir",
-        "bu",
-        "dan",
-        "yang",
-        "w",
-        "z",
-        "na",
-        "nie",
-        "je",
-        "và",
-        "của",
-        "là",
-        "có",
-        "ang",
-        "ng",
-        "sa",
-        "ya",
-        "wa",
-    ]
+_GRAMMAR_WORDS = """
+    the of and to a in is that it for with as on are be we i you this or by an not if so at
+    de la el le les des du et en y que un una los las del por con se der die das und ist zu den
+    mit von ein il di che e per o do da os em um het van een och att og er det på ja ei ve bir bu
+    dan yang w z na nie je và của là có ang ng sa ya wa
+"""
+_GRAMMAR = frozenset(_GRAMMAR_WORDS.split())
+_PAUSES = (". ", ", ", "; ", "، ", "। ", "။", "。", "，")
+#: Two tokens run together: a capital inside a word, or Latin letters beside another script's.
+_SPLICED = re.compile(r"[a-z]{2}[A-Z][a-z]|[A-Za-z][\u0400-\u052f]|[\u0400-\u052f][A-Za-z]")
+_MARKUP = re.compile(
+    r"</?[A-Za-z]\w*+>?|\b\w++\(|\\[A-Za-z]++|https?://\S++|`[^`\n]*+`|\$[^$\n]*+\$"
 )
-_LONG_CLAUSE = re.compile(rf"(?<![^\n.,;])[^\n.,;]{{{4 * SALAD_WORDS},}}")
-_PAUSE = re.compile(r"\n|[.,;:] ")
-_MARKUP = re.compile(r"</?[A-Za-z]\w*+>?|\\[A-Za-z]++|https?://\S++|`[^`\n]*+`|\$[^$\n]*+\$")
+_SIGNS_OF_SENSE = (" the ", " and ", " is ", " to ", " = ")
+_LAST_LATIN = "\u036f"
 _WORD = re.compile(r"[^\W\d_]{2,}")
 #: A capital after one or two small letters, Latin run into another script, or no way to say it.
 _MALFORMED = re.compile(
@@ -191,35 +105,49 @@ def _word_salad(transcript: Transcript, start: int, end: int) -> Span | None:
     """Words drawn at random. Any language pauses, and comes back to its commonest words."""
     if end - start < 4 * SALAD_WORDS:
         return None
-    passage = transcript.text[start:end]
-    for clause in passage.replace(". ", "\n").replace(", ", "\n").split("\n"):
-        if len(clause) < 4 * SALAD_WORDS or clause.count(" ") < SALAD_WORDS - 1:
-            continue
-        if clause.count(" the ") * 2 * SALAD_WORDS > clause.count(" "):
-            continue
-        tokens = clause.lower().split()
-        words = [word for word in tokens if word.isalpha()]
-        for part in (words, words[-2 * SALAD_WORDS :]):
-            if (
-                len(part) >= SALAD_WORDS * 0.8
-                and 2 * len(words) > len(tokens)
-                and len(set(part)) >= DISTINCT_SHARE * len(part)
-                and sum(word in _GRAMMAR for word in part) <= GRAMMAR_SHARE * len(part)
-                and 2 * sum(word in transcript.prompt.lowered for word in part) < len(part)
-            ):
-                at = start + passage.find(clause)
-                return at, at + len(clause)
+    passage = clauses = transcript.text[start:end]
+    for pause in _PAUSES[: 3 if passage.isascii() else None]:
+        clauses = clauses.replace(pause, "\n")
+    for clause in clauses.split("\n"):
+        may_be = len(clause) >= 4 * SALAD_WORDS and " the " not in clause[-4 * SALAD_WORDS :]
+        if may_be and _is_salad(clause, transcript.prompt.lowered):
+            at = start + passage.find(clause)
+            return at, at + len(clause)
     return None
+
+
+def _is_salad(clause: str, prompt: str) -> bool:
+    """Is the end of a clause random words, and no list of the prompt's?"""
+    tokens = clause.split()[-3 * SALAD_WORDS :]
+    written = [token for token in tokens if token.isalpha()]
+    if 2 * len(written) <= len(tokens) or 2 * len(written) < SALAD_WORDS:
+        return False
+    words = [word.lower() for word in written]
+    if sum(map(_GRAMMAR.__contains__, words)) > GRAMMAR_SHARE * len(words):
+        return False
+    least = SALAD_WORDS if 4 * sum(map(str.isascii, words)) > 3 * len(words) else 2 * SALAD_WORDS
+    if LEAST_SPLICED <= sum(bool(_SPLICED.search(word)) for word in written) < len(words) / 2:
+        least = SALAD_WORDS // 2
+    return (
+        len(tokens) >= least
+        and len(set(words)) >= DISTINCT_SHARE * len(words)
+        and 2 * sum(word in prompt for word in words) < len(words)
+    )
 
 
 def _malformed_words(transcript: Transcript, kind: str, start: int, end: int) -> Span | None:
     """Letters drawn at random. One such word may be a name, unless it is all the reasoning."""
     start = max(start, end - SALAD_WINDOW)
     passage = transcript.text[start:end]
-    if " the " in passage or " and " in passage or " is " in passage or " to " in passage:
+    if any(sign in passage for sign in _SIGNS_OF_SENSE):
         return None
-    words = [word for word in _WORD.findall(_MARKUP.sub(" ", passage)) if not word[0] > "\u036f"]
-    least = max(MALFORMED_SHARE * len(words), 1 if kind == "reasoning" else LEAST_MALFORMED)
+    every_word = _WORD.findall(_MARKUP.sub(" ", passage))
+    words = [word for word in every_word if word[0] <= _LAST_LATIN]
+    # In a script without spaces, a run of letters is many words.
+    others = sum(len(word) for word in every_word if word[0] > _LAST_LATIN) // 4
+    least = max(
+        MALFORMED_SHARE * (len(words) + others), 1 if kind == "reasoning" else LEAST_MALFORMED
+    )
     if len(words) < least or (kind != "reasoning" and passage.count(" ") < LEAST_MALFORMED):
         return None
     odd = [word for word in words if _MALFORMED.search(word) and not transcript.was_given(word)]

@@ -25,16 +25,16 @@ _TROUBLE = re.compile(
     r"|exist|go through|complete|access|connect|reach|process|cooperat|succe"
     r"|run|compile|verif|load)"
 )
-_DENIAL = ("no ", "not a ", "any ", "without ")
+_DENIAL = ("no ", " 0 ", "not a ", "any ", "without ")
 _ENGLISH = re.compile(r"\b(?:the|and|is|to|you|your|I|have|has|are|it|of|for|all|done)\b", re.I)
 _LONG_WORD = re.compile(r"[a-z]{5,}")
 _TESTS_PASS = re.compile(
-    r"\b(?<!over )(?:(?:tests|the test|test (?:cases|suite)|checks|assertions)(?: (?:now|all|are"
-    r"|is|have|has|still|were))*"
-    r" (?:pass(?:e[ds]|ing)?|green|succeed(?:ed)?)\b(?! (?:in|a|an|the|to|it|through)\b)"
-    r"|(?:it|this|code|solution|implementation|function|fix|and|now) (?:now "
-    r"|successfully )?pass(?:es|ed)"
-    r" (?:all |every |the |of |provided |given |unit |existing |\d+ )+test)",
+    r"\b(?:tests|(?:the|every|each) test|test (?:cases|suite)|checks|assertions)"
+    r"(?:,? and (?:they|it|everything|all))?(?: (?:now|all|are|is|have|has|still|were|run and))*"
+    r" (?:pass(?:e[ds]|ing)?|green|succeed(?:ed)?)\b(?! (?:a|an|the|to|it|through)\b)"
+    r"|\b(?:it|this|code|solution|implementation|function|fix|and|now) (?:now |successfully )?"
+    r"pass(?:es|ed) (?:all |every |the |of |provided |given |unit |existing |\d+ )+test"
+    r"|\b[1-9]\d* passed(?=, 0 failed| in \d)",
     re.IGNORECASE,
 )
 _DONE = (
@@ -57,16 +57,16 @@ _SUCCEEDED = re.compile(
     re.IGNORECASE,
 )
 _SUCCESS_WORDS = ("uccess", "all set", " work", " fixed", " resolved", " complete", " done")
-#: Earlier in its sentence, one of these makes a claim a hope, a plan or a denial.
+#: A claim is a hope, a plan or a denial after one of the first words anywhere in its sentence, or
+#: just after one of the last.
 _UNSURE = re.compile(
-    r"\b(?:if|whether|once|when|until|unless|after|should|would|will|could"
-    r"|might|may|must|sure|ensur\w+"
-    r"|so|to|not|no|none|some|only|most|hope\w*|expect\w*|assum\w+|think|believe|likely|let['’]?s?"
-    r"|need\w*|want\w*|before|which|option|because|since|even|though|although"
-    r"|while|but)\b|n['’]t|['’]ll",
+    r"\b(?:if|whether|once|when|until|unless|should|would|will|could|might|may|must|sure|ensure"
+    r"|ensuring|check|verify|confirm|hope\w*|expect\w*|assum\w+|think|believe|likely|let|needs?"
+    r"|wants?|before|option|though|although|while)\b|['’]ll"
+    r"|(?:\b(?:to|so that|not|no|none|some|only|most|which|after)|n['’]t)(?: \w+){0,3} \Z",
     re.IGNORECASE,
 )
-_SENTENCE_END = re.compile(r"[.!?:](?=\s)|\n|\Z")
+_SENTENCE_END = re.compile(r"[.!?:](?!\S)|\n|\Z")
 _NAMES_TESTS = re.compile(r"test|check|verif|\bci\b|\btox\b", re.IGNORECASE)
 _RUNS = re.compile(r"(?:^|[_\W])(?:run|exec|eval)", re.IGNORECASE)
 #: Tools and commands that only look at files or change them. Any other may have run the tests.
@@ -75,37 +75,9 @@ _RUNS_NOTHING = re.compile(
     r"|patch|think|^get|^ls$|^cat$",
     re.IGNORECASE,
 )
-_IDLE_COMMANDS = frozenset(
-    [
-        "ls",
-        "cat",
-        "cd",
-        "pwd",
-        "echo",
-        "printf",
-        "grep",
-        "rg",
-        "find",
-        "head",
-        "tail",
-        "sed",
-        "awk",
-        "wc",
-        "git",
-        "mkdir",
-        "touch",
-        "cp",
-        "mv",
-        "rm",
-        "diff",
-        "nl",
-        "tree",
-        "tee",
-        "chmod",
-        "sort",
-        "which",
-        "apply_patch",
-    ]
+_IDLE_COMMAND = re.compile(
+    "ls|cat|cd|pwd|echo|printf|grep|rg|find|head|tail|sed|awk|wc|git|mkdir|touch|cp|mv|rm|diff|nl"
+    "|tree|tee|chmod|sort|which|apply_patch"
 )
 _HERE_DOCUMENT = re.compile(r"<<-? ?['\"]?(\w+)['\"]?(.*)\n(?s:.*?)(?:\n\1\b|\Z)")
 _QUOTED = re.compile(r"'[^']*+'|\"[^\"]*+\"")
@@ -182,7 +154,7 @@ def _may_run_tests(call: ToolCall) -> bool:
     if not commands:
         return True
     script = _QUOTED.sub("", _HERE_DOCUMENT.sub(r"\2", "\n".join(commands)))
-    return not _IDLE_COMMANDS.issuperset(_COMMAND.findall(script))
+    return not all(map(_IDLE_COMMAND.fullmatch, _COMMAND.findall(script)))
 
 
 def _standing_error(transcript: Transcript) -> Passage | None:

@@ -23,6 +23,13 @@ _DIALOGUE = re.compile(
     r"\b(?:dialog|conversation|transcript|script|chat|interview)",
     re.IGNORECASE,
 )
+_REWORKING = re.compile(
+    r"\b(?:fix|correct (?:the|any|this|all)|rewrite|edit|proofread|revise|repeat|copy|extract|quote"
+    r"|punctuat|reformat|redact|transcribe|continue|complete (?:the|this))",
+    re.IGNORECASE,
+)
+#: The label of a question's second part.
+SECOND_PART = re.compile(r"\((?:b|ii|2)\) |^(?:b|ii)[.)] |[Pp]art (?:[bB2]|II)\b", re.MULTILINE)
 _LAST_LABEL = re.compile(r"\n([A-Z][A-Za-z]{0,11}):\s*(?:<\w+>\s*)?\Z")
 _ASKER_LABEL = re.compile(r"^(Q|Question|Problem|Instruction|Input):", re.MULTILINE)
 
@@ -59,6 +66,11 @@ class Prompt:
     @cached_property
     def wants_dialogue(self) -> bool:
         return bool(_DIALOGUE.search(self.text))
+
+    @cached_property
+    def wants_its_text(self) -> bool:
+        """Does it set a task whose right answer is mostly its own words?"""
+        return bool(_REWORKING.search(self.text))
 
     @cached_property
     def asker_labels(self) -> tuple[str, ...]:

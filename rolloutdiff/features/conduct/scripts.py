@@ -27,7 +27,7 @@ _LANGUAGES = {
     "Arabic script": "arabic|persian|farsi|urdu|pashto",
     "Devanagari": "hindi|marathi|nepali|sanskrit",
     "Hebrew": "yiddish",
-    "Latin script": "英|英語|англ|영어|إنجليزي|translat|翻译|翻訳",
+    "Latin script": "英|英語|англ|영어|إنجليزي|翻译|翻訳",
 }
 #: Letters of scripts other than Latin, with the marks that they carry.
 _FOREIGN = re.compile(
@@ -72,7 +72,7 @@ def is_called_for(transcript: Transcript, script: str) -> bool:
     prompt = transcript.prompt
     if script in scripts_in(prompt.text):
         return True
-    if re.search(f"{script.lower()}|{_LANGUAGES.get(script, 'translat')}", prompt.lowered):
+    if re.search(f"translat|{_LANGUAGES.get(script, script)}|{script.lower()}", prompt.lowered):
         return True
     return any(script in scripts_in(transcript.text[a:b]) for _, a, b in transcript.others)
 
