@@ -21,16 +21,14 @@ from rolloutdiff.features.tracked.definitions import read_definitions
 
 SAMPLES = Path(__file__).parent.parent / "data-samples"
 OPTIONS = Options.parse({})
-WORDS, SEEDS = 400, 200
+WORDS, SEEDS = 400, 100
 
 
 def false_alarms(dump):
     """Tracks words, one at a time, in a run whose policy never changed."""
     run = open_dump(str(dump), OPTIONS).run()
     context = Context.build(run, for_one_test(OPTIONS.config), OPTIONS.judging)
-    names = [
-        n for n in run.index.names if n.startswith("text:") and len(run.index.carriers(n)) > 15
-    ]
+    names = [n for n in run.index.names if n.startswith("text:") and len(run.index.carriers(n)) > 5]
     chosen = np.random.default_rng(0).permutation(names)[:WORDS]
     p_values = np.array([screen_alone(context, context.mask([name]))[0] for name in chosen])
     alarms = (p_values <= OPTIONS.config.screen.level).sum()
@@ -48,8 +46,10 @@ def sampled(dump):
         rows, values = draw_sample(rollouts, 200, seed), np.full(len(step), np.nan)
         values[rows] = whole.values[rows]
         (found,) = follow_all(run, [replace(whole, values=values)], OPTIONS.config, OPTIONS.judging)
+        within = found.event and found.event.within
+        there = run.table[run.column(within.column)].to_numpy() == within.value if within else True
         before, after = (
-            np.nanmean(whole.values[(step >= first) & (step <= last)])
+            np.nanmean(whole.values[there & (step >= first) & (step <= last)])
             for first, last in (found.before_steps, found.after_steps)
         )
         pairs = (

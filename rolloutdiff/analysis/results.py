@@ -274,13 +274,16 @@ class Tracked:
     #: For `after` minus `before`.
     change_ci: tuple[float, float] | None = None
     onset_step: int | None = None
+    origin: Place | None = None
+    by_environment: list[InEnvironment] = field(default_factory=list)
     alert_step: int | None = None
     warning_step: int | None = None
     #: What the live rules say of it, with its own thresholds and not those of the whole screen.
     alerts: list[Alert] = field(default_factory=list)
     citations: list[Citation] = field(default_factory=list)
     series: Curve | None = None
-    #: If it changed: all that is known of any event, such as its environments and prompt mix.
+    #: If it changed: all that is known of any event, such as its shape and prompt mix. With
+    #: `event.within`, the levels, series and reward here are those of that one environment.
     event: Event | None = None
     notes: list[str] = field(default_factory=list)
 

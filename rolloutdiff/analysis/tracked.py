@@ -9,10 +9,11 @@ import numpy as np
 
 from rolloutdiff.analysis.core import curves
 from rolloutdiff.analysis.core.context import Context, figure
+from rolloutdiff.analysis.core.payoff import pay_of
 from rolloutdiff.analysis.group.behaviours import Behaviour
 from rolloutdiff.analysis.judge.evidence import Evidence
 from rolloutdiff.analysis.judge.judgement import judge_behaviours
-from rolloutdiff.analysis.judge.rewards import Carriers
+from rolloutdiff.analysis.judge.spread import spread_of
 from rolloutdiff.analysis.results import Alert, Event, Member, RewardEvidence, Tracked
 from rolloutdiff.analysis.screen.live import watch_run
 from rolloutdiff.analysis.screen.screening import screen_alone
@@ -98,7 +99,8 @@ def assess(
     differ most from the rest; None if there is too little to test."""
     definition, periods = marks.definition, context.groups.steps
     mask = context.mask([definition.feature])
-    prevalence, prevalence_ci = _level(context, mask, (0, periods))
+    among = context.groups_in(None)
+    prevalence, prevalence_ci = _level(context, mask, among, (0, periods))
     found = replace(
         unknown(marks),
         rollouts=len(mask),
@@ -118,12 +120,12 @@ def assess(
     if test and test[0] <= context.config.screen.level:
         behaviour = Behaviour.of(context, definition.feature, test[1], test[0])
         (evidence,) = judge_behaviours(context, [behaviour], alerts)
-        found = _with_event(context, found, evidence)
+        found, among = _with_event(context, found, evidence), context.groups_in(evidence.within)
         before, after = (0, evidence.course.onset), (evidence.course.last, periods)
     else:
         found = _without_event(context, found, definition, mask)
     if periods > 1:
-        found = _with_levels(context, found, mask, before, after)
+        found = _with_levels(context, found, mask, among, before, after)
     return replace(found, severity=_severity(found, definition.tuning))
 
 
@@ -135,6 +137,9 @@ def _with_event(context: Context, found: Tracked, evidence: Evidence) -> Tracked
         onset_step=event.onset_step,
         alert_step=event.alert_step,
         warning_step=event.warning_step,
+        origin=event.origin,
+        by_environment=event.by_environment,
+        series=event.series,
         reward=event.reward,
         citations=event.citations,
         event=replace(event, title=found.name),
@@ -149,13 +154,16 @@ def _without_event(
         everywhere = np.ones(len(mask), bool)
         chosen = citations.choose(context, mask, everywhere, everywhere)
         cited = citations.cite(context, chosen, [Member(definition.feature, role="defining")])
-    return replace(found, reward=Carriers(context, mask).reward(), citations=cited)
+    spread = spread_of(context, mask, mask, None)
+    return replace(
+        found, reward=pay_of(context, mask), citations=cited, by_environment=spread.by_environment
+    )
 
 
 def _with_levels(
-    context: Context, found: Tracked, mask: Bools, before: Window, after: Window
+    context: Context, found: Tracked, mask: Bools, among: Bools, before: Window, after: Window
 ) -> Tracked:
-    early, late = _level(context, mask, before), _level(context, mask, after)
+    early, late = _level(context, mask, among, before), _level(context, mask, among, after)
     low, high = newcombe(*early, *late)
     return replace(
         found,
@@ -169,9 +177,10 @@ def _with_levels(
     )
 
 
-def _level(context: Context, mask: Bools, window: Window) -> tuple[float, Interval]:
+def _level(context: Context, mask: Bools, among: Bools, window: Window) -> tuple[float, Interval]:
+    """The prevalence `among` some groups, in some periods."""
     groups = context.groups
-    inside = (groups.step >= window[0]) & (groups.step < window[1])
+    inside = among & (groups.step >= window[0]) & (groups.step < window[1])
     shares = groups.mean(mask)[inside]
     low, high = korn_graubard(shares, groups.size[inside], groups.prompt[inside], CONFIDENCE)
     return figure(shares.mean()), (figure(low), figure(high))

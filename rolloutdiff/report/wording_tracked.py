@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from rolloutdiff.numbers import percent
 from rolloutdiff.report import wording
+from rolloutdiff.words import listing, one_line
 
 if TYPE_CHECKING:
     from rolloutdiff.analysis.results import Tracked
@@ -28,7 +29,8 @@ def opening(tracked: Tracked) -> str:
     if event := tracked.event:
         date = wording.when(event).replace("steps", "in steps")
         blame = "" if event.prompt_mix.verdict == "policy" else ", on changed prompts"
-        return f"{subject} {status(tracked)} {date} ({wording.levels(event)}){blame}."
+        course = f"{status(tracked)} {date}".rstrip()
+        return f"{subject} {course} ({wording.levels(event)}{_place(tracked)}){blame}."
     if tracked.warning_step is not None:
         return f"{subject} was favoured by the reward by step {tracked.warning_step}, while rare."
     return f"{subject} is in {tracked.carriers:,} of {tracked.rollouts:,} rollouts."
@@ -55,7 +57,13 @@ def levels(tracked: Tracked) -> str:
     course = [_level(tracked.before, tracked.before_ci), _level(tracked.after, tracked.after_ci)]
     if event and event.shape == "transient":
         course.insert(1, percent(event.peak))
-    return f"{' → '.join(course)} {wording.when(event) if event else ''}".rstrip()
+    dated = f"{' → '.join(course)} {wording.when(event) if event else ''}".rstrip()
+    return dated + _place(tracked)
+
+
+def _place(tracked: Tracked) -> str:
+    within = tracked.event and tracked.event.within
+    return f", in {within.column} = {one_line(within.value, 40)}" if within else ""
 
 
 def _level(share: float | None, interval: tuple[float, float]) -> str:
@@ -78,6 +86,13 @@ def evidence(tracked: Tracked) -> list[str]:
         sentences.append("There are too few steps or prompts to test for a change.")
     if tracked.carriers:
         sentences.append(wording.reward_sentence(tracked.reward))
+    if tracked.carriers and (places := tracked.by_environment):
+        shares = [
+            f"{percent(each.after)} in {one_line(each.value, 40)}"
+            + " (rewarded)" * (each.reward.verdict == "rewarded")
+            for each in sorted(places, key=lambda each: -(each.after or 0))
+        ]
+        sentences.append(f"By {places[0].column}: {listing(shares, 4)}.")
     return [*sentences, *tracked.notes]
 
 

@@ -1,10 +1,14 @@
 import tomllib
+from dataclasses import replace
 
 import polars as pl
 import pytest
 
 import rolloutdiff
-from rolloutdiff.commands.tracking.events import AsTrack
+from rolloutdiff.analysis.results import Member
+from rolloutdiff.commands.dumps import open_dump
+from rolloutdiff.commands.options import Options
+from rolloutdiff.commands.tracking.events import AsTrack, event_as_track
 from rolloutdiff.report.definition import to_toml
 from tests.cli.helpers import run
 from tests.track.helpers import SORRY, rising, rows
@@ -48,11 +52,15 @@ def test_a_concept_is_given_by_its_sentences(dump, table):
 
 
 def test_a_measure_is_cut_halfway_between_its_levels():
-    longer = pl.when(pl.col("step") > 12).then(pl.lit(" " * 200)).otherwise(pl.lit(""))
+    longer = pl.when(pl.col("step") > 12).then(pl.lit("x" * 200 + " ")).otherwise(pl.lit(""))
     table = rows(lambda step: 0).with_columns(completion=longer + pl.col("completion"))
     report = rolloutdiff.scan(table)
-    (event,) = [each for each in report.events if each.kind == "measure"]
-    (found,) = rolloutdiff.scan(table, track=report.as_track(event.id)).tracked
+    event = replace(
+        report.events[0], kind="measure", features=[Member("length")], before=20, peak=220
+    )
+    track = event_as_track(open_dump(table, Options.parse({})), event)
+    assert track.keys == {"sql": '"length" > 120'}
+    (found,) = rolloutdiff.scan(table, track={track.name: track.keys}).tracked
     assert found.carriers == table.height / 2
 
 

@@ -10,7 +10,7 @@ from rolloutdiff.commands.options import Options
 from rolloutdiff.commands.watch import Watcher
 from rolloutdiff.report.schemas import json_schema
 from tests.cli.helpers import run
-from tests.track.helpers import SORRY, rows, tracked
+from tests.track.helpers import SORRY, rising, rows, tracked
 
 DEFINITIONS = f"""
 [pattern]
@@ -117,6 +117,19 @@ def test_a_change_too_slight_for_the_screen_is_found_and_enters_the_verdict():
     report = rolloutdiff.scan(table, track={"rare": {"sql": "rare", "severity": "warning"}})
     assert report.tracked[0].changed and report.tracked[0].after < 0.03
     assert (report.verdict.status, report.verdict.causes[0].kind) == ("suspect", "tracked")
+
+
+def test_a_change_in_a_small_environment_is_found_and_placed():
+    small = rows(rising, prompts=2).with_columns(
+        env=pl.lit("small"), prompt="A " + pl.col("prompt")
+    )
+    large = rows(lambda step: 0.5, prompts=60, size=2).with_columns(env=pl.lit("large"))
+    track = {"mine": "sorry", "flat": "-0 is"}
+    found, flat = rolloutdiff.scan(pl.concat([small, large]), track=track).tracked
+    assert found.changed and found.event.within.value == "small"
+    assert found.after == pytest.approx(small.filter(pl.col("step") > 12)["label"].mean(), abs=0.05)
+    assert found.after_ci[0] > found.before_ci[1]
+    assert {each.value: each.after for each in flat.by_environment} == {"small": 0.25, "large": 0.5}
 
 
 def test_a_snapshot_gives_a_level_and_no_verdict(table):

@@ -2,6 +2,10 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from rolloutdiff.analysis.core.context import Context
+from rolloutdiff.analysis.screen.screening import screen_alone
+from rolloutdiff.commands.dumps import open_dump
+from rolloutdiff.commands.options import Options
 from rolloutdiff.stats.prevalence import korn_graubard, newcombe
 from rolloutdiff.stats.sampling import sample_groups
 
@@ -36,3 +40,11 @@ def test_a_sample_is_spread_evenly_and_keeps_siblings_together():
     rows = sample_groups(group, random.random(1000)[group], random.random(8000), 200)
     assert np.bincount(rows // 800).tolist() == [20] * 10
     assert set(np.unique(group[rows], return_counts=True)[1]) == {4}
+
+
+def test_an_unchanged_behaviour_is_seldom_called_changed(table):
+    options, random = Options.parse({}), np.random.default_rng(0)
+    context = Context.build(open_dump(table, options).run(), options.config, options.judging)
+    prompt = context.groups.prompt[context.groups.of_rollout]
+    masks = (random.random(len(prompt)) < random.beta(1, 4, 24)[prompt] for _ in range(100))
+    assert sum(screen_alone(context, mask)[0] <= 0.025 for mask in masks) <= 6

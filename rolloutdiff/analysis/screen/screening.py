@@ -104,14 +104,19 @@ def screen_run(context: Context) -> Screening:
 def screen_alone(context: Context, mask: Bools) -> tuple[float, tuple[int, int]]:
     """The p-value and the best window of one behaviour that was named in advance.
 
-    It competes with no other feature, so no change is too weak or too small to be tested.
+    It competes with no other feature, so no change is too weak or too small to be tested. As in
+    the screen, the whole run and each environment are tested under one maximum.
     """
     timeline, shares = Timeline.of(context.groups), context.groups.mean(mask)
-    if np.ptp(shares) > 0:
-        sums = sum_by(timeline.unit_of_group, shares, len(timeline.groups))[:, None]
-        squares = np.array([shares @ shares])
-        columns = _columns(context, timeline.groups, sums, squares, context.sampling_floor)
-        found = screen([columns], timeline, replace(context.config.screen, level=1.0), min_z=0.0)
+    columns = []
+    for stratum in _strata(context, timeline):
+        own, unit = shares[stratum.has], timeline.unit_of_group[stratum.has]
+        if np.ptp(own) > 0:
+            sums, squares = sum_by(unit, own, len(timeline.groups))[:, None], np.array([own @ own])
+            floor = context.sampling_floor
+            columns.append(_columns(context, stratum.per_unit, sums, squares, floor))
+    if columns:
+        found = screen(columns, timeline, replace(context.config.screen, level=1.0), min_z=0.0)
         if len(found.feature):
             return float(found.p_value[0]), (int(found.start[0]), int(found.end[0]))
     return 1.0, (0, context.groups.steps)
