@@ -79,7 +79,7 @@ def _compared(visit: Visit, wait: float | None) -> Compared:
     if numbers[0] == numbers[1]:
         raise UsageError(
             "A comparison needs two different runs. Give the viewer two dumps, or two windows of "
-            "one: rolloutdiff view run@:20 run@80:"
+            "one: `rolloutdiff view run@:20 run@80:`"
         )
     pair = [every[number - 1] for number in numbers]
     plain = replace(visit, parameters={})

@@ -18,7 +18,7 @@ from rolloutdiff.errors import UsageError, suggest
 from rolloutdiff.schema import Curve
 from rolloutdiff.stats.arrays import Bools, Floats, Ints
 from rolloutdiff.viewer.query import Query
-from rolloutdiff.viewer.viewed import ROUNDING, Viewed
+from rolloutdiff.viewer.viewed import ROUNDING, Behaviour, Viewed
 
 #: Seconds for which a page goes on with a search, and for which an open page's next request does.
 FIRST_LOOK, NEXT_LOOK = 0.12, 1.0
@@ -35,6 +35,8 @@ class Item:
     row: int
     transcript: Transcript
     spans: list[Span]
+    #: What the spans show, if the query has no subject.
+    marked: list[Behaviour]
     environment: str | None
     #: Its reward less its group's mean; None if it has no reward or no sibling.
     edge: float | None
@@ -163,27 +165,24 @@ class Selected:
         return f"--track {shlex.quote(f'hunch={text}')}", f"[hunch]\nregex = {quoted}"
 
     def items(self, rows: Ints | list[int]) -> list[Item]:
-        run = self.run
-        return [
-            Item(
-                row=row,
-                transcript=transcript,
-                spans=self._spans(row, transcript),
-                environment=run.environment_of(row),
-                edge=known(run.edges[row]),
-                has_subject=None
-                if self.subject is None or np.isnan(self.subject[row])
-                else bool(self.subject[row]),
-            )
-            for row, transcript in zip(map(int, rows), run.read(rows), strict=True)
-        ]
+        return list(map(self._item, map(int, rows), self.run.read(rows)))
 
-    def _spans(self, row: int, transcript: Transcript) -> list[Span]:
+    def _item(self, row: int, transcript: Transcript) -> Item:
+        run, value = self.run, np.nan if self.subject is None else self.subject[row]
+        marked = []
         if self._search:
-            return self._search.spans(transcript.row)
-        if self._features:
-            return self.run.spans(
-                transcript, self._features if self.run.mask(self._features)[row] else ()
-            )
-        marked = self.run.carried(row, headlines=True)[:_MARKED]
-        return self.run.spans(transcript, [name for each in marked for name in each.features])
+            spans = self._search.spans(transcript.row)
+        elif self._features:
+            spans = run.spans(transcript, self._features) if value == 1 else []
+        else:
+            marked = run.carried(row, headlines=True)[:_MARKED]
+            spans = run.spans(transcript, [name for each in marked for name in each.features])
+        return Item(
+            row=row,
+            transcript=transcript,
+            spans=spans,
+            marked=marked,
+            environment=run.environment_of(row),
+            edge=known(run.edges[row]),
+            has_subject=None if np.isnan(value) else bool(value),
+        )

@@ -3,18 +3,26 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import takewhile
 
-from rolloutdiff.analysis.results import Turn
+import msgspec
+
+from rolloutdiff.analysis.results import Example, Response, Turn
 from rolloutdiff.analysis.transcript import Part, Span, Transcript
+from rolloutdiff.excerpts import abridge
 from rolloutdiff.features.conduct.errors import is_error
 from rolloutdiff.report.escape import one_line
-from rolloutdiff.report.story import speaker
+from rolloutdiff.report.story import speaker, telling_turns
 from rolloutdiff.words import count
 
 #: A result or an agent's reasoning is folded from this many characters, and reasoning before a
 #: single answer, which is most of what there is to read, from the second figure.
 FOLD_FROM, FOLD_LONE_REASONING_FROM = 200, 1500
+#: A mark on more characters than this is paler, so that what it marks can be read.
+BROAD_MARK = 100
+#: The turns of each response in a story's example, and the characters of each turn.
+EXAMPLE_TURNS, EXAMPLE_CHARACTERS = 5, 520
 _GIST = 140
 
 #: Text, and whether it is marked.
@@ -54,15 +62,38 @@ def blocks(
         is_marked = any(mark for _, runs in stretches for _, mark in runs)
         folded = end - start > _fold_from(part, transcript) and not is_marked
         gist = one_line(text[start : start + 2 * _GIST], _GIST) if folded else None
+        if folded and part.kind == "result" and (laid_out := _as_json(text[start:end])):
+            stretches = [(False, [(laid_out, False)])]
         size = count(part.end - part.start, "character")
         found.append(Block(part, position, transcript.author(part), stretches, gist, size))
     return found
 
 
-def turn_block(turn: Turn, labelled: bool, whole: Transcript | None) -> Block:
-    """A turn of a story's example. It is set as code if most of its whole rollout is."""
-    start, end = _trimmed(turn.text, 0, len(turn.text))
-    runs = list(marked_runs(turn.text, start, end, turn.marks))
+def _as_json(text: str) -> str | None:
+    """An object or an array with a line for each member. Only white space changes."""
+    try:
+        return msgspec.json.format(text, indent=2) if text.startswith(("{", "[")) else None
+    except (ValueError, RecursionError):
+        return None
+
+
+def example_blocks(
+    example: Example, response: Response, whole: Transcript | None
+) -> list[Block | None]:
+    """Its telling turns, after those with which both responses open. None stands for a gap."""
+    pairs = zip(example.early.turns[:-1], example.late.turns[:-1], strict=False)
+    alike = len(list(takewhile(lambda pair: pair[0] == pair[1], pairs)))
+    turns = telling_turns(replace(response, turns=response.turns[alike:]), EXAMPLE_TURNS)
+    if alike and turns[:1] != [None]:
+        turns.insert(0, None)
+    return [turn and _turn_block(turn, len(response.turns) > 1, whole) for turn in turns]
+
+
+def _turn_block(turn: Turn, labelled: bool, whole: Transcript | None) -> Block:
+    """It is set as code if most of its whole rollout is."""
+    text, marks = abridge(turn.text, turn.marks, EXAMPLE_CHARACTERS)
+    start, end = _trimmed(text, 0, len(text))
+    runs = list(marked_runs(text, start, end, marks))
     is_code = bool(whole and 2 * sum(b - a for a, b in whole.code) > len(whole.completion))
     failed = turn.kind == "result" and is_error(turn.text)
     part = Part(turn.kind, turn.by_policy, start, end, failed=failed)
