@@ -1,4 +1,5 @@
 import os
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -34,3 +35,18 @@ def real_data():
     if not folder:
         pytest.skip("set ROLLOUTDIFF_TEST_DATA to the folder of third-party dumps")
     return Path(folder)
+
+
+def missing(what):
+    give_up = pytest.fail if os.environ.get("ROLLOUTDIFF_REQUIRE_BROWSER") == "1" else pytest.skip
+    give_up(f"the browser tests need {what}")
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if find_spec("playwright") is None:
+        missing("playwright, from the dev extra")
+    from scripts.screenshot import chromium, find_chromium
+
+    with chromium(find_chromium() or missing("chromium on PATH")) as started:
+        yield started

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import secrets
 from collections.abc import Callable
 from functools import partial
@@ -17,7 +18,7 @@ from rolloutdiff.viewer.query import NotFoundError
 from rolloutdiff.viewer.site import Site, State
 
 #: With any port, so that the viewer works through a tunnel.
-_HOSTS = ("127.0.0.1", "localhost")
+_OWN_HOST = re.compile(r"(127\.0\.0\.1|localhost)(:[0-9]+)?", re.IGNORECASE)
 _HEADERS = {
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; connect-src 'self'; "
     "style-src 'unsafe-inline'; img-src data:; form-action 'self'; base-uri 'none'; "
@@ -77,7 +78,7 @@ def make_app(site: Site) -> Flask:
     @app.before_request
     def guard() -> Response | None:
         """A refusal tells nothing of the run."""
-        if request.headers.get("Host", "").partition(":")[0].lower() not in _HOSTS:
+        if not _OWN_HOST.fullmatch(request.headers.get("Host", "")):
             reason = "The viewer answers only at 127.0.0.1 and localhost."
         elif not secrets.compare_digest(
             request.args.get("token", "").encode(), site.token.encode()

@@ -12,7 +12,7 @@ from rolloutdiff.features import registry
 from rolloutdiff.features.contract import FittingFeaturizer
 from rolloutdiff.features.naming import is_feature, kind
 from rolloutdiff.viewer.query import FEATURE_SEPARATOR, Query
-from rolloutdiff.viewer.viewed import Found, Viewed, defining_features, key_of, lead_of
+from rolloutdiff.viewer.viewed import Found, Viewed, defining_features, key_of, lead_of, within_of
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,7 @@ class Links:
 
 def _listing(found: Found) -> Query:
     sort = Query.sort if defining_features(found) else f"-{lead_of(found)}"
-    return Query(has=key_of(found), sort=sort)
+    return Query(has=key_of(found), env=within_of(found), sort=sort)
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ from rolloutdiff.errors import UsageError, suggest
 from rolloutdiff.schema import Curve
 from rolloutdiff.stats.arrays import Bools, Floats, Ints
 from rolloutdiff.viewer.query import Query
-from rolloutdiff.viewer.viewed import ROUNDING, Behaviour, Viewed
+from rolloutdiff.viewer.viewed import ROUNDING, Behaviour, Viewed, within_of
 
 #: Seconds for which a page goes on with a search, and for which an open page's next request does.
 FIRST_LOOK, NEXT_LOOK = 0.12, 1.0
@@ -143,9 +143,8 @@ class Selected:
     @property
     def is_as_scanned(self) -> bool:
         """Whether the subject is one of the scan's, with nothing that alters its figures."""
-        return bool(
-            self.behaviour and self.behaviour.found and not (self._search or self.query.env)
-        )
+        found = self.behaviour.found if self.behaviour else None
+        return found is not None and not self._search and self.query.env == within_of(found)
 
     def pay(self) -> RewardEvidence | None:
         if self.is_as_scanned and self.behaviour and self.behaviour.found:

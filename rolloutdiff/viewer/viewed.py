@@ -8,6 +8,7 @@ from functools import lru_cache
 
 import numpy as np
 import polars as pl
+from polars.selectors import boolean, numeric
 
 from rolloutdiff.analysis.core.context import Context
 from rolloutdiff.analysis.results import EarlyWarning, Event, Standing, Tracked
@@ -72,6 +73,11 @@ def key_of(found: Found) -> str:
     return found.id if isinstance(found, Event) else f"{type(found).__name__.lower()}-{lead}"
 
 
+def within_of(found: Found) -> str:
+    """The environment to which an event's figures are confined; empty if they are the run's."""
+    return found.within.value if isinstance(found, Event) and found.within else ""
+
+
 def lead_of(found: Found) -> str:
     return found.feature if isinstance(found, Tracked) else found.features[0].name
 
@@ -116,6 +122,8 @@ class Viewed:
         self.edges[np.abs(self.edges) <= ROUNDING * np.abs(reward)] = 0
         self.edges[groups.size[groups.of_rollout] == 1] = np.nan
         self.environments = self.context.environments
+        numbers = scanned.run.table.select(numeric(), boolean()).columns
+        self._sortable = [name for name in numbers if name != "side"]
         self.mask = lru_cache(2 * MOST_BEHAVIOURS)(self._mask)
         self.order = lru_cache(8)(self._order)
         self.search = lru_cache(8)(lambda pattern: Search(self.store, self.table, pattern))
@@ -164,10 +172,10 @@ class Viewed:
             return np.random.default_rng(0).permutation(self.table.height)
         if (name := sort.removeprefix("-")) == "edge":
             values = self.edges
-        elif name in self.table.columns:
+        elif name in self._sortable:
             values = self.context.run.numbers(name)
         else:
-            raise UsageError(f"Cannot sort by {name!r}. {suggest(name, self.context.measures)}")
+            raise UsageError(f"Cannot sort by {name!r}. {suggest(name, self._sortable)}")
         return np.argsort(values if name == sort else -values, kind="stable")
 
     def row_of(self, rollout_id: str) -> int:

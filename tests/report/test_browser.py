@@ -1,8 +1,6 @@
 """The reports in headless Chromium. Without one they skip, unless ROLLOUTDIFF_REQUIRE_BROWSER=1."""
 
-import os
 from contextlib import contextmanager
-from importlib.util import find_spec
 
 import pytest
 
@@ -11,21 +9,6 @@ from rolloutdiff.report.html import notebook_html, render_html
 from tests.report.helpers import BUILDERS, HOSTILE, SHOWN, scan_result
 
 WIDE, PHONE = {"width": 1280, "height": 800}, {"width": 360, "height": 740}
-
-
-def missing(what):
-    give_up = pytest.fail if os.environ.get("ROLLOUTDIFF_REQUIRE_BROWSER") == "1" else pytest.skip
-    give_up(f"the browser tests need {what}")
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if find_spec("playwright") is None:
-        missing("playwright, from the dev extra")
-    from scripts.screenshot import chromium, find_chromium
-
-    with chromium(find_chromium() or missing("chromium on PATH")) as started:
-        yield started
 
 
 @contextmanager

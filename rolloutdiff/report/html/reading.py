@@ -94,10 +94,13 @@ def _turn_block(turn: Turn, labelled: bool, whole: Transcript | None) -> Block:
     text, marks = abridge(turn.text, turn.marks, EXAMPLE_CHARACTERS)
     start, end = _trimmed(text, 0, len(text))
     runs = list(marked_runs(text, start, end, marks))
-    is_code = bool(whole and 2 * sum(b - a for a, b in whole.code) > len(whole.completion))
+    is_code = bool(
+        turn.by_policy and whole and 2 * sum(b - a for a, b in whole.code) > len(whole.completion)
+    )
     failed = turn.kind == "result" and is_error(turn.text)
     part = Part(turn.kind, turn.by_policy, start, end, failed=failed)
-    return Block(part, 0, speaker(turn) if labelled else "", [(is_code, runs)], None, "")
+    gist = one_line(text, _GIST) if turn.kind == "result" and len(text) > FOLD_FROM else None
+    return Block(part, 0, speaker(turn) if labelled else "", [(is_code, runs)], gist, "more")
 
 
 def _stretches(
