@@ -51,7 +51,7 @@ def test_a_point_of_an_events_curve_leads_to_its_marked_carriers(viewer, rows):
     (point, *_) = [a for a in viewer.get("").addresses if event.id in a and "steps=9&" in a]
     page = viewer.follow(point)
     assert page.rollouts == rows.filter(SAYS, step=9)["rollout_id"].to_list()
-    assert page.marks and all(mark in "Simply splendid" for mark in page.marks)
+    assert sum("splendid" in mark for mark in page.marks) == len(page.rollouts)
 
 
 def test_every_link_of_the_overview_answers(viewer):

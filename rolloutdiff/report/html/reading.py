@@ -86,7 +86,7 @@ def example_blocks(
     turns = telling_turns(replace(response, turns=response.turns[alike:]), EXAMPLE_TURNS)
     if alike and turns[:1] != [None]:
         turns.insert(0, None)
-    return [turn and _turn_block(turn, len(response.turns) > 1, whole) for turn in turns]
+    return [_turn_block(turn, len(response.turns) > 1, whole) if turn else None for turn in turns]
 
 
 def _turn_block(turn: Turn, labelled: bool, whole: Transcript | None) -> Block:
