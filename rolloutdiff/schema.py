@@ -102,6 +102,8 @@ class DumpInfo:
     #: `meta_` columns with one value for a whole file or step, such as its mean accuracy. They are
     #: no sample of rollouts, so they have no interval.
     summaries: list[str] = field(default_factory=list)
+    #: About what share of the dump's rollouts were skipped.
+    unread_share: float = 0.0
 
 
 @dataclass(frozen=True)

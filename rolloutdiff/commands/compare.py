@@ -22,7 +22,7 @@ from rolloutdiff.commands.sides import OpenSide, cut_sides, open_sides
 from rolloutdiff.commands.tracking.marking import mark_rollouts
 from rolloutdiff.config import Config, Execution, Judging, ReadOptions, Score, Selection
 from rolloutdiff.errors import DumpError, UsageError
-from rolloutdiff.readers.formats.generic import USUAL_NAMES
+from rolloutdiff.readers.lookalikes import USUAL_NAMES
 from rolloutdiff.version import __version__
 
 

@@ -16,14 +16,15 @@ from rolloutdiff.readers import containers
 from rolloutdiff.readers.files import Listing, Source, list_files
 from rolloutdiff.readers.formats import FORMATS
 from rolloutdiff.readers.formats.base import Format
+from rolloutdiff.readers.hints import prose_columns
 from rolloutdiff.readers.mapping import (
     NamedStep,
     format_columns,
     guess_columns,
-    prose_lengths,
     user_columns,
 )
 from rolloutdiff.readers.plan import READER_VERSION, Log, Part, Plan, Spec, digest
+from rolloutdiff.readers.reading import has_row_a_turn
 from rolloutdiff.readers.runs import choose_run
 from rolloutdiff.readers.survey import Family, examine, first_records, survey
 from rolloutdiff.readers.wording import some
@@ -51,6 +52,8 @@ def _plan_files(dump: str, forced: Format | None, options: ReadOptions) -> Plan:
     notes: list[str] = []
     families = survey(listing, forced, _text_column(options))
     kind, families = _choose_format(dump, listing, families, forced, notes)
+    gathered = kind.gather([s for each in families for s in each.files], listing.files, notes)
+    families = [replace(each, files=[s for s in each.files if s in gathered]) for each in families]
     places, runs = choose_run(dump, listing.kind, kind, families, options.split, notes)
     family = next(family for family in families if not places.keys().isdisjoint(family.files))
     assert family.sample is not None
@@ -59,10 +62,17 @@ def _plan_files(dump: str, forced: Format | None, options: ReadOptions) -> Plan:
     )
     spec = _make_spec(kind, family, options, notes, named)
     parts = []
+    can_cut, peeked = kind.can_cut(family.records[0]), False
     reading = digest(READER_VERSION, spec.format, spec.columns)
     for source, place in places.items():
-        whole = Part(source, source.size, f"{source.size} {source.stamp}", place.step, place.split)
-        for part in containers.cut(whole) if kind.can_cut(family.records[0]) else [whole]:
+        files = (source, *gathered[source])
+        stamps = " ".join(f"{file.size} {file.stamp}" for file in files)
+        size = sum(file.size for file in files)
+        whole = Part(source, size, stamps, place.step, place.split, companions=files[1:])
+        pieces = containers.cut(whole) if can_cut else [whole]
+        if len(pieces) > 1 and not peeked:
+            can_cut, peeked = not has_row_a_turn(spec, whole), True
+        for part in pieces if can_cut else [whole]:
             key = digest(reading, part.name, part.key, part.index, part.step, part.split)
             parts.append(replace(part, key=key))
     sidecars = kind.sidecars(list(places), listing.files)
@@ -90,7 +100,7 @@ def _choose_format(
     if forced:
         chosen = [family for family in found if family.format is forced] or found
     else:
-        for lesser in ("generic", "wandb"):
+        for lesser in ("generic", "skyrl-wandb", "wandb"):
             if len(names) > 1 and lesser in names:
                 names.remove(lesser)
         chosen = [family for family in found if family.format and family.format.name in names]
@@ -113,7 +123,7 @@ def _only_guess(dump: str, listing: Listing, families: list[Family]) -> list[Fam
     tables = [family for family in families if family.records]
     if tables:
         largest = max(
-            tables, key=lambda f: (bool(prose_lengths(f.records)), sum(s.size for s in f.files))
+            tables, key=lambda f: (bool(prose_columns(f.records)), sum(s.size for s in f.files))
         )
         alike = [f for f in tables if f.records[0].keys() == largest.records[0].keys()]
         return [replace(family, format=FORMATS["generic"]) for family in alike]
@@ -167,7 +177,9 @@ def _plan_frame(frame: pl.DataFrame, forced: Format | None, options: ReadOptions
     examine(family, Part(source, source.size, frame=frame), forced, _text_column(options))
     kind = forced or family.format or FORMATS["generic"]
     spec = _make_spec(kind, family, options, [], None)
-    rows = _FRAME_ROWS if kind.can_cut(family.records[0]) else frame.height
+    whole = Part(source, source.size, frame=frame)
+    large = frame.height > _FRAME_ROWS and kind.can_cut(family.records[0])
+    rows = _FRAME_ROWS if large and not has_row_a_turn(spec, whole) else frame.height
     parts = []
     for start in range(0, frame.height, rows):
         piece = frame.slice(start, rows)

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import codecs
 import glob
 import io
+import json
 import os
 import re
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
@@ -21,6 +21,7 @@ CONTAINERS = {
     "ndjson": "jsonl",
     "jsonlines": "jsonl",
     "json": "json",
+    "traj": "json",
     "csv": "csv",
     "tsv": "csv",
     "parquet": "parquet",
@@ -60,7 +61,12 @@ class Listing:
 
 
 def is_url(path: str) -> bool:
-    return "://" in path
+    """Whether a place is reached through fsspec. A `file://` address is a local path."""
+    return "://" in path and not path.startswith("file://")
+
+
+def local_path(path: str) -> str:
+    return os.path.expanduser(path.removeprefix("file://"))
 
 
 def uncompressed_name(name: str) -> str:
@@ -76,7 +82,7 @@ def natural_order(name: str) -> list[str | int]:
 def list_files(path: str) -> Listing:
     """A file, everything under a folder, or the matches of a glob, in natural order."""
     try:
-        kind, files = _list_remote(path) if is_url(path) else _list_local(os.path.expanduser(path))
+        kind, files = _list_remote(path) if is_url(path) else _list_local(local_path(path))
     except FileNotFoundError:
         problem = "No file matches" if glob.has_magic(path) else "There is no file or folder"
         raise DumpError(f"{problem} {path}. Check the path.") from None
@@ -243,37 +249,37 @@ def open_zstd(raw: IO[bytes], size: int) -> IO[bytes]:
 
 
 @contextmanager
+def _open_encoded(source: Source) -> Iterator[tuple[IO[bytes], str]]:
+    """The file's bytes, and which of Unicode's encodings they are in."""
+    with open_decompressed(source) as opened:
+        stream = (
+            opened if isinstance(opened, io.BufferedReader) else _bounded(opened.read, source.size)
+        )
+        yield stream, json.detect_encoding(stream.peek(4)[:4])
+
+
+@contextmanager
+def open_text(source: Source) -> Iterator[IO[str]]:
+    """A byte that is not UTF-8 becomes a lone surrogate, so that the loss can be reported."""
+    with _open_encoded(source) as (stream, encoding):
+        errors = "surrogateescape" if encoding.startswith("utf-8") else "replace"
+        yield io.TextIOWrapper(stream, encoding, errors, newline="")
+
+
+@contextmanager
 def open_utf8(source: Source) -> Iterator[IO[bytes]]:
     """The file's text as UTF-8 without a byte-order mark."""
-    with ExitStack() as stack:
-        stream = stack.enter_context(open_decompressed(source))
-        if not isinstance(stream, io.BufferedReader):
-            stream = _bounded(stream.read, source.size)
-        assert isinstance(stream, io.BufferedReader)
-        head = stream.peek(4)[:4]
-        if encoding := _wide_encoding(head):
+    with _open_encoded(source) as (stream, encoding):
+        if encoding == "utf-8":
+            yield stream
+        else:
             text = io.TextIOWrapper(stream, encoding, errors="replace", newline="")
             yield _bounded(lambda count: text.read(max(1, count // 4)).encode(), source.size)
-        else:
-            if head.startswith(codecs.BOM_UTF8):
-                stream.read(3)
-            yield stream
 
 
 def is_plain_utf8(head: bytes) -> bool:
     """Whether a file that starts so can be cut at its newline bytes."""
-    return not head.startswith((_GZIP, _ZSTD)) and _wide_encoding(head) is None
-
-
-def _wide_encoding(head: bytes) -> str | None:
-    if head.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        return "utf-32"
-    if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-16"
-    zeros = [byte == 0 for byte in head[:4]]
-    if zeros == [False, True, False, True]:
-        return "utf-16-le"
-    return "utf-16-be" if zeros == [True, False, True, False] else None
+    return not head.startswith((_GZIP, _ZSTD)) and json.detect_encoding(head).startswith("utf-8")
 
 
 def read_document(stream: IO[bytes]) -> bytes:
@@ -307,5 +313,5 @@ class _Bounded(io.RawIOBase):
         return len(data)
 
 
-def _bounded(read: Any, stored_bytes: int) -> IO[bytes]:
+def _bounded(read: Any, stored_bytes: int) -> io.BufferedReader:
     return io.BufferedReader(_Bounded(read, limits.expansion_limit(stored_bytes)), 1 << 16)

@@ -1,8 +1,49 @@
-"""Columns whose names are not the usual ones, but say that they hold the step or the reward."""
+"""What the name of a column says about what it holds."""
 
 from __future__ import annotations
 
 import re
+
+#: The usual names of each field, likeliest first.
+USUAL_NAMES: dict[str, list[str]] = {
+    field: names.split()
+    for field, names in {
+        "step": "global_step training_step train_step trainer_step step global_steps gen_step "
+        "iteration iter update policy_step",
+        "prompt": "prompt input question query instruction problem prompt_text input_text "
+        "user_prompt input_prompt prompt_messages prompts inputs questions queries",
+        "completion": "completion response output generation generated_text model_output "
+        "model_response completion_text response_text output_text output_response "
+        "assistant_response reply completions responses outputs generations",
+        "messages": "messages conversation conversations traj trajectory chat dialogue transcript "
+        "history turns",
+        "reasoning": "reasoning_content reasoning thinking chain_of_thought cot",
+        "problem_id": "problem_id prompt_id example_id question_id task_id instance_id item_id "
+        "query_id qid problem_idx prompt_idx prompt_index example_idx question_idx doc_id",
+        "group_key": "group_id group_key group_idx group_index group_uid",
+        "split": "split phase mode",
+        "reward": "reward total_reward reward_total final_reward episode_reward score total_score "
+        "final_score return rewards scores",
+        "advantage": "advantage adv advantages",
+        "truncated": "truncated is_truncated finish_reason stop_reason",
+    }.items()
+}
+#: Names that often mean something else, and are taken only when nothing better is there.
+LAST_RESORTS: dict[str, list[str]] = {
+    "step": ["checkpoint", "ckpt", "round", "epoch"],
+    "prompt": ["task", "context", "user"],
+    "completion": [
+        "samples",
+        "rollouts",
+        "message",
+        "assistant",
+        "model_answer",
+        "prediction",
+        "text",
+        "content",
+        "answer",
+    ],
+}
 
 #: Words for a point in training. Their plurals count something else, such as an agent's turns.
 _STEP_WORDS = {"step", "iter", "iteration", "itr", "update", "ckpt", "checkpoint"}
@@ -26,6 +67,14 @@ _HINTS = {
     "reward": _REWARD_WORDS | {"total"},
 }
 _COUNTS = {"size", "num", "n", "max", "tokens", "ms", "time", "seconds", "calls", "cost", "length"}
+
+#: Keys under which a file keeps its settings, beside its results.
+SETTINGS_KEYS = ("config", "args", "settings", "params", "options", "hparams", "meta", "metadata")
+_ID_WORDS = {"id", "uid", "uuid", "idx", "index", "seed", "timestamp", "sku", "asin", "hash", "pid"}
+
+
+def names_an_id(name: str) -> bool:
+    return not _ID_WORDS.isdisjoint(words(name)[-1:])
 
 
 def words(name: str) -> list[str]:

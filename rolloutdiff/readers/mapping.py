@@ -7,22 +7,40 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from rolloutdiff.errors import DumpError, UsageError, suggest
+from rolloutdiff.readers.fields import FIELDS
 from rolloutdiff.readers.formats.base import Format
-from rolloutdiff.readers.formats.generic import LAST_RESORTS, USUAL_NAMES
-from rolloutdiff.readers.lookalikes import counts_updates, looks_like, might_be
+from rolloutdiff.readers.hints import (
+    NUMBER_FIELDS,
+    column_names,
+    is_lookalike,
+    is_number,
+    likely,
+    nests,
+    no_text_message,
+    numeric_columns,
+    values_of,
+)
+from rolloutdiff.readers.lookalikes import (
+    LAST_RESORTS,
+    USUAL_NAMES,
+    counts_updates,
+)
 from rolloutdiff.readers.messages import is_conversation, split_conversation
 from rolloutdiff.readers.paths import split_name
 from rolloutdiff.readers.plan import Record
-from rolloutdiff.readers.rows import DERIVED, FIELDS, INHERITED, find_path, flatten, follow
-from rolloutdiff.readers.values import as_dict, parse_nested, plain_name, to_number, to_step
+from rolloutdiff.readers.values import (
+    as_dict,
+    dig,
+    number_or_none,
+    parse_nested,
+    plain_name,
+)
 from rolloutdiff.readers.wording import some
 from rolloutdiff.schema import COMPONENT_PREFIX
 
 #: A file whose path gives a step, and that step.
 NamedStep = tuple[str, int] | None
 
-_JUDGED_ROWS = 10
-_NUMBER_FIELDS = ("step", "reward")
 _SYNONYMS = {"prompt_id": "problem_id", "group_id": "group_key", "group": "group_key"}
 
 
@@ -45,28 +63,10 @@ def user_columns(given: Mapping[str, str], records: Sequence[Record]) -> dict[st
 
 def format_columns(kind: Format, given: dict[str, list[str]]) -> dict[str, list[str]]:
     """A trainer's own mapping, with the user's on top."""
-    if kind.without_text and "completion" not in given and "messages" not in given:
-        raise DumpError(kind.without_text)
     columns = {field: list(names) for field, names in kind.columns.items()}
     if "completion" in given:
         columns.pop("messages", None)
     return columns | given
-
-
-def column_names(records: Sequence[Record]) -> list[str]:
-    """Top-level columns, then nested ones as dotted paths."""
-    names: Record = {key: None for record in records for key in record}
-    for record in records:
-        for key, value in record.items():
-            if isinstance(value, dict):
-                flatten(key, value, names)
-    return [name for name in names if not name.startswith(DERIVED) and name != INHERITED]
-
-
-def _values(column: str, records: Sequence[Record]) -> list[Any]:
-    paths = ((record, find_path(column, record)) for record in records)
-    values = (follow(record, path) for record, path in paths if path)
-    return [value for value in values if value is not None and value != ""]
 
 
 def guess_columns(
@@ -79,19 +79,27 @@ def guess_columns(
     chosen = _choose(given, records, named_step is not None)
     stated = ", ".join(f"{field}={column}" for field, column in chosen.items())
     notes.append(f"Columns: {stated}.")
-    for field in _NUMBER_FIELDS:
-        if field in chosen.keys() - given and _is_lookalike(field, chosen[field]):
+    for field in NUMBER_FIELDS:
+        if field in chosen.keys() - given and is_lookalike(field, chosen[field]):
             notes.append(
                 f"{chosen[field]!r} is taken for the {field}, by its name; "
                 f"--map {field}=COLUMN chooses another."
             )
     if named_step and "step" not in chosen:
         notes.append(f"Steps are taken from the names: {named_step[0]} is step {named_step[1]}.")
-    for field in _NUMBER_FIELDS:
+    for field in NUMBER_FIELDS:
         missing = field not in chosen and not (field == "step" and named_step)
-        if missing and (likely := _likely(field, records, chosen.values())):
-            option = shlex.quote(f"{field}={likely}")
-            notes.append(f"If {likely!r} holds the {field}, add --map {option}.")
+        if missing and (offer := likely(field, records, chosen.values())):
+            option = shlex.quote(f"{field}={offer}")
+            notes.append(f"If {offer!r} holds the {field}, add --map {option}.")
+    if "step" not in chosen:
+        usual = (*USUAL_NAMES["step"], *LAST_RESORTS["step"])
+        for name in column_names(records):
+            if plain_name(name) in usual and (fractions := _fractions(name, records)):
+                notes.append(
+                    f"{name!r} is not taken for the step, since it has values that are not whole "
+                    f"numbers, such as {fractions[0]}. Log the trainer's step beside it."
+                )
     seen = {plain_name(name) for name in [*column_names(records), *chosen.values()]}
     columns = {field: [column] for field, column in chosen.items()}
     for field in ("step", "prompt", "completion", "problem_id", "reward", "advantage", "truncated"):
@@ -101,33 +109,16 @@ def guess_columns(
     return columns
 
 
-def _numeric_columns(field: str, records: Sequence[Record], taken: Collection[str]) -> list[str]:
-    """The free columns of numbers whose names have a word for the step or the reward."""
-    named = [n for n in column_names(records) if might_be(field, n) or _is_lookalike(field, n)]
-    return [
-        name
-        for name in named
-        if name not in taken and (values := _values(name, records))
-        if all(_is_number(field, value) for value in values)
-    ]
-
-
-def _likely(field: str, records: Sequence[Record], taken: Collection[str]) -> str | None:
-    found = _numeric_columns(field, records, taken)
-    return found[0] if len(found) == 1 else None
-
-
-def _is_lookalike(field: str, name: str) -> bool:
-    own = plain_name(name.rpartition(".")[2])
-    usual = own in USUAL_NAMES[field]
-    return not usual and looks_like(field, own) and ("." not in name or _nests(field, name))
+def _fractions(column: str, records: Sequence[Record]) -> list[Any]:
+    values = values_of(column, records)
+    return [v for v in values if number_or_none(v) is not None and not is_number("step", v)]
 
 
 def _lookalike(field: str, records: Sequence[Record], taken: Collection[str]) -> str | None:
     """The column that looks like the step or the reward. Of several, the user chooses."""
-    found = [n for n in _numeric_columns(field, records, taken) if _is_lookalike(field, n)]
+    found = [n for n in numeric_columns(field, records, taken) if is_lookalike(field, n)]
     found = [name for name in found if not counts_updates(name)] or found
-    if all(_values(name, records) == _values(found[0], records) for name in found):
+    if all(values_of(name, records) == values_of(found[0], records) for name in found):
         return next(iter(found), None)
     options = " or ".join(f"--map {shlex.quote(f'{field}={name}')}" for name in found)
     raise DumpError(f"More than one column could be the {field}. Choose with {options}.")
@@ -147,7 +138,7 @@ def _choose(
     if "messages" in chosen and "prompt" not in given and "." in chosen.get("prompt", ""):
         del chosen["prompt"]  # the conversation has what the policy really saw
     _settle_conversation(chosen, given, records)
-    for field in _NUMBER_FIELDS:
+    for field in NUMBER_FIELDS:
         needed = field not in chosen and not (field == "step" and names_have_steps)
         if needed and (lookalike := _lookalike(field, records, chosen.values())):
             chosen[field] = lookalike
@@ -159,13 +150,14 @@ def _choose(
             for resort in resorts
             for name in names
             if needed and plain_name(name) == resort and name not in chosen.values()
-            if _suits(field, _values(name, records))
+            if _suits(field, values_of(name, records))
+            if field != "step" or not _fractions(name, records)
         ]
         if found:
             _refuse_doubt(field, found, records)
             chosen[field] = found[0]
     if "completion" not in chosen and "messages" not in chosen:
-        raise DumpError(_no_text_message(records))
+        raise DumpError(no_text_message(records))
     return chosen
 
 
@@ -176,20 +168,18 @@ def _candidates(
     free = [name for name in names if plain_name(name) not in taken]
     usual = USUAL_NAMES[field]
     found = [name for alias in usual for name in free if plain_name(name) == alias]
+    objects = [name for name in found if isinstance(dig(values_of(name, records), 0), dict)]
+    found = [name for name in found if _suits(field, values_of(name, records))]
     if not found and field in ("step", "prompt", "completion", "reward", "problem_id"):
         own = tuple(f"{column}." for column in chosen.values())
-        nested = [name for name in free if not name.startswith(own) and _nests(field, name)]
+        nested = [name for name in free if not name.startswith(own) and nests(field, name)]
         last = {name: plain_name(name.replace("/", ".").rpartition(".")[2]) for name in nested}
         found = [name for alias in usual for name in nested if last[name] == alias]
     if not found and field == "messages" and "completion" not in chosen:
         found = free
-    return [name for name in found if _suits(field, _values(name, records))]
-
-
-def _nests(field: str, name: str) -> bool:
-    """A `score` or an `output` inside a judge's verdict or a usage count is not the rollout's."""
-    parent = plain_name(name.replace("/", ".").rpartition(".")[0])
-    return bool(parent) and not any(word in parent for word in ("judge", "usage", "config", "ref"))
+    found = [name for name in found if _suits(field, values_of(name, records))]
+    # A question that is an object with no text of a usual name is taken whole.
+    return found or (objects if field == "prompt" else [])
 
 
 def _suits(field: str, values: list[Any]) -> bool:
@@ -205,7 +195,7 @@ def _suits(field: str, values: list[Any]) -> bool:
     if field in ("prompt", "completion"):
         return any(_is_text(value) for value in values)
     if field in ("step", "reward", "advantage"):
-        return any(_is_number(field, value) for value in values)
+        return any(is_number(field, value) for value in values)
     return not isinstance(values[0], list | dict)
 
 
@@ -215,24 +205,16 @@ def _is_text(value: Any) -> bool:
     return isinstance(value, str) or bool({"role", "content", "text"} & as_dict(value).keys())
 
 
-def _is_number(field: str, value: Any) -> bool:
-    try:
-        to_step(value) if field == "step" else to_number(value)
-    except ValueError:
-        return field == "reward" and isinstance(parse_nested(value), dict)
-    return True
-
-
 def _refuse_doubt(field: str, found: list[str], records: Sequence[Record]) -> None:
     """Two different texts that could each be the completion are never chosen between."""
     if field not in ("completion", "messages") or plain_name(found[0]) == field:
         return
-    first = _values(found[0], records)
+    first = values_of(found[0], records)
     rivals = [
         name
         for name in found[1:]
-        if _values(name, records) != first
-        and any(_values(name, [r]) and _values(found[0], [r]) for r in records)
+        if values_of(name, records) != first
+        and any(values_of(name, [r]) and values_of(found[0], [r]) for r in records)
     ]
     if rivals:
         options = " or ".join(f"--map {shlex.quote(f'{field}={n}')}" for n in [found[0], *rivals])
@@ -248,7 +230,7 @@ def _settle_conversation(
     """Beside a completion, a list of messages is the whole rollout or only its prompt."""
     if "messages" not in chosen or "messages" in given:
         return
-    conversations = [parse_nested(value) for value in _values(chosen["messages"], records)]
+    conversations = [parse_nested(value) for value in values_of(chosen["messages"], records)]
     conversations = [value for value in conversations if is_conversation(value)]
     answered = any(split_conversation(messages[-1:])[1] for messages in conversations)
     has_turns = any(split_conversation(messages)[1] for messages in conversations)
@@ -259,39 +241,3 @@ def _settle_conversation(
         chosen.pop("reasoning", None)
     else:
         chosen.setdefault("prompt", chosen.pop("messages"))
-
-
-def _is_prose(value: str) -> bool:
-    return " " in value.strip() or len(value) > 40 or not value.isascii()
-
-
-def prose_lengths(records: Sequence[Record]) -> dict[str, int]:
-    """The characters in each column that holds more than single words."""
-    names = column_names(records[:_JUDGED_ROWS])
-    texts = {
-        n: [v for v in _values(n, records[:_JUDGED_ROWS]) if isinstance(v, str)] for n in names
-    }
-    return {name: sum(map(len, v)) for name, v in texts.items() if any(map(_is_prose, v))}
-
-
-def _no_text_message(records: Sequence[Record]) -> str:
-    lengths = prose_lengths(records)
-    listed = f"The columns are: {some(column_names(records), 40)}."
-    if not lengths:
-        return (
-            "The dump holds no text that a model wrote, so there is no behaviour to find. "
-            f"{listed} Log the completions, or name their column with --map completion=COLUMN. "
-            "For a file of metrics, use `rolloutdiff doctor`."
-        )
-    prompts = [name for name in lengths if plain_name(name) in USUAL_NAMES["prompt"]]
-    others = [name for name in lengths if name not in prompts]
-    if not prompts and len(others) > 1:
-        prompts, others = others[:1], others[1:]
-    likeliest = max(others, key=lengths.__getitem__, default="COLUMN")
-    options = [f"prompt={name}" for name in prompts[:1]] + [f"completion={likeliest}"]
-    for field, usual in USUAL_NAMES.items():
-        known = any(plain_name(name) in usual for name in column_names(records))
-        if field in _NUMBER_FIELDS and not known and (likely := _likely(field, records, lengths)):
-            options.append(f"{field}={likely}")
-    typed = " ".join(f"--map {shlex.quote(option)}" for option in options)
-    return f"Cannot tell which column holds the completion. {listed} Name it, as in: {typed}"

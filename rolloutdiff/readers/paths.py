@@ -99,6 +99,11 @@ def locate(name: str) -> Place:
     return Place("/".join(components), step, _split_in(name))
 
 
+def locate_folder(folder: str) -> Place:
+    """The place of all files in a folder, whose own names say nothing of step, split or run."""
+    return locate(f"{folder}/*.json" if folder else "*.json")
+
+
 def _split_in(name: str) -> str | None:
     """The word nearest to the file decides: `eval_run/train/1.jsonl` is training."""
     words = re.findall(r"[a-z]+", name.rpartition(".")[0].lower())

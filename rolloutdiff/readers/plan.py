@@ -12,12 +12,14 @@ from rolloutdiff.readers.files import Source
 from rolloutdiff.schema import Skip
 
 #: Part of every key. Raise it when the same file and options would give other rows.
-READER_VERSION = 4
+READER_VERSION = 5
 
 #: A part that starts inside a text file cannot know its first line's number. It counts from
 #: `index * PART_ROWS`, and `assemble` works out the true numbers.
 PART_ROWS = 1 << 32
 END_OF_PART = "end of part"
+#: Separates a remark from the row in which it was first made.
+AT_ROW = "\0"
 
 Record = dict[str, Any]
 #: A record and its line or row. Row 0 is a whole document, whose rollouts are numbered in turn.
@@ -53,6 +55,8 @@ class Part:
     start: int = 0
     stop: int | None = None
     index: int = 0
+    #: Further files that belong to the same rollout, such as its grade.
+    companions: tuple[Source, ...] = ()
     frame: pl.DataFrame | None = field(default=None, compare=False, repr=False)
 
     @property
@@ -89,15 +93,21 @@ class Log:
         self._skips: list[Skip] = []
         self._unlisted = 0
         self._remarks: dict[str, int] = {}
+        self._first_rows: dict[str, int] = {}
+        #: The record that is being read.
+        self.row = 0
 
-    def skip(self, row: int | None, reason: str) -> None:
-        if row is None or len(self._skips) < self.LISTED:
-            self._skips.append(Skip(self.file, row, reason))
+    def skip(self, row: int | None, reason: str, count: int = 1) -> None:
+        if row is None or count > 1 or len(self._skips) < self.LISTED:
+            self._skips.append(Skip(self.file, row, reason, count))
         else:
             self._unlisted += 1
 
     def remark(self, sentence: str, rows: int = 1) -> None:
-        """A note for the user, in which `{rows}` stands for the total over the dump."""
+        """A note for the user, in which `{rows}` stands for the total over the dump, and
+        `{line}` for the first place."""
+        if "{line}" in sentence:
+            sentence += f"{AT_ROW}{self._first_rows.setdefault(sentence, self.row)}"
         self._remarks[sentence] = self._remarks.get(sentence, 0) + rows
 
     def end_part(self, last_row: int) -> None:
@@ -111,6 +121,11 @@ class Log:
         skips += [Skip(self.file, rows, sentence, 0) for sentence, rows in self._remarks.items()]
         self._skips, self._unlisted, self._remarks = [], 0, {}
         return skips
+
+
+def text_digest(text: bytes) -> bytes:
+    """64 bits that stand for a prompt or a completion in the thin rows."""
+    return hashlib.sha256(text).digest()[:8]
 
 
 def digest(*values: object) -> str:

@@ -9,11 +9,15 @@ from dataclasses import replace
 from rolloutdiff.errors import DumpError
 from rolloutdiff.readers.files import Source, natural_order, uncompressed_name
 from rolloutdiff.readers.formats.base import Format
-from rolloutdiff.readers.paths import Place, split_name
+from rolloutdiff.readers.paths import Place, locate_folder, split_name
 from rolloutdiff.readers.plan import Log, Part
 from rolloutdiff.readers.survey import Family, first_records
 from rolloutdiff.readers.wording import some
 from rolloutdiff.words import count
+
+#: With this many differently named files of one rollout each, the names are those of tasks.
+_FEWEST_TASKS = 2
+_TASKS_PEEKED = 20
 
 
 def choose_run(
@@ -26,7 +30,11 @@ def choose_run(
 ) -> tuple[dict[Source, Place], dict[str, str]]:
     """The files to read, in order, and `Plan.runs`."""
     places = {source: kind.locate(source.name) for family in families for source in family.files}
-    if len(families) > 1:
+    if any(place.step is None for place in places.values()) and _has_a_file_a_rollout(
+        kind, families
+    ):
+        places = _places_of_tasks(list(places))
+    elif len(families) > 1:
         for family in families:
             if _is_all_evaluation(kind, family):
                 places |= {
@@ -75,12 +83,30 @@ def _target(run: str, names: list[str], runs: dict[str, list[str]]) -> str:
 
 
 def _is_all_evaluation(kind: Format, family: Family) -> bool:
-    if not family.records or kind.split_of(family.records[0]) != "eval":
+    if not kind.is_evaluation(family.records, family.records):
         return False
     last = family.files[-1]
     log = Log(last.name)
-    records = first_records(kind.records(Part(last, last.size), log), log, 1)
-    return all(kind.split_of(record) == "eval" for record in records)
+    records = first_records(kind.records(Part(last, last.size), log), log)
+    return kind.is_evaluation(family.records, records)
+
+
+def _has_a_file_a_rollout(kind: Format, families: list[Family]) -> bool:
+    """Whether a home-made log is files of one rollout each, named after their tasks."""
+    if kind.name != "generic" or len(families) < _FEWEST_TASKS:
+        return False
+    samples = [(family.sample, Log("")) for family in families[:_TASKS_PEEKED] if family.sample]
+    return all(len(first_records(kind.rollouts(p, {}, log), log, 2)) == 1 for p, log in samples)
+
+
+def _places_of_tasks(files: list[Source]) -> dict[Source, Place]:
+    """A task is a file, or a folder if each holds just one."""
+    folders = [source.name.rpartition("/")[0] for source in files]
+    alone = len(set(folders)) == len(files)
+    return {
+        source: locate_folder(folder.rpartition("/")[0] if alone else folder)
+        for source, folder in zip(files, folders, strict=True)
+    }
 
 
 def _without_compressed_twins(places: dict[Source, Place]) -> dict[Source, Place]:

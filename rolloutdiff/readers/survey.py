@@ -8,12 +8,12 @@ from dataclasses import dataclass, field
 from itertools import islice
 
 from rolloutdiff.readers.containers import FILE_ERRORS, explain, parquet
+from rolloutdiff.readers.fields import find_path
 from rolloutdiff.readers.files import Listing, Source, uncompressed_name
 from rolloutdiff.readers.formats import FORMATS
 from rolloutdiff.readers.formats.base import Format
 from rolloutdiff.readers.formats.trl import TRL_FILE
 from rolloutdiff.readers.plan import Log, Numbered, Part, Record
-from rolloutdiff.readers.rows import find_path
 
 PEEK_RECORDS = 50
 #: Files of one family that are tried before it is given up.
@@ -41,8 +41,9 @@ class Family:
 
 def survey(listing: Listing, forced: Format | None, text_column: str | None) -> list[Family]:
     """`text_column` is where the user says that the completion is."""
+    claimed, others = _claim(listing.files, forced)
     by_pattern: dict[str, list[Source]] = {}
-    for source in listing.files:
+    for source in others:
         name = uncompressed_name(source.name)
         if listing.kind == "file" or (
             not _NEVER_ROLLOUTS.search(name) and (source.container or listing.kind == "glob")
@@ -54,7 +55,27 @@ def survey(listing: Listing, forced: Format | None, text_column: str | None) -> 
         for source in dict.fromkeys([*filled[: _ATTEMPTS - 1], filled[-1]]):
             if examine(family, Part(source, source.size), forced, text_column):
                 break
-    return families
+    return claimed + families
+
+
+def _claim(files: list[Source], forced: Format | None) -> tuple[list[Family], list[Source]]:
+    """A family for each format that knows its files by their paths, and the remaining files."""
+    families = []
+    for kind in [forced] if forced else FORMATS.values():
+        if kind.file_pattern is None:
+            continue
+        matches = {s: m for s in files if (m := kind.file_pattern.search(s.path))}
+        family = Family(list(matches))
+        tried = (Part(source, source.size) for source in family.files[:_ATTEMPTS])
+        if any(examine(family, part, kind, None) and family.format is kind for part in tried):
+            families.append(family)
+            owned = {s.path[: m.end("own")] for s, m in matches.items() if "own" in m.groupdict()}
+            files = [s for s in files if s not in matches and not _lies_in(s.path, owned)]
+    return families, files
+
+
+def _lies_in(path: str, folders: set[str]) -> bool:
+    return any(path[: slash.start()] in folders for slash in re.finditer("/", path))
 
 
 def examine(family: Family, part: Part, forced: Format | None, text_column: str | None) -> bool:

@@ -9,9 +9,9 @@ import polars as pl
 from rolloutdiff.errors import DumpError
 from rolloutdiff.readers.columns import build_series, coerce, without_not_finite
 from rolloutdiff.readers.containers import FILE_ERRORS, explain, read_records
+from rolloutdiff.readers.fields import flatten
 from rolloutdiff.readers.files import list_files
 from rolloutdiff.readers.plan import Log, Part, Record
-from rolloutdiff.readers.rows import flatten
 from rolloutdiff.schema import Skip
 
 

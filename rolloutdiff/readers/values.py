@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import ast
 import json
 import math
 import re
 import unicodedata
+import warnings
+from contextlib import suppress
 from decimal import Decimal
 from functools import lru_cache
 from typing import Any
@@ -23,6 +26,11 @@ NOT_FINITE_TEXT = r"(?i)\s*(?:np\.\w+\(|tensor\()?[-+]?(?:nan|inf|infinity)(?:[,
 _WRAPPED_NUMBER = re.compile(r"(?:np\.\w+|tensor)\(([^,()]+)(?:,.*)?\)")
 _THOUSANDS = re.compile(r"[1-9][0-9]{0,2}([,.' \xa0\u202f])[0-9]{3}(?:\1[0-9]{3})*")
 _THOUSANDS_GAP = re.compile(r"(?<=[0-9])[ '](?=[0-9]{3}(?![0-9]))")
+_STRING = re.compile(r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\"""")
+_STRINGS = re.compile(rf"\[(?:\s*+(?:{_STRING.pattern}))++\s*+\]")
+_BARE_NUMBERS = re.compile(r"\[(?:[\s,]*+(?:[-+.0-9e]++|nan|inf|np\.\w+\([^(),]*\)))++\s*+\]")
+#: Python's own parser needs hundreds of bytes of memory for each character.
+_LITERAL_CHARACTERS = limits.MIB
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _decode = msgspec.json.Decoder().decode
 
@@ -47,6 +55,22 @@ def parse_nested(value: Any) -> Any:
         except ValueError:
             return value
     return value
+
+
+def parse_list(text: str) -> list[Any]:
+    """The list that a text spells as JSON, Python or numpy do. It is only parsed, never run."""
+    value = parse_nested(text)
+    if isinstance(value, str) and len(text) <= _LITERAL_CHARACTERS:
+        if _BARE_NUMBERS.fullmatch(text):
+            return re.findall(r"[^\s,\[\]]+", text)
+        # numpy puts no commas between strings, which Python would then join into one.
+        literal = ", ".join(_STRING.findall(text)) if _STRINGS.fullmatch(text) else text[1:-1]
+        with (
+            suppress(ValueError, SyntaxError, TypeError, MemoryError, RecursionError),
+            warnings.catch_warnings(action="ignore"),  # of a backslash in a model's text
+        ):
+            value = ast.literal_eval(f"[{literal}]") if text.endswith("]") else None
+    return as_list(value)
 
 
 def clean_text(text: str) -> str:
@@ -135,8 +159,21 @@ def _parse_number(text: str) -> float | None:
         raise ValueError("not a number")
     if "," in word and "." in word:
         word = word.replace("," if word.rfind(".") > word.rfind(",") else ".", "")
-    word = word.replace(",", ".")
+    word = word.replace(",", "" if word.count(",") > 1 and _is_grouped(word) else ".")
     return float(word[:-1]) / 100 if word.endswith("%") else float(word)
+
+
+def _is_grouped(number: str) -> bool:
+    return _THOUSANDS.fullmatch(number.lstrip("+-")) is not None
+
+
+def separator_of(number: str) -> str | None:
+    """What sets off the decimals: `comma`, `point`, or `unclear` as in 1,200."""
+    if number.rfind(",") < number.rfind("."):
+        return "point"
+    if number.count(",") != 1:
+        return None
+    return "unclear" if _is_grouped(number.strip()) else "comma"
 
 
 def to_step(value: Any) -> int | None:

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rolloutdiff.readers.messages import render_completion, render_prompt
+from rolloutdiff.readers.rendering import render_completion, render_prompt
 from tests.readers.helpers import assistant, load, user
 
 CODE = 'print("a")\nexit(0)'
@@ -106,6 +106,8 @@ TEXT = st.text(st.characters(exclude_categories=["Cs"]), min_size=1, max_size=12
 )
 def test_pieces_give_back_each_turn(turns):
     messages = [{"role": role, "content": text} for role, text in turns]
-    row = load(pl.DataFrame({"prompt": ["q"], "completion": [messages]}))[0].row(0, named=True)
+    row = load(pl.DataFrame({"prompt": ["q", "r"], "completion": [messages, [assistant("a")]]}))[
+        0
+    ].row(0, named=True)
     found = [(p["by_policy"], row["completion"][p["start"] : p["end"]]) for p in row["pieces"]]
     assert found == [(role == "assistant", text) for role, text in turns]

@@ -204,6 +204,7 @@ PAIRS = st.lists(st.tuples(TEXT, TEXT), min_size=1, max_size=5)
 
 @given(PAIRS, st.sampled_from([",", ";", "\t", "jsonl"]), st.sampled_from(["utf-8", "utf-16"]))
 def test_any_text_survives(tmp_path_factory, pairs, form, encoding):
+    pairs = [*pairs, ("q", "A dump needs some text by the policy.")]
     records = [{"step": 1, "prompt": prompt, "completion": text} for prompt, text in pairs]
     if form == "jsonl":
         name, text = "log.jsonl", "\n".join(json.dumps(r, ensure_ascii=False) for r in records)

@@ -10,9 +10,9 @@ from rolloutdiff.config import ReadOptions
 from rolloutdiff.errors import UsageError, suggest
 from rolloutdiff.readers.assembly import groups, ids, repeats, rewards, scores, skipped, steps
 from rolloutdiff.readers.columns import coerce, stack
+from rolloutdiff.readers.fields import DERIVED
 from rolloutdiff.readers.formats import FORMATS
 from rolloutdiff.readers.plan import Plan
-from rolloutdiff.readers.rows import DERIVED
 from rolloutdiff.schema import COMPONENT_PREFIX, META_PREFIX, DumpInfo, Skip
 
 _LEADING = ["rollout_id", "step", "group_id", "prompt_id", "prompt_hash", "reward", "advantage"]
@@ -36,11 +36,13 @@ def assemble(
         raise skipped.nothing_usable(skips, plan)
     table, lost = skipped.number_rows(stack(filled), skips, plan)
     notes += skipped.remarks(skips)
-    table = _typed(table)
+    read = table.select("source_file", "source_row")
+    table = scores.settle_separators(_typed(table), notes)
     _check_mapping(table, plan)
     table = steps.check_against_names(table, plan, kind, notes)
     table = kind.amend(table, plan, notes)
     table = steps.choose_split(table, options.split, notes)
+    table = skipped.require_policy_text(table, kind)
     table, has_steps = steps.fill_steps(table, plan, lost, notes)
     table = repeats.drop_repeats(table, kind, notes)
     table = groups.find_groups(table, kind, plan.spec, options.group_size, notes)
@@ -60,6 +62,7 @@ def assemble(
         skipped_files=len({skip.file for skip in lost if skip.row is None}),
         skips=lost[:_LISTED_SKIPS],
         notes=notes,
+        unread_share=skipped.unread_share(read, lost),
         not_finite=not_finite,
         summaries=[name for name in summaries if name in table],
     )

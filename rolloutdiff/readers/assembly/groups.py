@@ -21,6 +21,7 @@ _DOUBTFUL_IDS = ("id", "idx", "index", "sample_id", "uid", "extra_info.index")
 _SOURCES = ("env_name", "env", "env_id", "data_source")
 #: Advantages alone cut equal prompts into groups if this many of the cuts are borne out.
 _TELLING_GROUPS = 6
+_OPENING_BATCHES = 6
 
 
 def find_groups(
@@ -150,15 +151,31 @@ def _adjacent_groups(table: pl.DataFrame, prompts_vary: bool) -> pl.Series:
     advantages = table["advantage"].fill_null(0.0).to_numpy()
     groups = np.empty(table.height, np.int64)
     sizes: Counter[int] = Counter()
-    for rows in batch_slices(table):
+    batches = batch_slices(table)
+    shared = _size_under_one_text(prompts, advantages, batches[:_OPENING_BATCHES])
+    for rows in batches:
         start, stop = rows.start, rows.stop
         balanced = prompts_vary and _size_despite_prompts(prompts[rows], advantages[rows], sizes)
+        if shared and _is_balanced(advantages[rows], shared):
+            balanced = shared
         if balanced:
             sizes[balanced] += 1
             groups[rows] = start + np.arange(stop - start) // balanced * balanced
         else:
             groups[rows] = start + _cut_batch(prompts[rows], advantages[rows], sizes)
     return pl.Series(groups)
+
+
+def _size_under_one_text(
+    prompts: NDArray[np.uint64], advantages: NDArray[np.float64], opening: list[slice]
+) -> int | None:
+    """The group size by advantages alone, if a run opens with the same text for every problem,
+    as when its problems are pictures. One small batch would be too little to tell by."""
+    stop = opening[-1].stop
+    if len(opening) < 2 or (prompts[:stop] != prompts[0]).any():
+        return None
+    size = _balanced_size(advantages[:stop], _TELLING_GROUPS)
+    return size if size and all(rows.start % size == 0 for rows in opening) else None
 
 
 def _run_starts(prompts: NDArray[np.uint64]) -> NDArray[np.int64]:

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-from hashlib import sha256
-
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from rolloutdiff.readers.plan import text_digest
 from rolloutdiff.schema import COMPONENT_PREFIX, META_PREFIX
 
-EMPTY_DIGEST = int.from_bytes(sha256(b"").digest()[:8], "little")
+EMPTY_DIGEST = int.from_bytes(text_digest(b""), "little")
 
 
 def thin(rows: pl.DataFrame) -> pl.DataFrame:
@@ -21,7 +20,7 @@ def thin(rows: pl.DataFrame) -> pl.DataFrame:
 
 def _digests(texts: pl.Series) -> pl.Series:
     encoded = texts.cast(pl.Binary).to_list()
-    packed = b"".join([sha256(text).digest()[:8] for text in encoded])
+    packed = b"".join(map(text_digest, encoded))
     return pl.Series(f"{texts.name}_digest", np.frombuffer(packed, "<u8"))
 
 

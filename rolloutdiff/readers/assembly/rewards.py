@@ -12,8 +12,9 @@ import polars as pl
 from rolloutdiff.errors import UsageError, suggest
 from rolloutdiff.readers.assembly import weights as fitting
 from rolloutdiff.readers.assembly.weights import Fit, Floats, Integers
+from rolloutdiff.readers.fields import WEIGHT_PREFIX
 from rolloutdiff.readers.formats.base import Format
-from rolloutdiff.readers.rows import WEIGHT_PREFIX
+from rolloutdiff.readers.lookalikes import names_an_id
 from rolloutdiff.readers.wording import some
 from rolloutdiff.schema import COMPONENT_PREFIX, META_PREFIX
 from rolloutdiff.words import count
@@ -27,6 +28,8 @@ _NOT_OWN_REWARD = re.compile(
     r"(?<![a-z])(ref|reference|baseline|mean|avg|std|max|min|true|gold)(?![a-z])", re.IGNORECASE
 )
 _MOST_CANDIDATES = 48
+#: A number as large as this is an id or a time, and no score.
+_SMALLEST_ID = 1e8
 #: Above this share of groups, advantages and rewards are said to disagree.
 _DISAGREEING = 0.1
 
@@ -41,8 +44,9 @@ def settle(
     table, stated = _take_stated_weights(table)
     if kind.columns_are_rewards and typed is None:
         table = _adopt_total(table)
-    named = typed is not None and "=" in typed
-    candidates = [name for name in _candidates(table) if named or name not in summaries]
+    candidates = _candidates(table)
+    if typed is None:
+        candidates = [n for n in candidates if n not in summaries and not _is_id(table[n])]
     declared = [name for name in candidates if name.startswith(COMPONENT_PREFIX)]
     weights: Weights
     origin: Origin
@@ -123,6 +127,23 @@ def _candidates(table: pl.DataFrame) -> list[str]:
     return sorted(numeric, key=lambda name: name.startswith(META_PREFIX))
 
 
+def _is_id(values: pl.Series) -> bool:
+    """Whole numbers that name something. A tiny weight on them can fit almost anything."""
+    if not values.name.startswith(META_PREFIX) or not values.dtype.is_numeric():
+        return False
+    huge = (values.cast(pl.Float64).abs() >= _SMALLEST_ID).any()
+    return huge or (values.dtype.is_integer() and names_an_id(values.name))
+
+
+def _warn_of_too_many(candidates: list[str], target: str, notes: list[str]) -> None:
+    if len(candidates) > _MOST_CANDIDATES:
+        notes.append(
+            f"The dump has {len(candidates)} columns of numbers, and only {_MOST_CANDIDATES} are "
+            f"tried as components. Those do not give the logged {target}; name the right ones "
+            "with --reward-weights NAME=WEIGHT,..."
+        )
+
+
 def _likeliest_first(candidates: list[str], table: pl.DataFrame) -> list[str]:
     """Of two columns that say the same, the one that looks like a reward gets the weight."""
     ranked = sorted(
@@ -171,7 +192,8 @@ def _explain_total(
     if len(found) > 1 or (found and set(found) <= set(declared)):
         notes.append(f"The logged reward is reproduced by {_formula(found)}.")
         return {name: 0.0 if table[name].n_unique() > 1 else None for name in declared} | found
-    if declared and np.ptp(total) > 0:
+    _warn_of_too_many(candidates, "reward", notes)
+    if declared and np.ptp(total) > 0 and len(candidates) <= _MOST_CANDIDATES:
         listed = some(map(_own_name, declared))
         notes.append(
             f"No weighted sum of {listed} gives the logged reward, so their weights are unknown."
@@ -197,6 +219,7 @@ def _rebuild_total(
                 f"which reproduces the logged advantage{form}."
             )
             return "fitted", dict.fromkeys(declared, 0.0) | found
+        _warn_of_too_many(candidates, "advantage", notes)
     summed = declared or _reward_like(table, kind, candidates)
     example = ",".join(f"{_own_name(name)}=1" for name in (summed or candidates)[:4])
     if not summed:

@@ -1,17 +1,39 @@
-"""Numbers that are no rollout's score: NaN and infinity, and summaries of a whole batch."""
+"""Scores that are not what they seem: NaN, `1,200`, and summaries of a whole batch."""
 
 from __future__ import annotations
 
 import polars as pl
 
+from rolloutdiff.readers.fields import INHERITED, NOT_FINITE_PREFIX, SEPARATOR_PREFIX
 from rolloutdiff.readers.plan import Spec
-from rolloutdiff.readers.rows import INHERITED, NOT_FINITE_PREFIX
 from rolloutdiff.readers.wording import some
 from rolloutdiff.schema import COMPONENT_PREFIX, META_PREFIX, NotFinite
 
 #: In smaller batches, every rollout may get one score by chance.
 _TELLING_BATCH = 8
+#: Beside a number as large as this, a comma before three digits separates thousands.
+_LARGE = 100
 _SHARED_REWARD = META_PREFIX + "batch_reward"
+
+
+def settle_separators(table: pl.DataFrame, notes: list[str]) -> pl.DataFrame:
+    """`1,200` was read as 1.2. The other values of its column may show that it is 1200."""
+    marks = [name for name in table.columns if name.startswith(SEPARATOR_PREFIX)]
+    for mark in marks:
+        values, seen = table[mark.removeprefix(SEPARATOR_PREFIX)], set(table[mark].unique())
+        if "unclear" not in seen or "comma" in seen:
+            continue
+        unclear = table[mark].eq_missing("unclear")
+        thousands = "point" in seen or (values.filter(~unclear).abs() >= _LARGE).any()
+        if thousands:
+            table = table.with_columns((values * 1000).round().zip_with(unclear, values))
+        example = values.filter(unclear)[0]
+        notes.append(
+            f"The {values.name} {f'{example:.3f}'.replace('.', ',')} is ambiguous, and was read as "
+            f"{example * 1000 if thousands else example:g}. If that is wrong, save the numbers "
+            "with a decimal point and no separator of thousands."
+        )
+    return table.drop(marks)
 
 
 def count_not_finite(table: pl.DataFrame) -> tuple[pl.DataFrame, list[NotFinite]]:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from itertools import pairwise
+from collections import Counter
+from itertools import chain, islice, pairwise
 
 import polars as pl
 
@@ -17,6 +18,9 @@ from rolloutdiff.words import count
 
 #: Copying a dump also reorders its files' times, but seldom by this many seconds.
 _STALE_SECONDS = 60
+#: Steps are evenly spaced if this many of their gaps, and this share of them, are the same.
+_EVEN_GAPS, _EVEN_SHARE = 3, 0.6
+_LISTED_STEPS = 8
 _RUN_COLUMNS = ("run", "run_id", "run_name", "experiment")
 
 
@@ -25,7 +29,7 @@ def check_against_names(
 ) -> pl.DataFrame:
     """A reward function can overwrite `step`. The files' names win if the column has no order."""
     named = {part.name: part.step for part in plan.parts if part.step is not None}
-    if not kind.names_give_steps or "step" in plan.spec.mapped or len(named) < 2:
+    if not kind.names_give_steps or "step" in plan.spec.mapped or not named:
         return table
     by_name = pl.col("source_file").replace_strict(named, default=pl.col("step"))
     wrong = table.filter(pl.col("step") != by_name)["source_file"].unique(maintain_order=True)
@@ -38,6 +42,9 @@ def check_against_names(
         .sort("name")
     )
     ordered = (spans["low"] > spans["high"].shift()).all()
+    if len(named) == 1:  # it may be several steps' files joined, under the name of one of them
+        joined = table["step"].is_sorted() and spans["name"][0] in table["step"]
+        ordered = joined or table["step"].n_unique() == 1 or _has_whole_groups(table)
     notes.append(
         f"`step` disagrees with the name of {count(len(wrong), 'file')} ({some(wrong, 2)}). "
         + (
@@ -48,6 +55,11 @@ def check_against_names(
         )
     )
     return table if ordered else table.with_columns(step=by_name)
+
+
+def _has_whole_groups(table: pl.DataFrame) -> bool:
+    """Whether steps are in order, and each holds several rows."""
+    return table["step"].is_sorted() and table["step"].is_duplicated().all()
 
 
 def choose_split(table: pl.DataFrame, split: str | None, notes: list[str]) -> pl.DataFrame:
@@ -88,6 +100,7 @@ def fill_steps(
     )
     lost += [Skip(file, row, "the row has no step", rows) for file, row, rows in firsts.rows()]
     table = table.drop_nulls("step")
+    _warn_of_missing_steps(table, notes)
     _warn_of_stale_steps(table, plan, notes)
     _warn_of_parallel_files(table, notes)
     return table, True
@@ -109,6 +122,21 @@ def _check_one_run(table: pl.DataFrame, plan: Plan, notes: list[str]) -> None:
         first = plan.parts[0].source
         raise several_runs(first.path.removesuffix(first.name).rstrip("/"), runs)
     notes.append(f"Read as one run, since their steps do not overlap: {some(spans['run'])}.")
+
+
+def _warn_of_missing_steps(table: pl.DataFrame, notes: list[str]) -> None:
+    """Steps that break an otherwise even spacing."""
+    steps = table["step"].unique().sort().to_list()
+    gaps = Counter(later - earlier for earlier, later in pairwise(steps))
+    stride, times = gaps.most_common(1)[0] if gaps else (0, 0)
+    if times < _EVEN_GAPS or times < _EVEN_SHARE * gaps.total():
+        return
+    holes = [range(a + stride, b, stride) for a, b in pairwise(steps) if (b - a) % stride == 0]
+    if missing := sum(map(len, holes)):
+        shown = [str(step) for step in islice(chain.from_iterable(holes), _LISTED_STEPS)]
+        last = f"{missing - len(shown):,} more" if missing > len(shown) else shown.pop()
+        subject = f"Steps {', '.join(shown)} and {last} are" if shown else f"Step {last} is"
+        notes.append(f"{subject} missing between steps {steps[0]} and {steps[-1]}.")
 
 
 def _warn_of_run_column(table: pl.DataFrame, notes: list[str]) -> None:

@@ -2,31 +2,30 @@
 
 from __future__ import annotations
 
-import ast
-import codecs
 import csv
-import io
 import re
-from collections import Counter
-from collections.abc import Iterator
-from dataclasses import dataclass
-from itertools import chain, islice, product, zip_longest
-from typing import IO, Any
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from itertools import chain, islice, zip_longest
+from typing import IO, Any, NamedTuple
 
 from rolloutdiff.readers import limits
-from rolloutdiff.readers.files import Source, open_utf8
+from rolloutdiff.readers.files import Source, open_text
 from rolloutdiff.readers.plan import Log, Numbered
-from rolloutdiff.readers.values import parse_nested
+from rolloutdiff.readers.values import clean_text, parse_list
+from rolloutdiff.words import count
 
-_DELIMITERS = ",\t;|"
+#: In order of preference: a name may hold a comma, but seldom one of the others.
+_DELIMITERS = "\t;|,"
+_LONGEST_HEADER = 4096
+#: Below a header, at least this share of the rows have as many cells.
+_REGULAR = 0.8
 _SAMPLE_ROWS = 40
-_NOT_A_NAME = re.compile(r"[\t;|,]|^[-0-9.]+$|^ ")
+_SAMPLE_CHARACTERS = limits.MIB
 _DIGITS = re.compile(r"-?[0-9][0-9.,]*")
 _POINT_THOUSANDS = re.compile(r"-?[1-9][0-9]{0,2}(\.[0-9]{3})+(,[0-9]+)?")
 _DECIMAL_COMMA = re.compile(r"^-?0,|,([0-9]{1,2}|[0-9]{4,})$")
 _MESSAGES_CELL = re.compile(r"""\[\s*\{.{0,2000}?["'](role|from)["']\s*:""", re.DOTALL)
-#: Python's own parser needs hundreds of bytes of memory for each character.
-_LITERAL_CHARACTERS = limits.MIB
 
 
 @dataclass(frozen=True)
@@ -38,25 +37,31 @@ class _Layout:
     #: Columns in which a point separates thousands, as it does beside decimal commas.
     grouped: frozenset[int] = frozenset()
 
+    def reader(self, lines: Iterable[str], strict: bool = False) -> Iterator[list[str]]:
+        return csv.reader(
+            lines, delimiter=self.delimiter, skipinitialspace=self.spaced, strict=strict
+        )
+
 
 def read_delimited(source: Source, log: Log) -> Iterator[Numbered]:
     """Cells are strings, except those that hold a list of messages. Rows are numbered by line."""
     csv.field_size_limit(limits.ROW_BYTES)
-    with open_utf8(source) as stream:
-        sample = stream.read(limits.MIB)
-    if not _is_utf8(sample):
-        log.remark("A table is not UTF-8, so some characters were lost. Save it as UTF-8.")
-    layout = _find_layout(sample)
-    with open_utf8(source) as stream:
-        rows = (item for item in _rows(stream, layout) if item[0] >= layout.header_line)
+    with open_text(source) as text:
+        lines = _lines(text, log)
+        sample = _opening(lines)
+        layout = _find_layout(sample)
+        above = layout.header_line - 1
+        rows = _rows(chain(["\n"] * above, sample[above:], lines), layout)
         _, header = next(rows, (0, None))
-        if header is None:
+        if not isinstance(header, list):
             return
         names = _column_names(header)
         width = _filled_width(header)
         for line, cells in rows:
-            if cells is None:
-                log.skip(line, "a quoted cell is never closed; the file may be cut short")
+            if isinstance(cells, _Unclosed):
+                inside = sum(len(row) >= width for row in layout.reader(cells.lines[1:]))
+                lost = f"{count(len(cells.lines), 'line')} lost"
+                log.skip(line, f"a quoted cell is never closed: {lost}", 1 + inside)
             elif cells == header:
                 continue  # files were joined end to end
             elif len(cells) < width or _filled_width(cells) > len(names):
@@ -69,57 +74,95 @@ def read_delimited(source: Source, log: Log) -> Iterator[Numbered]:
                 yield line, {name: _cell_value(cell) for name, cell in pairs if name}
 
 
-def _is_utf8(sample: bytes) -> bool:
-    try:
-        codecs.getincrementaldecoder("utf-8")().decode(sample)
-    except UnicodeDecodeError:
-        return False
-    return True
+class _Unclosed(NamedTuple):
+    """A quote that is never closed, and so takes the following lines into its cell."""
+
+    lines: list[str]
 
 
-def _rows(stream: IO[bytes], layout: _Layout) -> Iterator[tuple[int, list[str] | None]]:
-    """Rows that are not blank, with the line on which each starts. None is an unclosed quote."""
-    text = io.TextIOWrapper(stream, "utf-8", errors="replace", newline="")
+def _rows(lines: Iterable[str], layout: _Layout) -> Iterator[tuple[int, list[str] | _Unclosed]]:
+    """Rows that are not blank, with the line on which each starts."""
+    taken: list[str] = []
     ended = False
 
-    def lines() -> Iterator[str]:
+    def feed() -> Iterator[str]:
         nonlocal ended
-        while line := text.readline(limits.ROW_BYTES + 1):
-            if len(line) > limits.ROW_BYTES:
-                raise limits.too_large("a row", limits.ROW_BYTES)
+        for line in lines:
+            taken.append(line)
             yield line
         ended = True
 
-    reader = csv.reader(lines(), delimiter=layout.delimiter, skipinitialspace=layout.spaced)
     start, barren = 1, 0
-    for cells in reader:
+    for cells in layout.reader(feed()):
         barren += 1
         limits.check_barren(barren)
-        if ended:
-            yield start, None
+        if ended or (len(taken) > 1 and _closes_in_mid_cell(taken, layout)):
+            yield start, _Unclosed(taken.copy())
         elif any(cell.strip() for cell in cells):
             barren = 0
             yield start, cells
-        start = reader.line_num + 1
+        start += len(taken)
+        taken.clear()
 
 
-def _find_layout(sample: bytes) -> _Layout:
-    """The delimiter and the header's line that give names, over rows of equal width."""
-    best, layout = (False, False, 0), _Layout()
-    for delimiter, spaced in product(_DELIMITERS, (False, True)):
-        trial = _Layout(delimiter, spaced=spaced)
-        found = islice(_rows(io.BytesIO(sample), trial), _SAMPLE_ROWS)
-        rows = [(line, cells) for line, cells in found if cells]
-        widths = Counter(len(cells) for _, cells in rows)
-        for position, (line, cells) in enumerate(rows):
-            if _could_be_header(cells, rows[position + 1 :]):
-                regular = widths[len(cells)] >= 0.8 * (len(rows) - position)
-                merit = (not any(map(_NOT_A_NAME.search, cells)), regular, len(cells))
-                if merit > best:
-                    grouped = _grouped_columns([row for _, row in rows[position + 1 :]])
-                    best, layout = merit, _Layout(delimiter, line, spaced, grouped)
+def _closes_in_mid_cell(lines: list[str], layout: _Layout) -> bool:
+    """Whether a cell of several lines was ended by the quote that opens another row's cell."""
+    try:
+        next(layout.reader(lines, strict=True))
+    except csv.Error:
+        return any(len(row) > 1 for row in islice(layout.reader(lines[1:]), 1))
+    return False
+
+
+def _lines(text: IO[str], log: Log) -> Iterator[str]:
+    warned = False
+    while line := text.readline(limits.ROW_BYTES + 1):
+        if len(line) > limits.ROW_BYTES:
+            raise limits.too_large("a row", limits.ROW_BYTES)
+        cleaned = clean_text(line)
+        if cleaned != line and not warned:
+            log.remark("A table is not UTF-8, so some characters were lost. Save it as UTF-8.")
+            warned = True
+        yield cleaned
+
+
+def _opening(lines: Iterator[str]) -> list[str]:
+    sample, size = [], 0
+    for line in lines:
+        sample.append(line)
+        if (size := size + len(line)) >= _SAMPLE_CHARACTERS:
+            break
+    return sample
+
+
+def _find_layout(sample: list[str]) -> _Layout:
+    """The header is the first line that names the cells below it; a title may come before it.
+
+    The dialect is sniffed from that line alone, since the rows hold code and prose.
+    """
+    sniffer = csv.Sniffer()
+    sniffer.preferred = list(_DELIMITERS)
+    found: list[_Layout] = []
+    candidates = ((n, line) for n, line in enumerate(sample) if line.strip(_DELIMITERS + " \r\n"))
+    for position, line in islice(candidates, _SAMPLE_ROWS):
+        try:
+            dialect = sniffer.sniff(line[:_LONGEST_HEADER].strip("\r\n"), _DELIMITERS)
+        except csv.Error:
+            continue
+        layout = _Layout(dialect.delimiter, position + 1, dialect.skipinitialspace)
+        parsed = islice(_rows(sample[position:], layout), _SAMPLE_ROWS)
+        header, *rows = [cells for _, cells in parsed if isinstance(cells, list)] or [[""]]
+        if _could_be_header(header, rows):
+            regular = sum(len(row) == len(header) for row in rows) >= _REGULAR * len(rows)
+            # A title with a comma in it passes for a header, until a better one stands apart.
+            if found:
+                apart = layout.delimiter != found[0].delimiter or not sample[position - 1].strip()
+                if not (regular and rows and apart and not layout.spaced):
+                    break
+            found.append(replace(layout, grouped=_grouped_columns(rows)))
+            if regular and not layout.spaced:
                 break
-    return layout
+    return found[-1] if found else _Layout()
 
 
 def _grouped_columns(rows: list[list[str]]) -> frozenset[int]:
@@ -136,12 +179,12 @@ def _grouped_columns(rows: list[list[str]]) -> frozenset[int]:
     return frozenset(numeric if commas and not points else ())
 
 
-def _could_be_header(cells: list[str], following: list[tuple[int, list[str]]]) -> bool:
+def _could_be_header(cells: list[str], following: list[list[str]]) -> bool:
     """A title or a remark above the header fills fewer cells than the rows below it."""
     named = sum(bool(cell.strip()) for cell in cells)
-    filled = sorted(sum(bool(cell.strip()) for cell in row) for _, row in following) or [0]
+    filled = sorted(sum(bool(cell.strip()) for cell in row) for row in following) or [0]
     typical = filled[len(filled) // 2]
-    fits = not following or any(len(row) >= _filled_width(cells) for _, row in following[:5])
+    fits = not following or any(len(row) >= _filled_width(cells) for row in following[:5])
     unnamed_index = not cells[0].strip()
     return named >= 2 and named + unnamed_index >= typical and fits
 
@@ -161,12 +204,4 @@ def _column_names(header: list[str]) -> list[str]:
 
 def _cell_value(cell: str) -> Any:
     """Messages are saved as JSON or, by pandas, as a Python literal, which is only parsed."""
-    if not _MESSAGES_CELL.match(cell):
-        return cell
-    value = parse_nested(cell)
-    if isinstance(value, str) and len(cell) <= _LITERAL_CHARACTERS:
-        try:
-            return ast.literal_eval(cell)
-        except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
-            return cell
-    return value
+    return (parse_list(cell.strip()) or cell) if _MESSAGES_CELL.match(cell) else cell

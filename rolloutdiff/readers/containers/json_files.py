@@ -20,7 +20,8 @@ from rolloutdiff.readers.files import (
     open_utf8,
     read_document,
 )
-from rolloutdiff.readers.messages import is_message
+from rolloutdiff.readers.lookalikes import SETTINGS_KEYS
+from rolloutdiff.readers.messages import CONVERSATION_IDS, is_message, role_of
 from rolloutdiff.readers.paths import split_name
 from rolloutdiff.readers.plan import PART_ROWS, Log, Numbered, Part, Record
 from rolloutdiff.readers.values import as_dict, dig, parse_json
@@ -101,9 +102,21 @@ def _parse_lines(lines: Iterator[tuple[int, bytes]], log: Log) -> Iterator[Numbe
                 yield row, value
             elif value and isinstance(value, list) and all(isinstance(v, dict) for v in value):
                 barren = 0
-                yield from ((row, record) for record in value)
+                yield from ((row, record) for record in _records_in(value))
             else:
                 log.skip(row, "the line is not a JSON object")
+
+
+def read_value(source: Source) -> Any:
+    """A file that is one JSON value."""
+    with open_utf8(source) as stream:
+        data = read_document(stream)
+    try:
+        return parse_json(data)
+    except limits.UnreadableError:
+        raise
+    except ValueError:
+        raise limits.UnreadableError(f"{source.name} is not valid JSON, or is cut short") from None
 
 
 def _read_whole(source: Source, log: Log) -> Iterator[Numbered]:
@@ -125,12 +138,20 @@ def _read_whole(source: Source, log: Log) -> Iterator[Numbered]:
         return
     if not isinstance(document, list):
         raise limits.UnreadableError("it holds a single value, not records")
-    for row, item in enumerate(document, 1):
-        for record in item if isinstance(item, list) else [item]:
+    for row, item in enumerate(_records_in(document), 1):
+        for record in _records_in(item) if isinstance(item, list) else [item]:
             if isinstance(record, dict):
                 yield row, record
             else:
                 log.skip(row, "the item is not a JSON object")
+
+
+def _records_in(items: list[Any]) -> list[Any]:
+    """A bare list of messages is one rollout."""
+    is_chat = all(is_message(item) and item.keys().isdisjoint(CONVERSATION_IDS) for item in items)
+    if is_chat and len({role_of(item) for item in items}) > 1:
+        return [{"messages": items}]
+    return items
 
 
 def _salvage(text: str, log: Log) -> list[Any]:
@@ -171,7 +192,9 @@ def _object_records(document: dict[str, Any]) -> Iterator[Numbered]:
     elif all(key.isdigit() for key in values[0]):
         for row, index in enumerate(values[0], 1):
             yield row, {name: cells.get(index) for name, cells in document.items()}
-    elif all(value.keys() & values[0].keys() for value in values):
+    elif document.keys().isdisjoint(SETTINGS_KEYS) and all(
+        value.keys() & values[0].keys() for value in values
+    ):
         yield from enumerate(({"id": key, **value} for key, value in document.items()), 1)
     else:
         yield 0, document

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import ClassVar
 
@@ -34,8 +35,15 @@ class Format:
     prompts_vary: ClassVar[bool] = False
     #: The columns for ids are a guess, to be checked against the prompts.
     guesses_ids: ClassVar[bool] = False
-    #: What to tell the user, if the format has no completions of its own.
-    without_text: ClassVar[str | None] = None
+    #: The turns of one rollout may be rows with different steps.
+    turns_span_steps: ClassVar[bool] = False
+    #: What to tell the user, if the policy's text is in no row.
+    without_text: ClassVar[str] = (
+        "Log the completions, or name their column with --map completion=COLUMN."
+    )
+    #: The paths of its files, if it has so many that they are better known by name. A group
+    #: called `own` is a folder whose other files are never rollouts.
+    file_pattern: ClassVar[re.Pattern[str] | None] = None
 
     def recognises(self, source: Source, record: Record) -> bool:
         """Whether a file with this record is in this format."""
@@ -50,6 +58,7 @@ class Format:
 
     def rollouts(self, part: Part, columns: Columns, log: Log) -> Iterator[Numbered]:
         for row, record in self.records(part, log):
+            log.row = row
             try:
                 for position, rollout in enumerate(self.expand(record, columns, log), 1):
                     yield row or position, rollout
@@ -63,13 +72,19 @@ class Format:
     def locate(self, name: str) -> Place:
         return locate(name)
 
-    def split_of(self, record: Record) -> str | None:
-        """The split, if a record's keys give it away."""
-        return None
+    def is_evaluation(self, first: Sequence[Record], last: Sequence[Record]) -> bool:
+        """Whether a set of files is all evaluations, by how its first and last files begin."""
+        return False
 
     def choose(self, places: dict[Source, Place], notes: list[str]) -> dict[Source, Place]:
         """A last say on which files of a run are read, and where they belong."""
         return places
+
+    def gather(
+        self, files: Sequence[Source], listed: Sequence[Source], notes: list[str]
+    ) -> dict[Source, tuple[Source, ...]]:
+        """The files that stand for rollouts, each with its `Part.companions`."""
+        return dict.fromkeys(files, ())
 
     def sidecars(self, chosen: Sequence[Source], listed: Sequence[Source]) -> list[Source]:
         """Files without rollouts that `amend` reads."""

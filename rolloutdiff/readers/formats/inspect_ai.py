@@ -12,14 +12,14 @@ import msgspec
 
 from rolloutdiff.readers.containers import FILE_ERRORS, explain
 from rolloutdiff.readers.containers.archives import Archive, open_archive
+from rolloutdiff.readers.fields import COMPONENTS, DERIVED
 from rolloutdiff.readers.files import Source, natural_order
 from rolloutdiff.readers.formats.base import Columns, Format, has_keys
-from rolloutdiff.readers.formats.generic import USUAL_NAMES
 from rolloutdiff.readers.limits import NESTING, UnreadableError, too_deep
+from rolloutdiff.readers.lookalikes import USUAL_NAMES
 from rolloutdiff.readers.messages import BY_POLICY, split_conversation
 from rolloutdiff.readers.paths import Place, locate, stem
 from rolloutdiff.readers.plan import Log, Numbered, Part, Record
-from rolloutdiff.readers.rows import COMPONENTS, DERIVED
 from rolloutdiff.readers.values import as_dict, as_list, dig, number_or_none, parse_json
 from rolloutdiff.readers.wording import some
 

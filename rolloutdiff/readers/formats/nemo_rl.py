@@ -21,6 +21,7 @@ class NemoRl(Format):
         "advantage": ["advantages"],
     }
     adjacent_groups = True
+    without_text = "With NeMo Gym, NeMo-RL logs only token ids. Point at the Gym's own responses."
 
     def recognises(self, source: Source, record: Record) -> bool:
         return has_keys(record, "content", "rewards", "idx")

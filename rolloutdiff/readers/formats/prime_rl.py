@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from functools import lru_cache
 from typing import Any
 
 import polars as pl
@@ -11,10 +13,11 @@ import polars as pl
 from rolloutdiff.readers.containers import FILE_ERRORS, read_records
 from rolloutdiff.readers.files import Source, find_files
 from rolloutdiff.readers.formats.base import Columns, has_keys
-from rolloutdiff.readers.formats.verifiers import STEP, Verifiers, is_trace
+from rolloutdiff.readers.formats.verifiers import GROUP, STEP, Verifiers, is_trace
 from rolloutdiff.readers.paths import Place
-from rolloutdiff.readers.plan import Log, Numbered, Part, Plan, Record
-from rolloutdiff.readers.values import as_dict, dig, number_or_none
+from rolloutdiff.readers.plan import Log, Numbered, Part, Plan, Record, text_digest
+from rolloutdiff.readers.rendering import render_completion
+from rolloutdiff.readers.values import as_dict, clean_text, dig, number_or_none
 from rolloutdiff.schema import META_PREFIX
 from rolloutdiff.words import count
 
@@ -25,6 +28,9 @@ _STEP_FILE = re.compile(
 _STREAM = re.compile(r"(?:^|/)stream(?:/[0-9]+)?\.jsonl(?:\.\w+)?$")
 _LAYOUT_FOLDERS = re.compile(r"(?:^|/)(?:rollouts|monitors/file/traces)$")
 _TRACE_ID = META_PREFIX + "trace_id"
+
+#: (a trace's id, or its group and its text; what is known of it)
+_Facts = list[tuple[str, dict[str, Any]]]
 
 
 class PrimeRl(Verifiers):
@@ -55,9 +61,7 @@ class PrimeRl(Verifiers):
     def choose(self, places: dict[Source, Place], notes: list[str]) -> dict[Source, Place]:
         """`effective` is a subset of `all`, and `live` holds unfinished copies."""
         places = {s: place for s, place in places.items() if "/live/" not in f"/{s.name}"} or places
-        whole = {
-            s: p for s, p in places.items() if not s.path.rpartition("/")[0].endswith("/effective")
-        }
+        whole = {source: place for source, place in places.items() if not _is_effective(source)}
         if not whole:
             notes.append(
                 "Only `effective` rollouts were found. They lack errors and groups with equal "
@@ -70,7 +74,12 @@ class PrimeRl(Verifiers):
     def sidecars(self, chosen: Sequence[Source], listed: Sequence[Source]) -> list[Source]:
         stream = _STREAM.search(chosen[0].path)
         if stream is None:
-            return []
+            runs = {self.locate(source.name).run for source in chosen}
+            read = set(chosen)
+            trained = [s for s in listed if _is_effective(s) and s not in read]
+            return [
+                s for s in trained if (p := self.locate(s.name)).run in runs and p.split == "train"
+            ]
         return find_files(chosen[0].path[: stream.start()], "annotations/*.index.jsonl")
 
     def amend(self, table: pl.DataFrame, plan: Plan, notes: list[str]) -> pl.DataFrame:
@@ -85,10 +94,15 @@ class PrimeRl(Verifiers):
             notes.append(
                 f"Left out {count(table.height - once.height, 'row')} that repeat a trace."
             )
-        facts = _annotations(plan.sidecars)
+        facts: dict[str, dict[str, Any]] = {}
+        for source in plan.sidecars:
+            for id_, known in _trained(source) if _is_effective(source) else _annotations(source):
+                facts.setdefault(id_, {}).update(known)
+        once = _with_stragglers(once)
         if not facts:
             return once
-        ids = once.select(trace).to_series().to_list()
+        keys = once.select(trace, "group_key", "completion_digest").rows()
+        ids = [id_ if id_ in facts else f"{group} {text}" for id_, group, text in keys]
 
         def column(*keys: str) -> pl.Series:
             return pl.Series(
@@ -113,15 +127,43 @@ class PrimeRl(Verifiers):
         )
 
 
-def _annotations(sources: Sequence[Source]) -> dict[str, dict[str, Any]]:
-    """Trace id -> the facts that were learned after it arrived. The newest of each wins."""
-    facts: dict[str, dict[str, Any]] = {}
-    for source in sources:
-        try:
-            for _, record in read_records(Part(source, source.size), Log(source.name)):
-                info = as_dict(record.get("info"))
-                known = {k: v for k, v in info.items() if k in ("ship", "advantage", "effective")}
-                facts.setdefault(str(record.get("trace_id")), {}).update(known)
-        except FILE_ERRORS:
-            continue  # rollouts then keep the step at which they arrived
+def _is_effective(source: Source) -> bool:
+    return source.path.rpartition("/")[0].endswith("/effective")
+
+
+def _with_stragglers(table: pl.DataFrame) -> pl.DataFrame:
+    """Rollouts are filed by the step at which they arrive, so a slow one may be a step late.
+
+    Rows that share an id are one group if together they are no more than a whole group.
+    """
+    group = pl.col("group_key")
+    whole = pl.when(group.is_not_null()).then(pl.len().over(group, "step")).max()
+    scattered = group.is_not_null() & (pl.len().over(group) <= whole)
+    return table.with_columns(
+        step=pl.when(scattered).then(pl.max("step").over(group)).otherwise("step")
+    )
+
+
+def _annotations(source: Source) -> _Facts:
+    """What was learned of each trace after it arrived, oldest first."""
+    facts = []
+    with suppress(*FILE_ERRORS):  # rollouts then keep the step at which they arrived
+        for _, record in read_records(Part(source, source.size), Log(source.name)):
+            info = as_dict(record.get("info"))
+            known = {k: v for k, v in info.items() if k in ("ship", "advantage", "effective")}
+            facts.append((str(record.get("trace_id")), known))
+    return facts
+
+
+@lru_cache(maxsize=4096)  # `watch` asks again at every step
+def _trained(source: Source) -> _Facts:
+    """The same facts from a file of `effective` rollouts, which lies under the step trained on."""
+    kind, facts = PrimeRl(), []
+    shipped = {"ship": {"step": kind.locate(source.path).step}, "effective": True}
+    with suppress(*FILE_ERRORS):
+        for _, rollout in kind.rollouts(Part(source, source.size), {}, Log(source.name)):
+            known = shipped | {"advantage": rollout.get("advantage")}
+            text = clean_text(render_completion(rollout.get("completion"))[0]).encode()
+            content = f"{rollout.get(GROUP)} {int.from_bytes(text_digest(text), 'little')}"
+            facts += [(str(rollout.get("trace_id")), known), (content, known)]
     return facts

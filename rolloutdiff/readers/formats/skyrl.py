@@ -8,7 +8,7 @@ from typing import ClassVar
 
 from rolloutdiff.readers.files import Source
 from rolloutdiff.readers.formats.base import Columns, Format, has_keys
-from rolloutdiff.readers.paths import Place, locate
+from rolloutdiff.readers.paths import Place, locate_folder
 from rolloutdiff.readers.plan import Log, Record
 from rolloutdiff.readers.values import score_or_none
 
@@ -32,6 +32,4 @@ class SkyRl(Format):
         return (record,)
 
     def locate(self, name: str) -> Place:
-        return replace(
-            locate(name.rpartition("/")[0] + "/*.jsonl" if "/" in name else "*.jsonl"), split="eval"
-        )
+        return replace(locate_folder(name.rpartition("/")[0]), split="eval")

@@ -7,11 +7,11 @@ from typing import ClassVar
 
 from rolloutdiff.readers.containers.archives import open_archive
 from rolloutdiff.readers.containers.pickles import read_pickle
+from rolloutdiff.readers.fields import DERIVED
 from rolloutdiff.readers.files import Source
 from rolloutdiff.readers.formats.base import Columns, Format, has_keys
 from rolloutdiff.readers.limits import UnreadableError
 from rolloutdiff.readers.plan import Log, Numbered, Part, Record
-from rolloutdiff.readers.rows import DERIVED
 from rolloutdiff.readers.values import as_dict, as_list, to_text
 
 _STEP = DERIVED + "step"

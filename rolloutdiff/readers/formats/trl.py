@@ -11,8 +11,8 @@ import polars as pl
 from rolloutdiff.readers.containers import FILE_ERRORS
 from rolloutdiff.readers.files import Source, find_files, open_utf8, read_document
 from rolloutdiff.readers.formats.base import Columns, Format, has_keys
-from rolloutdiff.readers.formats.generic import USUAL_NAMES
 from rolloutdiff.readers.formats.unmarked_eval import mark_evaluation_rows
+from rolloutdiff.readers.lookalikes import USUAL_NAMES
 from rolloutdiff.readers.plan import Plan, Record
 from rolloutdiff.readers.values import as_dict, as_list, dig, parse_json
 

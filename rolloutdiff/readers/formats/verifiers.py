@@ -7,17 +7,17 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any, ClassVar
 
+from rolloutdiff.readers.fields import COMPONENTS, DERIVED, WEIGHT_PREFIX
 from rolloutdiff.readers.files import Source
 from rolloutdiff.readers.formats.base import Columns, Format, has_keys
-from rolloutdiff.readers.formats.generic import USUAL_NAMES
 from rolloutdiff.readers.limits import UnreadableError
+from rolloutdiff.readers.lookalikes import USUAL_NAMES
 from rolloutdiff.readers.messages import BY_POLICY, split_conversation
 from rolloutdiff.readers.paths import Place, locate, stem
 from rolloutdiff.readers.plan import Log, Record
-from rolloutdiff.readers.rows import COMPONENTS, DERIVED, WEIGHT_PREFIX
 from rolloutdiff.readers.values import as_dict, as_list, dig, number_or_none, score_or_none, to_text
 
-STEP, _SPLIT, _GROUP = DERIVED + "step", DERIVED + "split", DERIVED + "group"
+STEP, _SPLIT, GROUP = DERIVED + "step", DERIVED + "split", DERIVED + "group"
 _LIMITS = {"max_turns", "max_input_tokens", "max_output_tokens", "max_total_tokens"}
 _LIMITS |= {"compaction_failed"}
 _V0_MARKS = {"task", "timing", "generation_ms", "is_completed", "stop_condition", "env_name"}
@@ -31,7 +31,7 @@ class Verifiers(Format):
         "prompt": ["prompt"],
         "completion": ["completion"],
         "problem_id": ["example_id", "problem", "id"],
-        "group_key": [_GROUP],
+        "group_key": [GROUP],
         "split": [_SPLIT],
         "reward": ["reward"],
         "advantage": ["advantage"],
@@ -57,7 +57,7 @@ class Verifiers(Format):
         if "completion" not in record:
             return (record,)
         flat = {key: value for key, value in record.items() if key not in (*_BULKY, "metrics")}
-        extra = {"completion": record["completion"] or "", _GROUP: record.get("group_id")}
+        extra = {"completion": record["completion"] or "", GROUP: record.get("group_id")}
         return (as_dict(record.get("metrics")) | flat | extra,)
 
     def locate(self, name: str) -> Place:
@@ -118,7 +118,7 @@ def _trace_rollout(trace: Record, episode: Record) -> Record:
             dig(work, "step"),
         ),
         _SPLIT: _first(dig(work, "type"), info.get("kind")),
-        _GROUP: None if group is None else f"{to_text(env)}/{to_text(group)}/{to_text(agent)}",
+        GROUP: None if group is None else f"{to_text(env)}/{to_text(group)}/{to_text(agent)}",
         "prompt": prompt or data.get("prompt"),
         "completion": turns,
         "problem": _first(task.get("key"), task.get("hash"), data.get("idx")),

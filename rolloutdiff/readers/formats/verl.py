@@ -3,18 +3,26 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import ClassVar
 
+import polars as pl
+
+from rolloutdiff.readers.fields import DERIVED
 from rolloutdiff.readers.files import Source
 from rolloutdiff.readers.formats.base import Columns, Format, has_keys
-from rolloutdiff.readers.formats.generic import USUAL_NAMES
-from rolloutdiff.readers.plan import Log, Numbered, Part, Record
-from rolloutdiff.readers.rows import DERIVED
-from rolloutdiff.readers.values import to_text
+from rolloutdiff.readers.lookalikes import USUAL_NAMES
+from rolloutdiff.readers.plan import Log, Numbered, Part, Plan, Record
+from rolloutdiff.readers.values import number_or_none, to_text
+from rolloutdiff.schema import META_PREFIX
 
 _UID = re.compile(r"(.+)_([0-9]{1,9})_([0-9]{1,9})")
-_GROUP, _SPLIT = DERIVED + "group", DERIVED + "split"
+_GROUP = DERIVED + "group"
+_OWN_REWARD, _OVERLONG, _ACCURACY = (
+    META_PREFIX + key for key in ("reward", "overlong_reward", "acc")
+)
+#: verl keeps scores in single precision.
+_ROUNDING = 1e-4
 
 #: A rollout's outputs so far: (output index, line, record).
 _Outputs = list[tuple[int, int, Record]]
@@ -26,11 +34,10 @@ class Verl(Format):
         "step": ["step"],
         "prompt": ["input"],
         "completion": ["output"],
-        "reward": ["reward", "score"],
+        "reward": ["score"],
         "advantage": ["advantage"],
         "problem_id": USUAL_NAMES["problem_id"],
         "group_key": [_GROUP, "group_id"],
-        "split": [_SPLIT],
     }
     names_give_steps = True
     guesses_ids = True
@@ -38,9 +45,22 @@ class Verl(Format):
     def recognises(self, source: Source, record: Record) -> bool:
         return has_keys(record, "input", "output", "score", "step")
 
-    def split_of(self, record: Record) -> str | None:
-        """Only validation adds `reward`."""
-        return None if record.get("reward") in (None, "") else "eval"
+    def is_evaluation(self, first: Sequence[Record], last: Sequence[Record]) -> bool:
+        """Validation adds the total as `reward`, and only it has a step 0."""
+        records = [*first, *last]
+        if not records or any(record.get("reward") in (None, "") for record in records):
+            return False
+        pairs = [
+            [number_or_none(record.get(key)) for key in ("reward", "score")] for record in records
+        ]
+        scores = pl.DataFrame(pairs, dict.fromkeys("ab", pl.Float64), orient="row")
+        return str(records[0].get("step")) == "0" or _agree(scores["a"], scores["b"])
+
+    def amend(self, table: pl.DataFrame, plan: Plan, notes: list[str]) -> pl.DataFrame:
+        """Keys that a reward function returns overwrite the dump's own, or stand beside them."""
+        if "reward" in plan.spec.mapped:
+            return table
+        return _with_validation(_with_overlong_penalty(table, notes), notes)
 
     def can_cut(self, record: Record) -> bool:
         return not _UID.fullmatch(str(record.get("uid")))
@@ -51,7 +71,6 @@ class Verl(Format):
         step = None
         try:
             for row, record in super().rollouts(part, columns, log):
-                record[_SPLIT] = part.split or self.split_of(record)
                 uid = record.get("uid")
                 if not isinstance(uid, str):
                     yield row, record
@@ -71,6 +90,57 @@ class Verl(Format):
             yield from _merged(waiting, log)
             raise
         yield from _merged(waiting, log)
+
+
+def _numbers(table: pl.DataFrame, name: str) -> pl.Series | None:
+    return (
+        table[name].cast(pl.Float64) if name in table and table[name].dtype.is_numeric() else None
+    )
+
+
+def _agree(one: pl.Series, other: pl.Series) -> bool:
+    """Whether two scores are mostly equal where either is not 0. A penalty may part the rest."""
+    equal = ((one - other).abs() < _ROUNDING).filter((one != 0) | (other != 0)).drop_nulls()
+    return 2 * equal.sum() >= len(equal)
+
+
+def _with_overlong_penalty(table: pl.DataFrame, notes: list[str]) -> pl.DataFrame:
+    """Under DAPO, a function's own `score` replaces the total, which also has the penalty.
+
+    A function that returns a bare number leaves the total in place, and is logged as `acc`. V1,
+    whose rows have a group, always logs the total.
+    """
+    penalty, bare = _numbers(table, _OVERLONG), _numbers(table, _ACCURACY)
+    if penalty is None or not (penalty != 0).any() or table["group_key"].count():
+        return table
+    if bare is not None and ((bare + penalty - table["reward"]).abs() < _ROUNDING).all():
+        return table
+    notes.append("The reward is score + overlong_reward: `score` lacks DAPO's overlong penalty.")
+    total = (table["reward"] + penalty.fill_null(0.0)).round(12)
+    return table.with_columns(table["reward"].alias(META_PREFIX + "score"), reward=total)
+
+
+def _with_validation(table: pl.DataFrame, notes: list[str]) -> pl.DataFrame:
+    """Validation adds the total as `reward`. In training, a key of that name is a function's."""
+    own = _numbers(table, _OWN_REWARD)
+    if own is None:
+        return table
+    steps = table["step"].drop_nulls().unique().sort()
+    every_step = len(steps) > 2 and (steps.diff().drop_nulls() == 1).all() and not own.null_count()
+    marks_validation = not every_step and _agree(own, table["reward"])
+    unsaid = table["split"].is_null() & (table["step"].eq_missing(0) | marks_validation)
+    validation = own.is_not_null() & (table["split"].eq_missing("eval") | unsaid)
+    table = table.with_columns(
+        split=pl.when(validation).then(pl.lit("eval")).otherwise("split"),
+        reward=own.zip_with(validation, table["reward"]),
+    )
+    if own.filter(~validation).count() == 0:
+        return table.drop(_OWN_REWARD)
+    notes.append(
+        "The reward is `score`. In training rows, `reward` is only a key that the reward function "
+        "returned; --map reward=reward takes it."
+    )
+    return table
 
 
 def _merged(waiting: dict[tuple[str, str], _Outputs], log: Log) -> Iterator[Numbered]:

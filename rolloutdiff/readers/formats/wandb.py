@@ -8,15 +8,15 @@ from typing import ClassVar
 
 import polars as pl
 
+from rolloutdiff.readers.fields import DERIVED
 from rolloutdiff.readers.files import Source, uncompressed_name
 from rolloutdiff.readers.formats.base import Columns, has_keys
 from rolloutdiff.readers.formats.trl import Trl
 from rolloutdiff.readers.paths import Place
 from rolloutdiff.readers.plan import Log, Plan, Record
-from rolloutdiff.readers.rows import DERIVED
 from rolloutdiff.words import count
 
-_SUFFIX = re.compile(r"(_[0-9]+_[0-9a-f]+)?\.table\.json$")
+TABLE_SUFFIX = re.compile(r"(_[0-9]+_[0-9a-f]+)?\.table\.json$")
 _ROW_LIMITS = (10_000, 200_000)
 _TOTAL = DERIVED + "total"
 
@@ -31,7 +31,7 @@ class Wandb(Trl):
     overwrites_steps = False
 
     def recognises(self, source: Source, record: Record) -> bool:
-        named = _SUFFIX.search(uncompressed_name(source.name))
+        named = TABLE_SUFFIX.search(uncompressed_name(source.name))
         return bool(named) and has_keys(record, "step", "prompt", "completion")
 
     def expand(self, record: Record, columns: Columns, log: Log) -> Iterable[Record]:
@@ -43,7 +43,7 @@ class Wandb(Trl):
 
     def locate(self, name: str) -> Place:
         """The number in the name counts W&B's log calls, not training steps."""
-        return Place(_SUFFIX.sub("_*", uncompressed_name(name)))
+        return Place(TABLE_SUFFIX.sub("_*", uncompressed_name(name)))
 
     def sidecars(self, chosen: Sequence[Source], listed: Sequence[Source]) -> list[Source]:
         return [source for source in listed if source.name.endswith("trainer_state.json")][-1:]

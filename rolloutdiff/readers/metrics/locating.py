@@ -12,7 +12,7 @@ from itertools import dropwhile, islice
 
 from rolloutdiff.errors import DumpError
 from rolloutdiff.readers.containers import FILE_ERRORS
-from rolloutdiff.readers.files import Source, find_files, is_url, list_files
+from rolloutdiff.readers.files import Source, find_files, is_url, list_files, local_path
 from rolloutdiff.readers.metrics import names, sources
 from rolloutdiff.readers.metrics.reading import long_table
 from rolloutdiff.readers.plan import Log
@@ -95,7 +95,7 @@ def _folders(dump: str) -> Iterator[str]:
     if dump.startswith("http"):
         return
     remote = is_url(dump)
-    folder = dump.rstrip("/") if remote else os.path.abspath(os.path.expanduser(dump))
+    folder = dump.rstrip("/") if remote else os.path.abspath(local_path(dump))
     folder = folder.replace(os.sep, "/")
     if remote or not os.path.isdir(folder):
         if "." in posixpath.basename(folder) or not remote:

@@ -17,7 +17,8 @@ QUANTITIES: dict[str, tuple[str, ...]] = {
     "reward": (
         "critic_score",
         "critic_rewards",
-        "(total_|episode_|raw_)?rewards?",
+        "raw_rewards?",  # beside it, slime's `rewards` are normalised
+        "(total_|episode_)?rewards?",
         "(env|agent)_reward(_total)?",
         "scores?",
     ),

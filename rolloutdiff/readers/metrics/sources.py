@@ -21,6 +21,8 @@ STEP = "_logged_step"
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 _CONSOLE_STEP = re.compile(r"(?<![\w/])step:(\d+) - (?=\S+:)")
 _CONSOLE_PAIR = re.compile(r"(?:^| - )([^:\s][^:]*?):((?:tensor|np\.\w+)\([^)]*\)|\S+)")
+_PRINTED_STEP = re.compile(r"\b(?:step|rollout|eval|perf|passrate) (\d+): (?=\{')")
+_PRINTED_PAIR = re.compile(r"'([^']+)': ((?:tensor|np\.\w+)\([^)]*\)|[^,}\s]+)")
 #: A file of an unknown kind is a console log if a line of metrics comes within this many bytes.
 _CONSOLE_PEEK = 4 * limits.MIB
 _LONGEST_LIST = 64
@@ -75,18 +77,21 @@ def _is_console(source: Source) -> bool:
     with open_utf8(source) as stream:
         head = stream.read(_CONSOLE_PEEK).decode(errors="replace")
     long_log = len(head) > _CONSOLE_PEEK // 2 and source.name.endswith((".log", ".out"))
-    return long_log or _CONSOLE_STEP.search(_COLOUR.sub("", head)) is not None
+    head = _COLOUR.sub("", head)
+    return long_log or any(pattern.search(head) for pattern in (_CONSOLE_STEP, _PRINTED_STEP))
 
 
 def _console(source: Source) -> Iterator[Record]:
-    """verl's `step:N - name:value - ...`, among whatever else the job printed."""
+    """verl's `step:N - name:value - ...` and slime's `step N: {...}`, among other output."""
     with open_utf8(source) as stream:
         for raw in iter(lambda: stream.readline(limits.ROW_BYTES), b""):
-            if b"step:" not in raw:
+            if b"step:" not in raw and b": {'" not in raw:
                 continue
             for line in re.split(r"\r(?!\n)", _COLOUR.sub("", raw.decode(errors="replace"))):
                 if found := _CONSOLE_STEP.search(line):
                     yield {**dict(_CONSOLE_PAIR.findall(line[found.end() :])), STEP: found[1]}
+                elif found := _PRINTED_STEP.search(line):
+                    yield {**dict(_PRINTED_PAIR.findall(line[found.end() :])), STEP: found[1]}
 
 
 def _tensorboard(source: Source) -> Iterator[Record]:

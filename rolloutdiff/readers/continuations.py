@@ -1,0 +1,108 @@
+"""Rollouts that were logged a row a turn: each row's prompt holds the turns before it."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+from rolloutdiff.readers.messages import is_conversation, is_message, role_of
+from rolloutdiff.readers.rendering import render_completion
+from rolloutdiff.readers.templates import between_turns, without_end_of_turn
+from rolloutdiff.readers.values import as_dict, to_text
+
+#: A template may open the reasoning for the policy, and leave it out of the history later.
+_OPENED_REASONING = re.compile(r"<think>\s*(</think>\s*)?\Z")
+_SEPARATOR = "\0"
+
+
+class Turn(NamedTuple):
+    """A row's prompt and completion as logged: texts, or messages."""
+
+    #: Only rows with equal scopes, such as their step and group, can continue each other.
+    scope: Hashable
+    prompt: Any
+    completion: Any
+
+
+def find_chains(turns: Sequence[Turn]) -> list[list[int]]:
+    """The positions of the rows of each rollout that has several, first turn first."""
+    scopes: defaultdict[Hashable, defaultdict[str, list[int]]] = defaultdict(
+        lambda: defaultdict(list)
+    )
+    for position, turn in enumerate(turns):
+        if stem := _stem(turn.prompt):
+            scopes[turn.scope][stem].append(position)
+    following: dict[int, int] = {}
+    for rows in scopes.values():
+        # In sorted order, the prompts that begin a prompt are those still on the stack.
+        stack: list[str] = []
+        for stem in sorted(rows):
+            while stack and not stem.startswith(stack[-1]):
+                stack.pop()
+            for later in rows[stem] if stack else ():
+                open_rows = (n for n in rows[stack[-1]] if n not in following)
+                earlier = next(
+                    (n for n in open_rows if _gap(turns[n], turns[later]) is not None), None
+                )
+                if earlier is not None:
+                    following[earlier] = later
+            stack.append(stem)
+    chains = [[first] for first in sorted(following.keys() - following.values())]
+    for chain in chains:
+        while chain[-1] in following:
+            chain.append(following[chain[-1]])
+    return chains
+
+
+def join_turns(chain: Sequence[Turn]) -> list[Any]:
+    """The messages that follow the first prompt."""
+    messages = _replies(chain[0])
+    for earlier, later in pairwise(chain):
+        messages += [*(_gap(earlier, later) or []), *_replies(later)]
+    return messages
+
+
+def _replies(turn: Turn) -> list[Any]:
+    said = turn.completion
+    if is_conversation(said):
+        return list(said)
+    return [said if is_message(said) else {"role": "assistant", "content": said}]
+
+
+def _stem(prompt: Any) -> str:
+    """A prompt as a text with which every later prompt of its rollout begins."""
+    if isinstance(prompt, str):
+        opened = _OPENED_REASONING.search(prompt, max(0, len(prompt) - 30))
+        return prompt[: opened.start()] if opened else prompt
+    if not is_conversation(prompt):
+        return ""
+    return "".join(f"{as_dict(message).get('content')}{_SEPARATOR}" for message in prompt)
+
+
+def _answer(text: str) -> str:
+    return without_end_of_turn(text.rpartition("</think>")[2]).lstrip()
+
+
+def _gap(earlier: Turn, later: Turn) -> list[Any] | None:
+    """What others said between two turns; None if the later does not continue the earlier."""
+    if isinstance(earlier.prompt, list) and isinstance(later.prompt, list):
+        replies = _replies(earlier)
+        rest = later.prompt[len(earlier.prompt) :]
+        if not rest or role_of(as_dict(rest[0])) != "assistant":
+            return None
+        said, recalled = (render_completion(m)[0] for m in (replies, rest[: len(replies)]))
+        return rest[len(replies) :] if _answer(said) == _answer(recalled) else None
+    if not (isinstance(earlier.prompt, str) and isinstance(later.prompt, str)):
+        return None
+    history = _stem(later.prompt)[len(_stem(earlier.prompt)) :].lstrip()
+    completion = to_text(earlier.completion) or ""
+    for said in (without_end_of_turn(completion).lstrip(), _answer(completion)):
+        for recalled in (history, history.partition("</think>")[2].lstrip()):
+            after = recalled[len(said) :]
+            # `Q: 1` answered with `2` is not continued by the prompt `Q: 123`.
+            if said and recalled.startswith(said) and after.strip() and not after[0].isalnum():
+                return between_turns(after)
+    return None

@@ -1,0 +1,113 @@
+"""Where the fields of a rollout lie in a record, and which columns are left over."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+from functools import lru_cache
+from typing import Any
+
+from rolloutdiff.readers import limits
+from rolloutdiff.readers.columns import is_answer
+from rolloutdiff.readers.plan import Record
+from rolloutdiff.readers.values import (
+    dig,
+    parse_nested,
+    plain_name,
+    to_text,
+)
+from rolloutdiff.schema import META_PREFIX
+
+#: What `--map` can set, besides `reward_<name>`.
+FIELDS = (
+    *("step", "prompt", "completion", "messages", "reasoning", "samples"),
+    *("problem_id", "group_key", "split", "reward", "advantage", "truncated"),
+)
+#: A format puts components and the values that it works out under keys with this prefix.
+#: They never become `meta_` columns.
+DERIVED = "\0"
+COMPONENTS = DERIVED + "components"
+#: A format that knows a component's weight gives it in a column that `assemble` takes out again.
+WEIGHT_PREFIX = "weight of "
+#: Marks the rows in which a column was NaN or infinite. `assemble` counts and drops these columns.
+NOT_FINITE_PREFIX = "not finite: "
+#: The keys, between tabs, whose values a sample shares with the others of its list.
+INHERITED = "inherited keys"
+#: Marks the rows in which the policy wrote nothing.
+SILENT = "no policy text"
+#: Says for a number written with a comma or a point which it was: see `values.separator_of`.
+SEPARATOR_PREFIX = "separator of "
+
+#: Columns that stay available under the dump's own name, for `--where`, `--by` and `--on`.
+_ALSO_META = ("problem_id", "group_key", "truncated")
+NUMBERS = (int, float, bool, Decimal)
+
+#: A key of the record, and the way on from there.
+Path = tuple[str, tuple[str, ...]]
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Where the fields are in records that have one particular set of keys."""
+
+    paths: list[tuple[str, Path]]
+    #: The remaining keys, and their names in the table.
+    others: list[tuple[str, str]]
+    used_names: frozenset[str]
+
+
+def find_path(column: str, keys: Iterable[str]) -> Path | None:
+    """A column by its exact name, in another letter case, or as a dotted path into an object."""
+    by_plain_name = {plain_name(key): key for key in keys} | {key: key for key in keys}
+    steps = column.split(".")
+    for count in range(len(steps), 0, -1):
+        head = ".".join(steps[:count])
+        if key := by_plain_name.get(head) or by_plain_name.get(plain_name(head)):
+            return key, tuple(steps[count:])
+    return None
+
+
+def follow(record: Record, path: Path) -> Any:
+    key, rest = path
+    return dig(parse_nested(record[key]), *rest) if rest else record[key]
+
+
+def flatten(name: str, value: Any, into: Record, depth: int = 1) -> None:
+    """Keep what is small. Lists, which is what token-level fields are, go no further."""
+    kind = type(value)
+    if kind is str:
+        into[name] = value[: limits.META_CHARACTERS]
+    elif kind in NUMBERS:
+        into[name] = value
+    elif value is None:
+        return
+    elif kind not in (dict, list, tuple, bytes) or (kind is not bytes and is_answer(name)):
+        into[name] = (to_text(value) or "")[: limits.META_CHARACTERS]
+    elif kind is dict:
+        if depth < limits.META_DEPTH and len(value) <= limits.META_KEYS:
+            for key, inner in value.items():
+                flatten(f"{name}.{key}", inner, into, depth + 1)
+    elif kind is list and 0 < len(value) <= 8 and name.endswith(("tags", "labels")):
+        into[name] = ",".join(to_text(item) or "" for item in value)[: limits.META_CHARACTERS]
+
+
+def frozen(columns: Mapping[str, Sequence[str]]) -> tuple[tuple[str, tuple[str, ...]], ...]:
+    return tuple((field, tuple(names)) for field, names in columns.items())
+
+
+@lru_cache(maxsize=256)
+def find_layout(keys: tuple[str, ...], columns: tuple[tuple[str, tuple[str, ...]], ...]) -> Layout:
+    paths = [
+        (field, path)
+        for field, names in columns
+        for path in dict.fromkeys(find_path(name, keys) for name in names)
+        if path and field != "samples"
+    ]
+    used = [path for field, path in paths if field not in _ALSO_META]
+    whole = {key for key, rest in used if not rest}
+    nested = {META_PREFIX + ".".join((key, *rest)) for key, rest in used if rest}
+    components = {field for field, _ in paths if field not in FIELDS}
+    left = [key for key in keys if key not in (*whole, INHERITED) and not key.startswith(DERIVED)]
+    others = [(key, META_PREFIX + key) for key in left]
+    return Layout(paths, others, frozenset(nested | components))

@@ -1,0 +1,119 @@
+"""OpenHands: a folder a conversation with a file an event, or a benchmark's `output.jsonl`."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from rolloutdiff.readers.containers.json_files import read_value
+from rolloutdiff.readers.files import Source
+from rolloutdiff.readers.formats.agent_runs import AgentRuns
+from rolloutdiff.readers.formats.base import Columns
+from rolloutdiff.readers.messages import Message
+from rolloutdiff.readers.paths import Place, locate, locate_folder
+from rolloutdiff.readers.plan import Log, Part, Record, digest
+from rolloutdiff.readers.values import as_dict, as_list, dig
+
+_EVENT = re.compile(r"^(?P<own>.*)/events/event-[0-9]{5,}-[^/]*\.json(?:\.\w+)?$")
+#: Keys of a benchmark's row that hold its text, or more text than a column should.
+_BULKY = ("history", "instruction", "instance", "metadata", "messages", "task")
+
+
+class OpenHands(AgentRuns):
+    name = "openhands"
+    file_pattern = _EVENT
+
+    def recognises(self, source: Source, record: Record) -> bool:
+        event = as_dict(record if self.is_own(source.path) else dig(record, "history", 0))
+        return "source" in event and isinstance(event.get("kind"), str)
+
+    def gather(
+        self, files: Sequence[Source], listed: Sequence[Source], notes: list[str]
+    ) -> dict[Source, tuple[Source, ...]]:
+        conversations: defaultdict[str, list[Source]] = defaultdict(list)
+        for source in files:
+            match = _EVENT.match(source.path)
+            conversations[match["own"] if match else source.path].append(source)
+        return {first: tuple(others) for first, *others in conversations.values()}
+
+    def document(self, part: Part) -> Record:
+        return {"history": [read_value(source) for source in (part.source, *part.companions)]}
+
+    def expand(self, record: Record, columns: Columns, log: Log) -> Iterable[Record]:
+        """A conversation does not name its task, and its system prompt may hold the date. So the
+        user's first message stands for the task."""
+        messages = _messages([as_dict(event) for event in as_list(record.get("history"))])
+        asked = next((m.get("content") for m in messages if m.get("role") == "user"), None)
+        texts = [dig(block, "text") for block in as_list(asked)] or asked
+        task = record.get("instance_id") or (asked and f"task-{digest(texts)[:12]}")
+        others = {key: value for key, value in record.items() if key not in _BULKY}
+        yield others | {"messages": messages, "task": task}
+
+    def task_of(self, path: str) -> str | None:
+        return None
+
+    def locate(self, name: str) -> Place:
+        if not re.search(r"(^|/)event-[0-9]{5,}-[^/]*$", name):
+            return locate(name)
+        return locate_folder("/".join(name.split("/")[:-3]))
+
+
+def _messages(events: list[Record]) -> list[Message]:
+    """Events that the model neither wrote nor saw, such as changes of state, are left out."""
+    messages: list[Message] = []
+    response = None
+    for event in events:
+        kind, tool = event.get("kind"), {"role": "tool", "name": event.get("tool_name")}
+        if kind == "ActionEvent":
+            call = event.get("tool_call") or {
+                "name": tool["name"],
+                "arguments": event.get("action"),
+            }
+            # Calls that were made at once are events of their own, with one response id.
+            if response is None or response != event.get("llm_response_id"):
+                messages.append(_reply(event, event.get("thought")) | {"tool_calls": []})
+            messages[-1]["tool_calls"].append(call)
+            response = event.get("llm_response_id")
+            continue
+        said = len(messages)
+        if kind == "MessageEvent":
+            message = as_dict(event.get("llm_message"))
+            by_agent = event.get("source") == "agent"
+            role = "user" if event.get("source") == "user" else "system"
+            messages.append(
+                message | _reply(message, message.get("content"))
+                if by_agent
+                else message | {"role": role}
+            )
+        elif kind == "SystemPromptEvent":
+            messages.append({"role": "system", "content": [event.get("system_prompt")]})
+        elif kind == "ObservationEvent":
+            observation = event.get("observation")
+            messages.append(tool | {"content": dig(observation, "content") or observation})
+        elif kind in ("AgentErrorEvent", "UserRejectObservation"):
+            messages.append(tool | {"content": event.get("error") or event.get("rejection_reason")})
+        elif kind == "ACPToolCallEvent" and event.get("status") not in ("pending", "in_progress"):
+            call = {
+                "name": event.get("tool_kind") or event.get("title"),
+                "input": event.get("raw_input"),
+            }
+            messages.append({"role": "assistant", "tool_calls": [call]})
+            messages.append(tool | {"content": event.get("raw_output")})
+        if len(messages) > said:
+            response = None
+    return messages
+
+
+def _reply(holder: Record, content: Any) -> Message:
+    """Each provider's reasoning has a key of its own."""
+    thinking = [dig(block, "thinking") for block in as_list(holder.get("thinking_blocks"))]
+    item = as_dict(holder.get("responses_reasoning_item"))
+    reasoning = (
+        holder.get("reasoning_content")
+        or list(filter(None, thinking))
+        or item.get("content")
+        or item.get("summary")
+    )
+    return {"role": "assistant", "content": content, "reasoning_content": reasoning}
