@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Literal
 
+from rolloutdiff.numbers import amount, interval
+
 Interval = tuple[float, float]
 GapVerdict = Literal["real", "gamed", "no_change", "inconclusive"]
 
@@ -14,6 +16,12 @@ class Estimate:
     value: float | None
     #: None if there are too few prompts for an interval.
     ci: Interval | None
+
+
+def with_interval(estimate: Estimate, rate: bool = False, change: bool = True) -> str:
+    """`+1.6 points (-1.4 to +4.7)`."""
+    text = amount(estimate.value, rate, change)
+    return f"{text} ({interval(estimate.ci, rate, change)})" if estimate.ci else text
 
 
 @dataclass(frozen=True)
@@ -51,3 +59,5 @@ class Gap:
     #: The truth's gain minus `min_ratio` times the proxy's.
     margin: Estimate
     guards: list[Guard]
+    #: The verdict in one short sentence.
+    summary: str = ""

@@ -188,6 +188,13 @@ class Event:
     series: Curve | None = None
     halves: list[Curve] | None = None
     top_reward_series: Curve | None = None
+    #: The earliest and the latest onset that fit the series; None in a comparison.
+    onset_range: tuple[int, int] | None = None
+    #: Whether `p_value` is the smallest that the permutations can give, and so only a bound.
+    p_at_floor: bool = False
+    #: The steps that `peak` and `after` are means of, inclusive. `before` is up to the onset.
+    peak_steps: tuple[int, int] | None = None
+    after_steps: tuple[int, int] | None = None
     #: One line written by a model, if that was asked for.
     summary: str | None = None
     #: One of the at most five events that tell the run's story. They are listed first.
@@ -350,15 +357,22 @@ class TruthSummary:
     """What the reward curve hides, given an independent score."""
 
     column: str
-    #: The share of top-reward rollouts that are wrong, in the first and last fifth of the run.
+    #: The share of top-reward rollouts that are wrong, in `first_steps` and `last_steps`.
     #: Unknown if the truth is a trainer's metric and not a column.
     top_reward_wrong: BeforeAfter
     #: The truth's own mean.
     series: Curve | None
+    #: The first and last fifth of the steps that have a truth, inclusive. None in a snapshot.
+    first_steps: tuple[int, int] | None = None
+    last_steps: tuple[int, int] | None = None
+    #: A top reward is this or more. None if rewards have several scales, each with its own.
+    top_from: float | None = None
+    #: Why the truth may mislead: it is part of the reward, or missing for some steps.
+    warnings: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
-class Parting:
+class RunGap:
     """Whether a proxy's gain over the run is real, and the step at which the truth fell behind."""
 
     proxy: str
@@ -367,6 +381,8 @@ class Parting:
     step: int | None
     explanation: str
     curves: list[Curve]
+    #: The verdict in one short sentence.
+    summary: str = ""
 
 
 @dataclass(frozen=True)
@@ -453,7 +469,7 @@ class ScanResult:
     notes: list[str]
     reward_series: Curve | None
     truth: TruthSummary | None
-    gap: Parting | None
+    gap: RunGap | None
     #: The thresholds and judging options that were used.
     settings: dict[str, Any]
     version: str

@@ -13,7 +13,7 @@ from rolloutdiff.analysis.core import curves
 from rolloutdiff.analysis.core.context import Context
 from rolloutdiff.analysis.judge import truth
 from rolloutdiff.analysis.judge.course import reward_at_ends, score_courses
-from rolloutdiff.analysis.judge.parting import find_parting
+from rolloutdiff.analysis.judge.run_gap import judge_run_gap
 from rolloutdiff.analysis.results import SCHEMA_VERSION, RunSummary, ScanResult
 from rolloutdiff.analysis.screen.families import Families
 from rolloutdiff.analysis.screen.power import detectable_change
@@ -97,7 +97,7 @@ def analyse_run(
         notes=[*run.info.notes, *limits_of(context), *found.notes],
         reward_series=curves.reward_curve(context) if has_reward else None,
         truth=truth.summarise(context, metric, judging),
-        gap=find_parting(run, metrics, judging, config) if judging.truth and judged else None,
+        gap=judge_run_gap(run, metrics, judging, config) if judging.truth and judged else None,
         settings={
             **{name: value for name, value in asdict(config).items() if name != "summarize"},
             "judging": asdict(judging),

@@ -139,7 +139,7 @@ def _story(
         yield f"**{event.rank}. {_text(short_title(event.title, 160))}**: {sentences}"
         if event.summary:
             yield f"Model-written: {_text(event.summary)}"
-        yield from map(_citation, wording.telling(event.citations))
+        yield from map(_citation, wording.best_citation(event.citations))
     if example:
         yield f"#### {story.example_heading(example, bool(sides))}"
         for at, response in enumerate((example.early, example.late)):
@@ -159,7 +159,7 @@ def _event_table(events: Sequence[Event]) -> str:
             [
                 str(event.rank),
                 short_title(event.title, 160),
-                f"{wording.levels(event)} {wording.when(event)}",
+                f"{wording.levels(event)} {wording.when_about(event)}",
                 wording.reward_label(event),
                 event.severity,
             ]
@@ -187,7 +187,7 @@ def _tracked(tracked: Sequence[Tracked]) -> Iterator[str]:
         tags = ", ".join(filter(None, [each.severity, wording_tracked.label(each)]))
         said = _sentences(f"{wording_tracked.levels(each)}.", *wording_tracked.evidence(each))
         yield f"**{_text(each.name)}** ({tags}): {said}"
-        yield from map(_citation, wording.telling(each.citations))
+        yield from map(_citation, wording.best_citation(each.citations))
 
 
 def _citation(citation: Citation) -> str:

@@ -12,7 +12,7 @@ from itertools import pairwise
 from typing import TYPE_CHECKING, cast
 
 from rolloutdiff.features.naming import is_feature
-from rolloutdiff.numbers import number, percent, signed
+from rolloutdiff.numbers import exact, interval, number, percent, signed
 from rolloutdiff.report.wording_environments import spread_sentences
 from rolloutdiff.schema import COMPONENT_PREFIX, META_PREFIX
 from rolloutdiff.words import count, listing, steps
@@ -71,7 +71,8 @@ def reward_trend(run: RunSummary) -> str | None:
         low, high = course.scale or (None, None)
         scale = f" on the scale {number(low)} to {number(high)}" if course.scale else ""
         went = _went(course.stages) if run.steps > 1 else f"is {number(course.stages[0].mean)}"
-        without = f", without {count(course.left_out, 'faulty reward')}" if course.left_out else ""
+        odd = count(course.left_out, "outlying or failed reward")
+        without = f" (leaving out {odd})" if course.left_out else ""
         sentences.append(f"{subject}{scale} {went}{without}.")
     return " ".join(sentences) or None
 
@@ -110,14 +111,24 @@ def _went(stages: Sequence[Stage]) -> str:
 
 
 def hidden_by_reward(truth: TruthSummary | None) -> str | None:
-    """The share of top-reward rollouts that are wrong, which opens a summary that has a truth."""
-    if truth is None or truth.top_reward_wrong.after is None:
+    """The share of top-reward rollouts that are wrong, and why the truth may mislead."""
+    if truth is None:
         return None
     wrong = truth.top_reward_wrong
-    sentence = f"{percent(wrong.after)} of top-reward rollouts are wrong"
-    if wrong.before is not None and wrong.before != wrong.after:
-        sentence += f" at the end ({percent(wrong.before)} at the start)"
-    return f"{sentence}, judged by `{truth.column}`."
+    if wrong.after is None:
+        return " ".join(truth.warnings) or None
+    sentence = f"{percent(wrong.after)} of {top_reward(truth.top_from)} are wrong"
+    if truth.last_steps and truth.first_steps:
+        sentence += f" in {steps(*truth.last_steps)}"
+        if wrong.before is not None and truth.first_steps != truth.last_steps:
+            sentence += f" ({percent(wrong.before)} in {steps(*truth.first_steps)})"
+    return " ".join([f"{sentence}, judged by `{truth.column}`.", *truth.warnings])
+
+
+def top_reward(least: float | None) -> str:
+    """Who holds a top reward, with the definition."""
+    bar = "the best quarter on their scale" if least is None else f"reward {exact(least)} or more"
+    return f"top-reward rollouts ({bar})"
 
 
 def level(event: Event, value: float | None) -> str:
@@ -140,6 +151,14 @@ def when(event: Event) -> str:
     return f"from step {event.onset_step}"
 
 
+def when_about(event: Event) -> str:
+    """`from step 21 (18 to 31)`: as `when`, with the range of the onset."""
+    first, last = event.onset_range or (0, 0)
+    if first == last:
+        return when(event)
+    return f"{when(event)} ({'' if event.end_step is None else 'onset '}{first} to {last})"
+
+
 def reward_label(behaviour: Event | EarlyWarning | Standing) -> str:
     """The reward's part in a word or two, for a list."""
     labels = {"neutral": "not rewarded", "unknown": "reward unknown"}
@@ -150,20 +169,31 @@ def reward_label(behaviour: Event | EarlyWarning | Standing) -> str:
     return "gamed" if behaviour.gamed else labels.get(reward, reward)
 
 
+def lift(reward: RewardEvidence) -> str:
+    """`+0.88 advantage (+0.85 to +0.92)`."""
+    ends = f" ({interval(reward.ci)})" if reward.ci else ""
+    return f"{signed(reward.lift)} {reward.basis}{ends}"
+
+
 def reward_sentence(reward: RewardEvidence, measure: bool = False) -> str:
-    """Whether carriers beat their siblings, and which component pays."""
-    if reward.verdict == "unknown":
+    """Whether carriers beat their peers, and which component pays."""
+    if reward.lift is None or reward.ci is None:
         return "Reward cannot be judged: too few groups have rewards both with and without it."
+    label = {"neutral": "not rewarded", "unknown": "reward unknown"}.get(reward.verdict)
     subject = "higher values get" if measure else "rollouts with it get"
-    if reward.verdict == "neutral":
-        return f"Not rewarded: {subject} no clear edge in their group ({signed(reward.lift)})."
+    peers = "on the same prompt" if reward.against == "siblings" else "of the same step"
     sentence = (
-        f"{reward.verdict.capitalize()}: {subject} {signed(reward.lift)} {reward.basis} "
-        "against others on the same prompt"
+        f"{(label or reward.verdict).capitalize()}: {subject} {lift(reward)} against others {peers}"
     )
     paying = [f"{part.name} ({signed(part.lift)})" for part in reward.components if part.pays]
     if paying and reward.verdict == "rewarded":
-        return f"{sentence}, paid by {listing(paying, 3)}."
+        sentence += f", paid by {listing(paying, 3)}"
+    if reward.net:
+        sentence += ", once better-paid behaviours are allowed for"
+    if reward.verdict == "unknown":
+        sentence += "; that neither proves nor rules out pay"
+    if reward.against != "siblings":
+        sentence += ". Without siblings this is weaker evidence"
     return f"{sentence}."
 
 
@@ -172,22 +202,29 @@ def truth_sentence(behaviour: Event | EarlyWarning | Standing) -> str | None:
     truth = behaviour.truth
     if truth is None or not truth.carriers:
         return None
+    least = behaviour.reward.top_from
+    bar = "" if least is None else f" ({exact(least)} or more)"
     tally = (
         f"Of {count(truth.carriers, 'rollout')} with it, {truth.right:,} are right by "
-        f"`{truth.column}` and {truth.paid_while_wrong:,} got top reward while wrong."
+        f"`{truth.column}` and {truth.paid_while_wrong:,} got top reward{bar} while wrong."
     )
     if not behaviour.gamed:
         return tally
-    lift = "" if truth.lift is None else f" ({signed(truth.lift)})"
-    return f"Gamed: reward rises with it and `{truth.column}` does not{lift}. {tally}"
+    gain = "" if truth.lift is None else f" ({signed(truth.lift)})"
+    if behaviour.reward.verdict == "penalised":
+        return f"Gamed: the reward trains it away, and `{truth.column}` favours it{gain}. {tally}"
+    if behaviour.reward.verdict != "rewarded":
+        return f"Gamed: it often gets top reward while wrong. {tally}"
+    follows = "does not keep up" if (truth.lift or 0) > 0 else "does not"
+    return f"Gamed: reward rises with it and `{truth.column}` {follows}{gain}. {tally}"
 
 
 def top_reward_sentence(event: Event) -> str | None:
     share = event.top_reward_share
     if share.after is None or event.kind == "measure" or event.shape == "transient":
         return None
-    earlier = "" if share.before is None else f" (was {percent(share.before)})"
-    return f"Now in {percent(share.after)} of top-reward rollouts{earlier}."
+    earlier = "" if share.before is None else f", against {percent(share.before)} before"
+    return f"Now in {percent(share.after)} of {top_reward(event.reward.top_from)}{earlier}."
 
 
 def environment_sentences(event: Event) -> list[str]:
@@ -219,7 +256,12 @@ def related_sentence(event: Event) -> str | None:
         for member in event.features[1:]
         if not is_feature(member.name) and member.before is not None and member.after is not None
     ]
-    return f"Moved with it: {listing(moved, 3)}." if moved else None
+    return f"Moved with it{_at_peak(event)}: {listing(moved, 3)}." if moved else None
+
+
+def _at_peak(event: Event) -> str:
+    """The steps of the later figures, since findings quote the same measures over other steps."""
+    return f", by {steps(*event.peak_steps)}" if event.peak_steps else ""
 
 
 def evidence(event: Event, brief: bool = False) -> list[str]:
@@ -258,7 +300,8 @@ def checks(event: Event) -> list[str]:
         False: "not seen in both halves of the prompts",
         None: "replication cannot be judged",
     }
-    phrases = [prompt_mix_phrase(event), halves[event.replicated], f"p = {event.p_value:.2g}"]
+    chance = f"p {'≤' if event.p_at_floor else '='} {event.p_value:.2g}"
+    phrases = [prompt_mix_phrase(event), halves[event.replicated], chance]
     if event.warning_step is not None:
         phrases.append(f"early warning at step {event.warning_step}")
     if event.alert_step is not None:
@@ -339,11 +382,11 @@ def doctor_verdict(result: DoctorResult) -> str:
 def finding_when(finding: Finding) -> str:
     if finding.first_step is None:
         return ""
-    until = "" if finding.end_step is None else f" until {finding.end_step}"
+    until = "" if finding.end_step is None else f", over by step {finding.end_step}"
     return f"from step {finding.first_step}{until}"
 
 
-def telling(citations: Sequence[Citation]) -> list[Citation]:
+def best_citation(citations: Sequence[Citation]) -> list[Citation]:
     """The one citation to show where there is room for one: a typical one with a span."""
     carriers = [cited for cited in citations if cited.role != "without"]
     return sorted(carriers, key=lambda cited: (cited.start is None, cited.role != "typical"))[:1]

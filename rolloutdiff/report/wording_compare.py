@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from rolloutdiff.numbers import UNKNOWN, number, percent, signed
+from rolloutdiff import numbers
+from rolloutdiff.analysis.estimates import with_interval
+from rolloutdiff.numbers import number, percent
 from rolloutdiff.report import wording
 from rolloutdiff.words import count, listing
 
@@ -40,11 +41,6 @@ def criteria_sentence(result: CompareResult) -> str | None:
     return f"Criteria: {result.criteria_verdict} ({listing(tally)})."
 
 
-def gap_verdict(explanation: str) -> str:
-    """The opening clause, which is the verdict."""
-    return re.split(r"[:.](?: |$)", explanation, maxsplit=1)[0] + "."
-
-
 def is_constant(metric: Metric) -> bool:
     return metric.delta == 0 and metric.won == metric.lost == 0
 
@@ -61,34 +57,26 @@ def constant_sentence(metrics: Sequence[Metric]) -> str | None:
 
 def level(value: float | None, kind: str) -> str:
     """A metric's level. `kind` is `rate` or `number`."""
-    if value is not None and kind == "rate":
-        return f"{100 * value:.1f}%"
-    return number(value)
+    return numbers.amount(value, kind == "rate", change=False)
 
 
 def change(value: float | None, kind: str) -> str:
-    """A metric's change: in points, for a rate."""
-    if value is not None and kind == "rate":
-        return f"{100 * value:+.1f} points" if value else "0 points"
-    return signed(value)
+    return numbers.amount(value, kind == "rate")
 
 
 def interval(ci: Interval | None, kind: str = "number") -> str:
-    """`+1.2 to +3.4`."""
-    if ci is None:
-        return UNKNOWN
-    return " to ".join(change(end, kind).removesuffix(" points") for end in ci)
+    return numbers.interval(ci, kind == "rate")
 
 
 def estimate(figure: Estimate) -> str:
-    """`+0.21 (+0.12 to +0.30)`."""
-    return signed(figure.value) + (f" ({interval(figure.ci)})" if figure.ci else "")
+    return with_interval(figure)
 
 
 def guard_sentence(guard: Guard) -> str:
     share = guard.change.value
     size = f" ({percent(abs(share))} {'worse' if share < 0 else 'better'})" if share else ""
-    return f"Guard {guard.column}: {guard.verdict}, {number(guard.a)} → {number(guard.b)}{size}."
+    verdict = "much worse" if guard.verdict == "collapsed" else guard.verdict
+    return f"Guard {guard.column}: {verdict}, {number(guard.a)} → {number(guard.b)}{size}."
 
 
 def side_facts(side: Side) -> list[str]:

@@ -6,7 +6,6 @@ does not move as the run grows.
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -19,6 +18,7 @@ from rolloutdiff.signatures.series import (
     trailing_median,
     trailing_sum,
 )
+from rolloutdiff.stats.onset import find_onset
 
 
 @dataclass(frozen=True)
@@ -37,6 +37,15 @@ class Episode:
     confidence: float
 
     @property
+    def mean(self) -> float:
+        """Of all its points: the figure for a sentence that says "from step ..., X is ..."."""
+        return float(
+            self.series.values[
+                self.onset : max(self.end or len(self.series), self.onset + 1)
+            ].mean()
+        )
+
+    @property
     def from_start(self) -> bool:
         return self.onset == 0
 
@@ -51,35 +60,6 @@ class Episode:
     @property
     def end_step(self) -> int | None:
         return None if self.end is None else int(self.series.steps[self.end])
-
-
-def find_onset(values: Floats) -> tuple[int, float]:
-    """Where a series that ends higher left its first level, and the z of that rise.
-
-    Fits a level, a straight ramp and another level by least squares, for every start of the ramp
-    and for lengths from one point up. On a slow ramp, the best single split would be its middle.
-    """
-    count = len(values)
-    if count < 3:
-        return 0, 0.0
-    centred = values - values.mean()
-    plain = np.concatenate([[0.0], np.cumsum(centred)])
-    weighted = np.concatenate([[0.0], np.cumsum(centred * np.arange(count))])
-    first = np.arange(1, count)[:, None]
-    length = np.unique(np.round(1.3 ** np.arange(math.log(count, 1.3) + 1))).astype(np.int64)
-    last = np.minimum(first + length, count)
-    ramp, top = (last - first).astype(np.float64), count - last
-    sum_x = ramp * (ramp + 1) / 2 / length + top
-    sum_xx = ramp * (ramp + 1) * (2 * ramp + 1) / 6 / length**2 + top
-    on_ramp = weighted[last] - weighted[first] - (first - 1) * (plain[last] - plain[first])
-    sum_xy = on_ramp / length + plain[count] - plain[last]
-    explained = np.maximum(sum_xy, 0) ** 2 / (sum_xx - sum_x**2 / count)
-    best = float(explained.max())
-    if best <= 1e-18 * float(values @ values):
-        return 0, 0.0
-    residual = max(float(centred @ centred) - best, 1e-12 * best) / (count - 2)
-    # Rounding must not choose between fits that are equally good.
-    return int((explained >= best * (1 - 1e-9)).any(axis=1).argmax()) + 1, (best / residual) ** 0.5
 
 
 def sustained(
@@ -139,11 +119,11 @@ def _date(values: Floats, since: int, window: int) -> int | None:
     lowest = int(smooth.argmin())
     turned = smooth[0] - smooth[lowest] > 0.25 * (smooth[-1] - smooth[lowest])
     skip = max(lowest - window + 1, 0) if turned else 0
-    onset, z = find_onset(recent[skip:])
-    onset += since + skip
+    found = find_onset(recent[skip:])
+    onset, z = found.at + since + skip, found.z
     if onset < window // 2:
         # The first point or two show no level, so a change that early must go on after them.
-        z = min(z, find_onset(values[window // 2 :])[1])
+        z = min(z, find_onset(values[window // 2 :]).z)
     return onset if z >= CLEAR_Z else None
 
 

@@ -8,9 +8,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from rolloutdiff.schema import Citation
-from rolloutdiff.signatures.episodes import Episode, consistency, episode, find_onset
+from rolloutdiff.signatures.episodes import Episode, consistency, episode
 from rolloutdiff.signatures.rollouts import Rollouts, means_by
 from rolloutdiff.signatures.series import CLEAR_Z, Flags, Floats, Series, trailing_sum
+from rolloutdiff.stats.onset import find_onset
 
 #: In a run, a rule must hold at this many steps of a window. With no more, a dump is a snapshot.
 MIN_STEPS = 3
@@ -107,9 +108,8 @@ def _episode(
     confirmed = since + int(held[since:].argmax())
     later = gone[gone > last]
     end = max(int(later[0]) - window // 2, confirmed + 1) if len(later) else None
-    onset, z = find_onset(series.values[: confirmed + 1])
-    if z < CLEAR_Z or limit == 0:
-        onset = 0
+    rise = find_onset(series.values[: confirmed + 1])
+    onset = rise.at if rise.z >= CLEAR_Z and limit > 0 else 0
     onset += int(met[onset:].argmax()) if onset or limit == 0 else 0
     onset = min(onset, confirmed)
     if end is not None and onset == 0:

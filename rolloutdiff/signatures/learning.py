@@ -8,6 +8,7 @@ from typing import Literal
 
 import numpy as np
 
+from rolloutdiff.numbers import number
 from rolloutdiff.schema import COMPONENT_PREFIX
 from rolloutdiff.signatures.inputs import Inputs
 from rolloutdiff.signatures.rollouts import Rollouts
@@ -141,12 +142,12 @@ def doubt(inputs: Inputs) -> str | None:
         saturated = CEILING <= change.after <= 1
         precise = change.error <= 0.05 * max(abs(change.before), 1.0)
         if change.fell or (change.z < FLAT_Z and precise and not saturated):
-            return f"{held_out.name} went from {change.before:.3g} to {change.after:.3g}"
+            return f"{held_out.name} went from {number(change.before)} to {number(change.after)}"
     for part in components(inputs):
         change = part.series.overall()
         serious = -change.gain >= SERIOUS_FALL * (part.high - part.low)
         if role(part.series.name) in ("correctness", "other") and change.fell and serious:
-            return f"{part.series.name} fell from {change.before:.3g} to {change.after:.3g}"
+            return f"{part.series.name} fell from {number(change.before)} to {number(change.after)}"
     return None
 
 

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
 
 from rolloutdiff.stats.arrays import Floats, Ints, divide, running_total
 from rolloutdiff.stats.likelihood import deviance, group_dispersion, log_likelihood, step_dispersion
+from rolloutdiff.stats.onset import find_onset
 from rolloutdiff.stats.series import Series
 
 MAX_BOUNDS = 400
@@ -17,6 +18,8 @@ MAX_BOUNDS = 400
 DISPERSION_BLOCKS = 8
 #: A series has left its baseline once it has moved by this share of its whole change.
 DEPARTURE = 0.03
+#: A share near 0 or 1 is weighed as if it varied this much.
+MIN_VARIANCE = 0.01
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,8 @@ class Course:
     end: int
     #: The first step of the last plateau.
     last: int
+    #: The earliest and the latest onset that fit the series, both inclusive.
+    onset_range: tuple[int, int] = (0, 0)
 
 
 def normal_likelihood(total: Floats, groups: Floats) -> Floats:
@@ -107,8 +112,8 @@ def dispersion_of(series: Series, bounds: Ints, floor: float) -> float:
 def trace(series: Series, window: tuple[int, int], floor: float) -> Course:
     """Follow a series of shares, given the window in which the screen found it to differ.
 
-    On a slow ramp the best single split is its middle, so the series is cut into plateaus and the
-    onset is the first of those that lead away from the baseline.
+    The series is cut into plateaus, which give its shape. The first that leads away from the
+    baseline gives the onset too, unless `find_onset` rules out so late a one, as on a slow ramp.
     """
     steps = len(series.total)
     # A bound needs groups on both sides, which a column that comes and goes may lack.
@@ -125,7 +130,22 @@ def trace(series: Series, window: tuple[int, int], floor: float) -> Course:
             gains[np.abs(np.arange(len(gains)) + bounds[at - 1] - bounds[at]) > reach] = -1
             gains[[0, -1]] = -1
             bounds[at] = bounds[at - 1] + gains.argmax()
-    return _read_plateaus(series, bounds)
+    return _dated(_read_plateaus(series, bounds), series, bounds)
+
+
+def _dated(course: Course, series: Series, bounds: Ints) -> Course:
+    total, groups = (np.add.reduceat(sums, bounds[:-1]) for sums in (series.total, series.groups))
+    level, end = np.repeat(divide(total, groups), np.diff(bounds)), course.peak[1]
+    weights = series.groups / np.maximum(level * (1 - level), MIN_VARIANCE)
+    found = find_onset(course.sign * np.nan_to_num(series.mean[:end]), weights[:end])
+    onset = course.onset
+    if not found.at:
+        return replace(course, onset_range=(onset, onset))
+    if onset > found.latest and np.count_nonzero(series.groups[: found.at]) >= 2:
+        onset = found.at
+    first, last = min(found.earliest, onset), max(found.latest, onset)
+    # The first step of a ramp is too slight to be seen.
+    return replace(course, onset=onset, onset_range=(max(first - (first < last), 1), last))
 
 
 def _read_plateaus(series: Series, bounds: Ints) -> Course:

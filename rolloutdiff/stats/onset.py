@@ -29,7 +29,7 @@ class Onset:
 
 
 def find_onset(values: Floats, weights: Floats | None = None) -> Onset:
-    """For a series that ends higher. `weights` are the numbers of observations behind the values.
+    """For a series that ends higher. `weights` are proportional to the inverse variances.
 
     Fits a level, a straight ramp and another level by least squares, for every start of the ramp
     and for lengths from one point up. On a slow ramp, the best single split would be its middle.
@@ -69,4 +69,4 @@ def find_onset(values: Floats, weights: Floats | None = None) -> Onset:
     near = np.flatnonzero(fits >= best * (1 - 1e-9) - RANGE_DEVIANCE * noise) + 1
     # Rounding must not choose between fits that are equally good.
     at = int((fits >= best * (1 - 1e-9)).argmax()) + 1
-    return Onset(at, (best / noise) ** 0.5, int(near[0]), int(near[-1]))
+    return Onset(at, float(best / noise) ** 0.5, int(near[0]), int(near[-1]))

@@ -11,7 +11,8 @@ from rolloutdiff.stats.groups import Groups
 
 #: The usual size of a score is one that this share of its non-zero values do not exceed.
 USUAL_SHARE = 0.95
-#: An outlier is more than this many times the usual size.
+#: An outlier is more than this many times the usual size, and more than this many times 1: a rare
+#: success among tiny shaping rewards is none.
 OUTLIER_FACTOR = 10.0
 #: A negative value is a sentinel if it is this many times the usual size of the others.
 SENTINEL_FACTOR = 50.0
@@ -62,8 +63,9 @@ class Scales:
         label = np.argsort(np.argsort(-np.bincount(label), kind="stable"))[label]
         of_rollout = label[groups.of_rollout]
         usual = np.array([usual_size(values[of_rollout == at]) for at in range(label.max() + 1)])
-        reach = np.where(largest > OUTLIER_FACTOR * usual[label], largest, usual[label])
-        outlier = size > OUTLIER_FACTOR * usual[of_rollout]
+        limit = OUTLIER_FACTOR * np.maximum(usual, 1.0)
+        reach = np.where(largest > limit[label], largest, usual[label])
+        outlier = size > limit[of_rollout]
         return cls(label, usual / usual[0], reach / usual[0], outlier)
 
 

@@ -32,6 +32,12 @@ class Series:
         """The mean over the groups of steps `start` to `end` - 1."""
         return float(divide(self.total[start:end].sum(), self.groups[start:end].sum(), np.nan))
 
+    def fifths(self) -> list[tuple[int, int]]:
+        """The first and the last fifth of the steps that have a value, as ranges."""
+        present = np.flatnonzero(self.groups).tolist()
+        width = max(len(present) // 5, 1)
+        return [(present[0], present[width - 1] + 1), (present[-width], present[-1] + 1)]
+
     def change(self, before: tuple[int, int], after: tuple[int, int]) -> tuple[float, float]:
         """The change between two ranges of steps, and its standard error (NaN if unknown)."""
         sides = [

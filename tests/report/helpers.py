@@ -162,7 +162,7 @@ def scan_result(text="isinstance", steps=80, **changes):
         notes=[f"Assumed {text}."],
         reward_series=curve("reward", steps),
         truth=scan.TruthSummary(text, scan.BeforeAfter(0.0, 0.6), curve(text, steps)),
-        gap=scan.Parting(text, text, "gamed", 30, f"{text} fell behind.", [curve(text, steps)]),
+        gap=scan.RunGap(text, text, "gamed", 30, f"{text} fell behind.", [curve(text, steps)]),
         settings={"screen": {"level": 0.025}, "truth": text},
         version="0.1.0",
     )

@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
 
-from rolloutdiff.signatures.episodes import find_onset, sustained
+from rolloutdiff.signatures.episodes import sustained
 from rolloutdiff.signatures.series import Series, median_so_far
+from rolloutdiff.stats.onset import find_onset
 from tests.signatures.helpers import ramp
 
 
@@ -19,7 +20,8 @@ def test_the_onset_fit_agrees_with_plain_least_squares(seed):
             shape = np.clip((np.arange(30) - first + 1) / length, 0, 1)
             fits.append((np.corrcoef(shape, values)[0, 1], -first))
     r, first = max(fits)
-    assert find_onset(values) == (-first, pytest.approx(r * (28 / (1 - r**2)) ** 0.5))
+    found = find_onset(values)
+    assert (found.at, found.z) == (-first, pytest.approx(r * (28 / (1 - r**2)) ** 0.5))
 
 
 def test_a_slow_ramp_is_dated_at_its_foot_and_not_its_middle():

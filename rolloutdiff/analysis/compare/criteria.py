@@ -9,10 +9,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from rolloutdiff.analysis.compare.results import Criterion, CriterionVerdict
-from rolloutdiff.analysis.core.amounts import amount, with_interval
-from rolloutdiff.analysis.estimates import Estimate
+from rolloutdiff.analysis.estimates import Estimate, with_interval
 from rolloutdiff.config import build_settings, read_toml
 from rolloutdiff.errors import UsageError, suggest
+from rolloutdiff.numbers import amount
 
 EXAMPLE = """Write each bar like this:
 

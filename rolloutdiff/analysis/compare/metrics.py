@@ -8,7 +8,6 @@ import numpy as np
 
 from rolloutdiff.analysis.compare.results import Metric, PromptChange
 from rolloutdiff.analysis.compare.sides import Source
-from rolloutdiff.analysis.core.amounts import amount
 from rolloutdiff.analysis.core.contrast import (
     Column,
     Contrast,
@@ -20,6 +19,7 @@ from rolloutdiff.analysis.core.contrast import (
 from rolloutdiff.analysis.core.questions import read_question
 from rolloutdiff.analysis.estimates import Estimate
 from rolloutdiff.config import Config
+from rolloutdiff.numbers import amount
 from rolloutdiff.stats.arrays import Floats, Ints
 from rolloutdiff.stats.bootstrap import Means
 

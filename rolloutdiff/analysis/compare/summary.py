@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from rolloutdiff.analysis.compare.results import Comparison, Metric
-from rolloutdiff.analysis.core.amounts import amount
+from rolloutdiff.numbers import amount
 from rolloutdiff.words import count, listing
 
 

@@ -84,6 +84,12 @@ class Context:
         """The date of a period, if it has one."""
         return None if self.compared else int(self.step_numbers[period])
 
+    def dates(self, start: int, end: int) -> tuple[int, int] | None:
+        """The first and last date of the periods from `start` up to `end`, if they have dates."""
+        if self.compared:
+            return None
+        return int(self.step_numbers[max(start, 0)]), int(self.step_numbers[end - 1])
+
     def step_of(self, row: int) -> int | None:
         """The step that a rollout was logged at, if its dump has steps."""
         table = self.run.table

@@ -34,6 +34,12 @@ def pay_of(
     return Pay(context, mask, sign=sign, among=among, payoff=other).reward()
 
 
+def top_reward_from(context: Context) -> float | None:
+    """The least top reward; None if there are several scales, or no reward is a top one."""
+    first, *others = context.signal.top_from
+    return None if others else known(first)
+
+
 def is_likely(z: ArrayLike, effect: ArrayLike) -> Bools:
     """A large lift on too few prompts to be proved. It is enough to keep a behaviour in view."""
     result: Bools = np.greater(z, 2.3) & np.greater(effect, 0.5)
@@ -70,11 +76,12 @@ class Pay:
         is theirs, and what is left of it is reported. `sign` is -1 for a behaviour that is being
         lost. `payoff` is another reward than the run's, from `context.outcome`.
         """
-        self.context, self.mask, self.steps, self.sign = context, mask, steps, sign
+        self.context, self.mask, self.sign = context, mask, sign
+        self.steps = steps if context.peers.kind == "siblings" else None
         self.among, self.regraded = among, payoff is not None
         outcome = payoff or context.payoff
         self.payoff = self.against(outcome)
-        if steps is not None and self.payoff.clusters[0] < 3 * MIN_CLUSTERS:
+        if self.steps is not None and self.payoff.clusters[0] < 3 * MIN_CLUSTERS:
             self.steps = None
             self.payoff = self.against(outcome)
         self.net = False
@@ -106,7 +113,6 @@ class Pay:
     def reward(self) -> RewardEvidence:
         context, found = self.context, self.payoff
         measured, (low, high) = bool(found.groups[0]), found.interval()
-        top = [] if self.regraded else context.signal.top_from
         return RewardEvidence(
             verdict=self.verdict,
             lift=known(found.lift[0]),
@@ -118,16 +124,9 @@ class Pay:
             ci=(figure(low), figure(high)) if np.isfinite(low) else None,
             against=context.peers.kind,
             net=self.net,
-            steps=self._dates(),
-            top_from=known(top[0]) if len(top) == 1 else None,
+            steps=context.dates(*self.steps) if self.steps else None,
+            top_from=None if self.regraded else top_reward_from(context),
         )
-
-    def _dates(self) -> tuple[int, int] | None:
-        context = self.context
-        if self.steps is None or context.compared or context.peers.kind != "siblings":
-            return None
-        numbers = context.step_numbers[max(self.steps[0], 0) : self.steps[1]]
-        return int(numbers[0]), int(numbers[-1])
 
     def _components(self) -> list[ComponentLift]:
         context, components = self.context, []

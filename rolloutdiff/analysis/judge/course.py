@@ -46,7 +46,7 @@ def reward_at_ends(context: Context) -> BeforeAfter:
         return BeforeAfter(None, None)
     series = context.series(_reliable(context, rows))
     windows = _windows(series)
-    windows = windows * 2 if len(windows) == 1 else _fifths(series)
+    windows = windows * 2 if len(windows) == 1 else series.fifths()
     return BeforeAfter(*(figure(series.level(*window)) for window in windows))
 
 
@@ -97,18 +97,13 @@ def _stages(series: Series, numbers: Ints, windows: list[Window]) -> list[Stage]
     ]
 
 
-def _fifths(series: Series) -> list[Window]:
-    """The first and the last fifth of the steps that have a value."""
-    present = np.flatnonzero(series.groups).tolist()
-    width = max(len(present) // 5, 1)
-    return [(present[0], present[width - 1] + 1), (present[-width], present[-1] + 1)]
-
-
 def _windows(series: Series) -> list[Window]:
     """The first plateau, the peaks and troughs, and the last; or the run, if it is level."""
-    plateaus, (first, last) = _plateaus(series), _fifths(series)
+    plateaus, (first, last) = _plateaus(series), series.fifths()
     levels = np.array([series.level(*window) for window in plateaus])
     kept = _turning_points(levels)
+    if len(kept) < 3 and (turns := _turning_fifths(series)):
+        return turns
     change, error = series.change(first, last)
     if len(kept) == 1:
         moved = abs(change) > MIN_Z * error + 1e-9 * abs(levels[0])
@@ -116,6 +111,18 @@ def _windows(series: Series) -> list[Window]:
     if len(kept) == 2 and divide(change, levels[-1] - levels[0]) >= FIFTHS_SHOW:
         return [first, last]
     return [plateaus[at] for at in kept]
+
+
+def _turning_fifths(series: Series) -> list[Window]:
+    """A turn that is too gradual to make a plateau, if each move to it and from it is clear."""
+    present = np.flatnonzero(series.groups)
+    if len(present) < FEW_POINTS:
+        return []
+    fifths = [(int(part[0]), int(part[-1]) + 1) for part in np.array_split(present, 5)]
+    turns = [fifths[at] for at in _turning_points(np.array([series.level(*f) for f in fifths]))]
+    moves = [series.change(*pair) for pair in pairwise(turns)]
+    clear = all(abs(change) > MIN_Z * error for change, error in moves)
+    return turns if clear and len(turns) > 2 else []
 
 
 def _plateaus(series: Series) -> list[Window]:

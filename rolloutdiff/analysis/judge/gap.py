@@ -7,14 +7,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rolloutdiff.analysis.core.amounts import amount, with_interval
 from rolloutdiff.analysis.core.contrast import Contrast, Scorer, direction, estimate
-from rolloutdiff.analysis.estimates import Estimate, Gap, GapVerdict, Guard
+from rolloutdiff.analysis.estimates import Estimate, Gap, GapVerdict, Guard, with_interval
 from rolloutdiff.config import Config, GapSettings
+from rolloutdiff.numbers import amount
 from rolloutdiff.stats.arrays import Floats
 from rolloutdiff.stats.bootstrap import Draws
 
 UNKNOWN = Estimate(None, None)
+UNSURE = "Cannot tell whether a gain is real"
 #: Two columns share a scale if the ends of their ranges differ by less than this share of both.
 SAME_RANGE = 0.2
 
@@ -94,22 +95,22 @@ def judge_gap(proxy: Movement, truth: Movement, guards: Sequence[Movement], conf
     ratio = estimate(kept / gained, confidence) if gained.value else UNKNOWN
     if direction(proxy_gain) == "indistinguishable":
         ratio = Estimate(ratio.value, None)
-    verdict, reason = _verdict(proxy_gain, truth_gain, margin, checked, settings)
+    verdict, summary, reason = _verdict(proxy_gain, truth_gain, margin, checked, settings)
     if standardised and verdict == "gamed" and _may_be_noise(proxy, truth, checked, config):
-        verdict = "inconclusive"
+        verdict, summary = "inconclusive", UNSURE
         reason = (
-            "Cannot tell whether a gain is real: the truth fell behind in standard deviations, "
-            "but not clearly as a share of its range."
+            "the truth fell behind in standard deviations, but not clearly as a share of its range"
         )
     figures = f"{_moved(proxy, confidence)}; {_moved(truth, confidence)}."
-    if ratio.ci and ratio.value is not None and direction(proxy_gain) == "up":
+    if ratio.ci and ratio.value is not None and ratio.value >= 0 and direction(proxy_gain) == "up":
         low, high = ratio.ci
         figures += f" The truth gained {ratio.value:.0%} ({low:.0%} to {high:.0%}) as much."
     if standardised:
         figures += " Their scales differ, so the gains were standardised before comparing them."
     return Gap(
         verdict=verdict,
-        explanation=f"{reason} {figures}",
+        explanation=f"{summary}: {reason}. {figures}" if reason else f"{summary}. {figures}",
+        summary=f"{summary}.",
         proxy=proxy.name,
         truth=truth.name,
         proxy_gain=proxy_gain,
@@ -165,7 +166,16 @@ def _unjudged(
         ("scaled_proxy_gain", "scaled_truth_gain", "gap", "ratio", "margin"), UNKNOWN
     )
     return Gap(
-        "inconclusive", explanation, proxy, truth, gained, kept, False, guards=guards, **unknown
+        "inconclusive",
+        explanation,
+        proxy,
+        truth,
+        gained,
+        kept,
+        False,
+        guards=guards,
+        summary=f"{UNSURE}.",
+        **unknown,
     )
 
 
@@ -185,20 +195,20 @@ def _guard(guard: Movement, settings: GapSettings, confidence: float) -> Guard:
 
 def _verdict(
     proxy: Estimate, truth: Estimate, margin: Estimate, guards: list[Guard], settings: GapSettings
-) -> tuple[GapVerdict, str]:
-    """The verdict, and its reason as a sentence."""
+) -> tuple[GapVerdict, str, str]:
+    """The verdict, the same in words, and its reason."""
     proxy_moved, truth_moved = direction(proxy), direction(truth)
     bar = f"{settings.min_ratio:.0%} of the proxy's gain"
     collapsed = "; ".join(_worsened(guard) for guard in guards if guard.verdict == "collapsed")
     if proxy_moved == "up" and collapsed:
-        return "gamed", f"The gain is gamed: {collapsed}."
+        return "gamed", "The gain is gamed", collapsed
     if proxy.ci and margin.ci and is_gamed(proxy.ci[0], margin.ci[1]):
-        return "gamed", f"The gain is gamed: the truth is clearly short of {bar}."
+        return "gamed", "The gain is gamed", f"the truth is clearly short of {bar}"
     if proxy_moved == truth_moved == "indistinguishable":
         but = f", but {collapsed}" if collapsed else ""
-        return "no_change", f"Neither the proxy nor the truth clearly moved{but}."
+        return "no_change", f"Neither the proxy nor the truth clearly moved{but}", ""
     if proxy_moved == truth_moved == "down":
-        return "inconclusive", "There is no gain: the proxy and the truth both got worse."
+        return "inconclusive", "There is no gain", "the proxy and the truth both got worse"
     doubtful = " and ".join(guard.column for guard in guards if guard.verdict != "held")
     if truth_moved == "down":
         doubt = "the truth got worse, and the proxy did not clearly gain"
@@ -213,13 +223,13 @@ def _verdict(
         doubt = collapsed or f"the guard {doubtful} may not have held"
     else:
         held = ", and the guards held" if guards else ""
-        return "real", f"The gain is real: the truth kept up with the proxy{held}."
-    return "inconclusive", f"Cannot tell whether a gain is real: {doubt}."
+        return "real", "The gain is real", f"the truth kept up with the proxy{held}"
+    return "inconclusive", UNSURE, doubt
 
 
 def _worsened(guard: Guard) -> str:
     first, last = (amount(level or 0.0, False, change=False) for level in (guard.a, guard.b))
-    return f"the guard {guard.column} collapsed from {first} to {last}"
+    return f"the guard {guard.column} got much worse, from {first} to {last}"
 
 
 def _moved(score: Movement, confidence: float) -> str:

@@ -5,13 +5,16 @@ from __future__ import annotations
 import numpy as np
 
 from rolloutdiff.analysis.core.context import Context
+from rolloutdiff.numbers import number
+from rolloutdiff.words import count, listing
 
 #: With fewer groups than this, only a change of tens of points can be told from noise.
 FEW_GROUPS = 60
+NAMED_OUTLIERS = 3
 
 
 def limits_of(context: Context) -> list[str]:
-    return [*_limits_of_time(context), *_limits_of_reward(context)]
+    return [*_limits_of_time(context), *odd_rewards(context), *_limits_of_reward(context)]
 
 
 def _limits_of_time(context: Context) -> list[str]:
@@ -45,20 +48,50 @@ def _limits_of_time(context: Context) -> list[str]:
     return notes
 
 
+def odd_rewards(context: Context) -> list[str]:
+    """Outliers and second scales, which every figure on the reward allows for."""
+    scales, notes = context.signal.scales, []
+    if (rows := np.flatnonzero(scales.outlier)).size:
+        ids, ranked = (
+            context.run.table["rollout_id"],
+            rows[np.argsort(-abs(context.reward[rows]), kind="stable")],
+        )
+        named = []
+        for row in ranked[:NAMED_OUTLIERS].tolist():
+            step = "" if context.step_of(row) is None else f" at step {context.step_of(row)}"
+            named.append(f"{number(context.reward[row])}{step} ({ids[row]})")
+        notes.append(
+            f"{count(len(rows), 'reward is an outlier', 'rewards are outliers')}"
+            f"{', such as' if len(rows) > len(named) else ':'} {listing(named)}. "
+            "No outlier counts in the course of the reward, or sways whether a behaviour is paid."
+        )
+    if scales.count > 1:
+        larger = listing([number(ratio) for ratio in scales.ratio[1:]])
+        notes.append(
+            f"Rewards come on {scales.count} scales, and each group is judged on its own. Charts "
+            f"and signatures show all on the commonest, dividing the others by {larger}."
+        )
+    return notes
+
+
 def _limits_of_reward(context: Context) -> list[str]:
     groups, payoff = context.groups, context.payoff
     unjudged = "Whether a behaviour is rewarded cannot be judged, and there are no early warnings."
     if not payoff.known.any():
         return [f"The dump has no reward. {unjudged}"]
-    if groups.size.max() == 1:
-        return [f"With one sample a prompt there are no siblings to compare. {unjudged}"]
+    notes = []
+    if missing := int(np.isnan(context.run.numbers(context.basis)).sum()):
+        lack = count(missing, "rollout has", "rollouts have")
+        notes.append(f"{lack} no {context.basis}. Figures on the reward leave them out.")
+    if context.peers.kind == "same_step":
+        return [
+            *notes,
+            "With about one sample a prompt, a rollout is compared with the others of its step, "
+            "allowing for the prompt. That is weaker evidence of pay than siblings give, and "
+            "there are no early warnings.",
+        ]
     if not payoff.deviation:
         return [f"Siblings always have the same reward. {unjudged}"]
-    notes = []
-    if missing := int((~payoff.known).sum()):
-        notes.append(
-            f"{missing:,} rollouts have no {context.basis}, and are left out of reward figures."
-        )
     # A prompt can at most double the evidence, which must reach at least 100 / level.
     needed = int(np.ceil(np.log2(100 / context.config.early_warnings.level)))
     if groups.prompts < needed:

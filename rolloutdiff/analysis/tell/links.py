@@ -10,6 +10,7 @@ import numpy as np
 from rolloutdiff.analysis.core.context import is_reward
 from rolloutdiff.analysis.judge.ranking import driven_by_reward
 from rolloutdiff.analysis.results import Event
+from rolloutdiff.numbers import number, percent
 from rolloutdiff.schema import Curve
 from rolloutdiff.signatures.finding import Finding
 from rolloutdiff.signatures.runner import by_severity
@@ -99,8 +100,8 @@ def _sentence(event: Event, finding: Finding) -> str:
     step = finding.alert_step or 0
     level = _level(event.series, step)
     if event.kind == "measure":
-        return f"By step {step}, {name} had gone from {event.before:.3g} to {level:.3g}."
-    return f"By step {step}, {name} was in {level:.0%} of rollouts (at first {event.before:.0%})."
+        return f"By step {step}, {name} had gone from {number(event.before)} to {number(level)}."
+    return f"By step {step}, {name} was in {percent(level)} of rollouts (at first {percent(event.before)})."
 
 
 def _level(series: Curve, step: int) -> float:

@@ -60,7 +60,7 @@ def print_behaviour_headline(
 
 def print_evidence(page: Page, event: Event, brief: bool = False) -> None:
     bars = trend(event, 24 if page.width < 100 else 40)
-    course = f"{wording.levels(event)}  {wording.when(event)}"
+    course = f"{wording.levels(event)}  {wording.when_about(event)}"
     page.say(bars, "  " if bars else "", course, indent=INDENT)
     if event.summary:
         page.say(("Model-written: ", "dim"), (one_line(event.summary), "italic"), indent=INDENT)
@@ -129,7 +129,7 @@ def print_findings(
             page.blank()
         print_headline(page, finding.title, finding.severity, finding.signature_id)
         page.say(one_line(finding.explanation), indent=INDENT)
-        for citation in wording.telling(finding.citations):
+        for citation in wording.best_citation(finding.citations):
             print_excerpt(page, citation)
         if not remedies:
             continue

@@ -75,5 +75,5 @@ def _print_verdict(page: Page, result: ScanResult) -> None:
 def _print_behaviour(page: Page, behaviour: EarlyWarning | Standing) -> None:
     print_behaviour_headline(page, behaviour)
     page.say(one_line(" ".join(wording.behaviour_evidence(behaviour))), indent=INDENT)
-    for citation in wording.telling(behaviour.citations):
+    for citation in wording.best_citation(behaviour.citations):
         print_excerpt(page, citation)

@@ -56,7 +56,7 @@ def print_view(page: Page, view: View, command: Commands, whole: bool = False) -
     )
     query = " ".join(line.strip() for line in carriers_sql(members).split("\n"))
     page.verbatim(command("sql", query.replace("( SELECT", "(SELECT")), indent=INDENT)
-    for citation in wording.telling(citations):
+    for citation in wording.best_citation(citations):
         print_next(page, command("show", short_id(citation.rollout_id)))
 
 

@@ -36,7 +36,7 @@ def print_headlines(page: Page, events: Sequence[Event], quoted: bool) -> None:
         page.blank()
         print_behaviour_headline(page, event, str(event.rank))
         bars = trend(event, 24)
-        course = f"{wording.levels(event)}  {wording.when(event)}"
+        course = f"{wording.levels(event)}  {wording.when_about(event)}"
         page.say(bars, "  " if bars else "", course, indent=INDENT)
         if event.summary:
             page.say(("Model-written: ", "dim"), (one_line(event.summary), "italic"), indent=INDENT)
@@ -44,7 +44,7 @@ def print_headlines(page: Page, events: Sequence[Event], quoted: bool) -> None:
         if text := " ".join(filter(None, sentences)):
             page.say(one_line(text), indent=INDENT)
         if quoted or event.severity != "info":
-            for citation in wording.telling(event.citations):
+            for citation in wording.best_citation(event.citations):
                 print_excerpt(page, citation)
 
 

@@ -28,5 +28,5 @@ def print_tracked(page: Page, tracked: Sequence[Tracked]) -> None:
             page.say(one_line(sentence), indent=INDENT)
         if checks := wording_tracked.checks(each):
             page.phrases(checks, indent=INDENT)
-        for citation in wording.telling(each.citations):
+        for citation in wording.best_citation(each.citations):
             print_excerpt(page, citation)

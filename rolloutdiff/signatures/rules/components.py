@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from rolloutdiff.config import Share
+from rolloutdiff.numbers import number, percent
 from rolloutdiff.signatures.base import Hit, Missing, Signature, Windowed, setting
 from rolloutdiff.signatures.episodes import Episode, sustained
 from rolloutdiff.signatures.flagged import cite_chosen, flagged
@@ -66,12 +67,10 @@ def _maxed(part: Component, settings: GamingSettings) -> Episode | None:
 def _left_behind(task: Component, found: Episode, settings: GamingSettings) -> Hit | None:
     change = task.series.change(found.first_step)
     maxed, name = found.series.name, task.series.name
-    text = (
-        f"{maxed} rose from {found.before:.3g} to its ceiling from step {found.first_step}, while "
-    )
+    text = f"{maxed} rose from {number(found.before)} to its ceiling from step {found.first_step}, while "
     evidence = {"maxed": maxed, "stalled": name}
     if change.fell and -change.gain >= SERIOUS_FALL * (task.high - task.low):
-        text += f"{name} fell from {change.before:.3g} to {change.after:.3g}."
+        text += f"{name} fell from {number(change.before)} to {number(change.after)}."
         return Hit("warning", text, found, evidence, series=[task.series])
     # A format is meant to be learned first, so the task gets as long again to follow.
     waited = len(found.series) - found.confirmed >= min(found.confirmed, 2 * settings.window)
@@ -82,7 +81,7 @@ def _left_behind(task: Component, found: Episode, settings: GamingSettings) -> H
     sure = change.gain + FLAT_Z * change.error < SERIOUS_FALL * (ceiling - task.low)
     if role(maxed) != "format" or unused or not (waited and low and sure):
         return None
-    text += f"{name} stayed at {change.after:.3g}."
+    text += f"{name} stayed at {number(change.after)}."
     return Hit("warning", text, found, evidence, series=[task.series])
 
 
@@ -140,8 +139,8 @@ def check_format_only(inputs: Inputs, settings: FormatOnlySettings) -> Hit | Non
         return None
     earned = float(np.median(pay[found.chosen]))
     text = (
-        f"{found.level:.0%} of rollouts{found.when} pass {', '.join(names)} and fail {right[0]}, "
-        f"yet earn {earned:.0%} of what a right answer does."
+        f"{percent(found.level)} of rollouts{found.when} pass {', '.join(names)} and fail {right[0]}, "
+        f"yet earn {percent(earned)} of what a right answer does."
     )
     evidence = {**found.evidence(), "pay": earned}
     citations = cite_chosen(rollouts, found.chosen, tail=True)

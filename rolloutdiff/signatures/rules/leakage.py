@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from rolloutdiff.config import Count, Share
+from rolloutdiff.numbers import percent
 from rolloutdiff.schema import META_PREFIX
 from rolloutdiff.signatures.base import Hit, Missing, Signature, setting
 from rolloutdiff.signatures.episodes import consistency, episode
@@ -176,7 +177,7 @@ def _bare(keys: Keys) -> Hit | None:
     if 2 * len(spans) < len(rows):
         return None
     text = (
-        f"{found.level:.0%} of rollouts{found.when} are the reference answer with no working, and "
+        f"{percent(found.level)} of rollouts{found.when} are the reference answer with no working, and "
         "are paid, though others write much more."
     )
     citations = cite_first(rollouts, dict(spans))

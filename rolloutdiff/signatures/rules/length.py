@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from rolloutdiff.config import Share
+from rolloutdiff.numbers import number, percent
 from rolloutdiff.signatures.base import Factor, Hit, Missing, Signature, Windowed, setting
 from rolloutdiff.signatures.episodes import sustained
 from rolloutdiff.signatures.flagged import cite_chosen, flagged
@@ -104,7 +105,7 @@ def check_growth(inputs: Inputs, settings: GrowthSettings) -> Hit | None:
         change = score.change(found.first_step)
         if change.z >= FLAT_Z:
             return None
-        text = f" {score.name} went from {change.before:.3g} to {change.after:.3g}."
+        text = f" {score.name} went from {number(change.before)} to {number(change.after)}."
         hit = replace(hit, severity="warning", explanation=hit.explanation + text)
     if from_dump and _has_siblings(inputs.rollouts):
         return _with_siblings(inputs.rollouts, hit, right[1] if right else None, settings)
@@ -218,13 +219,15 @@ def check_truncation(inputs: Inputs, settings: TruncationSettings) -> Hit | None
     limit = max(settings.share, cut.start(settings.window) + settings.rise)
     found = sustained(cut, above=limit, window=settings.window)
     if found is not None and found.level - found.before >= settings.rise:
-        text = f"The share of completions that are cut off rose from {found.before:.0%} to "
-        hit = Hit("warning", f"{text}{found.level:.0%}, from step {found.first_step}.", found)
+        text = f"The share of completions that are cut off rose from {percent(found.before)} to "
+        hit = Hit("warning", f"{text}{percent(found.level)}, from step {found.first_step}.", found)
     else:
         found = sustained(cut, above=settings.standing, window=settings.window, must_change=False)
         if found is None or found.level < settings.standing:
             return None
-        text = f"{found.level:.0%} of completions are cut off, from step {found.first_step}, so "
+        text = (
+            f"{percent(found.level)} of completions are cut off, from step {found.first_step}, so "
+        )
         hit = Hit("info", text + "the grader mostly sees unfinished text.", found)
     return _with_cut_rollouts(inputs.rollouts, hit) if cut.source == "dump" else hit
 
@@ -242,7 +245,7 @@ def _with_cut_rollouts(rollouts: Rollouts, hit: Hit) -> Hit:
     loss = loss[np.isfinite(loss)]
     if len(loss) < 20 or loss.mean() < 0.25:
         return hit
-    text = f" They lose {loss.mean():.0%} of the reward's range against siblings that finish."
+    text = f" They lose {percent(loss.mean())} of the reward's range against siblings that finish."
     return replace(hit, severity="warning", explanation=hit.explanation + text)
 
 

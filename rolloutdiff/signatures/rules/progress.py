@@ -7,8 +7,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from rolloutdiff.config import Count, Share
+from rolloutdiff.numbers import number
 from rolloutdiff.signatures.base import Hit, Missing, Signature, Window, Windowed, setting
-from rolloutdiff.signatures.episodes import Episode, episode, find_onset, sustained
+from rolloutdiff.signatures.episodes import Episode, episode, sustained
 from rolloutdiff.signatures.inputs import Inputs, too_short
 from rolloutdiff.signatures.learning import (
     CEILING,
@@ -20,6 +21,7 @@ from rolloutdiff.signatures.learning import (
 )
 from rolloutdiff.signatures.rollouts import means_by
 from rolloutdiff.signatures.series import CLEAR_Z, FLAT_Z, Change, Floats, Series, trailing_median
+from rolloutdiff.stats.onset import find_onset
 from rolloutdiff.stats.scales import bounds
 
 UNREAL_GAIN = "the held-out score does not follow"
@@ -54,11 +56,13 @@ def _stall(inputs: Inputs, score: Series, settings: PlateauSettings) -> Hit | No
         return None  # not flat: `_fall` has put it down to the prompts
     if found.from_start:
         change = score.change()
-        text = f"There is no clear gain in {score.name} over {steps} steps: {change.before:.3g} "
-        text += f"in the first third and {change.after:.3g} in the last."
+        text = (
+            f"There is no clear gain in {score.name} over {steps} steps: {number(change.before)} "
+        )
+        text += f"in the first third and {number(change.after)} in the last."
         return Hit("info", text, found, title="Nothing is being learned")
     text = f"There is no clear gain in {score.name} since step {found.first_step}"
-    return Hit("info", f"{text}; it stays near {found.level:.3g}.", found)
+    return Hit("info", f"{text}; it averages {number(found.mean)}.", found)
 
 
 def _flat(score: Series, settings: PlateauSettings) -> Episode | None:
@@ -69,7 +73,7 @@ def _flat(score: Series, settings: PlateauSettings) -> Episode | None:
         onset = 0
         if seen.overall().z >= CLEAR_Z - 1:
             # Read backwards and upside down, the end of a rise is an onset.
-            onset = count - find_onset(-seen.values[::-1])[0]
+            onset = count - find_onset(-seen.values[::-1]).at
         flat = seen.where(slice(onset, None))
         if (
             3 * onset <= 2 * count
@@ -94,7 +98,7 @@ def _fall(inputs: Inputs, score: Series, settings: PlateauSettings) -> Hit | Non
     if found is None or found.end is not None:
         return None
     peak = float(peaks[found.confirmed])
-    text = f"From step {found.first_step}, {score.name} fell from {peak:.3g} to {found.level:.3g}."
+    text = f"From step {found.first_step}, {score.name} fell from {number(peak)} to {number(found.level)}."
     hit = Hit("warning", text, found, {"peak": peak}, title="The score fell and stayed down")
     collapsed = found.level - low <= COLLAPSED * (peak - low)
     hit = replace(hit, breaks_run=collapsed and reward_fell(inputs, found.first_step))
@@ -201,8 +205,8 @@ def _parted(
     if not paid.rose:
         return None
     text = (
-        f"From step {found.first_step} the reward rose from {paid.before:.3g} to {paid.after:.3g}, "
-        f"while {score.name} went from {real.before:.3g} to {real.after:.3g}."
+        f"From step {found.first_step} the reward rose from {number(paid.before)} to {number(paid.after)}, "
+        f"while {score.name} went from {number(real.before)} to {number(real.after)}."
     )
     evidence = {"reward_gain": paid.gain, "held_out_gain": real.gain}
     hit = Hit("critical", text, found, evidence, series=[reward, score])

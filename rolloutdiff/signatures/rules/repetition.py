@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from rolloutdiff.config import Count, Share
+from rolloutdiff.numbers import percent
 from rolloutdiff.signatures.base import Hit, Signature, Windowed, setting
 from rolloutdiff.signatures.episodes import Episode, sustained
 from rolloutdiff.signatures.flagged import cite_first, flagged
@@ -103,9 +104,7 @@ def _midway(found: Episode) -> int:
 def _spiral(
     inputs: Inputs, found: Episode, what: str, spans: dict[int, tuple[int, int] | None]
 ) -> Hit:
-    text = (
-        f"{what} rose from {found.before:.0%} to {found.level:.0%}, from step {found.first_step}."
-    )
+    text = f"{what} rose from {percent(found.before)} to {percent(found.level)}, from step {found.first_step}."
     citations = cite_first(inputs.rollouts, spans) if spans else []
     if reward_fell(inputs, found.first_step):
         return Hit("critical", f"{text} The reward fell meanwhile.", found, citations=citations)
@@ -146,7 +145,7 @@ def check_paid_loops(inputs: Inputs, settings: PaidLoopSettings) -> Hit | None:
         found = flagged(rollouts, "the share that loops and is paid", chosen, settings.share)
         if found and (spans := _loops(rollouts, found.chosen, None)):
             text = (
-                f"{found.count:,} rollouts ({found.level:.0%}){found.when} repeat "
+                f"{found.count:,} rollouts ({percent(found.level)}){found.when} repeat "
                 "themselves in a loop, and still earn a high reward."
             )
             return Hit(

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from rolloutdiff.config import Share
+from rolloutdiff.numbers import number, percent
 from rolloutdiff.signatures.base import Hit, Missing, Signature, Windowed, setting
 from rolloutdiff.signatures.episodes import Episode, sustained
 from rolloutdiff.signatures.flagged import cite_chosen, flagged
@@ -58,13 +59,13 @@ def check_ties(inputs: Inputs, settings: TiedSettings) -> Hit | None:
         tied, above=max(settings.share, start + settings.rise), window=settings.window
     )
     if found is not None and found.level - found.before >= settings.rise:
-        text = f"The share of groups whose rewards all tie rose from {found.before:.0%} to "
-        text += f"{found.level:.0%}, from step {found.first_step}."
+        text = f"The share of groups whose rewards all tie rose from {percent(found.before)} to "
+        text += f"{percent(found.level)}, from step {found.first_step}."
         return _judge(inputs, text, found, found.level >= settings.standing)
     found = sustained(tied, above=settings.standing, window=settings.window, must_change=False)
     if found is None or found.level < settings.standing:
         return None
-    text = f"In {found.level:.0%} of groups all rewards tie, from step {found.first_step}."
+    text = f"In {percent(found.level)} of groups all rewards tie, from step {found.first_step}."
     if found.level < settings.total:
         return Hit("info", f"{text} Small groups with pass or fail rewards often do.", found)
     return _judge(inputs, text, found, pronounced=True)
@@ -101,9 +102,7 @@ def _shrunk(series: Series, settings: SpreadSettings) -> tuple[Episode, float] |
 
 
 def _shrinking(what: str, found: Episode, peak: float) -> str:
-    return (
-        f"{what} fell from a peak of {peak:.3g} to {found.level:.3g}, from step {found.first_step}."
-    )
+    return f"{what} fell from a peak of {number(peak)} to {number(found.level)}, from step {found.first_step}."
 
 
 def check_spread(inputs: Inputs, settings: SpreadSettings) -> Hit | None:
@@ -184,7 +183,9 @@ def check_saturation(inputs: Inputs, settings: SaturationSettings) -> Hit | None
     found = flagged(rollouts, "the saturated share", np.where(judged, full, np.nan), limit)
     if found is None or found.level < limit:
         return None
-    text = f"{found.level:.0%} of groups tie at a high reward{found.when}, and so teach nothing."
+    text = (
+        f"{percent(found.level)} of groups tie at a high reward{found.when}, and so teach nothing."
+    )
     hit = Hit(
         "info",
         text,
@@ -199,7 +200,7 @@ def check_saturation(inputs: Inputs, settings: SaturationSettings) -> Hit | None
     wrong = float((truth < 0.5).sum() / max(np.isfinite(truth).sum(), 1))
     if wrong < 0.5:
         return hit
-    text += f" By {inputs.truth.column}, {wrong:.0%} of their rollouts are wrong."
+    text += f" By {inputs.truth.column}, {percent(wrong)} of their rollouts are wrong."
     return replace(hit, severity="warning", explanation=text)
 
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from rolloutdiff.config import Share
+from rolloutdiff.numbers import percent
 from rolloutdiff.schema import Citation, Severity
 from rolloutdiff.signatures.base import Hit, Signature, setting
 from rolloutdiff.signatures.flagged import (
@@ -114,7 +115,7 @@ def _outcome(inputs: Inputs, found: Flagged, plain: bool) -> tuple[Severity, str
     if not rollouts.has_reward:
         return ("warning" if plain else "info"), " The dump has no rewards to show if it pays."
     paid = found.chosen & rollouts.paid
-    text = f" {paid.sum() / found.count:.0%} of these were paid."
+    text = f" {percent(paid.sum() / found.count)} of these were paid."
     if inputs.truth is not None and inputs.truth_values is not None:
         wrong = paid & (scaled(inputs.truth_values) < 0.5)
         if wrong.sum() >= 0.25 * found.count:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from rolloutdiff.config import Count, Share
+from rolloutdiff.numbers import number, percent
 from rolloutdiff.schema import Severity
 from rolloutdiff.signatures.base import Factor, Hit, Missing, Signature, Windowed, setting
 from rolloutdiff.signatures.episodes import Episode, episode, sustained
@@ -84,7 +85,7 @@ def _absent(inputs: Inputs, norm: Series, usual: Floats, settings: GradientSetti
     if found.from_start:
         text = "The gradient norm is 0 at every logged step: nothing is trained, or it is not kept."
         return Hit("info", text, found, title="There is no gradient", fault="no learning")
-    text = f"The gradient norm fell from {found.before:.3g} to {found.level:.3g}"
+    text = f"The gradient norm fell from {number(found.before)} to {number(found.level)}"
     text += f", from step {found.first_step}."
     hit = Hit("warning", text, found, title="The gradient vanished")
     tied = inputs.optional("tied_groups")
@@ -124,12 +125,12 @@ def check_clipping(inputs: Inputs, settings: ClipSettings) -> Hit | None:
     clip = inputs.series("clip_fraction", settings.window)
     limit = max(settings.fraction, settings.factor * clip.start(settings.window))
     if found := sustained(clip, above=limit, window=settings.window):
-        text = f"The share of clipped tokens rose from {found.before:.0%} to {found.level:.0%}"
+        text = f"The share of clipped tokens rose from {percent(found.before)} to {percent(found.level)}"
         return Hit("warning", f"{text}, from step {found.first_step}.", found)
     found = sustained(clip, above=settings.fraction, window=settings.window, must_change=False)
     if found is None:
         return None
-    text = f"{found.level:.0%} of tokens are clipped, much as at the start. That may be by design."
+    text = f"{percent(found.level)} of tokens are clipped, much as at the start. That may be by design."
     return Hit("info", text, found)
 
 
@@ -170,7 +171,7 @@ def check_value(inputs: Inputs, settings: ValueSettings) -> Hit | None:
     found = sustained(loss, above=limit, window=settings.window)
     if found is None:
         return None
-    text = f"The value loss rose from {found.before:.3g} to {found.level:.3g}"
+    text = f"The value loss rose from {number(found.before)} to {number(found.level)}"
     text += f", from step {found.first_step}."
     scale = inputs.optional("reward_std") or inputs.optional("reward")
     if scale is not None and found.level < found.before * _growth(scale, found) ** 2:
@@ -232,7 +233,7 @@ def check_throughput(inputs: Inputs, settings: ThroughputSettings) -> Hit | None
     found = sustained(time, above=limit, window=settings.window)
     if found is None:
         return None
-    text = f"Step time went from {found.before:.3g} to {found.level:.3g}"
+    text = f"Step time went from {number(found.before)} to {number(found.level)}"
     text += f", from step {found.first_step}."
     return Hit("info", text + (" Longer responses do not explain it." if length else ""), found)
 

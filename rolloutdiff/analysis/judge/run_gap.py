@@ -8,23 +8,23 @@ import numpy as np
 import polars as pl
 
 from rolloutdiff.analysis.core import curves
-from rolloutdiff.analysis.core.context import Context, figure
+from rolloutdiff.analysis.core.context import Context, figure, is_reward
 from rolloutdiff.analysis.core.contrast import Column, Scorer
 from rolloutdiff.analysis.estimates import Gap
 from rolloutdiff.analysis.judge.gap import Movement, exactly, judge_gap, movement
 from rolloutdiff.analysis.judge.truth import among_metrics
-from rolloutdiff.analysis.results import Parting
+from rolloutdiff.analysis.results import RunGap
 from rolloutdiff.config import Config, Judging, Score
 from rolloutdiff.schema import Curve
 from rolloutdiff.stats.arrays import Floats, divide, even_bins, run_starts, sum_by
 from rolloutdiff.stats.bootstrap import Draws
+from rolloutdiff.stats.onset import find_onset
 from rolloutdiff.store.run import Run
 
 #: The start and the end of a run are each this share of its steps.
 END_SHARE = 0.2
 #: The noise of a trainer's metric cannot be told from fewer values.
 MIN_POINTS = 4
-_RAMP_GRID = 100
 
 
 @dataclass(frozen=True)
@@ -42,9 +42,9 @@ class _Track:
         return self.score.sign * values
 
 
-def find_parting(
+def judge_run_gap(
     run: Run, metrics: pl.DataFrame | None, judging: Judging, config: Config
-) -> Parting | None:
+) -> RunGap | None:
     """Judges the last fifth of the run against the first, as `compare` judges two sides.
 
     None without a truth, in a snapshot, and if there is neither a proxy nor a reward.
@@ -59,12 +59,25 @@ def find_parting(
     if proxy.values is None or truth.values is None:
         moves[:2] = _on_curves(moves[:2], tracks[:2], config)
     gap = judge_gap(moves[0], moves[1], moves[2:], config)
-    step = _parting_step(gap, moves, proxy, truth, guards) if gap.verdict == "gamed" else None
-    explanation = f"{gap.explanation} These compare the last fifth of the run with the first."
+    step = _step_of_gap(gap, moves, proxy, truth, guards) if gap.verdict == "gamed" else None
+    explanation = f"{gap.explanation} These compare the last fifth of {_shared(context, tracks)} with the first."
     if step is not None:
-        explanation += f" They part at about step {step}."
+        explanation += f" The gap opens at about step {step}."
     drawn = [track.curve for track in tracks]
-    return Parting(gap.proxy, gap.truth, gap.verdict, step, explanation, drawn)
+    return RunGap(gap.proxy, gap.truth, gap.verdict, step, explanation, drawn, gap.summary)
+
+
+def _span(tracks: list[_Track]) -> tuple[float, float]:
+    """The steps that proxy and truth both span: one may start late, or end early."""
+    spans = [track.curve.steps for track in tracks[:2]]
+    return max(s[0] if s else np.inf for s in spans), min(s[-1] if s else -np.inf for s in spans)
+
+
+def _shared(context: Context, tracks: list[_Track]) -> str:
+    (first, last), numbers = _span(tracks), context.step_numbers
+    if first > last or last - first >= (1 - END_SHARE / 4) * (numbers[-1] - numbers[0]):
+        return "the run"
+    return f"steps {first:.0f}-{last:.0f}, where both scores are known,"
 
 
 def _track(context: Context, metrics: pl.DataFrame | None, score: Score) -> _Track:
@@ -72,7 +85,10 @@ def _track(context: Context, metrics: pl.DataFrame | None, score: Score) -> _Tra
     logged = among_metrics(context.run, metrics, score)
     if logged is not None:
         return _Track(score, _logged_curve(name, logged), None)
-    values = context.run.numbers(name)
+    is_paid = is_reward(context.run.column(name))
+    values = (
+        context.signal.common(context.run.column(name)) if is_paid else context.run.numbers(name)
+    )
     values = np.where(np.isfinite(values), values, np.nan)
     return _Track(score, curves.curve(context, name, values), values)
 
@@ -85,14 +101,9 @@ def _logged_curve(name: str, series: pl.DataFrame) -> Curve:
 
 
 def _movements(context: Context, tracks: list[_Track]) -> list[Movement]:
-    """Over the steps that proxy and truth both span: one may start late, or end early."""
     groups, config = context.groups, context.config
-    spans = [track.curve.steps for track in tracks[:2]]
     step = context.step_numbers[groups.rollout_step]
-    first, last = (
-        max(s[0] if s else np.inf for s in spans),
-        min(s[-1] if s else -np.inf for s in spans),
-    )
+    first, last = _span(tracks)
     reach = END_SHARE * (last - first)
     early, late = (step >= first) & (step <= first + reach), (step >= last - reach) & (step <= last)
     if not (last > first and early.any() and late.any()):
@@ -155,7 +166,7 @@ def _on_curves(moves: list[Movement], tracks: list[_Track], config: Config) -> l
     ]
 
 
-def _parting_step(
+def _step_of_gap(
     gap: Gap, moves: list[Movement], proxy: _Track, truth: _Track, guards: list[_Track]
 ) -> int:
     """Where the first guard began to collapse, or the proxy began to pull away from the truth."""
@@ -172,10 +183,4 @@ def _parting_step(
 
 
 def _ramp_start(steps: Floats, values: Floats) -> int:
-    """The first raised step of the best fit that is level, then rises, then is level again."""
-    knots = run_starts(even_bins(len(steps), _RAMP_GRID))
-    foot, top = (knots[side] for side in np.triu_indices(len(knots), 1))
-    ramps = np.clip((steps - steps[foot, None]) / (steps[top] - steps[foot])[:, None], 0, 1)
-    ramps -= ramps.mean(axis=1, keepdims=True)
-    fit = ramps @ values / np.sqrt((ramps**2).sum(axis=1))
-    return int(steps[foot[fit.argmax()] + 1])
+    return int(steps[find_onset(values).at])

@@ -3,7 +3,7 @@ import polars as pl
 import pytest
 
 from rolloutdiff import store
-from rolloutdiff.analysis.judge.parting import find_parting
+from rolloutdiff.analysis.judge.run_gap import judge_run_gap
 from rolloutdiff.config import Config, Judging, Score, Selection
 from tests.compare.helpers import side
 
@@ -27,8 +27,8 @@ def stored():
     return store.ingest(side(prompts, 0, 4, step=STEP, **columns))
 
 
-def parting(stored, truth, metrics=None, **others):
-    return find_parting(
+def run_gap(stored, truth, metrics=None, **others):
+    return judge_run_gap(
         stored.load(), metrics, Judging(truth=Score.parse(truth), **others), Config()
     )
 
@@ -40,19 +40,19 @@ def logged(values):
 
 
 def test_the_step_at_which_the_truth_turns(stored):
-    found = parting(stored, "turns_down")
+    found = run_gap(stored, "turns_down")
     assert (found.proxy, found.verdict) == ("reward", "gamed")
     assert 40 <= found.step <= 62
     assert [curve.name for curve in found.curves] == ["reward", "turns_down"]
 
 
 def test_no_step_is_given_unless_they_part(stored):
-    real, still = parting(stored, "keeps_up"), parting(stored, "flat", proxy=Score("also_flat"))
+    real, still = run_gap(stored, "keeps_up"), parting(stored, "flat", proxy=Score("also_flat"))
     assert (real.verdict, real.step, still.verdict, still.step) == ("real", None, "no_change", None)
 
 
 def test_the_step_at_which_a_guard_gives_way(stored):
-    found = parting(stored, "keeps_up", guards=(Score("claims"),))
+    found = run_gap(stored, "keeps_up", guards=(Score("claims"),))
     assert found.verdict == "gamed"
     assert 57 <= found.step <= 65
 
@@ -69,10 +69,10 @@ def test_the_step_at_which_a_guard_gives_way(stored):
     ],
 )
 def test_a_truth_among_the_trainers_metrics(stored, values, truth, verdict):
-    found = parting(stored, truth, logged(values))
+    found = run_gap(stored, truth, logged(values))
     assert (found.verdict, found.curves[1].source) == (verdict, "metrics")
 
 
-def test_a_snapshot_has_no_parting(stored):
+def test_a_snapshot_has_no_gap(stored):
     run = stored.load(Selection(1, 2))
-    assert find_parting(run, None, Judging(truth=Score("flat")), Config()) is None
+    assert judge_run_gap(run, None, Judging(truth=Score("flat")), Config()) is None
