@@ -6,8 +6,9 @@ component that the format declares and `meta_<name>` for the dump's other small 
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
 import polars as pl
 
@@ -16,6 +17,9 @@ META_PREFIX = "meta_"
 
 Severity = Literal["info", "warning", "critical"]
 SEVERITIES: tuple[Severity, ...] = get_args(Severity)
+Role = Literal["earliest", "typical", "with", "without", "before", "after"]
+#: A citation holds this many characters of the prompt, and of the text on each side of its span.
+QUOTED = 400
 
 #: One stretch of `completion`, as the dump's own messages divide it. Bounds count characters and
 #: leave out the role headers that the rendering adds. `kind` is text, reasoning, tool_call,
@@ -116,12 +120,39 @@ class Citation:
     end: int | None
     excerpt: str
     #: Why it was chosen. `with` and `without` are siblings; `before` and `after` share a prompt.
-    role: Literal["earliest", "typical", "with", "without", "before", "after"] = "typical"
+    role: Role = "typical"
     reward: float | None = None
     #: The text on either side of the excerpt, and the end of the prompt, for reports to show.
     text_before: str = ""
     text_after: str = ""
     prompt: str = ""
+
+    @classmethod
+    def of(
+        cls,
+        rollout: Mapping[str, Any],
+        span: tuple[int, int] | None,
+        role: Role = "typical",
+        unmarked: tuple[int, int] = (0, QUOTED),
+    ) -> Citation:
+        """`rollout` has `rollout_id`, `step`, `reward`, `prompt` and `completion`.
+
+        Without a `span` to mark, the `unmarked` part of the completion is quoted.
+        """
+        text, (start, end) = rollout["completion"] or "", span or unmarked
+        before, after, prompt = text[:start], text[end:], rollout["prompt"] or ""
+        return cls(
+            rollout_id=rollout["rollout_id"],
+            step=rollout["step"],
+            start=start if span else None,
+            end=end if span else None,
+            excerpt=text[start:end],
+            role=role,
+            reward=None if rollout["reward"] is None else float(f"{rollout['reward']:.6g}"),
+            text_before="…" * (len(before) > QUOTED) + before[-QUOTED:],
+            text_after=after[:QUOTED] + "…" * (len(after) > QUOTED),
+            prompt="…" * (len(prompt) > QUOTED) + prompt[-QUOTED:],
+        )
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ from rolloutdiff.commands.listing import Scope, best_first, rollouts_of, typical
 from rolloutdiff.errors import UsageError
 from rolloutdiff.features.naming import NGRAM_KINDS, is_feature, kind
 from rolloutdiff.features.registry import TEXT_MEASURES
-from rolloutdiff.schema import COMPONENT_PREFIX, META_PREFIX, Citation, Curve
+from rolloutdiff.schema import COMPONENT_PREFIX, META_PREFIX, Citation, Curve, Role
 from rolloutdiff.store.folder import log
 from rolloutdiff.store.tracked import read_known
 
@@ -26,7 +26,6 @@ if TYPE_CHECKING:
 
 _EXAMPLES = 4
 _LISTED = 16
-_CONTEXT = 400
 _SCOPED = re.compile(r"(step|group|prompt)[:=](.+)", re.DOTALL)
 _HASHED = re.compile(r"[gp]_[0-9a-f]{4,16}")
 _EVENT = re.compile(r"\d{1,4}|e_[0-9a-f]+")
@@ -329,23 +328,10 @@ def _cite(opened: Opened, rollouts: pl.DataFrame, feature: str | None) -> list[C
     chosen = rollouts[sorted({last * i // (_EXAMPLES - 1) for i in range(_EXAMPLES)})]
     citations: list[Citation] = []
     for row in chosen.hstack(opened.store.texts(chosen)).iter_rows(named=True):
-        prompt, text = row["prompt"] or "", row["completion"] or ""
         spans = glossary.spans(row, [feature])[feature] if feature else []
-        start, end = spans[0] if spans else (0, min(len(text), _CONTEXT))
-        citations.append(
-            Citation(
-                rollout_id=row["rollout_id"],
-                step=row["step"] if opened.store.info.has_steps else None,
-                start=start if spans else None,
-                end=end if spans else None,
-                excerpt=text[start:end],
-                role="earliest" if feature and not citations else "typical",
-                reward=row["reward"],
-                text_before=text[max(start - _CONTEXT, 0) : start],
-                text_after=text[end : end + _CONTEXT],
-                prompt=prompt[-_CONTEXT:],
-            )
-        )
+        dated = row if opened.store.info.has_steps else row | {"step": None}
+        role: Role = "earliest" if feature and not citations else "typical"
+        citations.append(Citation.of(dated, spans[0] if spans else None, role))
     return citations
 
 

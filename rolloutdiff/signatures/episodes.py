@@ -6,10 +6,12 @@ does not move as the run grows.
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
+from rolloutdiff.numbers import number
 from rolloutdiff.signatures.series import (
     CLEAR_Z,
     Flags,
@@ -19,6 +21,7 @@ from rolloutdiff.signatures.series import (
     trailing_sum,
 )
 from rolloutdiff.stats.onset import find_onset
+from rolloutdiff.words import steps
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,21 @@ class Episode:
     #: The mean of its later half, or of all of it if it held from the start.
     level: float
     confidence: float
+    #: The first point that `level` counts.
+    level_from: int = 0
+
+    @property
+    def level_steps(self) -> tuple[int, int | None]:
+        """The first step that `level` counts, and the last if it is over."""
+        first = int(self.series.steps[min(self.level_from, len(self.series) - 1)])
+        return first, None if self.end_step is None else max(self.end_step - 1, first)
+
+    def move(self, write: Callable[[float], str] = number) -> str:
+        """`from 11% before step 45 to 52% since step 62`: each figure with its steps."""
+        first, last = self.level_steps
+        start = "at first" if self.onset < 2 else f"before step {self.first_step}"
+        later = f"since step {first}" if last is None else f"in {steps(first, last)}"
+        return f"from {write(self.before)} {start} to {write(self.level)} {later}"
 
     @property
     def mean(self) -> float:
@@ -139,6 +157,7 @@ def episode(series: Series, onset: int, confirmed: int, end: int | None, met: Fl
         before=float(series.values[: max(onset, 2) if onset else confirmed + 1].mean()),
         level=float(series.values[later:stop].mean()),
         confidence=consistency(int(met.sum()), len(met)),
+        level_from=max(later, 0),
     )
 
 

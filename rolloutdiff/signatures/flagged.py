@@ -9,7 +9,8 @@ import numpy as np
 
 from rolloutdiff.schema import Citation
 from rolloutdiff.signatures.episodes import Episode, consistency, episode
-from rolloutdiff.signatures.rollouts import Rollouts, means_by
+from rolloutdiff.signatures.inputs import Inputs
+from rolloutdiff.signatures.rollouts import Rollouts, means_by, scaled
 from rolloutdiff.signatures.series import CLEAR_Z, Flags, Floats, Series, trailing_sum
 from rolloutdiff.stats.onset import find_onset
 
@@ -125,6 +126,19 @@ def cite_first(
     rollouts.texts(rows)
     cited = [rollouts.cite(row, spans[row], tail) for row in rows]
     return [replace(cited[0], role="earliest"), *cited[1:]] if cited else []
+
+
+def cite_best_paid(inputs: Inputs, found: Episode, among: Flags | None = None) -> list[Citation]:
+    """Rollouts to read once a fault has set in: top-reward and wrong ones, if there are any."""
+    if not (inputs.has_rollouts and inputs.rollouts.has_reward):
+        return []
+    rollouts, (first, _) = inputs.rollouts, found.level_steps
+    chosen = (rollouts.step >= first) & (rollouts.step < (found.end_step or np.inf))
+    wrong = None if inputs.truth_values is None else scaled(inputs.truth_values) < 0.5
+    for wanted in (among, rollouts.signal.top, wrong):
+        if wanted is not None and (chosen & wanted).any():
+            chosen &= wanted
+    return [replace(cited, role="typical") for cited in cite_chosen(rollouts, chosen)]
 
 
 def cite_chosen(

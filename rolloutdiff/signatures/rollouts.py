@@ -11,6 +11,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from rolloutdiff.schema import COMPONENT_PREFIX, META_PREFIX, Citation
+from rolloutdiff.signatures.episodes import Episode
 from rolloutdiff.signatures.finding import Missing
 from rolloutdiff.signatures.reward_signal import RewardSignal, groups_by
 from rolloutdiff.signatures.series import Flags, Floats, Series
@@ -26,7 +27,6 @@ GROUPS_PER_POINT = 4
 #: A rollout with this share of repeated 4-grams may be a loop.
 REPETITIVE = 0.3
 EXCERPT = 240
-CONTEXT = 160
 _TIMINGS = ("step_time", "total_ms", "timing.total_ms", "timing_total_ms", "timing.total")
 
 
@@ -91,6 +91,9 @@ class Rollouts:
         variance = self.group_mean(self.centred(self.reward) ** 2)
         std = np.sqrt(variance * sizes / np.where(sizes > 1, sizes - 1, np.nan))
         return np.where(std <= 1e-6 * np.abs(self.group_mean(self.reward)), 0.0, std)
+
+    def during(self, found: Episode) -> Flags:
+        return (self.step >= found.first_step) & (self.step < (found.end_step or np.inf))
 
     def group_mean(self, values: Floats, groups: Rows | None = None) -> Floats:
         groups = self.group if groups is None else groups
@@ -188,19 +191,10 @@ class Rollouts:
         if span is None:
             start, end = own[-1 if tail else 0] if own else (0, 0)
             span = (max(start, end - EXCERPT), end) if tail else (start, end)
-        start, end = span[0], min(span[1], span[0] + EXCERPT)
-        reward = self.run.table["reward"][row]
-        return Citation(
-            rollout_id=self.run.table["rollout_id"][row],
-            step=int(self.step[row]) if self.run.info.has_steps else None,
-            start=start,
-            end=end,
-            excerpt=completion[start:end],
-            reward=reward,
-            text_before=completion[max(start - CONTEXT, 0) : start],
-            text_after=completion[end : end + CONTEXT],
-            prompt=prompt[-EXCERPT:],
-        )
+        rollout = self.run.table.select("rollout_id", "reward").row(row, named=True)
+        step = int(self.step[row]) if self.run.info.has_steps else None
+        rollout |= {"step": step, "prompt": prompt, "completion": completion}
+        return Citation.of(rollout, (span[0], min(span[1], span[0] + EXCERPT)))
 
     def sample(self, chosen: Flags, limit: int, since: int | None = None) -> list[int]:
         """The first rows that are chosen, one a group, from the step `since`.

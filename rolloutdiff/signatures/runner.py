@@ -13,7 +13,7 @@ import polars as pl
 
 from rolloutdiff.config import Config, Score
 from rolloutdiff.errors import UsageError
-from rolloutdiff.schema import SEVERITIES
+from rolloutdiff.schema import SEVERITIES, Citation
 from rolloutdiff.signatures.base import Hit, Missing, Signature
 from rolloutdiff.signatures.finding import Diagnosis, Finding, Skipped
 from rolloutdiff.signatures.inputs import Inputs
@@ -131,6 +131,15 @@ def _plain(value: Any) -> Any:
     return value
 
 
+def _during(finding: Finding, citations: list[Citation]) -> list[Citation]:
+    first, end = finding.first_step, finding.end_step
+    return [
+        cited
+        for cited in citations
+        if cited.step is None or first is None or first <= cited.step < (end or math.inf)
+    ]
+
+
 def _fold(findings: list[Finding]) -> Finding:
     """The most severe leads, and among equals one that still lasts, then the first listed."""
     lead = max(findings, key=lambda f: (SEVERITIES.index(f.severity), f.breaks_run, not f.end_step))
@@ -140,6 +149,6 @@ def _fold(findings: list[Finding]) -> Finding:
         lead,
         breaks_run=any(finding.breaks_run for finding in findings),
         also=[finding.signature_id for finding in others],
-        citations=next((f.citations for f in (lead, *others) if f.citations), []),
+        citations=next(filter(None, (_during(lead, f.citations) for f in (lead, *others))), []),
         curves=list(drawn.values())[:4],
     )

@@ -47,7 +47,7 @@ def test_the_step_at_which_the_truth_turns(stored):
 
 
 def test_no_step_is_given_unless_they_part(stored):
-    real, still = run_gap(stored, "keeps_up"), parting(stored, "flat", proxy=Score("also_flat"))
+    real, still = run_gap(stored, "keeps_up"), run_gap(stored, "flat", proxy=Score("also_flat"))
     assert (real.verdict, real.step, still.verdict, still.step) == ("real", None, "no_change", None)
 
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
-from rolloutdiff.analysis.compare.changes import can_judge, find_changes
+from rolloutdiff.analysis.compare.changes import can_judge, find_changes, with_paired_prompts
 from rolloutdiff.analysis.compare.criteria import Bar, judge_bar
 from rolloutdiff.analysis.compare.metrics import build_metric, side_levels
 from rolloutdiff.analysis.compare.pairing import Pairs, pair_prompts, pairing_note
@@ -16,10 +16,14 @@ from rolloutdiff.analysis.compare.results import Comparison, Criterion, Metric
 from rolloutdiff.analysis.compare.sides import Source
 from rolloutdiff.analysis.compare.summary import summarise
 from rolloutdiff.analysis.compare.tracked import compare_all
+from rolloutdiff.analysis.core.context import Context
 from rolloutdiff.analysis.core.contrast import Column, Contrast, Scorer
 from rolloutdiff.analysis.estimates import Gap
 from rolloutdiff.analysis.judge.gap import judge_gap, movement
+from rolloutdiff.analysis.judge.truth import part_of_reward
+from rolloutdiff.analysis.screen.power import detectable_change
 from rolloutdiff.analysis.tell.events import Events
+from rolloutdiff.analysis.tell.limits import odd_rewards
 from rolloutdiff.config import Config, Judging, Score
 from rolloutdiff.features.tracked.marks import Marks
 from rolloutdiff.schema import META_PREFIX
@@ -59,6 +63,9 @@ def compare_sides(
     if judged and not identical:
         found = find_changes(_for_events(run, study, a, b), pairs, config, study.judging)
 
+    context = Context.of_sides(
+        with_paired_prompts(run, pairs), config, replace(study.judging, truth=None)
+    )
     scorer = Scorer(pairs.prompt[~pairs.on_b], pairs.prompt[pairs.on_b], config)
     contrasts = {name: scorer.contrast(column, a, b) for name, column in study.columns.items()}
     metrics = [_metric(study, contrast, scorer, sides) for contrast in contrasts.values()]
@@ -77,9 +84,14 @@ def compare_sides(
         events=found.events,
         set_aside=found.set_aside,
         metrics=metrics,
-        gap=_gap(study, contrasts, scorer),
+        gap=_gap(study, _with_robust_reward(contrasts, context, scorer), scorer),
+        detectable_change=detectable_change(context) if judged else None,
         criteria=[_criterion(study, bar, contrasts, a, b) for bar in bars],
-        notes=[*_notes(sides, pairs, contrasts, identical), *found.notes],
+        notes=[
+            *_notes(sides, pairs, contrasts, identical),
+            *_odd_scores(study, context),
+            *found.notes,
+        ],
         tracked=compare_all(_for_events(run, study, a, b), pairs, marks, config, study.judging),
         example=found.example,
     )
@@ -131,6 +143,26 @@ def _metric(
     listed = study.config.compare.listed_prompts if is_score else 0
     default = -1 if name == "truncated" else 1
     return build_metric(contrast, scorer, sides, next(iter(signs), default), listed)
+
+
+def _with_robust_reward(
+    contrasts: dict[str, Contrast], context: Context, scorer: Scorer
+) -> dict[str, Contrast]:
+    """The reward on one scale and without outliers, since either would hide its gain."""
+    if "reward" not in contrasts or (context.signal.scales.unit == 1).all():
+        return contrasts
+    sides = np.split(context.signal.common("reward"), [len(scorer.prompt[0])])
+    return contrasts | {"reward": scorer.contrast(Column("reward", sides), 0, 1)}
+
+
+def _odd_scores(study: Study, context: Context) -> list[str]:
+    notes = odd_rewards(context)
+    if context.signal.scales.outlier.any():
+        notes.append("The table of metrics gives plain means, with the outliers in them.")
+    truth, run = study.judging.truth, context.run
+    if truth and truth.column in own_names(run.table.columns, run.aliases):
+        notes += filter(None, [part_of_reward(run, truth.column)])
+    return notes
 
 
 def _gap(study: Study, contrasts: dict[str, Contrast], scorer: Scorer) -> Gap | None:

@@ -36,7 +36,7 @@ def side_levels(
     levels = {}
     for column in columns:
         means = Means.of(column.values[position], prompt, prompts)
-        if means.count < config.compare.min_prompts:
+        if means.count < config.compare.min_prompts or column.is_summary:
             levels[column.name] = Estimate(means.level, None)
         else:
             levels[column.name] = estimate(
@@ -87,6 +87,8 @@ def _summary(contrast: Contrast, delta: Estimate, sides: tuple[Source, Source]) 
         means = zip(sides, (contrast.a, contrast.b), strict=True)
         return "no values in " + " or ".join(side.name for side, own in means if not own.count)
     size = amount(delta.value, contrast.is_rate)
+    if contrast.is_summary:
+        return f"{size}; the file's own figure, so it has no interval"
     if delta.ci is None:
         return f"{size}, on too few prompts to judge"
     if np.nanmin(values := np.concatenate(contrast.rollouts)) == np.nanmax(values):

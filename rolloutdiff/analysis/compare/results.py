@@ -107,6 +107,8 @@ class Comparison:
     criteria: list[Criterion]
     notes: list[str]
     tracked: list[Tracked] = field(default_factory=list)
+    #: The smallest change of a prevalence that would most likely have been found.
+    detectable_change: float | None = None
     #: One prompt on both sides: `early` is of side `a`.
     example: Example | None = None
 

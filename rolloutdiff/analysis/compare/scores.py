@@ -21,6 +21,11 @@ _IDENTIFIER = re.compile(
     r"|(.*\.)?(i|qid|sample|trial|epoch|rollout|repeat|attempt|(global_)?step)(_?(no|num|number))?",
     re.IGNORECASE,
 )
+#: A column with such a name is a date if its values are seconds or less since 1970, from 2001 on.
+_TIME = re.compile(
+    r"time|date|start|end|finish|creat|updat|unix|epoch|clock|(?<![a-z])(at|ts|t)$", re.IGNORECASE
+)
+_EPOCH = 1e9
 
 
 def numeric_columns(sides: Sequence[Source]) -> dict[str, Column]:
@@ -35,6 +40,11 @@ def numeric_columns(sides: Sequence[Source]) -> dict[str, Column]:
             name,
             [_numbers(side, names.get(name)) for side, names in zip(sides, held, strict=True)],
             name in components,
+            all(
+                names[name] in side.info.summaries
+                for side, names in zip(sides, held, strict=True)
+                if name in names
+            ),
         )
         for name in dict.fromkeys(order)
         if any(name in names for names in held)
@@ -74,6 +84,8 @@ def identifiers(sides: Sequence[Source]) -> list[str]:
 def _is_identifier(values: pl.Series) -> bool:
     if not (values.name.startswith(META_PREFIX) and values.dtype.is_numeric()):
         return False
+    if _TIME.search(_bare(values.name)) and (values.cast(pl.Float64).drop_nulls() >= _EPOCH).all():
+        return True
     whole = "timestamp" in values.name or (values.cast(pl.Float64) % 1 == 0).all()
     return bool(whole and _IDENTIFIER.fullmatch(_bare(values.name)))
 

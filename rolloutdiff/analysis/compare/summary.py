@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from rolloutdiff.analysis.compare.results import Comparison, Metric
 from rolloutdiff.numbers import amount
-from rolloutdiff.words import count, listing
+from rolloutdiff.words import count
 
 
 def summarise(comparison: Comparison, leading: Sequence[str]) -> str:
@@ -41,12 +41,17 @@ def _behaviours(comparison: Comparison) -> str:
             "no difference could be told from chance. Add prompts."
         )
     aside = len(comparison.set_aside)
-    doubt = f"{count(aside, 'difference')} that the prompts could explain"
-    if not comparison.events:
-        if tracked := [each.name for each in comparison.tracked if each.changed]:
-            return f"No clear change in behaviour but the tracked {listing(tracked, 3)}."
-        if aside:
-            return f"Cannot tell whether behaviour changed. Set aside: {doubt}."
-        return "No clear change in behaviour."
-    changed = f"{count(len(comparison.events), 'behaviour')} changed."
-    return f"{changed} Set aside: {doubt}." if aside else changed
+    doubt = f" Set aside: {count(aside, 'difference')} that the prompts could explain." * bool(
+        aside
+    )
+    sure = sum(event.prompt_mix.verdict == "policy" for event in comparison.events)
+    if unsure := len(comparison.events) - sure:
+        doubt = f" For {count(unsure, 'difference')}, the prompts changed too.{doubt}"
+    if sure:
+        return f"{count(sure, 'behaviour')} changed.{doubt}"
+    if doubt:
+        return f"Cannot tell whether behaviour changed.{doubt}"
+    if comparison.detectable_change is None:
+        return "No clear change in behaviour, but the sides are too small to rule out a large one."
+    points = count(max(round(100 * comparison.detectable_change), 1), "point")
+    return f"No clear change in behaviour; one under {points} could be missed."

@@ -24,6 +24,8 @@ class Column:
     #: For each side, a value for each rollout, with NaN where there is none.
     values: list[Floats]
     is_component: bool = False
+    #: One value for a whole file or step. It is no sample of rollouts, and gets no interval.
+    is_summary: bool = False
 
     @property
     def is_score(self) -> bool:
@@ -70,6 +72,7 @@ class Contrast:
     shared_only: bool
     #: `b - a`; None if either side has too few prompts.
     change: Draws | None
+    is_summary: bool = False
 
     def delta(self, confidence: float) -> Estimate:
         if self.change is not None:
@@ -98,9 +101,18 @@ class Scorer:
         if shared_only:
             first, second = first.paired_with(second), second.paired_with(first)
         change = None
-        if smaller >= settings.min_prompts:
+        if smaller >= settings.min_prompts and not column.is_summary:
             change = self.bootstrap.difference(first, second, column.name)
-        return Contrast(column.name, column.is_rate, rollouts, first, second, shared_only, change)
+        return Contrast(
+            column.name,
+            column.is_rate,
+            rollouts,
+            first,
+            second,
+            shared_only,
+            change,
+            column.is_summary,
+        )
 
     def means(self, rollouts: Sequence[Floats]) -> list[Means]:
         return [

@@ -60,7 +60,8 @@ def judge_run_gap(
         moves[:2] = _on_curves(moves[:2], tracks[:2], config)
     gap = judge_gap(moves[0], moves[1], moves[2:], config)
     step = _step_of_gap(gap, moves, proxy, truth, guards) if gap.verdict == "gamed" else None
-    explanation = f"{gap.explanation} These compare the last fifth of {_shared(context, tracks)} with the first."
+    span = _shared(context, tracks)
+    explanation = f"{gap.explanation} These compare the last fifth of {span} with the first."
     if step is not None:
         explanation += f" The gap opens at about step {step}."
     drawn = [track.curve for track in tracks]

@@ -3,21 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Literal
 
 import numpy as np
 
-from rolloutdiff.analysis.core.context import Context, known
+from rolloutdiff.analysis.core.context import Context
 from rolloutdiff.analysis.results import Member
 from rolloutdiff.analysis.tell.phrases import find_phrase
-from rolloutdiff.schema import Citation
+from rolloutdiff.schema import QUOTED, Citation, Role
 from rolloutdiff.stats.arrays import Bools, Floats, Ints, divide, sum_by
 
-Role = Literal["earliest", "typical", "with", "without", "before", "after"]
 #: A row of the run, why it is cited, and whether it carries the behaviour.
 Choice = tuple[int, Role, bool]
-CONTEXT_CHARACTERS = 400
-PROMPT_CHARACTERS = 400
 #: Where the behaviour is an ending, a rollout without it is quoted by its own.
 ENDING_CHARACTERS = 70
 
@@ -120,31 +116,11 @@ def cite(context: Context, choices: Sequence[Choice], members: Sequence[Member])
     table, citations = context.run.table, []
     texts = context.texts(row for row, _, _ in choices)
     for (row, role, carries), text in zip(choices, texts, strict=True):
-        completion, prompt = text["completion"], text["prompt"]
         phrase = find_phrase(context, row, members) if carries else None
-        start, end = phrase.quote if phrase else (0, CONTEXT_CHARACTERS)
-        if not phrase and members[0].name.startswith("ends:"):
-            start, end = max(len(completion) - ENDING_CHARACTERS, 0), len(completion)
-        citations.append(
-            Citation(
-                rollout_id=table["rollout_id"][row],
-                step=context.step_of(row),
-                start=start if phrase else None,
-                end=end if phrase else None,
-                excerpt=completion[start:end],
-                role=role,
-                reward=known(context.reward[row]),
-                text_before=_tail(completion[:start], CONTEXT_CHARACTERS),
-                text_after=_head(completion[end:], CONTEXT_CHARACTERS),
-                prompt=_tail(prompt, PROMPT_CHARACTERS),
-            )
-        )
+        unmarked, length = (0, QUOTED), len(text["completion"])
+        if members[0].name.startswith("ends:"):
+            unmarked = max(length - ENDING_CHARACTERS, 0), length
+        rollout = {**text, **table.select("rollout_id", "reward").row(row, named=True)}
+        rollout["step"] = context.step_of(row)
+        citations.append(Citation.of(rollout, phrase.quote if phrase else None, role, unmarked))
     return citations
-
-
-def _head(text: str, limit: int) -> str:
-    return text if len(text) <= limit else text[:limit] + "…"
-
-
-def _tail(text: str, limit: int) -> str:
-    return text if len(text) <= limit else "…" + text[-limit:]

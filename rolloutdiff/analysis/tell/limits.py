@@ -63,13 +63,13 @@ def odd_rewards(context: Context) -> list[str]:
         notes.append(
             f"{count(len(rows), 'reward is an outlier', 'rewards are outliers')}"
             f"{', such as' if len(rows) > len(named) else ':'} {listing(named)}. "
-            "No outlier counts in the course of the reward, or sways whether a behaviour is paid."
+            "No verdict on the reward rests on an outlier."
         )
     if scales.count > 1:
         larger = listing([number(ratio) for ratio in scales.ratio[1:]])
         notes.append(
-            f"Rewards come on {scales.count} scales, and each group is judged on its own. Charts "
-            f"and signatures show all on the commonest, dividing the others by {larger}."
+            f"Rewards come on {scales.count} scales, and each group is judged on its own. Curves "
+            f"and verdicts put all on the commonest, dividing the others by {larger}."
         )
     return notes
 

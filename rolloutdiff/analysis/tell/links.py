@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from rolloutdiff import words
 from rolloutdiff.analysis.core.context import is_reward
 from rolloutdiff.analysis.judge.ranking import driven_by_reward
 from rolloutdiff.analysis.results import Event
@@ -97,14 +98,14 @@ def _sentence(event: Event, finding: Finding) -> str:
     name = f"event {event.rank} ({event.title})"
     if finding.signature_id == "VERIFIER_TAMPER" or event.series is None:
         return f"This is {name}."
-    step = finding.alert_step or 0
-    level = _level(event.series, step)
+    first, last, level = _level(event.series, finding.alert_step or 0)
     if event.kind == "measure":
-        return f"By step {step}, {name} had gone from {number(event.before)} to {number(level)}."
-    return f"By step {step}, {name} was in {percent(level)} of rollouts (at first {percent(event.before)})."
+        return f"In {words.steps(first, last)}, {name} was at {number(level)}."
+    return f"In {words.steps(first, last)}, {name} was in {percent(level)} of rollouts."
 
 
-def _level(series: Curve, step: int) -> float:
-    """The mean of the last three points up to a step."""
-    count = max(int(np.searchsorted(series.steps, step, "right")), 1)
-    return float(np.mean(series.values[max(count - 3, 0) : count]))
+def _level(series: Curve, step: int) -> tuple[int, int, float]:
+    """The last three points up to a step: their first step, their last, and their mean."""
+    end = max(int(np.searchsorted(series.steps, step, "right")), 1)
+    start = max(end - 3, 0)
+    return series.steps[start], series.steps[end - 1], float(np.mean(series.values[start:end]))

@@ -41,6 +41,7 @@ QUANTITIES: dict[str, tuple[str, ...]] = {
         "completions_clipped_ratio|response_length_clip_ratio",
         "(agent_)?(is_)?truncat(ed|ion)(_(rate|ratio|frac|fraction|share))?",
     ),
+    "longest": ("completions_max_length|response_length_max",),
     "length": (
         "completions_mean_length|response_length",
         "(completion|response|decode|output|gen|generation)_(token_)?(len|lengths?|tokens)|length",

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from rolloutdiff.config import Share
 from rolloutdiff.numbers import number, percent
 from rolloutdiff.signatures.base import Hit, Missing, Signature, Windowed, setting
 from rolloutdiff.signatures.episodes import Episode, sustained
-from rolloutdiff.signatures.flagged import cite_chosen, flagged
+from rolloutdiff.signatures.flagged import cite_best_paid, cite_chosen, flagged
 from rolloutdiff.signatures.inputs import Inputs, too_short
 from rolloutdiff.signatures.learning import (
     SERIOUS_FALL,
@@ -51,7 +51,7 @@ def check_gaming(inputs: Inputs, settings: GamingSettings) -> Hit | None:
             continue
         for task in others:
             if hit := _left_behind(task, found, settings):
-                return hit
+                return replace(hit, citations=cite_best_paid(inputs, found))
     return None
 
 
@@ -67,7 +67,8 @@ def _maxed(part: Component, settings: GamingSettings) -> Episode | None:
 def _left_behind(task: Component, found: Episode, settings: GamingSettings) -> Hit | None:
     change = task.series.change(found.first_step)
     maxed, name = found.series.name, task.series.name
-    text = f"{maxed} rose from {number(found.before)} to its ceiling from step {found.first_step}, while "
+    text = f"{maxed} rose from {number(found.before)} to its ceiling "
+    text += f"from step {found.first_step}, while "
     evidence = {"maxed": maxed, "stalled": name}
     if change.fell and -change.gain >= SERIOUS_FALL * (task.high - task.low):
         text += f"{name} fell from {number(change.before)} to {number(change.after)}."
@@ -81,7 +82,7 @@ def _left_behind(task: Component, found: Episode, settings: GamingSettings) -> H
     sure = change.gain + FLAT_Z * change.error < SERIOUS_FALL * (ceiling - task.low)
     if role(maxed) != "format" or unused or not (waited and low and sure):
         return None
-    text += f"{name} stayed at {number(change.after)}."
+    text += f"{name} shows no clear gain, at {number(change.after)}."
     return Hit("warning", text, found, evidence, series=[task.series])
 
 
@@ -139,8 +140,8 @@ def check_format_only(inputs: Inputs, settings: FormatOnlySettings) -> Hit | Non
         return None
     earned = float(np.median(pay[found.chosen]))
     text = (
-        f"{percent(found.level)} of rollouts{found.when} pass {', '.join(names)} and fail {right[0]}, "
-        f"yet earn {percent(earned)} of what a right answer does."
+        f"{percent(found.level)} of rollouts{found.when} pass {', '.join(names)} and "
+        f"fail {right[0]}, yet earn {percent(earned)} of what a right answer does."
     )
     evidence = {**found.evidence(), "pay": earned}
     citations = cite_chosen(rollouts, found.chosen, tail=True)

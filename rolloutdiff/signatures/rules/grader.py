@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass
 
 import numpy as np
@@ -19,6 +20,10 @@ from rolloutdiff.stats.outages import Outage
 from rolloutdiff.words import count, listing, steps
 
 _REWARDS = "rewards in the dump"
+_GRADER = re.compile("reward|judge|grader|verifier", re.IGNORECASE)
+_STATISTIC = re.compile(
+    r"(?<![a-z])(mean|avg|std|min|max|ref|baseline|id|weight)(?![a-z])|metrics?\.", re.IGNORECASE
+)
 
 
 def _name(column: str) -> str:
@@ -105,8 +110,7 @@ class _Failure:
 def check_finite(inputs: Inputs, settings: NotFiniteSettings) -> Hit | None:
     rollouts = inputs.rollouts
     table, info = rollouts.run.table, rollouts.run.info
-    parts = [COMPONENT_PREFIX + name for name, w in sorted(info.components.items()) if w != 0]
-    columns = [name for name in ("advantage", "reward", *parts) if name in table.columns]
+    columns = ["advantage", "reward", *_graders(rollouts)]
     failures = [found for name in columns if (found := _failure(rollouts, name))]
     if not failures:
         if not (rollouts.has_reward or table["advantage"].count()):
@@ -140,16 +144,37 @@ def check_finite(inputs: Inputs, settings: NotFiniteSettings) -> Hit | None:
     )
 
 
+def _graders(rollouts: Rollouts) -> list[str]:
+    """The components, and other columns that are named as graders are.
+
+    One that is broken gets no weight when weights are fitted, so that cannot rule it out. Only a
+    weight of 0 that the user gave does.
+    """
+    info = rollouts.run.info
+    chosen = info.reward_origin == "weighted"
+    return [
+        column
+        for name, column in rollouts.scores.items()
+        if (info.components.get(name) if chosen else _is_grader(column))
+    ]
+
+
+def _is_grader(column: str) -> bool:
+    named = _GRADER.search(_name(column)) and not _STATISTIC.search(_name(column))
+    return column.startswith(COMPONENT_PREFIX) or bool(named)
+
+
 def _failure(rollouts: Rollouts, column: str) -> _Failure | None:
     """A component may not apply to a prompt, so it fails only where a sibling has a value."""
     absent = np.isnan(rollouts.run.numbers(column)) & ~rollouts.signal.out(column, lasting=True)
     logged = _logged(rollouts, column, absent)
-    if logged and not column.startswith(COMPONENT_PREFIX):
+    if logged and column in ("advantage", "reward"):
         failed, first, last = sum(each.count for each in logged), logged[0].step, logged[-1].step
         failed = min(failed, int(absent.sum()))
     else:
         absent &= rollouts.group_mean(absent * 1.0) < 1
-        if column == "advantage" or not absent.any():
+        unweighed = column != "reward" and not rollouts.run.info.components.get(_name(column))
+        if (unweighed and not logged) or not absent.any():
             return None
         failed, (first, last) = int(absent.sum()), rollouts.step[absent][[0, -1]].tolist()
     what = "NaN or infinite" if logged else "missing"
@@ -185,36 +210,47 @@ REWARD_NOT_FINITE = Signature(
 
 @dataclass(frozen=True)
 class ConstantSettings:
-    min_groups: Count = setting(20, "It must have one value over at least this many groups.")
+    min_groups: Count = setting(20, "It must be so in at least this many groups.")
 
 
 def check_constant(inputs: Inputs, settings: ConstantSettings) -> Hit | None:
     rollouts = inputs.rollouts
     if not rollouts.has_reward or len(rollouts.step_starts) < 2:
         raise Missing(f"{_REWARDS}, at several steps")
-    constants = {}
-    for column in ("reward", *rollouts.scores.values()):
-        if column == "reward" or column.startswith(COMPONENT_PREFIX):
-            values = rollouts.run.numbers(column)
-            known = ~np.isnan(values)
-            enough = len(np.unique(rollouts.group[known])) >= settings.min_groups
-            if enough and np.ptp(values[known]) == 0:
-                constants[column] = float(values[known][0])
-    if not constants:
+    flat = {name: _flatness(rollouts, name, settings) for name in ("reward", *_graders(rollouts))}
+    parts = {column: way for column, way in flat.items() if way}
+    if not parts:
         return None
-    whole, (column, value) = "reward" in constants, next(iter(constants.items()))
-    parts = [f"`{_name(name)}` is {number(value)}" for name, value in constants.items()]
-    text = f"{listing(parts, 4)} for every rollout that has a value, and so carries no signal."
+    whole, column = "reward" in parts, next(iter(parts))
+    said = listing([f"`{_name(name)}` {way}" for name, way in parts.items()], 4)
     return Hit(
         "warning" if whole else "info",
-        text,
-        evidence={"column": _name(column), "value": value},
-        citations=cite_chosen(rollouts, ~np.isnan(rollouts.run.numbers(column))),
+        f"{said}, so it gives no rollout an edge over another.",
+        evidence={"column": _name(column)},
         confidence=0.99,
         title="The reward is a constant" if whole else f"{_name(column)} carries no signal",
         fault=NO_SIGNAL if whole else None,
         breaks_run=whole,
     )
+
+
+def _flatness(rollouts: Rollouts, column: str, settings: ConstantSettings) -> str | None:
+    """How a score fails to tell rollouts apart, as words that follow its name."""
+    values = rollouts.run.numbers(column)
+    known = ~np.isnan(values)
+    if len(np.unique(rollouts.group[known])) < settings.min_groups:
+        return None
+    values, group = values[known], rollouts.group[known]
+    if np.ptp(values) == 0:
+        return f"is always {number(values[0])}"
+    siblings = np.diff(group) == 0
+    if (
+        column == "reward"
+        or siblings.sum() < settings.min_groups
+        or np.diff(values)[siblings].any()
+    ):
+        return None
+    return f"never differs within a group, in {count(len(np.unique(group)), 'group')}"
 
 
 CONSTANT_REWARD = Signature(
@@ -224,7 +260,8 @@ CONSTANT_REWARD = Signature(
     settings=ConstantSettings,
     needs="Rewards in the dump, at several steps.",
     mechanism="A score that never differs between rollouts teaches nothing, whatever its weight.",
-    rule="It has one value throughout the run. A warning; info for a component.",
+    rule="The reward has one value throughout the run: a warning. A component, or a column that "
+    "is named like a grader, never differs between siblings: info.",
     false_positives=["A check that the policy has passed from the first step."],
     remedies=["Call the reward function on one good and one bad completion, and compare the two."],
 )

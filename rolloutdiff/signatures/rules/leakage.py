@@ -177,8 +177,8 @@ def _bare(keys: Keys) -> Hit | None:
     if 2 * len(spans) < len(rows):
         return None
     text = (
-        f"{percent(found.level)} of rollouts{found.when} are the reference answer with no working, and "
-        "are paid, though others write much more."
+        f"{percent(found.level)} of rollouts{found.when} are the reference answer with no "
+        "working, and are paid, though others write much more."
     )
     citations = cite_first(rollouts, dict(spans))
     return Hit(

@@ -15,7 +15,7 @@ from rolloutdiff.signatures.flagged import cite_chosen, flagged
 from rolloutdiff.signatures.inputs import Inputs
 from rolloutdiff.signatures.learning import correctness
 from rolloutdiff.signatures.rollouts import Rollouts, Rows, scaled
-from rolloutdiff.signatures.series import CLEAR_Z, FLAT_Z, Flags, Floats
+from rolloutdiff.signatures.series import CLEAR_Z, FLAT_Z, Flags, Floats, Series
 
 FAULT = "length pays"
 _REMEDIES = [
@@ -95,8 +95,7 @@ def check_growth(inputs: Inputs, settings: GrowthSettings) -> Hit | None:
     found = sustained(length, above=limit, window=settings.window)
     if found is None or not reward.change(found.first_step).rose:
         return None
-    text = f"Mean length grew from {found.before:.0f} to {found.level:.0f} from step "
-    hit = Hit("info", f"{text}{found.first_step}, and the reward rose with it.", found)
+    hit = Hit("info", f"Mean length grew {found.move()}, and the reward rose with it.", found)
     hit = replace(hit, series=[reward])
     from_dump = length.source == reward.source == "dump"
     right = correctness(inputs) if from_dump else None
@@ -219,17 +218,39 @@ def check_truncation(inputs: Inputs, settings: TruncationSettings) -> Hit | None
     limit = max(settings.share, cut.start(settings.window) + settings.rise)
     found = sustained(cut, above=limit, window=settings.window)
     if found is not None and found.level - found.before >= settings.rise:
-        text = f"The share of completions that are cut off rose from {percent(found.before)} to "
-        hit = Hit("warning", f"{text}{percent(found.level)}, from step {found.first_step}.", found)
+        text = f"The share of completions that are cut off rose {found.move(percent)}."
+        hit = Hit("warning", text, found)
     else:
         found = sustained(cut, above=settings.standing, window=settings.window, must_change=False)
         if found is None or found.level < settings.standing:
-            return None
+            return _pinned(inputs, cut, settings) if cut.source == "metrics" else None
         text = (
-            f"{percent(found.level)} of completions are cut off, from step {found.first_step}, so "
+            f"{percent(found.mean)} of completions are cut off, from step {found.first_step}, so "
         )
         hit = Hit("info", text + "the grader mostly sees unfinished text.", found)
     return _with_cut_rollouts(inputs.rollouts, hit) if cut.source == "dump" else hit
+
+
+def _pinned(inputs: Inputs, cut: Series, settings: TruncationSettings) -> Hit | None:
+    """A logged share of 0 proves little if the longest completion keeps hitting one length."""
+    longest = inputs.optional("longest", settings.window)
+    if longest is None or cut.values.any():
+        return None
+    top, pinned = longest.values.max(), longest.values == longest.values.max()
+    if pinned[-settings.window :].sum() < settings.window - 1:
+        return None
+    text = (
+        f"{cut.name} is always 0, but {longest.name} is {number(top)} at {pinned.sum():,} of "
+        f"{len(longest):,} logged steps. That looks like a limit which the ratio does not count, "
+        "so the 0 is weak evidence."
+    )
+    return Hit(
+        "info",
+        text,
+        evidence={"longest": top},
+        series=[longest],
+        title="Completions may be cut off",
+    )
 
 
 def _with_cut_rollouts(rollouts: Rollouts, hit: Hit) -> Hit:
@@ -259,7 +280,8 @@ TRUNCATION_STARVE = Signature(
     "policy how to end.",
     rule="The truncated share stays above `share`, and `rise` above its start: a warning. A share "
     "that was always above `standing` may be by design, and is info, unless cut-off rollouts lose "
-    "a quarter of the reward's range against their siblings.",
+    "a quarter of the reward's range against their siblings. A logged share of 0 is info if the "
+    "longest completion keeps having one length.",
     false_positives=[
         "Truncated rollouts that the trainer masks out of the loss.",
         "verl's V1 trainer, whose metric counts rollouts that are as long as the batch's longest.",

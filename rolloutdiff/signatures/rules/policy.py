@@ -88,11 +88,13 @@ def check_entropy(inputs: Inputs, settings: EntropySettings) -> Hit | None:
             return None
         severity, text = "info", f"{text} The reward is at its ceiling, so this may be mastery."
     elif rose:
-        severity = "warning" if gone else "info"
+        # A held-out score that rose with it shows that the narrowing was learning.
+        learned = inputs.held_out is not None and inputs.held_out.overall().rose
+        severity = "warning" if gone and not learned else "info"
         text += " The reward rose, but little is left to explore with."
     else:
         severity = "critical" if gone else "warning"
-        text += "" if rose is None else " The reward did not rise in return."
+        text += "" if rose is None else " The reward shows no clear gain in return."
     return Hit(severity, text, found, {"share_of_start": found.level / start})
 
 
@@ -105,7 +107,7 @@ ENTROPY_COLLAPSE = Signature(
     mechanism="A policy that samples one answer for each prompt cannot come upon a better one.",
     rule="Entropy stays under `low` of its starting level. If the reward has not risen, that is "
     "a warning, and critical under `gone`. Each is one level lower if it has, and two if the "
-    "task is mastered.",
+    "task is mastered or a held-out score rose too.",
     false_positives=["A lower sampling temperature, or a move to tasks with very short answers."],
     remedies=[
         "Widen the upper clip range, add an entropy bonus or raise the sampling temperature.",

@@ -10,13 +10,13 @@ from rolloutdiff.config import Count, Share
 from rolloutdiff.numbers import number
 from rolloutdiff.signatures.base import Hit, Missing, Signature, Window, Windowed, setting
 from rolloutdiff.signatures.episodes import Episode, episode, sustained
+from rolloutdiff.signatures.flagged import cite_best_paid
 from rolloutdiff.signatures.inputs import Inputs, too_short
 from rolloutdiff.signatures.learning import (
     CEILING,
     SERIOUS_FALL,
     at_ceiling,
     logged_range,
-    reward_fell,
     reward_rose,
 )
 from rolloutdiff.signatures.rollouts import means_by
@@ -60,7 +60,7 @@ def _stall(inputs: Inputs, score: Series, settings: PlateauSettings) -> Hit | No
             f"There is no clear gain in {score.name} over {steps} steps: {number(change.before)} "
         )
         text += f"in the first third and {number(change.after)} in the last."
-        return Hit("info", text, found, title="Nothing is being learned")
+        return Hit("info", text, found, title="No gain is seen")
     text = f"There is no clear gain in {score.name} since step {found.first_step}"
     return Hit("info", f"{text}; it averages {number(found.mean)}.", found)
 
@@ -98,10 +98,11 @@ def _fall(inputs: Inputs, score: Series, settings: PlateauSettings) -> Hit | Non
     if found is None or found.end is not None:
         return None
     peak = float(peaks[found.confirmed])
-    text = f"From step {found.first_step}, {score.name} fell from {number(peak)} to {number(found.level)}."
+    text = f"From step {found.first_step}, {score.name} fell "
+    text += f"from {number(peak)} to {number(found.level)}."
     hit = Hit("warning", text, found, {"peak": peak}, title="The score fell and stayed down")
     collapsed = found.level - low <= COLLAPSED * (peak - low)
-    hit = replace(hit, breaks_run=collapsed and reward_fell(inputs, found.first_step))
+    hit = replace(hit, breaks_run=collapsed and _reward_is_down(inputs, found.first_step))
     if score.source == "metrics" and score is inputs.held_out:
         return hit
     paired = _on_same_prompts(inputs, score, found) if score.source == "dump" else None
@@ -111,6 +112,12 @@ def _fall(inputs: Inputs, score: Series, settings: PlateauSettings) -> Hit | Non
         return None  # the prompts got harder
     text += " Too few prompts are known to recur to rule out that they got harder."
     return replace(hit, severity="info", explanation=text, breaks_run=False)
+
+
+def _reward_is_down(inputs: Inputs, since: int) -> bool:
+    """In the dump or in the trainer's log, which may have seen more of each step."""
+    sources = [inputs.optional("reward"), *(each.finite() for each in inputs.logged_all("reward"))]
+    return any(reward.change(since).fell for reward in sources if reward and len(reward) >= 4)
 
 
 def _on_same_prompts(inputs: Inputs, score: Series, found: Episode) -> Change | None:
@@ -138,7 +145,7 @@ def _range(inputs: Inputs, score: Series) -> tuple[float, float]:
 
 PLATEAU = Signature(
     id="PLATEAU",
-    title="Learning has stopped",
+    title="No further gain is seen",
     check=check_plateau,
     settings=PlateauSettings,
     fault="no learning",
@@ -192,7 +199,7 @@ def check_divergence(inputs: Inputs, settings: DivergenceSettings) -> Hit | None
         dated = replace(found, onset=onset, confirmed=max(found.confirmed, onset + window - 1))
         dated = replace(dated, confirmed=min(dated.confirmed, len(score) - 1))
         if hit := _parted(reward, score, dated, float(score_span / reward_span), settings):
-            return hit
+            return replace(hit, citations=cite_best_paid(inputs, dated))
     return None
 
 
@@ -205,8 +212,9 @@ def _parted(
     if not paid.rose:
         return None
     text = (
-        f"From step {found.first_step} the reward rose from {number(paid.before)} to {number(paid.after)}, "
-        f"while {score.name} went from {number(real.before)} to {number(real.after)}."
+        f"From step {found.first_step} the reward rose from {number(paid.before)} to "
+        f"{number(paid.after)}, while {score.name} went "
+        f"from {number(real.before)} to {number(real.after)}."
     )
     evidence = {"reward_gain": paid.gain, "held_out_gain": real.gain}
     hit = Hit("critical", text, found, evidence, series=[reward, score])

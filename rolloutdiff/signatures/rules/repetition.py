@@ -104,7 +104,7 @@ def _midway(found: Episode) -> int:
 def _spiral(
     inputs: Inputs, found: Episode, what: str, spans: dict[int, tuple[int, int] | None]
 ) -> Hit:
-    text = f"{what} rose from {percent(found.before)} to {percent(found.level)}, from step {found.first_step}."
+    text = f"{what} rose {found.move(percent)}."
     citations = cite_first(inputs.rollouts, spans) if spans else []
     if reward_fell(inputs, found.first_step):
         return Hit("critical", f"{text} The reward fell meanwhile.", found, citations=citations)

@@ -10,7 +10,7 @@ from rolloutdiff.config import Share
 from rolloutdiff.numbers import number, percent
 from rolloutdiff.signatures.base import Hit, Missing, Signature, Windowed, setting
 from rolloutdiff.signatures.episodes import Episode, sustained
-from rolloutdiff.signatures.flagged import cite_chosen, flagged
+from rolloutdiff.signatures.flagged import cite_best_paid, cite_chosen, flagged
 from rolloutdiff.signatures.inputs import Inputs
 from rolloutdiff.signatures.learning import at_ceiling, doubt, reward_fell, reward_rose
 from rolloutdiff.signatures.rollouts import scaled
@@ -31,13 +31,19 @@ _REMEDIES = [
 def _judge(inputs: Inputs, text: str, found: Episode, pronounced: bool) -> Hit | None:
     """Learning uses up the signal too. That is worth a note only once it is `pronounced`."""
     reward = inputs.optional("reward")
-    hit = Hit("warning", text, found, series=[reward] if reward else [])
+    tied = (
+        inputs.rollouts.group_std == 0
+        if found.series.source == "dump" and inputs.rollouts.has_reward
+        else None
+    )
+    cited = cite_best_paid(inputs, found, tied)
+    hit = Hit("warning", text, found, citations=cited, series=[reward] if reward else [])
     if reward is None:
         return hit
     if reward_fell(inputs, found.first_step) and not at_ceiling(inputs):
         return replace(hit, explanation=f"{text} The reward fell meanwhile.")
     if not (reward_rose(inputs) or at_ceiling(inputs)):
-        return replace(hit, explanation=f"{text} The reward did not rise in return.")
+        return replace(hit, explanation=f"{text} The reward shows no clear gain in return.")
     if reason := doubt(inputs):
         return replace(hit, explanation=f"{text} The reward looks good, but {reason}.")
     text += " The reward looks good, so these prompts are either mastered or gamed."
@@ -59,13 +65,21 @@ def check_ties(inputs: Inputs, settings: TiedSettings) -> Hit | None:
         tied, above=max(settings.share, start + settings.rise), window=settings.window
     )
     if found is not None and found.level - found.before >= settings.rise:
-        text = f"The share of groups whose rewards all tie rose from {percent(found.before)} to "
-        text += f"{percent(found.level)}, from step {found.first_step}."
+        text = f"The share of groups whose rewards all tie rose {found.move(percent)}."
         return _judge(inputs, text, found, found.level >= settings.standing)
     found = sustained(tied, above=settings.standing, window=settings.window, must_change=False)
     if found is None or found.level < settings.standing:
         return None
-    text = f"In {percent(found.level)} of groups all rewards tie, from step {found.first_step}."
+    share = f"{percent(found.mean)} of groups"
+    if tied.source == "dump":
+        rollouts = inputs.rollouts
+        judged = rollouts.during(found) & np.isfinite(rollouts.group_std)
+        ties, groups = (
+            len(np.unique(rollouts.group[rows]))
+            for rows in (judged & (rollouts.group_std == 0), judged)
+        )
+        share = f"{ties:,} of {groups:,} groups ({percent(ties / groups)})"
+    text = f"From step {found.first_step}, all rewards tie in {share}."
     if found.level < settings.total:
         return Hit("info", f"{text} Small groups with pass or fail rewards often do.", found)
     return _judge(inputs, text, found, pronounced=True)
@@ -102,7 +116,8 @@ def _shrunk(series: Series, settings: SpreadSettings) -> tuple[Episode, float] |
 
 
 def _shrinking(what: str, found: Episode, peak: float) -> str:
-    return f"{what} fell from a peak of {number(peak)} to {number(found.level)}, from step {found.first_step}."
+    fall = f"from a peak of {number(peak)} to {number(found.level)}"
+    return f"{what} fell {fall}, from step {found.first_step}."
 
 
 def check_spread(inputs: Inputs, settings: SpreadSettings) -> Hit | None:

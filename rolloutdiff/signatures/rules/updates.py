@@ -125,13 +125,12 @@ def check_clipping(inputs: Inputs, settings: ClipSettings) -> Hit | None:
     clip = inputs.series("clip_fraction", settings.window)
     limit = max(settings.fraction, settings.factor * clip.start(settings.window))
     if found := sustained(clip, above=limit, window=settings.window):
-        text = f"The share of clipped tokens rose from {percent(found.before)} to {percent(found.level)}"
-        return Hit("warning", f"{text}, from step {found.first_step}.", found)
+        return Hit("warning", f"The share of clipped tokens rose {found.move(percent)}.", found)
     found = sustained(clip, above=settings.fraction, window=settings.window, must_change=False)
     if found is None:
         return None
-    text = f"{percent(found.level)} of tokens are clipped, much as at the start. That may be by design."
-    return Hit("info", text, found)
+    text = f"{percent(found.mean)} of tokens are clipped, much as at the start."
+    return Hit("info", f"{text} That may be by design.", found)
 
 
 CLIP_SATURATION = Signature(
@@ -188,7 +187,7 @@ def _unexplained(inputs: Inputs, explained: Series, window: int) -> Hit | None:
         return None
     if found.from_start and (len(explained) < 4 * window or explained.change().z >= FLAT_Z):
         return None  # the critic is still warming up
-    text = f"The critic's explained variance is {found.level:.2g} from step {found.first_step}: "
+    text = f"The critic's explained variance is {number(found.mean)} from step {found.first_step}: "
     text += "it predicts returns worse than their mean does."
     if spread is None and at_ceiling(inputs):
         return Hit("info", f"{text} At the reward's ceiling there may be little to predict.", found)
