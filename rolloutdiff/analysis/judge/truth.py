@@ -84,7 +84,7 @@ def summarise(
 
 def part_of_reward(run: Run, name: str) -> str | None:
     """A warning, if the truth is the reward or has a weight in it."""
-    column, harm = run.column(name), "so a policy that games it would go unseen"
+    column, harm = run.column(name), "so it is no independent check"
     weights = [
         info.components.get(column.removeprefix(COMPONENT_PREFIX), 0.0) for info in run.infos
     ]
