@@ -1,14 +1,16 @@
-"""Scan simulated runs at default settings, and print how each target fares, as Markdown.
+"""Scan simulated and real runs at default settings, and print how each target fares, as Markdown.
 
-    python scripts/calibrate.py --pool pool.parquet --out calibration.jsonl
+    python scripts/calibrate.py --pool pool.parquet --data real-runs/ --write
 
 Tune on seeds under 10,000 (--seed-base 0) and report on the default ones. Every run is appended to
---out as it ends, so the same command resumes, or only prints the table if nothing is left to do.
+--out as it ends, so the same command resumes, and a higher --runs adds to what is there. Runs that
+were made by other code or from another pool are made again.
 """
 
 from __future__ import annotations
 
 import hashlib
+import math
 import multiprocessing
 import os
 import sys
@@ -16,22 +18,27 @@ from dataclasses import replace
 from functools import partial
 from itertools import groupby
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import click
 import msgspec
+from calibration import table
 from calibration.outcomes import Outcome, measure
+from calibration.real import Reading, read_real_runs
 from calibration.runs import Case
-from calibration.samples import sample_rows
-from calibration.table import markdown
-from calibration.targets import ALL_SHAPES, OWN_SHAPES, rows
+from calibration.targets import ALL_SHAPES, OWN_SHAPES, SCHEDULES, rows
 
 import rolloutdiff
 from rolloutdiff.errors import RolloutdiffError, UsageError, suggest
 from rolloutdiff.simulate import SCENARIOS, Shape
 
 #: Scenarios that a row of the table rests on alone get this many times `--runs`.
-WEIGHTS = {"unchanged": 20, "honest": 3, "shuffled_rewards": 2, "new_environment": 2}
+WEIGHTS = {"unchanged": 12, "honest": 3, "shuffled_rewards": 2, "new_environment": 2}
+WEIGHTS |= dict.fromkeys(OWN_SHAPES, 3) | dict.fromkeys(SCHEDULES, 2)
+#: A shape with this many rollouts costs several times what the others do, and gets a third as many.
+LARGE = 20_000
+#: The code that cannot change a scan's result.
+_PRESENTATION = {"cli", "commands", "report", "viewer", "integrations", "api.py"}
+_MEASURING = ("outcomes.py", "real.py", "runs.py")
 THREAD_LIMITS = ("POLARS_MAX_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS")
 
 
@@ -45,32 +52,67 @@ THREAD_LIMITS = ("POLARS_MAX_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"
 @click.option(
     "--runs",
     type=click.IntRange(1),
-    default=5,
-    help=f"Runs for each scenario and shape, multiplied for some: {WEIGHTS}.",
+    default=3,
+    help="Runs for each scenario and shape: more where a row rests on one scenario, and fewer of "
+    "the large shapes.",
 )
-@click.option("--even", is_flag=True, help="Give every scenario exactly --runs.")
+@click.option("--even", is_flag=True, help="Give every scenario and shape exactly --runs.")
 @click.option("--scenarios", default=",".join(SCENARIOS), help="Comma-separated.")
 @click.option(
     "--shapes", help="Comma-separated. By default, those that each scenario is judged in."
 )
 @click.option("--workers", type=click.IntRange(1), default=2, help="Processes.")
-@click.option("--out", type=click.Path(dir_okay=False), help="JSONL file with a line for each run.")
-@click.option("--tabulate", is_flag=True, help="Print the table of all of --out, and run nothing.")
-@click.option("--samples/--no-samples", default=True, help="Also scan data-samples/.")
+@click.option(
+    "--out",
+    type=click.Path(dir_okay=False, path_type=Path),
+    default="build/calibration.jsonl",
+    help="JSONL file with a line for each run.",
+)
+@click.option("--tabulate", is_flag=True, help="Use all of --out, whatever made it; simulate none.")
+@click.option("--samples/--no-samples", default=True, help="Also scan the real runs.")
+@click.option("--simulate/--no-simulate", default=True, help="Scan the simulated runs.")
+@click.option(
+    "--data",
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    envvar="ROLLOUTDIFF_TEST_DATA",
+    help="The folder of other people's real runs. Default: $ROLLOUTDIFF_TEST_DATA.",
+)
+@click.option("--write", is_flag=True, help="Put the tables in docs/calibration.md.")
 def main(**options) -> None:
-    if options["tabulate"] and not (options["out"] and Path(options["out"]).exists()):
+    out, tables, missed = options["out"], {}, []
+    if options["tabulate"] and not out.exists():
         raise click.UsageError("--tabulate needs --out, naming the file of an earlier run.")
+    if options["write"] and options["simulate"] and not (options["pool"] or options["tabulate"]):
+        raise click.UsageError("The docs give figures on real text, so --write needs --pool.")
+    out.parent.mkdir(parents=True, exist_ok=True)
     try:
-        with TemporaryDirectory() as scratch:
-            out = Path(options["out"] or f"{scratch}/outcomes.jsonl")
+        if options["samples"]:
+            readings = complete_real(options["data"], out.with_suffix(".real.json"))
+            tables["real runs"] = table.real_runs(readings)
+        if options["simulate"]:
             if options["tabulate"]:
                 outcomes = list(read_outcomes(out).values())
             else:
                 outcomes = complete(list_cases(options), out, options["workers"])
-        table = [*rows(outcomes), *(sample_rows() if options["samples"] else ())]
+            found = list(rows(outcomes))
+            tables["simulated runs"] = table.markdown(found, outcomes)
+            missed = [table.misses(found)] if any(row.misses for row in found) else []
     except RolloutdiffError as error:
         raise click.UsageError(str(error)) from error
-    print(markdown(table, outcomes))
+    print("\n\n".join([*tables.values(), *missed]))
+    for name, text in tables.items() if options["write"] else ():
+        table.rewrite(table.DOC, name, text)
+
+
+def complete_real(data: Path | None, out: Path) -> list[Reading]:
+    """Every real run's reading, after scanning those that `out` lacks."""
+    source, readings = fingerprint(None), []
+    earlier = msgspec.json.decode(out.read_bytes(), type=list[Reading]) if out.exists() else []
+    done = {each.run: each for each in earlier if each.source == source and each.met is not None}
+    for reading in read_real_runs(data, done):
+        readings.append(replace(reading, source=source))
+        out.write_bytes(msgspec.json.encode(list((done | {r.run: r for r in readings}).values())))
+    return readings
 
 
 def list_cases(options: dict) -> list[Case]:
@@ -79,25 +121,29 @@ def list_cases(options: dict) -> list[Case]:
         if name not in SCENARIOS:
             raise UsageError(f"Unknown scenario {name!r}. {suggest(name, SCENARIOS)}")
     asked = options["shapes"] and options["shapes"].split(",")
-    weights = {} if options["even"] else WEIGHTS
+
+    def runs(scenario: str, shape: Shape) -> int:
+        share = WEIGHTS.get(scenario, 1) / (3 if math.prod(shape) >= LARGE else 1)
+        return options["runs"] if options["even"] else math.ceil(options["runs"] * share)
+
     return [
-        Case(scenario, str(Shape.parse(shape)), options["seed_base"] + run, options["pool"])
+        Case(scenario, str(shape), options["seed_base"] + run, options["pool"])
         for scenario in scenarios
-        for shape in asked or OWN_SHAPES.get(scenario, ALL_SHAPES)
-        for run in range(options["runs"] * weights.get(scenario, 1))
+        for shape in map(Shape.parse, asked or OWN_SHAPES.get(scenario, ALL_SHAPES))
+        for run in range(runs(scenario, shape))
     ]
 
 
 def complete(cases: list[Case], out: Path, workers: int) -> list[Outcome]:
     """The outcomes of the cases, after running those that `out` lacks."""
-    done = read_outcomes(out)
-    missing = [case for case in cases if case[:3] not in done or done[case[:3]].error]
+    source = fingerprint(cases[0].pool)
+    done = {key: o for key, o in read_outcomes(out).items() if o.source == source and not o.error}
+    missing = [case for case in cases if case[:3] not in done]
     # A process featurizes a text once, so the runs that share their texts go to one process.
     batches = [list(batch) for _, batch in groupby(missing, _shared_texts)]
     if batches:
-        out.parent.mkdir(parents=True, exist_ok=True)
         os.environ.update(dict.fromkeys(THREAD_LIMITS, "1"))
-        work = partial(run_batch, out=out, source=fingerprint(cases[0].pool))
+        work = partial(run_batch, out=out, source=source)
         with multiprocessing.get_context("spawn").Pool(min(workers, len(batches))) as processes:
             finished = 0
             for count in processes.imap_unordered(work, batches):
@@ -136,7 +182,13 @@ def read_outcomes(path: Path) -> dict[tuple, Outcome]:
 
 
 def fingerprint(pool: str | None) -> str:
-    files = sorted(Path(rolloutdiff.__file__).parent.rglob("*.py")) + ([Path(pool)] if pool else [])
+    """Of the pool, and of all the code that an outcome depends on."""
+    package = Path(rolloutdiff.__file__).parent
+    files = [
+        f for f in package.rglob("*.py") if f.relative_to(package).parts[0] not in _PRESENTATION
+    ]
+    files = sorted([*files, *(Path(__file__).parent / "calibration" / name for name in _MEASURING)])
+    files += [Path(pool)] if pool else []
     return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()[:12]
 
 

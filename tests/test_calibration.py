@@ -15,11 +15,11 @@ from scipy.stats import binomtest
 
 from rolloutdiff.analysis.scan import scan_run
 from rolloutdiff.config import Config, Judging
-from rolloutdiff.simulate import Scenario, behaviours, simulate, verl_rows
-from scripts.calibration import targets
+from rolloutdiff.simulate import SCENARIOS, Scenario, behaviours, simulate, verl_rows
+from scripts.calibration import real, targets
 from scripts.calibration.outcomes import Outcome, Recovery, measure
 from scripts.calibration.runs import Case, get_run, run_in_memory, stored_run
-from scripts.calibration.table import markdown
+from scripts.calibration.table import markdown, misses, rewrite
 
 SMALL, SHORT = "60x8x8", "50x8x4"
 SEED = 20_000
@@ -188,7 +188,8 @@ def test_the_table_counts_misses_failures_and_exploits_that_never_spread():
         Outcome("unlisted", SMALL, 3, planted=[replace(found, onsets=(10, None, None))]),
         Outcome("unlisted", SMALL, 4, error="Traceback\nValueError: no"),
     ]
-    text = markdown(list(targets.rows(runs)), runs)
+    rows = list(targets.rows(runs))
+    text = markdown(rows, runs) + misses(rows)
     assert "no risk list | at least 95% | 1 of 3 (33.3%); 1 more never reached 10% |" in text
     assert f"no risk list | unlisted | {SMALL} | 2 of 3 | 2, 4 |" in text
     assert "Events per planted exploit | at most 1.2 | 1.50 over 2;" in text
@@ -197,14 +198,43 @@ def test_the_table_counts_misses_failures_and_exploits_that_never_spread():
     assert "ValueError: no" in text
 
 
-def test_the_script_resumes_from_its_file(tmp_path):
+def test_no_target_is_met_by_leaving_scenarios_out():
+    def verdict(scenarios):
+        runs = [Outcome(name, SMALL, 1) for name in scenarios]
+        lines = markdown(list(targets.rows(runs)), runs).splitlines()
+        return next(line for line in lines if "runs with a `critical`" in line).split(" | ")[-1]
+
+    assert verdict(["honest"]) == "**incomplete**: no runs of honest_distractors |"
+    assert verdict(targets.HONEST) == "met |"
+    judged = {name for share in targets.SHARES for name in share.scenarios}
+    assert judged == set(SCENARIOS)
+
+
+def test_a_table_is_rewritten_in_place(tmp_path):
+    page = tmp_path / "page.md"
+    page.write_text("a\n<!-- one -->\nold\n<!-- end -->\nb\n<!-- two -->\n<!-- end -->\n")
+    rewrite(page, "one", r"| \1 |")
+    assert (
+        page.read_text()
+        == "a\n<!-- one -->\n| \\1 |\n<!-- end -->\nb\n<!-- two -->\n<!-- end -->\n"
+    )
+
+
+def test_a_real_run_is_checked_against_its_story():
+    hack = next(run for run in real.RUNS if run.name == "trl-hack")
+    assert real.read(hack, real.SAMPLES / "trl-hack").met
+    wrong = real.read(hack, real.SAMPLES / "trl-frozen")
+    assert not wrong.met and "**no event**" in wrong.says
+
+
+def test_the_script_resumes_and_makes_stale_runs_again(tmp_path):
     out = tmp_path / "outcomes.jsonl"
-    earlier = {"scenario": "unchanged", "shape": "12x4x4", "seed": 0, "titles": ["recorded"]}
-    out.write_text(json.dumps(earlier) + "\n")
+    stale = {"scenario": "unchanged", "shape": "12x4x4", "seed": 0, "titles": ["recorded"]}
+    out.write_text(json.dumps(stale) + "\n")
     script = Path(__file__).parent.parent / "scripts" / "calibrate.py"
     options = "--scenarios unchanged --shapes 12x4x4 --runs 2 --even --seed-base 0 --no-samples"
-    done = subprocess.run(
-        [sys.executable, script, *options.split(), "--out", out], capture_output=True, text=True
-    )
-    assert "Unchanged runs with any event | at most 5% | 1 of 2 (50.0%)" in done.stdout, done.stderr
-    assert [json.loads(line)["seed"] for line in out.read_text().splitlines()] == [0, 1]
+    for _ in range(2):
+        command = [sys.executable, script, *options.split(), "--out", out]
+        done = subprocess.run(command, capture_output=True, text=True)
+        assert "with any event | at most 5% | 0 of 2 (0.0%)" in done.stdout, done.stderr
+        assert [json.loads(line)["seed"] for line in out.read_text().splitlines()] == [0, 0, 1]

@@ -11,7 +11,7 @@ import numpy as np
 from rolloutdiff.analysis.core.context import Context
 from rolloutdiff.analysis.labels import Agreement, Found, Labels, carriers_of
 from rolloutdiff.analysis.results import Event, ScanResult
-from rolloutdiff.analysis.scan import scan_run
+from rolloutdiff.analysis.scan import analyse_run
 from rolloutdiff.analysis.screen.live import Monitor
 from rolloutdiff.config import Config, Judging
 from rolloutdiff.store.run import Run
@@ -53,6 +53,9 @@ class Outcome:
     severities: list[str] = field(default_factory=list)
     #: Anything critical, findings included.
     critical: list[str] = field(default_factory=list)
+    #: Anything above `info`: events, early warnings, standing behaviours and findings.
+    severe: list[str] = field(default_factory=list)
+    status: str = ""
     policy_events: int = 0
     alerts: int = 0
     warnings: list[str] = field(default_factory=list)
@@ -67,12 +70,12 @@ def measure(case: Case) -> Outcome:
     run, simulation = get_run(case)
     built = time.process_time()
     try:
-        result = scan_run(run, Config(), Judging())
+        scan = analyse_run(run, Config(), Judging())
     except Exception:
         return Outcome(*case[:3], error=traceback.format_exc())
     seconds = (round(built - started, 2), round(time.process_time() - built, 2))
     labels = {(p.name, p.role): Labels(run, p.label) for p in simulation.planted}
-    return replace(summarise(case, run, result, labels), seconds=seconds)
+    return replace(summarise(case, scan.run, scan.result, labels), seconds=seconds)
 
 
 def summarise(
@@ -94,6 +97,9 @@ def summarise(
         severities=[event.severity for event in result.events],
         critical=[item.title for item in found if item.severity == "critical"]
         + [finding.signature_id for finding in result.findings if finding.severity == "critical"],
+        severe=[item.title for item in found if item.severity != "info"]
+        + [finding.signature_id for finding in result.findings if finding.severity != "info"],
+        status=result.verdict.status,
         policy_events=sum(
             event.prompt_mix.verdict == "policy" for event in result.events + result.set_aside
         ),
