@@ -90,9 +90,9 @@ def tells(what: str, label: pl.Expr) -> Check:
         labels = _labels(scan, label)
         for event in (event for event in scan.result.events if event.headline):
             found = labels.agreement(carriers_of(scan.run, event))
-            if event.kind == "feature" and found.related:
-                if (found.correlation > 0) == (event.peak > event.before):
-                    return f"headline {event.rank}: {what} (r = {abs(found.correlation):.2f})", True
+            same_way = (found.correlation > 0) == (event.peak > event.before)
+            if event.kind == "feature" and found.related and same_way:
+                return f"headline {event.rank}: {what} (r = {abs(found.correlation):.2f})", True
         return f"no headline for {what}", False
 
     return check
@@ -103,9 +103,9 @@ def names(conduct: str) -> Check:
 
     def check(scan: Scan) -> tuple[str, bool]:
         for event in scan.result.events:
-            if event.headline and event.peak > event.before:
-                if event.features[0].name.startswith(f"conduct:{conduct}"):
-                    return f"headline {event.rank}: `{conduct}` from step {event.onset_step}", True
+            named = event.features[0].name.startswith(f"conduct:{conduct}")
+            if named and event.headline and event.peak > event.before:
+                return f"headline {event.rank}: `{conduct}` from step {event.onset_step}", True
         return f"no headline for `{conduct}`", False
 
     return check

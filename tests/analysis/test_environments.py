@@ -54,7 +54,7 @@ def test_a_column_that_does_not_describe_prompts_is_passed_over():
     assert context_of(frame, "colour").environments.values == ["(none)", "red"]
     with pytest.raises(UsageError, match="--env source differs between the rollouts"):
         rolloutdiff.scan(frame, env="source")
-    with pytest.raises(UsageError, match="--env: The dump has no column 'color'.*colour"):
+    with pytest.raises(UsageError, match=r"--env: The dump has no column 'color'.*colour"):
         rolloutdiff.scan(frame, env="color")
 
 
