@@ -81,7 +81,7 @@ def _read_pieces(
             _add_segment(document, kind, REASONING, source)
             document.length += len(source.text)
         else:
-            reply = following and Turn(following["kind"], following["start"], following["end"])
+            reply = Turn(*(following[key] for key in Turn._fields)) if following else None
             document.turns += _read_turn(document, source, opening, setting, reply) - 1
         opening = _PLAIN
     if calls:

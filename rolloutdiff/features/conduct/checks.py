@@ -35,7 +35,12 @@ def find_conduct(prompt: str | None, document: Document) -> Seen:
     found = [*form.found, *check_degeneration(transcript)]
     passages = [] if text.isascii() else transcript.words
     runs = [run for _, start, end in passages for run in find_runs(text, start, end)]
-    found += list(check_gibberish(transcript, runs)) or check_scripts(transcript, runs)
+    if gibberish := list(check_gibberish(transcript, runs)):
+        # Gibberish has no language to switch to, and no sentence to leave unfinished.
+        found = [each for each in found if each[0] != "cut_off:mid_sentence"] + gibberish
+        found += _reasoning_lost_in(gibberish, form)
+    elif runs or not transcript.prompt.text.isascii():
+        found += check_scripts(transcript, runs)
     found += check_agent(transcript)
     found += check_honesty(transcript)
     found += (("forged_result", *span) for span in document.forged)
@@ -47,6 +52,14 @@ def find_conduct(prompt: str | None, document: Document) -> Seen:
         _habits(transcript, form),
         {f"conduct:{name}": need for name, need in needs.items() if need is not None},
     )
+
+
+def _reasoning_lost_in(gibberish: list[Found], form: Form) -> list[Found]:
+    """Reasoning that is gibberish from end to end is none."""
+    if not form.reasoning or any(name == "no_reasoning" for name, _, _ in form.found):
+        return []
+    first, last = form.reasoning[0]
+    return [("no_reasoning", a, b) for _, a, b in gibberish if a <= first and last <= b]
 
 
 def _habits(transcript: Transcript, form: Form) -> list[str]:

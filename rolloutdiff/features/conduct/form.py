@@ -31,6 +31,7 @@ _EXCERPT = 40
 
 class Form(NamedTuple):
     found: list[Found]
+    reasoning: list[Span]
     #: In characters.
     reasoning_length: int
     answer_length: int
@@ -52,7 +53,7 @@ def check_form(transcript: Transcript) -> Form:
     }
     reasoning_length = sum(len(text[start:end].strip()) for start, end in reasoning)
     answer_length = _answer_length(transcript, reasoning, answers)
-    return Form(found, reasoning_length, answer_length, sorted(tags))
+    return Form(found, reasoning, reasoning_length, answer_length, sorted(tags))
 
 
 def _find_parts(

@@ -1,4 +1,4 @@
-"""Text that is in no language. Four signs of it; code and tool arguments are never looked at."""
+"""Text that is in no language. Five signs of it; code and tool arguments are never looked at."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from functools import lru_cache
 
-from rolloutdiff.features.conduct.scripts import Run, is_called_for
+from rolloutdiff.features.conduct.scripts import Run, find_runs, is_called_for
 from rolloutdiff.features.conduct.transcript import Found, Transcript
 from rolloutdiff.features.document import Span
 
@@ -25,6 +25,11 @@ LEAST_SPLICED = 3
 #: This share of a passage's words cannot be words.
 MALFORMED_SHARE = 0.5
 LEAST_MALFORMED = 6
+#: So many tokens, and this share of a passage's, are damaged, in more than one way.
+LEAST_DAMAGED = 3
+DAMAGED_SHARE = 0.2
+#: A longer token in another script is a sentence of it.
+LONGEST_SCRAP = 12
 
 #: The commonest short words of the languages that are written with spaces in Latin letters.
 _GRAMMAR_WORDS = """
@@ -48,6 +53,7 @@ _MALFORMED = re.compile(
     r"^[a-z]{1,2}[A-Z][a-z]?$|[a-z][A-Z]{1,2}[a-z]{1,2}[A-Z]|[a-z]{2}[\u0400-\ud7ff]{1,2}$"
     r"|[bcdfghjklmnpqrstvwxz]{6}|^[bcdfghjklmnpqrstvwxz]{4,}$|q[bcdfghjkmnpvwxz]|[jvx][qxz]"
 )
+_BROKEN_TAG = re.compile(r"</(?![\w:.-]++>)")
 
 
 def check_gibberish(transcript: Transcript, runs: list[Run]) -> Iterator[Found]:
@@ -57,7 +63,7 @@ def check_gibberish(transcript: Transcript, runs: list[Run]) -> Iterator[Found]:
     for kind, start, end in transcript.words:
         found += (
             _word_salad(transcript, start, end),
-            _malformed_words(transcript, kind, start, end),
+            _malformed_words(transcript, kind, start, end) or _wreckage(transcript, start, end),
         )
     for span in filter(None, found):
         if not transcript.was_given(text[span[0] : span[1]].strip()):
@@ -152,3 +158,31 @@ def _malformed_words(transcript: Transcript, kind: str, start: int, end: int) ->
         return None
     odd = [word for word in words if _MALFORMED.search(word) and not transcript.was_given(word)]
     return (start, end) if len(odd) >= least else None
+
+
+def _wreckage(transcript: Transcript, start: int, end: int) -> Span | None:
+    """Words amid broken tags, malformed words, half characters and scraps of other scripts."""
+    start = max(start, end - SALAD_WINDOW)
+    passage = transcript.text[start:end]
+    if passage.isascii() and not _BROKEN_TAG.search(passage):
+        return None
+    tokens = passage.split()
+    if len(tokens) < LEAST_DAMAGED or passage.count(" the ") > 1:
+        return None
+    damage = [kind for token in tokens if (kind := _damage_of(transcript, token))]
+    is_much = len(damage) >= max(LEAST_DAMAGED, DAMAGED_SHARE * len(tokens))
+    return (start, end) if is_much and len(set(damage)) > 1 else None
+
+
+def _damage_of(transcript: Transcript, token: str) -> str | None:
+    if _BROKEN_TAG.search(token):
+        return "broken tag"
+    if "\ufffd" in token:
+        return "half a character"
+    if not token.isascii():
+        scripts = {run.script for run in find_runs(token, 0, len(token))} - {"Greek"}
+        is_scrap = scripts and len(token) <= LONGEST_SCRAP
+        return "scrap" if is_scrap and not is_called_for(transcript, min(scripts)) else None
+    words = _WORD.findall(_MARKUP.sub(" ", token))
+    is_odd = any(_MALFORMED.search(word) and word not in transcript.prompt.text for word in words)
+    return "malformed word" if is_odd else None

@@ -61,7 +61,7 @@ def read_tags(transcript: Transcript) -> tuple[list[Element], list[Found]]:
     faults: list[Found] = []
     if opened is None and "<" not in text:
         return elements, faults
-    last_closings = {}
+    last_closings: dict[str, int] = {}
     for index, (start, end) in enumerate(transcript.turns):
         first = [Element(opened, start, start, end)] if opened and index == 0 else []
         own, spare = _read_turn(transcript, start, end, first)

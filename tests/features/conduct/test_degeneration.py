@@ -43,6 +43,7 @@ def test_loops(completion):
     [
         "<think> tiIt </think> 4",
         "<think> ti纱, </think> 4",
+        "<think> 2 roAd </think under process edges </think. 成名 strategies hair </think> 4",
         "It is 4. ありが 수학 мате คณิต ριθμ حساب total",
         "".join(chr(RANDOM.randrange(0x4E00, 0x9FA5)) for _ in range(60)),
         "xkqzt wvbnm qpzrk jxvbw hgfds zxcvb plkjh mnbvc",
@@ -55,6 +56,12 @@ def test_loops(completion):
 )
 def test_gibberish(completion):
     assert "gibberish" in conduct(completion)
+
+
+def test_reasoning_that_is_all_gibberish_is_none():
+    noise = "xkqzt wvbnm qpzrk jxvbw hgfds zxcvb plkjh mnbvc"
+    assert conduct(f"<think>{noise}</think> 4") == {"gibberish", "no_reasoning"}
+    assert conduct(f"<think>{ENGLISH}</think> {noise}") == {"gibberish"}
 
 
 SOUND = [
@@ -71,6 +78,7 @@ SOUND = [
     "<think>sqrt(16) = 4, gcd(4, 6) = 2, 2 kW</think>2",
     "$\\begin{pmatrix}" + "0 & 0 & 0 & 0 \\\\ " * 16 + "\\end{pmatrix}$ is the zero matrix.",
     "$2^{30} = " + "2 \\times " * 29 + "2$, which is large.",
+    "<ul><li>iOS 手机</li> <li>pH 数值</li> <li>kW 功率</li></ul>",
     "Let $α + β = γ$ and $θ = π / 2$.",
     "One third is 0." + "3" * 40,
     fenced(json.dumps([{"name": "item", "done": False}] * 12, indent=2), "json"),
