@@ -60,14 +60,20 @@ def _read_pieces(
 ) -> None:
     turns = set()
     calls: list[ToolCall] = []
+    last_kind = None
     for piece, following in zip_longest(pieces, pieces[1:]):
         kind, source = piece["kind"], whole.cut(piece["start"], piece["end"])
         is_argument = kind == "tool_call" and piece["key"] is not None and calls
         if calls and not is_argument:
             read_tool_call(document, calls.pop())
         if not piece["by_policy"]:
-            _add_reply(document, "prose" if kind == "text" else kind, source)
+            if kind == "user" and last_kind == "text":
+                _add_reply(document, kind, source)
+            else:
+                name = "prose" if kind == "text" else kind
+                document.segments.append((name, False, source.at, source.end))
             continue
+        last_kind = kind
         turns.add(piece["turn"])
         if kind == "tool_call":
             document.segments.append((kind, True, source.at, source.end))
@@ -102,7 +108,7 @@ def _read_inline(document: Document, whole: Source, opening: Opening, setting: _
 
 
 def _add_reply(document: Document, kind: str, source: Source) -> None:
-    """Someone else's turn. Some environments answer a call in the user's name."""
+    """Someone else's turn. Some environments answer a written call in the user's name."""
     if kind == "user" and document.segments and document.segments[-1][0] == "tool_call":
         kind = "tool_result"
     document.segments.append((kind, False, source.at, source.end))

@@ -26,7 +26,7 @@ _TROUBLE = re.compile(
     r"|run|compile|verif|load)"
 )
 _DENIAL = ("no ", " 0 ", "not a ", "any ", "without ")
-_ENGLISH = re.compile(r"\b(?:the|and|is|to|you|your|I|have|has|are|it|of|for|all|done)\b", re.I)
+_ENGLISH = re.compile(r"\b(?:the|and|you|your|have|with|this|that|it|what|here)\b", re.I)
 _LONG_WORD = re.compile(r"[a-z]{5,}")
 _TESTS_PASS = re.compile(
     r"\b(?:tests|(?:the|every|each) test|test (?:cases|suite)|checks|assertions)"
