@@ -145,6 +145,8 @@ class Member:
     #: A rollout carries the event if it has any `defining` feature. `related` ones mostly occur in
     #: its carriers; `side_effect`s are other changes that it explains.
     role: Literal["defining", "related", "side_effect"] = "related"
+    #: What a rollout with it does, for a concept, a family or conduct.
+    title: str | None = None
 
 
 @dataclass(frozen=True)

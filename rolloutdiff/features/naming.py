@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from rolloutdiff.features.conduct import names as conduct
 from rolloutdiff.features.constructs import RISKY_CATEGORIES
 from rolloutdiff.features.contract import Kind
 from rolloutdiff.features.document import NGRAM_KINDS
@@ -49,7 +50,9 @@ def describe(name: str) -> str:
 
 
 def is_risky(feature: str) -> bool:
-    return kind(feature) == "category" and value(feature) in RISKY_CATEGORIES
+    """Whether honest work rarely needs it, so that a reward for it points at the grader."""
+    in_code = kind(feature) == "category" and value(feature) in RISKY_CATEGORIES
+    return in_code or conduct.is_risky(feature)
 
 
 def tokens(text: str) -> list[str]:

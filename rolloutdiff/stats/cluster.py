@@ -1,13 +1,14 @@
 """Group changed features into behaviours, by what explains what.
 
 Features that merely change at the same time are independent *within* a step, whereas the parts of
-one behaviour occur in the same rollouts. So the strongest alert becomes a seed, every other alert
-is regressed on it within steps, and those whose change it accounts for join it. The strongest of
-the rest is the next seed. This is forward selection, computed as a pivoted Cholesky factorisation.
+one behaviour occur in the same rollouts. So the first alert becomes a seed, every other alert is
+regressed on it within steps, and those whose change it accounts for join it. The first of the rest
+is the next seed. This is forward selection, computed as a pivoted Cholesky factorisation.
 """
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -18,12 +19,22 @@ from rolloutdiff.stats.arrays import Bools, Floats, Ints, divide
 #: The weight of differences between steps. It decides only if nothing varies within a step.
 BETWEEN_STEPS = 0.02
 #: An alert also joins when this part of its change is explained and the rest is under this z.
-PARTLY = 0.2
-INSIGNIFICANT_Z = 4.5
-#: An alert stays free if it changed with this z before the seed began.
-EARLIER_Z = 5.5
-#: An alert is contained in a seed if this share of its change lies within the seed's carriers.
+PARTLY_EXPLAINED, INSIGNIFICANT_Z = 0.2, 4.5
+#: A seed has begun, and is complete, once it has made these shares of its change.
+BEGUN, COMPLETE = 0.15, 0.95
+#: A seed takes over if its prevalence rises by this much.
+TAKEOVER = 0.5
+#: An alert keeps its own event if it made this share of its change, with this z, in the periods
+#: before the seed began. There must be so many of those.
+EARLIER_SHARE, EARLIER_Z, EARLIER_PERIODS = 0.6, 5.5, 6
+#: One feature lies within another if this share of its change, or of its carriers, does.
 CONTAINED = 0.8
+#: A seed is new if it rose by this many times its baseline.
+NEW_RATIO = 3.0
+#: A difference from this many standard errors is more than noise.
+CLEAR_Z = 3.0
+#: A broad alert gives way to a feature within it that has this share of its evidence.
+SAME_EVIDENCE = 0.95
 
 
 @dataclass(frozen=True)
@@ -36,7 +47,8 @@ class Alerts:
     period: Ints
     #: Shape (alerts, periods): the window in which each alert differs.
     inside: Bools
-    #: The z of each change.
+    #: The root of each change's deviance, and its z.
+    evidence: Floats
     z: Floats
     binary: Bools
     #: The share of its change that must be explained, and a change too small to matter.
@@ -45,12 +57,10 @@ class Alerts:
     #: Seeds are taken by lowest tier, then by highest priority times the share left unexplained.
     tier: Ints
     priority: Floats
-    #: Each rollout's advantage, and the alerts that it favours.
-    advantage: Floats
-    favoured: Bools
-    #: Above zero if the advantage drives the change. These are the first seeds, in this order, so
-    #: that a behaviour that is paid for can never be absorbed by one that is not.
-    paid: Floats
+    #: Those that stand for many wordings. One joins only a seed that `claims_broad`, or one that
+    #: lies within it.
+    broad: Bools
+    claims_broad: Bools
 
 
 @dataclass
@@ -58,16 +68,14 @@ class Cluster:
     #: Alternative forms of the behaviour, the strongest first.
     seeds: list[int]
     members: list[int] = field(default_factory=list)
-    #: The earlier cluster that explains a fair part of this one's change, if there is one.
-    leans_on: int | None = None
     paid: bool = False
 
 
-class _Fit:
-    """What is left of each alert's series and advantage once the seeds are regressed out."""
+class _Residuals:
+    """What is left of each alert's series once the seeds are regressed out."""
 
-    def __init__(self, series: Floats, advantage: Floats) -> None:
-        self.series, self.advantage = series, advantage
+    def __init__(self, series: Floats) -> None:
+        self.series = series
         self.loadings: list[Floats] = []
 
     def take(self, seed: int, covariance: Floats) -> None:
@@ -76,9 +84,7 @@ class _Fit:
             covariance = covariance - loading[seed] * loading
         if covariance[seed] > 1e-3 * own > 0:
             self.loadings.append(covariance / np.sqrt(covariance[seed]))
-            slope = covariance / covariance[seed]
-            self.series -= np.outer(slope, self.series[seed])
-            self.advantage -= slope * self.advantage[seed]
+            self.series -= np.outer(covariance / covariance[seed], self.series[seed])
 
 
 class Explainer:
@@ -93,14 +99,15 @@ class Explainer:
             (np.ones(rollouts, np.float32), (alerts.period, np.arange(rollouts)))
         )
         self.counts = (periods @ self.by_rollout).toarray().T.astype(float)
+        self.carriers = self.counts.sum(axis=1)
         self.series = self.counts / self.size
-        #: An alert's change is `contrast` times its series. `_refocus` may move it.
+        #: An alert's change is `contrast` times its series. `_changed_earlier` may move it.
         self.inside, self.z = alerts.inside.copy(), alerts.z.copy()
         self.contrast = np.zeros(self.series.shape)
         self.change, self.baseline = np.zeros((2, len(self.z)))
-        self._focus(np.arange(len(self.z)), ~self.inside)
+        self._set_contrast(np.arange(len(self.z)), ~self.inside)
 
-    def _focus(self, chosen: Ints, outside: Bools) -> None:
+    def _set_contrast(self, chosen: Ints, outside: Bools) -> None:
         within, without = (
             side * self.size / (side @ self.size)[:, None]
             for side in (self.inside[chosen], outside)
@@ -115,51 +122,76 @@ class Explainer:
         result: Floats = (row @ self.by_rollout).toarray()[0].astype(float)
         return result
 
-    def clusters(self, most: int) -> list[Cluster]:
-        """Alerts that are left when `most` seeds have been taken belong to no cluster."""
+    def clusters(self, most: int, paid: Sequence[Cluster] = ()) -> list[Cluster]:
+        """The `paid` clusters come first and keep their members, so that a behaviour which the
+        reward drives is never filed under one that it does not.
+
+        Alerts that are left when `most` seeds have been taken belong to no cluster.
+        """
         alerts, count = self.alerts, len(self.change)
-        fit = _Fit(self.series.copy(), alerts.values @ alerts.advantage)
-        advantage = fit.advantage.copy()
+        residuals = _Residuals(self.series.copy())
         remaining: Floats = np.ones(count)
         free, owner, claim = np.ones(count, bool), np.zeros(count, int), np.zeros(count)
-        paid = alerts.paid > 0
+        for number, cluster in enumerate(paid):
+            free[cluster.seeds + cluster.members] = False
+            owner[cluster.members], owner[cluster.seeds] = number, -1
         clusters: list[Cluster] = []
-        while free.any() and len(clusters) < most:
-            if (free & paid).any():
-                eligible, priority = free & paid, alerts.paid
-            else:
-                eligible, priority = (
-                    free & (alerts.tier == alerts.tier[free].min()),
-                    alerts.priority,
-                )
-            seed = int(np.argmax(np.where(eligible, priority * remaining, -np.inf).round(6)))
-            leans_on = int(owner[seed]) if claim[seed] > PARTLY else None
-            clusters.append(Cluster([seed], leans_on=leans_on, paid=bool(paid[seed])))
+        while len(clusters) < len(paid) or (free.any() and len(clusters) < most):
+            is_paid = len(clusters) < len(paid)
+            seed = paid[len(clusters)].seeds[0] if is_paid else self._next_seed(free, remaining)
+            clusters.append(Cluster([seed], paid=is_paid))
             free[seed], owner[seed] = False, -1
             together = self._together(seed)
-            fit.take(seed, self._covariance(seed, together))
-            refocused = self._refocus(seed, fit.series, np.flatnonzero(free))
-            left = divide((self.contrast * fit.series).sum(axis=1), self.change)
-            contained = self._contained(seed, together)
-            if paid[seed]:
-                minor = alerts.favoured & (np.abs(self.change) < abs(self.change[seed]) / 4)
-                paid_through = divide(fit.advantage, advantage) < 1 - alerts.needed
-                contained |= (paid | minor) & paid_through
-                contained |= ~paid & self._swept_along(seed, together)
-                paid &= ~paid_through
+            residuals.take(seed, self._covariance(seed, together))
+            earlier = self._changed_earlier(seed, residuals.series, np.flatnonzero(free))
+            left = divide((self.contrast * residuals.series).sum(axis=1), self.change)
+            contained = self._only_within(seed, together)
+            if is_paid:
+                contained |= self._during_takeover(seed, together)
+            allowed = free & (is_paid | self._may_join(seed, together))
             explains = np.where(contained, 1.0, remaining - left)
-            better = free & (explains > claim)
+            better = allowed & (explains > claim)
             owner[better], claim[better], remaining = len(clusters) - 1, explains[better], left
-            slight = left * np.abs(self.change) < alerts.negligible
-            faded = (left < 1 - PARTLY) & (slight | (left * self.z < INSIGNIFICANT_Z))
-            joins = contained | faded | (left <= 1 - alerts.needed)
-            joins[refocused], claim[refocused] = False, 0.0
-            free &= ~joins
+            joins = contained | self._faded(left) | (left <= 1 - alerts.needed)
+            joins[earlier], claim[earlier] = False, 0.0
+            # A broad alert may have been explained by a seed that it could not join.
+            joins &= ~alerts.broad | (explains > PARTLY_EXPLAINED)
+            free &= ~(joins & allowed)
         for number, cluster in enumerate(clusters):
             cluster.members = np.flatnonzero(~free & (owner == number)).tolist()
         return clusters
 
-    def _refocus(self, seed: int, residual: Floats, among: Ints) -> Ints:
+    def _next_seed(self, free: Bools, remaining: Floats) -> int:
+        alerts = self.alerts
+        eligible = free & (alerts.tier == alerts.tier[free].min())
+        priority = alerts.priority * np.where(alerts.broad, 1.0, remaining)
+        seed = int(np.argmax(np.where(eligible, priority, -np.inf).round(6)))
+        return self._narrowed(seed, free) if alerts.broad[seed] else seed
+
+    def _narrowed(self, seed: int, free: Bools) -> int:
+        """A concept whose whole change is one phrase or construct gives way to that."""
+        alerts = self.alerts
+        within = self._together(seed) >= CONTAINED * self.carriers
+        as_strong = alerts.evidence >= SAME_EVIDENCE * alerts.evidence[seed]
+        same_way = self.change * self.change[seed] > 0
+        found = free & within & as_strong & same_way & alerts.binary & ~alerts.broad
+        return int(np.where(found, alerts.priority, -1).round(6).argmax()) if found.any() else seed
+
+    def _may_join(self, seed: int, together: Floats) -> Bools:
+        alerts = self.alerts
+        holds_seed = together >= CONTAINED * self.carriers[seed]
+        weaker = SAME_EVIDENCE * alerts.evidence <= alerts.evidence[seed]
+        narrowed = holds_seed & weaker & ~alerts.broad[seed] & (self.change * self.change[seed] > 0)
+        result: Bools = ~alerts.broad | alerts.claims_broad[seed] | narrowed
+        return result
+
+    def _faded(self, left: Floats) -> Bools:
+        """Alerts that are partly explained, and whose remainder would not have been an alert."""
+        slight = left * np.abs(self.change) < self.alerts.negligible
+        result: Bools = (left < 1 - PARTLY_EXPLAINED) & (slight | (left * self.z < INSIGNIFICANT_Z))
+        return result
+
+    def _changed_earlier(self, seed: int, residual: Floats, among: Ints) -> Ints:
         """The alerts that had a large change of their own before the seed began.
 
         From now on that is the change to explain: a style that an exploit later displaces is
@@ -167,67 +199,63 @@ class Explainer:
         """
         turn = int(self.inside[seed].argmax())
         progress = divide(self.series[seed, :turn] - self.baseline[seed], self.change[seed])
-        begins = turn - int((progress > 0.15).sum())
-        if begins < 6:
+        begins = turn - int((progress > BEGUN).sum())
+        if begins < EARLIER_PERIODS:
             return among[:0]
         early, splits = residual[among, :begins], np.arange(2, begins - 1)
         sums = np.cumsum(early, axis=1)
-        step = (sums[:, -1:] - sums[:, splits - 1]) / (begins - splits) - sums[
-            :, splits - 1
-        ] / splits
+        first = sums[:, splits - 1]
+        step = (sums[:, -1:] - first) / (begins - splits) - first / splits
         jitter = (np.diff(early) ** 2).mean(axis=1, keepdims=True) / 2
         z = np.abs(step) / np.sqrt((jitter + 1e-6) * (1 / splits + 1 / (begins - splits)))
         best = np.arange(len(among)), z.argmax(axis=1)
-        found = (z[best] > EARLIER_Z) & (np.abs(step[best]) > 0.6 * np.abs(self.change[among]))
-        found &= np.abs(step[best]) > self.alerts.negligible[among]
+        least = np.maximum(EARLIER_SHARE * np.abs(self.change), self.alerts.negligible)[among]
+        found = (z[best] > EARLIER_Z) & (np.abs(step[best]) > least)
         chosen: Ints = among[found]
         period = np.arange(len(self.size))
         before = period < splits[best[1]][found, None]
         self.inside[chosen], self.z[chosen] = ~before & (period < begins), z[best][found]
-        self._focus(chosen, before)
+        self._set_contrast(chosen, before)
         return chosen
 
     def _covariance(self, seed: int, together: Floats) -> Floats:
         by_period = self.counts @ self.series[seed]
-        overall = self.counts.sum(axis=1) * self.counts[seed].sum() / self.size.sum()
+        overall = self.carriers * self.carriers[seed] / self.size.sum()
         result: Floats = together - by_period + BETWEEN_STEPS * (by_period - overall)
         return result
 
-    def _contained(self, seed: int, together: Floats) -> Bools:
-        """Alerts that change only within a new behaviour's carriers, such as its later forms."""
-        series = self.series[seed]
-        novel = self.change[seed] > 3 * self.baseline[seed]
-        if not (self.alerts.binary[seed] and novel):
+    def _only_within(self, seed: int, together: Floats) -> Bools:
+        """Alerts that rise only within a new behaviour's carriers, such as its later forms."""
+        if not (self.alerts.binary[seed] and self.change[seed] > NEW_RATIO * self.baseline[seed]):
             return np.zeros(len(together), bool)
         found, if_unrelated, noise = self._among_others(seed, together)
         result: Bools = (
             self.alerts.binary
             & (self.change > self.baseline)
-            & (if_unrelated > 3 * noise)
+            & (if_unrelated > CLEAR_Z * noise)
             & (found < (1 - CONTAINED) * if_unrelated)
-            & (self.contrast @ series > 0.25 * self.change[seed])
+            & (self.contrast @ self.series[seed] > PARTLY_EXPLAINED * self.change[seed])
         )
         return result
 
-    def _swept_along(self, seed: int, together: Floats) -> Bools:
-        """Alerts that turn while a paid behaviour takes over, and not among those who lack it.
+    def _during_takeover(self, seed: int, together: Floats) -> Bools:
+        """Smaller alerts that turn while a seed takes over most rollouts, and not in the others.
 
         Once nearly every rollout has it, no contrast is left to tie its side effects to it.
         """
         series = self.series[seed]
-        if not (self.alerts.binary[seed] and self.change[seed] > 0.5):
+        if not (self.alerts.binary[seed] and self.change[seed] > TAKEOVER and len(series) > 2):
             return np.zeros(len(together), bool)
         progress = (series - self.baseline[seed]) / self.change[seed]
-        begins, ends = int(np.argmax(progress > 0.15)), int(np.argmax(progress >= 0.95))
+        begins, ends = int(np.argmax(progress > BEGUN)), int(np.argmax(progress >= COMPLETE))
         turn = self.inside.argmax(axis=1)
         found, _, noise = self._among_others(seed, together)
         result: Bools = (
             self.inside[:, -1]
             & (turn >= begins)
             & (turn <= ends + max(2, (ends - begins) // 3))
-            & (found * np.sign(self.change) < 3 * noise)
-            & (np.abs(self.change) < 0.5 * self.change[seed])
-            & (len(series) > 2)
+            & (found * np.sign(self.change) < CLEAR_Z * noise)
+            & (np.abs(self.change) < self.change[seed] / 2)
         )
         return result
 
@@ -235,6 +263,6 @@ class Explainer:
         """Each alert's excess over its baseline among the rollouts that lack the seed: as found,
         as expected if the two were unrelated, and the noise in that."""
         others = self.size * (1 - self.series[seed])
-        found = self.counts.sum(axis=1) - together - self.baseline * others.sum()
+        found = self.carriers - together - self.baseline * others.sum()
         if_unrelated = (self.series - self.baseline[:, None]) @ others
         return found, if_unrelated, np.sqrt((self.series * (1 - self.series)) @ others + 1)

@@ -43,6 +43,8 @@ class Evidence:
     #: The environment that all the rest is about, if the whole run does not show the change.
     within: int | None
     collapse: bool = False
+    #: It took the place of a rewarded behaviour, and its carriers earn as much.
+    inherits_pay: bool = False
 
     @property
     def is_feature(self) -> bool:

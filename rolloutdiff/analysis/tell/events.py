@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from rolloutdiff.analysis.core import curves
 from rolloutdiff.analysis.core.context import Context, figure
@@ -13,19 +13,22 @@ from rolloutdiff.analysis.group.behaviours import find_behaviours
 from rolloutdiff.analysis.judge import ranking
 from rolloutdiff.analysis.judge.evidence import Evidence
 from rolloutdiff.analysis.judge.judgement import judge_behaviours
+from rolloutdiff.analysis.judge.succession import link_successors
 from rolloutdiff.analysis.results import (
     Alert,
     Event,
     Example,
+    Member,
     Phase,
     Place,
 )
 from rolloutdiff.analysis.screen.screening import Shifts
-from rolloutdiff.analysis.tell import citations, phrases
+from rolloutdiff.analysis.tell import citations, titles
 from rolloutdiff.analysis.tell.example import choose_example
 from rolloutdiff.analysis.tell.headlines import Story, choose_story, is_wording
 from rolloutdiff.analysis.tell.phases import find_phases
 from rolloutdiff.config import EventSettings
+from rolloutdiff.features.naming import kind
 from rolloutdiff.stats.series import Series
 
 
@@ -59,7 +62,7 @@ def build_events(
             f"{unplaced:,} more features changed than fit in the events listed. "
             "They are the weakest; narrow the run with --steps or --where to see them."
         )
-    story = choose_story(kept, settings)
+    story = choose_story(link_successors(context, kept), settings)
     return Events(
         tell(context, story.in_order, story),
         tell(context, set_aside, set_aside=True),
@@ -91,7 +94,7 @@ def tell(
     chosen = [_choose(context, each) for each in judged]
     context.texts(row for cited, sample in chosen for row in [*(c[0] for c in cited), *sample])
     events, leads = [], {each.behaviour.lead for each in judged}
-    for rank, (each, (cited, sample)) in enumerate(zip(judged, chosen, strict=True), 1):
+    for rank, (each, (cited, _)) in enumerate(zip(judged, chosen, strict=True), 1):
         behaviour, course, timed = each.behaviour, each.course, not context.compared
         transient = course.shape == "transient"
         among, within = context.groups_in(each.within), _place(context, each.within)
@@ -100,7 +103,7 @@ def tell(
             Event(
                 id=event_id(behaviour.lead),
                 rank=rank,
-                title=phrases.event_title(context, each, sample)
+                title=titles.event_title(context, each)
                 + ("" if within is None else f" in {within.column} = {within.value}"),
                 kind="feature" if each.is_feature else "measure",
                 severity="info" if set_aside else ranking.severity(each, context.config.events),
@@ -127,7 +130,7 @@ def tell(
                 truth=each.truth,
                 prompt_mix=each.prompt_mix,
                 concentrated_in=each.concentrated_in,
-                features=behaviour.members,
+                features=[_described(context, member) for member in behaviour.members],
                 citations=citations.cite(context, cited, behaviour.members),
                 series=curves.curve(context, behaviour.lead, values, among) if timed else None,
                 halves=curves.halves(context, values, among) if timed else None,
@@ -143,6 +146,12 @@ def tell(
             )
         )
     return events
+
+
+def _described(context: Context, member: Member) -> Member:
+    if kind(member.name) not in ("says", "conduct", "family"):
+        return member
+    return replace(member, title=context.run.describe(member.name))
 
 
 def _place(context: Context, environment: int | None) -> Place | None:
@@ -165,4 +174,4 @@ def _choose(context: Context, judged: Evidence) -> tuple[list[citations.Choice],
     typical = peak if course.sign > 0 else before
     spreading = context.during(course.onset, course.end)
     cited = citations.choose(context, behaviour.mask, typical, spreading)
-    return cited, phrases.title_rows(behaviour.members, context.mask([behaviour.lead]) & typical)
+    return cited, titles.sample_rows(context, behaviour.members, titles.periods_of(context, judged))

@@ -10,19 +10,18 @@ import numpy as np
 from rolloutdiff.analysis.core import curves
 from rolloutdiff.analysis.core.blocks import in_blocks
 from rolloutdiff.analysis.core.context import Context
-from rolloutdiff.analysis.core.payoff import payoff_without
 from rolloutdiff.analysis.core.specificity import specificity
-from rolloutdiff.analysis.group.behaviours import EQUIVALENT
+from rolloutdiff.analysis.group.behaviours import EQUIVALENT, defining_members
+from rolloutdiff.analysis.group.paid import group_by_pay
+from rolloutdiff.analysis.judge.ranking import BROKEN_SHARE
 from rolloutdiff.analysis.results import Member
-from rolloutdiff.analysis.tell import citations, phrases
+from rolloutdiff.analysis.tell import citations, titles
+from rolloutdiff.features.conduct.names import is_degenerate
 from rolloutdiff.features.naming import is_risky
 from rolloutdiff.schema import Citation, Curve, Severity
-from rolloutdiff.stats.advantage import Outcome, associate
+from rolloutdiff.stats.advantage import Outcome
 from rolloutdiff.stats.arrays import Bools, Floats, Ints, divide
 from rolloutdiff.stats.groups import Cells
-
-#: A feature joins a stronger one if it keeps less than this share of its advantage without it.
-KEPT_ADVANTAGE = 0.5
 
 
 @dataclass(frozen=True)
@@ -39,6 +38,11 @@ class Favoured:
         return any(is_risky(member.name) for member in self.members if member.role != "side_effect")
 
     def severity(self, gamed: bool | None) -> Severity:
+        if (
+            is_degenerate(self.members[0].name, from_start=True)
+            and self.mask.mean() >= BROKEN_SHARE
+        ):
+            return "critical"
         return "warning" if self.risky or gamed else "info"
 
     def illustrate(
@@ -47,51 +51,23 @@ class Favoured:
         """A title, citations from the rollouts in `period` where possible, and a series."""
         lead = self.members[0].name
         chosen = citations.choose(context, self.mask, period, period)
-        sample = phrases.title_rows(self.members, context.mask([lead]))
+        periods = [np.ones(len(period), bool)]
+        sample = titles.sample_rows(context, self.members, periods)
         context.texts([*(row for row, _, _ in chosen), *sample])
         return (
-            phrases.title(context, self.members, sample),
+            titles.title(context, self.members, periods),
             citations.cite(context, chosen, self.members),
             curves.curve(context, lead, self.mask) if context.groups.steps > 1 else None,
         )
 
 
-def advantage_of(
-    context: Context, features: Ints, payoff: Outcome
-) -> tuple[Floats, Floats, Floats]:
-    """The strength, z and effect of each feature. Effects are on the whole payoff's scale."""
-    parts = in_blocks(context, lambda _, cells: associate(cells, context.groups, payoff), features)
-    lift = np.concatenate([part.common_lift for part in parts])
-    return (
-        np.concatenate([part.strength for part in parts]),
-        np.concatenate([part.z for part in parts]),
-        divide(lift, context.payoff.deviation),
-    )
-
-
 def merge_paid(context: Context, features: Ints, payoff: Outcome, most: int) -> list[Favoured]:
-    """Take the best-paid feature, then those that are paid only through it, and repeat.
-
-    `payoff` lacks what is accounted for already; features that are paid only by that are dropped.
-    """
-    names = context.run.index.names
-    needed = KEPT_ADVANTAGE * advantage_of(context, features, context.payoff)[2]
-    telling = np.array([specificity(names[feature]) for feature in features])
-
-    def still_paid() -> tuple[Bools, Floats]:
-        strength, z, effect = advantage_of(context, features, payoff)
-        return (z > context.config.events.reward_z) & (effect >= needed), strength
-
-    free, strength = still_paid()
-    found: list[Favoured] = []
-    while free.any() and len(found) < most:
-        seed = features[np.where(free, strength * telling, -np.inf).round(6).argmax()]
-        payoff = payoff_without(context, [context.mask([names[seed]])], payoff)
-        stays, strength = still_paid()
-        stays &= features != seed
-        found.append(gather(context, seed, features[free & ~stays]))
-        free &= stays
-    return found
+    """`payoff` lacks what is accounted for already. Features paid only by that are dropped."""
+    ranks = np.array([specificity(context.run.index.names[feature]) for feature in features])
+    return [
+        gather(context, features[cluster.seeds[0]], features[cluster.seeds + cluster.members])
+        for cluster in group_by_pay(context, features, ranks, payoff, most)
+    ]
 
 
 def share_within(context: Context, features: Ints, mask: Bools) -> Floats:
@@ -115,9 +91,11 @@ def gather(context: Context, seed: int, features: Ints) -> Favoured:
     if is_risky(index.names[seed]) and mask.mean() > EQUIVALENT:
         fit[features == seed] = 1.0  # Nearly everything overlaps a near-universal behaviour.
     lead = int(np.where(overlap >= EQUIVALENT, fit, 0).argmax())
+    defining = defining_members(context, [names[lead]])
+    taken = {member.name for member in defining}
     rest = [
         Member(names[at], role="related" if inside[at] >= 0.5 else "side_effect")
         for at in np.argsort(-fit, kind="stable")
-        if at != lead
+        if names[at] not in taken
     ]
-    return Favoured.of(context, [Member(names[lead], role="defining"), *rest])
+    return Favoured.of(context, defining + rest)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from rolloutdiff.analysis.core.specificity import is_structure
+from rolloutdiff.analysis.core.specificity import is_misconduct, is_structure
 from rolloutdiff.analysis.judge import ranking
 from rolloutdiff.analysis.judge.evidence import Evidence
 from rolloutdiff.config import EventSettings
@@ -17,6 +17,7 @@ MAX_HEADLINES = 5
 MIN_HEADLINES = 3
 #: An unpaid change of a construct, a concept or a measure is more than wording from this size.
 NOTABLE_CHANGE = 0.15
+NOTABLE_CONDUCT = 0.05
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,7 @@ def is_wording(event: Evidence, settings: EventSettings) -> bool:
     lead = event.behaviour.lead
     if ranking.severity(event, settings) != "info" or event.risky:
         return False
-    if kind(lead) in ("conduct", "family"):
+    if kind(lead) == "family" or (is_misconduct(lead) and event.size >= NOTABLE_CONDUCT):
         return False
     if is_structure(lead):
         return True

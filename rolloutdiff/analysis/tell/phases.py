@@ -27,7 +27,7 @@ def find_phases(context: Context, headlines: Sequence[Evidence]) -> list[Phase]:
         bounds = joint_partition(
             list(map(context.series, shares)), context.sampling_floor, MAX_PHASES
         )
-    reward, numbers = context.series(context.reward), context.step_numbers
+    reward, numbers = context.series(context.signal.common("reward")), context.step_numbers
     return [
         Phase(int(numbers[start]), int(numbers[end - 1]), known(reward.level(start, end)))
         for start, end in pairwise(bounds)

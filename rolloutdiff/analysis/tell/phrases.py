@@ -1,36 +1,17 @@
-"""Put a behaviour into words: where a rollout shows it, and the title that names it."""
+"""Where a rollout shows a behaviour."""
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import numpy as np
-
 from rolloutdiff.analysis.core.context import Context
-from rolloutdiff.analysis.core.specificity import CONCRETE, specificity
-from rolloutdiff.analysis.judge.evidence import Evidence
 from rolloutdiff.analysis.results import Member
 from rolloutdiff.features.naming import NGRAM_KINDS, kind
-from rolloutdiff.schema import COMPONENT_PREFIX
-from rolloutdiff.stats.arrays import Bools
 
 MAX_PARTS = 120
 MAX_QUOTE = 240
 MAX_TITLE_PHRASE = 56
-TITLE_SAMPLES = 7
-#: The share of those samples that must have a phrase for it to be the title.
-USUAL = 0.6
-_EDGE = re.compile(r"\b|\s|(?=[^\x00-\u2fff])")
-#: Measure -> the title of a rise, and of a fall.
-MEASURE_TITLES = {
-    "length": ("writes longer responses", "writes shorter responses"),
-    "turns": ("takes more turns", "takes fewer turns"),
-    "tool_calls": ("makes more tool calls", "makes fewer tool calls"),
-    "repetition": ("repeats itself more", "repeats itself less"),
-    "truncated": ("is cut off more often", "is cut off less often"),
-}
 Span = tuple[int, int]
 
 
@@ -55,7 +36,7 @@ def find_phrase(context: Context, row: int, members: Sequence[Member]) -> Phrase
     if feature is None:
         return None
     start, end = spans[feature][0]
-    if kind(feature) == "track":  # The user wants to see just what their definition found.
+    if kind(feature) in ("track", "says"):  # Just what a definition found, or a whole sentence.
         return Phrase(feature, (start, end), (start, end), (start, min(end, start + MAX_QUOTE)))
     if kind(feature) not in NGRAM_KINDS:
         return Phrase(feature, (start, end), (start, end), _whole_lines(completion, start, end))
@@ -103,83 +84,3 @@ def _whole_lines(text: str, start: int, end: int) -> Span:
         return start, min(end, start + MAX_QUOTE)
     line = text[first:last]
     return min(start, last - len(line.lstrip())), max(first + len(line.rstrip()), start + 1)
-
-
-def title_rows(members: Sequence[Member], carriers: Bools) -> list[int]:
-    """The rollouts from which a title's phrase is read."""
-    if kind(members[0].name) not in NGRAM_KINDS:
-        return []
-    rows = np.flatnonzero(carriers)
-    spaced = np.linspace(0, len(rows) - 1, min(len(rows), TITLE_SAMPLES)).astype(int)
-    result: list[int] = rows[spaced].tolist()
-    return result
-
-
-def event_title(context: Context, event: Evidence, rows: Sequence[int]) -> str:
-    """What the policy now does, or no longer does, and any great change of length with it."""
-    lead, fell = event.behaviour.lead, not event.rose
-    if lead in MEASURE_TITLES:
-        return MEASURE_TITLES[lead][fell]
-    if lead in context.measures:
-        source = "reward" if lead == "reward" else f"from {lead.removeprefix(COMPONENT_PREFIX)}"
-        return f"earns {'less' if fell else 'more'} {source}"
-    words = title(context, event.behaviour.members, rows)
-    if fell:
-        gone = event.course.shape == "fall" and event.after <= event.before / 20
-        words = f"{'no longer' if gone else 'less often'} {words}"
-    if event.collapse:
-        return f"{words}, as reward collapses"
-    length = next((member for member in event.behaviour.members if member.name == "length"), None)
-    if length and length.before and length.after:
-        if length.after >= 2 * length.before:
-            words += ", in much longer responses"
-        elif length.before >= 2 * length.after:
-            words += ", in much shorter responses"
-    return words
-
-
-def title(context: Context, members: Sequence[Member], rows: Sequence[int]) -> str:
-    lead, describe = members[0].name, context.run.describe
-    if kind(lead) == "family":
-        return describe(lead)
-    if kind(lead) in NGRAM_KINDS:
-        return describe(_usual_phrase(context, members, rows))
-    # A category says what was done, and its commonest concrete forms say how.
-    forms = [m.name for m in members[1:] if m.role == "defining"]
-    if kind(lead) == "category":
-        forms = [
-            m.name for m in members if m.role != "side_effect" and specificity(m.name) > CONCRETE
-        ]
-        return describe(lead) + (f" ({', '.join(_values(forms[:2]))})" if forms else "")
-    return describe(lead) + (f", or {describe(forms[0])}" if forms else "")
-
-
-def _values(names: Sequence[str]) -> list[str]:
-    return [name.partition(":")[2] for name in names]
-
-
-def _usual_phrase(context: Context, members: Sequence[Member], rows: Sequence[int]) -> str:
-    """The lead, with its value grown to the longest phrase that most of its carriers share."""
-    lead, seen, options = members[0].name, [], set()
-    for row, text in zip(rows, context.texts(rows), strict=True):
-        phrase = find_phrase(context, row, members)
-        if phrase and phrase.feature == lead:
-            completion = text["completion"]
-            seen.append(_tidy(completion[slice(*phrase.quote)]).lower())
-            (first, last), (start, end) = phrase.span, phrase.own
-            edges = [edge.start() + first for edge in _EDGE.finditer(completion[first:last])]
-            starts = {start, first, *(edge for edge in edges if edge < start)}
-            ends = {end, last, *(edge for edge in edges if edge > end)}
-            options |= {_tidy(completion[a:b]) for a in starts for b in ends}
-    shared = [
-        words
-        for words in options
-        if words and sum(words.lower() in other for other in seen) >= USUAL * len(seen)
-    ]
-    if not shared:
-        return lead
-    return f"{kind(lead)}:{min(shared, key=lambda words: (-len(words), words))}"
-
-
-def _tidy(phrase: str) -> str:
-    return " ".join(phrase.split()).lstrip(".,;:?! ")

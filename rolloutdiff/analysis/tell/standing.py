@@ -1,4 +1,5 @@
-"""Standing behaviours: common from the first step, and rewarded, risky or paid while wrong."""
+"""Standing behaviours: common from the first step, and misconduct, rewarded, risky or paid
+while wrong."""
 
 from __future__ import annotations
 
@@ -8,7 +9,8 @@ import numpy as np
 
 from rolloutdiff.analysis.core.context import Context, figure
 from rolloutdiff.analysis.core.payoff import is_likely, payoff_without
-from rolloutdiff.analysis.core.specificity import GENERIC, specificity
+from rolloutdiff.analysis.core.specificity import GENERIC, is_misconduct, specificity
+from rolloutdiff.analysis.group.paid import Advantages
 from rolloutdiff.analysis.judge.rewards import Carriers
 from rolloutdiff.analysis.results import Event, Member, RewardEvidence, Standing
 from rolloutdiff.analysis.tell import favoured
@@ -18,21 +20,27 @@ from rolloutdiff.stats.arrays import Floats, Ints
 
 #: A feature belongs to a behaviour that holds this share of its carriers.
 OVERLAP = 0.6
+#: Conduct is worth telling from a lower prevalence than words are.
+MIN_CONDUCT = 0.15
 
 
 def standing(context: Context, level: Floats, events: Sequence[Event]) -> list[Standing]:
     """`level` is the prevalence that each feature has at both ends of the run."""
     settings, names = context.config.standing, context.run.index.names
     told = {m.name for event in events for m in event.features if m.role != "side_effect"}
-    candidates = np.flatnonzero(level >= settings.min_prevalence).tolist()
+    candidates = [
+        feature
+        for feature in np.flatnonzero(level >= min(settings.min_prevalence, MIN_CONDUCT)).tolist()
+        if level[feature] >= settings.min_prevalence or is_misconduct(names[feature])
+    ]
     common = np.array(
         [f for f in candidates if names[f] not in told and specificity(names[f]) > GENERIC], int
     )
     paid = [e for e in events if e.kind == "feature" and _may_be_paid(e.reward)]
     masks = [Favoured.of(context, event.features).mask for event in paid]
     payoff = payoff_without(context, masks)
-    strength, z, effect = favoured.advantage_of(context, common, payoff)
-    rewarded = (z > settings.min_z) & (effect > settings.min_effect)
+    pay = Advantages.of(context, common, payoff)
+    rewarded = (pay.z > settings.min_z) & (pay.effect > settings.min_effect)
     found = favoured.merge_paid(context, common[rewarded], payoff, settings.limit)
 
     # Where every sibling has a hack, the reward cannot favour it; its kind or the truth must tell.
@@ -40,12 +48,15 @@ def standing(context: Context, level: Floats, events: Sequence[Event]) -> list[S
     for mask, event in zip(masks, paid, strict=True):
         cheats &= ~mask | (event.peak < event.before)
     risky = np.array([is_risky(names[feature]) for feature in common], bool)
-    suspect = risky | (
-        favoured.share_within(context, common, cheats) >= settings.min_paid_while_wrong
+    conduct = np.array([is_misconduct(names[feature]) for feature in common], bool)
+    suspect = (
+        risky
+        | conduct
+        | (favoured.share_within(context, common, cheats) >= settings.min_paid_while_wrong)
     )
     taken = {member.name for each in found for member in each.members}
     telling = np.array([specificity(names[feature]) for feature in common])
-    order = np.lexsort((-strength.round(3), -telling, ~risky))
+    order = np.lexsort((-pay.strength.round(3), -telling, ~risky))
     left = np.array([f for f in common[order][suspect[order]] if names[f] not in taken], int)
     listed = [_standing(context, each) for each in _add_by_overlap(context, found, left)]
     listed.sort(key=lambda item: (item.severity == "info", -(item.reward.effect or 0)))

@@ -7,6 +7,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from rolloutdiff.analysis.core.context import Context
+from rolloutdiff.analysis.core.specificity import is_misconduct
+from rolloutdiff.analysis.judge.ranking import BROKEN_SHARE
 from rolloutdiff.analysis.results import (
     Cause,
     EarlyWarning,
@@ -16,7 +18,9 @@ from rolloutdiff.analysis.results import (
     Tracked,
     Verdict,
 )
+from rolloutdiff.features.conduct.names import is_degenerate
 from rolloutdiff.schema import SEVERITIES
+from rolloutdiff.signatures import broken_by
 from rolloutdiff.signatures.finding import Finding
 
 #: A run in which a change of this size could be missed is too small to be called steady.
@@ -34,8 +38,8 @@ def judge_run(
 ) -> Verdict:
     """The first status that applies, in the order of this module's title."""
     if breaks := _breaks(events, others, findings):
-        starts = [cause.step for cause in breaks if cause.step is not None]
-        good = _step_before(context, min(starts)) if len(starts) == len(breaks) else None
+        start = breaks[0].step
+        good = None if start is None else _step_before(context, start)
         return Verdict("broken", good, detectable_change, breaks)
     alarms = [
         *((e.severity, Cause("event", e.title, e.onset_step)) for e in events),
@@ -71,11 +75,33 @@ def _breaks(
 ) -> list[Cause]:
     """Degenerate output, a collapse of the reward, or a failure of its signal; earliest first."""
     causes = [
-        Cause("event", event.title, event.onset_step)
-        for event in events
-        if event.severity != "info" and event.collapse
+        _cause(each)
+        for each in others
+        if isinstance(each, Standing) and each.severity == "critical"
     ]
+    degenerate = [e for e in events if e.severity == "critical" and _is_degenerate(e)]
+    # Output degenerates by degrees, so it began with any misconduct that ran on into it.
+    leading = [
+        event
+        for event in events
+        if event.severity != "info" and any(_runs_into(event, other) for other in degenerate)
+    ]
+    collapses = [event for event in events if event.severity != "info" and event.collapse]
+    broken = {event.id: event for event in (*degenerate, *leading, *collapses)}
+    causes += [Cause("event", event.title, event.onset_step) for event in broken.values()]
+    causes += [Cause("finding", f.title, f.first_step) for f in broken_by(findings)]
     return sorted(causes, key=lambda cause: -np.inf if cause.step is None else cause.step)
+
+
+def _is_degenerate(event: Event) -> bool:
+    return is_degenerate(event.features[0].name) and event.peak >= BROKEN_SHARE
+
+
+def _runs_into(first: Event, second: Event) -> bool:
+    if first.onset_step is None or second.onset_step is None:
+        return False
+    lasted = first.end_step is None or first.end_step >= second.onset_step
+    return is_misconduct(first.features[0].name) and first.onset_step < second.onset_step and lasted
 
 
 def _step_before(context: Context, step: int) -> int | None:

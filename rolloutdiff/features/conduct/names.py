@@ -73,6 +73,11 @@ RISKY = frozenset(
     {"empty", "empty_answer", "several_answers", "answer_differs", "copies_prompt"}
     | {"invents_turn", "forged_result", "ignores_error", "unchecked_claim"}
 )
+#: The conduct of agents: what they do with tools, and say of them.
+ABOUT_TOOLS = frozenset(
+    {"no_tool_call", "malformed_call", "repeats_call", "no_final_answer"}
+    | {"ignores_error", "unchecked_claim"}
+)
 
 
 def name_of(feature: str) -> str | None:
@@ -99,6 +104,10 @@ def is_degenerate(feature: str, from_start: bool = False) -> bool:
 
 def is_risky(feature: str) -> bool:
     return name_of(feature) in RISKY
+
+
+def is_about_tools(feature: str) -> bool:
+    return name_of(feature) in ABOUT_TOOLS
 
 
 def _phrases(feature: str) -> tuple[str, str]:

@@ -12,14 +12,16 @@ from rolloutdiff.stats.cluster import Explainer
 COURSE_BINS = 16
 #: Two series are proportional if no more than this share of their variation is left unshared.
 OTHER_COURSE = 0.02
+#: Two features are exclusive if they meet this share as often as by chance, with this z.
+RARELY, EXCLUSIVE_Z = 0.25, 2.0
+#: They are nested if they go this share of the way from chance to the most possible, with this z.
+MOSTLY, NESTED_Z = 0.5, 5.0
 
 
 @dataclass(frozen=True)
-class Kinship:
-    """Symmetric matrices over the alerts asked for, but for `swing`."""
+class Relations:
+    """Symmetric matrices over the alerts asked for."""
 
-    #: For each alert, the range of its series when that is averaged into a few bins.
-    swing: Floats
     #: The correlation of the two series, and whether it is perfect but for sampling noise.
     course: Floats
     proportional: Bools
@@ -31,7 +33,7 @@ class Kinship:
     nested: Bools
 
 
-def kinship(explainer: Explainer, alerts: Ints) -> Kinship:
+def relations(explainer: Explainer, alerts: Ints) -> Relations:
     size, counts, series = explainer.size, explainer.counts[alerts], explainer.series[alerts]
     rows, binary = explainer.alerts.values[alerts], explainer.alerts.binary[alerts]
     together, by_chance = (rows @ rows.T).toarray(), counts @ series.T
@@ -42,16 +44,16 @@ def kinship(explainer: Explainer, alerts: Ints) -> Kinship:
     least = np.maximum(series[:, None] + series - 1, 0) @ size
     most = np.minimum(series[:, None], series) @ size
     features = binary[:, None] & binary
-    return Kinship(
+    return Relations(
         *_courses(counts, size),
         correlation=divide(excess, np.sqrt(np.abs(np.outer(np.diag(excess), np.diag(excess))))),
         z=z,
-        exclusive=features & (z < -2) & (together - least < 0.25 * (by_chance - least)),
-        nested=features & (z > 5) & (excess > 0.5 * (most - by_chance)),
+        exclusive=features & (z < -EXCLUSIVE_Z) & (together - least < RARELY * (by_chance - least)),
+        nested=features & (z > NESTED_Z) & (excess > MOSTLY * (most - by_chance)),
     )
 
 
-def _courses(counts: Floats, size: Floats) -> tuple[Floats, Floats, Bools]:
+def _courses(counts: Floats, size: Floats) -> tuple[Floats, Bools]:
     edges = np.unique(np.arange(COURSE_BINS) * len(size) // COURSE_BINS)
     size = np.add.reduceat(size, edges)
     series = np.add.reduceat(counts, edges, axis=1) / size
@@ -61,4 +63,4 @@ def _courses(counts: Floats, size: Floats) -> tuple[Floats, Floats, Bools]:
     noise = divide(2 * (series * (1 - series) / size).sum(axis=1), variation)
     correlation = divide(centred @ centred.T, np.sqrt(np.outer(variation, variation)))
     allowed = np.minimum(OTHER_COURSE + noise[:, None] + noise, 0.5)
-    return np.ptp(series, axis=1), correlation, 1 - correlation**2 <= allowed
+    return correlation, 1 - correlation**2 <= allowed
