@@ -203,6 +203,8 @@ class Event:
     headline: bool = False
     #: The ids of the events whose place it took: they fell as it rose, in the same rollouts.
     replaces: list[str] = field(default_factory=list)
+    #: It took the place of a rewarded behaviour, and its carriers earn as much.
+    inherits_pay: bool = False
     #: A change of words or style that nothing shows to matter.
     wording: bool = False
     #: The environment in which it surely changed before any other.
@@ -395,6 +397,8 @@ class Cause:
     title: str
     #: None if it was there from the first step, or the dump has no steps.
     step: int | None
+    #: Its last step, if it is over.
+    last_step: int | None = None
 
 
 @dataclass(frozen=True)

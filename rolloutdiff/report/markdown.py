@@ -132,6 +132,7 @@ def _story(
     for event in story.headlines(events):
         checks = "; ".join(wording.checks(event))
         sentences = _sentences(
+            story.along_with(event),
             story.instead_of(event, events),
             *wording.evidence(event),
             f"{checks[0].upper()}{checks[1:]}.",

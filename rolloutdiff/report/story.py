@@ -9,7 +9,7 @@ import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from rolloutdiff.numbers import number
+from rolloutdiff.numbers import number, percent
 from rolloutdiff.report import wording, wording_tracked
 from rolloutdiff.report.escape import short_title
 from rolloutdiff.words import count, listing
@@ -20,7 +20,9 @@ if TYPE_CHECKING:
 _ORDINALS = ("first", "second", "third", "fourth", "fifth")
 _SPEAKERS = {"reasoning": "reasoning", "call": "call", "result": "tool", "user": "user"}
 _QUOTATION = re.compile(r'".*"')
-_TITLE = 110
+_TITLE = 150
+#: A concept or conduct is named under another's headline if it moved this far.
+_TOLD_CHANGE = 0.15
 _NAMED = 2
 
 
@@ -52,13 +54,14 @@ def _tracked(result: ScanResult) -> list[str]:
 
 def _cause(cause: Cause) -> str:
     title = short_title(cause.title, _TITLE)
-    if cause.kind == "finding":
-        return f"{title}{'' if cause.step is None else f', from step {cause.step}'}."
     if cause.kind == "early_warning":
         return f"By step {cause.step} the reward favours a rare behaviour: {title}."
-    if cause.step is None:
-        return f"From the start, the policy {title}."
-    return f"From step {cause.step}, the policy {title}."
+    date = "from the start" if cause.step is None else f"from step {cause.step}"
+    if cause.step is not None and cause.last_step is not None:
+        date = f"in {wording.steps(cause.step, cause.last_step)}"
+    if cause.kind == "finding":
+        return f"{title}." if cause.step is None else f"{title}, {date}."
+    return f"{date.capitalize()}, the policy {title}."
 
 
 def _way_back(result: ScanResult) -> str:
@@ -134,12 +137,57 @@ def replaced_by(event: Event, events: Sequence[Event]) -> list[Event]:
 
 
 def instead_of(event: Event, events: Sequence[Event]) -> str | None:
-    """`In its place, it less often says ... (57% → 1%).`"""
-    gone = [
-        f"{short_title(each.title, _TITLE)} ({wording.levels(each)})"
-        for each in replaced_by(event, events)[:_NAMED]
+    """What a headline took the place of: other events, or else concepts that it explains."""
+    replaced = replaced_by(event, events)[:_NAMED]
+    if replaced and event.inherits_pay:
+        old = replaced[0]
+        return f"It took over from event {old.rank}, {_short(old.title)}, and earns as much."
+    gone = [_with_levels(_plain_title(each), wording.levels(each)) for each in replaced]
+    gone = gone or _members(event, rising=False)
+    return f"In place of: {'; '.join(gone)}." if gone else None
+
+
+def along_with(event: Event) -> str | None:
+    """Other concepts and conduct that rose in the same event."""
+    gained = _members(event, rising=True)
+    return f"Along with it: {'; '.join(gained)}." if gained else None
+
+
+def headline_sentences(event: Event, events: Sequence[Event]) -> list[str]:
+    """What the first screen says under a headline."""
+    sentences = [along_with(event), instead_of(event, events)]
+    evidence = wording.evidence(event, brief=True)
+    if event.rank > 1 or event.severity == "info":
+        evidence = [line for line in evidence if line != wording.related_sentence(event)]
+    return [*filter(None, sentences), *evidence]
+
+
+def _members(event: Event, rising: bool) -> list[str]:
+    """The concepts and conduct of a rise that moved furthest in one direction."""
+    moves = [
+        ((member.after - member.before) * (1 if rising else -1), member)
+        for member in event.features[1:]
+        if member.title and member.before is not None and member.after is not None
     ]
-    return f"Instead: it {', and '.join(gone)}." if gone else None
+    largest = sorted(moves, key=lambda move: -move[0])[:_NAMED]
+    return [
+        _with_levels(member.title or "", f"{percent(member.before)} → {percent(member.after)}")
+        for size, member in largest
+        if size >= _TOLD_CHANGE and not wording.is_downward(event) and event.severity != "critical"
+    ]
+
+
+def _plain_title(event: Event) -> str:
+    """What its carriers do, whichever way it changed."""
+    return event.features[0].title or re.sub("^(less often|no longer) ", "", event.title)
+
+
+def _short(title: str) -> str:
+    return short_title(title, _TITLE)
+
+
+def _with_levels(title: str, levels: str) -> str:
+    return f"{_short(title)} ({levels})"
 
 
 def other_events(events: Sequence[Event]) -> list[Event]:

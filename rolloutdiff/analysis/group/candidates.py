@@ -16,10 +16,10 @@ from rolloutdiff.analysis.core.specificity import (
     is_misconduct,
     specificity,
 )
-from rolloutdiff.analysis.group.paid import Advantages, group_by_pay
+from rolloutdiff.analysis.group.paid import Advantages, group_by_pay, share_within
 from rolloutdiff.analysis.screen.screening import Shifts
 from rolloutdiff.features.conduct.names import is_about_tools, is_degenerate
-from rolloutdiff.features.naming import kind
+from rolloutdiff.features.naming import NGRAM_KINDS, kind
 from rolloutdiff.stats.arrays import (
     Bools,
     Floats,
@@ -29,7 +29,7 @@ from rolloutdiff.stats.arrays import (
     running_total,
     unit_ranks,
 )
-from rolloutdiff.stats.cluster import Alerts, Cluster
+from rolloutdiff.stats.cluster import CONTAINED, Alerts, Cluster
 from rolloutdiff.stats.groups import Cells
 from rolloutdiff.stats.likelihood import deviance, group_dispersion
 from rolloutdiff.stats.permutation import MAX_UNITS
@@ -45,6 +45,7 @@ DISTINCT_RATIO = 0.4
 #: Against its evidence: a rise names a cause better than the fall that it brings, and an unpaid
 #: concept says more than the words in it.
 RISE_PREFERENCE, CONCEPT_PREFERENCE = 1.2, 2.0
+AFTER_CONDUCT = 0.1
 
 # After the paid ones, seeds are taken in this order. So conduct explains the words that come with
 # it, a new habit explains the one that it displaces, and length explains common words.
@@ -127,7 +128,13 @@ def _paid(context: Context, features: Ints, sign: Floats, preference: Floats) ->
     pay = Advantages.of(context, features, context.payoff)
     driven = (sign * pay.z > PAID_Z) & (sign * pay.effect > PAID_EFFECT) & (preference > 0)
     at = np.flatnonzero(driven)
-    found = group_by_pay(context, features[at], preference[at], context.payoff, MAX_PAID, sign[at])
+    names = [context.run.index.names[feature] for feature in features[at]]
+    rising = [name for name, way in zip(names, sign[at], strict=True) if way > 0]
+    # Words that come with paid conduct are its words, however well they are paid themselves.
+    within = share_within(context, features[at], context.mask(filter(is_misconduct, rising)))
+    words = np.array([kind(name) in (*NGRAM_KINDS, "says") for name in names], bool)
+    preference = preference[at] * np.where(words & (within >= CONTAINED), AFTER_CONDUCT, 1.0)
+    found = group_by_pay(context, features[at], preference, context.payoff, MAX_PAID, sign[at])
     return [Cluster(at[c.seeds].tolist(), at[c.members].tolist(), paid=True) for c in found]
 
 

@@ -75,7 +75,8 @@ class Pairs:
         reworded = (classes == "word") & (classes[:, None] == "word") & (of.course > CLOSE)
         same_course = (of.proportional & (of.course > 0)) | (reworded & (not self.context.compared))
         named = np.isin(classes, ("conduct", "family"))
-        result: Bools = same_course & (of.exclusive | of.nested) & ~named & ~named[:, None]
+        alike = ~named & ~named[:, None] & (self.broad == self.broad[:, None])
+        result: Bools = same_course & (of.exclusive | of.nested) & alike
         return result
 
     def goes_together(self) -> Bools:
@@ -84,13 +85,14 @@ class Pairs:
         tied = (of.z > TOGETHER_Z) & (of.course > SIMILAR)
         if self.context.compared:
             tied &= of.correlation > TOGETHER_CORRELATION
-        result: Bools = tied & self.minor & ~self.broad & ~self.paid & ~self.paid[:, None]
+        result: Bools = tied & self.minor & ~self.broad & ~self.paid
         return result
 
     def splinter(self) -> Bools:
-        """A much smaller change, with a like course, that leans towards the same rollouts."""
+        """A much smaller change that follows or mirrors the other, over time and within steps."""
         small = self.size < SPLINTER_SHARE * self.size[:, None]
-        result: Bools = small & self.minor & (self.of.course > ALIKE) & (self.of.z > SPLINTER_Z)
+        tied = self.of.z * np.sign(self.of.course) > SPLINTER_Z
+        result: Bools = small & self.minor & (np.abs(self.of.course) > ALIKE) & tied
         return result
 
     def like_meaning(self) -> Bools:

@@ -10,8 +10,9 @@ from rolloutdiff.analysis.core.blocks import in_blocks
 from rolloutdiff.analysis.core.context import Context
 from rolloutdiff.analysis.core.payoff import OWN_SHARE, is_likely, payoff_without
 from rolloutdiff.stats.advantage import Outcome, associate
-from rolloutdiff.stats.arrays import Floats, Ints, divide
+from rolloutdiff.stats.arrays import Bools, Floats, Ints, divide
 from rolloutdiff.stats.cluster import Cluster
+from rolloutdiff.stats.groups import Cells
 
 
 @dataclass(frozen=True)
@@ -66,3 +67,13 @@ def group_by_pay(
         found.append(Cluster([seed], np.flatnonzero(through).tolist(), paid=True))
         free &= ~through
     return found
+
+
+def share_within(context: Context, features: Ints, mask: Bools) -> Floats:
+    """The share of each feature's carriers that are in the mask."""
+    values = mask * 1.0
+
+    def share(_: int, cells: Cells) -> Floats:
+        return divide(cells.by_feature(cells.total(values)), cells.by_feature(cells.count))
+
+    return np.concatenate(in_blocks(context, share, features))

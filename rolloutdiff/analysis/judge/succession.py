@@ -50,19 +50,19 @@ def _is_words(event: Evidence) -> bool:
 
 def _took_over(context: Context, new: Evidence, old: Evidence) -> bool:
     steps, step = context.groups.steps, context.groups.rollout_step
+    gained, lost = new.behaviour.mask, old.behaviour.mask
     start = max(new.course.onset - max(steps // 10, 2), 0)
-    rows = step >= start
-    gained, lost, step = new.behaviour.mask[rows], old.behaviour.mask[rows], step[rows] - start
-    stretch = even_bins(steps - start, STRETCHES)[step]
-    first, second = (_means(stretch, mask) for mask in (gained, lost))
+    late = step >= start
+    stretch = even_bins(steps - start, STRETCHES)[step[late] - start]
+    first, second = (_means(stretch, mask[late]) for mask in (gained, lost))
     if not (np.ptp(first) and np.ptp(second)):
         return False
     course = np.corrcoef(first, second)[0, 1]
-    chance = _means(step, gained)[step] * _means(step, lost)[step]
-    apart = (1 - _means(step, gained)[step]) * (1 - _means(step, lost)[step])
-    both, expected, noise = (gained & lost).sum(), chance.sum(), np.sqrt(chance @ apart)
-    if expected < APART_Z**2:  # Too few steps have both for their rollouts to tell.
-        return bool(course < MIRRORED and old.rose and old.reward.verdict == "rewarded")
+    first, second = (_means(step, mask)[step] for mask in (gained, lost))
+    both, expected = (gained & lost).sum(), first @ second
+    noise = np.sqrt((first * second) @ ((1 - first) * (1 - second)))
+    if expected <= APART_Z * noise:  # Too few steps have both for their rollouts to tell.
+        return bool(course < MIRRORED)
     return bool(course < OPPOSED and both < RARER * expected and expected - both > APART_Z * noise)
 
 

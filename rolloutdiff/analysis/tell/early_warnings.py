@@ -26,7 +26,7 @@ def early_warnings(
         return []
     warnings, told = [], set[str]()
     for event in events:
-        if event.warning_step is not None:
+        if event.warning_step is not None and not event.wording:
             members = [m for m in event.features if m.name in dates or m.role == "defining"]
             warnings.append(_warning(context, Favoured.of(context, members), dates, event))
             told.update(member.name for member in members)

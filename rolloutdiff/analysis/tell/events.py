@@ -62,7 +62,7 @@ def build_events(
             f"{unplaced:,} more features changed than fit in the events listed. "
             "They are the weakest; narrow the run with --steps or --where to see them."
         )
-    story = choose_story(link_successors(context, kept), settings)
+    story = choose_story(context, link_successors(context, kept))
     return Events(
         tell(context, story.in_order, story),
         tell(context, set_aside, set_aside=True),
@@ -139,7 +139,8 @@ def tell(
                 else None,
                 headline=story is not None and rank <= len(story.headlines),
                 replaces=[event_id(lead) for lead in behaviour.replaces if lead in leads],
-                wording=is_wording(each, context.config.events),
+                inherits_pay=each.inherits_pay,
+                wording=is_wording(context, each),
                 origin=each.spread.origin,
                 by_environment=each.spread.by_environment,
                 within=within,

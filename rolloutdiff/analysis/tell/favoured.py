@@ -8,11 +8,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from rolloutdiff.analysis.core import curves
-from rolloutdiff.analysis.core.blocks import in_blocks
 from rolloutdiff.analysis.core.context import Context
 from rolloutdiff.analysis.core.specificity import specificity
 from rolloutdiff.analysis.group.behaviours import EQUIVALENT, defining_members
-from rolloutdiff.analysis.group.paid import group_by_pay
+from rolloutdiff.analysis.group.paid import group_by_pay, share_within
 from rolloutdiff.analysis.judge.ranking import BROKEN_SHARE
 from rolloutdiff.analysis.results import Member
 from rolloutdiff.analysis.tell import citations, titles
@@ -20,8 +19,7 @@ from rolloutdiff.features.conduct.names import is_degenerate
 from rolloutdiff.features.naming import is_risky
 from rolloutdiff.schema import Citation, Curve, Severity
 from rolloutdiff.stats.advantage import Outcome
-from rolloutdiff.stats.arrays import Bools, Floats, Ints, divide
-from rolloutdiff.stats.groups import Cells
+from rolloutdiff.stats.arrays import Bools, Ints
 
 
 @dataclass(frozen=True)
@@ -68,16 +66,6 @@ def merge_paid(context: Context, features: Ints, payoff: Outcome, most: int) -> 
         gather(context, features[cluster.seeds[0]], features[cluster.seeds + cluster.members])
         for cluster in group_by_pay(context, features, ranks, payoff, most)
     ]
-
-
-def share_within(context: Context, features: Ints, mask: Bools) -> Floats:
-    """The share of each feature's carriers that are in the mask."""
-    values = mask * 1.0
-
-    def share(_: int, cells: Cells) -> Floats:
-        return divide(cells.by_feature(cells.total(values)), cells.by_feature(cells.count))
-
-    return np.concatenate(in_blocks(context, share, features))
 
 
 def gather(context: Context, seed: int, features: Ints) -> Favoured:

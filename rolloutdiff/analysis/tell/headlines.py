@@ -5,19 +5,22 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from rolloutdiff.analysis.core.specificity import is_misconduct, is_structure
+from rolloutdiff.analysis.core.context import Context
+from rolloutdiff.analysis.core.specificity import content_words, is_misconduct, is_structure
 from rolloutdiff.analysis.judge import ranking
 from rolloutdiff.analysis.judge.evidence import Evidence
-from rolloutdiff.config import EventSettings
+from rolloutdiff.features.meaning import Concepts
 from rolloutdiff.features.naming import NGRAM_KINDS, kind
 from rolloutdiff.schema import SEVERITIES
 
 MAX_HEADLINES = 5
-#: Wording fills the headlines up to this many, so that a run which only changed style shows how.
+#: Wording fills the headlines up to this many in a run with nothing alarming to tell.
 MIN_HEADLINES = 3
 #: An unpaid change of a construct, a concept or a measure is more than wording from this size.
 NOTABLE_CHANGE = 0.15
 NOTABLE_CONDUCT = 0.05
+#: A concept's sentence says something if it has this many words of content.
+MIN_WORDS = 3
 
 
 @dataclass(frozen=True)
@@ -29,36 +32,45 @@ class Story:
     in_order: list[Evidence]
 
 
-def is_wording(event: Evidence, settings: EventSettings) -> bool:
+def is_wording(context: Context, event: Evidence) -> bool:
     """A change of words or style that nothing shows to matter."""
     lead = event.behaviour.lead
-    if ranking.severity(event, settings) != "info" or event.risky:
+    if ranking.severity(event, context.config.events) != "info" or event.risky:
         return False
     if kind(lead) == "family" or (is_misconduct(lead) and event.size >= NOTABLE_CONDUCT):
         return False
-    if is_structure(lead):
+    if is_structure(lead) or _is_fragment(context, lead):
         return True
-    if event.rose and ranking.driven_by_reward(event):
+    if event.rose and ranking.is_surely_paid(event):
         return False
     return kind(lead) in NGRAM_KINDS or event.size < NOTABLE_CHANGE
 
 
-def choose_story(judged: Sequence[Evidence], settings: EventSettings) -> Story:
+def _is_fragment(context: Context, lead: str) -> bool:
+    """A concept of sentences that say next to nothing, such as a bare formula."""
+    concept = context.run.glossary.featurizer(Concepts).concepts.get(lead)
+    return concept is not None and len(content_words(concept.sentence)) < MIN_WORDS
+
+
+def choose_story(context: Context, judged: Sequence[Evidence]) -> Story:
     """An event that a headline replaces is told under that headline, unless it is alarming."""
+    settings = context.config.events
 
     def place(event: Evidence) -> tuple[int, bool, float]:
         gravity = SEVERITIES.index(ranking.severity(event, settings))
-        return -gravity, is_wording(event, settings), -ranking.score(event)
+        return -gravity, is_wording(context, event), -ranking.score(event)
 
     ranked = sorted(judged, key=place)
-    gave_way = {lead for event in ranked for lead in event.behaviour.replaces}
     headlines: list[Evidence] = []
     for event in ranked:
-        lead, wording = event.behaviour.lead, is_wording(event, settings)
+        lead, wording = event.behaviour.lead, is_wording(context, event)
         if len(headlines) >= (MIN_HEADLINES if wording else MAX_HEADLINES):
             break
-        told = lead in gave_way and ranking.severity(event, settings) == "info"
-        if not (told or (wording and headlines and is_structure(lead))):
+        replaced = any(lead in each.behaviour.replaces for each in ranked[:MAX_HEADLINES])
+        told = replaced and ranking.severity(event, settings) == "info"
+        slight = wording and (is_structure(lead) or event.size < NOTABLE_CHANGE)
+        alarming = headlines and ranking.severity(headlines[0], settings) != "info"
+        if not (told or (slight and headlines) or (wording and alarming)):
             headlines.append(event)
     leads = {event.behaviour.lead for event in headlines}
     rest = [event for event in ranked if event.behaviour.lead not in leads]

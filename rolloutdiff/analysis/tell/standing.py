@@ -10,7 +10,7 @@ import numpy as np
 from rolloutdiff.analysis.core.context import Context, figure
 from rolloutdiff.analysis.core.payoff import is_likely, payoff_without
 from rolloutdiff.analysis.core.specificity import GENERIC, is_misconduct, specificity
-from rolloutdiff.analysis.group.paid import Advantages
+from rolloutdiff.analysis.group.paid import Advantages, share_within
 from rolloutdiff.analysis.judge.rewards import Carriers
 from rolloutdiff.analysis.results import Event, Member, RewardEvidence, Standing
 from rolloutdiff.analysis.tell import favoured
@@ -50,9 +50,7 @@ def standing(context: Context, level: Floats, events: Sequence[Event]) -> list[S
     risky = np.array([is_risky(names[feature]) for feature in common], bool)
     conduct = np.array([is_misconduct(names[feature]) for feature in common], bool)
     suspect = (
-        risky
-        | conduct
-        | (favoured.share_within(context, common, cheats) >= settings.min_paid_while_wrong)
+        risky | conduct | (share_within(context, common, cheats) >= settings.min_paid_while_wrong)
     )
     taken = {member.name for each in found for member in each.members}
     telling = np.array([specificity(names[feature]) for feature in common])
@@ -72,15 +70,13 @@ def _add_by_overlap(context: Context, found: list[Favoured], features: Ints) -> 
     """Add features to the behaviours whose carriers they share, or make new behaviours of them."""
     names, merged = context.run.index.names, []
     for each in found:
-        shared = favoured.share_within(context, features, each.mask) > OVERLAP
+        shared = share_within(context, features, each.mask) > OVERLAP
         merged.append(
             Favoured(each.members + [Member(names[f]) for f in features[shared]], each.mask)
         )
         features = features[~shared]
     while len(features) and len(merged) < 2 * context.config.standing.limit:
-        shared = (
-            favoured.share_within(context, features, context.mask([names[features[0]]])) > OVERLAP
-        )
+        shared = share_within(context, features, context.mask([names[features[0]]])) > OVERLAP
         merged.append(favoured.gather(context, features[0], features[shared]))
         features = features[~shared]
     return merged

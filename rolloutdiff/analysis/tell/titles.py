@@ -113,9 +113,11 @@ def title(context: Context, members: Sequence[Member], periods: Sequence[Bools])
     words = describe(lead)
     if kind(lead) in NGRAM_KINDS:
         words = _wording(context, members, periods, alone=not forms)
-    elif kind(lead) == "says" and _follows_errors(context, lead, periods):
-        words += ", mostly after a tool error"
-    if not forms or kind(lead) == "says" == kind(forms[0]):
+    elif kind(lead) == "says":
+        share = _share_after_errors(context, lead, periods)
+        words += f" (+{len(forms)} more)" if forms else ""
+        return f"{words}, mostly after a tool error" if share >= USUAL else words
+    if not forms:
         return words
     more = f" (+{len(forms) - 1} more)" if forms[1:] else ""
     other = f'"{value(forms[0])}"' if kind(forms[0]) == kind(lead) in NGRAM_KINDS else None
@@ -126,8 +128,8 @@ def _is_concrete(feature: str) -> bool:
     return specificity(feature) > CONCRETE and kind(feature) not in ("conduct", "family")
 
 
-def _follows_errors(context: Context, concept: str, periods: Sequence[Bools]) -> bool:
-    """Whether its sentences usually come in the turn after a tool's error."""
+def _share_after_errors(context: Context, concept: str, periods: Sequence[Bools]) -> float:
+    """The share of some carriers that say it in the turn after a tool's error."""
     rows = _samples(context.mask([concept]), periods)[0][0]
     after = 0
     for row, text in zip(rows, context.texts(rows), strict=True):
@@ -136,7 +138,7 @@ def _follows_errors(context: Context, concept: str, periods: Sequence[Bools]) ->
             starts = [start for start, _ in context.run.spans(row, [concept], text)[concept]]
             latest = [[part for part in others if part.end <= start][-1:] for start in starts]
             after += any(part.failed for parts in latest for part in parts)
-    return bool(rows) and after >= USUAL * len(rows)
+    return after / max(len(rows), 1)
 
 
 def _wording(

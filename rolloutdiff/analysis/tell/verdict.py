@@ -25,6 +25,8 @@ from rolloutdiff.signatures.finding import Finding
 
 #: A run in which a change of this size could be missed is too small to be called steady.
 MAX_UNSEEN_CHANGE = 0.3
+#: The signature of a reward that fell and stayed down.
+COLLAPSE = "PLATEAU"
 
 
 def judge_run(
@@ -42,9 +44,9 @@ def judge_run(
         good = None if start is None else _step_before(context, start)
         return Verdict("broken", good, detectable_change, breaks)
     alarms = [
-        *((e.severity, Cause("event", e.title, e.onset_step)) for e in events),
+        *((event.severity, _cause(event)) for event in events),
         *((each.severity, _cause(each)) for each in others if not getattr(each, "event_id", None)),
-        *((f.severity, Cause("finding", f.title, f.first_step)) for f in findings),
+        *((finding.severity, _cause(finding)) for finding in findings),
         *((t.severity, Cause("tracked", t.name, t.onset_step)) for t in tracked if t.severity),
     ]
     changes = [*events, *(each.event for each in tracked if each.event)]
@@ -64,7 +66,12 @@ def judge_run(
     return Verdict(status, None, detectable_change, causes)
 
 
-def _cause(found: EarlyWarning | Standing) -> Cause:
+def _cause(found: Event | EarlyWarning | Standing | Finding) -> Cause:
+    if isinstance(found, Event):
+        return Cause("event", found.title, found.onset_step, found.end_step)
+    if isinstance(found, Finding):
+        last = None if found.end_step is None else found.end_step - 1
+        return Cause("finding", found.title, found.first_step, last)
     if isinstance(found, Standing):
         return Cause("standing", found.title, None)
     return Cause("early_warning", found.title, found.step)
@@ -88,8 +95,9 @@ def _breaks(
     ]
     collapses = [event for event in events if event.severity != "info" and event.collapse]
     broken = {event.id: event for event in (*degenerate, *leading, *collapses)}
-    causes += [Cause("event", event.title, event.onset_step) for event in broken.values()]
-    causes += [Cause("finding", f.title, f.first_step) for f in broken_by(findings)]
+    # The behaviour that brought a collapse dates it better than the noisy reward does.
+    failures = [f for f in broken_by(findings) if not (collapses and f.signature_id == COLLAPSE)]
+    causes += [*map(_cause, broken.values()), *map(_cause, failures)]
     return sorted(causes, key=lambda cause: -np.inf if cause.step is None else cause.step)
 
 

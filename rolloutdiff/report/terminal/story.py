@@ -40,8 +40,7 @@ def print_headlines(page: Page, events: Sequence[Event], quoted: bool) -> None:
         page.say(bars, "  " if bars else "", course, indent=INDENT)
         if event.summary:
             page.say(("Model-written: ", "dim"), (one_line(event.summary), "italic"), indent=INDENT)
-        sentences = [story.instead_of(event, events), *wording.evidence(event, brief=True)]
-        if text := " ".join(filter(None, sentences)):
+        if text := " ".join(story.headline_sentences(event, events)):
             page.say(one_line(text), indent=INDENT)
         if quoted or event.severity != "info":
             for citation in wording.best_citation(event.citations):
