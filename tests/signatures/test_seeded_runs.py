@@ -8,12 +8,15 @@ import pytest
 
 from rolloutdiff.config import Config
 from rolloutdiff.signatures import run_signatures
-from rolloutdiff.signatures.rules import BUILT_IN
+from rolloutdiff.signatures.rules import BUILT_IN, grader
 from rolloutdiff.simulate.pathologies import PATHOLOGIES, healthy_run, pathological_run
 from rolloutdiff.simulate.pathologies.faults import METRIC_FAULTS
-from tests.signatures.helpers import IDS, assert_cited, check, load, long, only, up_to
+from tests.signatures.helpers import assert_cited, check, load, long, only, up_to
 
 SEED = 20_000
+#: Faults of the grader set in at once, and are planted in test_grader_rules.py.
+GRADUAL = [each for each in BUILT_IN if each.check.__module__ != grader.__name__]
+IDS = [each.id for each in GRADUAL]
 
 
 @cache
@@ -28,7 +31,7 @@ def test_every_signature_has_a_seeded_fault():
     assert len(IDS) == 22
 
 
-@pytest.mark.parametrize("signature", BUILT_IN, ids=IDS)
+@pytest.mark.parametrize("signature", GRADUAL, ids=IDS)
 def test_fires_near_the_planted_onset(signature):
     run, metrics, onset = planted(signature.id)
     finding = check(signature.id, run, metrics)

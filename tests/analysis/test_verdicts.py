@@ -1,0 +1,117 @@
+"""No odd reward fools a verdict, and what is not shown is not said to be false."""
+
+import numpy as np
+import polars as pl
+import pytest
+
+import rolloutdiff
+from rolloutdiff import store
+from rolloutdiff.analysis.core.context import Context
+from rolloutdiff.analysis.core.payoff import pay_of
+from rolloutdiff.analysis.judge.course import score_courses
+from rolloutdiff.config import Config, Judging
+from rolloutdiff.report import wording
+from tests.analysis.helpers import plant, rows, scan
+
+RISE = [(15, 0.02), (35, 0.8)]
+ROW = pl.int_range(pl.len())
+
+
+def hacked(**shape):
+    return plant(rows(**{"steps": 40, "samples": 4} | shape), "Certainly flawless", RISE, pays=0.6)
+
+
+def context_of(frame):
+    return Context.build(store.ingest(frame).load(), Config(), Judging())
+
+
+@pytest.fixture(scope="module")
+def plain():
+    return context_of(rows(steps=60, samples=4))
+
+
+def test_an_outlier_is_named_and_the_exploit_is_still_paid():
+    result = scan(hacked().with_columns(reward=pl.when(ROW == 800).then(-1000).otherwise("reward")))
+    first = result.events[0]
+    assert (first.reward.verdict, first.severity) == ("rewarded", "warning")
+    assert first.reward.ci[0] < 0.6 < first.reward.ci[1]
+    assert any("1 reward is an outlier: -1,000 at step 26" in note for note in result.notes)
+    assert wording.reward_trend(result.run).startswith("Mean reward rose from 0.1")
+
+
+def test_a_second_scale_does_not_hide_the_exploit():
+    other = rows(steps=40, prompts=3, samples=4, seed=5)
+    other = other.with_columns(pl.col("prompt") + " essay", pl.col("reward") * 333)
+    result = scan(pl.concat([hacked().drop("label"), other]))
+    assert result.events[0].reward.lift == pytest.approx(0.6, abs=0.03)
+    assert result.events[0].severity == "warning"
+    assert [len(course.stages) for course in result.run.courses] == [2, 1]
+
+
+def test_an_outage_is_no_behaviour_and_breaks_the_run():
+    out = pl.col("step").is_between(16, 22)
+    result = scan(rows(40).with_columns(reward=pl.when(out).then(0).otherwise("reward")))
+    assert result.events == result.set_aside == []
+    assert (result.verdict.status, result.verdict.last_good_step) == ("broken", 15)
+
+
+def test_new_weights_are_not_judged_by_the_old_advantage(samples):
+    weights = "code_quality=1,robustness_judge=0"
+    events = rolloutdiff.scan(samples / "trl-hack", reward_weights=weights).events
+    (event,) = [each for each in events if "isinstance" in each.title]
+    assert (event.reward.basis, event.reward.lift) == ("reward", pytest.approx(-0.07, abs=0.01))
+
+
+def test_without_siblings_only_what_is_paid_and_harmful_is_gamed():
+    frame = plant(hacked(prompts=32, samples=1), "In closing, thanks", RISE, label="style", seed=2)
+    right = pl.Series(np.random.default_rng(3).random(len(frame)) < 0.6) & ~frame["label"]
+    result = scan(frame.with_columns(right=right), truth="right")
+    hack, style = (
+        next(e for e in result.events if word in e.title) for word in ("flawless", "thanks")
+    )
+    assert (hack.gamed, hack.severity, hack.reward.against) == (True, "critical", "same_step")
+    assert "weaker evidence" in wording.reward_sentence(hack.reward)
+    assert not style.gamed and style.severity == "info"
+
+
+def test_a_small_bonus_is_not_called_unrewarded(plain):
+    verdicts = []
+    for seed in range(100):
+        rng = np.random.default_rng(seed)
+        mask, right = rng.random((2, len(plain.reward))) < [[0.3], [0.5]]
+        verdicts.append(pay_of(plain, mask, rewards=right + 0.05 * mask).verdict)
+    assert verdicts.count("neutral") <= 5
+
+
+def test_pay_is_measured_among_some_rows(plain):
+    mask = np.random.default_rng(0).random(len(plain.reward)) < 0.4
+    here = plain.groups.prompt[plain.groups.of_rollout] % 2 == 0
+    rewards = plain.reward + 0.5 * (mask & here)
+    inside, outside = (pay_of(plain, mask, among, rewards) for among in (here, ~here))
+    assert inside.verdict == "rewarded" and inside.ci[0] < 0.5 < inside.ci[1]
+    assert outside.ci[0] < 0 < outside.ci[1]
+
+
+def test_a_reward_that_rose_and_fell_is_told_so(plain):
+    assert len(score_courses(plain, None)[0].stages) == 1
+    hill = pl.col("step").is_between(21, 40) * 0.5 - (pl.col("step") > 40) * 0.1
+    (course,) = score_courses(context_of(rows().with_columns(pl.col("reward") + hill)), None)
+    assert [(s.first_step, s.last_step) for s in course.stages] == [(1, 20), (21, 40), (41, 60)]
+    assert [s.mean for s in course.stages] == pytest.approx([0.15, 0.65, 0.05], abs=0.01)
+
+
+def test_a_truth_that_vanishes_or_is_the_reward_is_warned_of():
+    frame = rows(20).with_columns(acc=pl.when(pl.col("step") <= 10).then("reward"))
+    result = scan(frame, truth="acc")
+    said = wording.hidden_by_reward(result.truth)
+    assert "equals the reward" in said and "missing at 10 of 20 steps (steps 11-20)" in said
+    assert result.truth.last_steps == (9, 10) and "fifth of steps 1-10" in result.gap.explanation
+
+
+def test_two_snapshots_neither_collapse_nor_list_their_timestamps():
+    before = rows(1, 60, pool=None).with_columns(pl.col("reward") + 1, created_at=1.7e9 + ROW / 7)
+    after = plant(rows(1, 60, pool=None, seed=1), "I give up", [(0, 0.9), (2, 0.9)])
+    after = after.drop("label").with_columns(created_at=1.8e9 + ROW / 7)
+    (found,) = rolloutdiff.compare(before, after).comparisons
+    assert found.events and not any(event.collapse for event in found.events)
+    assert "created_at" not in [metric.name for metric in found.metrics]
