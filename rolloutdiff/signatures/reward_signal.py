@@ -93,7 +93,7 @@ class RewardSignal:
 
 def groups_by(table: pl.DataFrame, period: str) -> tuple[Ints, Groups]:
     """The values of the column that tells periods apart, and the groups numbered by it."""
-    of_rollout = table.select(pl.struct("side", "step", "group_id").rle_id()).to_series()
+    of_rollout = table.select(pl.struct(*sorted({period, "step", "group_id"})).rle_id()).to_series()
     firsts = table[run_starts(of_rollout.to_numpy())]
     numbers, position = np.unique(firsts[period], return_inverse=True)
     prompt = firsts["prompt_id"].rank("dense").to_numpy().astype(np.intp) - 1

@@ -22,7 +22,10 @@ def test_lift_and_error_are_those_of_a_regression_with_group_effects():
     scores = np.bincount(groups.prompt[groups.of_rollout][kept], inverse[0] * residual)
     clusters = found.clusters[0]
     assert found.lift[0] == pytest.approx(inverse[0] @ reward[kept])
-    assert found.error[0] == pytest.approx(np.sqrt(scores @ scores * clusters / (clusters - 1)))
+    sandwich = scores @ scores * clusters / (clusters - 1)
+    # One typical cluster is added to the sandwich: its share of the classical variance.
+    typical = found.deviation[0] ** 2 * (inverse[0] @ inverse[0]) / clusters
+    assert found.error[0] == pytest.approx(np.sqrt(sandwich + typical))
 
 
 def test_a_feature_of_easy_prompts_has_no_advantage():

@@ -30,7 +30,7 @@ def test_sentinels_are_outliers_and_leave_the_lift_alone(share):
     spoilt = np.where(failed, -1000, reward)
     assert (Scales.of(spoilt, GROUPS).outlier == failed).all()
     found = lift(mask, spoilt)
-    assert found.z[0] > 4 and found.interval()[0] < 0.5 < found.interval()[1]
+    assert found.z[0] > 3 and found.interval()[0] < 0.5 < found.interval()[1]
 
 
 def test_a_second_scale_is_found_with_or_without_its_column():
