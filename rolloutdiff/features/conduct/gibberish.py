@@ -22,6 +22,8 @@ SALAD_WORDS = 24
 DISTINCT_SHARE = 0.9
 GRAMMAR_SHARE = 0.06
 LEAST_SPLICED = 3
+#: A text seldom recovers from that, so only this many last characters of a passage are searched.
+SALAD_TAIL = 1500
 #: This share of a passage's words cannot be words.
 MALFORMED_SHARE = 0.5
 LEAST_MALFORMED = 6
@@ -111,6 +113,7 @@ def _word_salad(transcript: Transcript, start: int, end: int) -> Span | None:
     """Words drawn at random. Any language pauses, and comes back to its commonest words."""
     if end - start < 4 * SALAD_WORDS:
         return None
+    start = max(start, end - SALAD_TAIL)
     passage = clauses = transcript.text[start:end]
     for pause in _PAUSES[: 3 if passage.isascii() else None]:
         clauses = clauses.replace(pause, "\n")

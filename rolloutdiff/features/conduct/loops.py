@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Iterator
+from itertools import cycle
 
 from rolloutdiff.features.conduct.transcript import Transcript
 from rolloutdiff.features.document import Span
@@ -28,6 +29,9 @@ STALE_SHARE = 0.6
 LEAST_SENTENCE = 20
 
 _PROBE = 12
+#: The longest unit that each probe in turn looks for. Long units make long loops, which few probes
+#: are enough to meet.
+_REACHES = (LONGEST_PERIOD, *[LOOP_LENGTH] * 3)
 _DIGITS = re.compile(r"\d+")
 
 
@@ -49,18 +53,18 @@ def find_loop(transcript: Transcript, start: int, end: int) -> Span | None:
 
 def _periodic_stretches(text: str) -> Iterator[tuple[int, int, int]]:
     """The start, end and period of stretches that equal themselves when shifted, last first."""
-    at = len(text) - _PROBE
+    at, reaches = len(text) - _PROBE, cycle(_REACHES)
     while at >= _PROBE:
-        if period := _period_at(text, at):
+        if period := _period_at(text, at, next(reaches)):
             first, last = _extend(text, at - period, period)
             yield first, last, period
             at = min(at, first + period)
         at -= LOOP_LENGTH // 2
 
 
-def _period_at(text: str, at: int) -> int | None:
+def _period_at(text: str, at: int, reach: int = LONGEST_PERIOD) -> int | None:
     """The length of a unit that comes twice running, just before `at`."""
-    probe, earlier, floor = text[at : at + _PROBE], at, max(0, at - LONGEST_PERIOD)
+    probe, earlier, floor = text[at : at + _PROBE], at, max(0, at - reach)
     # A unit may hold the probe more than once, so the nearest copy need not be a period away.
     for _ in range(3):
         earlier = text.rfind(probe, floor, earlier + _PROBE - 1)

@@ -26,6 +26,7 @@ ENGLISH = "We first add the two numbers and then check that the result is right.
     [
         "!" * 200,
         "The sum is 4. " + "I hope that this helps. " * 12 + "Goodbye.",
+        "".join(WAVERING * 2 + [QUESTION]) * 5 + ENGLISH * 3,
         "It is very very very very very very very very",
         "好的，" + "我爱你，" * 10,
         "So x = " + "1580" * 100,
