@@ -34,7 +34,7 @@ class Checked:
         self.result, self.connection = result, result.connect()
 
     def row(self, query, *values):
-        return self.connection.execute(query, values).fetchone()
+        return self.connection.execute(query, values).fetchall()[0]
 
     def carries(self, found):
         """A condition on `rollouts`, from the features that define a behaviour."""
@@ -220,7 +220,8 @@ def test_the_figures_of_findings(run):
     }
     moved = r"from ([\d.]+)(%?) before step (\d+) to ([\d.]+)%? since step (\d+)"
     for finding in run.result.findings:
-        value = values.get(finding.signature_id)
+        from_dump = finding.curves and finding.curves[0].source == "dump"
+        value = values.get(finding.signature_id) if from_dump else None
         if value and (said := re.search(moved, finding.explanation)):
             spans = (ALWAYS[0], int(said[3]) - 1), (int(said[5]), ALWAYS[1])
             levels = [run.mean(value, steps) * (100 if said[2] else 1) for steps in spans]
