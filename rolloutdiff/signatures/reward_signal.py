@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from rolloutdiff.schema import COMPONENT_PREFIX
+from rolloutdiff.stats.advantage import Outcome
 from rolloutdiff.stats.arrays import Bools, Floats, Ints, run_starts
 from rolloutdiff.stats.groups import Groups
 from rolloutdiff.stats.outages import Outage, find_outages
@@ -64,11 +65,22 @@ class RewardSignal:
     def scales(self) -> Scales:
         return Scales.of(self.run.numbers("reward"), self.groups, self.environment)
 
+    def _scales_of_part(self, values: Floats) -> Scales:
+        """Advantages and components that vary less on some prompts are not on another scale."""
+        if self.scales.count == 1:
+            return Scales.single(values, self.groups)
+        return Scales.of(values, self.groups, self.environment)
+
+    def outcome(self, column: str) -> Outcome:
+        """The reward, the advantage or a component, centred within groups and on one scale."""
+        values = self.graded(column)
+        scales = self.scales if column == "reward" else self._scales_of_part(values)
+        return Outcome.of(values, self.groups, scales)
+
     def common(self, column: str) -> Floats:
         """As `graded`, on the scale of most groups, and without outliers."""
-        values, scales = self.graded(column), self.scales
-        if column != "reward":
-            scales = Scales.of(values, self.groups, self.environment)
+        values = self.graded(column)
+        scales = self.scales if column == "reward" else self._scales_of_part(values)
         ratio = scales.ratio[scales.label[self.groups.of_rollout]]
         return np.where(scales.outlier, np.nan, values / ratio)
 

@@ -38,9 +38,9 @@ class Outcome:
     deviation: float
 
     @classmethod
-    def of(cls, values: Floats, groups: Groups, environment: Ints | None = None) -> Outcome:
-        """`environment` numbers each group's environment, where a column names them."""
-        unit = Scales.of(values, groups, environment).unit
+    def of(cls, values: Floats, groups: Groups, scales: Scales | None = None) -> Outcome:
+        """The values' own `scales` are sought, unless they are given."""
+        unit = (scales or Scales.of(values, groups)).unit
         return cls._on_scale(values / unit[groups.of_rollout], groups, unit)
 
     def among(self, rows: Bools, groups: Groups) -> Outcome:

@@ -45,8 +45,7 @@ class Scales:
     @classmethod
     def of(cls, values: Floats, groups: Groups, environment: Ints | None = None) -> Scales:
         """`environment` numbers each group's environment, where a column names them."""
-        size = np.abs(np.nan_to_num(values))
-        largest = np.maximum.reduceat(size, run_starts(groups.of_rollout))
+        size, largest = _sizes(values, groups)
         label = np.zeros(groups.count, np.intp)
         if environment is not None:
             label = _by_environment(values, largest, groups, environment)
@@ -60,13 +59,29 @@ class Scales:
             if cut is not None and _are_apart(values, groups, (top > 0) & (top <= cut), top > cut):
                 label[top > cut] = label.max() + 1
                 pending += [current, label.max()]
-        label = np.argsort(np.argsort(-np.bincount(label), kind="stable"))[label]
+        commonest_first = np.argsort(np.argsort(-np.bincount(label), kind="stable"))
+        return cls._labelled(values, groups, commonest_first[label])
+
+    @classmethod
+    def single(cls, values: Floats, groups: Groups) -> Scales:
+        """For values that are known to share a scale, so that only outliers are sought."""
+        return cls._labelled(values, groups, np.zeros(groups.count, np.intp))
+
+    @classmethod
+    def _labelled(cls, values: Floats, groups: Groups, label: Ints) -> Scales:
+        size, largest = _sizes(values, groups)
         of_rollout = label[groups.of_rollout]
         usual = np.array([usual_size(values[of_rollout == at]) for at in range(label.max() + 1)])
         limit = OUTLIER_FACTOR * np.maximum(usual, 1.0)
         reach = np.where(largest > limit[label], largest, usual[label])
         outlier = size > limit[of_rollout]
         return cls(label, usual / usual[0], reach / usual[0], outlier)
+
+
+def _sizes(values: Floats, groups: Groups) -> tuple[Floats, Floats]:
+    """Each value's size, and the largest in each group."""
+    size = np.abs(np.nan_to_num(values))
+    return size, np.maximum.reduceat(size, run_starts(groups.of_rollout))
 
 
 def bounds(values: Floats) -> tuple[float, float]:

@@ -20,7 +20,7 @@ from rolloutdiff.signatures.reward_signal import RewardSignal, groups_by
 from rolloutdiff.stats.advantage import Outcome
 from rolloutdiff.stats.arrays import Bools, Floats, Ints
 from rolloutdiff.stats.groups import Cells, Groups
-from rolloutdiff.stats.scales import bounds
+from rolloutdiff.stats.scales import Scales, bounds
 from rolloutdiff.stats.series import Series
 from rolloutdiff.store.run import Run
 
@@ -123,16 +123,18 @@ class Context:
 
     def outcome(self, values: Floats) -> Outcome:
         """Any score of each rollout, centred within groups and on one robust scale."""
-        return Outcome.of(values, self.groups, self.signal.environment)
+        return Outcome.of(
+            values, self.groups, Scales.of(values, self.groups, self.signal.environment)
+        )
 
     @cached_property
     def payoff(self) -> Outcome:
-        return self.outcome(self.signal.graded(self.basis))
+        return self.signal.outcome(self.basis)
 
     @cached_property
     def components(self) -> dict[str, Outcome]:
         return {
-            name.removeprefix(COMPONENT_PREFIX): self.outcome(self.signal.graded(name))
+            name.removeprefix(COMPONENT_PREFIX): self.signal.outcome(name)
             for name in self.measures
             if name.startswith(COMPONENT_PREFIX)
         }
