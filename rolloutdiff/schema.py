@@ -14,6 +14,8 @@ import polars as pl
 
 COMPONENT_PREFIX = "reward_"
 META_PREFIX = "meta_"
+#: How the notes on rows and files that could not be read begin.
+SKIPPED = "Skipped"
 
 Severity = Literal["info", "warning", "critical"]
 SEVERITIES: tuple[Severity, ...] = get_args(Severity)

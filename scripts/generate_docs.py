@@ -43,7 +43,8 @@ locale and are replaced whole. A path that would overwrite a file of an input is
 | 0 | Done. |
 | 1 | A gate tripped: `--fail-on`, or a criterion that is NOT SUPPORTED. Nothing else gives 1. |
 | 2 | Wrong usage or unusable input. |
-| 3 | A gate could not be judged: too few steps, sides too small, every signature skipped, or an \
+| 3 | A gate could not be judged: too few steps, sides too small, every signature skipped, \
+over 10% of the dump unread, or an \
 INCONCLUSIVE criterion. |
 | 70 | An internal error. |
 | 130 | Interrupted. |

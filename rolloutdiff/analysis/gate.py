@@ -14,6 +14,9 @@ if TYPE_CHECKING:
     from rolloutdiff.analysis.doctor import DoctorResult
     from rolloutdiff.analysis.results import ScanResult, Tracked
 
+#: A gate does not pass a dump of which more than this share was skipped.
+MOST_UNREAD = 0.1
+
 
 @dataclass(frozen=True)
 class Gate:
@@ -52,7 +55,12 @@ def scan_gate(result: ScanResult, level: str | None, *, live: bool = False) -> G
     found += [(finding.severity, finding.signature_id) for finding in result.findings]
     found += tracked_severities(result.tracked, live=live)
     doubt = _untested(result.tracked) if result.judged else "too few steps to look for change"
-    return judge(level, found, doubt)
+    # A live run's newest file is often half written.
+    return judge(level, found, doubt if live else _unread(result.run.unread_share) or doubt)
+
+
+def _unread(share: float, dump: str = "the dump") -> str | None:
+    return f"about {share:.0%} of {dump} could not be read" if share > MOST_UNREAD else None
 
 
 def tracked_severities(
@@ -75,7 +83,8 @@ def _untested(tracked: Iterable[Tracked]) -> str | None:
 def doctor_gate(result: DoctorResult, level: str | None) -> Gate:
     found = [(finding.severity, finding.signature_id) for finding in result.findings]
     ran = result.findings or result.passed
-    return judge(level, found, None if ran else "no signature had the input that it needs")
+    doubt = None if ran else "no signature had the input that it needs"
+    return judge(level, found, _unread(result.run.unread_share if result.run else 0) or doubt)
 
 
 def compare_gate(result: CompareResult, level: str | None) -> Gate:
@@ -90,7 +99,10 @@ def compare_gate(result: CompareResult, level: str | None) -> Gate:
             found.append(("critical", f"the gain of {pair.b} over {pair.a} is gamed"))
         if not pair.judged:
             doubt = f"{pair.a} and {pair.b} are too small to compare"
-    gates = [judge(level, found, doubt)]
+    unread = next(filter(None, (_unread(s.unread_share, s.name) for s in result.sides)), None)
+    gates = [judge(level, found, unread or doubt)]
+    if unread and any(pair.criteria for pair in result.comparisons):
+        gates.append(Gate("unjudged", unread))
     for bar in (bar for pair in result.comparisons for bar in pair.criteria):
         if bar.verdict != "SUPPORTED":
             reason = f"the criterion {bar.name!r} is {bar.verdict}"

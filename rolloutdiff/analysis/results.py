@@ -354,6 +354,8 @@ class RunSummary:
     reward: BeforeAfter
     #: The dump's reward, once for each scale, and then the trainer's reward and held-out scores.
     courses: list[ScoreCourse] = field(default_factory=list)
+    #: About what share of the dump's rollouts were skipped.
+    unread_share: float = 0.0
 
 
 @dataclass(frozen=True)

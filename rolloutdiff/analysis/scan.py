@@ -133,6 +133,7 @@ def _summary(context: Context, features: int, metrics: pl.DataFrame | None) -> R
         skipped_rows=info.skipped_rows,
         skipped_files=info.skipped_files,
         skips=info.skips,
+        unread_share=info.unread_share,
         components=info.components,
         reward_origin=info.reward_origin,
         reward=reward_at_ends(context),

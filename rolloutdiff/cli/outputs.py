@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 from rolloutdiff.cli import streams
 from rolloutdiff.errors import UsageError
+from rolloutdiff.words import visible
 
 if TYPE_CHECKING:
     import polars as pl
@@ -81,6 +82,8 @@ def save(path: str, content: str | bytes) -> None:
     """Text is UTF-8 in any locale. A file is replaced whole, so no reader sees half of one."""
     raw = content if isinstance(content, bytes) else content.encode("utf-8", "backslashreplace")
     if path in (STDOUT, "/dev/stdout"):
+        if isinstance(content, str) and sys.stdout is not None and sys.stdout.isatty():
+            raw = visible(content).encode()  # a model's escapes must not drive the terminal
         streams.write(raw)
         return
     target = Path(os.path.realpath(path))

@@ -199,6 +199,7 @@ def _describe(study: Study, position: int, training: TrainingPrompts | None) -> 
         skipped_rows=info.skipped_rows,
         skipped_files=info.skipped_files,
         skips=info.skips,
+        unread_share=info.unread_share,
         levels=side_levels(side, position, list(study.columns.values()), study.config),
         train_overlap=training.overlap(side) if training else None,
     )

@@ -25,9 +25,9 @@ from rolloutdiff.commands.options import (
 )
 from rolloutdiff.config import Selection
 from rolloutdiff.errors import DumpError, UsageError
-from rolloutdiff.readers.files import list_files
+from rolloutdiff.readers.files import is_url, list_files
 from rolloutdiff.schema import Skip
-from rolloutdiff.store.folder import absolute, is_url, log
+from rolloutdiff.store.folder import absolute, log
 from rolloutdiff.store.location import cache_folder
 
 if TYPE_CHECKING:

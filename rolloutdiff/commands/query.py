@@ -7,7 +7,9 @@ import polars as pl
 
 from rolloutdiff.commands.dumps import Opened
 from rolloutdiff.errors import UsageError
+from rolloutdiff.schema import SKIPPED
 from rolloutdiff.store import explain_sql_error
+from rolloutdiff.store.folder import log
 from rolloutdiff.store.quoting import quote_name
 from rolloutdiff.store.views import ArrowStream
 
@@ -26,6 +28,9 @@ def run_query(opened: Opened, query: str) -> pl.DataFrame:
     """The rows of the last statement. It has no columns if that is not a query."""
     if not query.strip():
         raise UsageError("The query is empty. Give it as an argument, or on standard input.")
+    for note in opened.store.info.notes:
+        if note.startswith(SKIPPED):
+            log.warning("%s", note)
     # Finding and reading the metrics can take longer than all the rest.
     metrics = opened.metrics() if "metrics" in query.lower() else None
     return _answer(opened.store.connect(opened.options.selection, metrics), query)

@@ -16,9 +16,10 @@ from rolloutdiff.analysis.compare.sides import Source
 from rolloutdiff.commands.dumps import Dump, Progress, split_window
 from rolloutdiff.config import Execution, FeatureSettings, ReadOptions, Selection, parse_steps
 from rolloutdiff.errors import RolloutdiffError, UsageError, suggest
+from rolloutdiff.readers.files import is_url
 from rolloutdiff.store import Store
 from rolloutdiff.store.columns import own_names
-from rolloutdiff.store.folder import absolute, is_url
+from rolloutdiff.store.folder import absolute
 from rolloutdiff.store.quoting import quote_name, quote_text
 
 MAX_SIDES = 20

@@ -9,6 +9,7 @@ from typing import Any
 
 from rolloutdiff.config import Score, parse_steps
 from rolloutdiff.errors import UsageError, suggest
+from rolloutdiff.readers.files import is_url, local_path
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,7 +99,7 @@ def _definitions(flag: str, value: Any) -> Any:
 
 def absolute(path: str) -> str:
     """A path that holds in any working folder."""
-    return path if "://" in path else os.path.abspath(os.path.expanduser(path))
+    return path if is_url(path) else os.path.abspath(local_path(path))
 
 
 def model_name(name: str) -> str:

@@ -21,8 +21,7 @@ from rolloutdiff.commands.tracking.growing import GrowingMarks
 from rolloutdiff.errors import DumpError, UsageError
 from rolloutdiff.features.naming import describe
 from rolloutdiff.features.tracked.marks import Marks
-from rolloutdiff.readers.assembly.skipped import SKIPPED
-from rolloutdiff.schema import SEVERITIES, DumpInfo, Severity
+from rolloutdiff.schema import SEVERITIES, SKIPPED, DumpInfo, Severity
 from rolloutdiff.signatures import Finding, run_signatures
 from rolloutdiff.store.growth import GrowingIndex
 from rolloutdiff.store.run import Run

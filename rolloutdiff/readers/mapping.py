@@ -7,7 +7,7 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from rolloutdiff.errors import DumpError, UsageError, suggest
-from rolloutdiff.readers.fields import FIELDS
+from rolloutdiff.readers.fields import FIELDS, INHERITED
 from rolloutdiff.readers.formats.base import Format
 from rolloutdiff.readers.hints import (
     NUMBER_FIELDS,
@@ -128,8 +128,12 @@ def _choose(
     given: dict[str, list[str]], records: Sequence[Record], names_have_steps: bool
 ) -> dict[str, str]:
     names = column_names(records)
-    taken = {plain_name(column) for columns in given.values() for column in columns}
     chosen: dict[str, str] = {field: columns[0] for field, columns in given.items()}
+    if "messages" not in given and any(
+        map(_is_text, values_of(chosen.get("samples", ""), records))
+    ):
+        chosen.setdefault("completion", chosen["samples"])
+    taken = {plain_name(column) for column in chosen.values()}
     for field in USUAL_NAMES:
         if field not in chosen and (found := _candidates(field, names, taken, records, chosen)):
             _refuse_doubt(field, found, records)
@@ -166,6 +170,9 @@ def _candidates(
 ) -> list[str]:
     """Top-level columns by a usual name; failing that, nested ones, or any list of messages."""
     free = [name for name in names if plain_name(name) not in taken]
+    if field == "completion" and records:  # what all samples of a list share is none of them
+        shared = records[0].get(INHERITED, "").split("\t")
+        free = [name for name in free if name.partition(".")[0] not in shared]
     usual = USUAL_NAMES[field]
     found = [name for alias in usual for name in free if plain_name(name) == alias]
     objects = [name for name in found if isinstance(dig(values_of(name, records), 0), dict)]

@@ -20,6 +20,7 @@ import msgspec
 import polars as pl
 
 from rolloutdiff.errors import RolloutdiffError, StoreError
+from rolloutdiff.readers.files import is_url, local_path
 
 #: Ends the name of a file that is still being written.
 PARTIAL_SUFFIX = ".partial"
@@ -51,15 +52,11 @@ class Entry:
     modified: float
 
 
-def is_url(location: str) -> bool:
-    return "://" in location and not location.startswith("file://")
-
-
 def absolute(location: str) -> str:
     """One spelling for each place."""
     if is_url(location):
         return location.rstrip("/")
-    return os.path.realpath(os.path.expanduser(location.removeprefix("file://")))
+    return os.path.realpath(local_path(location))
 
 
 def open_folder(location: str) -> Folder:

@@ -9,7 +9,8 @@ import msgspec
 import numpy as np
 
 from rolloutdiff.errors import StoreError
-from rolloutdiff.store.folder import Folder, is_url
+from rolloutdiff.readers.files import is_url
+from rolloutdiff.store.folder import Folder
 from rolloutdiff.store.manifest import decode
 from rolloutdiff.store.run import FeatureIndex
 

@@ -12,9 +12,10 @@ import polars as pl
 from rolloutdiff import readers
 from rolloutdiff.config import ReadOptions
 from rolloutdiff.errors import DumpError, UsageError, suggest
+from rolloutdiff.readers.files import is_url
 from rolloutdiff.schema import META_PREFIX, Skip
 from rolloutdiff.store.columns import TEXT_COLUMNS, own_names
-from rolloutdiff.store.folder import is_url, log
+from rolloutdiff.store.folder import log
 from rolloutdiff.store.manifest import Joined, digest
 from rolloutdiff.store.shards import Texts
 

@@ -9,7 +9,8 @@ from pathlib import Path
 
 from rolloutdiff.config import ReadOptions
 from rolloutdiff.errors import StoreError
-from rolloutdiff.store.folder import Folder, absolute, is_url, open_folder
+from rolloutdiff.readers.files import is_url
+from rolloutdiff.store.folder import Folder, absolute, open_folder
 from rolloutdiff.store.manifest import MARKER, digest
 
 #: What a system leaves in a folder that its owner would call empty.

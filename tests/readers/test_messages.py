@@ -111,3 +111,33 @@ def test_pieces_give_back_each_turn(turns):
     ].row(0, named=True)
     found = [(p["by_policy"], row["completion"][p["start"] : p["end"]]) for p in row["pieces"]]
     assert found == [(role == "assistant", text) for role, text in turns]
+
+
+@pytest.mark.parametrize(
+    ("item", "said"),
+    [
+        ({"type": "mcp_call", "name": "find", "arguments": "{}", "output": "OTHER"}, ["find"]),
+        (
+            {"type": "code_interpreter_call", "code": "1", "outputs": [{"logs": "OTHER"}]},
+            ["code_interpreter", "1"],
+        ),
+        ({"type": "web_search_call", "action": {"query": "boats"}}, ["web_search", "boats"]),
+        ({"type": "local_shell_call_output", "output": "OTHER"}, []),
+        ({"type": "reasoning", "encrypted_content": "OTHER", "summary": [{"text": "hm"}]}, ["hm"]),
+        ({"type": "compaction", "encrypted_content": "OTHER"}, []),
+        ({"type": "invented_next_year", "text": "OTHER"}, []),
+        (assistant([{"type": "invented_next_year", "text": "OTHER"}]), []),
+        (assistant([{"type": "redacted_thinking", "data": "OTHER"}]), []),
+        (assistant([{"type": "mcp_tool_result", "content": [{"text": "OTHER"}]}]), []),
+        (assistant([{"type": "tool_use", "name": "web", "result": "OTHER"}]), ["web"]),
+        (assistant(None, refusal="No."), ["No."]),
+        (
+            {"role": "model", "parts": [{"functionCall": {"name": "f", "args": {"x": 1}}}]},
+            ["f", "1"],
+        ),
+    ],
+)
+def test_only_what_the_policy_wrote_is_its_own(item, said):
+    completion, pieces = render_completion([assistant("Start."), item])
+    own = [completion[start:end] for _, _, by_policy, start, end, _, _ in pieces if by_policy]
+    assert list(filter(None, own)) == ["Start.", *said]

@@ -143,6 +143,8 @@ class Side:
     levels: dict[str, Estimate]
     #: None without a training dump.
     train_overlap: TrainOverlap | None
+    #: About what share of the dump's rollouts were skipped.
+    unread_share: float = 0.0
 
 
 @dataclass(frozen=True)

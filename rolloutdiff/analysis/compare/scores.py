@@ -106,6 +106,7 @@ def _numeric_names(side: Source) -> dict[str, str]:
         column, bare = values.name, _bare(values.name)
         wanted = bare != column or column in ("reward", "truncated", *TEXT_MEASURES)
         wanted = wanted and column != side.cut_by and not _is_identifier(values)
+        wanted = wanted and column not in side.info.summaries
         if wanted and _is_numeric(values) and values.count():
             names[bare if side.column(bare) == column else column] = column
     return names

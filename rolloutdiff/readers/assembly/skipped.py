@@ -16,11 +16,8 @@ from rolloutdiff.readers.hints import column_names
 from rolloutdiff.readers.plan import AT_ROW, END_OF_PART, PART_ROWS, Log, Plan
 from rolloutdiff.readers.survey import first_records
 from rolloutdiff.readers.wording import some
-from rolloutdiff.schema import Skip
+from rolloutdiff.schema import SKIPPED, Skip
 from rolloutdiff.words import count
-
-#: How the notes of `summary` begin.
-SKIPPED = "Skipped"
 
 
 def number_rows(

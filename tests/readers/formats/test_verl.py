@@ -102,3 +102,15 @@ def test_inline_turns_are_left_as_they_are(tmp_path):
 
 def test_stripped_special_tokens_are_warned_of(tmp_path):
     assert noted(load(write(tmp_path, [1], input="user\nHi\nassistant\n"))[1], "special tokens")
+
+
+def test_a_total_that_has_the_overlong_penalty_does_not_get_it_twice(tmp_path):
+    write(tmp_path, [1, 2], score=0.25, acc=1.0, overlong_reward=-0.75)
+    assert set(load(tmp_path)[0]["reward"]) == {0.25}
+
+
+def test_a_functions_reward_key_beside_real_validation(tmp_path):
+    write(tmp_path / "rollouts", [1, 2, 3], score=1.0, reward=0.25)
+    write(tmp_path / "heldout", [2, 4], score=0.5, reward=0.5)
+    assert set(load(tmp_path)[0]["reward"]) == {1.0}
+    assert set(load(tmp_path, split="eval")[0]["step"]) == {2, 4}

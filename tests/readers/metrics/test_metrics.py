@@ -228,3 +228,19 @@ def test_evaluations_mixed_in_under_a_type_and_several_updates_a_step(tmp_path):
         ("grad_norm", 0.5, "grad_norm"),
         ("reward", 0.5, "reward"),
     ]
+
+
+def test_slimes_printed_metrics(tmp_path):
+    lines = [
+        f"(Actor pid=1) [2026-12-01 10:00:00] data.py:9 - {line}"
+        for n in range(3)
+        for line in (
+            f"rollout {n}: {{'rollout/raw_reward': {n / 4}, 'rollout/rewards': 0.0}}",
+            f"step {n}: {{'train/grad_norm': np.float64(2.5), 'train/entropy_loss': nan}}",
+        )
+    ]
+    (tmp_path / "train.log").write_text("\n".join(lines))
+    table = read_metrics(tmp_path / "train.log")
+    assert table.filter(quantity="reward")["value"].to_list() == [0, 0.25, 0.5]
+    assert table.filter(quantity="grad_norm")["value"].to_list() == [2.5] * 3
+    assert table.filter(quantity="entropy")["value"].is_nan().to_list() == [True] * 3

@@ -1,0 +1,59 @@
+"""What could not be read is never passed over in silence."""
+
+import io
+import json
+import sys
+
+import pytest
+
+from rolloutdiff.cli import outputs
+from tests.cli.helpers import run
+
+
+def write(path, broken):
+    rows = [
+        {"step": step, "prompt": f"q {n // 4}", "completion": f"answer {n % 4}", "reward": n % 2}
+        for step in range(12)
+        for n in range(48)
+    ]
+    path.write_text("".join(json.dumps(row) + "\n" for row in rows) + "{broken\n" * broken)
+    return path
+
+
+@pytest.mark.parametrize("command", ["scan", "doctor", "compare"])
+def test_a_gate_does_not_pass_a_dump_with_much_unread(tmp_path, command):
+    first = [write(tmp_path / "whole.jsonl", 0)] if command == "compare" else []
+    few, many = write(tmp_path / "few.jsonl", 2), write(tmp_path / "many.jsonl", 192)
+    assert run(command, *first, few, "--fail-on", "critical").status == 0
+    outcome = run(command, *first, many, "--fail-on", "critical")
+    assert outcome.status == 3
+    assert "about 25% of" in outcome.err
+
+
+def test_sql_mentions_skipped_rows(tmp_path):
+    outcome = run("sql", write(tmp_path / "log.jsonl", 2), "select count(*) from rollouts")
+    assert "576" in outcome.out
+    assert "Skipped 2 rows: log.jsonl line 577" in outcome.err
+
+
+@pytest.mark.parametrize(("terminal", "written"), [(True, b"a\\x1b[2J\n"), (False, b"a\x1b[2J\n")])
+def test_escapes_reach_a_pipe_and_never_a_terminal(monkeypatch, terminal, written):
+    stream = io.TextIOWrapper(io.BytesIO())
+    monkeypatch.setattr(stream, "isatty", lambda: terminal)
+    monkeypatch.setattr(sys, "stdout", stream)
+    outputs.save("-", "a\x1b[2J\n")
+    assert stream.buffer.getvalue() == written
+
+
+def test_compare_gives_a_files_own_accuracy_no_interval(tmp_path):
+    for side in (1, 2):
+        results = [
+            {"question": f"q {n}", "response": f"a {n}", "ok": n % 3 < side} for n in range(30)
+        ]
+        (tmp_path / f"{side}.json").write_text(
+            json.dumps({"accuracy": side / 3, "results": results})
+        )
+    result = run("compare", tmp_path / "1.json", tmp_path / "2.json", "--json", "-").json()
+    names = [metric["name"] for metric in result["comparisons"][0]["metrics"]]
+    assert "ok" in names
+    assert "accuracy" not in names
