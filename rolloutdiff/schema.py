@@ -110,6 +110,8 @@ class DumpInfo:
     summaries: list[str] = field(default_factory=list)
     #: About what share of the dump's rollouts were skipped.
     unread_share: float = 0.0
+    #: A `prompt_id` is a task's name, which means the same in another dump.
+    ids_name_tasks: bool = False
 
 
 @dataclass(frozen=True)

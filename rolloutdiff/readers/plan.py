@@ -12,7 +12,7 @@ from rolloutdiff.readers.files import Source
 from rolloutdiff.schema import Skip
 
 #: Part of every key. Raise it when the same file and options would give other rows.
-READER_VERSION = 5
+READER_VERSION = 6
 
 #: A part that starts inside a text file cannot know its first line's number. It counts from
 #: `index * PART_ROWS`, and `assemble` works out the true numbers.

@@ -121,14 +121,24 @@ class _Page:
 def _render(messages: list[Message], lone_role: str) -> _Page:
     """A single message of `lone_role` needs no header."""
     page = _Page()
-    for message in messages:
+    for message, previous in zip(messages, [None, *messages], strict=False):
         role = role_of(message)
-        bare = len(messages) == 1 and role == lone_role
-        page.start_turn(None if bare else role, by_policy(message))
+        if previous is None or not _is_one_reply(previous, message):
+            bare = len(messages) == 1 and role == lone_role
+            page.start_turn(None if bare else role, by_policy(message))
         kind = _KINDS.get(role, "user")
         _write_message(page, message, kind)
         page.end_turn(kind)
     return page
+
+
+def _is_one_reply(previous: Message, message: Message) -> bool:
+    """The Responses API lists the reasoning, the text and each call of one reply as items."""
+    has_item = not (stated_role(previous) and stated_role(message))
+    items = all(
+        stated_role(m) or is_call(m) or m.get("type") == "reasoning" for m in (previous, message)
+    )
+    return has_item and items and by_policy(previous) and by_policy(message)
 
 
 def _first(record: Message, keys: tuple[str, ...]) -> Any:

@@ -60,7 +60,7 @@ def test_no_rollout_is_cut_at_a_part_or_a_batch(tmp_path, monkeypatch):
 
 def test_prompts_that_only_begin_alike_stay_apart(tmp_path):
     pairs = [("Count: 1", "2"), ("Count: 123", "4"), ("Hi", ""), ("Hi there", "Hello")]
-    pairs += list(text_turns(0, ["Yes.", "No."]))[1:] + [(OPENING.format(0), "Maybe.")]
+    pairs += [list(text_turns(0, ["Yes.", "No."]))[1], (OPENING.format(0), "Maybe.")]
     records = [{"step": 1, "prompt": prompt, "completion": text} for prompt, text in pairs]
     assert load(write_jsonl(tmp_path / "log.jsonl", records))[0].height == 6
 

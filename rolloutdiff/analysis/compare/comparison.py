@@ -56,7 +56,8 @@ def compare_sides(
     """`run` pools the rollouts of the sides at positions `a` and `b`. `marks` are of its rows."""
     first, second = sides = study.sides[a], study.sides[b]
     config = study.config
-    pairs = pair_prompts(run, first.dump_hash == second.dump_hash)
+    named_tasks = all(side.info.ids_name_tasks for side in sides)
+    pairs = pair_prompts(run, named_tasks or first.dump_hash == second.dump_hash)
     identical = _same_completions(sides, pairs)
     judged = can_judge(pairs, config)
     found = Events([], [], [])

@@ -32,7 +32,7 @@ class Pairs:
     other_system: int = 0
     #: Prompts that were left apart although they have the same id.
     same_id_only: int = 0
-    #: Shared prompts of one dump that its ids pair, although no text is on both sides.
+    #: Shared prompts that their ids pair, although no text is on both sides.
     other_text: int = 0
 
     @property
@@ -44,8 +44,9 @@ class Pairs:
         return "none" if not self.shared else "partial" if self.only_a or self.only_b else "full"
 
 
-def pair_prompts(run: Run, same_dump: bool) -> Pairs:
-    """Pairs by id within one dump, then by text, then by the question inside the chat template."""
+def pair_prompts(run: Run, same_ids: bool) -> Pairs:
+    """Pairs by id if both sides have the `same_ids`, then by text, then by the question inside
+    the chat template."""
     rows = (
         run.table.select("side", "prompt_id", "prompt_hash")
         .with_row_index("row")
@@ -53,7 +54,7 @@ def pair_prompts(run: Run, same_dump: bool) -> Pairs:
     )
     variants = rows.unique(["node", "prompt_hash"], keep="first", maintain_order=True)
     links, other_text = _Links(variants), 0
-    if same_dump:
+    if same_ids:
         links.join(variants, "prompt_id")
         texts = variants.group_by("prompt_id", "prompt_hash").len().filter(len=2)
         other_text = links.pairs - texts["prompt_id"].n_unique()

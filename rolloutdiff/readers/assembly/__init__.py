@@ -62,6 +62,7 @@ def assemble(
         skipped_files=len({skip.file for skip in lost if skip.row is None}),
         skips=lost[:_LISTED_SKIPS],
         notes=notes,
+        ids_name_tasks=kind.ids_name_tasks,
         unread_share=skipped.unread_share(read, lost),
         not_finite=not_finite,
         summaries=[name for name in summaries if name in table],

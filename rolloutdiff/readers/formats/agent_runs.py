@@ -27,6 +27,7 @@ class AgentRuns(Format):
         "truncated": [CUT_OFF],
     }
     components_add_up = False
+    ids_name_tasks = True
 
     def records(self, part: Part, log: Log) -> Iterator[Numbered]:
         if part.source.container == "json" and self.is_own(part.source.path):

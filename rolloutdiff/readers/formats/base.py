@@ -35,6 +35,8 @@ class Format:
     prompts_vary: ClassVar[bool] = False
     #: The columns for ids are a guess, to be checked against the prompts.
     guesses_ids: ClassVar[bool] = False
+    #: See `DumpInfo.ids_name_tasks`.
+    ids_name_tasks: ClassVar[bool] = False
     #: The turns of one rollout may be rows with different steps.
     turns_span_steps: ClassVar[bool] = False
     #: What to tell the user, if the policy's text is in no row.

@@ -125,13 +125,14 @@ def test_mini_swe_agent_with_responses_and_a_rejected_reply(tmp_path):
     messages = [
         user("task"),
         user("Bad format.") | {"extra": {"interrupt_type": "FormatError", "model_response": "Eh"}},
-        {"object": "response", "output": [call]},
+        {"object": "response", "output": [assistant("Look.", type="message"), call]},
         {"type": "function_call_output", "output": "TOOLTEXT"},
         {"role": "exit", "content": "diff"},
     ]
     path = write_json(tmp_path / "a.traj.json", {"messages": messages, "info": {}})
     row = load(path)[0].row(0, named=True)
-    assert (row["prompt"], policy_text(row)) == ("task", ["Eh", "bash", "ls"])
+    assert (row["prompt"], policy_text(row)) == ("task", ["Eh", "Look.", "bash", "ls"])
+    assert [piece["turn"] for piece in row["pieces"] if piece["by_policy"]] == [0, 2, 2, 2]
 
 
 def test_openhands_errors_are_the_scaffolds_and_parallel_calls_one_turn(tmp_path):
