@@ -58,11 +58,13 @@ class Occurrences:
     #: Which of `tokens` each one is.
     chosen: Positions
     tokens: Tokens
-    #: For each document, the share of the policy's token 4-grams that repeat an earlier one.
-    repetition: NDArray[np.float64]
+    #: The policy's token 4-grams, sorted, each with its document in its top `ROW_BITS`.
+    grams: Hashes
 
 
-def find_occurrences(documents: Sequence[Document], vocabulary: Vocabulary) -> Occurrences:
+def find_occurrences(
+    documents: Sequence[Document], vocabulary: Vocabulary, edges: Sequence[int] = (OPENS, ENDS)
+) -> Occurrences:
     text = "\n".join([text for document in documents for text in document.texts])
     regions, written = _gather_bounds(documents)
     tokens = split_tokens(text, np.concatenate([regions[:, 2:].ravel(), written[:, 2:].ravel()]))
@@ -72,7 +74,8 @@ def find_occurrences(documents: Sequence[Document], vocabulary: Vocabulary) -> O
     starts_line = np.zeros(len(tokens.starts) + 1, np.bool_)
     starts_line[np.searchsorted(tokens.starts, tokens.line_ends)] = True
 
-    rows, kinds, firsts, lasts = np.concatenate([regions, *_edges(written, starts_line)]).T
+    outer = np.concatenate(_edges(written, starts_line))
+    rows, kinds, firsts, lasts = np.concatenate([regions, outer[np.isin(outer[:, 1], edges)]]).T
     counts = lasts - firsts
     chosen = expand(firsts, counts)
     paired = ~starts_line.take(chosen + 1)
@@ -84,7 +87,7 @@ def find_occurrences(documents: Sequence[Document], vocabulary: Vocabulary) -> O
         paired,
         chosen,
         tokens,
-        _repetition(tokens.hashes, written, len(documents)),
+        _four_grams(tokens.hashes, written),
     )
 
 
@@ -129,19 +132,26 @@ def stands_alone(kinds: Positions, paired: NDArray[np.bool_]) -> NDArray[np.bool
     return alone
 
 
-def _repetition(hashes: Hashes, written: Positions, documents: int) -> NDArray[np.float64]:
+def _four_grams(hashes: Hashes, written: Positions) -> Hashes:
     counts = written[:, 3] - written[:, 2]
     if counts.sum() < len(hashes):
         hashes = hashes.take(expand(written[:, 2], counts))
     rows = np.repeat(written[:, 0].astype(np.uint64), counts)
     pairs = mix(hashes[:-1] * np.uint64(3) + hashes[1:])
     grams = (pairs[:-2] * np.uint64(5) + pairs[2:]) >> np.uint64(ROW_BITS)
-    shift = np.uint64(64 - ROW_BITS)
-    keys = (grams | rows[3:] << shift)[rows[3:] == rows[:-3]]
+    keys: Hashes = (grams | rows[3:] << np.uint64(64 - ROW_BITS))[rows[3:] == rows[:-3]]
     keys.sort()
-    repeats = (keys[1:][keys[1:] == keys[:-1]] >> shift).astype(np.int64)
-    totals = np.bincount(written[:, 0], counts, documents) - 3
-    return np.bincount(repeats, minlength=documents) / np.maximum(totals, 1)
+    return keys
+
+
+def repetition(grams: Hashes, documents: int) -> NDArray[np.float64]:
+    """For each document, the share of its `Occurrences.grams` that repeat an earlier one."""
+    firsts = np.searchsorted(grams, np.arange(documents, dtype=np.uint64) << 64 - ROW_BITS)
+    differs = _differs(grams)
+    totals = np.diff(firsts, append=len(grams))
+    distinct = [np.count_nonzero(own) for own in np.split(differs, firsts[1:])]
+    shares: NDArray[np.float64] = (totals - distinct) / np.maximum(totals, 1)
+    return shares
 
 
 def _factorize(hashes: Hashes) -> tuple[Hashes, Positions, Positions]:
@@ -190,6 +200,7 @@ class NgramIndex:
         keys = np.concatenate(self._keys)
         self._keys.clear()
         keys.sort()
+        keys = keys[_differs(keys)]  # a long document is added in several windows
         words = pl.Series(list(self.vocabulary.numbers), dtype=pl.String)
         spaced = (" " + words).scatter(0, "")
         # Naming takes several times the memory of the keys, so it goes a block at a time.

@@ -2,16 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import ClassVar
 
 import numpy as np
 import polars as pl
 
+from rolloutdiff.features import windows
 from rolloutdiff.features.contract import Extract, Featurizer, Kind, Reading, divide
-from rolloutdiff.features.document import NGRAM_KINDS, Span
-from rolloutdiff.features.ngrams import NgramIndex, Vocabulary, find_occurrences, stands_alone
-from rolloutdiff.features.tokenizer import CHUNK_CHARACTERS
+from rolloutdiff.features.document import NGRAM_KINDS, Document, Span
+from rolloutdiff.features.ngrams import (
+    NgramIndex,
+    Occurrences,
+    Vocabulary,
+    find_occurrences,
+    repetition,
+    stands_alone,
+)
+from rolloutdiff.features.tokenizer import CHUNK_CHARACTERS, Hashes
 
 _PHRASES = {
     "text": 'writes "{}"',
@@ -36,32 +45,55 @@ class Words(Featurizer):
     def extract(self, readings: Sequence[Reading]) -> Extract:
         documents = [reading.document for reading in readings]
         ngrams = NgramIndex(len(documents))
-        repetition = []
+        shares = []
         sizes = [document.size for document in documents]
         for first, last in divide(sizes, CHUNK_CHARACTERS, len(documents)):
-            found = find_occurrences(documents[first:last], ngrams.vocabulary)
-            ngrams.add(found, first)
-            repetition.append(found.repetition)
-        return Extract(ngrams.finish(), pl.DataFrame({"repetition": np.concatenate(repetition)}))
+            grams = []
+            for _, found in _occurrences(documents[first:last], ngrams.vocabulary):
+                ngrams.add(found, first)
+                grams.append(found.grams)
+            shares.append(repetition(_merged(grams), last - first))
+        return Extract(ngrams.finish(), pl.DataFrame({"repetition": np.concatenate(shares)}))
 
     def spans(self, reading: Reading, features: Sequence[str]) -> Mapping[str, list[Span]]:
         vocabulary = Vocabulary()
-        found = find_occurrences([reading.document], vocabulary)
-        starts, ends = found.tokens.starts[found.chosen], found.tokens.ends[found.chosen]
-        alone = stands_alone(found.kinds, found.paired)
-        spans = {}
-        for feature in features:
-            prefix, _, value = feature.partition(":")
-            numbers = [vocabulary.numbers.get(token, 0) for token in value.split(" ")]
-            if len(numbers) > 2 or not all(numbers):
-                continue
-            hits = np.flatnonzero(found.numbers == numbers[0])
-            hits = hits[found.kinds[hits] == NGRAM_KINDS.index(prefix)]
-            if len(numbers) == 1:
-                hits = hits[alone[hits]]
-            else:
-                hits = hits[found.paired[hits]]
-                hits = hits[found.numbers[hits + 1] == numbers[1]]
-            lasts = hits + len(numbers) - 1
-            spans[feature] = list(zip(starts[hits].tolist(), ends[lasts].tolist(), strict=True))
+        spans: dict[str, list[Span]] = {feature: [] for feature in features}
+        for offset, found in _occurrences([reading.document], vocabulary):
+            starts = found.tokens.starts[found.chosen] + offset
+            ends = found.tokens.ends[found.chosen] + offset
+            alone = stands_alone(found.kinds, found.paired)
+            for feature, own in spans.items():
+                prefix, _, value = feature.partition(":")
+                numbers = [vocabulary.numbers.get(token, 0) for token in value.split(" ")]
+                if len(numbers) > 2 or not all(numbers):
+                    continue
+                hits = np.flatnonzero(found.numbers == numbers[0])
+                hits = hits[found.kinds[hits] == NGRAM_KINDS.index(prefix)]
+                if len(numbers) == 1:
+                    hits = hits[alone[hits]]
+                else:
+                    hits = hits[found.paired[hits]]
+                    hits = hits[found.numbers[hits + 1] == numbers[1]]
+                lasts = hits + len(numbers) - 1
+                own += zip(starts[hits].tolist(), ends[lasts].tolist(), strict=True)
         return spans
+
+
+def _occurrences(
+    documents: Sequence[Document], vocabulary: Vocabulary
+) -> Iterator[tuple[int, Occurrences]]:
+    """With the position that they count from. A long document is always alone in `documents`."""
+    if documents[0].size <= windows.WINDOW_CHARACTERS or len(documents) > 1:
+        yield 0, find_occurrences(documents, vocabulary)
+        return
+    for offset, part, edges in windows.split_document(documents[0]):
+        found = find_occurrences([part], vocabulary, edges)
+        yield offset, replace(found, grams=found.grams[:0]) if edges else found
+
+
+def _merged(parts: list[Hashes]) -> Hashes:
+    merged = np.concatenate(parts)
+    if len(parts) > 1:
+        parts.clear()
+        merged.sort()
+    return merged

@@ -55,7 +55,7 @@ def test_it_can_be_scanned(copy):
 def test_a_store_holds_no_path_of_the_machine_that_made_it(dump, tmp_path):
     ingest(dump, tmp_path / "store")
     for name, data in files_of(tmp_path / "store").items():
-        text = pl.read_parquet(data).write_json() if name.endswith(".parquet") else data.decode()
+        text = str(pl.read_parquet(data).rows()) if name.endswith(".parquet") else data.decode()
         assert tmp_path.name not in text
 
 

@@ -4,12 +4,14 @@ import numpy as np
 
 from rolloutdiff import readers, store
 from rolloutdiff.config import ReadOptions, Selection
+from rolloutdiff.features import registry
 from rolloutdiff.simulate import simulate, write_verl
 from rolloutdiff.store import loading
 from rolloutdiff.store.growth import GrowingIndex
 
 
 def test_an_extended_index_is_the_one_that_would_be_built(tmp_path, monkeypatch):
+    monkeypatch.setattr(registry, "fitting", lambda settings: [])  # a live run has its own fits
     opened = store.ingest(write_verl(simulate("process_exit", "24x4x4", 0), tmp_path / "dump"))
     windows = [(1, 1), (1, 2), (1, 9), (1, 9), (1, 20), (3, 21), (3, 24), (3, 10)]
     expected = [opened.load(Selection(*window)).index for window in windows]
