@@ -7,9 +7,7 @@ from rolloutdiff.features.words import Words
 
 def test_a_document_read_in_windows_has_the_same_words_and_spans(monkeypatch):
     lines = "".join(f"Line {n % 7} says much the same.\n" for n in range(40))
-    text = (
-        f"<think>Hmm\n{lines}</think>Now look:\n{lines}```python\nx = 1  # one\n```\nGood bye"
-    )
+    text = f"<think>Hmm\n{lines}</think>Now:\n{lines}```python\nx = 1  # one\n```\nGood bye"
     reading = read("", text, None, keep_spans=True)
 
     def found():
