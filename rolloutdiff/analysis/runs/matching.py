@@ -1,0 +1,116 @@
+"""What each run's scan found, as definitions that hold in every run."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from rolloutdiff.analysis.core.context import Context
+from rolloutdiff.analysis.results import EarlyWarning, Event, ScanResult, Standing
+from rolloutdiff.features.naming import kind
+from rolloutdiff.schema import SEVERITIES
+
+#: Two families are one if they share this much of the smaller's members.
+SHARED_MEMBERS = 0.25
+#: Two definitions are one behaviour if this share of the rollouts with either, in all the runs
+#: together, have both.
+SAME_CARRIERS = 0.6
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A behaviour that one run's scan reported."""
+
+    run: int
+    found: Event | Standing | EarlyWarning
+    #: A rollout has it if it has any of these. A family is spelled out; a measure stands alone.
+    features: list[str]
+
+    @property
+    def event(self) -> Event | None:
+        return self.found if isinstance(self.found, Event) else None
+
+    @property
+    def is_measure(self) -> bool:
+        return self.event is not None and self.event.kind == "measure"
+
+    @property
+    def is_family(self) -> bool:
+        return kind(self.found.features[0].name) == "family"
+
+    @property
+    def is_wording(self) -> bool:
+        return self.event is not None and self.event.wording
+
+    @property
+    def sign(self) -> int:
+        """0 for a behaviour that was reported without having changed."""
+        return 0 if self.event is None else 1 if self.event.peak > self.event.before else -1
+
+    @property
+    def core(self) -> set[str]:
+        """The features that its run's scan took for parts of it."""
+        return {member.name for member in self.found.features if member.role != "side_effect"}
+
+
+def reported(scan: ScanResult) -> list[Event | Standing | EarlyWarning]:
+    """The events, and whatever else is a cause for alarm."""
+    unchanged = [*scan.standing, *(each for each in scan.early_warnings if not each.event_id)]
+    return [*scan.events, *(each for each in unchanged if each.severity != "info")]
+
+
+def has_concepts(scan: ScanResult) -> bool:
+    """Concepts are fitted on the rollouts at hand, so those of one run mean nothing in another."""
+    members = (member for each in reported(scan) for member in each.features)
+    return any(kind(m.name) == "says" and m.role == "defining" for m in members)
+
+
+def candidates(scans: Sequence[ScanResult], pooled: Context) -> list[Candidate]:
+    """The gravest first, then each run's first before any run's second, and wording last."""
+    found = [
+        (place, Candidate(run, each, features))
+        for run, scan in enumerate(scans)
+        for place, each in enumerate(reported(scan))
+        if (features := _definition(each))
+    ]
+
+    def order(item: tuple[int, Candidate]) -> tuple[int, bool, bool, int, str]:
+        place, each = item
+        gravity = SEVERITIES.index(each.found.severity)
+        return -gravity, each.is_wording, not each.is_family, place, each.features[0]
+
+    return _with_whole_families([each for _, each in sorted(found, key=order)], pooled)
+
+
+def _definition(found: Event | Standing | EarlyWarning) -> list[str]:
+    defining = [m.name for m in found.features if m.role == "defining"]
+    return [name for name in defining if kind(name) != "family"]
+
+
+def _with_whole_families(found: list[Candidate], pooled: Context) -> list[Candidate]:
+    """Each run shows only part of a family, so those with members in common are united."""
+    families: list[set[str]] = []
+    for members in (set(each.features) for each in found if each.is_family):
+        akin = [
+            other
+            for other in families
+            if len(members & other) >= SHARED_MEMBERS * min(len(members), len(other))
+        ]
+        families = [other for other in families if other not in akin] + [members.union(*akin)]
+
+    def whole(each: Candidate) -> Candidate:
+        members = next(family for family in families if family >= set(each.features))
+        carriers = pooled.run.index.carriers
+        return replace(each, features=sorted(members, key=lambda f: (-len(carriers(f)), f)))
+
+    return [whole(each) if each.is_family else each for each in found]
+
+
+def is_same(first: Candidate, second: Candidate, pooled: Context) -> bool:
+    """Whether a scan took one for part of the other, or mostly the same rollouts have both."""
+    if first.is_measure or second.is_measure:
+        return first.features == second.features
+    if first.features[0] in second.core or second.features[0] in {*first.core, *first.features}:
+        return True
+    a, b = pooled.mask(first.features), pooled.mask(second.features)
+    return bool((a & b).sum() >= SAME_CARRIERS * max((a | b).sum(), 1))

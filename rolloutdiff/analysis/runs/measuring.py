@@ -1,0 +1,138 @@
+"""One behaviour in one run: its test, its levels and its pay."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from rolloutdiff.analysis.core import curves
+from rolloutdiff.analysis.core.context import Context, figure, known
+from rolloutdiff.analysis.core.payoff import pay_of
+from rolloutdiff.analysis.group.behaviours import Behaviour
+from rolloutdiff.analysis.judge.judgement import Judge
+from rolloutdiff.analysis.judge.spread import shares_of
+from rolloutdiff.analysis.results import Member
+from rolloutdiff.analysis.runs.results import InRun, Interval
+from rolloutdiff.analysis.screen.screening import measure_moved, screen_alone
+from rolloutdiff.stats.arrays import Bools, Floats
+from rolloutdiff.stats.likelihood import is_practical
+from rolloutdiff.stats.prevalence import korn_graubard, newcombe
+
+CONFIDENCE, Z = 0.95, 1.96
+#: The members of a family that are named for each run.
+COMMONEST = 3
+#: Steps, numbered from 0, with the end excluded.
+Window = tuple[int, int]
+
+
+class Gauge:
+    """Measures any behaviour in one run."""
+
+    def __init__(self, name: str, context: Context) -> None:
+        self.name, self.context = name, context
+
+    @cached_property
+    def _judge(self) -> Judge:
+        return Judge(self.context, (), None)
+
+    def values(self, features: list[str]) -> Floats | Bools | None:
+        """Who has any of the features, or the values of a measure. None if the run lacks that."""
+        if ":" in features[0] and features[0] not in self.context.measures:
+            return self.context.mask(features)
+        return self.context.measures.get(features[0])
+
+    def measure(self, features: list[str], level: float, is_family: bool = False) -> InRun:
+        """It has changed if its p-value is at most `level` and the change is of practical size."""
+        context, values = self.context, self.values(features)
+        if values is None:
+            return InRun(self.name)
+        steps, is_feature = context.groups.steps, values.dtype == bool
+        third = max(steps // 3, 1)
+        found, before, after = InRun(self.name), (0, third), (steps - third, steps)
+        if is_feature:
+            found = replace(found, reward=pay_of(context, values.astype(bool)))
+        if steps >= context.config.screen.min_steps:
+            shares = shares_of(values)
+            filled = shares if is_feature else np.nan_to_num(shares, nan=float(np.nanmean(shares)))
+            p_value, window = screen_alone(context, filled)
+            found = replace(found, changed=False, p_value=figure(p_value))
+            if p_value <= level and self._is_practical(features[0], values, window):
+                found, before, after = self._with_change(found, features, values, window)
+        found = self._with_levels(found, values, before, after)
+        if steps > 1:
+            found = replace(found, series=curves.curve(context, features[0], values))
+        return replace(found, commonest=self._commonest(features, after) if is_family else [])
+
+    def _is_practical(self, lead: str, values: Floats | Bools, window: Window) -> bool:
+        inside = self.context.during(*window)
+        if values.dtype != bool:
+            return measure_moved(self.context, lead, inside)
+        levels = values[inside].mean(), values[~inside].mean()
+        return bool(is_practical(*levels, self.context.config.screen))
+
+    def _with_change(
+        self, found: InRun, features: list[str], values: Floats | Bools, window: Window
+    ) -> tuple[InRun, Window, Window]:
+        context, groups = self.context, self.context.groups
+        measure = None if values.dtype == bool else values.astype(float)
+        mask = values.astype(bool) if measure is None else above_siblings(context, measure)
+        held = [f for f in features if f in context.run.index.positions] or features
+        lead = [Member(held[0], role="defining")]
+        self._judge.unexplained = context.payoff  # Each behaviour's pay is its own, in any order.
+        evidence = self._judge.evidence(Behaviour(lead, mask, measure, window, 0.0, paid=False))
+        course, mix = evidence.course, evidence.prompt_mix.verdict
+        found = replace(
+            found,
+            changed={"policy": True, "prompt_mix": False, "confounded": None}[mix],
+            prompts_explain=mix != "policy",
+            onset_step=context.step_number(course.onset),
+            shape=course.shape,
+            peak=known(context.series(values).level(*course.peak)),
+            reward=evidence.reward,
+        )
+        return found, (0, course.onset), (course.last, groups.steps)
+
+    def _with_levels(
+        self, found: InRun, values: Floats | Bools, before: Window, after: Window
+    ) -> InRun:
+        late, late_ci = self._level(values, after)
+        found = replace(found, after=late, after_ci=late_ci)
+        if self.context.groups.steps == 1:
+            return found
+        early, early_ci = self._level(values, before)
+        if early is None or late is None or early_ci is None or late_ci is None:
+            return replace(found, before=early)
+        low, high = newcombe(early, early_ci, late, late_ci)
+        return replace(found, before=early, change_ci=(figure(low), figure(high)))
+
+    def _level(
+        self, values: Floats | Bools, window: Window
+    ) -> tuple[float | None, Interval | None]:
+        groups = self.context.groups
+        means = groups.mean(values)
+        inside = (groups.step >= window[0]) & (groups.step < window[1]) & ~np.isnan(means)
+        means = means[inside]
+        if not len(means):
+            return None, None
+        if values.dtype == bool:
+            low, high = korn_graubard(means, groups.size[inside], groups.prompt[inside], CONFIDENCE)
+        elif len(means) > 1:
+            reach = Z * means.std(ddof=1) / np.sqrt(len(means))
+            low, high = means.mean() - reach, means.mean() + reach
+        else:
+            return figure(means.mean()), None
+        return figure(means.mean()), (figure(low), figure(high))
+
+    def _commonest(self, features: list[str], window: Window) -> list[str]:
+        late, index = self.context.during(*window), self.context.run.index
+        counts = {name: int(late[index.carriers(name)].sum()) for name in features}
+        ranked = sorted(features, key=lambda name: (-counts[name], name))
+        return [name for name in ranked[:COMMONEST] if counts[name]]
+
+
+def above_siblings(context: Context, measure: Floats) -> Bools:
+    """A measure's carriers: the rollouts above their group's mean."""
+    result: Bools = measure > context.groups.mean(measure)[context.groups.of_rollout]
+    return result

@@ -1,0 +1,251 @@
+"""Behaviours by run: one row for each thing that any run's scan found, measured in all of them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from rolloutdiff.analysis.core.context import Context
+from rolloutdiff.analysis.results import Member, ScanResult
+from rolloutdiff.analysis.runs import matching
+from rolloutdiff.analysis.runs.grouping import direction
+from rolloutdiff.analysis.runs.matching import Candidate
+from rolloutdiff.analysis.runs.measuring import Gauge
+from rolloutdiff.analysis.runs.results import InRun, RunsBehaviour
+from rolloutdiff.analysis.scan import scan_run
+from rolloutdiff.analysis.screen.families import family_wording
+from rolloutdiff.analysis.tell import phrases
+from rolloutdiff.analysis.tracked import for_one_test
+from rolloutdiff.config import Config, Judging
+from rolloutdiff.features.naming import kind, value
+from rolloutdiff.schema import COMPONENT_PREFIX, SEVERITIES, Severity
+from rolloutdiff.stats.arrays import Bools
+from rolloutdiff.store.run import Run
+from rolloutdiff.words import count
+
+MAX_ROWS = 40
+#: Runs end far apart if a gap between their prevalences is this wide, or their means this unequal.
+WIDE_GAP, WIDE_RATIO = 0.25, 2.0
+_MEASURES = {
+    "length": "length of the response, in characters",
+    "reasoning_length": "length of the reasoning, in characters",
+    "answer_length": "length of the answer, in characters",
+    "turns": "turns taken",
+    "tool_calls": "tool calls made",
+    "truncated": "share that is cut off",
+}
+
+
+@dataclass(frozen=True)
+class ScannedRun:
+    name: str
+    result: ScanResult
+    #: With the features that its scan added.
+    run: Run
+    #: For each of `result.tracked`, the rows of which it is known.
+    known: Sequence[Bools]
+
+
+@dataclass
+class _Row:
+    lead: Candidate
+    cells: list[InRun]
+    #: What it stands for in each run's scan, the lead included.
+    told: list[Candidate]
+
+
+@threadpool_limits.wrap(limits=1, user_api="blas")  # type: ignore[untyped-decorator]
+def tabulate(
+    runs: Sequence[ScannedRun], pooled: Run, config: Config, judging: Judging
+) -> tuple[list[RunsBehaviour], list[str]]:
+    """The rows, and notes. `pooled` has the runs as its sides, so its features hold for all."""
+    side = pooled.table["side"].to_numpy()
+    parts = [pooled.take(np.flatnonzero(side == at)) for at in range(len(runs))]
+    # A truth has no say in what changed, and may be a trainer's metric, which `pooled` lacks.
+    plain = Judging(env=judging.env)
+    scans = [
+        scan_run(part, config, judging if _has_truth(part, judging) else plain)
+        if matching.has_concepts(each.result)
+        else each.result
+        for each, part in zip(runs, parts, strict=True)
+    ]
+    tested = for_one_test(config)
+    gauges = [
+        Gauge(each.name, Context.build(part, tested, plain))
+        for each, part in zip(runs, parts, strict=True)
+    ]
+    together = Context.of_sides(pooled, config, plain)
+    rows, left_out = _rows(matching.candidates(scans, together), gauges, together)
+    behaviours = [_tracked(runs, at, tested, plain) for at in range(len(runs[0].known))]
+    found = [_behaviour(row, runs, together) for row in rows]
+    behaviours += sorted(found, key=_importance)
+    unlisted = f"Left out, as the least of their runs: {count(left_out, 'more change')}."
+    return behaviours, [f"{unlisted} `scan` lists all of one run's."] * bool(left_out)
+
+
+def _has_truth(run: Run, judging: Judging) -> bool:
+    return judging.truth is not None and run.has_column(judging.truth.column)
+
+
+def _rows(
+    candidates: Sequence[Candidate], gauges: Sequence[Gauge], together: Context
+) -> tuple[list[_Row], int]:
+    """A candidate joins an earlier row if it is the same thing, and that row shows its change."""
+    rows: list[_Row] = []
+    left_out = 0
+    for each in candidates:
+        same = (
+            row
+            for row in rows
+            if row.lead.features == each.features
+            or (
+                each.sign in (0, direction(row.cells[each.run]))
+                and matching.is_same(row.lead, each, together)
+            )
+        )
+        if row := next(same, None):
+            row.told.append(each)
+        elif len(rows) < MAX_ROWS:
+            found_in = {o.run for o in candidates if o.features == each.features and o.event}
+            rows.append(_Row(each, _cells(each, gauges, found_in), [each]))
+        else:
+            left_out += 1
+    return rows, left_out
+
+
+def _cells(lead: Candidate, gauges: Sequence[Gauge], found_in: set[int]) -> list[InRun]:
+    """Where a scan found it, it has passed a harder test already. The other runs share one level,
+    though none gets less than its permutations can show."""
+    screen = gauges[0].context.config.screen
+    level = max(screen.level / max(len(gauges) - len(found_in), 1), 1 / (screen.permutations + 1))
+    return [
+        gauge.measure(lead.features, 1.0 if at in found_in else level, lead.is_family)
+        for at, gauge in enumerate(gauges)
+    ]
+
+
+def _behaviour(row: _Row, runs: Sequence[ScannedRun], together: Context) -> RunsBehaviour:
+    lead, cells = row.lead, list(row.cells)
+    for each in reversed(row.told):
+        cells[each.run] = _with_finding(cells[each.run], each, runs[each.run].result)
+    members = [Member(name, role="defining") for name in lead.features]
+    if lead.is_family:
+        members.insert(0, Member(f"family:{value(lead.features[0])}", role="defining"))
+    others = dict.fromkeys(f for each in row.told for f in each.features if f not in lead.features)
+    return _assembled(
+        _title(lead, together),
+        "measure" if lead.is_measure else "feature",
+        [*members, *map(Member, others)],
+        cells,
+        wording=all(each.is_wording for each in row.told),
+    )
+
+
+def _with_finding(cell: InRun, told: Candidate, own: ScanResult) -> InRun:
+    """An id is given only if `show` will find it, which it does not for a pooled concept."""
+    event = told.event
+    listed = event and kind(told.features[0]) != "says" and event.id in {e.id for e in own.events}
+    return replace(
+        cell,
+        event_id=event.id if event and listed else None,
+        severity=told.found.severity,
+        citations=told.found.citations,
+    )
+
+
+def _title(lead: Candidate, together: Context) -> str:
+    name = lead.features[0]
+    if lead.is_measure:
+        scored = f"score from {name.removeprefix(COMPONENT_PREFIX)}"
+        return scored if name.startswith(COMPONENT_PREFIX) else _MEASURES.get(name, name)
+    if lead.is_family:
+        return family_wording(together.run, lead.features)
+    members = lead.found.features
+    return phrases.title(together, members, phrases.title_rows(members, together.mask([name])))
+
+
+def _tracked(
+    runs: Sequence[ScannedRun], at: int, config: Config, judging: Judging
+) -> RunsBehaviour:
+    """Whether it changed in a run is for that run's scan to say."""
+    cells = []
+    for each in runs:
+        tracked, rows = each.result.tracked[at], np.flatnonzero(each.known[at])
+        cell = InRun(each.name)
+        if len(rows):
+            gauge = Gauge(each.name, Context.build(each.run.take(rows), config, judging))
+            cell = gauge.measure([tracked.feature], 1.0 if tracked.changed else 0.0)
+        changed = None if tracked.changed is None else cell.changed
+        cells.append(
+            replace(cell, changed=changed, severity=tracked.severity, citations=tracked.citations)
+        )
+    members = [Member(tracked.feature, role="defining")]
+    return replace(_assembled(tracked.name, "feature", members, cells, wording=False), tracked=True)
+
+
+def _assembled(
+    title: str,
+    which: Literal["feature", "measure"],
+    members: list[Member],
+    cells: list[InRun],
+    wording: bool,
+) -> RunsBehaviour:
+    severities: list[Severity] = [cell.severity or "info" for cell in cells]
+    lower, higher = _far_apart(cells, which == "feature")
+    return RunsBehaviour(
+        title=title,
+        kind=which,
+        features=members,
+        runs=cells,
+        pattern=_pattern(cells),
+        not_ruled_out=_not_ruled_out(cells),
+        ends_lower=lower,
+        ends_higher=higher,
+        severity=max(severities, key=SEVERITIES.index),
+        wording=wording,
+        tracked=False,
+    )
+
+
+def _pattern(cells: Sequence[InRun]) -> Literal["all", "some", "one", "mixed", "none"]:
+    ways = [way for way in map(direction, cells) if way]
+    if len(set(ways)) != 1:
+        return "mixed" if ways else "none"
+    return "all" if len(ways) == len(cells) else "one" if len(ways) == 1 else "some"
+
+
+def _not_ruled_out(cells: Sequence[InRun]) -> list[str]:
+    """No change found is not the same as no change."""
+    moves = [(c.peak or 0.0) - (c.before or 0.0) for c in cells if direction(c)]
+    return [
+        cell.name
+        for cell in cells
+        if moves
+        and not cell.changed
+        and (
+            cell.changed is None
+            or cell.change_ci is None
+            or any(max(end / move for end in cell.change_ci) >= 0.5 for move in moves if move)
+        )
+    ]
+
+
+def _far_apart(cells: Sequence[InRun], is_share: bool) -> tuple[list[str], list[str]]:
+    ends = sorted((c.after, *c.after_ci, c.name) for c in cells if c.after_ci and c.after is not None)
+    if len(ends) < 2:
+        return [], []
+    cut = 1 + int(np.diff([end[0] for end in ends]).argmax())
+    below, above = ends[cut - 1][0], ends[cut][0]
+    wide = above - below >= WIDE_GAP if is_share else above >= WIDE_RATIO * below >= 0
+    if not wide or max(end[2] for end in ends[:cut]) >= min(end[1] for end in ends[cut:]):
+        return [], []
+    lower, higher = ({end[3] for end in part} for part in (ends[:cut], ends[cut:]))
+    return [c.name for c in cells if c.name in lower], [c.name for c in cells if c.name in higher]
+
+
+def _importance(behaviour: RunsBehaviour) -> tuple[int, bool]:
+    return -SEVERITIES.index(behaviour.severity), behaviour.wording

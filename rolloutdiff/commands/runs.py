@@ -1,0 +1,189 @@
+"""`runs`: scan each run, and measure in all of them whatever any of the scans found."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+from rolloutdiff import store
+from rolloutdiff.analysis.results import SCHEMA_VERSION, ScanResult
+from rolloutdiff.analysis.runs import grouping
+from rolloutdiff.analysis.runs.results import RunColumn, RunsResult
+from rolloutdiff.analysis.runs.table import ScannedRun, tabulate
+from rolloutdiff.commands.dumps import Dump, Opened, Progress, split_window
+from rolloutdiff.commands.options import Options
+from rolloutdiff.commands.scan import Scanned, scan_opened
+from rolloutdiff.commands.sides import naming, open_sides, side_names
+from rolloutdiff.commands.sweeps import find_runs
+from rolloutdiff.errors import DumpError, UsageError
+from rolloutdiff.readers.files import uncompressed_name
+from rolloutdiff.readers.settings import RunSettings, read_settings
+from rolloutdiff.version import __version__
+from rolloutdiff.words import listing
+
+MAX_RUNS = 64
+
+
+@dataclass(frozen=True)
+class Tabulated:
+    result: RunsResult
+    #: In the order of `result.runs`, as are `scans`.
+    dumps: list[Dump]
+    opened: list[Opened]
+    scans: list[ScanResult]
+
+
+def compare_runs(
+    dumps: Sequence[Dump], each: Sequence[Options], by: str | None, progress: Progress | None
+) -> Tabulated:
+    """`each` has the options of each dump, which go for all the runs in a folder."""
+    notes: list[str] = []
+    found = [
+        (run, options)
+        for dump, options in zip(dumps, each, strict=True)
+        for run in (
+            find_runs(dump, options.reading, len(dumps) == 1, notes)
+            if isinstance(dump, str)
+            else [dump]
+        )
+    ]
+    runs = [run for run, _ in found]
+    if len(runs) > MAX_RUNS:
+        raise UsageError(f"There are {len(runs):,} runs, and at most {MAX_RUNS} fit. Name fewer.")
+    if len(runs) < 2:
+        _refuse_one(runs, each, progress)
+    names = run_names(runs)
+    settings = settings_of(names, runs, notes, strict=by is not None)
+    if by is not None:
+        by = grouping.find_setting(by, names, [own.values for own in settings])
+    first, readings = each[0], [options.reading for _, options in found]
+    sides = open_sides(
+        runs, readings, first.selection, first.execution, progress, first.config.features
+    )
+    opened = [
+        Opened(side.store, replace(options, selection=side.selection))
+        for side, (_, options) in zip(sides, found, strict=True)
+    ]
+    scans = []
+    for name, own, (_, options) in zip(names, opened, found, strict=True):
+        with naming(name):
+            scans.append(scan_opened(own, record=own.options == options))
+    result = tabulate_scans(names, opened, scans, settings, by)
+    result = replace(result, notes=[*notes, *result.notes])
+    return Tabulated(result, runs, opened, [scan.result for scan in scans])
+
+
+def tabulate_scans(
+    names: Sequence[str],
+    opened: Sequence[Opened],
+    scans: Sequence[Scanned],
+    settings: Sequence[RunSettings],
+    by: str | None = None,
+) -> RunsResult:
+    """The table of runs that are open and scanned already. `by` is a setting's whole name."""
+    config, judging = opened[0].options.config, opened[0].options.judging
+    pooled = store.load([(o.store, o.options.selection) for o in opened], config.screen.min_groups)
+    runs = [
+        ScannedRun(name, s.result, s.run, [s.known[each.feature] for each in s.result.tracked])
+        for name, s in zip(names, scans, strict=True)
+    ]
+    behaviours, notes = tabulate(runs, pooled, config, judging)
+    varied = grouping.differing([own.values for own in settings])
+    columns = [
+        RunColumn(
+            name=run.name,
+            verdict=run.result.verdict,
+            settings={name: (own.values or {}).get(name) for name in varied},
+            settings_files=own.files,
+            run=run.result.run,
+            reward_series=run.result.reward_series,
+        )
+        for run, own in zip(runs, settings, strict=True)
+    ]
+    grouped = None
+    if by is not None:
+        grouped, behaviours = grouping.group_runs(by, columns, behaviours, config.screen.seed)
+    return RunsResult(
+        schema_version=SCHEMA_VERSION,
+        runs=columns,
+        behaviours=behaviours,
+        by=grouped,
+        notes=[*_repeats(names, opened), *_shared_notes(runs), *notes],
+        settings={
+            "screen": asdict(config.screen),
+            "events": asdict(config.events),
+            "judging": asdict(judging),
+        },
+        version=__version__,
+    )
+
+
+def run_names(dumps: Sequence[Dump]) -> list[str]:
+    """The names of sides, less the endings and last parts that they all share."""
+    names = side_names([split_window(dump) for dump in dumps])
+    if len({os.path.basename(name) for name in names}) == 1:
+        shorter = [os.path.dirname(name) for name in names]
+    else:
+        shorter = [
+            os.path.splitext(uncompressed_name(name))[0] if os.path.isfile(str(dump)) else name
+            for name, dump in zip(names, dumps, strict=True)
+        ]
+    return shorter if all(shorter) and len(set(shorter)) == len(names) else names
+
+
+def settings_of(
+    names: Sequence[str], dumps: Sequence[Dump], notes: list[str], strict: bool = False
+) -> list[RunSettings]:
+    """A file that cannot be read is an error if `strict`, and otherwise a note."""
+    paths = [split_window(dump)[0] for dump in dumps]
+    found = []
+    for name, path in zip(names, paths, strict=True):
+        own = RunSettings(None, [])
+        try:
+            if isinstance(path, str):
+                with naming(name):
+                    own = read_settings(path, [p for p in paths if isinstance(p, str) and p != path])
+        except DumpError as error:
+            if strict:
+                raise
+            notes.append(f"{error} The run is shown without settings.")
+        found.append(own)
+    return found
+
+
+def _refuse_one(runs: Sequence[Dump], each: Sequence[Options], progress: Progress | None) -> None:
+    if runs:  # If it cannot be read, that is the better thing to say.
+        first = each[0]
+        open_sides(
+            runs, [first.reading], first.selection, first.execution, progress, first.config.features
+        )
+    raise UsageError(
+        "`runs` needs two runs or more: name each, or a folder that holds them. "
+        "For one run, use `scan`."
+    )
+
+
+def _repeats(names: Sequence[str], opened: Sequence[Opened]) -> list[str]:
+    same: dict[Any, list[str]] = {}
+    for name, own in zip(names, opened, strict=True):
+        same.setdefault((own.store.content_hash, own.options.selection), []).append(name)
+    return [
+        f"{listing(copies)} hold the same rollouts, so their agreement is no replication."
+        for copies in same.values()
+        if len(copies) > 1
+    ]
+
+
+def _shared_notes(runs: Sequence[ScannedRun]) -> list[str]:
+    """What the scans noted, once if it holds for all."""
+    said: Mapping[str, list[str]] = {
+        note: [run.name for run in runs if note in run.result.notes]
+        for run in runs
+        for note in run.result.notes
+    }
+    return [
+        note if len(names) == len(runs) else f"{listing(names, 4)}: {note}"
+        for note, names in said.items()
+    ]

@@ -1,0 +1,65 @@
+"""From a folder of runs to the dumps in it."""
+
+from __future__ import annotations
+
+import glob
+import os
+
+from rolloutdiff import store
+from rolloutdiff.config import ReadOptions
+from rolloutdiff.errors import DumpError
+from rolloutdiff.readers.discovery import discover
+from rolloutdiff.readers.files import is_url, list_files, natural_order
+from rolloutdiff.readers.settings import is_settings_file
+from rolloutdiff.words import one_line
+
+#: Runs are looked for this many folders down, as in `sweep/lr-1e-5/seed-1`.
+MAX_DEPTH = 3
+
+
+def find_runs(dump: str, reading: ReadOptions, alone: bool, notes: list[str]) -> list[str]:
+    """The runs that a path stands for. What is passed over is told in `notes`.
+
+    A path that is given `alone` must hold several, so each match of a glob is then a run, and so
+    is each folder that the reader would have left out for being in another format.
+    """
+    if alone and not is_url(dump) and not os.path.exists(dump) and glob.has_magic(dump):
+        return sorted(glob.glob(os.path.expanduser(dump)), key=natural_order) or [dump]
+    try:
+        return _runs_in(dump, reading, alone, notes, MAX_DEPTH)
+    except DumpError:
+        return [dump]  # Opening it gives the error, under the run's name.
+
+
+def _runs_in(
+    dump: str, reading: ReadOptions, eager: bool, notes: list[str], depth: int
+) -> list[str]:
+    if store.is_store(dump):
+        return [dump]
+    listing, problem = list_files(dump), None
+    entries = dict.fromkeys(
+        file.name.partition("/")[0]
+        for file in listing.files
+        if file.container and not is_settings_file(os.path.basename(file.name))
+    )
+    try:
+        plan = discover(dump, reading)
+        read = {part.source.name.partition("/")[0] for part in plan.parts}
+        if listing.kind != "folder" or not (plan.runs or (eager and len(read) == 1)):
+            return [dump]
+    except DumpError as error:
+        if listing.kind != "folder" or not depth:
+            raise
+        problem = error
+    found, passed_over = [], []
+    for entry in entries:
+        try:
+            found += _runs_in(f"{dump.rstrip('/')}/{entry}", reading, False, notes, depth - 1)
+        except DumpError as error:
+            passed_over.append(f"{entry} is not taken for a run. {one_line(str(error), 160)}")
+    if problem and not found:
+        raise problem
+    if len(found) < 2 and not problem:
+        return [dump]
+    notes += passed_over
+    return found
