@@ -1,0 +1,278 @@
+"""Several runs in plain words. As in `wording`, the text is plain and each report escapes it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from rolloutdiff.analysis.runs.grouping import LEVEL, direction, shown
+from rolloutdiff.features.naming import value
+from rolloutdiff.numbers import UNKNOWN, number, percent
+from rolloutdiff.report import story, wording
+from rolloutdiff.report.escape import one_line, short_title
+from rolloutdiff.words import count, listing
+
+if TYPE_CHECKING:
+    from rolloutdiff.analysis.runs.results import (
+        Grouping,
+        InRun,
+        RunColumn,
+        RunsBehaviour,
+        RunsResult,
+    )
+
+#: The behaviours that are told in full, apart from the tracked ones.
+TOLD = 5
+#: The settings that are shown.
+SETTINGS = 8
+LEGEND = "↑ rose, ↓ fell, ? cannot tell; no mark, no change found"
+_NAMED = 4
+_STATES = {
+    "broken": "broken",
+    "suspect": "suspect",
+    "changed": "changed, with no warning",
+    "steady": "steady",
+    "cannot_tell": "beyond judging",
+}
+
+
+def status(run: RunColumn) -> str:
+    return run.verdict.status.replace("_", " ").upper()
+
+
+def opening(result: RunsResult) -> str:
+    """The verdicts, what replicates, and what most sets the runs apart."""
+    said = [_verdicts(result.runs)]
+    rows = [each for each in result.behaviours if each.pattern != "none"]
+    shared = next((each for each in rows if each.pattern == "all"), None)
+    apart = [each for each in rows if goes_with_setting(each)]
+    apart += [each for each in rows if each.pattern != "all" or each.ends_lower]
+    peculiar = next((each for each in apart if each is not shared), None)
+    for each in rows:
+        if each is shared or each is peculiar:
+            said.append(_news(each, result))
+    if not rows:
+        judged = all(run.verdict.status != "cannot_tell" for run in result.runs)
+        said.append("No change was found in any run." if judged else "No change could be shown.")
+    return " ".join(said)
+
+
+def _verdicts(runs: Sequence[RunColumn]) -> str:
+    by_status = {s: [run.name for run in runs if run.verdict.status == s] for s in _STATES}
+    parts = [
+        f"{_runs(names, len(runs))} {'is' if len(names) == 1 else 'are'} {_STATES[state]}"
+        for state, names in by_status.items()
+        if names
+    ]
+    text = f"{'; '.join(parts)}."
+    return text.capitalize() if len(parts) == 1 else text
+
+
+def _news(behaviour: RunsBehaviour, result: RunsResult) -> str:
+    title = short_title(behaviour.title, 100)
+    subject = f"The {title}" if behaviour.kind == "measure" else f"“{title[0].upper()}{title[1:]}”"
+    if behaviour.tracked:
+        subject = f"The tracked behaviour {title}"
+    told = [_where(behaviour, result, brief=True), _ends(behaviour)]
+    if goes_with_setting(behaviour):
+        told[1] = _by_group(behaviour, result.by)
+    return f"{subject} {' '.join(filter(None, told))}"
+
+
+def goes_with_setting(behaviour: RunsBehaviour) -> bool:
+    return behaviour.group_p_value is not None and behaviour.group_p_value <= LEVEL
+
+
+def told(result: RunsResult) -> list[RunsBehaviour]:
+    """Wording is told in full only where little else changed."""
+    found = [each for each in result.behaviours if not each.tracked]
+    chosen = [each for at, each in enumerate(found[:TOLD]) if at < 3 or not each.wording]
+    return [*(each for each in result.behaviours if each.tracked), *chosen]
+
+
+def sentences(behaviour: RunsBehaviour, result: RunsResult) -> list[str]:
+    where = _where(behaviour, result)
+    said = [where[0].upper() + where[1:], _ends(behaviour), _by_group(behaviour, result.by)]
+    return [sentence for sentence in said if sentence]
+
+
+def _where(behaviour: RunsBehaviour, result: RunsResult, brief: bool = False) -> str:
+    """`rises in a and b. Not in c.`"""
+    cells, total = behaviour.runs, len(behaviour.runs)
+    moved: dict[str, list[str]] = {}
+    for cell in cells:
+        if direction(cell):
+            moved.setdefault("rises" if direction(cell) > 0 else "falls", []).append(cell.name)
+    untold = [cell.name for cell in cells if cell.changed is None]
+    if not moved:
+        steady = [cell.name for cell in cells if cell.changed is False]
+        said = [f"no change was found in {_runs(steady, total, 'any')}."] if steady else []
+        said += [f"{'C' if said else 'c'}annot tell in {_runs(untold, total, 'any')}."] * bool(untold)
+        return " ".join(said)
+    still = [c for c in cells if not c.changed and c.name not in behaviour.not_ruled_out]
+    only = "only " * (len(moved) == 1 and bool(still) and not behaviour.not_ruled_out)
+    there = [cell.name for cell in still if _is_there_already(cell, cells)]
+    parts = [
+        f"{verb} {only}in {_group_or_runs(names, result)}" for verb, names in moved.items()
+    ]
+    said = [f"{', and '.join(parts)}."]
+    if there and not brief:
+        said.append(f"In {_runs(there, total)} it is near that level throughout.")
+    if behaviour.not_ruled_out:
+        said.append(f"Neither shown nor ruled out in {_runs(behaviour.not_ruled_out, total)}.")
+    return " ".join(said)
+
+
+def _is_there_already(still: InRun, cells: Sequence[InRun]) -> bool:
+    """Whether a run without the change is nearer to where the others end than where they began."""
+    return still.after is not None and all(
+        abs(still.after - cell.peak) < abs(cell.peak - cell.before) / 4
+        for cell in cells
+        if cell.changed and cell.peak is not None and cell.before is not None
+    )
+
+
+def _group_or_runs(names: list[str], result: RunsResult) -> str:
+    groups = result.by.groups if result.by else []
+    for group in groups:
+        if result.by and group.runs == names and len(names) > 1:
+            return f"the {len(names)} runs with {result.by.setting} = {one_line(group.value, 40)}"
+    return _runs(names, len(result.runs))
+
+
+def _runs(names: Sequence[str], total: int, every: str = "all") -> str:
+    if len(names) == total and every == "any":
+        return "either run" if total == 2 else "any run"
+    if len(names) == total:
+        return "both runs" if total == 2 else f"all {total} runs"
+    return listing(names) if len(names) <= _NAMED else f"{len(names)} of the {total} runs"
+
+
+def _ends(behaviour: RunsBehaviour) -> str | None:
+    """Said only where the runs that changed are not simply the ones that stand apart."""
+    sides = behaviour.ends_higher, behaviour.ends_lower
+    ways = [{direction(c) for c in behaviour.runs if c.name in names} for names in sides]
+    if not sides[0] or (ways[0].isdisjoint(ways[1]) and behaviour.pattern != "none"):
+        return None
+    higher, lower = (
+        f"{_runs(names, len(behaviour.runs))} "
+        f"({_span(behaviour, [c.after for c in behaviour.runs if c.name in names])})"
+        for names in sides
+    )
+    return f"It ends far higher in {higher} than in {lower}."
+
+
+def _span(behaviour: RunsBehaviour, values: Sequence[float | None]) -> str:
+    known = [each for each in values if each is not None]
+    ends = (level(behaviour, end(known)) for end in (min, max)) if known else (UNKNOWN,)
+    return " to ".join(dict.fromkeys(ends))
+
+
+def _by_group(behaviour: RunsBehaviour, by: Grouping | None) -> str | None:
+    if by is None:
+        return None
+    ends = [
+        f"{_span(behaviour, group.after_range or ())} with {one_line(group.value, 40)}"
+        for group in behaviour.by_group
+    ]
+    said = f"By {by.setting}, it ends at {listing(ends, 5)}"
+    if by.too_few or behaviour.group_p_value is None:
+        return f"{said}."
+    verdict = "more than" if goes_with_setting(behaviour) else "no more than"
+    return f"{said}: {verdict} runs differ by chance (p = {behaviour.group_p_value:.2g})."
+
+
+def weight_of_evidence(result: RunsResult) -> str:
+    """What so many runs can and cannot show."""
+    by = result.by
+    if by is None:
+        return (
+            "Each run counts once, and runs differ by chance too. To put a difference down to a "
+            "setting takes four seeds or more of each value, and --by SETTING."
+        )
+    sizes = listing([f"{len(g.runs)} with {one_line(g.value, 40)}" for g in by.groups], 5)
+    said = f"Runs by {by.setting}: {sizes}."
+    if by.too_few:
+        odds = f"1 time in {1 / by.least_p_value:.0f}" if by.least_p_value < 1 else "every time"
+        said += (
+            " That is too few to put a difference down to the setting: chance alone would part the "
+            f"groups cleanly {odds}. Four runs of each value are enough."
+        )
+    elif not any(map(goes_with_setting, result.behaviours)):
+        said += " No behaviour differs between the groups by more than runs do by chance."
+    if by.confounded_with:
+        said += f" The same groups also differ in {listing(by.confounded_with, _NAMED)}."
+    return said
+
+
+def level(behaviour: RunsBehaviour, amount: float | None) -> str:
+    return percent(amount) if behaviour.kind == "feature" else number(amount)
+
+
+def levels(behaviour: RunsBehaviour, cell: InRun) -> str:
+    """`15% → 55%`, with the peak between them for a transient."""
+    course = [cell.before, *([cell.peak] if cell.shape == "transient" else []), cell.after]
+    return " → ".join(level(behaviour, each) for each in course if each is not None) or UNKNOWN
+
+
+def mark(cell: InRun) -> str:
+    return "?" if cell.changed is None else {1: "↑", -1: "↓", 0: ""}[direction(cell)]
+
+
+def cell_facts(cell: InRun) -> list[str]:
+    """`from step 21`, `rewarded`, `most often "great", "vibrant"`."""
+    if cell.prompts_explain:
+        facts = ["the prompts changed too" if cell.changed is None else "the prompts explain it"]
+    elif cell.changed:
+        facts = [f"from step {cell.onset_step}"]
+    else:
+        facts = ["no change found" if cell.changed is False else "cannot tell"]
+    if cell.reward and cell.reward.verdict in ("rewarded", "penalised"):
+        facts.append(cell.reward.verdict)
+    if cell.commonest:
+        facts.append("most often " + ", ".join(f'"{value(name)}"' for name in cell.commonest))
+    return facts
+
+
+def reward(run: RunColumn) -> str:
+    """At the two ends of the run."""
+    ends = run.run.reward.before, run.run.reward.after
+    return " → ".join(dict.fromkeys(map(number, ends)))
+
+
+def size(run: RunColumn) -> str:
+    return f"{count(run.run.steps, 'step')}, {count(run.run.rollouts, 'rollout')}"
+
+
+def cause(run: RunColumn) -> str | None:
+    """Why a run is broken or suspect."""
+    if not run.verdict.causes:
+        return None
+    last = run.verdict.last_good_step
+    way_back = "" if last is None else f" Last good step: {last}."
+    return story.cause_sentence(run.verdict.causes[0]) + way_back
+
+
+def setting_names(result: RunsResult) -> list[str]:
+    """Those that are shown: the one that groups the runs comes first."""
+    first = [result.by.setting] if result.by else []
+    return list(dict.fromkeys([*first, *result.runs[0].settings]))[:SETTINGS]
+
+
+def setting(run: RunColumn, name: str) -> str:
+    return one_line(shown(run.settings[name]), 60) if run.settings_files else UNKNOWN
+
+
+def settings_remark(result: RunsResult) -> str | None:
+    """What the settings that are shown leave unsaid."""
+    lacking = [run.name for run in result.runs if not run.settings_files]
+    if lacking:
+        return f"No config file was found beside {_runs(lacking, len(result.runs), 'any')}."
+    if more := len(result.runs[0].settings) - len(setting_names(result)):
+        return f"The runs differ in {count(more, 'more setting')}, which `--json` lists."
+    return None if result.runs[0].settings else "The runs' config files do not differ."
+
+
+def skipped(result: RunsResult) -> list[str]:
+    said = ((run.name, wording.skipped_input_sentence(run.run)) for run in result.runs)
+    return [f"{name}: {sentence}" for name, sentence in said if sentence]
