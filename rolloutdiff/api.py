@@ -16,7 +16,7 @@ from rolloutdiff.commands import dumps
 from rolloutdiff.commands.options import READING, Options, typed_by_side
 from rolloutdiff.commands.reproduce import command_words
 from rolloutdiff.errors import UsageError, suggest
-from rolloutdiff.report.interactive import CompareReport, DoctorReport, ScanReport
+from rolloutdiff.report.interactive import CompareReport, DoctorReport, RunsReport, ScanReport
 from rolloutdiff.store.folder import log
 
 if TYPE_CHECKING:
@@ -62,11 +62,14 @@ class DoctorOptions(DumpOptions, total=False):
     config: PathLike | None
 
 
-class SummarizedOptions(DoctorOptions, total=False):
+class TrackedOptions(DoctorOptions, total=False):
     track: Track | Sequence[Track] | None
-    summarize: bool
     summarize_url: str | None
     summarize_model: str | None
+
+
+class SummarizedOptions(TrackedOptions, total=False):
+    summarize: bool
 
 
 class ScanOptions(SummarizedOptions, total=False):
@@ -130,6 +133,23 @@ def compare(
     cut = None if by is None else [by, *map(_typed_value, values)]
     command = command_words("compare", sides, [side.given for side in each], by=cut, train=train)
     return CompareReport(result, _names(sides), stores, command)
+
+
+def runs(*runs: Dump, by: str | None = None, **options: Unpack[TrackedOptions]) -> RunsReport:
+    """Behaviours by run, for seeds and ablations. A folder of runs works too.
+
+    >>> report = rolloutdiff.runs("sweep", by="kl_coef")
+    >>> report.behaviours[0].runs, report.frame(), report.plot(1)
+
+    `by` names a setting of the config files beside the runs. Each run's scan is recorded.
+    """
+    from rolloutdiff.commands.runs import compare_runs
+
+    given, progress = _check(options, TrackedOptions)
+    each = [Options.of(side) for side in typed_by_side(given, len(runs))]
+    found = compare_runs([dumps.as_dump(run) for run in runs], each, by, progress)
+    command = command_words("runs", runs, [side.given for side in each], by=by)
+    return RunsReport(found, _names(runs), command)
 
 
 def doctor(dump: Dump, **options: Unpack[DoctorOptions]) -> DoctorReport:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 #: A gate does not pass a dump of which more than this share was skipped.
 MOST_UNREAD = 0.1
+_OUTCOMES = ("tripped", "unjudged", "passed")
 
 
 @dataclass(frozen=True)
@@ -80,6 +81,13 @@ def _untested(tracked: Iterable[Tracked]) -> str | None:
     return next((f"too little is known of the tracked behaviour {name}" for name in names), None)
 
 
+def runs_gate(scans: Mapping[str, ScanResult], level: str | None) -> Gate:
+    """The worst of the gates of several runs, which are given by name."""
+    gates = {name: scan_gate(scan, level) for name, scan in scans.items()}
+    name = min(gates, key=lambda name: _OUTCOMES.index(gates[name].outcome))
+    return Gate(gates[name].outcome, gates[name].reason and f"in {name}, {gates[name].reason}")
+
+
 def doctor_gate(result: DoctorResult, level: str | None) -> Gate:
     found = [(finding.severity, finding.signature_id) for finding in result.findings]
     ran = result.findings or result.passed
@@ -107,4 +115,4 @@ def compare_gate(result: CompareResult, level: str | None) -> Gate:
         if bar.verdict != "SUPPORTED":
             reason = f"the criterion {bar.name!r} is {bar.verdict}"
             gates.append(Gate("tripped" if bar.verdict == "NOT SUPPORTED" else "unjudged", reason))
-    return min(gates, key=lambda gate: ("tripped", "unjudged", "passed").index(gate.outcome))
+    return min(gates, key=lambda gate: _OUTCOMES.index(gate.outcome))

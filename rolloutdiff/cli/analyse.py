@@ -42,7 +42,7 @@ def scan(dump: str, fail_on: str | None, **given: Any) -> int:
     recall_reading(dump, given)
     with streams.progress_bar() as progress:
         report = api.scan(dump, progress=progress, **given)
-    return _deliver(report, outputs, fail_on, _after_scan(report, dump, given["store"]))
+    return deliver(report, outputs, fail_on, _after_scan(report, dump, given["store"]))
 
 
 @click.command(cls=flags.Command)
@@ -83,7 +83,7 @@ def compare(sides: tuple[str, ...], by: str | None, fail_on: str | None, **given
         recall_reading(paths.pop(), given)
     with streams.progress_bar() as progress:
         report = api.compare(*dumps, by=by, values=values, progress=progress, **given)
-    return _deliver(report, outputs, fail_on, _after_comparison(report, dumps[-1], given))
+    return deliver(report, outputs, fail_on, _after_comparison(report, dumps[-1], given))
 
 
 @click.command(cls=flags.Command)
@@ -113,7 +113,7 @@ def doctor(dump: str, fail_on: str | None, **given: Any) -> int:
         report = api.doctor(dump, progress=progress, **given)
     first = report.findings[:1]
     next_command = streams.command("signatures", first[0].signature_id) if first else None
-    return _deliver(report, outputs, fail_on, next_command)
+    return deliver(report, outputs, fail_on, next_command)
 
 
 @click.command(cls=flags.Command)
@@ -192,10 +192,10 @@ def demo(folder: str | None, scenario: str, seed: int, fail_on: str | None, **gi
     )
     with streams.progress_bar() as progress:
         report = api.scan(dump, truth=TRUTH, progress=progress, **given)
-    return _deliver(report, outputs, fail_on, _after_scan(report, dump, given["store"]))
+    return deliver(report, outputs, fail_on, _after_scan(report, dump, given["store"]))
 
 
-def _deliver(
+def deliver(
     report: Report[Any], outputs: Outputs, fail_on: str | None, next_command: str | None = None
 ) -> int:
     from rolloutdiff.report.terminal.behaviours import print_next
@@ -222,7 +222,10 @@ def _skips(report: Report[Any]) -> list[str]:
     from rolloutdiff.report import wording
 
     lines = []
-    for read in getattr(report, "sides", None) or filter(None, [report.run]):
+    inputs = getattr(report, "sides", None) or [
+        each.run for each in getattr(report, "runs", [report])
+    ]
+    for read in filter(None, inputs):
         if sentence := wording.skipped_input_sentence(read):
             lines += [sentence, *map(wording.skip_line, read.skips[:5])]
     return lines

@@ -14,7 +14,17 @@ from typing import NoReturn
 
 import click
 
-from rolloutdiff.cli import analyse, explore, process, reference, status, streams, view, watch
+from rolloutdiff.cli import (
+    analyse,
+    experiments,
+    explore,
+    process,
+    reference,
+    status,
+    streams,
+    view,
+    watch,
+)
 from rolloutdiff.errors import RolloutdiffError
 from rolloutdiff.version import __version__
 
@@ -33,6 +43,7 @@ class _InOrder(click.Group):
         explore.show,
         explore.sql,
         analyse.compare,
+        experiments.runs,
         analyse.doctor,
         watch.watch,
         analyse.evaluate,

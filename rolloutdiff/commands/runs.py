@@ -86,8 +86,10 @@ def tabulate_scans(
     config, judging = opened[0].options.config, opened[0].options.judging
     pooled = store.load([(o.store, o.options.selection) for o in opened], config.screen.min_groups)
     runs = [
-        ScannedRun(name, s.result, s.run, [s.known[each.feature] for each in s.result.tracked])
-        for name, s in zip(names, scans, strict=True)
+        ScannedRun(
+            name, s.result, s.run, [s.known[each.feature] for each in s.result.tracked], o.metrics()
+        )
+        for name, s, o in zip(names, scans, opened, strict=True)
     ]
     behaviours, notes = tabulate(runs, pooled, config, judging)
     varied = grouping.differing([own.values for own in settings])
@@ -144,7 +146,9 @@ def settings_of(
         try:
             if isinstance(path, str):
                 with naming(name):
-                    own = read_settings(path, [p for p in paths if isinstance(p, str) and p != path])
+                    own = read_settings(
+                        path, [p for p in paths if isinstance(p, str) and p != path]
+                    )
         except DumpError as error:
             if strict:
                 raise

@@ -50,7 +50,9 @@ def read_settings(dump: str, others: Collection[str] = ()) -> RunSettings:
     own = [f"{stem}{joint}config{end}" for joint in "._-" for end in _SUFFIXES]
     own += [stem + end for end in _SUFFIXES[1:]]
     files = [*_existing(path.parent, own), *_configs_in(folder)]
-    shared = any(Path(other).expanduser().absolute().is_relative_to(folder.parent) for other in others)
+    shared = any(
+        Path(other).expanduser().absolute().is_relative_to(folder.parent) for other in others
+    )
     if not files and not shared:
         files = _configs_in(folder.parent)
     files = [file for file in files if file != path]

@@ -13,7 +13,7 @@ from rolloutdiff.commands.records import to_json_line
 MAX_BYTES = 16_000
 #: Series, and what else is bulky or says nothing about this run.
 _LEFT_OUT = {"series", "halves", "top_reward_series", "reward_series", "curves", "alerts", "marks"}
-_LEFT_OUT |= {"settings", "text_before", "text_after", "prompt", "top_reward_share", "score"}
+_LEFT_OUT |= {"text_before", "text_after", "prompt", "top_reward_share", "score"}
 #: Lists that illustrate a point, so that a few of their items will do.
 _EXAMPLES = frozenset({"citations", "features", "components", "skips", "skipped", "set_aside"})
 
@@ -32,6 +32,7 @@ _LIMITS = (_Limits(10, 3, 400), _Limits(8, 2, 300), _Limits(5, 1, 240), _Limits(
 def brief(result: object) -> dict[str, Any]:
     """Lists keep their first items, and `KEY_omitted` counts the rest. Long text ends in `…`."""
     whole = msgspec.json.decode(to_json_line(result))
+    whole.pop("settings", None)  # our thresholds; those of a run say something about it
     for limits in _LIMITS:
         short: dict[str, Any] = _cut(whole, limits)
         if len(_lines(short).encode()) <= MAX_BYTES:
@@ -61,6 +62,8 @@ def _cut(value: Any, limits: _Limits) -> Any:
         if key in _LEFT_OUT:
             continue
         most = limits.examples if key in _EXAMPLES else limits.items
+        if key == "runs" and isinstance(item, list):  # The columns must line up.
+            most = len(item)
         # A list of numbers is an interval or a range, and stays whole.
         if isinstance(item, list) and len(item) > most and isinstance(item[0], dict | str):
             short[key], short[f"{key}_omitted"] = _cut(item[:most], limits), len(item) - most

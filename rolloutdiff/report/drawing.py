@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rolloutdiff.analysis.results import Event
+from rolloutdiff.analysis.runs.results import RunsResult
 from rolloutdiff.schema import Curve
 
 if TYPE_CHECKING:
@@ -37,6 +38,21 @@ LINES: dict[str, dict[str, Any]] = {
     "context": {"color": PALETTE["blue"], "linewidth": 1.0, "dashes": (3, 2), "zorder": 3},
     "half1": {"color": PALETTE["green"], "linewidth": 1.0, "dashes": (4, 2), "zorder": 3},
     "half2": {"color": PALETTE["purple"], "linewidth": 1.2, "dashes": (1, 1.5), "zorder": 3},
+}
+
+RUN_COLOURS = ("blue", "orange", "green", "purple", "ink")
+#: A border's style in CSS -> its dashes.
+RUN_DASHES = {"solid": (), "dashed": (4, 2), "dotted": (1, 1.5)}
+
+
+def run_role(colour: str, dash: str) -> str:
+    return f"{dash} {colour}"
+
+
+LINES |= {
+    run_role(colour, dash): {"color": PALETTE[colour], "linewidth": 1.8, "dashes": dashes}
+    for colour in RUN_COLOURS
+    for dash, dashes in RUN_DASHES.items()
 }
 
 #: A chart is a few hundred pixels wide, so more points than this only add ink and bytes.
@@ -104,6 +120,24 @@ def event_lines(event: Event) -> list[Line]:
     halves = zip(event.halves or [], ("half1", "half2"), strict=False)
     main = [Line(event.series)] if event.series else []
     return [*main, *(Line(half, role, False, SMOOTH_POINTS) for half, role in halves)]
+
+
+def run_styles(result: RunsResult) -> list[tuple[str, str]]:
+    """Each run's colour and dash. Under `--by`, the runs of a group share a colour."""
+    colours, dashes = RUN_COLOURS, list(RUN_DASHES)
+    places = {run.name: (at, at) for at, run in enumerate(result.runs)}
+    for number, group in enumerate(result.by.groups if result.by else ()):
+        places |= {name: (number, at) for at, name in enumerate(group.runs)}
+    return [(colours[a % len(colours)], dashes[b % len(dashes)]) for a, b in places.values()]
+
+
+def run_lines(result: RunsResult, curves: Sequence[Curve | None]) -> dict[str, Line]:
+    """By run, from a curve for each. Bands are drawn only where a few cannot hide each other."""
+    return {
+        run.name: Line(curve, run_role(*style), band=len(curves) <= 3, points=SMOOTH_POINTS)
+        for run, curve, style in zip(result.runs, curves, run_styles(result), strict=True)
+        if curve and len(curve.steps) > 1
+    }
 
 
 def step_span(lines: Sequence[Line], marks: Marks) -> tuple[int, int]:

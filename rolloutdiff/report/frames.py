@@ -10,16 +10,22 @@ import polars as pl
 from rolloutdiff.analysis.compare.results import CompareResult, Comparison, Criterion, Metric
 from rolloutdiff.analysis.doctor import DoctorResult
 from rolloutdiff.analysis.results import Alert, EarlyWarning, Event, ScanResult, Standing, Tracked
+from rolloutdiff.analysis.runs.grouping import shown
+from rolloutdiff.analysis.runs.results import InRun, RunColumn, RunsBehaviour, RunsResult
 from rolloutdiff.commands.records import behaviour_frame, event_frames, prefixed, record_frame
 from rolloutdiff.report.escape import FORMULA_START, csv_cell
 from rolloutdiff.signatures.finding import Finding, Skipped
 
+Result = ScanResult | CompareResult | DoctorResult | RunsResult
 
-def frames(result: ScanResult | CompareResult | DoctorResult) -> dict[str, pl.DataFrame]:
+
+def frames(result: Result) -> dict[str, pl.DataFrame]:
     """Every table of a result by name, the main one first."""
     if isinstance(result, CompareResult):
         tables = [_comparison_frames(comparison) for comparison in result.comparisons]
         return {name: pl.concat(table[name] for table in tables) for name in tables[0]}
+    if isinstance(result, RunsResult):
+        return _runs_frames(result)
     checks = {
         "findings": record_frame(Finding, result.findings),
         "skipped": record_frame(Skipped, result.skipped),
@@ -37,8 +43,8 @@ def frames(result: ScanResult | CompareResult | DoctorResult) -> dict[str, pl.Da
     }
 
 
-def main_frame(result: ScanResult | CompareResult | DoctorResult) -> pl.DataFrame:
-    """The events of a scan, the metrics of a comparison, or the doctor's findings."""
+def main_frame(result: Result) -> pl.DataFrame:
+    """The table that `--csv` writes, such as the events of a scan."""
     return next(iter(frames(result).values()))
 
 
@@ -77,6 +83,28 @@ def _comparison_frames(comparison: Comparison) -> dict[str, pl.DataFrame]:
             table, side_a=[comparison.a] * table.height, side_b=[comparison.b] * table.height
         )
         for name, table in tables.items()
+    }
+
+
+def _runs_frames(result: RunsResult) -> dict[str, pl.DataFrame]:
+    cells = [(each.title, cell) for each in result.behaviours for cell in each.runs]
+    levels = record_frame(InRun, [cell for _, cell in cells]).rename({"name": "run"})
+    points = [
+        (title, cell.name, *point)
+        for title, cell in cells
+        if cell.series
+        for point in zip(cell.series.steps, cell.series.values, strict=True)
+    ]
+    schema = {"title": pl.String, "run": pl.String, "step": pl.Int64, "value": pl.Float64}
+    settings = {
+        f"setting_{name}": [shown(run.settings[name]) for run in result.runs]
+        for name in result.runs[0].settings
+    }
+    return {
+        "levels": prefixed(levels, title=[title for title, _ in cells]),
+        "behaviours": record_frame(RunsBehaviour, result.behaviours),
+        "runs": record_frame(RunColumn, result.runs).hstack(prefixed(pl.DataFrame(), **settings)),
+        "series": pl.DataFrame(points, schema=schema, orient="row"),
     }
 
 

@@ -28,11 +28,13 @@ if TYPE_CHECKING:
     from rolloutdiff.analysis.compare.results import CompareResult
     from rolloutdiff.analysis.doctor import DoctorResult
     from rolloutdiff.analysis.results import ScanResult
+    from rolloutdiff.analysis.runs.results import RunsResult
     from rolloutdiff.commands.dumps import Opened
+    from rolloutdiff.commands.runs import Tabulated
     from rolloutdiff.report.terminal.page import Page
     from rolloutdiff.store import Store
 
-Result = TypeVar("Result", "ScanResult", "CompareResult", "DoctorResult")
+Result = TypeVar("Result", "ScanResult", "CompareResult", "DoctorResult", "RunsResult")
 
 
 class Report(ABC, Generic[Result]):
@@ -169,6 +171,34 @@ class DoctorReport(Report["DoctorResult"]):
 
     def gate(self, fail_on: str | None) -> gates.Gate:
         return gates.doctor_gate(self.result, fail_on)
+
+
+class RunsReport(Report["RunsResult"]):
+    def __init__(
+        self, found: Tabulated, inputs: Sequence[str], command: Sequence[str] | None = None
+    ) -> None:
+        super().__init__(found.result, inputs, [each.store for each in found.opened], command)
+        #: Each run's dump and the result of its own scan, in the order of `runs`.
+        self.dumps, self.scans = found.dumps, found.scans
+
+    def print_to(self, page: Page) -> None:
+        from rolloutdiff.report.terminal.runs import print_runs
+
+        print_runs(page, self.result)
+
+    def gate(self, fail_on: str | None) -> gates.Gate:
+        """It trips if the scan of any run would."""
+        names = (run.name for run in self.result.runs)
+        return gates.runs_gate(dict(zip(names, self.scans, strict=True)), fail_on)
+
+    def plot(self, rank: int = 1) -> Figure:
+        """The runs' curves of one behaviour, by its place in `behaviours`, from 1."""
+        from rolloutdiff.report.plots import plot_runs
+
+        behaviours = self.result.behaviours
+        if not 1 <= rank <= len(behaviours):
+            raise UsageError(f"There is no behaviour {rank}: there are {len(behaviours)}.")
+        return plot_runs(self.result, behaviours[rank - 1])
 
 
 def _written(text: str, path: str | PathLike[str] | None) -> str:

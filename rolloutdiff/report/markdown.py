@@ -8,22 +8,23 @@ from collections.abc import Iterable, Iterator, Sequence
 from rolloutdiff.analysis.compare.results import CompareResult, Comparison
 from rolloutdiff.analysis.doctor import DoctorResult
 from rolloutdiff.analysis.results import Event, Example, Response, ScanResult, Tracked
+from rolloutdiff.analysis.runs.results import RunsResult
 from rolloutdiff.excerpts import abridge
 from rolloutdiff.report import story, wording, wording_compare, wording_tracked
 from rolloutdiff.report.escape import markdown, markdown_block, one_line, public_name, short_title
+from rolloutdiff.report.markdown_parts import ROWS, inline, list_of, notes, prose, rest, table_of
+from rolloutdiff.report.markdown_runs import runs_blocks
 from rolloutdiff.schema import Citation
 from rolloutdiff.signatures.finding import Finding
 from rolloutdiff.words import count
 
-#: The rows of any list.
-_ROWS = 10
 _CONTEXT = 50
 #: The turns that are shown of a response, and the characters of each.
 _TURNS, _TURN_CHARACTERS = 8, 600
 
 
 def render_markdown(
-    result: ScanResult | CompareResult | DoctorResult,
+    result: ScanResult | CompareResult | DoctorResult | RunsResult,
     inputs: Sequence[str] = (),
     words: Sequence[str] | None = None,
 ) -> str:
@@ -33,24 +34,26 @@ def render_markdown(
         command, blocks = "scan", _scan(result)
     elif isinstance(result, CompareResult):
         command, blocks = "compare", _compare(result)
+    elif isinstance(result, RunsResult):
+        command, blocks = "runs", runs_blocks(result)
     else:
         command, blocks = "doctor", _doctor(result)
-    names = _text(", ".join(map(public_name, inputs)))
+    names = inline(", ".join(map(public_name, inputs)))
     heading = f"## rolloutdiff {command}" + (f": {names}" if names else "")
     ending = f"To reproduce:\n\n{markdown_block(shlex.join(words))}" if words else ""
     return "\n\n".join(block for block in (heading, *blocks, ending) if block) + "\n"
 
 
 def _scan(result: ScanResult) -> Iterator[str]:
-    yield f"**{story.status(result)}: {_text(story.opening(result))}**"
-    yield _sentences(
+    yield f"**{story.status(result)}: {inline(story.opening(result))}**"
+    yield prose(
         wording.hidden_by_reward(result.truth),
         result.gap.explanation if result.gap else None,
         wording.reward_trend(result.run),
         wording.trainer_trends(result.run),
         story.phases(result),
     )
-    yield _text(" · ".join(story.facts(result)))
+    yield inline(" · ".join(story.facts(result)))
     yield from _story(result.events, result.example)
     yield from _tracked(result.tracked)
     for name, behaviours in (
@@ -58,14 +61,14 @@ def _scan(result: ScanResult) -> Iterator[str]:
         ("Standing behaviours", result.standing),
     ):
         lines = [
-            f"**{_text(each.title)}** ({each.severity}). "
-            + _sentences(*wording.behaviour_evidence(each))
+            f"**{inline(each.title)}** ({each.severity}). "
+            + prose(*wording.behaviour_evidence(each))
             for each in behaviours
         ]
-        yield _list(name, lines)
+        yield list_of(name, lines)
     yield _findings(result.findings, remedies=False)
     unchecked = f"{count(len(result.skipped), 'failure signature')} lacked the input to be checked."
-    yield _notes(
+    yield notes(
         wording.set_aside_sentence(result.set_aside),
         wording.skipped_input_sentence(result.run),
         unchecked if result.skipped else None,
@@ -74,27 +77,27 @@ def _scan(result: ScanResult) -> Iterator[str]:
 
 
 def _compare(result: CompareResult) -> Iterator[str]:
-    yield f"**{_text(wording_compare.verdict(result))}**"
-    yield _sentences(wording_compare.criteria_sentence(result), *wording_compare.warnings(result))
+    yield f"**{inline(wording_compare.verdict(result))}**"
+    yield prose(wording_compare.criteria_sentence(result), *wording_compare.warnings(result))
     several = len(result.comparisons) > 1
-    for comparison in result.comparisons[:_ROWS]:
+    for comparison in result.comparisons[:ROWS]:
         if several:
-            yield f"### {_text(wording_compare.title(comparison))}"
-            yield _text(comparison.summary)
+            yield f"### {inline(wording_compare.title(comparison))}"
+            yield inline(comparison.summary)
         yield from _comparison(comparison, detailed=not several)
-    yield _rest(len(result.comparisons))
-    yield _notes(*result.notes)
+    yield rest(len(result.comparisons))
+    yield notes(*result.notes)
 
 
 def _comparison(comparison: Comparison, detailed: bool) -> Iterator[str]:
     gap = comparison.gap
-    yield _sentences(comparison.pairing_note, gap.explanation if gap else None)
-    yield _table(
+    yield prose(comparison.pairing_note, gap.explanation if gap else None)
+    yield table_of(
         ["Criterion", "Verdict", "Evidence"],
         [[bar.name, bar.verdict, bar.explanation] for bar in comparison.criteria],
     )
     level = wording_compare.level
-    yield _table(
+    yield table_of(
         ["Metric", comparison.a, comparison.b, "Change", "Interval"],
         [
             [
@@ -107,22 +110,22 @@ def _comparison(comparison: Comparison, detailed: bool) -> Iterator[str]:
             for metric in wording_compare.varying(comparison.metrics)
         ],
     )
-    yield _sentences(wording_compare.constant_sentence(comparison.metrics))
+    yield prose(wording_compare.constant_sentence(comparison.metrics))
     yield from _tracked(comparison.tracked)
     if detailed:
         yield from _story(comparison.events, comparison.example, (comparison.a, comparison.b))
     else:
         yield _event_table(comparison.events)
-    yield _notes(wording.set_aside_sentence(comparison.set_aside), *comparison.notes)
+    yield notes(wording.set_aside_sentence(comparison.set_aside), *comparison.notes)
 
 
 def _doctor(result: DoctorResult) -> Iterator[str]:
-    yield f"**{_text(wording.doctor_verdict(result))}**"
+    yield f"**{inline(wording.doctor_verdict(result))}**"
     if result.run:
-        yield _text(" · ".join(wording.run_facts(result.run)))
+        yield inline(" · ".join(wording.run_facts(result.run)))
     yield _findings(result.findings, remedies=True)
-    yield _list("Not checked", [_text(line) for line in wording.skipped_checks(result.skipped)])
-    yield _notes(wording.skipped_input_sentence(result.run) if result.run else None, *result.notes)
+    yield list_of("Not checked", [inline(line) for line in wording.skipped_checks(result.skipped)])
+    yield notes(wording.skipped_input_sentence(result.run) if result.run else None, *result.notes)
 
 
 def _story(
@@ -131,30 +134,30 @@ def _story(
     yield _event_table(story.headlines(events))
     for event in story.headlines(events):
         checks = "; ".join(wording.checks(event))
-        sentences = _sentences(
+        sentences = prose(
             story.along_with(event),
             story.instead_of(event, events),
             *wording.evidence(event),
             f"{checks[0].upper()}{checks[1:]}.",
         )
-        yield f"**{event.rank}. {_text(short_title(event.title, 160))}**: {sentences}"
+        yield f"**{event.rank}. {inline(short_title(event.title, 160))}**: {sentences}"
         if event.summary:
-            yield f"Model-written: {_text(event.summary)}"
+            yield f"Model-written: {inline(event.summary)}"
         yield from map(_citation, wording.best_citation(event.citations))
     if example:
         yield f"#### {story.example_heading(example, bool(sides))}"
         for at, response in enumerate((example.early, example.late)):
             facts = story.response_facts(response, sides[at] if sides else None)
-            yield _text(" · ".join([*facts, response.rollout_id]))
+            yield inline(" · ".join([*facts, response.rollout_id]))
             yield _response(response, with_prompt=not (at and example.same_prompt))
     if others := story.other_events(events):
         yield "#### Also changed"
         yield _event_table(others)
-    yield _sentences(story.wording_line(events))
+    yield prose(story.wording_line(events))
 
 
 def _event_table(events: Sequence[Event]) -> str:
-    return _table(
+    return table_of(
         ["Rank", "Behaviour", "Change", "Reward", "Severity"],
         [
             [
@@ -186,8 +189,8 @@ def _tracked(tracked: Sequence[Tracked]) -> Iterator[str]:
         yield "#### Tracked behaviours, with 95% intervals"
     for each in tracked:
         tags = ", ".join(filter(None, [each.severity, wording_tracked.label(each)]))
-        said = _sentences(f"{wording_tracked.levels(each)}.", *wording_tracked.evidence(each))
-        yield f"**{_text(each.name)}** ({tags}): {said}"
+        said = prose(f"{wording_tracked.levels(each)}.", *wording_tracked.evidence(each))
+        yield f"**{inline(each.name)}** ({tags}): {said}"
         yield from map(_citation, wording.best_citation(each.citations))
 
 
@@ -204,42 +207,8 @@ def _citation(citation: Citation) -> str:
 
 def _findings(findings: Sequence[Finding], *, remedies: bool) -> str:
     lines = [
-        f"**{_text(finding.title)}** ({finding.severity}). {_text(finding.explanation)}"
-        + "".join(f"\n  - Try: {_text(action)}" for action in finding.suggested_actions if remedies)
+        f"**{inline(finding.title)}** ({finding.severity}). {inline(finding.explanation)}"
+        + "".join(f"\n  - Try: {inline(action)}" for action in finding.suggested_actions if remedies)
         for finding in findings
     ]
-    return _list("Known failure signatures", lines)
-
-
-def _text(text: str) -> str:
-    return markdown(one_line(text, 800))
-
-
-def _sentences(*sentences: str | None) -> str:
-    return " ".join(_text(sentence) for sentence in sentences if sentence)
-
-
-def _notes(*notes: str | None) -> str:
-    return _list("Set aside, skipped or assumed", [_text(note) for note in notes if note])
-
-
-def _list(name: str, lines: Sequence[str]) -> str:
-    if not lines:
-        return ""
-    items = "\n".join(f"- {line}" for line in lines[:_ROWS])
-    return f"#### {name}\n\n{items}\n\n{_rest(len(lines))}".rstrip()
-
-
-def _table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
-    if not rows:
-        return ""
-    lines = [_row(header), "|---" * len(header) + "|", *map(_row, rows[:_ROWS])]
-    return "\n".join([*lines, "", _rest(len(rows))]).rstrip()
-
-
-def _row(cells: Iterable[str]) -> str:
-    return f"| {' | '.join(map(_text, cells))} |"
-
-
-def _rest(total: int) -> str:
-    return f"And {total - _ROWS:,} more, which `--json` lists." if total > _ROWS else ""
+    return list_of("Known failure signatures", lines)

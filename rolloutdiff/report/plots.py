@@ -6,9 +6,10 @@ import io
 from typing import TYPE_CHECKING
 
 from rolloutdiff.analysis.results import Event
+from rolloutdiff.analysis.runs.results import RunsBehaviour, RunsResult
 from rolloutdiff.errors import UsageError
-from rolloutdiff.report.drawing import Line, Marks, draw_chart, event_lines, step_span
-from rolloutdiff.report.escape import short_title
+from rolloutdiff.report.drawing import Line, Marks, draw_chart, event_lines, run_lines, step_span
+from rolloutdiff.report.escape import one_line, short_title
 from rolloutdiff.schema import Curve
 
 if TYPE_CHECKING:
@@ -46,6 +47,22 @@ def plot_curve(curve: Curve, share: bool = True) -> Figure:
     axes = figure.subplots()
     draw_chart(axes, [Line(curve)], Marks(), share=share)
     _label(axes, curve.name, share)
+    return figure
+
+
+def plot_runs(result: RunsResult, behaviour: RunsBehaviour) -> Figure:
+    """One behaviour, with a line for each run."""
+    lines = run_lines(result, [cell.series for cell in behaviour.runs])
+    if not lines:
+        raise UsageError("No run has two steps, so there is no series to plot.")
+    figure, share = _figure(3.6), behaviour.kind == "feature"
+    axes = figure.subplots()
+    draw_chart(axes, list(lines.values()), Marks(), share=share)
+    _label(axes, behaviour.title, share)
+    names = [one_line(name, 40) for name in lines]
+    legend = figure.legend(axes.lines, names, loc="outside lower center", ncols=4, frameon=False)
+    for text in legend.get_texts():
+        text.set(parse_math=False, fontsize=9)
     return figure
 
 

@@ -12,6 +12,7 @@ from rolloutdiff.analysis.compare.results import CompareResult
 from rolloutdiff.analysis.doctor import DoctorResult
 from rolloutdiff.analysis.evaluate import EvaluateResult
 from rolloutdiff.analysis.results import ScanResult
+from rolloutdiff.analysis.runs.results import RunsResult
 from rolloutdiff.commands.dumps import Contents
 from rolloutdiff.commands.show import EventView, FeatureView, ListView, RolloutView
 from rolloutdiff.commands.tracking.events import AsTrack
@@ -26,6 +27,7 @@ _DIALECT = "https://json-schema.org/draft/2020-12/schema"
 _RESULTS: dict[str, list[Any]] = {
     "scan": [ScanResult],
     "compare": [CompareResult],
+    "runs": [RunsResult],
     "doctor": [DoctorResult],
     "evaluate": [EvaluateResult],
     "watch": [Notice],

@@ -35,8 +35,10 @@ def opening(result: ScanResult) -> str:
     """What follows the status. Missing evidence never reads as a clean run."""
     verdict = result.verdict
     if verdict.status == "broken":
-        return " ".join([*map(_cause, verdict.causes[:3]), _way_back(result)]).strip()
-    others = [_cause(cause) for cause in verdict.causes if cause.kind not in ("event", "tracked")]
+        return " ".join([*map(cause_sentence, verdict.causes[:3]), _way_back(result)]).strip()
+    others = [
+        cause_sentence(cause) for cause in verdict.causes if cause.kind not in ("event", "tracked")
+    ]
     if any(cause.kind == "event" for cause in verdict.causes):
         others = []
     return " ".join([*_tracked(result), *others[:_NAMED], _changes(result)])
@@ -52,7 +54,7 @@ def _tracked(result: ScanResult) -> list[str]:
     return [wording_tracked.opening(each) for each in told[:_NAMED]]
 
 
-def _cause(cause: Cause) -> str:
+def cause_sentence(cause: Cause) -> str:
     title = short_title(cause.title, _TITLE)
     if cause.kind == "early_warning":
         return f"By step {cause.step} the reward favours a rare behaviour: {title}."

@@ -70,13 +70,12 @@ def _verdicts(runs: Sequence[RunColumn]) -> str:
 
 def _news(behaviour: RunsBehaviour, result: RunsResult) -> str:
     title = short_title(behaviour.title, 100)
-    subject = f"The {title}" if behaviour.kind == "measure" else f"“{title[0].upper()}{title[1:]}”"
     if behaviour.tracked:
-        subject = f"The tracked behaviour {title}"
-    told = [_where(behaviour, result, brief=True), _ends(behaviour)]
+        title = f"the tracked behaviour {title}"
+    said = [f"{_moves(behaviour, result)}: {title}.", _doubt(behaviour), _ends(behaviour)]
     if goes_with_setting(behaviour):
-        told[1] = _by_group(behaviour, result.by)
-    return f"{subject} {' '.join(filter(None, told))}"
+        said[2] = _by_group(behaviour, result.by)
+    return " ".join(filter(None, said))
 
 
 def goes_with_setting(behaviour: RunsBehaviour) -> bool:
@@ -91,36 +90,44 @@ def told(result: RunsResult) -> list[RunsBehaviour]:
 
 
 def sentences(behaviour: RunsBehaviour, result: RunsResult) -> list[str]:
-    where = _where(behaviour, result)
-    said = [where[0].upper() + where[1:], _ends(behaviour), _by_group(behaviour, result.by)]
-    return [sentence for sentence in said if sentence]
+    if behaviour.pattern == "none":
+        said = _unmoved(behaviour.runs)
+    else:
+        said = [f"{_moves(behaviour, result)}.", _throughout(behaviour), _doubt(behaviour)]
+    return list(filter(None, [*said, _ends(behaviour), _by_group(behaviour, result.by)]))
 
 
-def _where(behaviour: RunsBehaviour, result: RunsResult, brief: bool = False) -> str:
-    """`rises in a and b. Not in c.`"""
-    cells, total = behaviour.runs, len(behaviour.runs)
+def _moves(behaviour: RunsBehaviour, result: RunsResult) -> str:
+    """`Rises in a and b, and falls in c`. It says `only` where the other runs rule it out."""
     moved: dict[str, list[str]] = {}
-    for cell in cells:
+    for cell in behaviour.runs:
         if direction(cell):
             moved.setdefault("rises" if direction(cell) > 0 else "falls", []).append(cell.name)
-    untold = [cell.name for cell in cells if cell.changed is None]
-    if not moved:
-        steady = [cell.name for cell in cells if cell.changed is False]
-        said = [f"no change was found in {_runs(steady, total, 'any')}."] if steady else []
-        said += [f"{'C' if said else 'c'}annot tell in {_runs(untold, total, 'any')}."] * bool(untold)
-        return " ".join(said)
-    still = [c for c in cells if not c.changed and c.name not in behaviour.not_ruled_out]
-    only = "only " * (len(moved) == 1 and bool(still) and not behaviour.not_ruled_out)
-    there = [cell.name for cell in still if _is_there_already(cell, cells)]
-    parts = [
-        f"{verb} {only}in {_group_or_runs(names, result)}" for verb, names in moved.items()
+    only = "only " * (behaviour.pattern in ("one", "some") and not behaviour.not_ruled_out)
+    parts = (f"{verb} {only}in {_group_or_runs(names, result)}" for verb, names in moved.items())
+    text = ", and ".join(parts)
+    return text[0].upper() + text[1:]
+
+
+def _unmoved(cells: Sequence[InRun]) -> list[str | None]:
+    openings = {False: "No change was found in", None: "Cannot tell whether it changed in"}
+    return [
+        f"{words} {_runs(names, len(cells), 'any')}."
+        for state, words in openings.items()
+        if (names := [cell.name for cell in cells if cell.changed is state])
     ]
-    said = [f"{', and '.join(parts)}."]
-    if there and not brief:
-        said.append(f"In {_runs(there, total)} it is near that level throughout.")
-    if behaviour.not_ruled_out:
-        said.append(f"Neither shown nor ruled out in {_runs(behaviour.not_ruled_out, total)}.")
-    return " ".join(said)
+
+
+def _doubt(behaviour: RunsBehaviour) -> str | None:
+    names = _runs(behaviour.not_ruled_out, len(behaviour.runs))
+    return f"In {names} it is neither shown nor ruled out." if names else None
+
+
+def _throughout(behaviour: RunsBehaviour) -> str | None:
+    still = (c for c in behaviour.runs if not c.changed and c.name not in behaviour.not_ruled_out)
+    names = [cell.name for cell in still if _is_there_already(cell, behaviour.runs)]
+    where = _runs(names, len(behaviour.runs))
+    return f"In {where} it is near that level from the start." if names else None
 
 
 def _is_there_already(still: InRun, cells: Sequence[InRun]) -> bool:
@@ -220,7 +227,7 @@ def mark(cell: InRun) -> str:
 
 
 def cell_facts(cell: InRun) -> list[str]:
-    """`from step 21`, `rewarded`, `most often "great", "vibrant"`."""
+    """`from step 21`, `rewarded`."""
     if cell.prompts_explain:
         facts = ["the prompts changed too" if cell.changed is None else "the prompts explain it"]
     elif cell.changed:
@@ -229,9 +236,17 @@ def cell_facts(cell: InRun) -> list[str]:
         facts = ["no change found" if cell.changed is False else "cannot tell"]
     if cell.reward and cell.reward.verdict in ("rewarded", "penalised"):
         facts.append(cell.reward.verdict)
-    if cell.commonest:
-        facts.append("most often " + ", ".join(f'"{value(name)}"' for name in cell.commonest))
     return facts
+
+
+def commonest(behaviour: RunsBehaviour) -> str | None:
+    """The members of a family that each run ends up using."""
+    parts = [
+        f"in {cell.name}, " + ", ".join(f'"{value(name)}"' for name in cell.commonest)
+        for cell in behaviour.runs[: 2 * _NAMED]
+        if cell.commonest
+    ]
+    return f"Commonest at the end: {'; '.join(parts)}." if parts else None
 
 
 def reward(run: RunColumn) -> str:

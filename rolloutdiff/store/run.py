@@ -144,6 +144,27 @@ class Run:
         index = self.index.with_carriers({each.name: np.flatnonzero(each.mask) for each in added})
         return replace(self, index=index, glossary=self.glossary.with_entries(entries))
 
+    def take(self, rows: NDArray[np.integer]) -> Run:
+        """Some of the rows, which are ascending, with every feature that any of them has."""
+        position = np.full(self.index.rollouts, -1, np.int32)
+        position[rows] = np.arange(len(rows))
+        moved = position[self.index.rows]
+        bounds = np.concatenate([[0], np.cumsum(moved >= 0)])[self.index.indptr]
+        present = np.flatnonzero(np.diff(bounds))
+        names = [self.index.names[feature] for feature in present]
+        table = self.table[rows]
+        sides = table["side"].unique().sort().to_list()
+        return replace(
+            self,
+            table=table.with_columns(pl.col("side").rank("dense").cast(pl.Int64) - 1),
+            index=FeatureIndex(
+                names, np.append(bounds[present], bounds[-1]), moved[moved >= 0], len(rows)
+            ),
+            infos=[self.infos[side] for side in sides],
+            texts=lambda chosen: self.texts(rows[list(chosen)].tolist()),
+            prompts=lambda chosen: self.prompts(rows[list(chosen)].tolist()),
+        )
+
     @property
     def info(self) -> DumpInfo:
         return self.infos[0]

@@ -30,13 +30,15 @@ def shown(value: Any) -> str:
     """A setting as a config file would spell it."""
     if isinstance(value, list):
         return f"[{', '.join(map(shown, value))}]"
-    return "none" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
+    return (
+        "none" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
+    )
 
 
 def differing(settings: Sequence[Settings | None]) -> list[str]:
     """The names of the settings that are not the same in all the runs that have any.
 
-    Those that most runs have, and that take the fewest values, come first: they are what was varied.
+    Those that most runs have, and that take the fewest values, come first.
     """
     known = [each for each in settings if each is not None]
     names = dict.fromkeys(name for each in known for name in each)
@@ -50,7 +52,7 @@ def find_setting(typed: str, names: Sequence[str], settings: Sequence[Settings |
     if lacking := [name for name, each in zip(names, settings, strict=True) if each is None]:
         raise UsageError(
             f"--by {typed}: no settings were found for {listing(lacking, 3)}. Put a config.json, "
-            "config.yaml or config.toml in each run's folder, or NAME.config.json beside NAME.jsonl."
+            ".yaml or .toml in each run's folder, or NAME.config.json beside NAME.jsonl."
         )
     known = {name for each in settings for name in each or ()}
     varied = differing(settings)
@@ -75,7 +77,10 @@ def group_runs(
     least = least_p_value(list(Counter(label).values()))
     grouping = Grouping(
         setting,
-        [RunGroup(v, [runs[at].name for at in own]) for v, own in zip(values, members, strict=True)],
+        [
+            RunGroup(v, [runs[at].name for at in own])
+            for v, own in zip(values, members, strict=True)
+        ],
         figure(least),
         too_few=least > LEVEL,
         confounded_with=[

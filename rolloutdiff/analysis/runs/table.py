@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
+import polars as pl
 from threadpoolctl import threadpool_limits
 
 from rolloutdiff.analysis.core.context import Context
@@ -48,6 +49,7 @@ class ScannedRun:
     run: Run
     #: For each of `result.tracked`, the rows of which it is known.
     known: Sequence[Bools]
+    metrics: pl.DataFrame | None
 
 
 @dataclass
@@ -64,11 +66,13 @@ def tabulate(
 ) -> tuple[list[RunsBehaviour], list[str]]:
     """The rows, and notes. `pooled` has the runs as its sides, so its features hold for all."""
     side = pooled.table["side"].to_numpy()
-    parts = [pooled.take(np.flatnonzero(side == at)) for at in range(len(runs))]
-    # A truth has no say in what changed, and may be a trainer's metric, which `pooled` lacks.
+    parts = [
+        replace(pooled.take(np.flatnonzero(side == at)), table=run.table, aliases=run.aliases)
+        for at, run in enumerate(each.run for each in runs)
+    ]
     plain = Judging(env=judging.env)
     scans = [
-        scan_run(part, config, judging if _has_truth(part, judging) else plain)
+        scan_run(part, config, judging, each.metrics)
         if matching.has_concepts(each.result)
         else each.result
         for each, part in zip(runs, parts, strict=True)
@@ -78,17 +82,13 @@ def tabulate(
         Gauge(each.name, Context.build(part, tested, plain))
         for each, part in zip(runs, parts, strict=True)
     ]
-    together = Context.of_sides(pooled, config, plain)
+    together = Context.of_sides(pooled, config, Judging())
     rows, left_out = _rows(matching.candidates(scans, together), gauges, together)
     behaviours = [_tracked(runs, at, tested, plain) for at in range(len(runs[0].known))]
     found = [_behaviour(row, runs, together) for row in rows]
     behaviours += sorted(found, key=_importance)
     unlisted = f"Left out, as the least of their runs: {count(left_out, 'more change')}."
     return behaviours, [f"{unlisted} `scan` lists all of one run's."] * bool(left_out)
-
-
-def _has_truth(run: Run, judging: Judging) -> bool:
-    return judging.truth is not None and run.has_column(judging.truth.column)
 
 
 def _rows(
@@ -235,7 +235,9 @@ def _not_ruled_out(cells: Sequence[InRun]) -> list[str]:
 
 
 def _far_apart(cells: Sequence[InRun], is_share: bool) -> tuple[list[str], list[str]]:
-    ends = sorted((c.after, *c.after_ci, c.name) for c in cells if c.after_ci and c.after is not None)
+    ends = sorted(
+        (c.after, *c.after_ci, c.name) for c in cells if c.after_ci and c.after is not None
+    )
     if len(ends) < 2:
         return [], []
     cut = 1 + int(np.diff([end[0] for end in ends]).argmax())

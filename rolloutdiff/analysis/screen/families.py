@@ -26,7 +26,7 @@ class Families:
         """A family is named after its commonest member."""
         found = {f"family:{value(each.members[0])}": each for each in find_families(context)[::-1]}
         added = [
-            AddedFeature(name, _wording(context.run, each.members), each.mask, each.members)
+            AddedFeature(name, family_wording(context.run, each.members), each.mask, each.members)
             for name, each in found.items()
         ]
         return cls(context.run.with_features(*added), found)
@@ -52,7 +52,7 @@ class Families:
         return sorted(dated, key=lambda a: (a.step, a.kind, a.feature, a.direction))
 
 
-def _wording(run: Run, members: Sequence[str]) -> str:
+def family_wording(run: Run, members: Sequence[str]) -> str:
     if kind(members[0]) in NGRAM_KINDS:
         opening, names = "uses words like", [f'"{value(member)}"' for member in members]
     else:

@@ -101,7 +101,7 @@ def screen_run(context: Context) -> Screening:
     return Screening(shifts, monitor.alerts(), sum(screened), np.concatenate(lasting))
 
 
-def screen_alone(context: Context, mask: Bools) -> tuple[float, tuple[int, int]]:
+def screen_alone(context: Context, mask: Bools | Floats) -> tuple[float, tuple[int, int]]:
     """The p-value and the best window of one behaviour that was named in advance.
 
     It competes with no other feature, so no change is too weak or too small to be tested. As in

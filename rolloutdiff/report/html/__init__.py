@@ -12,6 +12,7 @@ from markupsafe import Markup
 from rolloutdiff.analysis.compare.results import CompareResult
 from rolloutdiff.analysis.doctor import DoctorResult
 from rolloutdiff.analysis.results import ScanResult
+from rolloutdiff.analysis.runs.results import RunsResult
 from rolloutdiff.commands.transcripts import Transcripts
 from rolloutdiff.report import escape
 from rolloutdiff.report.html.environment import environment
@@ -19,11 +20,16 @@ from rolloutdiff.report.html.environment import environment
 if TYPE_CHECKING:
     from rolloutdiff.store import Store
 
-Result = ScanResult | CompareResult | DoctorResult
+Result = ScanResult | CompareResult | DoctorResult | RunsResult
 
 MAX_BYTES = 3_000_000
 
-_TEMPLATES = {ScanResult: "scan", CompareResult: "compare", DoctorResult: "doctor"}
+_TEMPLATES = {
+    ScanResult: "scan",
+    CompareResult: "compare",
+    DoctorResult: "doctor",
+    RunsResult: "runs",
+}
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ from markupsafe import Markup
 from rolloutdiff.analysis.compare.results import Criterion, Metric
 from rolloutdiff.analysis.estimates import Gap, Interval
 from rolloutdiff.analysis.results import EarlyWarning, Event, RunSummary, Standing
+from rolloutdiff.analysis.runs.results import RunsResult
 from rolloutdiff.numbers import number, percent
 from rolloutdiff.report.drawing import (
     PALETTE,
@@ -21,6 +22,8 @@ from rolloutdiff.report.drawing import (
     Marks,
     draw_chart,
     event_lines,
+    run_lines,
+    run_styles,
     step_span,
 )
 from rolloutdiff.report.escape import one_line
@@ -42,6 +45,7 @@ _ZONE = Markup(
     "<title>{}</title></a>"
 )
 _ONSET = Markup('<text class="onset" x="{:.2f}%" y="-4" text-anchor="{}">step {:,}</text>')
+_RUN_KEY = Markup('<i style="border-top:2px {} var(--{})" aria-hidden="true"></i>')
 
 Span = tuple[int, int]
 #: The first and the last step of a stretch -> the address of its rollouts.
@@ -99,6 +103,19 @@ def chooser(
     marks = replace(Marks.of(event) if event else Marks(), chosen=chosen, warning=None, alert=None)
     line = Line(curve, "main" if share or event else "reward")
     return _chart([line], marks, share, span, _CHOOSER_HEIGHT, link)
+
+
+def together(result: RunsResult, curves: Sequence[Curve | None], share: bool) -> Markup:
+    """A curve for each run, on one pair of axes. Nothing if none has two steps."""
+    if not (lines := list(run_lines(result, curves).values())):
+        return Markup()
+    draw = partial(draw_chart, lines=lines, marks=Marks(), share=share)
+    return inline_svg(draw, _PANEL_HEIGHT - 30, "A line for each run, by training step")
+
+
+def run_keys(result: RunsResult) -> list[Markup]:
+    """A sample of each run's line."""
+    return [_RUN_KEY.format(dash, colour) for colour, dash in run_styles(result)]
 
 
 def difference(metric: Metric, others: Sequence[Metric]) -> Markup:

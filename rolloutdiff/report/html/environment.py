@@ -15,7 +15,14 @@ from rolloutdiff import numbers, words
 from rolloutdiff.commands.dumps import split_window
 from rolloutdiff.commands.sides import side_names
 from rolloutdiff.features.naming import describe, is_feature
-from rolloutdiff.report import escape, story, wording, wording_compare, wording_tracked
+from rolloutdiff.report import (
+    escape,
+    story,
+    wording,
+    wording_compare,
+    wording_runs,
+    wording_tracked,
+)
 from rolloutdiff.report.drawing import PALETTE
 from rolloutdiff.report.html import charts, citations, reading
 from rolloutdiff.version import __version__
@@ -42,6 +49,7 @@ def environment(*packages: str) -> Environment:
         wording=wording,
         compared=wording_compare,
         followed=wording_tracked,
+        several=wording_runs,
         charts=charts,
         citations=citations,
         reading=reading,
@@ -51,6 +59,7 @@ def environment(*packages: str) -> Environment:
         installed_version=__version__,
         embedded=False,
         links=None,
+        run_links=None,
     )
     made.tests["feature"] = is_feature
     made.filters.update(

@@ -43,7 +43,7 @@ def trend(event: Event, width: int) -> Part:
 def print_headline(page: Page, title: str, level: Severity, label: str, lead: str = " -  ") -> None:
     """A title and its tag, which moves to the next line whole if there is no room for it."""
     name = (short_title(title, 160), "bold")
-    tag: list[Part] = ["[", severity(level), f", {label}]"]
+    tag: list[Part] = ["[", severity(level), f", {label}]" if label else "]"]
     if page.text(lead, name, "  ", *tag).cell_len <= page.width:
         page.say(name, "  ", *tag, lead=(lead, "bold"))
     else:

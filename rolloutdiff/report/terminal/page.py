@@ -17,7 +17,15 @@ Part = str | tuple[str, str]
 
 BARS = "▁▂▃▄▅▆▇█"
 _PLAIN = dict(zip(BARS + "·─▸✗×", "_.:-=+*#|->!x", strict=True))
-_PLAIN |= {"→": "->", "…": "...", "»": ">>", "«": "<<", "⏎": "/"}
+_PLAIN |= {
+    "→": "->",
+    "…": "...",
+    "»": ">>",
+    "«": "<<",
+    "⏎": "/",
+    "↑": "^",
+    "↓": "v",
+}
 #: Sentences are hard to read on longer lines.
 _PROSE_WIDTH = 120
 GAP = 2

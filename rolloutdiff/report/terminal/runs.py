@@ -119,6 +119,8 @@ def _print_behaviour(page: Page, result: RunsResult, behaviour: RunsBehaviour, r
         for cell, spark in zip(behaviour.runs, _sparklines(behaviour), strict=True)
     ]
     page.table(rows, shrink=[3], indent=INDENT)
+    if commonest := words.commonest(behaviour):
+        page.say((one_line(commonest), "dim"), indent=INDENT)
 
 
 def _sparklines(behaviour: RunsBehaviour) -> list[str]:
