@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import shlex
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 from rolloutdiff.analysis.compare.results import CompareResult, Comparison
 from rolloutdiff.analysis.doctor import DoctorResult
@@ -11,7 +11,7 @@ from rolloutdiff.analysis.results import Event, Example, Response, ScanResult, T
 from rolloutdiff.analysis.runs.results import RunsResult
 from rolloutdiff.excerpts import abridge
 from rolloutdiff.report import story, wording, wording_compare, wording_tracked
-from rolloutdiff.report.escape import markdown, markdown_block, one_line, public_name, short_title
+from rolloutdiff.report.escape import markdown_block, one_line, public_name, short_title
 from rolloutdiff.report.markdown_parts import ROWS, inline, list_of, notes, prose, rest, table_of
 from rolloutdiff.report.markdown_runs import runs_blocks
 from rolloutdiff.schema import Citation
@@ -208,7 +208,9 @@ def _citation(citation: Citation) -> str:
 def _findings(findings: Sequence[Finding], *, remedies: bool) -> str:
     lines = [
         f"**{inline(finding.title)}** ({finding.severity}). {inline(finding.explanation)}"
-        + "".join(f"\n  - Try: {inline(action)}" for action in finding.suggested_actions if remedies)
+        + "".join(
+            f"\n  - Try: {inline(action)}" for action in finding.suggested_actions if remedies
+        )
         for finding in findings
     ]
     return list_of("Known failure signatures", lines)

@@ -51,8 +51,6 @@ class Gauge:
         steps, is_feature = context.groups.steps, values.dtype == bool
         third = max(steps // 3, 1)
         found, before, after = InRun(self.name), (0, third), (steps - third, steps)
-        if is_feature:
-            found = replace(found, reward=pay_of(context, values.astype(bool)))
         if steps >= context.config.screen.min_steps:
             shares = shares_of(values)
             filled = shares if is_feature else np.nan_to_num(shares, nan=float(np.nanmean(shares)))
@@ -60,6 +58,8 @@ class Gauge:
             found = replace(found, changed=False, p_value=figure(p_value))
             if p_value <= level and self._is_practical(features[0], values, window):
                 found, before, after = self._with_change(found, features, values, window)
+        if is_feature and found.reward is None:
+            found = replace(found, reward=pay_of(context, values.astype(bool)))
         found = self._with_levels(found, values, before, after)
         if steps > 1:
             found = replace(found, series=curves.curve(context, features[0], values))
@@ -92,7 +92,10 @@ class Gauge:
             peak=known(context.series(values).level(*course.peak)),
             reward=evidence.reward,
         )
-        return found, (0, course.onset), (course.last, groups.steps)
+        last = course.last
+        if course.shape == "transient":  # A lull in the last few steps is not how a run ends.
+            last = max(min(last, groups.steps - groups.steps // 5), course.onset)
+        return found, (0, course.onset), (last, groups.steps)
 
     def _with_levels(
         self, found: InRun, values: Floats | Bools, before: Window, after: Window

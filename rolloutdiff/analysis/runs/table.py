@@ -19,8 +19,7 @@ from rolloutdiff.analysis.runs.measuring import Gauge
 from rolloutdiff.analysis.runs.results import InRun, RunsBehaviour
 from rolloutdiff.analysis.scan import scan_run
 from rolloutdiff.analysis.screen.families import family_wording
-from rolloutdiff.analysis.tell import phrases
-from rolloutdiff.analysis.tracked import for_one_test
+from rolloutdiff.analysis.tell import titles
 from rolloutdiff.config import Config, Judging
 from rolloutdiff.features.naming import kind, value
 from rolloutdiff.schema import COMPONENT_PREFIX, SEVERITIES, Severity
@@ -28,7 +27,8 @@ from rolloutdiff.stats.arrays import Bools
 from rolloutdiff.store.run import Run
 from rolloutdiff.words import count
 
-MAX_ROWS = 40
+#: Wording is listed only while there are fewer rows than the second.
+MAX_ROWS, MAX_ROWS_WITH_WORDING = 40, 20
 #: Runs end far apart if a gap between their prevalences is this wide, or their means this unequal.
 WIDE_GAP, WIDE_RATIO = 0.25, 2.0
 _MEASURES = {
@@ -77,14 +77,13 @@ def tabulate(
         else each.result
         for each, part in zip(runs, parts, strict=True)
     ]
-    tested = for_one_test(config)
     gauges = [
-        Gauge(each.name, Context.build(part, tested, plain))
+        Gauge(each.name, Context.build(part, config, plain))
         for each, part in zip(runs, parts, strict=True)
     ]
     together = Context.of_sides(pooled, config, Judging())
     rows, left_out = _rows(matching.candidates(scans, together), gauges, together)
-    behaviours = [_tracked(runs, at, tested, plain) for at in range(len(runs[0].known))]
+    behaviours = [_tracked(runs, at, config, plain) for at in range(len(runs[0].known))]
     found = [_behaviour(row, runs, together) for row in rows]
     behaviours += sorted(found, key=_importance)
     unlisted = f"Left out, as the least of their runs: {count(left_out, 'more change')}."
@@ -109,7 +108,7 @@ def _rows(
         )
         if row := next(same, None):
             row.told.append(each)
-        elif len(rows) < MAX_ROWS:
+        elif len(rows) < (MAX_ROWS_WITH_WORDING if each.is_wording else MAX_ROWS):
             found_in = {o.run for o in candidates if o.features == each.features and o.event}
             rows.append(_Row(each, _cells(each, gauges, found_in), [each]))
         else:
@@ -164,8 +163,8 @@ def _title(lead: Candidate, together: Context) -> str:
         return scored if name.startswith(COMPONENT_PREFIX) else _MEASURES.get(name, name)
     if lead.is_family:
         return family_wording(together.run, lead.features)
-    members = lead.found.features
-    return phrases.title(together, members, phrases.title_rows(members, together.mask([name])))
+    own = together.groups.rollout_step == lead.run
+    return titles.title(together, lead.found.features, [own, ~own])
 
 
 def _tracked(
@@ -227,8 +226,7 @@ def _not_ruled_out(cells: Sequence[InRun]) -> list[str]:
         if moves
         and not cell.changed
         and (
-            cell.changed is None
-            or cell.change_ci is None
+            cell.change_ci is None
             or any(max(end / move for end in cell.change_ci) >= 0.5 for move in moves if move)
         )
     ]
@@ -249,5 +247,11 @@ def _far_apart(cells: Sequence[InRun], is_share: bool) -> tuple[list[str], list[
     return [c.name for c in cells if c.name in lower], [c.name for c in cells if c.name in higher]
 
 
-def _importance(behaviour: RunsBehaviour) -> tuple[int, bool]:
-    return -SEVERITIES.index(behaviour.severity), behaviour.wording
+def _importance(behaviour: RunsBehaviour) -> tuple[int, bool, float]:
+    """Among equals, what moved furthest, summed over the runs. A measure's move is relative."""
+    moves = [
+        abs(c.peak - c.before) / (1 if behaviour.kind == "feature" else abs(c.peak) + abs(c.before))
+        for c in behaviour.runs
+        if c.changed and c.peak is not None and c.before is not None and c.peak != c.before
+    ]
+    return -SEVERITIES.index(behaviour.severity), behaviour.wording, -round(sum(moves), 4)

@@ -17,15 +17,7 @@ Part = str | tuple[str, str]
 
 BARS = "▁▂▃▄▅▆▇█"
 _PLAIN = dict(zip(BARS + "·─▸✗×", "_.:-=+*#|->!x", strict=True))
-_PLAIN |= {
-    "→": "->",
-    "…": "...",
-    "»": ">>",
-    "«": "<<",
-    "⏎": "/",
-    "↑": "^",
-    "↓": "v",
-}
+_PLAIN |= {"→": "->", "…": "...", "»": ">>", "«": "<<", "⏎": "/", "↑": "^", "↓": "v"}
 #: Sentences are hard to read on longer lines.
 _PROSE_WIDTH = 120
 GAP = 2
