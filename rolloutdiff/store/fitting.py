@@ -42,7 +42,7 @@ class Rollouts:
 
     def by_id(self, first: int = 0, last: int | None = None) -> NDArray[np.integer]:
         """A range of rows in the order of their ids, which tells nothing of step or side."""
-        return self.table["rollout_id"][first:last].arg_sort().to_numpy() + first
+        return np.asarray(self.table["rollout_id"][first:last].arg_sort().to_numpy() + first)
 
 
 @dataclass(frozen=True)
