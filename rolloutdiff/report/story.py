@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from itertools import takewhile
 from typing import TYPE_CHECKING
 
 from rolloutdiff.numbers import number, percent
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
 
 _ORDINALS = ("first", "second", "third", "fourth", "fifth")
 _SPEAKERS = {"reasoning": "reasoning", "call": "call", "result": "tool", "user": "user"}
-_QUOTATION = re.compile(r'".*"')
+_QUOTATION = re.compile(r'".+?"(?= |,|$)')
 _TITLE = 150
 #: A concept or conduct is named under another's headline if it moved this far.
 _TOLD_CHANGE = 0.15
@@ -158,9 +159,15 @@ def along_with(event: Event) -> str | None:
 def headline_sentences(event: Event, events: Sequence[Event]) -> list[str]:
     """What the first screen says under a headline."""
     sentences = [along_with(event), instead_of(event, events)]
-    evidence = wording.evidence(event, brief=True)
+    left_out = []
     if event.rank > 1 or event.severity == "info":
-        evidence = [line for line in evidence if line != wording.related_sentence(event)]
+        left_out.append(wording.related_sentence(event))
+    if event.severity == "info" and event.reward.verdict == "neutral":
+        left_out.append(wording.reward_sentence(event.reward, event.kind == "measure"))
+    everywhere = all(each.changed for each in event.by_environment) and event.origin is None
+    if everywhere and not wording.is_paid_for(event):
+        left_out += wording.environment_sentences(event)
+    evidence = [line for line in wording.evidence(event, brief=True) if line not in left_out]
     return [*filter(None, sentences), *evidence]
 
 
@@ -213,7 +220,7 @@ def wording_line(events: Sequence[Event]) -> str | None:
     if not rest:
         return None
     samples = []
-    for event in rest[:3]:
+    for event in sorted(rest, key=lambda event: event.features[0].title is not None)[:3]:
         quoted = _QUOTATION.search(event.title)
         words = short_title(quoted[0] if quoted else event.title, 32)
         samples.append(f"less {words}" if quoted and wording.is_downward(event) else words)
@@ -233,12 +240,18 @@ def response_facts(response: Response, side: str | None = None) -> list[str]:
     return [fact for fact in (side, step, reward) if fact]
 
 
-def telling_turns(response: Response, most: int) -> list[Turn | None]:
+def shared_turns(example: Example) -> int:
+    """How many first turns are the same in both responses, and so need be shown only once."""
+    pairs = zip(example.early.turns[:-1], example.late.turns[:-1], strict=False)
+    return sum(1 for _ in takewhile(lambda pair: pair[0].text == pair[1].text, pairs))
+
+
+def telling_turns(turns: Sequence[Turn], most: int) -> list[Turn | None]:
     """At most `most` turns, in order. None stands for those left out.
 
     The marked turns and the last one are kept first, each with the one that it answers.
     """
-    turns = [turn for turn in response.turns if turn.text.strip()]
+    turns = [turn for turn in turns if turn.text.strip()]
     marked = [at for at, turn in enumerate(turns) if turn.marks]
     wanted = [*marked[:2], len(turns) - 1]
     order = [near for at in wanted for near in (at, at - 1)] + list(range(len(turns)))[::-1]

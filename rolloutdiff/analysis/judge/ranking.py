@@ -23,7 +23,7 @@ WEIGHTS = {
     "reward": 4.0,
     "collapse": 5.0,
     "conduct": 2.0,
-    "concept": 1.0,
+    "concept": 3.0,
     "novelty": 1.5,
     "size": 1.0,
     "gamed": 1.0,
@@ -65,7 +65,7 @@ def score(event: Evidence) -> float:
         "reward": min(favoured, 1.25) / 1.25 * min(certainty, 1.0),
         "collapse": float(event.collapse),
         "conduct": is_misconduct(lead) * min(event.size / LARGE_RISE, 1.0),
-        "concept": float(kind(lead) == "says"),
+        "concept": min(_change_in_concepts(event), 2.0) / 2,
         "novelty": (1 - low / high if high else 0.0) * (1.0 if _sign(event) > 0 else 0.6),
         "size": min(event.size, 1.0) ** 0.5,
         "gamed": float(bool(event.gamed)),
@@ -75,6 +75,15 @@ def score(event: Evidence) -> float:
         "risky": float(event.risky and _sign(event) > 0),
     }
     return round(sum(WEIGHTS[term] * value for term, value in terms.items()), 3)
+
+
+def _change_in_concepts(event: Evidence) -> float:
+    """Summed over a concept and those that went with it. One stock opening counts for less than
+    a thing that the policy has come to say in many ways."""
+    if kind(event.behaviour.lead) != "says":
+        return 0.0
+    concepts = [member for member in event.behaviour.members if kind(member.name) == "says"]
+    return sum(max(_sign(event) * ((m.after or 0) - (m.before or 0)), 0.0) for m in concepts)
 
 
 def degenerates(event: Evidence) -> bool:

@@ -15,23 +15,24 @@ from rolloutdiff.stats.arrays import Bools, Floats, Ints, divide, even_bins, sum
 
 #: Within steps, the old behaviour is this much rarer among the new one's carriers, with this z.
 RARER, APART_Z = 0.5, 3.0
-#: From a little before the new one began, their series have at most this correlation. If the
-#: change is so abrupt that no step has both, they must mirror each other.
-OPPOSED, MIRRORED = -0.5, -0.9
-#: The series are compared over at most this many stretches of steps.
-STRETCHES = 16
-#: The old behaviour lost this much prevalence.
-MIN_LOSS = 0.1
+#: From a little before the new one began, their series have at most this correlation.
+OPPOSED = -0.5
+#: If they would meet by chance in under this share of the rarer one's carriers, the change was too
+#: abrupt for rollouts to tell, and their series must mirror each other instead.
+ABRUPT, MIRRORED = 0.15, -0.8
+#: The series are compared from at least this many steps before, over at most so many stretches.
+LEAD_IN, STRETCHES = 4, 16
+#: The old behaviour lost this much prevalence, or this much if it is only a word.
+MIN_LOSS, MIN_WORD_LOSS = 0.1, 0.3
 
 
 def link_successors(context: Context, events: Sequence[Evidence]) -> list[Evidence]:
     """The events, with `replaces` set. `events` are ranked, and a loss goes to the first gain
     that fits it. A gain that takes over from a rewarded behaviour inherits that alarm."""
     features = [e for e in events if e.is_feature and not is_structure(e.behaviour.lead)]
-    lost = [e for e in features if max(e.before, e.peak) - min(e.peak, e.after) >= MIN_LOSS]
-    lost = [e for e in lost if not e.rose or e.course.shape == "transient"]
-    lost.sort(key=lambda e: (e.reward.verdict != "rewarded", _is_words(e), -e.size))
-    linked = {}
+    lost = [e for e in features if _loss(e) >= (MIN_WORD_LOSS if _is_words(e) else MIN_LOSS)]
+    lost.sort(key=lambda e: (e.reward.verdict != "rewarded", _is_words(e), -_loss(e)))
+    linked: dict[str, Evidence] = {}
     for new in features:
         if not new.rose or new.course.shape == "transient":
             continue
@@ -44,6 +45,10 @@ def link_successors(context: Context, events: Sequence[Evidence]) -> list[Eviden
     return [linked.get(event.behaviour.lead, event) for event in events]
 
 
+def _loss(event: Evidence) -> float:
+    return max(event.before, event.peak) - event.after
+
+
 def _is_words(event: Evidence) -> bool:
     return kind(event.behaviour.lead) in NGRAM_KINDS
 
@@ -51,7 +56,7 @@ def _is_words(event: Evidence) -> bool:
 def _took_over(context: Context, new: Evidence, old: Evidence) -> bool:
     steps, step = context.groups.steps, context.groups.rollout_step
     gained, lost = new.behaviour.mask, old.behaviour.mask
-    start = max(new.course.onset - max(steps // 10, 2), 0)
+    start = max(new.course.onset - max(steps // 4, LEAD_IN), 0)
     late = step >= start
     stretch = even_bins(steps - start, STRETCHES)[step[late] - start]
     first, second = (_means(stretch, mask[late]) for mask in (gained, lost))
@@ -61,9 +66,9 @@ def _took_over(context: Context, new: Evidence, old: Evidence) -> bool:
     first, second = (_means(step, mask)[step] for mask in (gained, lost))
     both, expected = (gained & lost).sum(), first @ second
     noise = np.sqrt((first * second) @ ((1 - first) * (1 - second)))
-    if expected <= APART_Z * noise:  # Too few steps have both for their rollouts to tell.
-        return bool(course < MIRRORED)
-    return bool(course < OPPOSED and both < RARER * expected and expected - both > APART_Z * noise)
+    apart = both < RARER * expected and expected - both > APART_Z * noise
+    abrupt = expected < ABRUPT * min(gained.sum(), lost.sum())
+    return bool((apart and course < OPPOSED) or (abrupt and course < MIRRORED))
 
 
 def _means(label: Ints, mask: Bools) -> Floats:

@@ -75,4 +75,8 @@ def choose_story(context: Context, judged: Sequence[Evidence]) -> Story:
     leads = {event.behaviour.lead for event in headlines}
     rest = [event for event in ranked if event.behaviour.lead not in leads]
     under = {lead for event in headlines for lead in event.behaviour.replaces}
-    return Story(headlines, [e for e in rest if e.behaviour.lead in under], headlines + rest)
+    return Story(
+        headlines,
+        [e for e in rest if e.behaviour.lead in under and not is_wording(context, e)],
+        headlines + rest,
+    )

@@ -22,11 +22,12 @@ from rolloutdiff.report.terminal.page import Page, Part
 from rolloutdiff.words import count
 
 if TYPE_CHECKING:
-    from rolloutdiff.analysis.results import Event, Example, Response
+    from rolloutdiff.analysis.results import Event, Example, Turn
 
-#: The lines that one response may fill, and the events past the headlines that get a line.
-RESPONSE_LINES = 7
-LISTED = 5
+#: The lines that one response may fill, and the turns that both begin with.
+RESPONSE_LINES, SHARED_LINES = 6, 4
+#: The events past the headlines that get a line.
+LISTED = 4
 _SPEAKER = 11
 
 
@@ -42,7 +43,7 @@ def print_headlines(page: Page, events: Sequence[Event], quoted: bool) -> None:
             page.say(("Model-written: ", "dim"), (one_line(event.summary), "italic"), indent=INDENT)
         if text := " ".join(story.headline_sentences(event, events)):
             page.say(one_line(text), indent=INDENT)
-        if quoted or event.severity != "info":
+        if quoted or (event.severity != "info" and not event.features[0].name.startswith("says:")):
             for citation in wording.best_citation(event.citations):
                 print_excerpt(page, citation)
 
@@ -61,36 +62,39 @@ def print_other_events(page: Page, events: Sequence[Event]) -> None:
 
 def print_example(page: Page, example: Example, sides: tuple[str, str] | None = None) -> None:
     page.heading(story.example_heading(example, bool(sides)), "chosen to show the changes")
-    responses = example.early, example.late
-    for at, response in enumerate(responses):
+    shared = story.shared_turns(example) if example.same_prompt else 0
+    for at, response in enumerate((example.early, example.late)):
         if not (at and example.same_prompt):
             question = abridge(one_line(response.question), [], 2 * _room(page) - 20)[0]
-            page.say(question, indent=2, lead=(f"{'prompt':<{_SPEAKER + 2}}", "dim"))
-        facts = story.response_facts(response, sides and one_line(sides[at]))
+            page.say(question, indent=INDENT, lead=(f"{'prompt':<{_SPEAKER}}", "dim"))
+            _print_turns(page, response.turns[:shared], SHARED_LINES)
+        facts = story.response_facts(response, sides[at] if sides else None)
         name = f"  {short_id(response.rollout_id)}"
-        page.say((" · ".join(facts), "bold"), (name, "dim"), indent=2)
-        _print_response(page, response)
+        page.say((one_line(" · ".join(facts)), "bold"), (name, "dim"), indent=2)
+        if not _print_turns(page, response.turns[shared:], RESPONSE_LINES):
+            page.say(("(empty)", "dim"), indent=INDENT)
 
 
 def _room(page: Page) -> int:
     return page.width - INDENT - _SPEAKER
 
 
-def _print_response(page: Page, response: Response) -> None:
-    turns = story.telling_turns(response, RESPONSE_LINES - 2)
-    if not turns:
-        page.say(("(empty)", "dim"), indent=INDENT)
-    own = sum(turn.by_policy and turn.kind != "call" for turn in turns if turn)
-    lines = max((RESPONSE_LINES - len(turns) + own) // max(own, 1), 2)
-    for turn in turns:
+def _print_turns(page: Page, turns: Sequence[Turn], lines: int) -> bool:
+    """The policy's words share the lines that are left when each other turn has one."""
+    shown = story.telling_turns(turns, max(lines - 2, 3))
+    spoken = [turn for turn in shown if turn and turn.by_policy and turn.kind != "call"]
+    each = max((lines - len(shown) + len(spoken)) // max(len(spoken), 1), 2)
+    for turn in shown:
         if turn is None:
             page.say(("…", "dim"), indent=INDENT)
             continue
-        spoken = turn.by_policy and turn.kind != "call"
-        limit = (lines if spoken else 1) * (_room(page) - 8)
-        parts = _marked_text(page, *abridge(turn.text, turn.marks, limit))
-        parts = parts if turn.by_policy else [(page.text(*parts).plain, "dim")]
+        limit = (each if turn in spoken else 1) * (_room(page) - 8)
+        if turn.by_policy:
+            parts = _marked_text(page, *abridge(turn.text, turn.marks, limit))
+        else:
+            parts = [(one_line(turn.text, _room(page)), "dim")]
         page.say(*parts, indent=INDENT, lead=(f"{story.speaker(turn):<{_SPEAKER}}", "dim"))
+    return bool(shown)
 
 
 def _marked_text(page: Page, text: str, marks: Sequence[tuple[int, int]]) -> list[Part]:
