@@ -60,10 +60,13 @@ def test_within_steps_is_least_squares_with_step_and_prompt_effects():
     hard = rng.random(groups.prompts)[groups.prompt]
     mask = rng.random(groups.count) < hard
     reward = 0.2 * mask - hard + groups.step / 20 + rng.normal(0, 0.1, groups.count)
-    fit = WithinSteps(groups, Outcome.of(reward, groups), groups.step, indicators(groups.prompt))
+    outcome = Outcome.of(reward, groups)
+    fit = WithinSteps(groups, outcome.known, groups.step, indicators(groups.prompt))
     design = np.column_stack([mask, np.eye(20)[groups.step], np.eye(groups.prompts)[groups.prompt]])
-    assert fit.associate(mask).lift[0] == pytest.approx(np.linalg.lstsq(design, reward)[0][0])
-    assert reward[mask].mean() < reward[~mask].mean() and fit.associate(mask).z[0] > 3
+    assert fit.associate(mask, outcome).lift[0] == pytest.approx(
+        np.linalg.lstsq(design, reward)[0][0]
+    )
+    assert reward[mask].mean() < reward[~mask].mean() and fit.associate(mask, outcome).z[0] > 3
 
 
 def test_an_outage_is_abrupt_and_a_policy_that_gets_there_is_not():

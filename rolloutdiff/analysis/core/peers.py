@@ -23,8 +23,6 @@ MIN_RECURRING = 0.75
 MAX_WORDS, PROMPTS_A_WORD = 300, 8
 #: Prompts differ at their ends, and this many characters of each are read.
 PROMPT_CHARACTERS = 1500
-#: The fits of this many outcomes are kept for the next behaviour.
-KEPT_FITS = 16
 
 
 class Peers:
@@ -34,7 +32,7 @@ class Peers:
         self.kind: Literal["siblings", "same_step"] = (
             "siblings" if with_siblings >= MIN_WITH_SIBLINGS else "same_step"
         )
-        self._fits: list[tuple[Outcome, WithinSteps]] = []
+        self._fits: dict[bytes, WithinSteps] = {}
 
     def compare(
         self, mask: Bools, outcome: Outcome, steps: tuple[int, int] | None = None
@@ -42,22 +40,20 @@ class Peers:
         """Carriers against their peers. Only siblings can be limited to some `steps`."""
         groups = self.groups
         if self.kind == "same_step" and outcome.known.any():
-            return self._within_steps(outcome).associate(mask)
+            return self._within_steps(outcome.known).associate(mask, outcome)
         cells = groups.cells_of(mask)
         step = groups.step[cells.group]
         used = None if steps is None else (step >= steps[0]) & (step < steps[1])
         return associate(cells, groups, outcome, used)
 
-    def _within_steps(self, outcome: Outcome) -> WithinSteps:
-        for fitted, fit in self._fits:
-            if fitted is outcome:
-                return fit
-        stratum = self.groups.step
-        if self.environment is not None:
-            stratum = stratum * (self.environment.max() + 1) + self.environment
-        fit = WithinSteps(self.groups, outcome, stratum, self._traits)
-        self._fits = [*self._fits[-KEPT_FITS:], (outcome, fit)]
-        return fit
+    def _within_steps(self, known: Bools) -> WithinSteps:
+        key = np.packbits(known).tobytes()
+        if key not in self._fits:
+            stratum = self.groups.step
+            if self.environment is not None:
+                stratum = stratum * (self.environment.max() + 1) + self.environment
+            self._fits[key] = WithinSteps(self.groups, known, stratum, self._traits)
+        return self._fits[key]
 
     @cached_property
     def _traits(self) -> sparse.csr_array:

@@ -52,9 +52,10 @@ def periods_of(context: Context, event: Evidence) -> list[Bools]:
 
 def sample_rows(context: Context, members: Sequence[Member], periods: Sequence[Bools]) -> list[int]:
     """The rollouts that `title` reads, so that their text can be fetched with the others'."""
-    if kind(members[0].name) not in (*NGRAM_KINDS, "says"):
-        return []
-    with_it, without = _samples(context.mask([members[0].name]), periods)
+    lead = members[0].name
+    if kind(lead) not in NGRAM_KINDS:
+        return _spaced(context.mask([lead]) & periods[0], OTHER_SAMPLES * (kind(lead) == "says"))
+    with_it, without = _samples(context.mask([lead]), periods)
     return [row for rows in (*with_it, *without) for row in rows]
 
 
@@ -130,10 +131,10 @@ def _is_concrete(feature: str) -> bool:
 
 def _share_after_errors(context: Context, concept: str, periods: Sequence[Bools]) -> float:
     """The share of some carriers that say it in the turn after a tool's error."""
-    rows = _samples(context.mask([concept]), periods)[0][0]
-    after = 0
+    rows = _spaced(context.mask([concept]) & periods[0], OTHER_SAMPLES)
+    after, tool_call = 0, context.run.glossary.settings.tool_call
     for row, text in zip(rows, context.texts(rows), strict=True):
-        others = [part for part in Transcript.of(text).parts if not part.by_policy]
+        others = [part for part in Transcript.of(text, tool_call).parts if not part.by_policy]
         if any(part.failed for part in others):
             starts = [start for start, _ in context.run.spans(row, [concept], text)[concept]]
             latest = [[part for part in others if part.end <= start][-1:] for start in starts]

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from itertools import takewhile
+from dataclasses import dataclass
 
 import msgspec
 
@@ -13,7 +12,7 @@ from rolloutdiff.analysis.transcript import Part, Span, Transcript
 from rolloutdiff.excerpts import abridge
 from rolloutdiff.features.conduct.errors import is_error
 from rolloutdiff.report.escape import one_line
-from rolloutdiff.report.story import speaker, telling_turns
+from rolloutdiff.report.story import shared_turns, speaker, telling_turns
 from rolloutdiff.words import count
 
 #: A result or an agent's reasoning is folded from this many characters, and reasoning before a
@@ -81,9 +80,8 @@ def example_blocks(
     example: Example, response: Response, whole: Transcript | None
 ) -> list[Block | None]:
     """Its telling turns, after those with which both responses open. None stands for a gap."""
-    pairs = zip(example.early.turns[:-1], example.late.turns[:-1], strict=False)
-    alike = len(list(takewhile(lambda pair: pair[0] == pair[1], pairs)))
-    turns = telling_turns(replace(response, turns=response.turns[alike:]), EXAMPLE_TURNS)
+    alike = shared_turns(example)
+    turns = telling_turns(response.turns[alike:], EXAMPLE_TURNS)
     if alike and turns[:1] != [None]:
         turns.insert(0, None)
     return [_turn_block(turn, len(response.turns) > 1, whole) if turn else None for turn in turns]
