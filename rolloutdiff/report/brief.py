@@ -9,13 +9,14 @@ import msgspec
 
 from rolloutdiff.commands.records import to_json_line
 
-#: About 5,000 tokens.
-MAX_BYTES = 16_000
+MAX_BYTES = 20_000
 #: Series, and what else is bulky or says nothing about this run.
 _LEFT_OUT = {"series", "halves", "top_reward_series", "reward_series", "curves", "alerts", "marks"}
 _LEFT_OUT |= {"text_before", "text_after", "prompt", "top_reward_share", "score"}
 #: Lists that illustrate a point, so that a few of their items will do.
 _EXAMPLES = frozenset({"citations", "features", "components", "skips", "skipped", "set_aside"})
+#: Lists that would mislead without their end.
+_WHOLE = frozenset({"tracked", "turns", "sides", "criteria", "runs"})
 
 
 @dataclass(frozen=True)
@@ -65,7 +66,8 @@ def _cut(value: Any, limits: _Limits) -> Any:
         if key == "runs" and isinstance(item, list):  # The columns must line up.
             most = len(item)
         # A list of numbers is an interval or a range, and stays whole.
-        if isinstance(item, list) and len(item) > most and isinstance(item[0], dict | str):
+        long = isinstance(item, list) and len(item) > most and isinstance(item[0], dict | str)
+        if long and key not in _WHOLE:
             short[key], short[f"{key}_omitted"] = _cut(item[:most], limits), len(item) - most
         else:
             short[key] = _cut(item, limits)

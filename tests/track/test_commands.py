@@ -211,7 +211,7 @@ def test_a_brief_is_small_and_says_what_it_leaves_out(samples):
     whole = rolloutdiff.scan(samples / "trl-hack")
     text = run("scan", samples / "trl-hack", "--brief").out
     brief = json.loads(text)
-    assert len(text) <= 16_000 and '"values"' not in text
+    assert len(text) <= 20_000 and '"values"' not in text
     assert brief == whole.to_dict(brief=True)
     first, event = brief["events"][0], whole.events[0]
     assert (first["title"], first["onset_step"]) == (event.title, event.onset_step)

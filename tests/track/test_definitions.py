@@ -56,6 +56,12 @@ def test_what_a_definition_finds(store, definition, expected):
     assert marked(store, definition) == expected
 
 
+def test_a_pasted_no_break_space_is_harmless_or_pointed_out(store):
+    assert marked(store, {"sql": "grade\xa0>\xa05"})[0] == 1
+    options = Options.parse({"track": "mine=All\xa0booked"})
+    assert "no-break space" in mark_rollouts(options, [(store, options.selection)])[0].notes[0]
+
+
 def test_null_is_unknown(store):
     assert math.isnan(marked(store, {"sql": "nullif(grade, 7) > 0"})[0])
 

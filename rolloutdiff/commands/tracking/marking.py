@@ -80,6 +80,8 @@ def _mark_all(definition: Definition, sides: Sequence[Rollouts], config: Config)
         notes.append(f"It is unknown for {count(unknown, 'rollout')}, which are left out.")
         if definition.method == "sql":
             notes.append("The condition is null there. To count them as no: coalesce(..., false).")
+    if definition.method == "regex" and "\N{NO-BREAK SPACE}" in definition.text:
+        notes.append("Its pattern holds a no-break space, which does not match a plain one.")
     # Where there is nothing to look in, finding nothing is no evidence.
     blind = bool(definition.within) and not any(side.has(definition.within) for side in sides)
     if blind:
