@@ -115,7 +115,7 @@ class Watcher:
         self.info = store.info
         rows = (store.content_hash, store.info.skipped_rows, store.info.skipped_files)
         changed = rows != self._rows_seen or not _same(metrics, self._metrics)
-        if not changed and not (last and self._behind):
+        if not changed and not (last and (self._behind or self._marks.behind)):
             return
         self._rows_seen, self._metrics, self._behind = rows, metrics, True
         try:

@@ -140,7 +140,7 @@ def test_a_model_that_reasons_is_given_room(dump, server):
     )
     found = ask(dump, server, 10)
     assert (found.carriers, len(server.requests)) == (10, 11)
-    assert "yes every time" in found.notes[-1]
+    assert "nearly always said yes" in found.notes[-1]
 
 
 def test_watch_keeps_to_max_calls_over_all_its_looks(table, server, tmp_path):
@@ -153,6 +153,17 @@ def test_watch_keeps_to_max_calls_over_all_its_looks(table, server, tmp_path):
         notes = [note for update in watcher.poll() for note in update.notes]
         calls.append(len(server.requests))
     assert calls == [40, 40, 50] and "`max_calls` is spent" in " ".join(notes)
+
+
+def test_watchs_last_look_samples_the_newest_steps(table, server, tmp_path):
+    (tmp_path / "run").mkdir()
+    watcher = Watcher(str(tmp_path / "run"), options_for(server, 1000))
+    for last in (10, 11):
+        table.filter(pl.col("step") <= last).write_ndjson(tmp_path / "run" / "log.jsonl")
+        list(watcher.poll())
+    assert len(server.requests) == 240
+    list(watcher.poll(last=True))
+    assert len(server.requests) == 264
 
 
 @pytest.mark.parametrize(

@@ -27,6 +27,8 @@ RETRIES = 6
 MAX_FAILURES = 8
 #: With clear answers for less of the sample than this, finding no change says nothing.
 MIN_ANSWERED = 0.5
+#: A greater share of yeses is pointed out, since small models agree with any question.
+SUSPECT_YES = 0.9
 
 
 @dataclass
@@ -89,8 +91,8 @@ def ask_model(
         f"Judged by a model ({config.summarize.model}) on a sample of {len(rows):,} of "
         f"{count(first, 'rollout')}. The intervals allow for the sampling, not for its mistakes."
     ]
-    if clear and np.nansum(values) == clear:
-        notes.append("It said yes every time, as a model that is too weak to judge may do.")
+    if np.nansum(values) > SUSPECT_YES * clear:
+        notes.append("It nearly always said yes, as a model that is too weak to judge may do.")
     if unclear := len(rows) - clear - unanswered:
         notes.append(f"Left out as neither yes nor no: {count(unclear, 'answer')}.")
     if unanswered:

@@ -29,12 +29,14 @@ class GrowingMarks:
         self._budget = Budget.of(options.track, options.config.summarize.max_calls)
         #: Name -> the ids of the rollouts that it was last applied to, and their marks.
         self._kept: dict[str, tuple[pl.Series, Marks]] = {}
+        #: Whether a sample lacks the newest steps, so that a last look is worth taking.
+        self.behind = False
 
     def mark(self, store: Store, selection: Selection, last: bool = False) -> list[Marks]:
         """On the `last` look, a sample is drawn again however little the run has grown."""
         if not self._options.track:
             return []
-        rollouts = Rollouts(store, selection)
+        rollouts, self.behind = Rollouts(store, selection), False
         found = {
             each.name: self._mark(each, rollouts, last) for each in free_first(self._options.track)
         }
@@ -44,8 +46,9 @@ class GrowingMarks:
         ids, config = rollouts.table["rollout_id"], self._options.config
         earlier, marks = self._kept.get(definition.name, (ids.clear(), None))
         if marks and definition.method == "ask":
-            due = last or marks.incomplete or len(ids) >= RESAMPLE_GROWTH * len(earlier)
+            due = last or len(ids) >= RESAMPLE_GROWTH * len(earlier)
             if not due or self._budget.left == 0:
+                self.behind |= not due
                 return _in_order_of(ids, [(earlier, marks)])
         # A condition may look at other rows, and a sample is of the whole run.
         if marks is None or definition.method in ("sql", "ask") or not marks.known.any():
