@@ -130,7 +130,8 @@ class Endpoint:
 
     def _post(self, question: str, tokens: int, limit_name: str, temperature: bool) -> Any:
         import requests
-        from requests.adapters import HTTPAdapter, Retry
+        from requests.adapters import HTTPAdapter
+        from urllib3 import Retry
 
         parts = urlsplit(str(self.settings.url))
         body = {

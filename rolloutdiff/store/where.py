@@ -18,6 +18,8 @@ from rolloutdiff.store.quoting import quote_name, quote_text
 EXAMPLE = "\"reward > 0 and prompt like '%sort%'\""
 _IDS = ("problem_id", "group_key")
 _READS_FEATURES = re.compile("features|series", re.IGNORECASE)
+#: Quoted text, or else a no-break space, as a condition has if it was pasted from a page.
+_SPACE = re.compile(r"""('[^']*'|"[^"]*")|\xa0""")
 _UNKNOWN_COLUMN = re.compile(r'Referenced (?:column|table) "(.*?)" not found')
 
 
@@ -44,7 +46,7 @@ def condition_values(
     with views.connect(folder, manifest, late) as connection:
         names = own_names(connection.sql("from rollouts").columns, manifest.aliases)
         try:
-            condition = duckdb.SQLExpression(where)
+            condition = duckdb.SQLExpression(_SPACE.sub(lambda found: found[1] or " ", where))
             select_list = _select_list(names, _numeric_ids(connection))
             named = connection.sql(f"select {select_list} from rollouts")
             holds = condition.cast(duckdb.sqltype("boolean")).alias("holds")

@@ -6,6 +6,7 @@ import hashlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from multiprocessing.pool import ThreadPool
+from typing import Any
 
 import numpy as np
 
@@ -58,7 +59,8 @@ def ask_model(
     definition: Definition, sides: Sequence[Rollouts], config: Config, budget: Budget
 ) -> Marks:
     """The sample depends on the rollouts alone and replies are kept, so a second call resumes."""
-    rows, rollouts, first = [], [], 0
+    rollouts: list[dict[str, Any]] = []
+    rows, first = [], 0
     calls = budget.sizes[definition.name]
     for side in sides:
         chosen = draw_sample(side, calls // len(sides), config.screen.seed, paired=len(sides) > 1)

@@ -107,7 +107,8 @@ def _examples(rollouts: Rollouts, features: Sequence[str], carriers: Bools) -> d
     random, store = np.random.default_rng(0), rollouts.store
     halves = [np.flatnonzero(side) for side in (carriers, ~carriers)]
     chosen = [np.sort(random.permutation(rows)[: _SAMPLE // 2]) for rows in halves]
-    glossary, candidates = store.glossary(), {}
+    glossary = store.glossary()
+    candidates: dict[str, None] = {}
     shown = rollouts.table[random.permutation(chosen[0])[:_CANDIDATES]]
     for row in shown.hstack(store.texts(shown)).iter_rows(named=True):
         spans = [span for found in glossary.spans(row, features).values() for span in found]

@@ -13,6 +13,7 @@ from rolloutdiff.commands.tracking.asking import Budget
 from rolloutdiff.commands.tracking.marking import free_first, mark
 from rolloutdiff.commands.tracking.rollouts import Rollouts
 from rolloutdiff.config import Selection
+from rolloutdiff.features.document import Span
 from rolloutdiff.features.tracked.definitions import Definition
 from rolloutdiff.features.tracked.marks import Marks
 from rolloutdiff.store import Store
@@ -63,7 +64,8 @@ class GrowingMarks:
 
 def _in_order_of(ids: pl.Series, parts: Sequence[tuple[pl.Series, Marks]]) -> Marks:
     """A rollout that is in none of the parts is unknown."""
-    values, spans = np.full(len(ids), np.nan), {}
+    values = np.full(len(ids), np.nan)
+    spans: dict[int, Sequence[Span]] = {}
     for own, marks in parts:
         rows = own.replace_strict(ids, np.arange(len(ids)), default=-1).to_numpy()
         values[rows[rows >= 0]] = marks.values[rows >= 0]
