@@ -13,6 +13,8 @@ from rolloutdiff.stats.arrays import Bools, Floats, Ints, divide, run_starts, su
 CLUMP_LAGS = 8
 #: A step repeats a batch if this share of its prompts were in the step before.
 SAME_BATCH = 0.9
+#: With fewer batches, most of what could change would do so within one.
+MIN_BATCHES = 8
 
 
 @dataclass(frozen=True)
@@ -112,6 +114,11 @@ class Groups:
         fixed = same[1 : CLUMP_LAGS + 1].all()
         result: Bools = same & (age < CLUMP_LAGS) & (not fixed)
         return result
+
+    @cached_property
+    def opens_batch(self) -> Bools:
+        """For each step, whether it is a new unit of evidence when the whole run is looked at."""
+        return ~self.repeats | (np.count_nonzero(~self.repeats) < MIN_BATCHES)
 
     @cached_property
     def clumping(self) -> Floats:

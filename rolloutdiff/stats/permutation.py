@@ -44,15 +44,15 @@ class Timeline:
     def of(cls, groups: Groups) -> Timeline:
         """Units are batches of prompts, runs of batches if there are many, or parts of batches if
         there are few. A batch is one step, unless the next steps use the same prompts."""
-        opening = np.flatnonzero(~groups.repeats)
-        batch = np.cumsum(~groups.repeats)[groups.step] - 1
+        opening = np.flatnonzero(groups.opens_batch)
+        batch = np.cumsum(groups.opens_batch)[groups.step] - 1
         if len(opening) >= FEW_BATCHES:
             unit = even_bins(len(opening), MAX_UNITS)[batch]
         else:
             parts = np.minimum(groups.per_step[opening], MAX_UNITS // len(opening))[batch]
             within = np.arange(groups.count) - run_starts(groups.step)[groups.step]
             part = within * parts // groups.per_step[groups.step]
-            if groups.repeats.any():
+            if not groups.opens_batch.all():
                 part = groups.prompt % parts
             unit = np.unique(batch * MAX_UNITS + part, return_inverse=True)[1]
         first_step = np.r_[opening[batch[np.unique(unit, return_index=True)[1]]], groups.steps]

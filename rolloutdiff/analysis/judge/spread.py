@@ -115,7 +115,9 @@ def spread_of(
     origin = None
     if course is not None and courses and _is_ahead(context, shares, present[0], courses):
         origin = Place(environments.column, environments.values[present[0]])
-        course = replace(course, onset=min(course.onset, courses[present[0]].onset))
+        first = courses[present[0]]
+        if first.onset < course.onset:
+            course = replace(course, onset=first.onset, onset_range=first.onset_range)
     return Spread(origin, [described(at) for at in present], course)
 
 
@@ -141,8 +143,7 @@ def _own_course(
         clear = gain > bar * dispersion_of(series, np.array([0, steps]), floor)
         if not (clear and course.sign * np.diff(total / groups)[0] > 0):
             return None
-        last = max(course.last, arrival)
-        return Course(course.shape, course.sign, arrival, arrival, (arrival, end), end, last)
+        return _step_at(arrival, course)
     sums, counts = (np.r_[0, np.cumsum(each[:end])] for each in (series.total, series.groups))
     same_way = course.sign * (sums[-1] * counts - sums * counts[-1]) > 0
     gains = split_gains(series, 0, end) * same_way
@@ -152,7 +153,13 @@ def _own_course(
     own = trace(series, (split, end), floor)
     if own.sign == course.sign and (own.shape == "transient") == (course.shape == "transient"):
         return own
-    return Course(course.shape, course.sign, split, split, (split, end), end, split)
+    return _step_at(split, course)
+
+
+def _step_at(onset: int, course: Course) -> Course:
+    """A course of the same kind that makes its whole change at once."""
+    peak, dates = (onset, course.end), (onset, onset)
+    return replace(course, onset=onset, settled=onset, peak=peak, last=onset, onset_range=dates)
 
 
 def _is_ahead(

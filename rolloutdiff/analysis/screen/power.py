@@ -9,7 +9,7 @@ import numpy as np
 from rolloutdiff.analysis.core.context import Context
 from rolloutdiff.stats.arrays import Floats, divide, sum_by
 from rolloutdiff.stats.likelihood import deviance, group_dispersion, step_dispersion
-from rolloutdiff.stats.permutation import GRID, MIN_Z, Timeline
+from rolloutdiff.stats.permutation import MIN_Z, Timeline
 
 POWER = 0.8
 #: The run's own features between these prevalences show how much behaviours cling to prompts.
@@ -32,6 +32,7 @@ def detectable_change(context: Context) -> float | None:
     if groups.steps < least_steps or 1 / (settings.permutations + 1) > settings.level:
         return None
     z, error, windows = _between_sides(context) if context.compared else _over_steps(context)
+    # Bonferroni's bound stands in for the permutations, most of which a quiet run never needs.
     tests = max(len(context.run.index.names), 1) * windows
     critical = max(-NormalDist().inv_cdf(max(settings.level, 1e-9) / (2 * tests)), MIN_Z)
     # Four times in five, the change that is seen is at least this.
@@ -41,13 +42,13 @@ def detectable_change(context: Context) -> float | None:
 
 
 def _over_steps(context: Context) -> tuple[Floats, float, float]:
-    """The screen's z for each change, a change's standard error, and the independent windows."""
+    """The screen's z for each change, a change's standard error, and the windows that it tries."""
     groups = context.groups
-    count, dispersion = groups.count, _usual_dispersion(context)
+    count, dispersion = groups.count, usual_dispersion(context)
     gain = deviance(count * (1 + _CHANGES) / 4, count / 2, count / 2, count)
     # The screen measures the dispersion over the whole run, so a change adds to it.
     z = np.sqrt(gain / (dispersion * (1 - _CHANGES**2) + _CHANGES**2))
-    return z, float(np.sqrt(dispersion / count)), max(min(groups.steps, GRID) / 4, 1)
+    return z, float(np.sqrt(dispersion / count)), len(Timeline.of(groups).starts)
 
 
 def _between_sides(context: Context) -> tuple[Floats, float, float]:
@@ -60,7 +61,7 @@ def _between_sides(context: Context) -> tuple[Floats, float, float]:
     pairs, own = int(shared.sum()), (samples[:, ~shared] > 0).sum(axis=1)
     # A prompt's difference has no part between prompts. Sizes are cut to the smaller one.
     paired = float(divide((0.5 / samples[:, shared].min(axis=0)).sum(), pairs, 1.0))
-    unpaired, effective = _usual_dispersion(context) / 4, float(divide(own.prod(), own.sum()))
+    unpaired, effective = usual_dispersion(context) / 4, float(divide(own.prod(), own.sum()))
     left = 1 - _CHANGES**2
     information = pairs / (paired * left + _CHANGES**2) + effective / (
         unpaired * left + _CHANGES**2 / 4
@@ -69,7 +70,7 @@ def _between_sides(context: Context) -> tuple[Floats, float, float]:
     return _CHANGES * np.sqrt(information), float(np.sqrt(divide(1, precision, 1e9))), 1.0
 
 
-def _usual_dispersion(context: Context) -> float:
+def usual_dispersion(context: Context) -> float:
     """The median over common features, or the most that there can be if none is common."""
     groups, index = context.groups, context.run.index
     prevalence = np.diff(index.indptr) / index.rollouts

@@ -183,7 +183,8 @@ def _columns(
     inflation = np.ones(len(spread))
     if groups.clumping[-1] > 1:
         clumped = spread + clumping_excess(used, squares, sizes, floor, groups.clumping[-1])[-1]
-        if groups.repeats.any():  # Whole batches are permuted, so every order is clumped alike.
+        # Where whole batches are permuted, every order is clumped alike.
+        if not groups.opens_batch.all():
             dispersion = np.maximum(dispersion, clumped)
         inflation = np.maximum(clumped / dispersion, 1)
     return Columns(per_unit, sums.astype(np.float32), dispersion, np.zeros(len(spread)), inflation)
