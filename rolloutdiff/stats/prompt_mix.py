@@ -13,8 +13,8 @@ from rolloutdiff.stats.likelihood import deviance
 RIDGE = 1.0
 #: With this margin, prompts drawn alike have a marker word in about 1 case in 200.
 MARKER_MARGIN = 8.0
-#: A word that was chosen for another reason needs no allowance for the others.
-ECHO_Z = 2.3
+#: A word in fewer prompts could not be a marker, and does not raise the bar for the others.
+MIN_MARKED = 3
 
 
 @dataclass(frozen=True)
@@ -93,35 +93,13 @@ class PromptModel:
         np.fill_diagonal(self.smoother, 0.0)
         self.squared, self.mirrored = self.smoother**2, self.smoother * self.smoother.T
 
-    def has_marker(self, *periods: Floats) -> bool:
+    def has_marker(self, after: Floats) -> bool:
         """Whether one word marks out a period's prompts, which a model of all words can miss."""
-        gain, words = zip(*map(self._word_gains, periods), strict=True)
-        return bool(np.max(gain) > 2 * np.log(max(sum(words), 1)) + MARKER_MARGIN)
-
-    def echoes(self, values: Floats, after: Floats) -> bool:
-        """Whether the word that best predicts the value within each period also moved between them,
-        by enough to explain a fair part of the change."""
-        present = ~np.isnan(after)
-        y, x = (np.nan_to_num(v - np.nanmean(v)) for v in (values, after))
-        change = float(divide(x @ y, x @ x))
-        residual, count = y - change * x, self.words.T @ present
-        variance = np.where(count >= 3, count * (1 - count / present.sum()), 0.0)
-        score = self.words.T @ residual
-        z = divide(score, np.sqrt(variance * (residual @ residual) / present.sum()))
-        word = int(np.abs(z).argmax())
-        explained = divide(score[word] * (self.words.T @ x)[word], variance[word] * (x @ x))
-        moved = self._word_gains(after)[0][word] > ECHO_Z**2
-        return bool(
-            moved and abs(z[word]) > 3.5 and explained * np.sign(change) > 0.15 * abs(change)
-        )
-
-    def _word_gains(self, after: Floats) -> tuple[Floats, int]:
-        """Each word's deviance between the periods, and how many could have a large one."""
         present = ~np.isnan(after)
         share, count = np.nan_to_num(after), self.words.T @ present
-        return deviance(self.words.T @ share, count, share.sum(), present.sum()), int(
-            (count >= 3).sum()
-        )
+        gain = deviance(self.words.T @ share, count, share.sum(), present.sum())
+        words = max(np.count_nonzero(count >= MIN_MARKED), 1)
+        return bool(gain.max() > 2 * np.log(words) + MARKER_MARGIN)
 
     def shift(self, values: Floats, after: Floats) -> tuple[float, float]:
         """How far the predicted value moves from before to after, and the z of that.

@@ -50,10 +50,3 @@ def test_a_shift_is_predicted_only_if_the_prompts_changed():
     assert abs(np.mean(unchanged)) < 0.4 and 0.7 < np.std(unchanged) < 1.3
     topic = rng.random(200) < 0.2 + 0.6 * after
     assert PromptModel(prompts(rng, topic)).shift(1.0 * topic, after)[1] > 4
-
-
-def test_an_echo_needs_a_word_that_both_predicts_and_moved():
-    rng, after = np.random.default_rng(3), 1.0 * (np.arange(120) >= 60)
-    moved, steady = rng.random(120) < 0.1 + 0.3 * after, np.arange(120) % 3 == 0
-    assert PromptModel(prompts(rng, moved)).echoes(0.5 * moved, after)
-    assert not PromptModel(prompts(rng, steady)).echoes(0.5 * steady + 0.2 * after, after)

@@ -1,4 +1,8 @@
-"""The prompt-mix verdict: did the policy change, or only the prompts?"""
+"""The prompt-mix verdict: did the policy change, or only the prompts?
+
+Like is first set against like: the same prompts, and then the same environments. Where that settles
+nothing, a change is the policy's unless the prompts could explain it.
+"""
 
 from __future__ import annotations
 
@@ -14,18 +18,25 @@ from rolloutdiff.analysis.results import MixReason, MixVerdict, PromptMix
 from rolloutdiff.stats.arrays import Bools, Floats, Ints, divide, even_bins, sum_by
 from rolloutdiff.stats.prompt_mix import Paired, PromptModel, clustered_z, paired_contrast
 
-#: The text model sees at most this many prompts, and this many characters from each end of one.
+#: The text model sees at most this many prompts.
 MAX_PROMPTS = 1200
-MIN_RECURRING = 5
+#: With this share of the groups on recurring prompts, the change is a paired one as it stands.
+NEARLY_ALL = 0.9
+#: A change is absent if its estimate plus this many standard errors is under half of it.
+ABSENT_Z = 2.5
+#: To show that, this many recurring prompts must ever have the behaviour.
+MIN_RECURRING_CARRIERS = 5
+#: A behaviour lives on other prompts if the recurring ones have under this share of its change.
+ELSEWHERE = 0.25
+#: A run's course is followed in this many stretches of steps.
+STRETCHES = 16
+#: A few prompts hold a change if its z is under this with each prompt as one observation.
 MIN_CLUSTERED_Z = 3.0
-#: A predicted shift under this share of the real one explains nothing, however clear it is.
-NEGLIGIBLE = 0.08
-#: The prompts differ between two periods, or are in some order, from this z.
-CHANGED_Z = 3.5
-ORDER_BINS = 8
-#: A change is uniform if it is this large and no more than this share of the variation that is
-#: left lies between groups. That clears it, unless the text tells this share of the periods apart.
-UNIFORM_CHANGE, UNIFORM_SPREAD, SEPARABLE = 0.15, 0.1, 0.5
+#: A change is uniform if it is this large, and at most this share of the variation around it lies
+#: between prompts.
+UNIFORM_CHANGE, UNIFORM_SPREAD = 0.15, 0.1
+#: The prompts were replaced if their words tell this share of the two periods apart, with this z.
+REPLACED, REPLACED_Z = 0.5, 3.5
 VERDICTS: dict[MixReason, MixVerdict] = {
     "same_prompts": "policy",
     "stable_prompts": "policy",
@@ -43,15 +54,12 @@ class _Contrast:
     prompt: Ints
     step: Ints
     after: Bools
-    #: The environment of each group, and the one that they are all in if they were chosen so.
     environment: Ints
-    within: int | None = None
 
-    def only(self, environment: int) -> _Contrast:
-        kept = self.environment == environment
+    def where(self, kept: Bools) -> _Contrast:
         arrays = self.means, self.prompt, self.step, self.after, self.environment
-        means, prompt, step, after, own = (array[kept] for array in arrays)
-        return _Contrast(means, prompt, step, after, own, environment)
+        means, prompt, step, after, environment = (array[kept] for array in arrays)
+        return _Contrast(means, prompt, step, after, environment)
 
     @cached_property
     def change(self) -> float:
@@ -62,10 +70,14 @@ class _Contrast:
         return paired_contrast(self.means, self.prompt, self.after)
 
     @cached_property
+    def within_environments(self) -> Paired:
+        return paired_contrast(self.means, self.environment, self.after)
+
+    @cached_property
     def expected(self) -> float:
         """The paired change if every prompt followed the run's own series. It is small if prompts
         recur only a few steps apart on a ramp, and those pairs then say little."""
-        period = even_bins(int(self.step.max()) + 1, 2 * ORDER_BINS)[self.step] * 2 + self.after
+        period = even_bins(int(self.step.max()) + 1, STRETCHES)[self.step] * 2 + self.after
         level = divide(np.bincount(period, self.means), np.bincount(period))[period]
         return paired_contrast(level, self.prompt, self.after).change
 
@@ -92,14 +104,12 @@ class MixJudge:
     ) -> PromptMix:
         """`values` is per rollout, and differs in the `window` of steps: over the whole run, or
         `within` one environment."""
-        contrast = self._contrast(values, window)
-        if within is not None:
-            contrast = contrast.only(within)
+        contrast, is_feature = self._contrast(values, window, within), values.dtype == bool
         reason = self._on_recurring_prompts(contrast, paid)
-        if reason is None and self.context.environments is not None and within is None:
-            reason = self._within_environments(contrast, paid, values.dtype == bool)
+        if reason is None and np.ptp(contrast.environment):
+            reason = self._within_environments(contrast, paid, is_feature)
         if reason is None:
-            explained = self._could_explain(contrast, values.dtype == bool)
+            explained = self._prompts_could_explain(contrast, is_feature)
             reason = "prompts_changed" if explained else "stable_prompts"
         return contrast.verdict(reason)
 
@@ -107,115 +117,90 @@ class MixJudge:
         self, values: Floats | Bools, window: tuple[int, int], within: int | None = None
     ) -> PromptMix:
         """A score follows the prompts' difficulty, so only the same prompts can vouch for it."""
-        contrast = self._contrast(values, window)
-        if within is not None:
-            contrast = contrast.only(within)
+        contrast = self._contrast(values, window, within)
         return contrast.verdict(self._on_recurring_prompts(contrast, False) or "prompts_changed")
 
-    def _contrast(self, values: Floats | Bools, window: tuple[int, int]) -> _Contrast:
-        groups = self.context.groups
-        means = groups.mean(values)
-        present = ~np.isnan(means) & ~groups.repeats[groups.step]
-        step = groups.step[present]
-        after = (step >= window[0]) & (step < window[1])
-        environments = self.context.environments
+    def _contrast(
+        self, values: Floats | Bools, window: tuple[int, int], within: int | None = None
+    ) -> _Contrast:
+        """A batch that is used for several steps counts once, unless that leaves a side empty."""
+        groups, environments = self.context.groups, self.context.environments
         own = np.zeros(groups.count, int) if environments is None else environments.of_group
-        return _Contrast(means[present], groups.prompt[present], step, after, own[present])
+        after = (groups.step >= window[0]) & (groups.step < window[1])
+        whole = _Contrast(groups.mean(values), groups.prompt, groups.step, after, own)
+        known = ~np.isnan(whole.means) & self.context.groups_in(within)
+        first_uses = known & groups.opens_batch[groups.step]
+        return whole.where(first_uses if len(set(after[first_uses])) == 2 else known)
 
     def _on_recurring_prompts(self, contrast: _Contrast, paid: bool) -> MixReason | None:
         paired, sign, size = contrast.paired, np.sign(contrast.change), abs(contrast.change)
-        all_recur = paired.coverage > 0.9 and sign * paired.change > size / 2
+        all_recur = paired.coverage > NEARLY_ALL and sign * paired.change > size / 2
         if sign * paired.z > self.context.config.events.paired_z or all_recur:
             return "same_prompts"
         expected = min(size, sign * contrast.expected)
-        absent = expected > size / 2 and sign * paired.change + 2.5 * paired.error < expected / 2
-        # A hack that came with a new environment is not cleared by its absence from the old ones.
-        elsewhere = paid and paired.level < size / 4
-        if (paired.carriers >= MIN_RECURRING) and absent and not elsewhere:
+        can_tell = expected > size / 2 and paired.carriers >= MIN_RECURRING_CARRIERS
+        absent = sign * paired.change + ABSENT_Z * paired.error < expected / 2
+        if can_tell and absent and not _is_paid_elsewhere(paired, size, paid):
             return "absent_on_same_prompts"
         return None
 
     def _within_environments(
         self, contrast: _Contrast, paid: bool, is_feature: bool
     ) -> MixReason | None:
-        """None if the mix of environments held steady enough to be ignored."""
+        """None if the mix of environments explains too little to matter."""
         sign, size = np.sign(contrast.change), abs(contrast.change)
-        within = paired_contrast(contrast.means, contrast.environment, contrast.after)
-        own = [contrast.only(at) for at in np.unique(contrast.environment).tolist()]
-        z = [sign * paired_contrast(c.means, c.environment, c.after).z for c in own]
-        if max(z) > self.context.config.events.paired_z:
-            if not self._could_explain(own[int(np.argmax(z))], is_feature):
+        within = contrast.within_environments
+        parts = [
+            contrast.where(contrast.environment == at) for at in np.unique(contrast.environment)
+        ]
+        clearest = max(parts, key=lambda part: sign * part.within_environments.z)
+        if sign * clearest.within_environments.z > self.context.config.events.paired_z:
+            if not self._prompts_could_explain(clearest, is_feature):
                 return "stable_prompts"
-        elif sign * within.change + 2.5 * within.group_error < size / 2:
-            return (
-                "prompts_changed"
-                if paid and within.level < size / 4
-                else "absent_within_environments"
-            )
+        elif sign * within.change + ABSENT_Z * within.group_error < size / 2:
+            elsewhere = _is_paid_elsewhere(within, size, paid)
+            return "prompts_changed" if elsewhere else "absent_within_environments"
         return None if sign * within.change > size / 2 else "prompts_changed"
 
+    def _prompts_could_explain(self, contrast: _Contrast, is_feature: bool) -> bool:
+        sign = np.sign(contrast.change)
+        value, after = (
+            self._by_prompt(v, contrast.prompt) for v in (contrast.means, contrast.after)
+        )
+        if is_feature and self._is_uniform(contrast):
+            separation, z = self._model.shift(after, after)
+            return separation > REPLACED and z > REPLACED_Z
+        return bool(
+            self.harder
+            or self._is_held_by_few_prompts(contrast)
+            or sign * self._model.shift(value, after)[1] > self.context.config.events.prompt_shift_z
+            or self._model.has_marker(after)
+        )
+
+    def _is_held_by_few_prompts(self, contrast: _Contrast) -> bool:
+        groups = self.context.groups
+        z = np.sign(contrast.change) * clustered_z(contrast.means, contrast.prompt, contrast.after)
+        return bool(groups.prompts < groups.count and z < MIN_CLUSTERED_Z)
+
     def _is_uniform(self, contrast: _Contrast) -> bool:
-        """Whether all prompts of a time show a feature alike. What a topic brings, they do not."""
-        floor = self.context.sampling_floor
-        if floor > 0.5 or abs(contrast.change) < UNIFORM_CHANGE:
+        """Whether a large change lasts, and all prompts of a time show it alike.
+
+        What a topic brings is on some prompts only, or goes again when the topic does.
+        """
+        floor, means = self.context.sampling_floor, contrast.means
+        has_siblings, lasts = floor <= 1 / 2, contrast.after[-1]
+        if not (has_siblings and lasts) or abs(contrast.change) < UNIFORM_CHANGE:
             return False
-        means = contrast.means
         # Neighbours in time have the same prevalence, but for what their prompts add.
         jitter = np.diff(means) ** 2 / 2
         level = np.convolve(means, np.ones(2) / 2, "valid")
         dispersion = jitter.sum() / (level * (1 - level) + jitter / 2).sum()
         return bool((dispersion - floor) / (1 - floor) < UNIFORM_SPREAD)
 
-    def _could_explain(self, contrast: _Contrast, is_feature: bool) -> bool:
-        groups, sign = self.context.groups, np.sign(contrast.change)
-        uniform = is_feature and self._is_uniform(contrast)
-        spread = sign * clustered_z(contrast.means, contrast.prompt, contrast.after)
-        if groups.prompts < groups.count and spread < MIN_CLUSTERED_Z and not uniform:
-            return True
-        value, after = (
-            self._by_prompt(v, contrast.prompt) for v in (contrast.means, contrast.after)
-        )
-        separation, changed_z = self._model.shift(after, after)
-        if uniform:
-            return separation > SEPARABLE and changed_z > CHANGED_Z
-        shift, z = self._model.shift(value, after)
-        predicted = sign * z > self.context.config.events.prompt_shift_z
-        if predicted and (sign * shift > NEGLIGIBLE * abs(contrast.change)):
-            return True
-        schedule = self.context.schedule
-        first = (
-            schedule.ordered_from
-            if contrast.within is None
-            else schedule.by_environment[contrast.within]
-        )
-        changed = (
-            (changed_z > CHANGED_Z)
-            or (self._model.has_marker(after))
-            or (contrast.within is None and self._ordered)
-            or (not self.context.compared and first < groups.steps)
-        )
-        return (changed and not predicted) or (self.harder) or (self._model.echoes(value, after))
-
     def _by_prompt(self, values: Floats | Bools, prompt: Ints) -> Floats:
         prompts = self.context.groups.prompts
         count = np.bincount(prompt, minlength=prompts)
         return divide(sum_by(prompt, values, prompts), count, np.nan)[self._sample]
-
-    @cached_property
-    def _ordered(self) -> bool:
-        """Whether prompts that are close in time resemble each other, anywhere in the run."""
-        groups = self.context.groups
-        period = even_bins(groups.steps, ORDER_BINS)[groups.step]
-        shares = [self._by_prompt(period == at, groups.prompt) for at in range(period[-1] + 1)]
-        z = [self._model.shift(share, share)[1] for share in shares]
-        stretches = [
-            np.sum(shares[at : at + n], axis=0)
-            for n in (1, 2, 3)
-            for at in range(len(shares) - n + 1)
-        ]
-        return self._model.has_marker(*stretches) or bool(
-            sum(z) / np.sqrt(len(z) ** 2 / (len(z) - 1)) > CHANGED_Z
-        )
 
     @cached_property
     def _sample(self) -> Ints:
@@ -227,3 +212,8 @@ class MixJudge:
     def _model(self) -> PromptModel:
         rows = self.context.groups.first_of_each_prompt()[self._sample]
         return PromptModel(prompt_words(self.context.run, rows))
+
+
+def _is_paid_elsewhere(paired: Paired, size: float, paid: bool) -> bool:
+    """A hack that came with a new environment is not cleared by its absence from the old ones."""
+    return paid and paired.level < ELSEWHERE * size

@@ -35,8 +35,8 @@ def _limits_of_time(context: Context) -> list[str]:
         notes.append(f"Live alerts start at {needed} steps, so none could be raised.")
     if not groups.opens_batch.all():
         notes.append(
-            f"{int(groups.repeats.sum()):,} of {groups.steps:,} steps reuse the prompts of the step "
-            "before. Each such batch counts once as evidence of change."
+            f"{int(groups.repeats.sum()):,} of {groups.steps:,} steps reuse the prompts of the "
+            "step before. Each such batch counts once as evidence of change."
         )
     if groups.count < FEW_GROUPS:
         notes.append(f"With only {groups.count} groups, only very large changes can be seen.")
