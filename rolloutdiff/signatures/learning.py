@@ -10,9 +10,10 @@ import numpy as np
 
 from rolloutdiff.numbers import number
 from rolloutdiff.schema import COMPONENT_PREFIX
+from rolloutdiff.signatures.episodes import Episode
 from rolloutdiff.signatures.inputs import Inputs
-from rolloutdiff.signatures.rollouts import Rollouts
-from rolloutdiff.signatures.series import FLAT_Z, Floats, Series
+from rolloutdiff.signatures.rollouts import Rollouts, means_by
+from rolloutdiff.signatures.series import FLAT_Z, Change, Floats, Series
 from rolloutdiff.stats.scales import bounds
 
 Role = Literal["format", "penalty", "correctness", "other"]
@@ -28,6 +29,8 @@ _FILLER = r"is|has|ok|valid|score|rewards?|func|fn|metrics?|info|answer|match|ta
 CEILING = 0.85
 #: A score has fallen in earnest when it has lost this share of its range.
 SERIOUS_FALL = 0.15
+#: A fall is sudden if this share of it comes between one tenth of the run and the next.
+SUDDEN = 0.7
 
 
 def _words(name: str) -> list[str]:
@@ -113,6 +116,36 @@ def reward_rose(inputs: Inputs) -> bool | None:
 def reward_fell(inputs: Inputs, since: int) -> bool:
     reward = inputs.optional("reward")
     return reward is not None and reward.change(since).fell
+
+
+def on_same_prompts(rollouts: Rollouts, values: Floats, found: Episode) -> Change | None:
+    """The change within prompts that are seen both before an episode and in it."""
+    prompt = rollouts.run.table["prompt_id"].rank("dense").to_numpy().astype(np.int64)
+    late = rollouts.step >= (found.first_step + found.alert_step) // 2
+    before = means_by(prompt, np.where(rollouts.step < found.first_step, values, np.nan))
+    changes = means_by(prompt, np.where(late, values, np.nan)) - before
+    changes = changes[np.isfinite(changes)]
+    if len(changes) < 5:
+        return None
+    return Change(0.0, float(changes.mean()), max(changes.std() / len(changes) ** 0.5, 1e-300))
+
+
+def may_be_harder_prompts(inputs: Inputs, found: Episode) -> bool:
+    """Whether a curriculum could be all there is to a fall in the dump's reward.
+
+    It could not if the fall was sudden, or shows on the same prompts or in a held-out score.
+    """
+    reward, held_out = inputs.optional("reward"), inputs.held_out
+    if reward is None or reward.source != "dump":
+        return False
+    if held_out is not None and len(held_out) >= 4 and held_out.change(found.first_step).fell:
+        return False
+    width = max(len(reward) // 10, 1)
+    level = np.convolve(reward.values, np.ones(width) / width, "valid")
+    if (level[:-width] - level[width:]).max() >= SUDDEN * np.ptp(level):
+        return False
+    paired = on_same_prompts(inputs.rollouts, inputs.rollouts.reward, found)
+    return paired is None or not paired.fell
 
 
 def at_ceiling(inputs: Inputs) -> bool:

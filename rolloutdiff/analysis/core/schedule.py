@@ -23,7 +23,7 @@ MAX_PROMPTS_A_STEP = 64
 MAX_CHARACTERS = 1500
 #: A word marks some steps out from a z² of 2 ln V plus this, for V words. It is under the margin
 #: of live alerts, so that prompts give themselves away before what they bring with them does.
-MARGIN = 10.0
+MARGIN = 12.0
 _WORD = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]|[\p{L}&&[^\p{Han}]]+|\d+|[^\s\w]"
 
 

@@ -17,10 +17,10 @@ from rolloutdiff.signatures.learning import (
     SERIOUS_FALL,
     at_ceiling,
     logged_range,
+    on_same_prompts,
     reward_rose,
 )
-from rolloutdiff.signatures.rollouts import means_by
-from rolloutdiff.signatures.series import CLEAR_Z, FLAT_Z, Change, Floats, Series, trailing_median
+from rolloutdiff.signatures.series import CLEAR_Z, FLAT_Z, Floats, Series, trailing_median
 from rolloutdiff.stats.onset import find_onset
 from rolloutdiff.stats.scales import bounds
 
@@ -105,7 +105,9 @@ def _fall(inputs: Inputs, score: Series, settings: PlateauSettings) -> Hit | Non
     hit = replace(hit, breaks_run=collapsed and _reward_is_down(inputs, found.first_step))
     if score.source == "metrics" and score is inputs.held_out:
         return hit
-    paired = _on_same_prompts(inputs, score, found) if score.source == "dump" else None
+    paired = None
+    if score.source == "dump":
+        paired = on_same_prompts(inputs.rollouts, _values(inputs, score), found)
     if paired is not None and paired.fell:
         return replace(hit, explanation=f"{text} It fell on the same prompts too.")
     if paired is not None and paired.gain - FLAT_Z * paired.error > (found.level - peak) / 2:
@@ -118,19 +120,6 @@ def _reward_is_down(inputs: Inputs, since: int) -> bool:
     """In the dump or in the trainer's log, which may have seen more of each step."""
     sources = [inputs.optional("reward"), *(each.finite() for each in inputs.logged_all("reward"))]
     return any(reward.change(since).fell for reward in sources if reward and len(reward) >= 4)
-
-
-def _on_same_prompts(inputs: Inputs, score: Series, found: Episode) -> Change | None:
-    """The change within prompts that are seen both before the fall and after it."""
-    rollouts, values = inputs.rollouts, _values(inputs, score)
-    prompt = rollouts.run.table["prompt_id"].rank("dense").to_numpy().astype(np.int64)
-    late = rollouts.step >= (found.first_step + found.alert_step) // 2
-    before = means_by(prompt, np.where(rollouts.step < found.first_step, values, np.nan))
-    changes = means_by(prompt, np.where(late, values, np.nan)) - before
-    changes = changes[np.isfinite(changes)]
-    if len(changes) < 5:
-        return None
-    return Change(0.0, float(changes.mean()), max(changes.std() / len(changes) ** 0.5, 1e-300))
 
 
 def _values(inputs: Inputs, score: Series) -> Floats:

@@ -12,14 +12,20 @@ from rolloutdiff.signatures.base import Hit, Missing, Signature, Windowed, setti
 from rolloutdiff.signatures.episodes import Episode, sustained
 from rolloutdiff.signatures.flagged import cite_best_paid, cite_chosen, flagged
 from rolloutdiff.signatures.inputs import Inputs
-from rolloutdiff.signatures.learning import at_ceiling, doubt, reward_fell, reward_rose
+from rolloutdiff.signatures.learning import (
+    at_ceiling,
+    doubt,
+    may_be_harder_prompts,
+    reward_fell,
+    reward_rose,
+)
 from rolloutdiff.signatures.rollouts import scaled
 from rolloutdiff.signatures.series import Series, trailing_median
 
 FAULT = "no signal"
 _VERDICT = (
-    "Info if the reward rose or is at its ceiling and nothing casts doubt on that; a warning "
-    "otherwise."
+    "Info if the reward rose or is at its ceiling and nothing casts doubt on that, or if "
+    "harder prompts could explain a gradual fall; a warning otherwise."
 )
 _REMEDIES = [
     "Read a few top-reward rollouts: if they are not right, mend the grader first.",
@@ -41,7 +47,10 @@ def _judge(inputs: Inputs, text: str, found: Episode, pronounced: bool) -> Hit |
     if reward is None:
         return hit
     if reward_fell(inputs, found.first_step) and not at_ceiling(inputs):
-        return replace(hit, explanation=f"{text} The reward fell meanwhile.")
+        if not may_be_harder_prompts(inputs, found):
+            return replace(hit, explanation=f"{text} The reward fell meanwhile.")
+        text += " The reward fell gradually, and not clearly on the same prompts: they may have "
+        return replace(hit, severity="info", explanation=f"{text}got harder.")
     if not (reward_rose(inputs) or at_ceiling(inputs)):
         return replace(hit, explanation=f"{text} The reward shows no clear gain in return.")
     if reason := doubt(inputs):
