@@ -194,7 +194,10 @@ def test_a_quoted_phrase_is_as_common_as_its_title_says(run):
             has = f"{test}(trim({text}), '{phrase}')"
             level, steps = max(zip((event.before, event.peak), windows(event), strict=False))
             found = run.mean(has, steps, run.where(event))
-            assert found == pytest.approx(level, abs=0.1, rel=0.1), event.title
+            if ", or " in event.title:  # It is named as one form of several.
+                assert 0 < found <= level + 0.1, event.title
+            else:
+                assert found == pytest.approx(level, abs=0.1, rel=0.1), event.title
 
 
 def test_citations(run):
