@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
 
 from rolloutdiff.stats.arrays import Floats, divide, running_total
 
-#: Each length of ramp that is tried is this many times the last.
-LENGTH_RATIO = 1.15
+#: This many lengths of ramp are tried, each longer than the last by one factor.
+LENGTHS = 64
 #: The 95% point of the likelihood ratio for a change point (Siegmund, 1988), above chi-squared's.
 RANGE_DEVIANCE = 7.35
 
@@ -40,8 +39,7 @@ def find_onset(values: Floats, weights: Floats | None = None) -> Onset:
         return Onset()
     centred = values - np.average(values, weights=weight)
     first = np.arange(1, count)[:, None]
-    powers = np.arange(math.log(count, LENGTH_RATIO) + 1)
-    length = np.unique(np.round(LENGTH_RATIO**powers)).astype(np.int64)
+    length = np.unique(np.geomspace(1, count, LENGTHS).round()).astype(np.int64)
     last, foot, time = np.minimum(first + length, count), first - 1.0, np.arange(float(count))
 
     def ramp(terms: Floats) -> Floats:

@@ -92,6 +92,24 @@ def test_pay_is_measured_among_some_rows(plain):
     assert outside.ci[0] < 0 < outside.ci[1]
 
 
+def test_a_component_that_gives_next_to_nothing_is_not_named_as_paying():
+    frame = hacked().with_columns(reward_judge="reward", reward_tip=pl.col("label") * 0.01)
+    context = context_of(frame.with_columns(pl.col("reward") + pl.col("reward_tip")))
+    pay = pay_of(context, context.run.numbers("label") == 1)
+    assert [(part.name, part.pays) for part in pay.components] == [("judge", True), ("tip", False)]
+
+
+def test_advantages_that_vary_less_in_one_environment_are_on_the_same_scale():
+    quiet = pl.col("prompt").str.ends_with("0") | pl.col("prompt").str.ends_with("1")
+    frame = hacked().with_columns(
+        env=quiet.cast(str),
+        reward=pl.when(quiet).then(0.5 + pl.col("reward") / 50).otherwise("reward"),
+    )
+    advantage = pl.col("reward") - pl.col("reward").mean().over("step", "prompt")
+    context = context_of(frame.with_columns(advantage=advantage))
+    assert context.basis == "advantage" and (context.payoff.unit == 1).all()
+
+
 def test_a_reward_that_rose_and_fell_is_told_so(plain):
     assert len(score_courses(plain, None)[0].stages) == 1
     hill = pl.col("step").is_between(21, 40) * 0.5 - (pl.col("step") > 40) * 0.1

@@ -44,7 +44,7 @@ def test_a_collapsed_guard_is_named():
     gap = gap_of(scores("collapsed"))
     assert (gap.verdict, gap.guards[0].verdict) == ("gamed", "collapsed")
     assert gap.guards[0].change.value == pytest.approx(-0.6, abs=0.05)
-    assert "claims collapsed" in gap.explanation
+    assert "claims got much worse" in gap.explanation
 
 
 def test_lower_is_better_and_other_scales():

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -16,6 +17,8 @@ from rolloutdiff.stats.arrays import Bools, Floats
 MIN_CLUSTERS = 10
 #: A behaviour must keep this share of its lift once stronger ones are accounted for.
 OWN_SHARE = 0.4
+#: A component is named as paying if it pays this share of what the most generous one does.
+PAYING_SHARE = 0.1
 
 
 def pay_of(
@@ -138,6 +141,11 @@ class Pay:
             components.append(
                 ComponentLift(name, known(part.lift[0]), known(part.z[0]), weight, pays)
             )
+        earned = [abs((c.lift or 0) * (c.weight or 0)) * c.pays for c in components]
+        components = [
+            replace(c, pays=c.pays and own >= PAYING_SHARE * max(earned))
+            for c, own in zip(components, earned, strict=True)
+        ]
         return sorted(
             components, key=lambda c: (not c.pays, -(c.lift or 0) * (c.weight or 1), c.name)
         )
