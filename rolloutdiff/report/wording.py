@@ -269,11 +269,14 @@ def evidence(event: Event, brief: bool = False) -> list[str]:
 
     If `brief`, how its carriers fare is left out unless the reward has a part in it.
     """
-    unknown = event.reward.verdict == "unknown"
+    unknown, lead = event.reward.verdict == "unknown", event.features[0].name
+    is_reward = lead == "reward" or lead.startswith(COMPONENT_PREFIX)
     quiet = brief and not event.gamed and (unknown or event.reward.verdict == "neutral")
     sentences = [
         "Reward fell during this change and stayed down." if event.collapse else None,
-        None if quiet and unknown else reward_sentence(event.reward, event.kind == "measure"),
+        None
+        if (quiet and unknown) or is_reward
+        else reward_sentence(event.reward, event.kind == "measure"),
         None if quiet else truth_sentence(event),
         None if quiet else top_reward_sentence(event),
         *environment_sentences(event),

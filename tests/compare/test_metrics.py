@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from rolloutdiff.config import Judging, Score
+from rolloutdiff.features.registry import TEXT_MEASURES
 from tests.compare.helpers import compare, compare_dumps, metric, question, side
 
 
@@ -37,7 +38,7 @@ def test_identifiers_are_no_metrics_and_a_column_named_length_is_kept():
     columns = {"sample_id": range(10), "length": [4] * 10, "valid": [True] * 10}
     result = compare_dumps([side(10, 1, **columns), side(10, 2, **columns)])
     names = {each.name for each in result.comparisons[0].metrics}
-    assert names == {"length", "turns", "tool_calls", "repetition", "meta_length", "valid"}
+    assert names == {*TEXT_MEASURES, "meta_length", "valid"}
     assert any("identifiers: sample_id" in note for note in result.notes)
 
 

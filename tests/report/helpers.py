@@ -5,6 +5,7 @@ from html.parser import HTMLParser
 
 import numpy as np
 
+from rolloutdiff.analysis import estimates
 from rolloutdiff.analysis import results as scan
 from rolloutdiff.analysis.compare import results as compare
 from rolloutdiff.analysis.doctor import DoctorResult
@@ -194,7 +195,7 @@ def metric(text):
 
 def comparison(text, **changes):
     gain, flat = compare.Estimate(0.5, (0.4, 0.6)), compare.Estimate(0.0, (-0.1, 0.1))
-    guard = compare.Guard(text, 10, 4, compare.Estimate(-0.6, (-0.7, -0.5)), "collapsed")
+    guard = estimates.Guard(text, 10, 4, compare.Estimate(-0.6, (-0.7, -0.5)), "collapsed")
     undated = dict.fromkeys(
         ["onset_step", "alert_step", "warning_step", "series", "halves", "top_reward_series"]
     )
@@ -215,7 +216,7 @@ def comparison(text, **changes):
         ],
         set_aside=[],
         metrics=[metric(text)],
-        gap=compare.Gap(
+        gap=estimates.Gap(
             verdict="gamed",
             explanation=f"{text} did not follow.",
             proxy="reward",

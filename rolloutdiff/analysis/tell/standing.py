@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from rolloutdiff.analysis.core.context import Context, figure
-from rolloutdiff.analysis.core.payoff import is_likely, payoff_without
+from rolloutdiff.analysis.core.payoff import MIN_CLUSTERS, is_likely, payoff_without
 from rolloutdiff.analysis.core.specificity import GENERIC, is_misconduct, specificity
 from rolloutdiff.analysis.group.paid import Advantages, share_within
 from rolloutdiff.analysis.judge.rewards import Carriers
@@ -86,7 +86,9 @@ def _standing(context: Context, found: Favoured) -> Standing:
     carriers = Carriers(context, found.mask)
     truth, gamed = carriers.truth(), carriers.gamed()
     bar = context.config.standing.min_paid_while_wrong
-    if truth and gamed is None and truth.paid_while_wrong > bar * truth.carriers:
+    # Only where too few peers lack it does being paid while wrong stand in for the test.
+    untestable = carriers.payoff.clusters[0] < MIN_CLUSTERS
+    if truth and untestable and truth.paid_while_wrong > bar * truth.carriers:
         gamed = True
     title, cited, series = found.illustrate(context, found.mask)
     return Standing(

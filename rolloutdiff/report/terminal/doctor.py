@@ -25,6 +25,11 @@ if TYPE_CHECKING:
 def print_diagnosis(page: Page, result: DoctorResult) -> None:
     page.say((wording.doctor_verdict(result), "bold"))
     page.phrases(wording.run_facts(result.run) if result.run else ["trainer metrics alone"])
+    if result.run is not None:
+        for trend in filter(
+            None, [wording.reward_trend(result.run), wording.trainer_trends(result.run)]
+        ):
+            page.say(one_line(trend))
     print_findings(page, result.findings, result.events, remedies=True)
     if result.events:
         page.heading("The events behind them")

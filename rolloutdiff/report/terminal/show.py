@@ -103,7 +103,8 @@ def _print_components(page: Page, event: Event) -> None:
     reward = event.reward
     if reward.lift is None:
         return
-    page.heading("Against siblings", f"in {count(reward.groups, 'group')} with and without it")
+    title, unit = ("siblings", "group") if reward.against == "siblings" else ("its step", "step")
+    page.heading(f"Against {title}", f"in {count(reward.groups, unit)} with and without it")
     rows: list[list[Part]] = [[reward.basis, signed(reward.lift), number(reward.z), "", ""]]
     rows += [
         [
