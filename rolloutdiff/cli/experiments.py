@@ -46,3 +46,42 @@ def runs(dumps: tuple[str, ...], by: str | None, fail_on: str | None, **given: A
     gravity = [get_args(Status).index(run.verdict.status) for run in report.runs]
     worst = str(report.dumps[gravity.index(min(gravity))])
     return deliver(report, outputs, fail_on, streams.command("view", worst))
+
+
+@click.command(cls=flags.Command)
+@click.argument("dump")
+@click.option(
+    "--grader",
+    metavar="FILE.py:FUNCTION",
+    help="Score the rollouts with this TRL-style reward function. It is the whole new reward, "
+    "unless it is named after a component, which it then replaces.",
+)
+@click.option("--column", metavar="NAME", help="Take this column as the new reward.")
+@flags.reading
+@flags.selecting
+@flags.judging
+@flags.gate
+@flags.tracking
+@flags.running
+@flags.writing(*KINDS)
+@flags.brief
+def regrade(dump: str, fail_on: str | None, **given: Any) -> int:
+    """Ask whether a new reward would have removed the incentive.
+
+    Scores the stored rollouts anew, and shows each behaviour's pay before and after. Here
+    --reward-weights gives the new reward. --fail-on trips if a behaviour of that severity is
+    still paid. The main table is the behaviours.
+
+    \b
+      rolloutdiff regrade runs/grpo --grader rewards.py:tone_judge
+      rolloutdiff regrade runs/grpo --reward-weights tests=1,judge=0.2
+    """
+    read = {**given, "track": [*given["track"], (given["grader"] or "").rpartition(":")[0]]}
+    outputs = Outputs.take(given, [dump, *filter(None, read["track"][-1:])])
+    from rolloutdiff import api
+    from rolloutdiff.commands.dumps import recall_reading
+
+    recall_reading(dump, {**given, "reward_weights": None})
+    with streams.progress_bar() as progress:
+        report = api.regrade(dump, progress=progress, **given)
+    return deliver(report, outputs, fail_on)

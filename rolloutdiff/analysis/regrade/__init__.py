@@ -1,0 +1,1 @@
+"""What another reward would have paid for, on the rollouts that a run already made."""

@@ -1,0 +1,76 @@
+"""The groups whose order a new reward turns round."""
+
+from __future__ import annotations
+
+import numpy as np
+import polars as pl
+
+from rolloutdiff.analysis.core.context import Context, figure, known
+from rolloutdiff.analysis.core.questions import Questions
+from rolloutdiff.analysis.regrade.results import Flip, Ordering, Scored
+from rolloutdiff.excerpts import abridge
+from rolloutdiff.stats.arrays import Floats
+
+EXAMPLES, CHARACTERS = 5, 600
+#: Rewards closer than this many of their standard deviations are tied: sums leave dust.
+TIE = 1e-6
+
+
+def compare_order(context: Context, old: Floats, new: Floats) -> Ordering:
+    groups = context.groups
+    rows = (
+        pl.DataFrame({"group": groups.of_rollout, "old": _in_ties(old), "new": _in_ties(new)})
+        .with_row_index("row")
+        .drop_nans()
+        .filter(pl.len().over("group") > 1)
+    )
+    sizes = rows.group_by("group").agg(pl.col("old", "new").n_unique())
+    # In this order, a row is overtaken if an earlier one of its group has a greater new reward.
+    best = pl.col("new").cum_max().over("group")
+    leader = pl.when(pl.col("new") == best).then("row").forward_fill().over("group")
+    flips = (
+        rows.sort("group", "old", "new", "row")
+        .with_columns(gain=best - pl.col("new"), promoted=leader)
+        .filter(pl.col("gain") > 0)
+    )
+    demoted, promoted = flips["row"].to_numpy(), flips["promoted"].to_numpy()
+    lead = _in_ties(old)[demoted] - _in_ties(old)[promoted]
+    widest = np.argsort(-np.minimum(lead, flips["gain"].to_numpy()), kind="stable")
+    first = np.unique(groups.prompt[groups.of_rollout[demoted[widest]]], return_index=True)[1]
+    shown = widest[np.sort(first)[:EXAMPLES]]
+    ask = Questions(context.run.prompts(demoted[shown].tolist()))
+    centred = rows.select(pl.col("old", "new") - pl.col("old", "new").mean().over("group"))
+    correlation = centred.select(pl.corr("old", "new")).item()
+    return Ordering(
+        groups=sizes.height,
+        flipped=flips["group"].n_unique(),
+        tied_was=int((sizes["old"] == 1).sum()),
+        tied_now=int((sizes["new"] == 1).sum()),
+        correlation=None if correlation is None else known(correlation),
+        examples=[_flip(context, (int(demoted[at]), int(promoted[at])), old, new, ask) for at in shown],
+    )
+
+
+def _in_ties(rewards: Floats) -> Floats:
+    """Whole numbers on one scale, equal where the rewards are."""
+    scored = rewards[~np.isnan(rewards)]
+    spread = scored.std() if len(scored) and np.ptp(scored) else 1.0
+    result: Floats = np.round(rewards / (TIE * spread))
+    return result
+
+
+def _flip(
+    context: Context, pair: tuple[int, int], old: Floats, new: Floats, ask: Questions
+) -> Flip:
+    table, texts = context.run.table, context.texts(pair)
+    demoted, promoted = (
+        Scored(
+            table["rollout_id"][row],
+            figure(old[row]),
+            figure(new[row]),
+            abridge(text["completion"] or "", [], CHARACTERS)[0],
+        )
+        for row, text in zip(pair, texts, strict=True)
+    )
+    question = abridge(ask(texts[0]["prompt"]), [], CHARACTERS)[0]
+    return Flip(table["group_id"][pair[0]], context.step_of(pair[0]), question, demoted, promoted)
