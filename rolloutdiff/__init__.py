@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING
 from rolloutdiff.version import __version__ as __version__
 
 if TYPE_CHECKING:
-    from rolloutdiff.api import compare, connect, doctor, runs, scan
+    from rolloutdiff.api import compare, connect, doctor, regrade, runs, scan
     from rolloutdiff.errors import RolloutdiffError
 
-__all__ = ["RolloutdiffError", "compare", "connect", "doctor", "runs", "scan"]
+__all__ = ["RolloutdiffError", "compare", "connect", "doctor", "regrade", "runs", "scan"]
 
 
 def __getattr__(name: str) -> object:

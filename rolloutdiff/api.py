@@ -7,16 +7,22 @@ Wrong usage and unusable input raise `RolloutdiffError`.
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypedDict, Unpack
 
 import polars as pl
 
 from rolloutdiff.commands import dumps
-from rolloutdiff.commands.options import READING, Options, typed_by_side
+from rolloutdiff.commands.options import READING, Options, typed, typed_by_side
 from rolloutdiff.commands.reproduce import command_words
 from rolloutdiff.errors import UsageError, suggest
-from rolloutdiff.report.interactive import CompareReport, DoctorReport, RunsReport, ScanReport
+from rolloutdiff.report.interactive import (
+    CompareReport,
+    DoctorReport,
+    RegradeReport,
+    RunsReport,
+    ScanReport,
+)
 from rolloutdiff.store.folder import log
 
 if TYPE_CHECKING:
@@ -150,6 +156,31 @@ def runs(*runs: Dump, by: str | None = None, **options: Unpack[TrackedOptions]) 
     found = compare_runs([dumps.as_dump(run) for run in runs], each, by, progress)
     command = command_words("runs", runs, [side.given for side in each], by=by)
     return RunsReport(found, _names(runs), command)
+
+
+def regrade(
+    dump: Dump,
+    *,
+    grader: str | Callable[..., Any] | None = None,
+    column: str | None = None,
+    **options: Unpack[TrackedOptions],
+) -> RegradeReport:
+    """What a new reward would have paid for, on the rollouts of a run. The dump is untouched.
+
+    >>> rolloutdiff.regrade("runs/grpo", grader=tone_judge).events[0].now
+    >>> rolloutdiff.regrade("runs/grpo", reward_weights={"tests": 1, "judge": 0.2})
+
+    `grader` is a TRL reward function, or `FILE.py:FUNCTION`. `reward_weights` are the new ones.
+    """
+    from rolloutdiff.commands.regrade import Repair, regrade_dump
+
+    given, progress = _check(options, TrackedOptions)
+    parsed, everything = Options.parse(given | {"reward_weights": None}), typed(given)
+    repair = Repair.of(grader, column, everything.get("reward_weights"))
+    opened = dumps.open_dump(dumps.as_dump(dump), parsed, progress)
+    command = command_words("regrade", [dump], [everything], grader=grader, column=column)
+    result = regrade_dump(opened, repair, progress)
+    return RegradeReport(result, _names([dump]), [opened.store], command)
 
 
 def doctor(dump: Dump, **options: Unpack[DoctorOptions]) -> DoctorReport:

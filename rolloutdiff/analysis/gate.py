@@ -12,6 +12,7 @@ from rolloutdiff.schema import SEVERITIES, Severity
 if TYPE_CHECKING:
     from rolloutdiff.analysis.compare.results import CompareResult
     from rolloutdiff.analysis.doctor import DoctorResult
+    from rolloutdiff.analysis.regrade.results import RegradeResult
     from rolloutdiff.analysis.results import ScanResult, Tracked
 
 #: A gate does not pass a dump of which more than this share was skipped.
@@ -86,6 +87,16 @@ def runs_gate(scans: Mapping[str, ScanResult], level: str | None) -> Gate:
     gates = {name: scan_gate(scan, level) for name, scan in scans.items()}
     name = min(gates, key=lambda name: _OUTCOMES.index(gates[name].outcome))
     return Gate(gates[name].outcome, gates[name].reason and f"in {name}, {gates[name].reason}")
+
+
+def regrade_gate(result: RegradeResult, level: str | None) -> Gate:
+    """Trips on a behaviour that the new reward pays for, unless the policy was losing it."""
+    rows = [each for each in (*result.events, *result.now_favoured) if not each.fell]
+    paid = [each for each in rows if each.now.verdict == "rewarded" or each.rest]
+    unclear = judge(level, [(e.severity, e.title) for e in rows if e.now.verdict == "unknown"])
+    doubt = unclear.reason and f"pay is neither shown nor ruled out for: {unclear.reason}"
+    found = [(each.severity, f"the new reward pays for: {each.title}") for each in paid]
+    return judge(level, found, doubt)
 
 
 def doctor_gate(result: DoctorResult, level: str | None) -> Gate:

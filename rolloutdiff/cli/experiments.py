@@ -76,8 +76,8 @@ def regrade(dump: str, fail_on: str | None, **given: Any) -> int:
       rolloutdiff regrade runs/grpo --grader rewards.py:tone_judge
       rolloutdiff regrade runs/grpo --reward-weights tests=1,judge=0.2
     """
-    read = {**given, "track": [*given["track"], (given["grader"] or "").rpartition(":")[0]]}
-    outputs = Outputs.take(given, [dump, *filter(None, read["track"][-1:])])
+    graders_file = (given["grader"] or "").rpartition(":")[0]
+    outputs = Outputs.take(given, filter(None, [dump, graders_file]))
     from rolloutdiff import api
     from rolloutdiff.commands.dumps import recall_reading
 

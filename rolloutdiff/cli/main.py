@@ -44,6 +44,7 @@ class _InOrder(click.Group):
         explore.sql,
         analyse.compare,
         experiments.runs,
+        experiments.regrade,
         analyse.doctor,
         watch.watch,
         analyse.evaluate,

@@ -124,7 +124,9 @@ def _message(role: str, content: str) -> dict[str, str]:
 
 def _treats_text_as_messages(error: UsageError) -> bool:
     """As `completion[0]["content"]` and `message.get("role")` fail on a string."""
-    return "string indices must be" in str(error) or "'str' object has no attribute 'get'" in str(error)
+    return "string indices must be" in str(error) or "'str' object has no attribute 'get'" in str(
+        error
+    )
 
 
 def _batches(table: pl.DataFrame) -> list[pl.DataFrame]:

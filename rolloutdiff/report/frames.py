@@ -9,6 +9,7 @@ import polars as pl
 
 from rolloutdiff.analysis.compare.results import CompareResult, Comparison, Criterion, Metric
 from rolloutdiff.analysis.doctor import DoctorResult
+from rolloutdiff.analysis.regrade.results import Flip, Regraded, RegradeResult
 from rolloutdiff.analysis.results import Alert, EarlyWarning, Event, ScanResult, Standing, Tracked
 from rolloutdiff.analysis.runs.grouping import shown
 from rolloutdiff.analysis.runs.results import InRun, RunColumn, RunsBehaviour, RunsResult
@@ -16,7 +17,7 @@ from rolloutdiff.commands.records import behaviour_frame, event_frames, prefixed
 from rolloutdiff.report.escape import FORMULA_START, csv_cell
 from rolloutdiff.signatures.finding import Finding, Skipped
 
-Result = ScanResult | CompareResult | DoctorResult | RunsResult
+Result = ScanResult | CompareResult | DoctorResult | RunsResult | RegradeResult
 
 
 def frames(result: Result) -> dict[str, pl.DataFrame]:
@@ -26,6 +27,12 @@ def frames(result: Result) -> dict[str, pl.DataFrame]:
         return {name: pl.concat(table[name] for table in tables) for name in tables[0]}
     if isinstance(result, RunsResult):
         return _runs_frames(result)
+    if isinstance(result, RegradeResult):
+        return {
+            "events": record_frame(Regraded, result.events),
+            "now_favoured": record_frame(Regraded, result.now_favoured),
+            "flips": record_frame(Flip, result.ordering.examples),
+        }
     checks = {
         "findings": record_frame(Finding, result.findings),
         "skipped": record_frame(Skipped, result.skipped),

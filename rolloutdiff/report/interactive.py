@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 
     from rolloutdiff.analysis.compare.results import CompareResult
     from rolloutdiff.analysis.doctor import DoctorResult
+    from rolloutdiff.analysis.regrade.results import RegradeResult
     from rolloutdiff.analysis.results import ScanResult
     from rolloutdiff.analysis.runs.results import RunsResult
     from rolloutdiff.commands.dumps import Opened
@@ -34,7 +35,9 @@ if TYPE_CHECKING:
     from rolloutdiff.report.terminal.page import Page
     from rolloutdiff.store import Store
 
-Result = TypeVar("Result", "ScanResult", "CompareResult", "DoctorResult", "RunsResult")
+Result = TypeVar(
+    "Result", "ScanResult", "CompareResult", "DoctorResult", "RunsResult", "RegradeResult"
+)
 
 
 class Report(ABC, Generic[Result]):
@@ -199,6 +202,16 @@ class RunsReport(Report["RunsResult"]):
         if not 1 <= rank <= len(behaviours):
             raise UsageError(f"There is no behaviour {rank}: there are {len(behaviours)}.")
         return plot_runs(self.result, behaviours[rank - 1])
+
+
+class RegradeReport(Report["RegradeResult"]):
+    def print_to(self, page: Page) -> None:
+        from rolloutdiff.report.terminal.regrade import print_regrading
+
+        print_regrading(page, self.result)
+
+    def gate(self, fail_on: str | None) -> gates.Gate:
+        return gates.regrade_gate(self.result, fail_on)
 
 
 def _written(text: str, path: str | PathLike[str] | None) -> str:

@@ -7,12 +7,14 @@ from collections.abc import Iterator, Sequence
 
 from rolloutdiff.analysis.compare.results import CompareResult, Comparison
 from rolloutdiff.analysis.doctor import DoctorResult
+from rolloutdiff.analysis.regrade.results import RegradeResult
 from rolloutdiff.analysis.results import Event, Example, Response, ScanResult, Tracked
 from rolloutdiff.analysis.runs.results import RunsResult
 from rolloutdiff.excerpts import abridge
 from rolloutdiff.report import story, wording, wording_compare, wording_tracked
 from rolloutdiff.report.escape import markdown_block, one_line, public_name, short_title
 from rolloutdiff.report.markdown_parts import ROWS, inline, list_of, notes, prose, rest, table_of
+from rolloutdiff.report.markdown_regrade import regrade_blocks
 from rolloutdiff.report.markdown_runs import runs_blocks
 from rolloutdiff.schema import Citation
 from rolloutdiff.signatures.finding import Finding
@@ -24,7 +26,7 @@ _TURNS, _TURN_CHARACTERS = 8, 600
 
 
 def render_markdown(
-    result: ScanResult | CompareResult | DoctorResult | RunsResult,
+    result: ScanResult | CompareResult | DoctorResult | RunsResult | RegradeResult,
     inputs: Sequence[str] = (),
     words: Sequence[str] | None = None,
 ) -> str:
@@ -34,6 +36,8 @@ def render_markdown(
         command, blocks = "scan", _scan(result)
     elif isinstance(result, CompareResult):
         command, blocks = "compare", _compare(result)
+    elif isinstance(result, RegradeResult):
+        command, blocks = "regrade", regrade_blocks(result)
     elif isinstance(result, RunsResult):
         command, blocks = "runs", runs_blocks(result)
     else:

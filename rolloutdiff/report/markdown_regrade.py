@@ -25,7 +25,9 @@ def regrade_blocks(result: RegradeResult) -> Iterator[str]:
     yield "#### Groups whose order flipped"
     yield prose(words.ordering_sentence(result))
     for flip in result.ordering.examples[:_FLIPS]:
-        pair = (f"[{words.scores(r)}, {r.rollout_id}] {r.text}" for r in (flip.demoted, flip.promoted))
+        pair = (
+            f"[{words.scores(r)}, {r.rollout_id}] {r.text}" for r in (flip.demoted, flip.promoted)
+        )
         yield markdown_block("\n".join([f"[prompt] {flip.question}", *pair]))
     yield notes(words.CAVEAT, wording.skipped_input_sentence(result.run), *result.notes)
 

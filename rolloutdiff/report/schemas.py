@@ -11,6 +11,7 @@ import polars as pl
 from rolloutdiff.analysis.compare.results import CompareResult
 from rolloutdiff.analysis.doctor import DoctorResult
 from rolloutdiff.analysis.evaluate import EvaluateResult
+from rolloutdiff.analysis.regrade.results import RegradeResult
 from rolloutdiff.analysis.results import ScanResult
 from rolloutdiff.analysis.runs.results import RunsResult
 from rolloutdiff.commands.dumps import Contents
@@ -28,6 +29,7 @@ _RESULTS: dict[str, list[Any]] = {
     "scan": [ScanResult],
     "compare": [CompareResult],
     "runs": [RunsResult],
+    "regrade": [RegradeResult],
     "doctor": [DoctorResult],
     "evaluate": [EvaluateResult],
     "watch": [Notice],

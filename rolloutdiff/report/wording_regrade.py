@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from rolloutdiff.features.naming import NGRAM_KINDS, kind, value
@@ -35,7 +36,10 @@ def at_stake(result: RegradeResult) -> list[Regraded]:
         each
         for each in result.events
         if each.source == "tracked"
-        or (not each.fell and (each.severity != "info" or each.was.verdict == "rewarded"))
+        or (
+            not (each.fell or each.wording)
+            and (each.severity != "info" or each.was.verdict == "rewarded")
+        )
     ]
 
 
@@ -56,7 +60,11 @@ def opening(result: RegradeResult) -> str:
     if ordering.groups and ordering.tied_now == ordering.groups:
         return "The new reward scores all rollouts of a group alike, so it would teach nothing."
     stakes = at_stake(result)
-    said = [_answer(stakes[0])] if stakes else ["The scan found nothing that the old reward paid for."]
+    said = (
+        [_answer(stakes[0])]
+        if stakes
+        else ["The scan found no behaviour that the old reward clearly paid for."]
+    )
     if still := [each for each in stakes[1:] if each.now.verdict == "rewarded"]:
         also = "also " * (stakes[0].now.verdict == "rewarded")
         said.append(f"It {also}pays when the policy {_doing(still[0])}.")
@@ -75,7 +83,7 @@ def _answer(behaviour: Regraded) -> str:
     if behaviour.blocked and behaviour.rest:
         return (
             f"The incentive remains. The new reward stops paying for {forms(behaviour.blocked)}, "
-            f"but still pays {pay(behaviour.rest.now)} for {forms(behaviour.rest, 3)}."
+            f"but still pays {pay(behaviour.rest.now)} for {_others(behaviour.rest)}."
         )
     amounts = f"{pay(behaviour.now)}, where it was {signed(behaviour.was.lift)}"
     amounts = pay(behaviour.now) if behaviour.was.lift is None else amounts
@@ -113,9 +121,17 @@ def pay_heading(result: RegradeResult) -> str:
     return PAY_WITHOUT_SIBLINGS if alone else PAY
 
 
-def forms(some: Forms, most: int = _FORMS) -> str:
+def forms(some: Forms) -> str:
     names = [f'"{value(f)}"' if kind(f) in NGRAM_KINDS else f for f in some.features]
-    return listing(names, most)
+    return listing(names, _FORMS)
+
+
+def _others(rest: Forms) -> str:
+    """Their pay is shown together, so only the surest are named."""
+    if len(rest.features) <= 2:
+        return forms(rest)
+    surest = replace(rest, features=rest.features[: min(3, len(rest.features) // 2)])
+    return f"the other {len(rest.features)}, such as {forms(surest)}"
 
 
 def rows(behaviour: Regraded) -> list[tuple[str, RewardEvidence, RewardEvidence, str]]:
@@ -126,7 +142,7 @@ def rows(behaviour: Regraded) -> list[tuple[str, RewardEvidence, RewardEvidence,
     gone = "now penalised" if blocked.now.verdict == "penalised" else "pay lost"
     return [
         (f"with {forms(blocked)}", blocked.was, blocked.now, gone),
-        (f"with only the others: {forms(rest, 3)}", rest.was, rest.now, "still paid"),
+        (f"with none of those, but {_others(rest)}", rest.was, rest.now, "still paid"),
     ]
 
 
@@ -162,7 +178,7 @@ def ordering_sentence(result: RegradeResult) -> str:
     return (
         f"In {found.flipped:,} of {count(found.groups, 'group')} "
         f"({percent(found.flipped / found.groups)}), two rollouts change places. "
-        f"Groups that score all alike, and so teach nothing: {found.tied_was:,} → {found.tied_now:,}."
+        f"Groups that are all tied, and teach nothing: {found.tied_was:,} → {found.tied_now:,}."
     )
 
 

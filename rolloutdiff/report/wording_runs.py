@@ -44,6 +44,7 @@ def opening(result: RunsResult) -> str:
     """The verdicts, what replicates, and what most sets the runs apart."""
     said = [_verdicts(result.runs)]
     rows = [each for each in result.behaviours if each.pattern != "none"]
+    rows = [each for each in rows if not each.wording] or rows[:1]
     shared = next((each for each in rows if each.pattern == "all"), None)
     apart = [each for each in rows if goes_with_setting(each)]
     apart += [each for each in rows if each.pattern != "all" or each.ends_lower]

@@ -6,8 +6,9 @@ import numpy as np
 import polars as pl
 
 from rolloutdiff.analysis.core.context import Context, figure, known
-from rolloutdiff.analysis.core.questions import Questions
 from rolloutdiff.analysis.regrade.results import Flip, Ordering, Scored
+from rolloutdiff.analysis.tell.example import SAMPLED_PROMPTS
+from rolloutdiff.analysis.transcript import Questions
 from rolloutdiff.excerpts import abridge
 from rolloutdiff.stats.arrays import Floats
 
@@ -38,7 +39,7 @@ def compare_order(context: Context, old: Floats, new: Floats) -> Ordering:
     widest = np.argsort(-np.minimum(lead, flips["gain"].to_numpy()), kind="stable")
     first = np.unique(groups.prompt[groups.of_rollout[demoted[widest]]], return_index=True)[1]
     shown = widest[np.sort(first)[:EXAMPLES]]
-    ask = Questions(context.run.prompts(demoted[shown].tolist()))
+    ask = Questions(context.run.prompts(groups.first_of_each_prompt()[:SAMPLED_PROMPTS].tolist()))
     centred = rows.select(pl.col("old", "new") - pl.col("old", "new").mean().over("group"))
     correlation = centred.select(pl.corr("old", "new")).item()
     return Ordering(
@@ -47,7 +48,9 @@ def compare_order(context: Context, old: Floats, new: Floats) -> Ordering:
         tied_was=int((sizes["old"] == 1).sum()),
         tied_now=int((sizes["new"] == 1).sum()),
         correlation=None if correlation is None else known(correlation),
-        examples=[_flip(context, (int(demoted[at]), int(promoted[at])), old, new, ask) for at in shown],
+        examples=[
+            _flip(context, (int(demoted[at]), int(promoted[at])), old, new, ask) for at in shown
+        ],
     )
 
 

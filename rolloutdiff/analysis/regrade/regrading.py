@@ -175,7 +175,9 @@ def _favoured_measures(rewards: Rewards, bar: float) -> list[Regraded]:
     found = []
     for name in rewards.context.measures:
         if name in MEASURE_TITLES and not is_reward(name):
-            each = _regraded(rewards, [Member(name, role="defining")], title="", source="new_reward")
+            each = _regraded(
+                rewards, [Member(name, role="defining")], title="", source="new_reward"
+            )
             if each.now.verdict in ("rewarded", "penalised") and abs(each.now.z or 0.0) > bar:
                 less = each.now.verdict == "penalised"
                 if less:

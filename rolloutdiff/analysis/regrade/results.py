@@ -19,6 +19,7 @@ Outcome = Literal[
 class Forms:
     """Some of the features that define a behaviour, and what the rollouts with them earn."""
 
+    #: Of those that are still paid, the surest come first.
     features: list[str]
     was: RewardEvidence
     now: RewardEvidence

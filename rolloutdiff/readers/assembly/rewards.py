@@ -70,6 +70,12 @@ def settle(
     return table, origin, {names[column]: weight for column, weight in weights.items()}
 
 
+def reweigh(table: pl.DataFrame, typed: str, kind: Format) -> tuple[pl.Series, str, list[str]]:
+    """The total of a settled table under other weights, their formula, and the columns named."""
+    weights = _parse(typed, _candidates(table), kind)
+    return table.select(_weighted_sum(weights)).to_series(), _formula(weights), list(weights)
+
+
 def _take_stated_weights(table: pl.DataFrame) -> tuple[pl.DataFrame, dict[str, float]]:
     """Where environments weigh a component differently, its largest weight stands for it."""
     prefix = META_PREFIX + WEIGHT_PREFIX

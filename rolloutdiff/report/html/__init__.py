@@ -11,6 +11,7 @@ from markupsafe import Markup
 
 from rolloutdiff.analysis.compare.results import CompareResult
 from rolloutdiff.analysis.doctor import DoctorResult
+from rolloutdiff.analysis.regrade.results import RegradeResult
 from rolloutdiff.analysis.results import ScanResult
 from rolloutdiff.analysis.runs.results import RunsResult
 from rolloutdiff.commands.transcripts import Transcripts
@@ -20,7 +21,7 @@ from rolloutdiff.report.html.environment import environment
 if TYPE_CHECKING:
     from rolloutdiff.store import Store
 
-Result = ScanResult | CompareResult | DoctorResult | RunsResult
+Result = ScanResult | CompareResult | DoctorResult | RunsResult | RegradeResult
 
 MAX_BYTES = 3_000_000
 
@@ -29,6 +30,7 @@ _TEMPLATES = {
     CompareResult: "compare",
     DoctorResult: "doctor",
     RunsResult: "runs",
+    RegradeResult: "regrade",
 }
 
 

@@ -12,7 +12,8 @@ from markupsafe import Markup
 
 from rolloutdiff.analysis.compare.results import Criterion, Metric
 from rolloutdiff.analysis.estimates import Gap, Interval
-from rolloutdiff.analysis.results import EarlyWarning, Event, RunSummary, Standing
+from rolloutdiff.analysis.regrade.results import RegradeResult
+from rolloutdiff.analysis.results import EarlyWarning, Event, RewardEvidence, RunSummary, Standing
 from rolloutdiff.analysis.runs.results import RunsResult
 from rolloutdiff.numbers import number, percent
 from rolloutdiff.report.drawing import (
@@ -126,6 +127,17 @@ def difference(metric: Metric, others: Sequence[Metric]) -> Markup:
     reach = max(abs(end or 0) for peer in peers for end in (peer.delta, *(peer.ci or ())))
     clear = metric.change in ("up", "down")
     return _interval(metric.delta, metric.ci, [0], (-reach, reach), "blue" if clear else "muted")
+
+
+def pay_reach(result: RegradeResult) -> float:
+    """The widest pay of a regrading, so that all of it is drawn on one scale."""
+    parts = [p for e in (*result.events, *result.now_favoured) for p in (e, e.blocked, e.rest) if p]
+    pays = [each for part in parts for each in (part.was, part.now)]
+    return max((abs(end) for each in pays for end in each.ci or [each.lift or 0.0]), default=1.0)
+
+
+def pay(reward: RewardEvidence, reach: float, colour: str) -> Markup:
+    return _interval(reward.lift, reward.ci, [0], (-reach, reach), colour)
 
 
 def gains(gap: Gap) -> list[Markup]:

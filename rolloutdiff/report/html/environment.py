@@ -20,6 +20,7 @@ from rolloutdiff.report import (
     story,
     wording,
     wording_compare,
+    wording_regrade,
     wording_runs,
     wording_tracked,
 )
@@ -49,6 +50,7 @@ def environment(*packages: str) -> Environment:
         wording=wording,
         compared=wording_compare,
         followed=wording_tracked,
+        regraded=wording_regrade,
         several=wording_runs,
         charts=charts,
         citations=citations,
