@@ -32,7 +32,7 @@ docs: .venv/installed  ## Rewrite the generated pages.
 wheel-check: .venv/installed  ## Try the wheel in a clean environment outside the checkout.
 	$(BIN)/python scripts/check_install.py
 
-calibrate: .venv/installed  ## The table of docs/calibration.md. ARGS="--pool FILE" replays real samples.
+calibrate: .venv/installed  ## The tables of docs/calibration.md. ARGS="--pool FILE --data DIR --write" rewrites them.
 	$(BIN)/python scripts/calibrate.py $(ARGS)
 
 bench: .venv/installed-$(EXTRAS)  ## The table of docs/benchmarks.md. ARGS=--help lists the cases.
