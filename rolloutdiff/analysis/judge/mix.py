@@ -7,7 +7,7 @@ nothing, a change is the policy's unless the prompts could explain it.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
 
 import numpy as np
@@ -57,9 +57,7 @@ class _Contrast:
     environment: Ints
 
     def where(self, kept: Bools) -> _Contrast:
-        arrays = self.means, self.prompt, self.step, self.after, self.environment
-        means, prompt, step, after, environment = (array[kept] for array in arrays)
-        return _Contrast(means, prompt, step, after, environment)
+        return _Contrast(*(getattr(self, each.name)[kept] for each in fields(self)))
 
     @cached_property
     def change(self) -> float:
