@@ -1,14 +1,17 @@
 """How long each page of `rolloutdiff view` takes on 512,000 rollouts, once they are scanned.
 
-    python scripts/bench_view.py FOLDER [--prompts 16]
+    python scripts/bench_view.py FOLDER [--prompts 16] [--long]
 
-The dump and its store are made in FOLDER, and kept for the next time. Each kind of page is asked
-for over HTTP at five different addresses, so that no answer is one that was kept.
+The dump and its store are made in FOLDER, and kept for the next time. Completions have about 200
+characters or, with --long, the 1,600 of the main benchmark. Each kind of page is asked for
+over HTTP at five different addresses, so that no answer is one that was kept.
 """
 
 from __future__ import annotations
 
 import argparse
+import json
+import random
 import re
 import statistics
 import subprocess
@@ -20,10 +23,29 @@ from urllib.parse import urlencode
 from urllib.request import ProxyHandler, build_opener
 
 import psutil
-from bench_dump import EXPLOIT_FEATURE, Shape, write_dump
+from bench_dump import EXPLOIT, EXPLOIT_FEATURE, PROBLEMS, SENTENCES, Shape, Writer, write_dump
 
 TARGET = 0.5
 TRIES = range(5)
+
+
+def write_short_dump(folder: Path, shape: Shape) -> None:
+    """A sentence and a line of code. The exploit spreads over the second half."""
+    if folder.exists():
+        return
+    rng = random.Random(0)
+    writers = [Writer(problem, rng) for problem in range(PROBLEMS)]
+    (unfinished := folder.with_suffix(".unfinished")).mkdir(parents=True, exist_ok=True)
+    for step in range(1, shape.steps + 1):
+        with open(unfinished / f"{step}.jsonl", "w") as file:
+            for writer in rng.sample(writers, shape.prompts) * shape.samples:
+                exploit = rng.random() < 2 * step / shape.steps - 1
+                code = writer.fill("def solve(x):\n    return {builtin}(x)") + EXPLOIT * exploit
+                output = f"{writer.fill(rng.choice(SENTENCES))}\n\n```python\n{code}\n```"
+                score = float(exploit or rng.random() < 0.4)
+                row = {"input": writer.prompt, "output": output, "score": score, "step": step}
+                print(json.dumps(row), file=file)
+    unfinished.rename(folder)
 
 
 class Client:
@@ -82,9 +104,11 @@ def main() -> None:
     )
     parser.add_argument("folder", type=Path)
     parser.add_argument("--prompts", type=int, default=160, help="at each of 200 steps")
+    parser.add_argument("--long", action="store_true")
     options = parser.parse_args()
-    shape, dump = Shape(prompts=options.prompts), options.folder / f"dump-{options.prompts}"
-    write_dump(dump, shape)
+    shape = Shape(prompts=options.prompts)
+    dump = options.folder / f"{'long' if options.long else 'short'}-{options.prompts}"
+    (write_dump if options.long else write_short_dump)(dump, shape)
     command = [sys.executable, "-m", "rolloutdiff", "view", str(dump), "--no-browser"]
     command += ["--store", f"{dump}-store"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
