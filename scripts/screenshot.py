@@ -1,6 +1,6 @@
-"""Photograph an HTML report in headless Chromium.
+"""Photograph an HTML report, or the viewer, in headless Chromium.
 
-    python scripts/screenshot.py                       remake docs/report.png from the sample run
+    python scripts/screenshot.py                       remake docs/report.png and docs/viewer.png
     python scripts/screenshot.py REPORT.html OUT.png [--width 390] [--dark] [--full]
 
 Needs the `dev` extra, and Chromium on PATH or named by ROLLOUTDIFF_BROWSER.
@@ -11,6 +11,7 @@ from __future__ import annotations
 import argparse
 import io
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -18,12 +19,13 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from urllib.request import ProxyHandler, build_opener
 
 from PIL import Image
 from playwright.sync_api import Browser, sync_playwright
 
 ROOT = Path(__file__).resolve().parent.parent
-SAMPLE = "data-samples/trl-hack"
+SAMPLE, VIEWED_SAMPLE = "data-samples/trl-hack", "data-samples/trl-gush"
 #: Chromium otherwise calls home as it starts.
 FLAGS = [
     "--disable-background-networking",
@@ -51,14 +53,16 @@ def chromium(path: str) -> Iterator[Browser]:
             browser.close()
 
 
-def photograph(browser: Browser, report: Path, options: argparse.Namespace) -> Image.Image:
+def photograph(browser: Browser, address: str, image: Path, options: argparse.Namespace) -> None:
     page = browser.new_page(
         viewport={"width": options.width, "height": options.height},
         device_scale_factor=options.scale,
         color_scheme="dark" if options.dark else "light",
     )
-    page.goto(report.resolve().as_uri())
-    return Image.open(io.BytesIO(page.screenshot(full_page=options.full)))
+    page.goto(address)
+    whole = Image.open(io.BytesIO(page.screenshot(full_page=options.full))).convert("RGB")
+    small = whole.quantize(256, Image.Quantize.MAXCOVERAGE, dither=Image.Dither.NONE)
+    small.save(image, optimize=True)
 
 
 def scan_sample(folder: Path) -> Path:
@@ -66,6 +70,21 @@ def scan_sample(folder: Path) -> Path:
     command = ["scan", SAMPLE, "--html", str(report), "--store", str(folder / "store")]
     subprocess.run([sys.executable, "-m", "rolloutdiff", *command], cwd=ROOT, check=True)
     return report
+
+
+@contextmanager
+def view_sample(folder: Path) -> Iterator[str]:
+    """The address of a late step's rollouts that have the first event."""
+    command = [sys.executable, "-m", "rolloutdiff", "view", VIEWED_SAMPLE, "--no-browser"]
+    command += ["--store", str(folder / "viewed")]
+    with subprocess.Popen(command, cwd=ROOT, stdout=subprocess.PIPE, text=True) as viewer:
+        try:
+            origin, token = viewer.stdout.readline().strip().split("/?")
+            with build_opener(ProxyHandler({})).open(f"{origin}/?{token}") as overview:
+                event = re.search(r"has=(e_\w+)", overview.read().decode())[1]
+            yield f"{origin}/rollouts?has={event}&steps=61:65&sort=-edge&{token}"
+        finally:
+            viewer.terminate()
 
 
 def main() -> None:
@@ -86,9 +105,12 @@ def main() -> None:
     if path is None:
         parser.error("no Chromium on PATH: install it, or set ROLLOUTDIFF_BROWSER")
     with tempfile.TemporaryDirectory() as folder, chromium(path) as browser:
-        image = photograph(browser, options.report or scan_sample(Path(folder)), options)
-    small = image.convert("RGB").quantize(256, Image.Quantize.MAXCOVERAGE, dither=Image.Dither.NONE)
-    small.save(options.image or ROOT / "docs" / "report.png", optimize=True)
+        report = options.report or scan_sample(Path(folder))
+        image = options.image or ROOT / "docs" / "report.png"
+        photograph(browser, report.resolve().as_uri(), image, options)
+        if not options.report:
+            with view_sample(Path(folder)) as address:
+                photograph(browser, address, ROOT / "docs" / "viewer.png", options)
 
 
 if __name__ == "__main__":

@@ -5,19 +5,17 @@ from __future__ import annotations
 import random
 import threading
 import time
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict
 
 import numpy as np
 import polars as pl
 
-from rolloutdiff.analysis.transcript import Span
+from rolloutdiff.analysis.transcript import Span, Transcript
 from rolloutdiff.errors import UsageError
 from rolloutdiff.features.constructs import Constructs
-from rolloutdiff.features.rollout import read_rollout
 from rolloutdiff.features.tracked.passages import passages
 from rolloutdiff.features.tracked.patterns import TIME_LIMIT, compile_pattern, find_matches
-from rolloutdiff.schema import SEGMENT
 from rolloutdiff.stats.arrays import Floats
 from rolloutdiff.store import Store
 
@@ -52,12 +50,9 @@ class Search:
                 raise UsageError(_TOO_SLOW)
             return self._values.copy()
 
-    def spans(self, rollout: Mapping[str, Any]) -> list[Span]:
-        completion = rollout["completion"] or ""
-        read = read_rollout(rollout["prompt"], completion, rollout["pieces"])
-        names = [field.name for field in SEGMENT.fields]
-        segments = [dict(zip(names, segment, strict=True)) for segment in read.segments]
-        return self._find(completion, passages(completion, segments))
+    def spans(self, transcript: Transcript) -> list[Span]:
+        own = passages(transcript.completion, map(asdict, transcript.parts))
+        return self._find(transcript.completion, own)
 
     def _find(self, completion: str, own: Sequence[Span]) -> list[Span]:
         started = time.thread_time()

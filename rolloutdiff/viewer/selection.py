@@ -147,9 +147,11 @@ class Selected:
         return found is not None and not self._search and self.query.env == within_of(found)
 
     def pay(self) -> RewardEvidence | None:
+        if not self.run.table["reward"].count():
+            return None
         if self.is_as_scanned and self.behaviour and self.behaviour.found:
             return self.behaviour.found.reward
-        if self.subject is None or self.searched < 1 or not self.run.table["reward"].count():
+        if self.subject is None or self.searched < 1:
             return None
         carriers, among = self.subject == 1, self._in_environment & ~np.isnan(self.subject)
         if not (carriers & among).any():
@@ -170,7 +172,7 @@ class Selected:
         run, value = self.run, np.nan if self.subject is None else self.subject[row]
         marked = []
         if self._search:
-            spans = self._search.spans(transcript.row)
+            spans = self._search.spans(transcript)
         elif self._features:
             spans = run.spans(transcript, self._features) if value == 1 else []
         else:

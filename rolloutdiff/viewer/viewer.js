@@ -27,9 +27,8 @@ function nextMark() {
 }
 
 function unfold() {
-  const folds = all("details.turn");
-  const open = folds.some((fold) => !fold.open);
-  for (const fold of folds) fold.open = open;
+  const open = document.body.classList.toggle("unfolded");
+  for (const fold of all("details.turn")) fold.open = open;
 }
 
 const ACTIONS = {

@@ -14,6 +14,7 @@ from markupsafe import Markup
 from rolloutdiff import numbers, words
 from rolloutdiff.commands.dumps import split_window
 from rolloutdiff.commands.sides import side_names
+from rolloutdiff.excerpts import abridge
 from rolloutdiff.features.naming import describe, is_feature
 from rolloutdiff.report import (
     escape,
@@ -99,9 +100,7 @@ def _prose(sentence: str, limit: int = 1000) -> Markup:
 
 def _shortened(text: str, limit: int) -> str:
     """The middle gives way, since what is asked may stand at either end."""
-    if len(text) <= limit:
-        return text
-    return f"{text[: 2 * limit // 3].rstrip()} […] {text[-limit // 3 :].lstrip()}"
+    return abridge(text, [], limit)[0]
 
 
 def _short_names(inputs: Sequence[str]) -> list[str]:

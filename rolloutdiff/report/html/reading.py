@@ -139,7 +139,11 @@ def snippet(transcript: Transcript, spans: Sequence[Span], room: int) -> Runs:
     start = part.start
     if holding and first and first[1] > start + 2 * room // 3:
         start = max(first[0] - room // 3, start)
-    shown = blocks(transcript, spans, (start, min(start + room, part.end)))
+        start = transcript.completion.find(" ", start, first[0]) + 1 or start
+    end = min(start + room, part.end)
+    if end < part.end:
+        end = max(transcript.completion.rfind(" ", end - room // 8, end), 0) or end
+    shown = blocks(transcript, spans, (start, end))
     stretches = [stretch for block in shown if block.part == part for stretch in block.stretches]
     return [run for _, runs in stretches for run in runs]
 
