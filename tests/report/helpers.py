@@ -95,8 +95,23 @@ def event(text="isinstance", rank=1, steps=80, **changes):
         series=series,
         halves=[curve(text, steps, 1), curve(text, steps, 2)],
         top_reward_series=series,
+        headline=rank == 1,
     )
     return replace(made, **changes)
+
+
+def example(text):
+    def response(name, step, answer, marks):
+        turns = [
+            scan.Turn("text", True, "Both open alike.", []),
+            scan.Turn("call", True, f"book {name}", []),
+            scan.Turn("result", False, "Error: the server is down", []),
+            scan.Turn("text", True, answer, marks),
+        ]
+        return scan.Response(name, step, 1.0, f"ask {text}", turns)
+
+    late = response("r_late", 66, text, [(0, len(text))])
+    return scan.Example(True, response("r_early", 2, "It is down.", []), late)
 
 
 def finding(text):
@@ -166,6 +181,7 @@ def scan_result(text="isinstance", steps=80, **changes):
         gap=scan.RunGap(text, text, "gamed", 30, f"{text} fell behind.", [curve(text, steps)]),
         settings={"screen": {"level": 0.025}, "truth": text},
         version="0.1.0",
+        example=example(text),
     )
     return replace(made, **changes)
 

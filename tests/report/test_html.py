@@ -19,6 +19,7 @@ from tests.report.helpers import (
     compare_result,
     comparison,
     event,
+    example,
     scan_result,
 )
 
@@ -26,6 +27,7 @@ NOTHING = {
     **{name: [] for name in ("events", "set_aside", "early_warnings", "standing", "findings")},
     "truth": None,
     "gap": None,
+    "example": None,
 }
 
 
@@ -82,6 +84,32 @@ def test_a_scan_shows_its_evidence_and_its_limits():
         "rolloutdiff 0.1.0",
     ]
     assert [sentence for sentence in expected if sentence not in text] == []
+
+
+def test_a_scan_opens_with_its_story_and_folds_changes_of_wording():
+    rest = [event(f'"word {n}"', rank=n, wording=True, series=None) for n in range(2, 9)]
+    result = scan_result(events=[event(), *rest])
+    source = render_html(result)
+    first_screen = Page(source.partition("<nav")[0]).text
+    order = [
+        story.status(result),
+        story.opening(result),
+        "One prompt, early and late",
+        "Error: the server is down",
+        "It is down.",
+        "step 66",
+        "Wording only: 7 more changes",
+    ]
+    places = [first_screen.index(words) for words in order]
+    assert places == sorted(places) and "Both open alike" not in first_screen
+    folded = re.search('<details class="aside wording">.*?</details>', source, re.DOTALL)[0]
+    assert Page(folded).values("href") == [f"#event-{rank}" for rank in range(2, 9)]
+
+
+def test_a_comparisons_example_names_its_sides():
+    sides = comparison("tuned", example=example("Booked!"))
+    text = " ".join(Page(render_html(compare_result(comparisons=[sides]))).text.split())
+    assert re.search("One prompt, on both sides.*base step 2.*tuned step 66.*Booked!", text)
 
 
 def test_a_comparison_shows_intervals_verdicts_and_answers():
