@@ -12,10 +12,14 @@ import polars as pl
 from rolloutdiff import store as stores
 from rolloutdiff.commands.dumps import Opened, Progress, reopen, split_window
 from rolloutdiff.commands.options import Options, typed_by_side
+from rolloutdiff.commands.runs import MAX_RUNS
 from rolloutdiff.commands.scan import Scanned, scan_opened
 from rolloutdiff.commands.show import last_result
 from rolloutdiff.commands.sides import open_sides, side_names
+from rolloutdiff.commands.sweeps import find_runs
+from rolloutdiff.errors import UsageError
 from rolloutdiff.stats.arrays import Bools
+from rolloutdiff.store.folder import log
 from rolloutdiff.store.run import Run
 from rolloutdiff.store.tracked import read_known
 from rolloutdiff.version import __version__
@@ -24,19 +28,33 @@ from rolloutdiff.version import __version__
 def open_dumps(
     dumps: Sequence[str], arguments: Mapping[str, Any], reuse: bool, progress: Progress | None
 ) -> dict[str, Opened]:
-    """By name. A lone dump may `reuse` the options of its last scan; several are read as sides."""
-    windows = [split_window(dump) for dump in dumps]
-    if len(dumps) == 1 and windows[0][1] is None:
+    """By name. A lone run may `reuse` the options of its last scan; several are read as sides.
+
+    A folder of runs stands for each of them.
+    """
+    notes: list[str] = []
+    found = [
+        (run, options)
+        for dump, options in zip(
+            dumps, map(Options.of, typed_by_side(arguments, len(dumps))), strict=True
+        )
+        for run in find_runs(dump, options.reading, False, notes)
+    ]
+    for note in notes:
+        log.warning("%s", note)
+    if len(found) > MAX_RUNS:
+        raise UsageError(f"There are {len(found):,} runs, and at most {MAX_RUNS} fit. Name fewer.")
+    if len(found) < 2 and len(dumps) == 1 and (whole := split_window(dumps[0]))[1] is None:
         return {
-            side_names(windows)[0]: reopen(dumps[0], arguments, reuse, progress).with_settings()
+            side_names([whole])[0]: reopen(dumps[0], arguments, reuse, progress).with_settings()
         }
-    each = [Options.of(given) for given in typed_by_side(arguments, len(dumps))]
-    first, readings = each[0], [options.reading for options in each]
+    runs, first = [run for run, _ in found], found[0][1]
+    readings = [options.reading for _, options in found]
     sides = open_sides(
-        dumps, readings, first.selection, first.execution, progress, first.config.features
+        runs, readings, first.selection, first.execution, progress, first.config.features
     )
     opened = {}
-    for side, options in zip(sides, each, strict=True):
+    for side, (_, options) in zip(sides, found, strict=True):
         steps = side.selection.first_step, side.selection.last_step
         given = options.given | ({} if steps == (None, None) else {"steps": steps})
         opened[side.source.name] = Opened(side.store, Options.of(given))

@@ -67,6 +67,8 @@ def prepare(token: str, state: State) -> None:
         pages.rollouts(visit)
     if _are_sides(state):
         comparing.compare(Visit(state, token, {}), wait=None)
+    elif len(state.runs) > 1:
+        comparing.runs(Visit(state, token, {}), wait=None)
 
 
 def make_app(site: Site) -> Flask:

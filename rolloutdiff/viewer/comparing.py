@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 from rolloutdiff.analysis.compare.results import CompareResult
 from rolloutdiff.commands.compare import compare_opened
+from rolloutdiff.commands.runs import settings_of, tabulate_scans
 from rolloutdiff.commands.sides import OpenSide
 from rolloutdiff.commands.transcripts import Transcripts
 from rolloutdiff.errors import UsageError, suggest
@@ -30,8 +31,31 @@ class Compared:
     page: str
 
 
-def runs(visit: Visit) -> str:
-    return visit.render("runs.html", "runs")
+def runs(visit: Visit, wait: float | None = PATIENCE) -> str:
+    every, plain = visit.state.runs, replace(visit, parameters={})
+    if len(every) < 2:
+        raise UsageError("The table of runs needs two dumps or more: `rolloutdiff view A B`")
+
+    def work() -> str:
+        names, opened = [run.name for run in every], [run.opened for run in every]
+        notes: list[str] = []
+        settings = settings_of(
+            names, [each.store.dump or each.store.path for each in opened], notes
+        )
+        result = tabulate_scans(names, opened, [run.scanned for run in every], settings)
+        return render_result(
+            environment(__package__),
+            replace(result, notes=[*notes, *result.notes]),
+            names,
+            transcripts=Transcripts([run.store for run in every]),
+            run_links=[plain.links.of_run(at + 1).to("overview") for at in range(len(every))],
+            cell_link=lambda behaviour, at: plain.links.of_run(at + 1).of_features(
+                behaviour.features
+            ),
+            **plain.context("runs"),
+        )
+
+    return visit.state.once("runs", work, wait)
 
 
 def compare(visit: Visit, wait: float | None = PATIENCE) -> str:

@@ -8,8 +8,7 @@ from typing import Any
 from urllib.parse import urlencode
 
 from rolloutdiff.analysis.compare.results import Metric
-from rolloutdiff.features import registry
-from rolloutdiff.features.contract import FittingFeaturizer
+from rolloutdiff.analysis.results import Member
 from rolloutdiff.features.naming import is_feature, kind
 from rolloutdiff.viewer.query import FEATURE_SEPARATOR, Query
 from rolloutdiff.viewer.viewed import Found, Viewed, defining_features, key_of, lead_of, within_of
@@ -56,6 +55,15 @@ class Links:
 
     def feature(self, name: str) -> str | None:
         return self.rollouts(has=name) if is_feature(name) else self.rollouts(sort=f"-{name}")
+
+    def of_features(self, members: Sequence[Member]) -> str | None:
+        """The list for a behaviour that was found in several runs together, if this one has it."""
+        defining = [each.name for each in members if each.role == "defining"]
+        if not is_feature(members[0].name):
+            return self.feature(members[0].name)
+        if defining and all(map(_is_portable, defining)):
+            return self.rollouts(has=FEATURE_SEPARATOR.join(defining))
+        return None
 
     def lists(self, found: Found) -> Iterator[tuple[str, str]]:
         """The name and the address of each list that shows a behaviour."""
@@ -115,6 +123,4 @@ class PairLinks:
 
 def _is_portable(feature: str) -> bool:
     """Concepts and families are found in both sides together, so a side's own differ."""
-    owner = registry.OWNERS.get(kind(feature))
-    fitted = owner is not None and issubclass(owner, FittingFeaturizer)
-    return not (fitted or kind(feature) == "family")
+    return kind(feature) not in ("says", "family")

@@ -100,7 +100,7 @@ def _context(run: Run, options: Options) -> Context:
 
 class Viewed:
     def __init__(self, name: str, opened: Opened, scanned: Scanned) -> None:
-        result = scanned.result
+        self.scanned, result = scanned, scanned.result
         self.name, self.opened, self.result = name, opened, result
         self.store, self.table = opened.store, opened.table()
         self.has_steps = self.store.info.has_steps

@@ -107,3 +107,13 @@ def test_a_live_run_is_followed_and_outlasts_a_dump_that_is_gone(tmp_path):
     viewer.site.refresh()
     assert "cannot be read now" in viewer.get("version").text
     assert len(viewer.listed(steps="1")) == 56
+
+
+def test_a_folder_of_runs_opens_on_their_table(tmp_path):
+    for name, steps in (("first", range(1, 13)), ("second", range(2, 13))):
+        (tmp_path / name).mkdir()
+        write_rows(tmp_path / name / "log.jsonl", gushing_rows(steps))
+    viewer = Viewer(tmp_path, track=["gush=splendid"])
+    prepare(viewer.site.token, viewer.site.state)
+    cells = [a for a in viewer.get("").addresses if "has=track:gush" in a]
+    assert len(cells) == 2 and "All 616" in viewer.follow(cells[1]).words
