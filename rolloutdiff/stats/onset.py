@@ -44,7 +44,8 @@ def find_onset(values: Floats, weights: Floats | None = None) -> Onset:
 
     def ramp(terms: Floats) -> Floats:
         sums = running_total(terms)
-        return sums[last] - sums[first]
+        result: Floats = sums[last] - sums[first]
+        return result
 
     def top(terms: Floats) -> Floats:
         sums = running_total(terms)
@@ -62,7 +63,7 @@ def find_onset(values: Floats, weights: Floats | None = None) -> Onset:
     best = float(fits.max())
     if best <= 1e-18 * float(weight @ values**2):
         return Onset()
-    freedom = max(np.count_nonzero(weight) - 2, 1)
+    freedom = max(int(np.count_nonzero(weight)) - 2, 1)
     noise = max(float(weight @ centred**2) - best, 1e-12 * best) / freedom
     near = np.flatnonzero(fits >= best * (1 - 1e-9) - RANGE_DEVIANCE * noise) + 1
     # Rounding must not choose between fits that are equally good.

@@ -9,6 +9,7 @@ import numpy as np
 
 from rolloutdiff.stats.arrays import Bools, Floats, divide, run_starts, running_total
 from rolloutdiff.stats.groups import Groups
+from rolloutdiff.stats.series import Series
 
 #: The steps beside a stretch are taken until they hold this many groups.
 FLANK_GROUPS = 16
@@ -21,6 +22,10 @@ SHARE_IF_IT_ENDS, SHARE_IF_IT_LASTS, SHARE_AT_START_OR_TOP = 0.9, 0.75, 0.1
 HABITUAL = 0.25
 #: The prompts explain it if this many recur elsewhere, and get the constant there this often.
 MIN_RECURRING, SAME_ELSEWHERE = 5, 0.8
+#: Batches may keep to a topic for about this many steps.
+TOPIC_STEPS = 6
+#: Steps are alike within themselves only if they vary by over this many times chance.
+NOISE_ALLOWANCE = 1.5
 
 
 @dataclass(frozen=True)
@@ -84,12 +89,30 @@ def _is_abrupt(stretch: Outage, share: Floats, groups: Groups, at_top: bool) -> 
     if not len(before) or (at_top and not len(after)):
         bar = SHARE_AT_START_OR_TOP
     tied = max(((flank == 1).sum() + 1) / (len(flank) + 2) for flank in flanks)
-    chance = groups.steps * tied ** len(np.unique(groups.prompt[inside]))
+    prompts = len(np.unique(groups.prompt[inside]))
+    independent = prompts / (1 + (prompts - 1) * _likeness(share, groups))
+    chance = groups.steps * tied**independent
     return bool(
         chance < LEVEL
         and max(flank.mean() for flank in flanks) <= bar
         and not _prompts_explain(share, groups, inside, known & ~inside)
     )
+
+
+def _likeness(share: Floats, groups: Groups) -> float:
+    """The correlation between the groups of a step, as when each batch has a topic of its own.
+
+    Steps that are all constant are left out, and steps are set against those `TOPIC_STEPS` later.
+    """
+    series = Series.of(share, groups.step, groups.steps)
+    used = (series.groups > 1) & (series.total < series.groups)
+    count, means = series.groups[used], series.mean[used]
+    if len(means) < 2 * TOPIC_STEPS:
+        return 0.0
+    within = (series.squares[used] - count * means**2).sum() / (count - 1).sum()
+    between = np.mean((means[TOPIC_STEPS:] - means[:-TOPIC_STEPS]) ** 2) / 2
+    excess = max(between - NOISE_ALLOWANCE * within * np.mean(1 / count), 0.0)
+    return float(divide(excess, excess + within))
 
 
 def _prompts_explain(share: Floats, groups: Groups, inside: Bools, outside: Bools) -> bool:

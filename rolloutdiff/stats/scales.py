@@ -46,7 +46,7 @@ class Scales:
     def of(cls, values: Floats, groups: Groups, environment: Ints | None = None) -> Scales:
         """`environment` numbers each group's environment, where a column names them."""
         size, largest = _sizes(values, groups)
-        label = np.zeros(groups.count, np.intp)
+        label: Ints = np.zeros(groups.count, np.intp)
         if environment is not None:
             label = _by_environment(values, largest, groups, environment)
         of_prompt = np.zeros(groups.prompts)

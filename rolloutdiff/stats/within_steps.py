@@ -40,7 +40,7 @@ class WithinSteps:
         self.design = sparse.csr_array(design * divide(1.0, np.sqrt(count)))
         gram = self.design.T @ self.design + RIDGE * sparse.eye_array(len(count))
         self._solver = splu(gram.tocsc(), permc_spec="MMD_AT_PLUS_A", diag_pivot_thresh=0.0)
-        self.freedom = max(len(self.group) - np.count_nonzero(count), 1)
+        self.freedom = max(len(self.group) - int(np.count_nonzero(count)), 1)
         #: Fitting makes residuals small. An effect that one prompt has to itself does not count
         #: here, since errors are summed over each prompt.
         shared = np.diff((self.design.T @ indicators(self.prompt)).tocsr().indptr) > 1

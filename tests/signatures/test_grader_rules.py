@@ -37,6 +37,13 @@ def test_a_component_that_is_out_is_named_with_its_steps(value, said):
     assert_cited(run, found)
 
 
+def test_one_failed_step_is_told_and_breaks_nothing():
+    found = check(
+        "GRADER_OUTAGE", load(frame(pl.when(pl.col("step") == 9).then(0).otherwise("judge_reward")))
+    )
+    assert (found.severity, found.breaks_run, found.first_step) == ("info", False, 9)
+
+
 def test_a_whole_grader_that_is_out_is_the_only_warning():
     run = load(
         frame().select(

@@ -85,6 +85,17 @@ def test_an_outage_is_abrupt_and_a_policy_that_gets_there_is_not():
             )
 
 
+@pytest.mark.parametrize("steps_a_topic", [1, 5])
+def test_a_hard_topic_is_no_outage(steps_a_topic):
+    groups, found = layout(100, 8, 4), 0
+    for seed in range(40):
+        rng = np.random.default_rng(seed)
+        ease = rng.normal(0, 2.5, 100)[groups.rollout_step // steps_a_topic]
+        reward = (rng.logistic(size=len(ease)) < ease) * 1.0
+        found += any(each.end - each.start > 1 for each in find_outages(reward, groups))
+    assert found <= 2
+
+
 def test_a_score_that_is_added_late_or_graded_now_and_then_has_no_outage():
     reward, step = np.random.default_rng(0).random(SIZE), GROUPS.rollout_step
     for absent in (step < 10, step % 5 > 0):

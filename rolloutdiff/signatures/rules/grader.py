@@ -10,7 +10,7 @@ import numpy as np
 from rolloutdiff.config import Count, Share
 from rolloutdiff.numbers import number, percent
 from rolloutdiff.schema import COMPONENT_PREFIX, META_PREFIX, NotFinite
-from rolloutdiff.signatures.base import Hit, Missing, NoSettings, Signature, setting
+from rolloutdiff.signatures.base import Hit, Missing, Signature, setting
 from rolloutdiff.signatures.flagged import cite_chosen
 from rolloutdiff.signatures.inputs import Inputs
 from rolloutdiff.signatures.rollouts import Rollouts
@@ -30,7 +30,12 @@ def _name(column: str) -> str:
     return column.removeprefix(COMPONENT_PREFIX).removeprefix(META_PREFIX)
 
 
-def check_outage(inputs: Inputs, _: NoSettings) -> Hit | None:
+@dataclass(frozen=True)
+class OutageSettings:
+    blips: Share = setting(0.05, "Outages of one step are info up to this share of the steps.")
+
+
+def check_outage(inputs: Inputs, settings: OutageSettings) -> Hit | None:
     rollouts = inputs.rollouts
     numbers = rollouts.step[rollouts.step_starts].tolist()
     if not rollouts.has_reward or len(numbers) < 2:
@@ -48,8 +53,10 @@ def check_outage(inputs: Inputs, _: NoSettings) -> Hit | None:
         text += " Those steps are left out when behaviours are judged."
     out = rollouts.signal.out(column, lasting=True)
     way = "nothing" if np.isnan(first.value) else "a constant"
+    lengths = [[outage.end - outage.start for outage in each] for each in found.values()]
+    grave = any(max(each) > 1 or sum(each) > settings.blips * len(numbers) for each in lengths)
     return Hit(
-        "warning",
+        "warning" if grave else "info",
         text,
         evidence={"column": _name(column), "value": first.value, "rollouts": int(out.sum())},
         citations=cite_chosen(rollouts, out),
@@ -58,7 +65,7 @@ def check_outage(inputs: Inputs, _: NoSettings) -> Hit | None:
         title=f"{'The grader' if column == 'reward' else _name(column)} returned {way}",
         fault=NO_SIGNAL if lasts and "reward" in found else None,
         steps=(numbers[first.start], None if lasts else numbers[last.end]),
-        breaks_run=True,
+        breaks_run=grave,
     )
 
 
@@ -75,13 +82,15 @@ GRADER_OUTAGE = Signature(
     id="GRADER_OUTAGE",
     title="A grader returned a constant, or nothing",
     check=check_outage,
+    settings=OutageSettings,
     needs="Rewards in the dump, at several steps.",
     mechanism="A judge that times out, or a sandbox that is down, gives every rollout its fallback "
     "score. The policy is then trained on whatever else is in the reward.",
     rule="The reward, or a component that may count in it, is missing or has one value for every "
     "rollout of some steps running. It must set in abruptly: groups like those on either side "
     "would give such a stretch in under one run in 10,000, the same prompts score otherwise "
-    "elsewhere, and it is not so at a quarter of the other steps. A warning, even if it is over.",
+    "elsewhere, and it is not so at a quarter of the other steps. A warning, even if it is over; "
+    "info if it is only single steps, and no more than `blips` of the run.",
     false_positives=["A component that a schedule switches off, or a policy that breaks at once."],
     remedies=[
         "Read the grader's own log for those steps: look for time-outs, rate limits and crashes.",
