@@ -5,13 +5,14 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
+from functools import cache
 from itertools import pairwise
 from typing import Any, NamedTuple
 
 from rolloutdiff.readers.messages import is_conversation, is_message, role_of
 from rolloutdiff.readers.rendering import render_completion
 from rolloutdiff.readers.templates import between_turns, without_end_of_turn
-from rolloutdiff.readers.values import as_dict, to_text
+from rolloutdiff.readers.values import as_dict
 
 #: A template may open the reasoning for the policy, and leave it out of the history later.
 _OPENED_REASONING = re.compile(r"<think>\s*(</think>\s*)?\Z")
@@ -36,19 +37,22 @@ def find_chains(turns: Sequence[Turn]) -> list[list[int]]:
         if stem := _stem(turn.prompt):
             scopes[turn.scope][stem].append(position)
     following: dict[int, int] = {}
+    sayings = cache(lambda position: _sayings(turns[position].completion))
     for rows in scopes.values():
         # In sorted order, the prompts that begin a prompt are those still on the stack.
         stack: list[str] = []
         for stem in sorted(rows):
             while stack and not stem.startswith(stack[-1]):
                 stack.pop()
-            for later in rows[stem] if stack else ():
-                open_rows = (n for n in rows[stack[-1]] if n not in following)
-                earlier = next(
-                    (n for n in open_rows if _gap(turns[n], turns[later]) is not None), None
+            if stack:
+                later, added = turns[rows[stem][0]], stem[len(stack[-1]) :]
+                continued = (
+                    n
+                    for n in rows[stack[-1]]
+                    if n not in following and any(said in added for said in sayings(n))
+                    if _gap(turns[n], later) is not None
                 )
-                if earlier is not None:
-                    following[earlier] = later
+                following.update(zip(continued, rows[stem], strict=False))
             stack.append(stem)
     chains = [[first] for first in sorted(following.keys() - following.values())]
     for chain in chains:
@@ -75,15 +79,29 @@ def _replies(turn: Turn) -> list[Any]:
 def _stem(prompt: Any) -> str:
     """A prompt as a text with which every later prompt of its rollout begins."""
     if isinstance(prompt, str):
+        if "think>" not in prompt[-30:]:
+            return prompt
         opened = _OPENED_REASONING.search(prompt, max(0, len(prompt) - 30))
         return prompt[: opened.start()] if opened else prompt
     if not is_conversation(prompt):
         return ""
-    return "".join(f"{as_dict(message).get('content')}{_SEPARATOR}" for message in prompt)
+    return "".join(_content(as_dict(message).get("content")) + _SEPARATOR for message in prompt)
+
+
+def _content(content: Any) -> str:
+    blocks = content if isinstance(content, list) else [content]
+    return "\n".join(str(as_dict(block).get("text", block)) for block in blocks)
 
 
 def _answer(text: str) -> str:
     return without_end_of_turn(text.rpartition("</think>")[2]).lstrip()
+
+
+def _sayings(completion: Any) -> tuple[str, ...]:
+    """A reply as a later prompt may recall it: whole, or without its reasoning."""
+    if not isinstance(completion, str):
+        return ("",)  # messages are compared one by one
+    return without_end_of_turn(completion).lstrip(), _answer(completion)
 
 
 def _gap(earlier: Turn, later: Turn) -> list[Any] | None:
@@ -98,8 +116,7 @@ def _gap(earlier: Turn, later: Turn) -> list[Any] | None:
     if not (isinstance(earlier.prompt, str) and isinstance(later.prompt, str)):
         return None
     history = _stem(later.prompt)[len(_stem(earlier.prompt)) :].lstrip()
-    completion = to_text(earlier.completion) or ""
-    for said in (without_end_of_turn(completion).lstrip(), _answer(completion)):
+    for said in _sayings(earlier.completion):
         for recalled in (history, history.partition("</think>")[2].lstrip()):
             after = recalled[len(said) :]
             # `Q: 1` answered with `2` is not continued by the prompt `Q: 123`.

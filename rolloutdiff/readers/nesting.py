@@ -131,7 +131,12 @@ def _lists_rollouts(record: Record, key: str) -> bool:
 
 def _with_inner_samples(record: Record, columns: Columns, levels: int) -> Record | None:
     """The record with the keys of an inner object at its top, if the samples lie in that."""
-    inner = [k for k, v in record.items() if type(v) is dict and v and k not in SETTINGS_KEYS]
+    inner = [
+        key
+        for key, value in record.items()
+        if type(value) is dict and key not in SETTINGS_KEYS
+        if any(type(item) in (list, dict) for item in value.values())
+    ]
     if not inner or _has_text(record, columns) or any(map(is_conversation, record.values())):
         return None
     if any("." in name for field in ("completion", "messages") for name in columns.get(field, ())):

@@ -104,7 +104,7 @@ class RowBuilder:
         self._separators = {}
         others = self._other_columns(record, fields, layout)
         split = fields.get("split")
-        ids = [to_text(fields.get(name)) or None for name in ("problem_id", "group_key")]
+        ids = to_text(fields.get("problem_id")) or None, to_text(fields.get("group_key")) or None
         scalars = [
             step,
             prompt,

@@ -47,7 +47,9 @@ def assemble(
     table = repeats.drop_repeats(table, kind, notes)
     table = groups.find_groups(table, kind, plan.spec, options.group_size, notes)
     table = ids.add_ids(table, ordered=kind.adjacent_groups)
-    table, summaries = scores.find_summaries(table, plan.spec, notes)
+    summaries: list[str] = []
+    if not kind.columns_are_rewards:
+        table, summaries = scores.find_summaries(table, plan.spec, notes)
     table, origin, components = rewards.settle(
         table, kind, options.reward_weights, summaries, notes
     )
