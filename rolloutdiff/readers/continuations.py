@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from rolloutdiff.readers.messages import is_conversation, is_message, role_of
 from rolloutdiff.readers.rendering import render_completion
-from rolloutdiff.readers.templates import between_turns, without_end_of_turn
+from rolloutdiff.readers.templates import between_turns, template_messages, without_end_of_turn
 from rolloutdiff.readers.values import as_dict
 
 #: A template may open the reasoning for the policy, and leave it out of the history later.
@@ -37,7 +37,7 @@ def find_chains(turns: Sequence[Turn]) -> list[list[int]]:
         if stem := _stem(turn.prompt):
             scopes[turn.scope][stem].append(position)
     following: dict[int, int] = {}
-    sayings = cache(lambda position: _sayings(turns[position].completion))
+    sayings = cache(lambda n: [_unspaced(said) for said in _sayings(turns[n].completion)])
     for rows in scopes.values():
         # In sorted order, the prompts that begin a prompt are those still on the stack.
         stack: list[str] = []
@@ -45,7 +45,7 @@ def find_chains(turns: Sequence[Turn]) -> list[list[int]]:
             while stack and not stem.startswith(stack[-1]):
                 stack.pop()
             if stack:
-                later, added = turns[rows[stem][0]], stem[len(stack[-1]) :]
+                later, added = turns[rows[stem][0]], _unspaced(stem[len(stack[-1]) :])
                 continued = (
                     n
                     for n in rows[stack[-1]]
@@ -97,6 +97,10 @@ def _answer(text: str) -> str:
     return without_end_of_turn(text.rpartition("</think>")[2]).lstrip()
 
 
+def _unspaced(text: str) -> str:
+    return "".join(text.split())
+
+
 def _sayings(completion: Any) -> tuple[str, ...]:
     """A reply as a later prompt may recall it: whole, or without its reasoning."""
     if not isinstance(completion, str):
@@ -116,7 +120,11 @@ def _gap(earlier: Turn, later: Turn) -> list[Any] | None:
     if not (isinstance(earlier.prompt, str) and isinstance(later.prompt, str)):
         return None
     history = _stem(later.prompt)[len(_stem(earlier.prompt)) :].lstrip()
+    # A template writes the history anew, and may space a call's JSON otherwise.
+    first, *others = template_messages(history, "assistant") or [{}]
     for said in _sayings(earlier.completion):
+        if said and others and _unspaced(_answer(first["content"])) == _unspaced(said):
+            return others
         for recalled in (history, history.partition("</think>")[2].lstrip()):
             after = recalled[len(said) :]
             # `Q: 1` answered with `2` is not continued by the prompt `Q: 123`.

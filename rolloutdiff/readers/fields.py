@@ -10,6 +10,13 @@ from typing import Any
 
 from rolloutdiff.readers import limits
 from rolloutdiff.readers.columns import is_answer
+from rolloutdiff.readers.limits import UnreadableError
+from rolloutdiff.readers.messages import (
+    is_conversation,
+    split_conversation,
+    unwrapped,
+    with_simulated_user,
+)
 from rolloutdiff.readers.plan import Record
 from rolloutdiff.readers.values import (
     dig,
@@ -111,3 +118,32 @@ def find_layout(keys: tuple[str, ...], columns: tuple[tuple[str, tuple[str, ...]
     left = [key for key in keys if key not in (*whole, INHERITED) and not key.startswith(DERIVED)]
     others = [(key, META_PREFIX + key) for key in left]
     return Layout(paths, others, frozenset(nested | components))
+
+
+def exchange_of(fields: Record) -> tuple[Any, Any]:
+    """The prompt and the completion, each as a text or as messages."""
+    prompt, completion = fields.get("prompt"), fields.get("completion")
+    conversation = fields.get("messages")
+    if conversation is not None:
+        conversation = parse_nested(conversation)
+        if isinstance(conversation, list):
+            conversation = with_simulated_user(unwrapped(conversation))
+            opening, turns = _split(conversation, prompt)
+            prompt = (opening or None) if prompt is None else prompt
+            completion = turns or ([] if completion is None else completion)
+    elif isinstance(completion, list) and is_conversation(completion):
+        opening, turns = _split(completion, prompt)
+        if opening and turns and (prompt is None or prompt == opening):
+            prompt, completion = opening, turns
+    if completion is None or completion != completion:  # pandas writes NaN for a missing text
+        raise UnreadableError("the row has no completion")
+    if fields.get("reasoning") and isinstance(completion, str):
+        completion = {"role": "assistant", "reasoning": fields["reasoning"], "content": completion}
+    return prompt, completion
+
+
+def _split(conversation: list[Any], prompt: Any) -> tuple[list[Any], list[Any]]:
+    """A prompt that the conversation starts with may hold example turns by the assistant."""
+    if isinstance(prompt, list) and prompt and conversation[: len(prompt)] == prompt:
+        return prompt, conversation[len(prompt) :]
+    return split_conversation(conversation)

@@ -63,10 +63,13 @@ def with_lists(record: Record, columns: Columns) -> Record:
     A completion may itself look like a list, so either its column is named as one, or a list of
     as many rewards lies beside it.
     """
-    cells = {k: v for k, v in record.items() if type(v) is str and v[:1] == "[" and v[-1:] == "]"}
+    cells = {k: v.strip() for k, v in record.items() if type(v) is str and "[" in v[:3]}
     if not cells:
         return record
     lists = {key: items for key, cell in cells.items() if (items := parse_list(cell))}
+    for key in cells.keys() - lists.keys():
+        if plain_name(key) in _SAMPLE_LISTS and cells[key].startswith(("['", '["', "[{")):
+            raise UnreadableError(f"the list in {key!r} is broken or cut short")
     sizes = {len(v) for k, v in lists.items() if plain_name(k) in USUAL_NAMES["reward"]} - {1}
     texts = TEXT_NAMES | {plain_name(name) for name in columns.get("completion", ())}
     for key, items in lists.items():

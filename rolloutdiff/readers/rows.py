@@ -21,18 +21,13 @@ from rolloutdiff.readers.fields import (
     SEPARATOR_PREFIX,
     SILENT,
     Layout,
+    exchange_of,
     find_layout,
     flatten,
     follow,
     frozen,
 )
 from rolloutdiff.readers.limits import UnreadableError
-from rolloutdiff.readers.messages import (
-    is_conversation,
-    split_conversation,
-    unwrapped,
-    with_simulated_user,
-)
 from rolloutdiff.readers.paths import split_name
 from rolloutdiff.readers.plan import Log, Part, Record
 from rolloutdiff.readers.rendering import Piece, render_completion, render_prompt
@@ -95,7 +90,7 @@ class RowBuilder:
         for name, (key, rest) in layout.paths:
             if fields.get(name) is None:
                 fields[name] = follow(record, (key, rest)) if rest else record[key]
-        asked, answered = _exchange(fields)
+        asked, answered = exchange_of(fields)
         prompt = asked if type(asked) is str else render_prompt(asked)
         completion, pieces = (
             (answered, None) if type(answered) is str else render_completion(answered)
@@ -153,6 +148,8 @@ class RowBuilder:
     def _number(self, field: str, value: Any) -> float | None:
         if value is None:
             return None
+        if type(value) is float or (type(value) is int and abs(value) < 2**53):
+            return float(value)
         if type(value) is str and (separator := separator_of(value)):
             self._separators[SEPARATOR_PREFIX + field] = separator
         try:
@@ -255,35 +252,6 @@ def _is_silent(row: _Row) -> bool:
     if row.pieces is None:
         return not row.scalars[_COMPLETION]
     return not any(by_policy and start < end for _, _, by_policy, start, end, _, _ in row.pieces)
-
-
-def _exchange(fields: Record) -> tuple[Any, Any]:
-    """The prompt and the completion, each as a text or as messages."""
-    prompt, completion = fields.get("prompt"), fields.get("completion")
-    conversation = fields.get("messages")
-    if conversation is not None:
-        conversation = parse_nested(conversation)
-        if isinstance(conversation, list):
-            conversation = with_simulated_user(unwrapped(conversation))
-            opening, turns = _split(conversation, prompt)
-            prompt = (opening or None) if prompt is None else prompt
-            completion = turns or ([] if completion is None else completion)
-    elif isinstance(completion, list) and is_conversation(completion):
-        opening, turns = _split(completion, prompt)
-        if opening and turns and (prompt is None or prompt == opening):
-            prompt, completion = opening, turns
-    if completion is None or completion != completion:  # pandas writes NaN for a missing text
-        raise UnreadableError("the row has no completion")
-    if fields.get("reasoning") and isinstance(completion, str):
-        completion = {"role": "assistant", "reasoning": fields["reasoning"], "content": completion}
-    return prompt, completion
-
-
-def _split(conversation: list[Any], prompt: Any) -> tuple[list[Any], list[Any]]:
-    """A prompt that the conversation starts with may hold example turns by the assistant."""
-    if isinstance(prompt, list) and prompt and conversation[: len(prompt)] == prompt:
-        return prompt, conversation[len(prompt) :]
-    return split_conversation(conversation)
 
 
 def _truncated(value: Any) -> bool | None:

@@ -59,6 +59,8 @@ def parse_nested(value: Any) -> Any:
 
 def parse_list(text: str) -> list[Any]:
     """The list that a text spells as JSON, Python or numpy do. It is only parsed, never run."""
+    if not (text.startswith("[") and text.endswith("]")):
+        return []
     value = parse_nested(text)
     if isinstance(value, str) and len(text) <= _LITERAL_CHARACTERS:
         if _BARE_NUMBERS.fullmatch(text):
@@ -69,7 +71,7 @@ def parse_list(text: str) -> list[Any]:
             suppress(ValueError, SyntaxError, TypeError, MemoryError, RecursionError),
             warnings.catch_warnings(action="ignore"),  # of a backslash in a model's text
         ):
-            value = ast.literal_eval(f"[{literal}]") if text.endswith("]") else None
+            value = ast.literal_eval(f"[{literal}]")
     return as_list(value)
 
 

@@ -51,6 +51,12 @@ def test_a_row_a_turn(tmp_path, turns, order):
         assert row["completion"].count("TOOLTEXT") == len(later)
 
 
+def test_a_call_that_the_template_spaces_anew(tmp_path):
+    turns = text_turns(0, ['{"name": "ls"}', "Done."])
+    records = [{"prompt": p, "completion": text.replace(": ", ":")} for p, text in turns]
+    assert load(write_jsonl(tmp_path / "log.jsonl", records))[0].height == 1
+
+
 def test_no_rollout_is_cut_at_a_part_or_a_batch(tmp_path, monkeypatch):
     monkeypatch.setattr(containers, "PART_BYTES", 2000)
     monkeypatch.setattr(reading, "BATCH_ROWS", 8)

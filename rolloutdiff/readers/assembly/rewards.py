@@ -2,26 +2,22 @@
 
 from __future__ import annotations
 
-import math
 import re
 from typing import Literal
 
 import numpy as np
 import polars as pl
 
-from rolloutdiff.errors import UsageError, suggest
 from rolloutdiff.readers.assembly import weights as fitting
+from rolloutdiff.readers.assembly.typed_weights import Weights, own_name, parse_weights
 from rolloutdiff.readers.assembly.weights import Fit, Floats, Integers
 from rolloutdiff.readers.fields import WEIGHT_PREFIX
 from rolloutdiff.readers.formats.base import Format
 from rolloutdiff.readers.lookalikes import names_an_id
 from rolloutdiff.readers.wording import some
 from rolloutdiff.schema import COMPONENT_PREFIX, META_PREFIX
-from rolloutdiff.words import count
 
 Origin = Literal["logged", "weighted", "fitted", "assumed", "none"]
-#: Column of the table -> its weight, or None if that is unknown.
-Weights = dict[str, float | None]
 
 _REWARD_WORD = re.compile(r"reward|penalty|bonus", re.IGNORECASE)
 _NOT_OWN_REWARD = re.compile(
@@ -51,7 +47,10 @@ def settle(
     weights: Weights
     origin: Origin
     if typed is not None:
-        origin, weights = "weighted", dict.fromkeys(declared, 0.0) | _parse(typed, candidates, kind)
+        origin, weights = (
+            "weighted",
+            dict.fromkeys(declared, 0.0) | parse_weights(typed, candidates, kind),
+        )
         notes.append(f"The reward is {_formula(weights)}, by --reward-weights.")
         if table["reward"].count():
             table = table.with_columns(pl.col("reward").alias(META_PREFIX + "logged_reward"))
@@ -72,7 +71,7 @@ def settle(
 
 def reweigh(table: pl.DataFrame, typed: str, kind: Format) -> tuple[pl.Series, str, list[str]]:
     """The total of a settled table under other weights, their formula, and the columns named."""
-    weights = _parse(typed, _candidates(table), kind)
+    weights = parse_weights(typed, _candidates(table), kind)
     return table.select(_weighted_sum(weights)).to_series(), _formula(weights), list(weights)
 
 
@@ -106,16 +105,12 @@ def _adopt_total(table: pl.DataFrame) -> pl.DataFrame:
     return table.with_columns(reward=pl.col(column).cast(pl.Float64)).drop(column)
 
 
-def _own_name(column: str) -> str:
-    return column.removeprefix(META_PREFIX if column.startswith(META_PREFIX) else COMPONENT_PREFIX)
-
-
 def _component_names(weights: Weights) -> dict[str, str]:
     """`reward_format` stays `reward_format`, and does not become `reward_reward_format`."""
     names: dict[str, str] = {}
-    own = {_own_name(column) for column in weights}
+    own = {own_name(column) for column in weights}
     for column in weights:
-        name = _own_name(column)
+        name = own_name(column)
         short = name.removeprefix(COMPONENT_PREFIX)
         name = short if short and short not in own else name
         names[column] = name + "_column" if name in names.values() else name
@@ -200,7 +195,7 @@ def _explain_total(
         return {name: 0.0 if table[name].n_unique() > 1 else None for name in declared} | found
     _warn_of_too_many(candidates, "reward", notes)
     if declared and np.ptp(total) > 0 and len(candidates) <= _MOST_CANDIDATES:
-        listed = some(map(_own_name, declared))
+        listed = some(map(own_name, declared))
         notes.append(
             f"No weighted sum of {listed} gives the logged reward, so their weights are unknown."
         )
@@ -227,23 +222,23 @@ def _rebuild_total(
             return "fitted", dict.fromkeys(declared, 0.0) | found
         _warn_of_too_many(candidates, "advantage", notes)
     summed = declared or _reward_like(table, kind, candidates)
-    example = ",".join(f"{_own_name(name)}=1" for name in (summed or candidates)[:4])
+    example = ",".join(f"{own_name(name)}=1" for name in (summed or candidates)[:4])
     if not summed:
         if candidates:
-            names = some(map(_own_name, candidates), 6)
+            names = some(map(own_name, candidates), 6)
             notes.append(f"No reward was found. --map reward=COLUMN could name one of: {names}.")
         return "none", {}
     at_once = pl.sum_horizontal(table[name].is_not_null() for name in summed).max()
     if not kind.components_add_up and table.select(at_once).item() > 1:
         notes.append(
-            f"There are several scores ({some(map(_own_name, summed), 12)}) and no total. Some may "
+            f"There are several scores ({some(map(own_name, summed), 12)}) and no total. Some may "
             f"be labels, so they were not added up. Name those that were trained on, as in "
-            f"--reward-weights {_own_name(summed[0])}=1."
+            f"--reward-weights {own_name(summed[0])}=1."
         )
         return "none", dict.fromkeys(summed)
     weights: Weights = dict.fromkeys(summed, 1.0)
     if not tried and table.select(at_once).item() <= 1:
-        scores = some(map(_own_name, summed))
+        scores = some(map(own_name, summed))
         notes.append(f"No total reward is logged. Each row's only score is taken for it: {scores}.")
         return "assumed", weights
     cause = ", and no weights reproduce the advantage" if tried else ""
@@ -263,52 +258,6 @@ def _reward_like(table: pl.DataFrame, kind: Format, candidates: list[str]) -> li
     return [n for n in candidates if "reward" in n.lower() and not _NOT_OWN_REWARD.search(n)]
 
 
-def _parse(typed: str, candidates: list[str], kind: Format) -> Weights:
-    own = [_own_name(column) for column in candidates]
-    items = [item.strip() for item in typed.strip("[] ").split(",") if item.strip()]
-    if not items or len({"=" in item for item in items}) > 1:
-        raise UsageError(f"--reward-weights {typed!r}: write 1,0.5 or name=1,other=0.5.")
-    if "=" not in items[0]:
-        declared = [name for name in candidates if name.startswith(COMPONENT_PREFIX)]
-        columns = declared or candidates
-        # Extra columns come after the reward functions, but a single weight is more likely a slip.
-        extras = kind.columns_are_rewards and 1 < len(items) < len(columns)
-        if len(items) != len(columns) and not extras:
-            raise UsageError(
-                f"--reward-weights has {count(len(items), 'weight')}, and the columns of numbers "
-                f"are: {some(map(_own_name, columns), 20) or 'none'}. "
-                "Give one for each, or name them: NAME=1."
-            )
-        return {column: _weight(item) for column, item in zip(columns, items, strict=False)}
-    weights: Weights = {}
-    for item in items:
-        name, _, weight = (piece.strip() for piece in item.rpartition("="))
-        spellings = (
-            COMPONENT_PREFIX + name,
-            META_PREFIX + name,
-            name,
-            META_PREFIX + COMPONENT_PREFIX + name,
-        )
-        column = next((spelling for spelling in spellings if spelling in candidates), None)
-        if column is None:
-            raise UsageError(
-                f"--reward-weights: no column of numbers is called {name!r}. {suggest(name, own)}"
-            )
-        weights[column] = _weight(weight)
-    return weights
-
-
-def _weight(text: str) -> float:
-    try:
-        if math.isfinite(weight := float(text)):
-            return weight
-    except ValueError:
-        pass
-    raise UsageError(
-        f"--reward-weights: {text!r} is not a number. Write 1,0.5 or name=1,other=0.5."
-    )
-
-
 def _weighted_sum(weights: Weights) -> pl.Expr:
     """Missing components are passed over, as trainers do. With all missing, so is the total."""
     paying = {name: weight for name, weight in weights.items() if weight} or dict.fromkeys(
@@ -323,7 +272,7 @@ def _weighted_sum(weights: Weights) -> pl.Expr:
 
 def _formula(weights: Weights) -> str:
     terms = [
-        _own_name(name) if weight == 1 else f"{weight:g} x {_own_name(name)}"
+        own_name(name) if weight == 1 else f"{weight:g} x {own_name(name)}"
         for name, weight in weights.items()
         if weight
     ]

@@ -20,7 +20,9 @@ from rolloutdiff.readers.wording import some
 from rolloutdiff.words import count
 
 #: A long trajectory goes on in further files, and a trial may have several stages under `steps`.
-_TRAJECTORY = r"(?:/steps/(?P<stage>[^/]+))?/agent/trajectory(?:\.cont-[0-9]+)?\.json(?:\.\w+)?$"
+_TRAJECTORY = (
+    r"(?:/steps/(?P<stage>[^/]+))?/agent/trajectory(?:\.cont-[0-9]+)?(?i:\.json(?:\.\w+)?)$"
+)
 _TRIAL = re.compile(rf"^(?P<own>.*?){_TRAJECTORY}")
 _GRADES = ("result.json", "verifier/reward.json", "verifier/reward.txt")
 

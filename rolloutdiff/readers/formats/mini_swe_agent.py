@@ -16,7 +16,7 @@ from rolloutdiff.readers.values import as_dict, as_list, dig
 
 class MiniSweAgent(AgentRuns):
     name = "mini-swe-agent"
-    file_pattern = re.compile(r"\.traj\.json(\.gz|\.zst)?$")
+    file_pattern = re.compile(r"\.traj(?i:\.json(\.gz|\.zst)?)$")
 
     def recognises(self, source: Source, record: Record) -> bool:
         if str(record.get("trajectory_format")).startswith("mini-swe-agent"):

@@ -16,7 +16,7 @@ from rolloutdiff.readers.paths import Place, locate, locate_folder
 from rolloutdiff.readers.plan import Log, Part, Record, digest
 from rolloutdiff.readers.values import as_dict, as_list, dig
 
-_EVENT = re.compile(r"^(?P<own>.*)/events/event-[0-9]{5,}-[^/]*\.json(?:\.\w+)?$")
+_EVENT = re.compile(r"^(?P<own>.*)/events/event-[0-9]{5,}-[^/]*(?i:\.json(?:\.\w+)?)$")
 #: Keys of a benchmark's row that hold its text, or more text than a column should.
 _BULKY = ("history", "instruction", "instance", "metadata", "messages", "task")
 

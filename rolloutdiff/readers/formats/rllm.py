@@ -25,7 +25,7 @@ class Rllm(AgentRuns):
         "problem_id": ["task_hash"],
         "group_key": [_GROUP],
     }
-    file_pattern = re.compile(r"(^|/)episode_hash[^/]*\.json(\.gz|\.zst)?$")
+    file_pattern = re.compile(r"(^|/)episode_hash[^/]*(?i:\.json(\.gz|\.zst)?)$")
 
     def recognises(self, source: Source, record: Record) -> bool:
         return has_keys(record, "episode_id", "trajectories", "task", "is_correct")

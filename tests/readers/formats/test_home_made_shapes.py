@@ -57,6 +57,13 @@ def test_lists_in_cells(tmp_path, spell, plural):
     assert read(tmp_path / "log.csv") == ROWS
 
 
+def test_a_list_that_a_spreadsheet_cut_short_is_skipped(tmp_path):
+    cells = [f" {TEXTS!r} ", repr(TEXTS)[:-9]]
+    records = [{"prompt": "q", "completions": cell} for cell in cells]
+    table, info = load(write_jsonl(tmp_path / "log.jsonl", records))
+    assert (table["completion"].to_list(), info.skipped_rows) == (TEXTS, 1)
+
+
 def test_a_completion_that_looks_like_a_list_stays_whole(tmp_path):
     path = write_jsonl(tmp_path / "log.jsonl", [{"prompt": "q", "completion": repr(TEXTS)}])
     table, info = load(path)
