@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
 from rolloutdiff.analysis.results import SCHEMA_VERSION, Event, RunSummary
 from rolloutdiff.config import Config, Judging
-from rolloutdiff.signatures import Finding, Skipped, run_signatures
+from rolloutdiff.signatures import Diagnosis, Finding, Skipped, run_signatures
 from rolloutdiff.signatures.catalogue import explain
 from rolloutdiff.version import __version__
 
 if TYPE_CHECKING:
+    from rolloutdiff.analysis.scan import Scan
     from rolloutdiff.store.run import Run
 
 
@@ -47,25 +48,38 @@ def diagnose(
     """Runs every signature on a run, a trainer's metrics, or both."""
     if run is None:
         diagnosis = run_signatures(None, metrics, config, judging.truth)
-        summary, events, findings = None, [], diagnosis.findings
-    else:
-        from rolloutdiff.analysis.scan import analyse_run
+        return _result(diagnosis, None, metrics, _settings(config, judging))
+    from rolloutdiff.analysis.scan import analyse_run
 
-        scan = analyse_run(run, config, judging, metrics)
-        diagnosis, result = scan.diagnosis, scan.result
-        summary, events, findings = result.run, result.events, result.findings
-    related = {event for finding in findings for event in finding.related_events}
+    return diagnose_scan(analyse_run(run, config, judging, metrics), metrics, config, judging)
+
+
+def diagnose_scan(
+    scan: Scan, metrics: pl.DataFrame | None, config: Config, judging: Judging
+) -> DoctorResult:
+    """What `diagnose` gives, from a scan that was made with the same arguments."""
+    result = scan.result
+    related = {event for finding in result.findings for event in finding.related_events}
+    return replace(
+        _result(scan.diagnosis, scan.run, metrics, _settings(config, judging)),
+        findings=result.findings,
+        run=result.run,
+        events=[event for event in result.events if event.id in related],
+    )
+
+
+def _result(
+    diagnosis: Diagnosis, run: Run | None, metrics: pl.DataFrame | None, settings: dict[str, Any]
+) -> DoctorResult:
     recognised = _recognised(metrics)
     return DoctorResult(
-        findings=findings,
+        findings=diagnosis.findings,
         skipped=diagnosis.skipped,
         passed=diagnosis.passed,
         disabled=diagnosis.disabled,
         metrics=recognised,
         notes=_notes(run, metrics, recognised),
-        run=summary,
-        events=[event for event in events if event.id in related],
-        settings=_settings(config, judging),
+        settings=settings,
     )
 
 

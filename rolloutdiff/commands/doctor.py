@@ -9,6 +9,7 @@ from pathlib import Path
 from rolloutdiff.analysis.doctor import DoctorResult, diagnose
 from rolloutdiff.commands.dumps import Dump, Opened, Progress, open_dump, within_steps
 from rolloutdiff.commands.options import Options
+from rolloutdiff.commands.reuse import analyse_once, inputs_key
 from rolloutdiff.config import ReadOptions
 from rolloutdiff.errors import DumpError, UsageError
 from rolloutdiff.readers.metrics import find_metrics, is_metrics_file, read_metrics
@@ -28,7 +29,8 @@ def diagnose_dump(
         metrics = within_steps(read_metrics(found), options.selection)
         return diagnose(None, metrics, options.config, options.judging)
     on_open(found.store)
-    return diagnose(found.run(), found.metrics(), options.config, options.judging)
+    logged = found.metrics()
+    return analyse_once(found, logged, inputs_key(found, logged))[0].doctor
 
 
 def _open_dump_or_metrics(dump: Dump, options: Options, progress: Progress | None) -> Opened | str:

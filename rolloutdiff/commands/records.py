@@ -28,7 +28,7 @@ _TYPES: dict[Any, pl.DataType] = {
 _Path = tuple[str | int, ...]
 
 
-def _plain(value: Any) -> Any:
+def plain(value: Any) -> Any:
     """NumPy's scalars and arrays, which statistics leave behind."""
     if hasattr(value, "tolist"):
         return value.tolist()
@@ -36,7 +36,7 @@ def _plain(value: Any) -> Any:
 
 
 def to_json_line(result: object) -> str:
-    return msgspec.json.encode(result, enc_hook=_plain).decode()
+    return msgspec.json.encode(result, enc_hook=plain).decode()
 
 
 def event_frames(events: Sequence[Event], set_aside: Sequence[Event]) -> dict[str, pl.DataFrame]:

@@ -2,27 +2,34 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
+
+import polars as pl
 
 from rolloutdiff.analysis.results import ScanResult
-from rolloutdiff.analysis.scan import analyse_run
 from rolloutdiff.commands.checkpoints import with_checkpoint
 from rolloutdiff.commands.dumps import Opened
 from rolloutdiff.commands.records import event_frames, to_json_line
-from rolloutdiff.commands.tracking.marking import mark_rollouts
+from rolloutdiff.commands.reuse import analyse_once, inputs_key
+from rolloutdiff.features.tracked.marks import Marks
 from rolloutdiff.stats.arrays import Bools
-from rolloutdiff.store import tracked
+from rolloutdiff.store import added, tracked
 from rolloutdiff.store.run import Run
 
 
 @dataclass(frozen=True)
 class Scanned:
     result: ScanResult
-    #: With the features that the scan added.
-    run: Run
+    load: Callable[[], Run]
     #: A tracked feature -> for each row, whether it is known if the rollout has it.
     known: Mapping[str, Bools]
+
+    @cached_property
+    def run(self) -> Run:
+        """With the features that the scan added. A result that was kept needs none."""
+        return self.load()
 
 
 def scan_dump(opened: Opened) -> ScanResult:
@@ -31,25 +38,41 @@ def scan_dump(opened: Opened) -> ScanResult:
 
 def scan_opened(opened: Opened, record: bool = True) -> Scanned:
     options, metrics = opened.options, opened.metrics()
-    marks = mark_rollouts(options, [(opened.store, options.selection)])
-    scan = analyse_run(opened.run(), options.config, options.judging, metrics, marks)
-    result = with_checkpoint(scan.result, opened.store.dump)
+    marks = _marks(opened)
+    key = inputs_key(opened, metrics)
+    analysis, run = analyse_once(opened, metrics, key, marks)
+    features = pl.read_parquet(analysis.added)
+    result = with_checkpoint(analysis.result, opened.store.dump)
     if options.summarize:
         from rolloutdiff.commands.summarize import summarize
 
         result = summarize(result, options.config.summarize)
-    scanned = Scanned(result, scan.run, {each.definition.feature: each.known for each in marks})
-    if not record:
-        return scanned
-    tables = event_frames(result.events, result.set_aside)
-    values = {each.definition.feature: each.values for each in marks}
-    opened.store.save_scan(
-        options.remembered(),
-        tables["events"],
-        tables["event_features"],
-        tables["citations"],
-        to_json_line(result).encode(),
-        scan.run,
-        tracked.to_table(scan.run.table["rollout_id"], values) if values else None,
-    )
-    return scanned
+
+    def load() -> Run:
+        from rolloutdiff.analysis.tracked import as_feature
+
+        # The table leaves out a behaviour that no rollout has.
+        return run or added.restore(opened.run(), features).with_features(*map(as_feature, marks))
+
+    if record:
+        tables = event_frames(result.events, result.set_aside)
+        values = {each.definition.feature: each.values for each in marks}
+        opened.store.save_scan(
+            options.remembered(),
+            tables["events"],
+            tables["event_features"],
+            tables["citations"],
+            to_json_line(result).encode(),
+            features,
+            tracked.to_table(opened.table()["rollout_id"], values) if values else None,
+            key,
+        )
+    return Scanned(result, load, {each.definition.feature: each.known for each in marks})
+
+
+def _marks(opened: Opened) -> list[Marks]:
+    if not opened.options.track:
+        return []
+    from rolloutdiff.commands.tracking.marking import mark_rollouts
+
+    return mark_rollouts(opened.options, [(opened.store, opened.options.selection)])

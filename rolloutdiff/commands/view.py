@@ -6,23 +6,19 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-import polars as pl
-
 from rolloutdiff import store as stores
 from rolloutdiff.commands.dumps import Opened, Progress, reopen, split_window
 from rolloutdiff.commands.options import Options, typed_by_side
+from rolloutdiff.commands.reuse import inputs_key
 from rolloutdiff.commands.runs import MAX_RUNS
 from rolloutdiff.commands.scan import Scanned, scan_opened
 from rolloutdiff.commands.show import last_result
 from rolloutdiff.commands.sides import open_sides, side_names
 from rolloutdiff.commands.sweeps import find_runs
 from rolloutdiff.errors import UsageError
-from rolloutdiff.stats.arrays import Bools
+from rolloutdiff.store import added
 from rolloutdiff.store.folder import log
-from rolloutdiff.store.run import Run
 from rolloutdiff.store.tracked import read_known
-from rolloutdiff.version import __version__
 
 
 def open_dumps(
@@ -62,25 +58,21 @@ def open_dumps(
 
 
 def current_scan(opened: Opened, record: bool) -> Scanned:
-    """The last scan if it would come out the same now, and otherwise a new one."""
-    # What a file of settings or of definitions holds may have changed under the same name.
-    from_files = opened.options.given.keys() & {"config", "track"}
-    last = None if from_files else last_result(opened)
-    if last is None or last.version != __version__:
+    """The last scan, with its summaries and tracked behaviours, if its inputs are the same now.
+
+    Otherwise it is a new one.
+    """
+    store, last = opened.store, opened.store.last_scan()
+    same = last and last.key and last.key == inputs_key(opened, opened.metrics())
+    result = last_result(opened) if same and not opened.options.track else None
+    if result is None:
         return scan_opened(opened, record)
-    store, run = opened.store, opened.run()
-    added = _masks(store.added(), run)
-    index = run.index.with_carriers({name: np.flatnonzero(mask) for name, mask in added.items()})
-    known = _masks(read_known(store.folder, store.manifest), run)
-    return Scanned(last, replace(run, index=index, glossary=store.glossary()), known)
-
-
-def _masks(pairs: pl.DataFrame, run: Run) -> dict[str, Bools]:
-    """From a table of `feature` and `rollout_id`."""
-    return {
-        str(name): run.table["rollout_id"].is_in(rows["rollout_id"].implode()).to_numpy()
-        for (name,), rows in pairs.select("feature", "rollout_id").group_by("feature")
+    ids, features = opened.table()["rollout_id"], store.added()
+    known = {
+        str(name): ids.is_in(rows["rollout_id"].implode()).to_numpy()
+        for (name,), rows in read_known(store.folder, store.manifest).group_by("feature")
     }
+    return Scanned(result, lambda: added.restore(opened.run(), features), known)
 
 
 def reread(opened: Opened) -> Opened:

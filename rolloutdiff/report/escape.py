@@ -6,7 +6,6 @@ import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from rolloutdiff.features.naming import is_feature
 from rolloutdiff.words import ACTIVE
 from rolloutdiff.words import one_line as one_line
 from rolloutdiff.words import public_name as public_name
@@ -95,6 +94,8 @@ def carriers_sql(members: Sequence[Member]) -> str:
     A measure has no carriers, so its query lists the rollouts by that measure, highest first.
     """
     defining = [member.name for member in members if member.role == "defining"] or [members[0].name]
+    from rolloutdiff.features.naming import is_feature  # likewise
+
     features = [name for name in defining if is_feature(name)]
     if not features:
         from rolloutdiff.store.quoting import quote_name

@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import dataclasses
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rolloutdiff.config import Config, build_settings
 from rolloutdiff.errors import UsageError, suggest
 from rolloutdiff.signatures.base import Signature
 from rolloutdiff.signatures.finding import Skipped
+
+if TYPE_CHECKING:
+    from importlib.metadata import EntryPoint
 
 ENTRY_POINT_GROUP = "rolloutdiff.signatures"
 
@@ -23,13 +26,18 @@ class Registry:
     broken: list[Skipped]
 
 
-def load_signatures() -> Registry:
+def find_plugins() -> list[EntryPoint]:
+    """The signatures that other packages offer. None is loaded."""
     from importlib.metadata import entry_points
 
+    return sorted(entry_points(group=ENTRY_POINT_GROUP), key=lambda e: (e.name, e.value))
+
+
+def load_signatures() -> Registry:
     from rolloutdiff.signatures.rules import BUILT_IN
 
     registry = Registry(list(BUILT_IN), set(), [])
-    for entry in sorted(entry_points(group=ENTRY_POINT_GROUP), key=lambda e: (e.name, e.value)):
+    for entry in find_plugins():
         try:
             signature = entry.load()
             _check_plugin(signature, registry)

@@ -5,7 +5,6 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import sparse
 
 from rolloutdiff.stats.arrays import Bools, Floats, Ints, divide
 from rolloutdiff.stats.groups import Cells, Groups
@@ -114,6 +113,8 @@ def associate(
     cells: Cells, groups: Groups, outcome: Outcome, used: Bools | None = None
 ) -> Association:
     """Regress the outcome on each feature within groups. `used` limits it to some cells."""
+    from scipy import sparse  # slow to import, and every command loads this module
+
     carriers, size = outcome.carriers(cells), outcome.size[cells.group]
     mixed = (carriers > 0) & (carriers < size)
     if used is not None:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import polars as pl
 
 from rolloutdiff.features.glossary import Entry
@@ -32,6 +34,17 @@ def to_table(run: Run) -> pl.DataFrame:
         for carrier in run.table["rollout_id"].gather(run.index.carriers(name))
     ]
     return pl.DataFrame(rows, SCHEMA, orient="row")
+
+
+def restore(run: Run, table: pl.DataFrame) -> Run:
+    """The run as it was when the table was made of it."""
+    ids = run.table["rollout_id"]
+    carriers = {
+        str(name): ids.is_in(rows["rollout_id"].implode()).arg_true().to_numpy()
+        for (name,), rows in table.group_by("feature")
+    }
+    glossary = run.glossary.with_entries(to_entries(table))
+    return replace(run, index=run.index.with_carriers(carriers), glossary=glossary)
 
 
 def to_entries(table: pl.DataFrame) -> dict[str, Entry]:

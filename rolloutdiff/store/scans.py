@@ -31,6 +31,8 @@ class LastScan:
     result_json: bytes
     #: False once the store's rows or features have changed.
     current: bool
+    #: Stands for all its inputs but the tracked behaviours. None if they cannot be told.
+    key: str | None = None
 
 
 class ScanRecord(msgspec.Struct, frozen=True):
@@ -40,6 +42,7 @@ class ScanRecord(msgspec.Struct, frozen=True):
     result: File
     tables: dict[str, File]
     featurizers: list[str] = []
+    key: str | None = None
 
     def describes(self, manifest: Manifest) -> bool:
         """Whether it is of these rows. Its tables then hold, whichever featurizers made them."""
@@ -62,6 +65,7 @@ def save(
     options: dict[str, Any],
     tables: Mapping[str, pl.DataFrame],
     result_json: bytes,
+    key: str | None,
 ) -> None:
     """The record is replaced last, so the tables of two scans are never mixed."""
     scan = digest(result_json)
@@ -72,7 +76,7 @@ def save(
         }
         result = folder.write(f"scan/result-{scan}.json", result_json)
         record = ScanRecord(
-            time.time(), options, manifest.content_hash, result, files, manifest.featurizers
+            time.time(), options, manifest.content_hash, result, files, manifest.featurizers, key
         )
         folder.write(RECORD, msgspec.json.encode(record, enc_hook=str))
         for name in folder.entries(["scan"]):

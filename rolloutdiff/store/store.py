@@ -104,21 +104,22 @@ class Store(Contents):
         event_features: pl.DataFrame,
         citations: pl.DataFrame,
         result_json: bytes,
-        run: Run | None = None,
+        features: pl.DataFrame | None = None,
         tracked: pl.DataFrame | None = None,
+        key: str | None = None,
     ) -> None:
-        """Keep a scan for `show` and `sql`, with the features that it added to `run`, and the
-        table of its `tracked` behaviours.
+        """Keep a scan for `show` and `sql`, with the `features` that it added, the table of its
+        `tracked` behaviours, and the `key` of its inputs.
 
         A store that cannot take it does not fail the scan.
         """
         tables = dict(zip(scans.TABLES, (events, event_features, citations), strict=True))
-        if run is not None and run.glossary.added:
-            tables[scans.ADDED] = added.to_table(run)
+        if features is not None and features.height:
+            tables[scans.ADDED] = features
         if tracked is not None:
             tables[scans.TRACKED] = tracked
         try:
-            scans.save(self.folder, self.manifest, options, tables, result_json)
+            scans.save(self.folder, self.manifest, options, tables, result_json, key)
         except StoreError as error:
             self.folder.delete(scans.RECORD)
             log.warning("This scan is not kept for `show` and `sql`. %s", error)
@@ -129,6 +130,5 @@ class Store(Contents):
         if record is None or result is None:
             return None
         same_features = record.featurizers == self.manifest.featurizers
-        return scans.LastScan(
-            record.options, result, same_features and record.describes(self.manifest)
-        )
+        current = same_features and record.describes(self.manifest)
+        return scans.LastScan(record.options, result, current, record.key)

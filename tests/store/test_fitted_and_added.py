@@ -11,6 +11,7 @@ from rolloutdiff import store
 from rolloutdiff.config import Selection
 from rolloutdiff.features import naming, registry
 from rolloutdiff.features.contract import Extract, FittingFeaturizer, Kind, index_of
+from rolloutdiff.store.added import to_table
 from rolloutdiff.store.growth import GrowingIndex
 from rolloutdiff.store.memory import run_in_memory
 from rolloutdiff.store.run import AddedFeature
@@ -127,7 +128,7 @@ def test_added_features_are_kept_with_the_scan(tmp_path):
     assert run.spans(row, spans) == spans
 
     empty = pl.DataFrame({"id": [1]})
-    opened.save_scan({}, empty, empty, empty, b"{}", run)
+    opened.save_scan({}, empty, empty, empty, b"{}", to_table(run))
     again = ingest(tmp_path)
     assert again.glossary().describe("family:1") == "hesitates"
     assert again.glossary().spans(again.rollout(run.table["rollout_id"][row]), spans) == spans
