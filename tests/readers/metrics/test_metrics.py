@@ -87,7 +87,7 @@ def test_names_that_mislead():
         "response_length/clip_ratio": "truncation",
         "prompt_length/clip_ratio": None,
         "response_length/mean": "length",
-        "response_length/max": None,
+        "response_length/max": "longest",
         "actor/grad_norm": "grad_norm",
         "critic/grad_norm": None,
         "actor/entropy_loss": "entropy",
