@@ -17,6 +17,7 @@ from rolloutdiff.commands.options import Options
 from rolloutdiff.commands.scan import Scanned, scan_opened
 from rolloutdiff.commands.sides import naming, open_sides, side_names
 from rolloutdiff.commands.sweeps import find_runs
+from rolloutdiff.commands.view import current_scan
 from rolloutdiff.errors import DumpError, UsageError
 from rolloutdiff.readers.files import uncompressed_name
 from rolloutdiff.readers.settings import RunSettings, read_settings
@@ -69,7 +70,11 @@ def compare_runs(
     scans = []
     for name, own, (_, options) in zip(names, opened, found, strict=True):
         with naming(name):
-            scans.append(scan_opened(own, record=own.options == options))
+            scans.append(
+                current_scan(own, record=True)
+                if own.options == options
+                else scan_opened(own, record=False)
+            )
     result = tabulate_scans(names, opened, scans, settings, by)
     result = replace(result, notes=[*notes, *result.notes])
     return Tabulated(result, runs, opened, [scan.result for scan in scans])
@@ -86,10 +91,8 @@ def tabulate_scans(
     config, judging = opened[0].options.config, opened[0].options.judging
     pooled = store.load([(o.store, o.options.selection) for o in opened], config.screen.min_groups)
     runs = [
-        ScannedRun(
-            name, s.result, s.run, [s.known[each.feature] for each in s.result.tracked], o.metrics()
-        )
-        for name, s, o in zip(names, scans, opened, strict=True)
+        ScannedRun(name, s.result, s.run, [s.known[each.feature] for each in s.result.tracked])
+        for name, s in zip(names, scans, strict=True)
     ]
     behaviours, notes = tabulate(runs, pooled, config, judging)
     varied = grouping.differing([own.values for own in settings])

@@ -5,10 +5,15 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from rolloutdiff.analysis.core.context import Context
 from rolloutdiff.analysis.results import EarlyWarning, Event, ScanResult, Standing
+from rolloutdiff.analysis.screen.screening import screen_run
+from rolloutdiff.analysis.tell.events import build_events
 from rolloutdiff.features.naming import kind
 from rolloutdiff.schema import SEVERITIES
+from rolloutdiff.store.run import FeatureIndex
 
 #: Two families are one if they share this much of the smaller's members.
 SHARED_MEMBERS = 0.25
@@ -16,13 +21,15 @@ SHARED_MEMBERS = 0.25
 #: together, have both.
 SAME_CARRIERS = 0.6
 
+Found = Event | Standing | EarlyWarning
+
 
 @dataclass(frozen=True)
 class Candidate:
     """A behaviour that one run's scan reported."""
 
     run: int
-    found: Event | Standing | EarlyWarning
+    found: Found
     #: A rollout has it if it has any of these. A family is spelled out; a measure stands alone.
     features: list[str]
 
@@ -53,24 +60,35 @@ class Candidate:
         return {member.name for member in self.found.features if member.role != "side_effect"}
 
 
-def reported(scan: ScanResult) -> list[Event | Standing | EarlyWarning]:
-    """The events, and whatever else is a cause for alarm."""
+def reported(scan: ScanResult, context: Context) -> list[Found]:
+    """A run's events, and whatever else is a cause for alarm. `context` has the pooled features.
+
+    Concepts are fitted on the rollouts at hand, so a run's own mean nothing in another. If its scan
+    reported any, the pooled concepts are screened in their place.
+    """
     unchanged = [*scan.standing, *(each for each in scan.early_warnings if not each.event_id)]
-    return [*scan.events, *(each for each in unchanged if each.severity != "info")]
+    found: list[Found] = [*scan.events, *(each for each in unchanged if each.severity != "info")]
+    own = [_without_concepts(each) for each in found if kind(each.features[0].name) != "says"]
+    if len(own) == len(found):
+        return own
+    index = context.run.index
+    concepts = {name: index.carriers(name) for name in index.names if kind(name) == "says"}
+    nothing = FeatureIndex([], np.zeros(1, np.int64), index.rows[:0], index.rollouts)
+    context = context.with_run(replace(context.run, index=nothing.with_carriers(concepts)))
+    events = build_events(context, screen_run(context).shifts).events
+    return [*own, *(each for each in events if kind(each.features[0].name) == "says")]
 
 
-def has_concepts(scan: ScanResult) -> bool:
-    """Concepts are fitted on the rollouts at hand, so those of one run mean nothing in another."""
-    members = (member for each in reported(scan) for member in each.features)
-    return any(kind(m.name) == "says" and m.role == "defining" for m in members)
+def _without_concepts(found: Found) -> Found:
+    return replace(found, features=[m for m in found.features if kind(m.name) != "says"])
 
 
-def candidates(scans: Sequence[ScanResult], pooled: Context) -> list[Candidate]:
+def candidates(by_run: Sequence[Sequence[Found]], pooled: Context) -> list[Candidate]:
     """The gravest first, then each run's first before any run's second, and wording last."""
     found = [
         (place, Candidate(run, each, features))
-        for run, scan in enumerate(scans)
-        for place, each in enumerate(reported(scan))
+        for run, own in enumerate(by_run)
+        for place, each in enumerate(own)
         if (features := _definition(each))
     ]
 
@@ -82,7 +100,7 @@ def candidates(scans: Sequence[ScanResult], pooled: Context) -> list[Candidate]:
     return _with_whole_families([each for _, each in sorted(found, key=order)], pooled)
 
 
-def _definition(found: Event | Standing | EarlyWarning) -> list[str]:
+def _definition(found: Found) -> list[str]:
     defining = [m.name for m in found.features if m.role == "defining"]
     return [name for name in defining if kind(name) != "family"]
 

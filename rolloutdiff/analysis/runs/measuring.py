@@ -10,13 +10,13 @@ import numpy as np
 from rolloutdiff.analysis.core import curves
 from rolloutdiff.analysis.core.context import Context, figure, known
 from rolloutdiff.analysis.core.payoff import pay_of
-from rolloutdiff.analysis.group.behaviours import Behaviour
-from rolloutdiff.analysis.judge.judgement import Judge
+from rolloutdiff.analysis.judge.mix import MixJudge
 from rolloutdiff.analysis.judge.spread import shares_of
-from rolloutdiff.analysis.results import Member
+from rolloutdiff.analysis.results import Event
 from rolloutdiff.analysis.runs.results import InRun, Interval
 from rolloutdiff.analysis.screen.screening import measure_moved, screen_alone
 from rolloutdiff.stats.arrays import Bools, Floats
+from rolloutdiff.stats.changepoint import trace
 from rolloutdiff.stats.likelihood import is_practical
 from rolloutdiff.stats.prevalence import korn_graubard, newcombe
 
@@ -34,8 +34,8 @@ class Gauge:
         self.name, self.context = name, context
 
     @cached_property
-    def _judge(self) -> Judge:
-        return Judge(self.context, (), None)
+    def _mix(self) -> MixJudge:
+        return MixJudge(self.context)
 
     def values(self, features: list[str]) -> Floats | Bools | None:
         """Who has any of the features, or the values of a measure. None if the run lacks that."""
@@ -43,23 +43,28 @@ class Gauge:
             return self.context.mask(features)
         return self.context.measures.get(features[0])
 
-    def measure(self, features: list[str], level: float, is_family: bool = False) -> InRun:
-        """It has changed if its p-value is at most `level` and the change is of practical size."""
+    def measure(
+        self, features: list[str], level: float, event: Event | None = None, is_family: bool = False
+    ) -> InRun:
+        """It has changed if its p-value is at most `level` and the change is of practical size.
+
+        If this run's scan found it as an `event`, it has passed a harder test, and keeps its date.
+        """
         context, values = self.context, self.values(features)
         if values is None:
             return InRun(self.name)
         steps, is_feature = context.groups.steps, values.dtype == bool
         third = max(steps // 3, 1)
         found, before, after = InRun(self.name), (0, third), (steps - third, steps)
+        if is_feature:
+            found = replace(found, reward=pay_of(context, values.astype(bool)))
         if steps >= context.config.screen.min_steps:
             shares = shares_of(values)
             filled = shares if is_feature else np.nan_to_num(shares, nan=float(np.nanmean(shares)))
             p_value, window = screen_alone(context, filled)
             found = replace(found, changed=False, p_value=figure(p_value))
-            if p_value <= level and self._is_practical(features[0], values, window):
-                found, before, after = self._with_change(found, features, values, window)
-        if is_feature and found.reward is None:
-            found = replace(found, reward=pay_of(context, values.astype(bool)))
+            if event or (p_value <= level and self._is_practical(features[0], values, window)):
+                found, before, after = self._with_change(found, values, window, event)
         found = self._with_levels(found, values, before, after)
         if steps > 1:
             found = replace(found, series=curves.curve(context, features[0], values))
@@ -73,16 +78,20 @@ class Gauge:
         return bool(is_practical(*levels, self.context.config.screen))
 
     def _with_change(
-        self, found: InRun, features: list[str], values: Floats | Bools, window: Window
+        self, found: InRun, values: Floats | Bools, window: Window, event: Event | None
     ) -> tuple[InRun, Window, Window]:
-        context, groups = self.context, self.context.groups
-        measure = None if values.dtype == bool else values.astype(float)
-        mask = values.astype(bool) if measure is None else above_siblings(context, measure)
-        held = [f for f in features if f in context.run.index.positions] or features
-        lead = [Member(held[0], role="defining")]
-        self._judge.unexplained = context.payoff  # Each behaviour's pay is its own, in any order.
-        evidence = self._judge.evidence(Behaviour(lead, mask, measure, window, 0.0, paid=False))
-        course, mix = evidence.course, evidence.prompt_mix.verdict
+        context, groups, shares = self.context, self.context.groups, shares_of(values)
+        if event:
+            onset = int(np.searchsorted(context.step_numbers, event.onset_step or 0))
+            window = (onset, groups.steps) if window == (0, groups.steps) else window
+        floor = context.sampling_floor if values.dtype == bool else 0.0
+        course = trace(context.series(shares), window, floor)
+        if event:
+            mix = event.prompt_mix.verdict
+            course = replace(course, onset=min(onset, course.peak[1] - 1))
+        else:
+            paid = found.reward is not None and found.reward.verdict == "rewarded"
+            mix = self._mix.judge(shares, window, paid, None).verdict
         found = replace(
             found,
             changed={"policy": True, "prompt_mix": False, "confounded": None}[mix],
@@ -90,7 +99,7 @@ class Gauge:
             onset_step=context.step_number(course.onset),
             shape=course.shape,
             peak=known(context.series(values).level(*course.peak)),
-            reward=evidence.reward,
+            reward=event.reward if event else found.reward,
         )
         last = course.last
         if course.shape == "transient":  # A lull in the last few steps is not how a run ends.

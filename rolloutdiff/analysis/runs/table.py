@@ -2,22 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
-import polars as pl
 from threadpoolctl import threadpool_limits
 
 from rolloutdiff.analysis.core.context import Context
-from rolloutdiff.analysis.results import Member, ScanResult
+from rolloutdiff.analysis.results import Event, Member, ScanResult
 from rolloutdiff.analysis.runs import matching
 from rolloutdiff.analysis.runs.grouping import direction
 from rolloutdiff.analysis.runs.matching import Candidate
 from rolloutdiff.analysis.runs.measuring import Gauge
 from rolloutdiff.analysis.runs.results import InRun, RunsBehaviour
-from rolloutdiff.analysis.scan import scan_run
 from rolloutdiff.analysis.screen.families import family_wording
 from rolloutdiff.analysis.tell import titles
 from rolloutdiff.config import Config, Judging
@@ -49,7 +47,6 @@ class ScannedRun:
     run: Run
     #: For each of `result.tracked`, the rows of which it is known.
     known: Sequence[Bools]
-    metrics: pl.DataFrame | None
 
 
 @dataclass
@@ -71,18 +68,16 @@ def tabulate(
         for at, run in enumerate(each.run for each in runs)
     ]
     plain = Judging(env=judging.env)
-    scans = [
-        scan_run(part, config, judging, each.metrics)
-        if matching.has_concepts(each.result)
-        else each.result
-        for each, part in zip(runs, parts, strict=True)
-    ]
     gauges = [
         Gauge(each.name, Context.build(part, config, plain))
         for each, part in zip(runs, parts, strict=True)
     ]
     together = Context.of_sides(pooled, config, Judging())
-    rows, left_out = _rows(matching.candidates(scans, together), gauges, together)
+    reported = [
+        matching.reported(each.result, gauge.context)
+        for each, gauge in zip(runs, gauges, strict=True)
+    ]
+    rows, left_out = _rows(matching.candidates(reported, together), gauges, together)
     behaviours = [_tracked(runs, at, config, plain) for at in range(len(runs[0].known))]
     found = [_behaviour(row, runs, together) for row in rows]
     behaviours += sorted(found, key=_importance)
@@ -109,20 +104,22 @@ def _rows(
         if row := next(same, None):
             row.told.append(each)
         elif len(rows) < (MAX_ROWS_WITH_WORDING if each.is_wording else MAX_ROWS):
-            found_in = {o.run for o in candidates if o.features == each.features and o.event}
+            found_in = {
+                o.run: o.event for o in candidates[::-1] if o.features == each.features and o.event
+            }
             rows.append(_Row(each, _cells(each, gauges, found_in), [each]))
         else:
             left_out += 1
     return rows, left_out
 
 
-def _cells(lead: Candidate, gauges: Sequence[Gauge], found_in: set[int]) -> list[InRun]:
-    """Where a scan found it, it has passed a harder test already. The other runs share one level,
-    though none gets less than its permutations can show."""
+def _cells(lead: Candidate, gauges: Sequence[Gauge], found_in: Mapping[int, Event]) -> list[InRun]:
+    """The runs whose scan did not find it share one level, though none gets less than its
+    permutations can show."""
     screen = gauges[0].context.config.screen
     level = max(screen.level / max(len(gauges) - len(found_in), 1), 1 / (screen.permutations + 1))
     return [
-        gauge.measure(lead.features, 1.0 if at in found_in else level, lead.is_family)
+        gauge.measure(lead.features, level, found_in.get(at), lead.is_family)
         for at, gauge in enumerate(gauges)
     ]
 
@@ -177,7 +174,7 @@ def _tracked(
         cell = InRun(each.name)
         if len(rows):
             gauge = Gauge(each.name, Context.build(each.run.take(rows), config, judging))
-            cell = gauge.measure([tracked.feature], 1.0 if tracked.changed else 0.0)
+            cell = gauge.measure([tracked.feature], 0.0, tracked.event)
         changed = None if tracked.changed is None else cell.changed
         cells.append(
             replace(cell, changed=changed, severity=tracked.severity, citations=tracked.citations)
