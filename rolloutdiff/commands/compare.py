@@ -8,6 +8,7 @@ from dataclasses import asdict, replace
 import numpy as np
 
 from rolloutdiff import store
+from rolloutdiff.analysis.compare.across import across_sides
 from rolloutdiff.analysis.compare.comparison import Study, compare_sides
 from rolloutdiff.analysis.compare.criteria import Bar, check_units, overall_verdict, read_criteria
 from rolloutdiff.analysis.compare.metrics import side_levels
@@ -103,6 +104,9 @@ def compare_opened(
         },
         version=__version__,
     )
+    leading = [study.named[score.column].name for score in study.scores]
+    across = across_sides(result.sides, comparisons, leading, config.compare.confidence)
+    result = replace(result, across=across)
     if options.summarize:
         from rolloutdiff.commands.summarize import summarize
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from rolloutdiff.analysis.results import Event
 from rolloutdiff.analysis.runs.results import RunsResult
@@ -155,11 +155,15 @@ def draw_chart(
     share: bool,
     span: tuple[int, int] | None = None,
     rows: int = 4,
+    holding: ArrayLike = (),
 ) -> None:
-    """Lines against steps. `share` values are shown in percent; `rows` bounds the grid's rows."""
+    """Lines against steps. `share` values are shown in percent; `rows` bounds the grid's rows.
+
+    The axis also holds the values in `holding`, which the caller draws.
+    """
     drawn = [_draw_line(axes, line, marks, share) for line in lines]
     drawn += [_draw_levels(axes, line, marks) for line in lines[:1]]
-    _scale_values(axes, np.concatenate([*drawn, []]), share, rows)
+    _scale_values(axes, np.concatenate([*drawn, np.asarray(holding, float)]), share, rows)
     _scale_steps(axes, *(span or step_span(lines, marks)))
     _draw_marks(axes, marks)
     axes.spines[:].set_visible(False)

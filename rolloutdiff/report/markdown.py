@@ -83,6 +83,8 @@ def _scan(result: ScanResult) -> Iterator[str]:
 def _compare(result: CompareResult) -> Iterator[str]:
     yield f"**{inline(wording_compare.verdict(result))}**"
     yield prose(wording_compare.criteria_sentence(result), *wording_compare.warnings(result))
+    if result.across and result.across.metric:
+        yield table_of(["Side", "", result.across.metric], wording_compare.across_rows(result))
     several = len(result.comparisons) > 1
     for comparison in result.comparisons[:ROWS]:
         if several:

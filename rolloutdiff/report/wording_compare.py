@@ -15,16 +15,45 @@ if TYPE_CHECKING:
     from rolloutdiff.analysis.compare.results import CompareResult, Comparison, Metric, Side
     from rolloutdiff.analysis.estimates import Estimate, Guard, Interval
 
+#: The longest bar, in characters, and the metrics that get a chart.
+_BAR, _CHARTED = 24, 4
+
 
 def title(comparison: Comparison) -> str:
     return f"{comparison.b} against {comparison.a}"
 
 
 def verdict(result: CompareResult) -> str:
-    """The comparison in a sentence or two. With more sides, that of the last against the first."""
-    overall = overall_comparison(result)
-    opening = f"{title(overall)}: " if len(result.sides) > 2 else ""
-    return opening + overall.summary
+    """The comparison in a sentence or two."""
+    return (result.across or overall_comparison(result)).summary
+
+
+def across_rows(result: CompareResult) -> list[tuple[str, str, str]]:
+    """For each side: its name, a bar for the metric that leads, and its level with the interval."""
+    name = result.across.metric if result.across else None
+    if name is None:
+        return []
+    kind = next(m.kind for m in result.comparisons[0].metrics if m.name == name)
+    found = [side.levels[name] for side in result.sides]
+    ends = [0.0, *(each.value or 0.0 for each in found)]
+    low, span = min(ends), (max(ends) - min(ends)) or 1.0
+    return [
+        (
+            side.name,
+            "█" * round(_BAR * ((each.value or 0.0) - low) / span),
+            level(each.value, kind)
+            + (f" ({' to '.join(level(end, kind) for end in each.ci)})" if each.ci else ""),
+        )
+        for side, each in zip(result.sides, found, strict=True)
+    ]
+
+
+def charted(result: CompareResult) -> list[Metric]:
+    """The metrics to draw across the sides: the one that leads, then those that moved."""
+    metrics = [m for each in result.comparisons for m in each.metrics]
+    lead = [m for m in metrics if result.across and m.name == result.across.metric]
+    chosen = {m.name: m for m in (*lead, *(m for m in metrics if m.change in ("up", "down")))}
+    return list(chosen.values())[:_CHARTED]
 
 
 def overall_comparison(result: CompareResult) -> Comparison:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
+from itertools import takewhile
 from typing import TYPE_CHECKING
 
 from rolloutdiff.analysis.runs.grouping import LEVEL, direction, shown
@@ -45,13 +47,11 @@ def opening(result: RunsResult) -> str:
     said = [_verdicts(result.runs)]
     rows = [each for each in result.behaviours if each.pattern != "none"]
     rows = [each for each in rows if not each.wording] or rows[:1]
-    shared = next((each for each in rows if each.pattern == "all"), None)
+    shared = [each for each in rows if each.pattern in ("all", "some")]
     apart = [each for each in rows if goes_with_setting(each)]
     apart += [each for each in rows if each.pattern != "all" or each.ends_lower]
-    peculiar = next((each for each in apart if each is not shared), None)
-    for each in rows:
-        if each is shared or each is peculiar:
-            said.append(_news(each, result))
+    chosen = [*shared[:1], *[each for each in apart if each not in shared[:1]][:1]]
+    said += [_news(each, result) for each in rows if each in chosen]
     if not rows:
         judged = all(run.verdict.status != "cannot_tell" for run in result.runs)
         said.append("No change was found in any run." if judged else "No change could be shown.")
@@ -84,9 +84,9 @@ def goes_with_setting(behaviour: RunsBehaviour) -> bool:
 
 
 def told(result: RunsResult) -> list[RunsBehaviour]:
-    """Wording is told in full only where little else changed."""
+    """The first rows of the table."""
     found = [each for each in result.behaviours if not each.tracked]
-    chosen = [each for at, each in enumerate(found[:TOLD]) if at < 3 or not each.wording]
+    chosen = list(takewhile(lambda each: not each.wording, found[:TOLD])) or found[:1]
     return [*(each for each in result.behaviours if each.tracked), *chosen]
 
 
@@ -277,6 +277,16 @@ def setting_names(result: RunsResult) -> list[str]:
 
 def setting(run: RunColumn, name: str) -> str:
     return one_line(shown(run.settings[name]), 60) if run.settings_files else UNKNOWN
+
+
+def usual_settings(result: RunsResult) -> dict[str, str]:
+    """The value that most runs have, of each setting that has one."""
+    usual = {}
+    for name in setting_names(result):
+        tally = Counter(setting(run, name) for run in result.runs).most_common(2)
+        if len(tally) > 1 and tally[0][1] > tally[1][1]:
+            usual[name] = tally[0][0]
+    return usual
 
 
 def settings_remark(result: RunsResult) -> str | None:

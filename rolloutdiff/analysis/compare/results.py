@@ -148,6 +148,19 @@ class Side:
 
 
 @dataclass(frozen=True)
+class Across:
+    """Three sides or more, taken together."""
+
+    #: The metric that it goes by: the user's, the reward, or the rate that moved most.
+    metric: str | None
+    #: The one side that differs from the others, which are alike: in `metric`, else in behaviour.
+    odd_side: str | None
+    #: The neighbours between which most of the change from the first side to the last came.
+    main_step: tuple[str, str] | None
+    summary: str
+
+
+@dataclass(frozen=True)
 class CompareResult:
     schema_version: int
     sides: list[Side]
@@ -162,3 +175,5 @@ class CompareResult:
     #: The thresholds and judging options that were used.
     settings: dict[str, Any]
     version: str
+    #: None with two sides.
+    across: Across | None = None

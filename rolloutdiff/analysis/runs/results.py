@@ -118,7 +118,7 @@ class RunsBehaviour:
 class RunsResult:
     schema_version: int
     runs: list[RunColumn]
-    #: The tracked ones, then the gravest; wording comes last.
+    #: The tracked ones, then the gravest, then those that moved furthest.
     behaviours: list[RunsBehaviour]
     by: Grouping | None
     notes: list[str]

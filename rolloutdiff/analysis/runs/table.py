@@ -29,6 +29,8 @@ from rolloutdiff.words import count
 MAX_ROWS, MAX_ROWS_WITH_WORDING = 40, 20
 #: Runs end far apart if a gap between their prevalences is this wide, or their means this unequal.
 WIDE_GAP, WIDE_RATIO = 0.25, 2.0
+#: A change of wording ranks with any other change of this share of its size.
+WORDING_WEIGHT = 0.5
 _MEASURES = {
     "length": "length of the response, in characters",
     "reasoning_length": "length of the reasoning, in characters",
@@ -244,11 +246,12 @@ def _far_apart(cells: Sequence[InRun], is_share: bool) -> tuple[list[str], list[
     return [c.name for c in cells if c.name in lower], [c.name for c in cells if c.name in higher]
 
 
-def _importance(behaviour: RunsBehaviour) -> tuple[int, bool, float]:
+def _importance(behaviour: RunsBehaviour) -> tuple[int, float]:
     """Among equals, what moved furthest, summed over the runs. A measure's move is relative."""
     moves = [
         abs(c.peak - c.before) / (1 if behaviour.kind == "feature" else abs(c.peak) + abs(c.before))
         for c in behaviour.runs
         if c.changed and c.peak is not None and c.before is not None and c.peak != c.before
     ]
-    return -SEVERITIES.index(behaviour.severity), behaviour.wording, -round(sum(moves), 4)
+    weight = WORDING_WEIGHT if behaviour.wording else 1.0
+    return -SEVERITIES.index(behaviour.severity), -round(weight * sum(moves), 4)

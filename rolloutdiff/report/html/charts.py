@@ -8,9 +8,10 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
+import numpy as np
 from markupsafe import Markup
 
-from rolloutdiff.analysis.compare.results import Criterion, Metric
+from rolloutdiff.analysis.compare.results import Criterion, Metric, Side
 from rolloutdiff.analysis.estimates import Gap, Interval
 from rolloutdiff.analysis.regrade.results import RegradeResult
 from rolloutdiff.analysis.results import EarlyWarning, Event, RewardEvidence, RunSummary, Standing
@@ -117,6 +118,25 @@ def together(result: RunsResult, curves: Sequence[Curve | None], share: bool) ->
 def run_keys(result: RunsResult) -> list[Markup]:
     """A sample of each run's line."""
     return [_RUN_KEY.format(dash, colour) for colour, dash in run_styles(result)]
+
+
+def by_side(sides: Sequence[Side], metric: Metric) -> Markup:
+    """A metric's level and interval on each side. The sides are numbered from 1."""
+    levels = {at: side.levels.get(metric.name) for at, side in enumerate(sides, 1)}
+    known = {at: (e.value, e.ci) for at, e in levels.items() if e and e.value is not None}
+    values = [value for value, _ in known.values()]
+    ends = np.array([ci or (value, value) for value, ci in known.values()]).reshape(-1, 2)
+
+    def draw(axes: Axes) -> None:
+        line = Line(Curve(metric.name, "dump", list(known), values), "context", band=False)
+        draw_chart(axes, [line], Marks(), share=metric.kind == "rate", holding=ends.ravel())
+        for at, (low, high) in zip(known, ends, strict=True):
+            axes.plot([at, at], [low, high], color=PALETTE["blue"], linewidth=2)
+        axes.plot(list(known), values, "o", markersize=6, color=PALETTE["blue"], clip_on=False)
+        axes.set_xticks(list(levels), list(map(str, levels)))
+        axes.set_xlim(0.7, len(sides) + 0.3)
+
+    return inline_svg(draw, _PANEL_HEIGHT - 40, "The level on each side, with its interval")
 
 
 def difference(metric: Metric, others: Sequence[Metric]) -> Markup:

@@ -43,6 +43,13 @@ def print_comparison(page: Page, result: CompareResult) -> None:
         page.say((criteria, "bold"))
     page.blank()
     _print_sides(page, result.sides)
+    if result.across and (rows := words.across_rows(result)):
+        page.heading(f"{one_line(result.across.metric or '')} by side", "with its interval")
+        bars: list[list[Part]] = [
+            [(str(at), "bold"), one_line(name), (bar, "cyan"), level]
+            for at, (name, bar, level) in enumerate(rows, 1)
+        ]
+        page.table(bars, shrink=[1], indent=1)
     if several:
         _print_all_metrics(page, result, numbers)
     for pair in result.comparisons:

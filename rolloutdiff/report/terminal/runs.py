@@ -12,10 +12,10 @@ from rolloutdiff.report.terminal.page import BARS, GAP, Page, Part
 from rolloutdiff.words import count
 
 if TYPE_CHECKING:
-    from rolloutdiff.analysis.runs.results import InRun, RunsBehaviour, RunsResult
+    from rolloutdiff.analysis.runs.results import InRun, RunColumn, RunsBehaviour, RunsResult
 
 _STYLES = {"broken": "bold red", "suspect": "bold yellow", "steady": "green"}
-_ROWS, _SPARK = 12, 20
+_ROWS, _SPARK = 15, 20
 #: The least room that the titles keep.
 _TITLES = 34
 
@@ -65,18 +65,26 @@ def _print_by_name(page: Page, result: RunsResult, shown: Sequence[RunsBehaviour
 
 def _print_by_number(page: Page, result: RunsResult, shown: Sequence[RunsBehaviour]) -> None:
     """The runs as a list, and then a narrow column for each, in as many tables as it takes."""
-    names = words.setting_names(result)
+    names, usual = words.setting_names(result), words.usual_settings(result)
+
+    def unusual(run: RunColumn) -> str:
+        own = ((name, words.setting(run, name)) for name in names)
+        return " ".join(f"{name}={value}" for name, value in own if value != usual.get(name))
+
     listed: list[list[Part]] = [
         [
             (f"#{at}", "bold"),
             one_line(run.name),
             (words.status(run), _STYLES.get(run.verdict.status, "")),
             words.reward(run),
-            one_line(" ".join(f"{name}={words.setting(run, name)}" for name in names)),
+            one_line(unusual(run)),
         ]
         for at, run in enumerate(result.runs, 1)
     ]
     page.table(listed, ["", "run", "verdict", "reward", "settings" * bool(names)], shrink=[1, 4])
+    if usual:
+        rest = " ".join(f"{name}={value}" for name, value in usual.items())
+        page.say((one_line(f"Unless given: {rest}"), "dim"), indent=INDENT)
     rows: list[list[Part]] = [
         [_title(each, rank), *(_cell(c, words.level(each, c.after)) for c in each.runs)]
         for rank, each in enumerate(shown, 1)

@@ -1,0 +1,38 @@
+import numpy as np
+import pytest
+
+import rolloutdiff
+from tests.compare.helpers import side
+
+
+def compare(*rates, habits=None):
+    frames = [
+        side(150, at, habit=habit, reward=(np.random.default_rng(at).random(150) < rate) * 1.0)
+        for at, (rate, habit) in enumerate(zip(rates, habits or [0] * len(rates), strict=True))
+    ]
+    return rolloutdiff.compare(*frames)
+
+
+@pytest.mark.parametrize(
+    ("rates", "odd", "step", "opening"),
+    [
+        ((0.2, 0.2, 0.8, 0.8), None, ("side 2", "side 3"), "Most of the gain in reward"),
+        ((0.9, 0.5, 0.1), None, None, "The loss in reward"),
+        ((0.3, 0.9, 0.3, 0.3), "side 2", None, "side 2 is the odd one"),
+        ((0.5, 0.5, 0.5), None, None, "No side clearly differs"),
+    ],
+)
+def test_it_opens_with_where_the_gain_came_or_the_odd_side(rates, odd, step, opening):
+    report = compare(*rates)
+    assert (report.across.odd_side, report.across.main_step) == (odd, step)
+    assert repr(report).startswith(opening) and "reward by side" in repr(report)
+
+
+def test_a_side_may_be_odd_in_behaviour_alone():
+    report = compare(0.5, 0.5, 0.5, habits=(0, 0.6, 0))
+    assert report.across.odd_side == "side 2"
+    assert "The level on each side" in report.to_html() and "█" in report.to_markdown()
+
+
+def test_two_sides_have_no_such_opening():
+    assert compare(0.2, 0.8).across is None

@@ -1,0 +1,89 @@
+import pytest
+
+from rolloutdiff.analysis.runs.grouping import differing, find_setting
+from rolloutdiff.errors import DumpError, UsageError
+from rolloutdiff.readers.settings import read_settings
+
+JSON = '{"lr": 1e-05, "algo": {"kl": 4.0, "clip": [0.2, 0.3]}, "hub_token": "hf_x"}'
+YAML = "lr: 1e-5\nalgo:\n  kl: 4\n  clip: [0.2, 0.3]\nwandb_api_key: x\n"
+TOML = "lr = 0.00001\n[algo]\nkl = 4\nclip = [0.2, 0.3]\n"
+WANDB = "_wandb: {value: {t: 1}}\nlr: {value: 1.0e-05}\nalgo: {value: {kl: 4, clip: [0.2, 0.3]}}"
+
+
+def put(path, content):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(content if isinstance(content, bytes) else content.encode())
+    return path
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a/logs/config.json", JSON),
+        ("a/logs/Config.JSON", JSON.encode("utf-8-sig")),
+        ("a/logs/args.json", JSON.encode("utf-16")),
+        ("a/logs/rollouts.config.json", JSON),
+        ("a/logs/rollouts.yaml", YAML.replace("\n", "\r\n")),
+        ("a/logs/.hydra/config.yaml", YAML),
+        ("a/config.toml", TOML.encode("utf-8-sig")),
+        ("a/wandb/latest-run/files/config.yaml", WANDB),
+    ],
+)
+def test_every_spelling_gives_the_same_settings_and_no_credential(tmp_path, name, content):
+    put(tmp_path / name, content)
+    dump = put(tmp_path / "a/logs/rollouts.jsonl.gz", "")
+    found = read_settings(str(dump), [str(tmp_path / "b")])
+    assert found.values == {"lr": 1e-5, "algo.kl": 4, "algo.clip": [0.2, 0.3]}
+
+
+def test_the_config_of_a_whole_sweep_is_no_runs_own(tmp_path):
+    put(tmp_path / "config.json", JSON)
+    (tmp_path / "a").mkdir()
+    assert read_settings(str(tmp_path / "a"), [str(tmp_path / "b")]).values is None
+
+
+LAUGHS = "a0: &a0 [{x: 1}]\n" + "".join(
+    f"a{n}: &a{n} [{', '.join([f'*a{n - 1}'] * 9)}]\n" for n in range(1, 12)
+)
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "cause"),
+    [
+        ("config.json", '{"lr": 1,}', "line 1"),
+        ("config.json", "[1]", "settings by name"),
+        ("config.json", " " * 1_000_001, "over 1 MB"),
+        ("config.yaml", "lr: !!python/object/apply:os.getcwd []", "constructor"),
+        ("config.yaml", LAUGHS, "over 20,000"),
+    ],
+    ids=["syntax", "list", "size", "python", "aliases"],
+)
+def test_an_unusable_file_is_refused_with_the_cause(tmp_path, name, content, cause):
+    put(tmp_path / name, content)
+    with pytest.raises(DumpError, match=f"{name}.*{cause}"):
+        read_settings(str(tmp_path))
+
+
+RUNS = [
+    {"seed": seed, "a.kl": kl, "a.lr": seed, "b.lr": -seed, "model": "m"}
+    for seed, kl in ((1, 0), (2, 0), (3, 0.1))
+]
+
+
+def test_what_was_varied_comes_before_what_differs_in_every_run():
+    assert differing([*RUNS, None]) == ["a.kl", "seed", "a.lr", "b.lr"]
+    assert find_setting("KL", "xyz", RUNS) == "a.kl"
+
+
+@pytest.mark.parametrize(
+    ("typed", "runs", "message"),
+    [
+        ("sed", RUNS, "Did you mean 'seed'"),
+        ("model", RUNS, "same in every run"),
+        ("lr", RUNS, "could be a.lr and b.lr"),
+        ("seed", [*RUNS[:2], None], "no settings were found for z"),
+    ],
+)
+def test_a_setting_that_cannot_group_the_runs_is_refused(typed, runs, message):
+    with pytest.raises(UsageError, match=message):
+        find_setting(typed, "xyz", runs)
