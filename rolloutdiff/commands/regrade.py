@@ -13,7 +13,7 @@ from rolloutdiff.analysis.regrade.regrading import regrade_run
 from rolloutdiff.analysis.regrade.results import RegradeResult
 from rolloutdiff.commands.dumps import Opened, Progress
 from rolloutdiff.commands.grading import Grader
-from rolloutdiff.commands.view import current_scan
+from rolloutdiff.commands.last_scan import current_scan
 from rolloutdiff.config import Score
 from rolloutdiff.errors import UsageError, suggest
 from rolloutdiff.features.tracked.functions import load_function

@@ -13,11 +13,11 @@ from rolloutdiff.analysis.runs import grouping
 from rolloutdiff.analysis.runs.results import RunColumn, RunsResult
 from rolloutdiff.analysis.runs.table import ScannedRun, tabulate
 from rolloutdiff.commands.dumps import Dump, Opened, Progress, split_window
+from rolloutdiff.commands.last_scan import current_scan
 from rolloutdiff.commands.options import Options
 from rolloutdiff.commands.scan import Scanned, scan_opened
 from rolloutdiff.commands.sides import naming, open_sides, side_names
 from rolloutdiff.commands.sweeps import find_runs
-from rolloutdiff.commands.view import current_scan
 from rolloutdiff.errors import DumpError, UsageError
 from rolloutdiff.readers.files import uncompressed_name
 from rolloutdiff.readers.settings import RunSettings, read_settings

@@ -40,8 +40,12 @@ def _runs_in(
     entries = dict.fromkeys(
         file.name.partition("/")[0]
         for file in listing.files
-        if file.container and not is_settings_file(os.path.basename(file.name))
+        if file.container and not is_settings_file(file.name)
     )
+    configured = {os.path.dirname(f.name) for f in listing.files if is_settings_file(f.name)}
+    if 0 < depth < MAX_DEPTH and len(entries) == 1 and configured == set(entries):
+        # The only run of its branch, as in `lr-1e-5/seed-1`.
+        return _runs_in(f"{dump}/{configured.pop()}", reading, False, notes, depth - 1)
     try:
         plan = discover(dump, reading)
         read = {part.source.name.partition("/")[0] for part in plan.parts}

@@ -9,16 +9,11 @@ from typing import Any
 from rolloutdiff import store as stores
 from rolloutdiff.commands.dumps import Opened, Progress, reopen, split_window
 from rolloutdiff.commands.options import Options, typed_by_side
-from rolloutdiff.commands.reuse import inputs_key
 from rolloutdiff.commands.runs import MAX_RUNS
-from rolloutdiff.commands.scan import Scanned, scan_opened
-from rolloutdiff.commands.show import last_result
 from rolloutdiff.commands.sides import open_sides, side_names
 from rolloutdiff.commands.sweeps import find_runs
 from rolloutdiff.errors import UsageError
-from rolloutdiff.store import added
 from rolloutdiff.store.folder import log
-from rolloutdiff.store.tracked import read_known
 
 
 def open_dumps(
@@ -55,24 +50,6 @@ def open_dumps(
         given = options.given | ({} if steps == (None, None) else {"steps": steps})
         opened[side.source.name] = Opened(side.store, Options.of(given))
     return opened
-
-
-def current_scan(opened: Opened, record: bool) -> Scanned:
-    """The last scan, with its summaries and tracked behaviours, if its inputs are the same now.
-
-    Otherwise it is a new one.
-    """
-    store, last = opened.store, opened.store.last_scan()
-    same = last and last.key and last.key == inputs_key(opened, opened.metrics())
-    result = last_result(opened) if same and not opened.options.track else None
-    if result is None:
-        return scan_opened(opened, record)
-    ids, features = opened.table()["rollout_id"], store.added()
-    known = {
-        str(name): ids.is_in(rows["rollout_id"].implode()).to_numpy()
-        for (name,), rows in read_known(store.folder, store.manifest).group_by("feature")
-    }
-    return Scanned(result, lambda: added.restore(opened.run(), features), known)
 
 
 def reread(opened: Opened) -> Opened:

@@ -67,7 +67,7 @@ def read_settings(dump: str, others: Collection[str] = ()) -> RunSettings:
 
 
 def is_settings_file(name: str) -> bool:
-    stem, _, suffix = name.lower().rpartition(".")
+    stem, _, suffix = Path(name).name.lower().rpartition(".")
     return f".{suffix}" in _SUFFIXES and (stem in _NAMES or stem.endswith("config"))
 
 

@@ -46,7 +46,7 @@ def opening(result: RunsResult) -> str:
     """The verdicts, what replicates, and what most sets the runs apart."""
     said = [_verdicts(result.runs)]
     rows = [each for each in result.behaviours if each.pattern != "none"]
-    rows = [each for each in rows if not each.wording] or rows[:1]
+    rows = [each for each in rows if not each.wording or goes_with_setting(each)] or rows
     shared = [each for each in rows if each.pattern in ("all", "some")]
     apart = [each for each in rows if goes_with_setting(each)]
     apart += [each for each in rows if each.pattern != "all" or each.ends_lower]
@@ -86,7 +86,7 @@ def goes_with_setting(behaviour: RunsBehaviour) -> bool:
 def told(result: RunsResult) -> list[RunsBehaviour]:
     """The first rows of the table."""
     found = [each for each in result.behaviours if not each.tracked]
-    chosen = list(takewhile(lambda each: not each.wording, found[:TOLD])) or found[:1]
+    chosen = list(takewhile(lambda each: not each.wording, found[:TOLD])) or found[:3]
     return [*(each for each in result.behaviours if each.tracked), *chosen]
 
 

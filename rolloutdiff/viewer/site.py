@@ -11,7 +11,8 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from rolloutdiff.commands.dumps import Opened
-from rolloutdiff.commands.view import current_scan, reread
+from rolloutdiff.commands.last_scan import current_scan
+from rolloutdiff.commands.view import reread
 from rolloutdiff.errors import RolloutdiffError
 from rolloutdiff.store.manifest import digest
 from rolloutdiff.viewer.viewed import Viewed

@@ -7,7 +7,7 @@ from tests.compare.helpers import side
 
 def compare(*rates, habits=None):
     frames = [
-        side(150, at, habit=habit, reward=(np.random.default_rng(at).random(150) < rate) * 1.0)
+        side(150, 10 + at, habit=habit, reward=(np.random.default_rng(at).random(150) < rate) * 1.0)
         for at, (rate, habit) in enumerate(zip(rates, habits or [0] * len(rates), strict=True))
     ]
     return rolloutdiff.compare(*frames)

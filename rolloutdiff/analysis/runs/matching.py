@@ -76,7 +76,14 @@ def reported(scan: ScanResult, context: Context) -> list[Found]:
     nothing = FeatureIndex([], np.zeros(1, np.int64), index.rows[:0], index.rollouts)
     context = context.with_run(replace(context.run, index=nothing.with_carriers(concepts)))
     events = build_events(context, screen_run(context).shifts).events
-    return [*own, *(each for each in events if kind(each.features[0].name) == "says")]
+    # This second look raises no alarm that the run's own scan did not.
+    graded = (each.severity for each in found if kind(each.features[0].name) == "says")
+    gravest = max(graded, key=SEVERITIES.index)
+    return own + [
+        replace(each, severity=min(each.severity, gravest, key=SEVERITIES.index))
+        for each in events
+        if kind(each.features[0].name) == "says"
+    ]
 
 
 def _without_concepts(found: Found) -> Found:

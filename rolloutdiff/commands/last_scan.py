@@ -1,0 +1,28 @@
+"""A dump's scan, made anew only if the last one no longer holds."""
+
+from __future__ import annotations
+
+from rolloutdiff.commands.dumps import Opened
+from rolloutdiff.commands.reuse import inputs_key
+from rolloutdiff.commands.scan import Scanned, scan_opened
+from rolloutdiff.commands.show import last_result
+from rolloutdiff.store import added
+from rolloutdiff.store.tracked import read_known
+
+
+def current_scan(opened: Opened, record: bool) -> Scanned:
+    """The last scan, with its summaries and tracked behaviours, if its inputs are the same now.
+
+    Otherwise it is a new one.
+    """
+    store, last = opened.store, opened.store.last_scan()
+    same = last and last.key and last.key == inputs_key(opened, opened.metrics())
+    result = last_result(opened) if same and not opened.options.track else None
+    if result is None:
+        return scan_opened(opened, record)
+    ids, features = opened.table()["rollout_id"], store.added()
+    known = {
+        str(name): ids.is_in(rows["rollout_id"].implode()).to_numpy()
+        for (name,), rows in read_known(store.folder, store.manifest).group_by("feature")
+    }
+    return Scanned(result, lambda: added.restore(opened.run(), features), known)
