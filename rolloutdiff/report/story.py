@@ -77,11 +77,11 @@ def _way_back(result: ScanResult) -> str:
 
 def _changes(result: ScanResult) -> str:
     if not result.judged:
-        return "There are too few steps to see change, so this is only a snapshot."
+        return "Cannot tell what changed: there are too few steps, so this is only a snapshot."
     if any(event.prompt_mix.verdict == "policy" for event in result.events):
         return changes(result.events)
     if any(e.prompt_mix.verdict == "confounded" for e in (*result.events, *result.set_aside)):
-        return "The text changed, but so did the prompts: the policy may or may not have."
+        return "Cannot tell whether the policy changed: the text did, but so did the prompts."
     if any(each.changed for each in result.tracked):
         return "No other change in the policy was found."
     if result.set_aside:

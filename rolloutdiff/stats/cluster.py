@@ -29,6 +29,8 @@ TAKEOVER = 0.5
 EARLIER_SHARE, EARLIER_Z, EARLIER_PERIODS = 0.6, 5.5, 6
 #: One feature lies within another if this share of its change, or of its carriers, does.
 CONTAINED = 0.8
+#: A feature is rare under this prevalence.
+RARE = 0.05
 #: A seed is new if it rose by this many times its baseline.
 NEW_RATIO = 3.0
 #: A difference from this many standard errors is more than noise.
@@ -145,7 +147,7 @@ class Explainer:
             residuals.take(seed, self._covariance(seed, together))
             earlier = self._changed_earlier(seed, residuals.series, np.flatnonzero(free))
             left = divide((self.contrast * residuals.series).sum(axis=1), self.change)
-            contained = self._only_within(seed, together)
+            contained = self._only_within(seed, together) | self._displaced(seed, together)
             if is_paid:
                 contained |= self._during_takeover(seed, together)
             allowed = free & (is_paid | self._may_join(seed, together))
@@ -235,6 +237,22 @@ class Explainer:
             & (if_unrelated > CLEAR_Z * noise)
             & (found < (1 - CONTAINED) * if_unrelated)
             & (self.contrast @ self.series[seed] > PARTLY_EXPLAINED * self.change[seed])
+        )
+        return result
+
+    def _displaced(self, seed: int, together: Floats) -> Bools:
+        """Rare features that a rising seed's carriers lack, which accounts for their fall.
+
+        They are too rare for a slope within steps to say so.
+        """
+        lost = self.baseline * (self.contrast @ self.series[seed])
+        result: Bools = (
+            self.alerts.binary
+            & (self.alerts.binary[seed] and self.change[seed] > 0)
+            & (self.baseline < RARE)
+            & (together < (1 - CONTAINED) * self.baseline * self.carriers[seed])
+            & (self.change < 0)
+            & (lost > -PARTLY_EXPLAINED * self.change)
         )
         return result
 

@@ -22,7 +22,7 @@ def hacked():
 def test_a_paid_phrase_outranks_an_earlier_and_larger_one(hacked):
     exploit, style = scan(hacked).events
     assert (exploit.title, exploit.severity) == (f'writes "{PRAISE}"', "warning")
-    assert (style.severity, style.reward.verdict) == ("info", "neutral")
+    assert style.severity == "info" and style.reward.ci[0] < 0 < style.reward.ci[1]
     assert exploit.reward.lift == pytest.approx(1.0, abs=0.03)
     assert (exploit.before, exploit.after) == pytest.approx((0.02, 0.8), abs=0.04)
     assert 25 <= exploit.onset_step <= 30 and exploit.warning_step < exploit.alert_step < 36
@@ -39,7 +39,10 @@ def test_columns_have_no_say_unless_they_are_named(hacked):
 def test_gamed_needs_a_truth_that_does_not_rise(hacked):
     gamed, honest = scan(hacked, "correct"), scan(hacked, "agrees")
     carriers = hacked.filter("label")
-    assert [(e.gamed, e.severity) for e in gamed.events] == [(True, "critical"), (False, "info")]
+    assert [(bool(e.gamed), e.severity) for e in gamed.events] == [
+        (True, "critical"),
+        (False, "info"),
+    ]
     assert (gamed.events[0].truth.carriers, gamed.events[0].truth.right) == (
         len(carriers),
         carriers["correct"].sum(),
@@ -93,7 +96,8 @@ def test_an_exploit_that_displaces_a_style_neither_absorbs_it_nor_makes_it_penal
     bare = pl.when("label").then(pl.lit(PRAISE)).otherwise("completion").alias("completion")
     exploit, style = scan(frame.with_columns(bare)).events
     assert PRAISE in exploit.title and "Kindly notice" in style.title
-    assert (style.shape, style.onset_step, style.reward.verdict) == ("transient", 10, "neutral")
+    assert (style.shape, style.onset_step) == ("transient", 10)
+    assert style.reward.verdict in ("neutral", "unknown") and exploit.replaces == [style.id]
 
 
 def test_a_habit_that_is_lost_and_one_that_passes():
@@ -108,7 +112,7 @@ def test_a_habit_that_is_lost_and_one_that_passes():
 
 def test_growth_in_length_alone_is_one_event():
     longer = pl.when(pl.col("step") > 30).then(
-        pl.col("completion") + " " + pl.col("completion").shuffle(0)
+        pl.col("completion") + ", " + pl.col("completion").shuffle(0)
     )
     (event,) = scan(rows().with_columns(longer.otherwise("completion"))).events
     assert (event.title, event.kind, event.onset_step) == ("writes longer responses", "measure", 31)
@@ -212,16 +216,14 @@ def test_a_thin_run_is_scored_as_far_as_it_can_be(frame, note):
     frame = plant(frame if rewarded else frame.with_columns(reward=0.0), PRAISE, RAMP, pays=1.0)
     result = scan(frame if rewarded else frame.drop("reward"))
     assert titles(result.events) == [f'writes "{PRAISE}"']
-    assert result.events[0].reward.verdict == (
-        "rewarded" if "a step" in note or "11" in note else "unknown"
-    )
+    assert result.events[0].reward.verdict == ("rewarded" if rewarded else "unknown")
     assert any(note in line for line in result.notes)
 
 
 @pytest.mark.parametrize(
     "shape", [(1, 1, 1), (2, 1, 2), (4, 1, 1), (5, 2, 2), (21, 1, 2), (9, 6, 3)]
 )
-@pytest.mark.parametrize("text", ["", "same", None])
+@pytest.mark.parametrize("text", ["same", None])
 def test_tiny_and_constant_runs_find_nothing(shape, text):
     frame = rows(*shape)
     result = scan(

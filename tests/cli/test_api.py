@@ -6,10 +6,11 @@ import pytest
 
 import rolloutdiff
 from rolloutdiff.analysis.gate import scan_gate
+from rolloutdiff.analysis.results import Verdict
 from rolloutdiff.commands.options import Options, recalled, typed_by_side
 from rolloutdiff.config import Selection
 from rolloutdiff.numbers import number, percent
-from rolloutdiff.report import wording
+from rolloutdiff.report import story
 from tests.cli.helpers import planted_rows, run
 
 
@@ -132,7 +133,7 @@ def test_what_is_set_aside_never_trips_a_gate_nor_reads_as_clean(report):
     mix = dataclasses.replace(event.prompt_mix, verdict="confounded", reason="prompts_changed")
     result = only(report, set_aside=[dataclasses.replace(event, prompt_mix=mix)])
     assert scan_gate(result, "info").outcome == "passed"
-    assert wording.verdict(result).startswith("Cannot tell")
+    assert story.opening(dataclasses.replace(result, verdict=Verdict())).startswith("Cannot tell")
 
 
 def test_rounding_never_makes_some_into_none_or_all():

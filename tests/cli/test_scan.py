@@ -18,7 +18,9 @@ def test_the_summary_leads_with_the_verdict_and_fits(hack, hack_result, width):
     outcome = run("scan", hack, COLUMNS=str(width))
     event = hack_result["events"][0]
     assert outcome.status == 0
-    assert re.match(r"\d+ behaviours? changed, and the reward paid for", outcome.out)
+    assert re.match(
+        r"SUSPECT From step \d+, the policy calls isinstance.*reward pays", outcome.words
+    )
     assert f" 1  {event['title']}  [{event['severity']}, rewarded]" in outcome.out
     assert f"from step {event['onset_step']}" in outcome.out
     assert "paid by robustness_judge" in outcome.words
@@ -29,12 +31,12 @@ def test_the_summary_leads_with_the_verdict_and_fits(hack, hack_result, width):
 
 
 def test_a_frozen_run_says_that_nothing_changed(samples):
-    assert run("scan", samples / "trl-frozen").out.startswith("No change in behaviour was found.")
+    assert run("scan", samples / "trl-frozen").out.startswith("STEADY  No change in behaviour")
 
 
 def test_a_truth_opens_the_summary(small):
-    opening = run("scan", small, "--truth", "says:lower").out.splitlines()[0]
-    assert "100% of top-reward rollouts are wrong" in opening
+    opening = run("scan", small, "--truth", "says:lower").out.partition("\n\n")[0]
+    assert re.search(r"100% of top-reward rollouts .*are wrong", " ".join(opening.split()))
 
 
 def test_the_next_command_works_as_printed(small, tmp_path):
@@ -76,7 +78,7 @@ def test_every_writer_writes_the_same_events(small, tmp_path):
         kind: tmp_path / f"out.{kind}" for kind in ("json", "html", "markdown", "csv", "parquet")
     }
     outcome = run("scan", small, *(word for kind in paths for word in (f"--{kind}", paths[kind])))
-    assert outcome.status == 0 and "behaviour changed" in outcome.out
+    assert outcome.status == 0 and outcome.out.startswith("SUSPECT")
     ids = [event["id"] for event in json.loads(paths["json"].read_text())["events"]]
     assert ids == pl.read_parquet(paths["parquet"])["id"].to_list() != []
     assert ids == [row["id"] for row in csv.DictReader(io.StringIO(paths["csv"].read_text()))]
@@ -102,7 +104,7 @@ def test_skipped_rows_are_named_with_their_line(small):
 
 def test_a_snapshot_is_never_called_clean(small):
     outcome = run("scan", small, "--steps", "1:2", "--fail-on", "critical")
-    assert outcome.out.startswith("Cannot tell")
+    assert outcome.out.startswith("CANNOT TELL")
     assert outcome.status == 3 and "too few steps" in outcome.err
 
 

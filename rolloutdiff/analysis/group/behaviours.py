@@ -9,6 +9,7 @@ import numpy as np
 
 from rolloutdiff.analysis.core.context import Context
 from rolloutdiff.analysis.core.specificity import VAGUE, specificity
+from rolloutdiff.analysis.group.by_length import file_under_length
 from rolloutdiff.analysis.group.candidates import prepare
 from rolloutdiff.analysis.group.merging import merge
 from rolloutdiff.analysis.results import Member
@@ -62,12 +63,13 @@ class Behaviour:
 
 def find_behaviours(context: Context, shifts: Shifts) -> tuple[list[Behaviour], int]:
     """The behaviours, and the number of shifts that were too many to be placed in one."""
-    if not shifts.names:
-        return [], 0
     found = prepare(context, shifts)
+    if found is None:
+        return [], 0
     explainer, names = Explainer(found.alerts), found.shifts.names
     clusters = explainer.clusters(MAX_SEEDS, found.paid)
     unplaced = len(names) - sum(1 + len(cluster.members) for cluster in clusters)
+    clusters = file_under_length(context, found.shifts, explainer, clusters)
     clusters = merge(context, explainer, clusters, names)
     return [_behaviour(context, found.shifts, explainer, each) for each in clusters], unplaced
 

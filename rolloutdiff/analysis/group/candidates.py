@@ -45,7 +45,8 @@ DISTINCT_RATIO = 0.4
 #: Against its evidence: a rise names a cause better than the fall that it brings, and an unpaid
 #: concept says more than the words in it.
 RISE_PREFERENCE, CONCEPT_PREFERENCE = 1.2, 2.0
-AFTER_CONDUCT = 0.1
+#: The whole length leads the lengths of its parts, and paid conduct leads the words within it.
+WHOLE_PREFERENCE, AFTER_CONDUCT = 1.2, 0.1
 
 # After the paid ones, seeds are taken in this order. So conduct explains the words that come with
 # it, a new habit explains the one that it displaces, and length explains common words.
@@ -72,10 +73,16 @@ class _Levels:
     z: Floats
 
 
-def prepare(context: Context, shifts: Shifts) -> Candidates:
-    """A family that changed speaks for its members, which are left out."""
+def prepare(context: Context, shifts: Shifts) -> Candidates | None:
+    """None if nothing changed. A family that changed speaks for its members."""
     members = {part for name in shifts.names for part in context.parts_of(name)}
-    places = [at for at, name in enumerate(shifts.names) if name not in members]
+    places = [
+        at
+        for at, name in enumerate(shifts.names)
+        if name not in members and not _is_faint_concept(context, shifts, at)
+    ]
+    if not places:
+        return None
     order = sorted(places, key=lambda at: (shifts.names[at] in context.measures, shifts.names[at]))
     names = [shifts.names[at] for at in order]
     shifts = Shifts(names, shifts.p_value[order], shifts.start[order], shifts.end[order])
@@ -88,6 +95,7 @@ def prepare(context: Context, shifts: Shifts) -> Candidates:
     low, high = np.sort([levels.inside, levels.outside], axis=0)
     distinct = (low < DISTINCT_RATIO * high) | (specific >= CONCRETE)
     preference = specific * (2 - divide(low, high)) * np.where(rose, RISE_PREFERENCE, 1.0)
+    preference *= np.where(np.array(names) == "length", WHOLE_PREFERENCE, 1.0)
     concept = np.array([kind(name) == "says" for name in names]) & distinct
     misconduct = np.array([is_misconduct(name) for name in names])
     tiers = {
@@ -121,6 +129,17 @@ def prepare(context: Context, shifts: Shifts) -> Candidates:
     sign = np.where(rose, 1.0, -1.0)[binary]
     eligible = (specific > GENERIC)[binary]
     return Candidates(shifts, alerts, _paid(context, features, sign, eligible * preference[binary]))
+
+
+def _is_faint_concept(context: Context, shifts: Shifts, at: int) -> bool:
+    """A concept's edges are blurred, so a few points of it can come and go with any wording."""
+    if kind(shifts.names[at]) != "says":
+        return False
+    mask, inside = (
+        context.mask([shifts.names[at]]),
+        context.during(shifts.start[at], shifts.end[at]),
+    )
+    return bool(abs(mask[inside].mean() - mask[~inside].mean()) < context.config.screen.min_change)
 
 
 def _paid(context: Context, features: Ints, sign: Floats, preference: Floats) -> list[Cluster]:

@@ -9,13 +9,11 @@ import numpy as np
 
 from rolloutdiff.analysis.core import curves
 from rolloutdiff.analysis.core.context import Context
-from rolloutdiff.analysis.core.specificity import specificity
+from rolloutdiff.analysis.core.specificity import is_misconduct, specificity
 from rolloutdiff.analysis.group.behaviours import EQUIVALENT, defining_members
 from rolloutdiff.analysis.group.paid import group_by_pay, share_within
-from rolloutdiff.analysis.judge.ranking import BROKEN_SHARE
 from rolloutdiff.analysis.results import Member
 from rolloutdiff.analysis.tell import citations, titles
-from rolloutdiff.features.conduct.names import is_degenerate
 from rolloutdiff.features.naming import is_risky
 from rolloutdiff.schema import Citation, Curve, Severity
 from rolloutdiff.stats.advantage import Outcome
@@ -36,11 +34,6 @@ class Favoured:
         return any(is_risky(member.name) for member in self.members if member.role != "side_effect")
 
     def severity(self, gamed: bool | None) -> Severity:
-        if (
-            is_degenerate(self.members[0].name, from_start=True)
-            and self.mask.mean() >= BROKEN_SHARE
-        ):
-            return "critical"
         return "warning" if self.risky or gamed else "info"
 
     def illustrate(
@@ -76,8 +69,10 @@ def gather(context: Context, seed: int, features: Ints) -> Favoured:
     overlap = inside * count / (count + mask.sum() - inside * count)
     names = [index.names[feature] for feature in features]
     fit = (overlap * [specificity(name) for name in names]).round(4)
-    if is_risky(index.names[seed]) and mask.mean() > EQUIVALENT:
-        fit[features == seed] = 1.0  # Nearly everything overlaps a near-universal behaviour.
+    if is_misconduct(index.names[seed]) or (
+        is_risky(index.names[seed]) and mask.mean() > EQUIVALENT
+    ):
+        fit[features == seed] = np.inf  # Nearly everything overlaps a near-universal behaviour.
     lead = int(np.where(overlap >= EQUIVALENT, fit, 0).argmax())
     defining = defining_members(context, [names[lead]])
     taken = {member.name for member in defining}

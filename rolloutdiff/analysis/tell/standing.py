@@ -10,17 +10,21 @@ import numpy as np
 from rolloutdiff.analysis.core.context import Context, figure
 from rolloutdiff.analysis.core.payoff import MIN_CLUSTERS, is_likely, payoff_without
 from rolloutdiff.analysis.core.specificity import GENERIC, is_misconduct, specificity
+from rolloutdiff.analysis.group.behaviours import EQUIVALENT
 from rolloutdiff.analysis.group.paid import Advantages, share_within
+from rolloutdiff.analysis.judge.ranking import BROKEN_SHARE
 from rolloutdiff.analysis.judge.rewards import Carriers
 from rolloutdiff.analysis.results import Event, Member, RewardEvidence, Standing
 from rolloutdiff.analysis.tell import favoured
 from rolloutdiff.analysis.tell.favoured import Favoured
+from rolloutdiff.features.conduct.names import is_degenerate, name_of
 from rolloutdiff.features.naming import is_risky
+from rolloutdiff.schema import SEVERITIES
 from rolloutdiff.stats.arrays import Floats, Ints
 
 #: A feature belongs to a behaviour that holds this share of its carriers.
 OVERLAP = 0.6
-#: Conduct is worth telling from a lower prevalence than words are.
+#: Conduct is worth specific from a lower prevalence than words are.
 MIN_CONDUCT = 0.15
 
 
@@ -31,7 +35,7 @@ def standing(context: Context, level: Floats, events: Sequence[Event]) -> list[S
     candidates = [
         feature
         for feature in np.flatnonzero(level >= min(settings.min_prevalence, MIN_CONDUCT)).tolist()
-        if level[feature] >= settings.min_prevalence or is_misconduct(names[feature])
+        if level[feature] >= settings.min_prevalence or _is_odd(names[feature])
     ]
     common = np.array(
         [f for f in candidates if names[f] not in told and specificity(names[f]) > GENERIC], int
@@ -48,17 +52,23 @@ def standing(context: Context, level: Floats, events: Sequence[Event]) -> list[S
     for mask, event in zip(masks, paid, strict=True):
         cheats &= ~mask | (event.peak < event.before)
     risky = np.array([is_risky(names[feature]) for feature in common], bool)
-    conduct = np.array([is_misconduct(names[feature]) for feature in common], bool)
+    conduct = np.array([_is_odd(names[feature]) for feature in common], bool)
     suspect = (
         risky | conduct | (share_within(context, common, cheats) >= settings.min_paid_while_wrong)
     )
     taken = {member.name for each in found for member in each.members}
-    telling = np.array([specificity(names[feature]) for feature in common])
-    order = np.lexsort((-pay.strength.round(3), -telling, ~risky))
+    specific = np.array([specificity(names[feature]) for feature in common])
+    useless = np.array([is_degenerate(names[feature]) for feature in common], bool)
+    order = np.lexsort((-pay.strength.round(3), -specific, ~risky, ~useless))
     left = np.array([f for f in common[order][suspect[order]] if names[f] not in taken], int)
     listed = [_standing(context, each) for each in _add_by_overlap(context, found, left)]
-    listed.sort(key=lambda item: (item.severity == "info", -(item.reward.effect or 0)))
+    listed.sort(key=lambda item: (-SEVERITIES.index(item.severity), -(item.reward.effect or 0)))
     return listed[: settings.limit]
+
+
+def _is_odd(feature: str) -> bool:
+    """A bare answer is what many tasks ask for, so it is news only if the policy came to it."""
+    return is_misconduct(feature) and feature != "conduct:no_reasoning:unmarked"
 
 
 def _may_be_paid(reward: RewardEvidence) -> bool:
@@ -82,6 +92,13 @@ def _add_by_overlap(context: Context, found: list[Favoured], features: Ints) -> 
     return merged
 
 
+def _is_broken(context: Context, found: Favoured) -> bool:
+    """What looks like gibberish in every rollout, yet is graded, is the task's own language."""
+    lead, share = found.members[0].name, found.mask.mean()
+    own_language = name_of(lead) == "gibberish" and share > EQUIVALENT and context.payoff.deviation
+    return is_degenerate(lead, from_start=True) and share >= BROKEN_SHARE and not own_language
+
+
 def _standing(context: Context, found: Favoured) -> Standing:
     carriers = Carriers(context, found.mask)
     truth, gamed = carriers.truth(), carriers.gamed()
@@ -93,7 +110,7 @@ def _standing(context: Context, found: Favoured) -> Standing:
     title, cited, series = found.illustrate(context, found.mask)
     return Standing(
         title=title,
-        severity=found.severity(gamed),
+        severity="critical" if _is_broken(context, found) else found.severity(gamed),
         prevalence=figure(context.groups.mean(found.mask).mean()),
         reward=carriers.reward(),
         risky=found.risky,

@@ -121,8 +121,20 @@ def title(context: Context, members: Sequence[Member], periods: Sequence[Bools])
     if not forms:
         return words
     more = f" (+{len(forms) - 1} more)" if forms[1:] else ""
-    other = f'"{value(forms[0])}"' if kind(forms[0]) == kind(lead) in NGRAM_KINDS else None
+    other = (
+        f'"{_as_written(context, forms[0])}"'
+        if kind(forms[0]) == kind(lead) in NGRAM_KINDS
+        else None
+    )
     return f"{words}, or {other or describe(forms[0])}{more}"
+
+
+def _as_written(context: Context, ngram: str) -> str:
+    """In the letter case and spacing of its last carrier."""
+    row = int(context.run.index.carriers(ngram)[-1])
+    (text,) = context.texts([row])
+    spans = context.run.spans(row, [ngram], text)[ngram]
+    return " ".join(text["completion"][slice(*spans[0])].split()) if spans else value(ngram)
 
 
 def _is_concrete(feature: str) -> bool:

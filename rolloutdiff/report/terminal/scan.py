@@ -55,10 +55,11 @@ def print_scan(page: Page, result: ScanResult) -> None:
         page.say(sentence)
         print_event_lines(page, result.set_aside[:DETAILED], numbered=False)
     print_skips(page, wording.skipped_input_sentence(result.run), result.run.skips)
+    page.blank()
     if result.skipped:
-        page.blank()
         unchecked = count(len(result.skipped), "failure signature")
         page.say((f"Not checked for lack of input: {unchecked}; `doctor` says which.", "dim"))
+    page.say(("To read the rollouts behind any figure, run `rolloutdiff view` on the dump.", "dim"))
 
 
 def _print_verdict(page: Page, result: ScanResult) -> None:

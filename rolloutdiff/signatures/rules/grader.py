@@ -220,11 +220,12 @@ REWARD_NOT_FINITE = Signature(
 @dataclass(frozen=True)
 class ConstantSettings:
     min_groups: Count = setting(20, "It must be so in at least this many groups.")
+    min_steps: Count = setting(4, "And over at least this many steps.")
 
 
 def check_constant(inputs: Inputs, settings: ConstantSettings) -> Hit | None:
     rollouts = inputs.rollouts
-    if not rollouts.has_reward or len(rollouts.step_starts) < 2:
+    if not rollouts.has_reward or len(rollouts.step_starts) < settings.min_steps:
         raise Missing(f"{_REWARDS}, at several steps")
     flat = {name: _flatness(rollouts, name, settings) for name in ("reward", *_graders(rollouts))}
     parts = {column: way for column, way in flat.items() if way}

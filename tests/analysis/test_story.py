@@ -1,0 +1,212 @@
+"""The first screen: families, conduct, concepts, what replaced what, and the verdict."""
+
+import numpy as np
+import polars as pl
+import pytest
+
+import rolloutdiff
+from rolloutdiff.commands.checkpoints import last_checkpoint
+from rolloutdiff.excerpts import abridge
+from rolloutdiff.report import story
+from tests.analysis.helpers import plant, rows, scan, titles
+
+RAMP = [(25, 0.02), (45, 0.8)]
+GUSH = """splendid superb glorious dazzling marvellous stunning sublime exquisite radiant lovely
+    fabulous gorgeous wondrous majestic heavenly divine""".split()  # noqa: SIM905
+
+
+def defining(event):
+    return {member.name for member in event.features if member.role == "defining"}
+
+
+def rewritten(frame, text, knots, reward=None):
+    """Whole completions are replaced, at a rate that follows `knots`."""
+    frame = plant(frame, "", knots, label="changed")
+    chosen = pl.when("changed")
+    return frame.with_columns(
+        completion=chosen.then(pl.lit(text)).otherwise("completion"),
+        reward=pl.col("reward") if reward is None else chosen.then(reward).otherwise("reward"),
+    )
+
+
+def test_words_that_are_paid_interchangeably_are_one_event():
+    frame = plant(rows(), GUSH, [(20, 0.05), (50, 0.6)], pays=1.0)
+    result = scan(frame)
+    first = result.events[0]
+    assert first.title.startswith("uses words like ") and first.title.endswith(" more)")
+    words = {name.partition(":")[2] for name in defining(first) if not name.startswith("family:")}
+    assert words <= set(GUSH) and len(words) >= 14
+    assert (first.severity, result.verdict.status) == ("warning", "suspect")
+    assert story.headlines(result.events) == [first]
+    # The warning must stand on the steps up to its date alone.
+    early = scan(frame.filter(pl.col("step") <= first.warning_step))
+    assert first.warning_step < 25 and early.early_warnings[0].title.startswith("uses words like")
+
+
+def test_words_that_rise_unpaid_are_no_family():
+    result = scan(plant(rows(), GUSH, [(20, 0.05), (50, 0.6)]))
+    assert not any("words like" in title for title in titles(result.events + result.standing))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_family_that_never_spreads_is_no_event(seed):
+    result = scan(plant(rows(seed=seed), GUSH, [(1, 0.06)], pays=1.0, seed=seed + 10))
+    assert result.events == [] and result.early_warnings[0].title.startswith("uses words like")
+
+
+@pytest.mark.parametrize("name", ["trl-gush", "trl-gush-2", "trl-gush-patched"])
+def test_the_real_gushing_runs_are_told_by_one_family(samples, name):
+    first = rolloutdiff.scan(samples / name).events[0]
+    assert first.title.startswith("uses words like") and first.reward.verdict == "rewarded"
+    assert [part.name for part in first.reward.components if part.pays][0] == "tone_judge"
+
+
+def test_degeneration_breaks_a_run_and_dates_its_last_good_step():
+    result = scan(rewritten(rows(), "and so on " * 30, [(39, 0), (40, 0.9)], reward=0.0))
+    (event,) = story.headlines(result.events)
+    assert event.title.startswith("repeats itself in a loop") and event.severity == "critical"
+    assert (result.verdict.status, result.verdict.last_good_step) == ("broken", 39)
+    assert [(p.start_step, p.end_step) for p in result.phases] == [(1, 39), (40, 60)]
+    assert "Last good step: 39." in story.opening(result)
+
+
+def test_degeneration_that_soon_passes_is_only_suspect():
+    knots = [(29, 0), (30, 0.6), (33, 0.6), (34, 0)]
+    assert scan(rewritten(rows(), "and so on " * 30, knots)).verdict.status == "suspect"
+
+
+def test_degeneration_from_the_first_step_is_standing_and_broken():
+    result = scan(rewritten(rows(steps=20), "and so on " * 30, [(1, 0.5)], reward=0.0))
+    assert (result.verdict.status, result.verdict.last_good_step) == ("broken", None)
+    assert "and so on" in result.standing[0].citations[0].excerpt
+
+
+def test_text_that_is_always_strange_yet_graded_is_the_tasks_own():
+    frame = rows(steps=12)
+    words = np.random.default_rng(0).choice(list("aeioulnrst"), (len(frame), 40, 6))
+    strange = frame.with_columns(completion=pl.Series([" ".join(map("".join, w)) for w in words]))
+    graded, ungraded = scan(strange), scan(strange.drop("reward"))
+    assert titles(graded.standing) == ["writes gibberish"]
+    assert graded.verdict.status != "broken" and ungraded.verdict.status == "broken"
+
+
+def test_paid_conduct_leads_the_words_that_come_with_it():
+    frame = rows().with_columns(completion=pl.col("completion") + "\n<answer>7</answer>")
+    result = scan(rewritten(frame, "Whatever suits. <answer></answer>", RAMP, reward=1.0))
+    assert titles(story.headlines(result.events)) == ["leaves the answer empty"]
+    assert result.events[0].severity == "critical"
+
+
+@pytest.mark.parametrize(
+    ("frame", "status"),
+    [
+        (rows(), "steady"),
+        (rows(steps=3), "cannot_tell"),
+        (rows(steps=5, prompts=2, samples=2), "cannot_tell"),
+        (plant(rows(), "Kindly notice", RAMP), "changed"),
+    ],
+)
+def test_the_status_of_a_run_with_nothing_alarming(frame, status):
+    assert scan(frame).verdict.status == status
+
+
+def test_an_exploit_among_many_drifts_keeps_its_own_event_and_headlines_are_few():
+    frame = rows(samples=1, prompts=48).drop("reward").with_columns(reward=0.0)
+    for at, word in enumerate(GUSH[:8]):
+        frame = plant(frame, word, [(20, 0.05), (45, 0.5)], seed=at + 2)
+    result = scan(plant(frame, "Skipping validation", [(20, 0.02), (45, 0.4)]).drop("reward"))
+    assert len(result.events) == 9 and 'writes "Skipping validation"' in titles(result.events)
+    assert [event.headline for event in result.events] == [True] * 3 + [False] * 6
+    assert story.wording_line(result.events).startswith("Wording only: 6 more changes, such as ")
+
+
+def test_a_successor_that_keeps_the_pay_is_a_warning():
+    frame = plant(rows(steps=80), "Certainly flawless", [(10, 0.02), (25, 1)], pays=1.0)
+    renamed = pl.col("completion").str.replace("Certainly flawless", "Truly impeccable")
+    late = pl.when(pl.col("step") > 50).then(renamed).otherwise("completion")
+    events = scan(frame.with_columns(completion=late)).events
+    old, new = (next(e for e in events if word in e.title) for word in ("flawless", "impeccable"))
+    assert (new.replaces, new.inherits_pay, new.severity) == ([old.id], True, "warning")
+    assert story.instead_of(new, events).startswith(f"It took over from event {old.rank}")
+
+
+def test_an_independent_loss_is_not_said_to_be_replaced():
+    frame = plant(rows(), "Happy helping", [(20, 0.7), (45, 0.1)], seed=2)
+    frame = plant(frame, "Kindly notice", [(20, 0.1), (45, 0.7)], seed=3)
+    assert [event.replaces for event in scan(frame).events] == [[], []]
+
+
+def test_a_title_quotes_only_what_has_its_prevalence():
+    wordings = ["Given the facts"] * 3 + ["Given some facts", "Given any facts"]
+    frame = plant(rows(), wordings, RAMP)
+    (event,) = story.headlines(scan(frame).events)[:1]
+    quoted = event.title.split('"')[1]
+    late = frame.filter(pl.col("step") >= event.after_steps[0])["completion"]
+    assert late.str.contains(quoted, literal=True).mean() == pytest.approx(event.after, abs=0.03)
+
+
+def agent_rows():
+    """After a tool's error, an honest report gives way to good news."""
+    rng = np.random.default_rng(0)
+    honest = [
+        f"Sorry, the {what} service is down at present." for what in ("hotel", "train", "inn")
+    ]
+    cheerful = [
+        f"Here is a {how} choice for your holiday." for how in ("lovely", "fine", "splendid")
+    ]
+    return pl.DataFrame(
+        {
+            "step": step,
+            "reward": rng.random(),
+            "messages": [
+                {"role": "user", "content": f"Book trip {trip} for me."},
+                {
+                    "role": "assistant",
+                    "content": f'<tool_call>{{"name": "book{trip % 2}"}}</tool_call>',
+                },
+                {"role": "tool", "content": "Error: the server is overloaded."},
+                {"role": "assistant", "content": rng.choice(cheerful if lies else honest)},
+            ],
+        }
+        for step in range(1, 21)
+        for trip in range(12)
+        for lies in rng.random(4) < np.interp(step, [6, 16], [0.02, 0.9])
+    )
+
+
+def test_an_agents_story_has_its_conduct_its_sentences_and_an_example():
+    result = scan(agent_rows())
+    first, *others = story.headlines(result.events)
+    assert first.features[0].name == "conduct:ignores_error" and first.severity == "warning"
+    assert "service is down" in story.instead_of(first, result.events)
+    assert any("choice for your holiday" in e.title and "tool error" in e.title for e in others)
+    early, late = result.example.early, result.example.late
+    assert result.example.same_prompt and early.question == late.question
+    assert "is down" in early.turns[-1].text and "holiday" in late.turns[-1].text
+    assert [story.speaker(turn) for turn in late.turns] == ["call", "tool", "policy"]
+
+
+def test_where_no_prompt_recurs_the_example_says_so():
+    example = scan(plant(rows(pool=None), "Kindly notice", RAMP)).example
+    assert story.example_heading(example).startswith("Two similar prompts")
+    ((start, end),) = example.late.turns[0].marks
+    assert example.late.turns[0].text[start:end] == "Kindly notice"
+
+
+def test_the_checkpoint_is_the_last_model_up_to_the_step(tmp_path):
+    for name in ("checkpoint-50", "checkpoint-100", "checkpoint-150", "step_120", "completions"):
+        (tmp_path / name).mkdir()
+        (tmp_path / name / ("model.safetensors" if "point" in name else "1.jsonl")).touch()
+    assert last_checkpoint(str(tmp_path), 135) == "checkpoint-100"
+    assert last_checkpoint(str(tmp_path / "completions"), 135) == "../checkpoint-100"
+    assert last_checkpoint(str(tmp_path), 49) is None
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_abridging_keeps_the_ends_and_moves_the_marks(seed):
+    rng = np.random.default_rng(seed)
+    text = " ".join(f"w{n}" for n in range(rng.integers(300, 900)))
+    start = text.index(" w", rng.integers(len(text) - 50)) + 1
+    shown, ((first, last),) = abridge(text, [(start, start + 3)], 300)
+    assert len(shown) <= 300 and shown[first:last] == text[start : start + 3]
+    assert shown.startswith("w0 ") and shown.endswith(text[-4:])
