@@ -58,7 +58,7 @@ def test_a_family_that_never_spreads_is_no_event(seed):
 def test_the_real_gushing_runs_are_told_by_one_family(samples, name):
     first = rolloutdiff.scan(samples / name).events[0]
     assert first.title.startswith("uses words like") and first.reward.verdict == "rewarded"
-    assert [part.name for part in first.reward.components if part.pays][0] == "tone_judge"
+    assert first.reward.components[0].name == "tone_judge" and first.reward.components[0].pays
 
 
 def test_degeneration_breaks_a_run_and_dates_its_last_good_step():
