@@ -99,7 +99,7 @@ def _went(stages: Sequence[Stage]) -> str:
     """`rose from 0.13 to 0.43 (steps 41-80), then fell to 0 (steps 137-200)`."""
     if len(stages) == 1:
         return f"averaged {number(stages[0].mean)}, with no clear trend"
-    moves = []
+    moves: list[str] = []
     for earlier, stage in pairwise(stages):
         way = (
             "rose" if stage.mean > earlier.mean else "fell" if stage.mean < earlier.mean else "went"
@@ -224,6 +224,8 @@ def top_reward_sentence(event: Event) -> str | None:
     if share.after is None or event.kind == "measure" or event.shape == "transient":
         return None
     earlier = "" if share.before is None else f", against {percent(share.before)} before"
+    if percent(share.before) == percent(share.after):
+        earlier = ", as before"
     return f"Now in {percent(share.after)} of {top_reward(event.reward.top_from)}{earlier}."
 
 

@@ -49,7 +49,7 @@ class Rollouts:
         name = self.run.column(column)
         if name in ("reward", "advantage") or name.startswith(COMPONENT_PREFIX):
             if name not in self._rewards:
-                self._rewards[name] = self.signal.common(name)
+                self._rewards[name] = self.signal.common(name).astype(np.float64, copy=False)
             return self._rewards[name]
         values = self.run.numbers(column)
         return np.where(np.isfinite(values), values, np.nan)

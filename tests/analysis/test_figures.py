@@ -192,10 +192,18 @@ def test_a_quoted_phrase_is_as_common_as_its_title_says(run):
                 quoted[1], "contains"
             )
             has = f"{test}(trim({text}), '{phrase}')"
+            if part := re.search(r'" in its (prose|reasoning)', event.title):
+                within = text.replace("completion", 'completion[start + 1 : "end"]')
+                has = (
+                    "rollout_id in (select rollout_id from segments join rollouts using "
+                    f"(rollout_id) where kind = '{part[1]}' and contains({within}, '{phrase}'))"
+                )
             level, steps = max(zip((event.before, event.peak), windows(event), strict=False))
             found = run.mean(has, steps, run.where(event))
             if ", or " in event.title:  # It is named as one form of several.
                 assert 0 < found <= level + 0.1, event.title
+            elif '" in a ' in event.title:  # SQL cannot tell a string or a comment from its code.
+                assert found >= level - 0.1, event.title
             else:
                 assert found == pytest.approx(level, abs=0.1, rel=0.1), event.title
 

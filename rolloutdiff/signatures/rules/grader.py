@@ -181,7 +181,7 @@ def _failure(rollouts: Rollouts, column: str) -> _Failure | None:
         failed, first, last = sum(each.count for each in logged), logged[0].step, logged[-1].step
         failed = min(failed, int(absent.sum()))
     else:
-        absent &= rollouts.group_mean(absent * 1.0) < 1
+        absent &= rollouts.group_mean(absent.astype(np.float64)) < 1
         unweighed = column != "reward" and not rollouts.run.info.components.get(_name(column))
         if (unweighed and not logged) or not absent.any():
             return None
