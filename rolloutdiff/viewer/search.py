@@ -7,12 +7,13 @@ import threading
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
+from functools import partial
 
 import numpy as np
 import polars as pl
 
 from rolloutdiff.analysis.transcript import Span, Transcript
-from rolloutdiff.errors import UsageError
+from rolloutdiff.errors import RolloutdiffError, UsageError
 from rolloutdiff.features.constructs import Constructs
 from rolloutdiff.features.tracked.passages import passages
 from rolloutdiff.features.tracked.patterns import TIME_LIMIT, compile_pattern, find_matches
@@ -33,7 +34,8 @@ class Search:
         self._pattern = compile_pattern(pattern)
         #: For each row of the table: 1 or 0, or NaN until it has been searched.
         self._values = np.full(table.height, np.nan)
-        self._waiting = _rollouts(store, table)
+        self._start = partial(_rollouts, store, table)
+        self._waiting = self._start()
         self._seconds_left = TIME_LIMIT
         self._lock = threading.Lock()
 
@@ -41,7 +43,7 @@ class Search:
         """Searches for about so long, and returns all that is known."""
         with self._lock:
             deadline = time.monotonic() + seconds
-            while self._seconds_left > 0 and (rollout := next(self._waiting, None)):
+            while self._seconds_left > 0 and (rollout := self._next()):
                 row, completion, own = rollout
                 self._values[row] = bool(self._find(completion, own))
                 if time.monotonic() > deadline:
@@ -49,6 +51,13 @@ class Search:
             if self._seconds_left <= 0:
                 raise UsageError(_TOO_SLOW)
             return self._values.copy()
+
+    def _next(self) -> tuple[int, str, list[Span]] | None:
+        try:
+            return next(self._waiting, None)
+        except RolloutdiffError:  # or the search would never end, and never say why again
+            self._waiting = self._start()
+            raise
 
     def spans(self, transcript: Transcript) -> list[Span]:
         own = passages(transcript.completion, map(asdict, transcript.parts))

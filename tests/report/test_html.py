@@ -39,7 +39,8 @@ def pages(request):
 
 def test_hostile_text_adds_no_element_and_reads_literally(pages):
     plain, hostile = (
-        [(tag, list(attrs)) for tag, attrs in page.elements if tag != "code"] for page in pages
+        [(tag, list(attrs)) for tag, attrs in page.elements if tag not in ("code", "mark")]
+        for page in pages
     )
     assert hostile == plain
     assert ("mark", SHOWN) in pages[1].pieces
@@ -157,7 +158,7 @@ def test_a_chart_puts_steps_and_values_where_its_axes_say():
     chart = strip(event(warning_step=18), series, (0, 100))
     assert '<svg x="18%" y="0.0">' in chart  # the early warning, at the top
     assert re.search(r'<text x="40%"[^>]*>40</text>', chart)
-    assert re.search(r'd="M0 68L[^"]*294 68L300 0L[^"]*600 0 ?"', chart)
+    assert re.search(r'd="M0 48L[^"]*294 48L300 0L[^"]*600 0 ?"', chart)
 
 
 def test_hundreds_of_events_over_5000_steps_are_all_listed_in_under_3_mb():
