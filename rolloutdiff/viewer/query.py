@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, fields
+from dataclasses import dataclass, fields
 from typing import Any
 
 from rolloutdiff.config import parse_steps
@@ -42,9 +42,7 @@ class Query:
 
     def parameters(self) -> dict[str, Any]:
         """Those that differ from the defaults."""
-        return {
-            name: value for name, value in asdict(self).items() if value != getattr(Query, name)
-        }
+        return {name: value for name, value in vars(self).items() if value != getattr(Query, name)}
 
     def check(self) -> None:
         if self.show not in SHOWN:
