@@ -212,6 +212,8 @@ def _draw_levels(axes: Axes, line: Line, marks: Marks) -> Floats:
 
 def _draw_line(axes: Axes, line: Line, marks: Marks, share: bool) -> Floats:
     """Returns the values that the axis must hold."""
+    from matplotlib.patches import Polygon
+
     steps, values, errors = _points(line, marks)
     style = LINES[line.role]
     marker = "o" if len(steps) <= 12 and line.band else ""
@@ -222,7 +224,10 @@ def _draw_line(axes: Axes, line: Line, marks: Marks, share: bool) -> Floats:
     unknown = (0 if values.min() >= 0 else -np.inf, np.inf)
     band = band.clip(*((0, 1) if share else line.curve.bounds or unknown))
     outline = np.r_[steps, steps[::-1]], np.r_[band[0], band[1, ::-1]]
-    axes.fill(*outline, facecolor=style["color"], alpha=0.17, linewidth=0)
+    # `axes.fill` would spend most of a chart's time on limits, which are set by hand.
+    axes.add_artist(
+        Polygon(np.transpose(outline), facecolor=style["color"], alpha=0.17, linewidth=0)
+    )
     return band.ravel()
 
 

@@ -74,12 +74,16 @@ def moves(visit: Visit) -> str:
     listed = metrics[name].won_prompts if way == "won" else metrics[name].lost_prompts
     at = whole_number(given.get("at"), "prompt", max(len(listed), 1))
     ids = (listed[at - 1].rollout_a, listed[at - 1].rollout_b) if listed else ()
+    queries = (links.query_for(event) for event in comparison.events if event.headline)
+    marked = next((query for query in queries if query.has), Query())
+    sides = [Selected(run, marked) for run in links.runs]
     paging = Paging(len(listed), _MOVES_LISTED, (at - 1) // _MOVES_LISTED + 1)
     prompts = links.runs[1].prompts([move.rollout_b for move in listed[paging.rows]])
     return visit.render(
         "moves.html",
         "compare",
         pair=links,
+        selected=sides[1],
         transcripts=compared.transcripts,
         metrics=list(metrics.values()),
         metric=metrics[name],
@@ -89,8 +93,7 @@ def moves(visit: Visit) -> str:
         paging=paging,
         questions=list(map(compared.transcripts.question, prompts)),
         items=[
-            Selected(run, Query()).items([run.row_of(each)])[0]
-            for run, each in zip(links.runs, ids, strict=False)
+            side.items([side.run.row_of(each)])[0] for side, each in zip(sides, ids, strict=False)
         ],
         room=SHARED_ROOM,
     )

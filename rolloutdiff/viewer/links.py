@@ -112,12 +112,14 @@ class PairLinks:
             if links.query != Query():
                 yield f"Read them in {run.name}", links.rollouts()
 
+    def query_for(self, found: Found) -> Query:
+        """What lists it on either side. Empty if that cannot be done."""
+        if not (features := defining_features(found)):
+            return Query(sort=f"-{lead_of(found)}")
+        return Query(has=FEATURE_SEPARATOR.join(features) * all(map(_is_portable, features)))
+
     def _side(self, side: int, found: Found | None) -> Links:
-        query = Query()
-        if found and not (features := defining_features(found)):
-            query = Query(sort=f"-{lead_of(found)}")
-        elif found and all(map(_is_portable, features)):
-            query = Query(has=FEATURE_SEPARATOR.join(features))
+        query = self.query_for(found) if found else Query()
         return Links(self.links.token, self.numbers[side], query)
 
 

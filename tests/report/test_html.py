@@ -163,7 +163,10 @@ def test_a_chart_puts_steps_and_values_where_its_axes_say():
 
 def test_hundreds_of_events_over_5000_steps_are_all_listed_in_under_3_mb():
     first = event(steps=5000)
-    events = [replace(first, rank=rank, title=f"does thing {rank}.") for rank in range(1, 301)]
+    events = [
+        replace(first, rank=rank, headline=rank == 1, title=f"does thing {rank}.")
+        for rank in range(1, 301)
+    ]
     source = render_html(scan_result(steps=5000, events=events))
     assert len(source.encode()) < 3_000_000
     assert "does thing 300." in source
@@ -172,7 +175,7 @@ def test_hundreds_of_events_over_5000_steps_are_all_listed_in_under_3_mb():
 def test_a_page_that_would_be_too_large_shows_less_and_says_so():
     huge = '"' * 5000
     members = [Member(f"text:{huge}", role="defining")] * 3
-    events = [event(huge, series=None, features=members)] * 90
+    events = [event(huge, series=None, features=members, headline=False)] * 90
     source = render_html(compare_result(comparisons=[comparison("b", events=events)]))
     assert len(source.encode()) < html.MAX_BYTES
     assert "And 70 more events" in source
