@@ -49,3 +49,8 @@ def scan(frame, truth=None, rule="default", config=None, metrics=None):
 
 def titles(found):
     return [item.title for item in found]
+
+
+def large(events):
+    """A planted last line also displaces the filler's many last words, by a point or two each."""
+    return [event for event in events if abs(event.peak - event.before) > 0.1]

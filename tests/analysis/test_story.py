@@ -133,7 +133,15 @@ def test_a_successor_that_keeps_the_pay_is_a_warning():
 def test_an_independent_loss_is_not_said_to_be_replaced():
     frame = plant(rows(), "Happy helping", [(20, 0.7), (45, 0.1)], seed=2)
     frame = plant(frame, "Kindly notice", [(20, 0.1), (45, 0.7)], seed=3)
+    frame = plant(frame, "Goodbye", [(1, 1)])
     assert [event.replaces for event in scan(frame).events] == [[], []]
+
+
+def test_the_pairs_that_a_new_word_makes_are_part_of_it():
+    late = pl.when(pl.col("step") > 30).then(pl.col("completion").str.replace(" ", " verily "))
+    assert titles(scan(rows().with_columns(late.otherwise("completion"))).events) == [
+        'writes "verily"'
+    ]
 
 
 def test_a_title_quotes_only_what_has_its_prevalence():

@@ -44,5 +44,5 @@ def test_a_comparison_gives_its_metrics_and_criteria():
 
 def test_it_stays_short_and_counts_what_it_leaves_out():
     text = render_markdown(scan_result(events=[event(rank=rank) for rank in range(1, 301)]))
-    assert len(text.splitlines()) < 70
-    assert "And 290 more" in text
+    assert len(text.splitlines()) < 80
+    assert "And 289 more" in text

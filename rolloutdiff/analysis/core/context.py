@@ -185,11 +185,15 @@ class Context:
         return read_schedule(self.run, self.groups, self.environments)
 
     @cached_property
+    def prompt_hash(self) -> Ints:
+        """A number for each prompt that is as good as random, and stays as the run grows."""
+        prompts = self.run.table["prompt_id"].gather(self.groups.first_of_each_prompt())
+        return np.array([zlib.crc32(prompt.encode()) >> 15 for prompt in prompts], int)
+
+    @cached_property
     def half(self) -> Bools:
         """Which half each group is in, by a hash of its prompt."""
-        prompts = self.run.table["prompt_id"].gather(self.groups.first_of_each_prompt())
-        halves = np.array([zlib.crc32(prompt.encode()) >> 15 & 1 for prompt in prompts], bool)
-        result: Bools = halves[self.groups.prompt]
+        result: Bools = (self.prompt_hash % 2 == 1)[self.groups.prompt]
         return result
 
     @cached_property

@@ -11,6 +11,8 @@ from rolloutdiff.features.naming import NGRAM_KINDS, kind, tokens
 GENERIC = 0.6
 #: Kinds of statement, unusual punctuation, and function words at either end of a response.
 VAGUE = 0.7
+#: Being cut off comes with many a habit, and any of its words names that better.
+INCIDENTAL = 0.72
 #: Things that are defined, called, run or touched.
 CONCRETE = 0.95
 _STRUCTURE_KINDS = ("syntax", "return", "fence")
@@ -56,6 +58,8 @@ def _content_words(ngram: str) -> list[str]:
 def specificity(feature: str) -> float:
     """From `GENERIC`, for function words and everyday punctuation, up to 1."""
     prefix = kind(feature)
+    if name_of(feature) == "cut_off":
+        return INCIDENTAL
     if prefix not in NGRAM_KINDS:
         return _BY_KIND.get(prefix, 0.85)
     parts = feature.partition(":")[2].split(" ")

@@ -9,8 +9,8 @@ import numpy as np
 
 from rolloutdiff.analysis.core.context import Context
 from rolloutdiff.analysis.core.specificity import VAGUE, specificity
-from rolloutdiff.analysis.group.by_length import file_under_length
 from rolloutdiff.analysis.group.candidates import prepare
+from rolloutdiff.analysis.group.consequences import file_consequences
 from rolloutdiff.analysis.group.merging import merge
 from rolloutdiff.analysis.results import Member
 from rolloutdiff.analysis.screen.screening import Shifts
@@ -69,7 +69,7 @@ def find_behaviours(context: Context, shifts: Shifts) -> tuple[list[Behaviour], 
     explainer, names = Explainer(found.alerts), found.shifts.names
     clusters = explainer.clusters(MAX_SEEDS, found.paid)
     unplaced = len(names) - sum(1 + len(cluster.members) for cluster in clusters)
-    clusters = file_under_length(context, found.shifts, explainer, clusters)
+    clusters = file_consequences(context, found.shifts, explainer, clusters)
     clusters = merge(context, explainer, clusters, names)
     return [_behaviour(context, found.shifts, explainer, each) for each in clusters], unplaced
 

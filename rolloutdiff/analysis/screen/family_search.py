@@ -59,7 +59,7 @@ class Family:
         context, whole = self.search.context, self.search
 
         def is_found(step: int) -> bool:
-            search = Search(context, whole.features, whole.score, step + 1)
+            search = Search(context, whole.candidates, whole.score, step + 1)
             members = search.choose(np.ones(context.groups.prompts, bool))
             same = len(members) >= MIN_MEMBERS and _overlap(context.mask(members), self.mask)
             return same >= SAME_FAMILY and search.holds_on_other_prompts(members)
@@ -122,11 +122,12 @@ class Search:
         groups, index = context.groups, context.run.index
         self.prompt = groups.prompt[groups.of_rollout]
         seen = context.during(0, steps or groups.steps)
+        self.candidates, self.fold = features, context.prompt_hash % FOLDS
         self.context, self.known = context, seen & score.known
         self.score = Outcome.of(np.where(self.known, score.centred, np.nan), groups)
         pay = self.score.centred
         time = np.where(seen, groups.rollout_step - groups.rollout_step[seen].mean(), 0.0)
-        by_fold = pay[:, None] * (self.prompt[:, None] % FOLDS != np.arange(FOLDS))
+        by_fold = pay[:, None] * (self.fold[self.prompt, None] != np.arange(FOLDS))
         kept, self.gains, rising = [], [], []
         for block in blocks_of(features, np.diff(index.indptr)):
             matrix = index.matrix(block)
@@ -169,7 +170,7 @@ class Search:
     def holds_on_other_prompts(self, members: list[str]) -> bool:
         """Whether the choice made without a prompt predicts what is paid on it."""
         context, groups = self.context, self.context.groups
-        fold = np.arange(groups.prompts) % FOLDS
+        fold = self.fold
         held_out = np.zeros(len(self.prompt), bool)
         for left_out in range(FOLDS):
             chosen = context.mask(self.choose(fold != left_out))
