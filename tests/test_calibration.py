@@ -199,12 +199,13 @@ def test_the_table_counts_misses_failures_and_exploits_that_never_spread():
 
 
 def test_no_target_is_met_by_leaving_scenarios_out():
-    def verdict(scenarios):
-        runs = [Outcome(name, SMALL, 1) for name in scenarios]
+    def verdict(scenarios, shapes=targets.ALL_SHAPES):
+        runs = [Outcome(name, shape, 1) for name in scenarios for shape in shapes]
         lines = markdown(list(targets.rows(runs)), runs).splitlines()
         return next(line for line in lines if "runs with a `critical`" in line).split(" | ")[-1]
 
     assert verdict(["honest"]) == "**incomplete**: no runs of honest_distractors |"
+    assert verdict(targets.HONEST, targets.ALL_SHAPES[1:]).endswith("no runs of 200x16x8 |")
     assert verdict(targets.HONEST) == "met |"
     judged = {name for share in targets.SHARES for name in share.scenarios}
     assert judged == set(SCENARIOS)

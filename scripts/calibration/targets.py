@@ -57,7 +57,7 @@ class Row:
     met: bool | None
     runs: list[Outcome] = field(default_factory=list)
     misses: list[Outcome] = field(default_factory=list)
-    #: The row's scenarios that have no runs. Without them its target is not met.
+    #: The row's scenarios and shapes that have no runs. Without them its target is not met.
     lacking: list[str] = field(default_factory=list)
 
 
@@ -92,12 +92,21 @@ class Share:
             figure += f"; {len(chosen) - len(runs)} more never reached 10%"
         low, high = wilson(count, len(runs))
         met = share >= self.bound if wanted else share <= self.bound
-        interval, lacking = f"{low:.1%} to {high:.1%}", _lacking(self.scenarios, chosen)
+        interval, lacking = (
+            f"{low:.1%} to {high:.1%}",
+            _lacking(self.scenarios, chosen, self.shapes),
+        )
         return Row(self.measure, target, figure, interval, met, runs, misses, lacking)
 
 
-def _lacking(scenarios: Sequence[str], outcomes: Sequence[Outcome]) -> list[str]:
-    return sorted(set(scenarios) - {outcome.scenario for outcome in outcomes})
+def _lacking(
+    scenarios: Sequence[str], outcomes: Sequence[Outcome], shapes: Sequence[str] | None = None
+) -> list[str]:
+    """The scenarios with no runs at all, and then the shapes in which some other has none."""
+    run = {(outcome.scenario, outcome.shape) for outcome in outcomes}
+    seen = {scenario for scenario, _ in run} & set(scenarios)
+    wanted = {(name, s) for name in seen for s in shapes or OWN_SHAPES.get(name, ALL_SHAPES)}
+    return [*sorted(set(scenarios) - seen), *sorted({shape for _, shape in wanted - run})]
 
 
 def wilson(count: int, total: int) -> tuple[float, float]:
@@ -249,7 +258,7 @@ def lead_over_classic(outcomes: Sequence[Outcome], shape: str) -> Row:
         f"{median:+g} over {len(leads)}; never alerted: default {silent[0]}, classic {silent[1]}",
         f"{leads[edge]:+d} to {leads[-1 - edge]:+d}",
         median > 0 if prompts >= 4 else None,
-        lacking=_lacking(LEARNED, runs),
+        lacking=_lacking(LEARNED, runs, [shape]),
     )
 
 
