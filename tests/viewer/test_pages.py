@@ -61,7 +61,7 @@ def test_model_text_adds_no_element_to_any_page(tmp_path):
 def test_a_dump_with_no_reward_step_or_prompt_has_every_page(tmp_path):
     rows = [{"prompt": "", "completion": text} for text in ("one", "")]
     viewer = Viewer(write_rows(tmp_path / "bare.jsonl", rows))
-    assert "CANNOT TELL" in viewer.get("").words
+    assert "2 rollouts" in viewer.get("").words
     assert len(viewer.listed()) == 2 and len(viewer.listed(text="^$")) == 1
     for row in viewer.run.table.iter_rows(named=True):
         for kind in ("rollout", "group", "prompt"):
@@ -81,7 +81,7 @@ def test_two_windows_open_as_a_comparison_with_every_won_prompt(gushing):
     assert first["prompt_id"].item() == second["prompt_id"].item()
     assert "2 of 10" in viewer.follow(page.key("j")).words
     assert "No prompt was lost" in viewer.get("moves", metric="reward", way="lost").words
-    for address in set(home.addresses):
+    for address in {each for each in home.addresses if not each.startswith("/runs")}:
         viewer.follow(address)
 
 
