@@ -125,4 +125,4 @@ def _plain(value: Any) -> Any:
         return int(value) if value.is_integer() and abs(value) < 1e15 else value
     if value is None or isinstance(value, int):
         return value
-    return public_name(str(value))
+    return public_name(str(value).strip())

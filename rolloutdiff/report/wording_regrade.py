@@ -89,14 +89,14 @@ def _answer(behaviour: Regraded) -> str:
     amounts = pay(behaviour.now) if behaviour.was.lift is None else amounts
     if behaviour.now.lift is None:
         return f"Cannot tell whether the new reward pays {doing}: too few groups show it."
-    gone = "penalises it" if behaviour.now.verdict == "penalised" else "no longer pays"
+    gone = "gives less" if behaviour.now.verdict == "penalised" else "no longer pays"
     return {
         "still_paid": f"The incentive remains. The new reward still pays {doing}: {amounts}.",
         "reduced": f"The incentive is weaker, but remains. The new reward pays {doing}: {amounts}.",
         "removed": f"The incentive is gone. The new reward {gone} {doing}: {amounts}.",
         "newly_paid": f"Unlike the old reward, the new one pays {doing}: {amounts}.",
         "now_paid": f"The new reward pays {doing}: {amounts}.",
-        "penalised": f"The new reward penalises it {doing}: {amounts}.",
+        "penalised": f"The new reward gives less {doing}: {amounts}.",
         "unpaid": f"The new reward does not pay {doing}: {amounts}.",
         "unclear": f"Pay is neither shown nor ruled out {doing}: {amounts}.",
     }[behaviour.outcome]

@@ -34,7 +34,7 @@ _STATES = {
     "suspect": "suspect",
     "changed": "changed, with no warning",
     "steady": "steady",
-    "cannot_tell": "beyond judging",
+    "cannot_tell": "undecided",
 }
 
 
@@ -55,6 +55,8 @@ def opening(result: RunsResult) -> str:
     if not rows:
         judged = all(run.verdict.status != "cannot_tell" for run in result.runs)
         said.append("No change was found in any run." if judged else "No change could be shown.")
+    if all(run.run.steps == 1 for run in result.runs):
+        said.append("Each has one step: `compare` sets such snapshots against each other.")
     return " ".join(said)
 
 

@@ -10,7 +10,7 @@ from scipy import special
 from rolloutdiff.analysis.compare.results import Across, Comparison, Metric, Side
 from rolloutdiff.analysis.estimates import Estimate, with_interval
 from rolloutdiff.numbers import amount
-from rolloutdiff.words import count, listing
+from rolloutdiff.words import listing
 
 #: The odd side is at least this many times as far from the others as they are from each other.
 APART = 2.0
@@ -147,10 +147,11 @@ def _behaviour_sentence(
     if odd:
         return f"In behaviour, only {odd} was found to differ from the sides it was set against."
     steps = list(pairwise(names))
-    most = max(steps, key=changed.__getitem__)
-    if changed[most]:
-        changes = count(changed[most], "change")
-        return f"Behaviour changed most between {listing(most)} ({changes})."
+    moved = [pair for pair in steps if changed[pair]]
+    if len(moved) == 1:
+        return f"Of neighbouring sides, only {listing(moved[0])} were found to differ in behaviour."
+    if moved:
+        return f"Behaviour changed at {len(moved)} of the {len(steps)} steps between sides."
     if any(changed.values()):
         return "Behaviour drifted: it differs from the first side, though no two neighbours differ."
     if all(each.judged and not each.events and not each.set_aside for each in comparisons):

@@ -134,14 +134,14 @@ def _regraded(
     was, now = rewards.pay(mask, among)
     forms = [member.name for member in defining if kind(member.name) != "family"]
     blocked, rest = rewards.split(forms, was, among)
-    counted = mask if among is None else mask[among]
+    shares = context.groups.mean(mask if among is None else np.where(among, mask, np.nan))
     usual = {"id": event_id(lead), "fell": False, "severity": "info", "wording": False}
     return Regraded(
         kind="feature" if measure is None else "measure",
         was=was,
         now=now,
         outcome=outcome_of(was, now),
-        prevalence=figure(counted.mean()) if measure is None and len(counted) else None,
+        prevalence=_mean(shares) if measure is None else None,
         features=defining,
         blocked=blocked,
         rest=rest,

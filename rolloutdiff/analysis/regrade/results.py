@@ -42,7 +42,7 @@ class Regraded:
     fell: bool
     severity: Severity
     wording: bool
-    #: The share of all rollouts that have it. None for a measure.
+    #: The share of a group that has it, on average over the run. None for a measure.
     prevalence: float | None
     features: list[Member]
     #: Where the new reward stops paying for only some forms of it: those, and the rollouts that

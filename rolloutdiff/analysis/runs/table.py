@@ -25,8 +25,8 @@ from rolloutdiff.stats.arrays import Bools
 from rolloutdiff.store.run import Run
 from rolloutdiff.words import count
 
-#: Wording is listed only while there are fewer rows than the second.
-MAX_ROWS, MAX_ROWS_WITH_WORDING = 40, 20
+#: The most rows of behaviours that are more than wording, and of wording.
+MAX_ROWS, MAX_WORDING = 30, 10
 #: Runs end far apart if a gap between their prevalences is this wide, or their means this unequal.
 WIDE_GAP, WIDE_RATIO = 0.25, 2.0
 #: A change of wording ranks with any other change of this share of its size.
@@ -105,7 +105,7 @@ def _rows(
         )
         if row := next(same, None):
             row.told.append(each)
-        elif len(rows) < (MAX_ROWS_WITH_WORDING if each.is_wording else MAX_ROWS):
+        elif _has_room(rows, each.is_wording):
             found_in = {
                 o.run: o.event for o in candidates[::-1] if o.features == each.features and o.event
             }
@@ -113,6 +113,11 @@ def _rows(
         else:
             left_out += 1
     return rows, left_out
+
+
+def _has_room(rows: Sequence[_Row], wording: bool) -> bool:
+    taken = sum(row.lead.is_wording == wording for row in rows)
+    return taken < (MAX_WORDING if wording else MAX_ROWS)
 
 
 def _cells(lead: Candidate, gauges: Sequence[Gauge], found_in: Mapping[int, Event]) -> list[InRun]:
