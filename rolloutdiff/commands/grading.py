@@ -5,7 +5,6 @@ from __future__ import annotations
 import asyncio
 import inspect
 import math
-import numbers
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -23,6 +22,8 @@ from rolloutdiff.words import count, one_line
 
 #: A call gets whole groups of one step, and about this many rollouts at most.
 BATCH = 1024
+#: The squares of larger scores could not be summed.
+LARGEST = 1e100
 Columns = dict[str, list[Any]]
 
 
@@ -110,7 +111,7 @@ class Grader:
         value = value.item() if getattr(value, "ndim", None) == 0 else value
         if value is None:
             return math.nan
-        if isinstance(value, numbers.Real) and not abs(value) > 1e100:
+        if isinstance(value, int | float) and not abs(value) > LARGEST:
             return float(value)
         raise UsageError(
             f"--grader: for the rollout {rollout_id}, {self.name} returned "

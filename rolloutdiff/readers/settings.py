@@ -21,6 +21,7 @@ _SUFFIXES = (".json", ".yaml", ".yml", ".toml")
 #: In the order in which they win, where two hold the same setting.
 _NAMES = ("config", "args", "training_args", "train_config", "run_config", "hparams", "params")
 _FOLDERS = (".", ".hydra", "wandb/latest-run/files")
+_NUMBER = re.compile(r"[-+]?(0|[1-9]\d{0,11})(\.\d*)?([eE][-+]?\d{1,2})?")
 #: Reports are passed on, so a setting that may be a credential is never read.
 _SECRET = re.compile(
     r"secret|passw|credential|authorization|webhook|(?:api|access|private|wandb)[_-]?key"
@@ -100,7 +101,8 @@ def _read(file: Path) -> dict[str, Any]:
             raise ValueError(f"it holds over {MAX_SETTINGS:,} settings")
     except (OSError, ValueError, RecursionError, yaml.YAMLError) as error:
         problem = one_line(str(error), 200).rstrip(".")
-        raise DumpError(f"Cannot read the settings in {file.name}: {problem}.") from error
+        mend = f"It must be plain {file.suffix[1:].upper()}."
+        raise DumpError(f"Cannot read the settings in {file.name}: {problem}. {mend}") from error
     return {name: value for name, value in flat if not _SECRET.search(name)}
 
 
@@ -118,8 +120,8 @@ def _flattened(value: Any, name: str) -> Iterator[tuple[str, Any]]:
 
 
 def _plain(value: Any) -> Any:
-    """One value for one meaning: YAML reads `1e-5` as text, and `4.0` is `4`."""
-    if isinstance(value, str) and re.fullmatch(r"[-+]?\d+(\.\d*)?[eE][-+]?\d{1,2}", value):
+    """One value for one meaning: YAML reads `1e-5` as text, and `4.0` and `"4"` are `4`."""
+    if isinstance(value, str) and _NUMBER.fullmatch(value):
         value = float(value)
     if isinstance(value, float) and math.isfinite(value):
         return int(value) if value.is_integer() and abs(value) < 1e15 else value

@@ -40,7 +40,9 @@ def max_t_test(levels: Floats, label: Ints, seed: int) -> Floats:
         deals = np.vstack([label, drawn])
 
     def between(labels: Ints) -> Floats:
-        return np.sum([((labels == g) @ unit.T) ** 2 / n for g, n in enumerate(sizes)], axis=0)
+        parts = [((labels == group) @ unit.T) ** 2 / size for group, size in enumerate(sizes)]
+        share: Floats = np.sum(parts, axis=0)
+        return share
 
     observed = between(label)
     order = np.argsort(observed, kind="stable")

@@ -21,6 +21,7 @@ def put(path, content):
     [
         ("a/logs/config.json", JSON),
         ("a/logs/Config.JSON", JSON.encode("utf-8-sig")),
+        ("a/logs/config.json", JSON.replace("4.0", '"4.0"')),
         ("a/logs/args.json", JSON.encode("utf-16")),
         ("a/logs/rollouts.config.json", JSON),
         ("a/logs/rollouts.yaml", YAML.replace("\n", "\r\n")),

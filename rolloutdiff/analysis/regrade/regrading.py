@@ -135,7 +135,12 @@ def _regraded(
     forms = [member.name for member in defining if kind(member.name) != "family"]
     blocked, rest = rewards.split(forms, was, among)
     shares = context.groups.mean(mask if among is None else np.where(among, mask, np.nan))
-    usual = {"id": event_id(lead), "fell": False, "severity": "info", "wording": False}
+    usual: dict[str, Any] = {
+        "id": event_id(lead),
+        "fell": False,
+        "severity": "info",
+        "wording": False,
+    }
     return Regraded(
         kind="feature" if measure is None else "measure",
         was=was,
@@ -163,7 +168,11 @@ def _now_favoured(rewards: Rewards, new: Floats) -> list[Regraded]:
         paid = telling[Advantages.of(context, telling, context.payoff).z > bar]
         for each in favoured.merge_paid(context, paid, context.payoff, MAX_FAVOURED):
             title, cited, _ = each.illustrate(context, each.mask)
-            told = {"title": title, "citations": cited, "severity": each.severity(None)}
+            told: dict[str, Any] = {
+                "title": title,
+                "citations": cited,
+                "severity": each.severity(None),
+            }
             found.append(_regraded(both, each.members, source="new_reward", **told))
     found += _favoured_measures(both, bar)
     found = [each for each in found if each.now.verdict == "rewarded" or each.kind == "measure"]

@@ -66,7 +66,7 @@ def reported(scan: ScanResult, context: Context) -> list[Found]:
     Concepts are fitted on the rollouts at hand, so a run's own mean nothing in another. If its scan
     reported any, the pooled concepts are screened in their place.
     """
-    unchanged = [*scan.standing, *(each for each in scan.early_warnings if not each.event_id)]
+    unchanged: list[Found] = [*scan.standing, *(w for w in scan.early_warnings if not w.event_id)]
     found: list[Found] = [*scan.events, *(each for each in unchanged if each.severity != "info")]
     own = [_without_concepts(each) for each in found if kind(each.features[0].name) != "says"]
     if len(own) == len(found):

@@ -15,7 +15,7 @@ from rolloutdiff.analysis.judge.spread import shares_of
 from rolloutdiff.analysis.results import Event
 from rolloutdiff.analysis.runs.results import InRun, Interval
 from rolloutdiff.analysis.screen.screening import measure_moved, screen_alone
-from rolloutdiff.stats.arrays import Bools, Floats
+from rolloutdiff.stats.arrays import Bools, Floats, unit_ranks
 from rolloutdiff.stats.changepoint import trace
 from rolloutdiff.stats.likelihood import is_practical
 from rolloutdiff.stats.prevalence import korn_graubard, newcombe
@@ -59,8 +59,7 @@ class Gauge:
         if is_feature:
             found = replace(found, reward=pay_of(context, values.astype(bool)))
         if steps >= context.config.screen.min_steps:
-            shares = shares_of(values)
-            filled = shares if is_feature else np.nan_to_num(shares, nan=float(np.nanmean(shares)))
+            filled = values if is_feature else unit_ranks(values.astype(float))
             p_value, window = screen_alone(context, filled)
             found = replace(found, changed=False, p_value=figure(p_value))
             if event or (p_value <= level and self._is_practical(features[0], values, window)):
