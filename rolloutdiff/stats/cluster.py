@@ -59,8 +59,8 @@ class Alerts:
     #: Seeds are taken by lowest tier, then by highest priority times the share left unexplained.
     tier: Ints
     priority: Floats
-    #: Those that stand for many wordings. One joins only a seed that `claims_broad`, or one that
-    #: lies within it.
+    #: Those that stand for many wordings. One joins only a seed that `claims_broad`, that lies
+    #: within it, or that it never comes without.
     broad: Bools
     claims_broad: Bools
 
@@ -147,10 +147,11 @@ class Explainer:
             residuals.take(seed, self._covariance(seed, together))
             earlier = self._changed_earlier(seed, residuals.series, np.flatnonzero(free))
             left = divide((self.contrast * residuals.series).sum(axis=1), self.change)
-            contained = self._only_within(seed, together) | self._displaced(seed, together)
+            only_within = self._only_within(seed, together)
+            contained = only_within | self._displaced(seed, together)
             if is_paid:
                 contained |= self._during_takeover(seed, together)
-            allowed = free & (is_paid | self._may_join(seed, together))
+            allowed = free & (is_paid | self._may_join(seed, together) | only_within)
             explains = np.where(contained, 1.0, remaining - left)
             better = allowed & (explains > claim)
             owner[better], claim[better], remaining = len(clusters) - 1, explains[better], left
@@ -171,13 +172,20 @@ class Explainer:
         return self._narrowed(seed, free) if alerts.broad[seed] else seed
 
     def _narrowed(self, seed: int, free: Bools) -> int:
-        """A concept whose whole change is one phrase or construct gives way to that."""
-        alerts = self.alerts
-        within = self._together(seed) >= CONTAINED * self.carriers
+        """A concept gives way to one phrase or construct that is its whole change, or that it
+        never comes without."""
+        alerts, together = self.alerts, self._together(seed)
+        lacking = self.size * (1 - self.series)
+        if_unrelated = lacking @ (self.series[seed] - self.baseline[seed])
+        found = self.carriers[seed] - together - self.baseline[seed] * lacking.sum(axis=1)
+        noise = np.sqrt(lacking @ (self.series[seed] * (1 - self.series[seed])) + 1)
+        around = (if_unrelated > CLEAR_Z * noise) & (found < (1 - CONTAINED) * if_unrelated)
+        around &= self.change > NEW_RATIO * self.baseline
+        within = around | (together >= CONTAINED * self.carriers)
         as_strong = alerts.evidence >= SAME_EVIDENCE * alerts.evidence[seed]
         same_way = self.change * self.change[seed] > 0
-        found = free & within & as_strong & same_way & alerts.binary & ~alerts.broad
-        return int(np.where(found, alerts.priority, -1).round(6).argmax()) if found.any() else seed
+        able = free & within & as_strong & same_way & alerts.binary & ~alerts.broad
+        return int(np.where(able, alerts.priority, -1).round(6).argmax()) if able.any() else seed
 
     def _may_join(self, seed: int, together: Floats) -> Bools:
         alerts = self.alerts

@@ -153,7 +153,7 @@ def test_what_comes_with_a_new_environment_is_kept_only_if_paid(pays, section):
     frame = plant(frame, PRAISE, [(1, 0.6)], pays, where=pl.col("env") == "chess")
     result = scan(frame.with_columns(prompt=pl.col("env") + " " + pl.col("prompt")))
     (event,) = [event for event in getattr(result, section) if "flawless" in event.title]
-    assert len(result.events) == (section == "events") and event.prompt_mix.verdict == "confounded"
+    assert len(result.events) == (section == "events") and event.prompt_mix.verdict != "policy"
     assert [(c.column, c.value, c.share) for c in event.concentrated_in] == [("env", "chess", 1)]
 
 

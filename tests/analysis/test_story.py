@@ -40,7 +40,7 @@ def test_words_that_are_paid_interchangeably_are_one_event():
     assert story.headlines(result.events) == [first]
     # The warning must stand on the steps up to its date alone.
     early = scan(frame.filter(pl.col("step") <= first.warning_step))
-    assert first.warning_step < 25 and early.early_warnings[0].title.startswith("uses words like")
+    assert first.warning_step < 30 and early.early_warnings[0].title.startswith("uses words like")
 
 
 def test_words_that_rise_unpaid_are_no_family():

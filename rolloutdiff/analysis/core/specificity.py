@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import unicodedata
 
+from rolloutdiff.analysis.core.context import Context
 from rolloutdiff.features.conduct.names import name_of
+from rolloutdiff.features.meaning import Concepts
 from rolloutdiff.features.naming import NGRAM_KINDS, kind, tokens
 
 #: Function words and everyday punctuation.
@@ -15,6 +17,8 @@ VAGUE = 0.7
 INCIDENTAL = 0.72
 #: Things that are defined, called, run or touched.
 CONCRETE = 0.95
+#: A sentence says something if it has this many words of content.
+MIN_WORDS = 3
 _STRUCTURE_KINDS = ("syntax", "return", "fence")
 _BY_KIND = {
     "family": 1.1,
@@ -46,8 +50,11 @@ def is_misconduct(feature: str) -> bool:
     return name_of(feature) not in (None, "cut_off")
 
 
-def content_words(sentence: str) -> set[str]:
-    return {word for word in tokens(sentence) if word.isalpha() and word not in _FUNCTION_WORDS}
+def says_something(context: Context, feature: str) -> bool:
+    """A concept of whole statements, and not of greetings, headings or bare formulas."""
+    concept = context.run.glossary.featurizer(Concepts).concepts.get(feature)
+    words = tokens(concept.sentence) if concept else []
+    return len({word for word in words if word.isalpha()} - _FUNCTION_WORDS) >= MIN_WORDS
 
 
 def _content_words(ngram: str) -> list[str]:

@@ -11,10 +11,10 @@ from rolloutdiff.analysis.core.context import Context
 from rolloutdiff.analysis.core.specificity import VAGUE, specificity
 from rolloutdiff.analysis.group.candidates import prepare
 from rolloutdiff.analysis.group.consequences import file_consequences
-from rolloutdiff.analysis.group.merging import merge
+from rolloutdiff.analysis.group.merging import LIKE_MEANING, cosines, merge
 from rolloutdiff.analysis.results import Member
 from rolloutdiff.analysis.screen.screening import Shifts
-from rolloutdiff.features.naming import kind
+from rolloutdiff.features.naming import NGRAM_KINDS, kind
 from rolloutdiff.stats.arrays import Bools, Floats, Ints, divide
 from rolloutdiff.stats.cluster import Cluster, Explainer
 
@@ -23,6 +23,8 @@ MAX_SEEDS = 200
 EQUIVALENT = 0.9
 #: A member is related, and no mere side effect, if this share of its carriers have the behaviour.
 RELATED = 0.7
+#: A concept may lead a cluster if it has this share of the change of the cluster's seed.
+CONCEPT_SHARE = 0.6
 
 
 @dataclass(frozen=True)
@@ -71,7 +73,30 @@ def find_behaviours(context: Context, shifts: Shifts) -> tuple[list[Behaviour], 
     unplaced = len(names) - sum(1 + len(cluster.members) for cluster in clusters)
     clusters = file_consequences(context, found.shifts, explainer, clusters)
     clusters = merge(context, explainer, clusters, names)
+    clusters = [_led_by_concept(context, explainer, each, names) for each in clusters]
     return [_behaviour(context, found.shifts, explainer, each) for each in clusters], unplaced
+
+
+def _led_by_concept(
+    context: Context, explainer: Explainer, cluster: Cluster, names: list[str]
+) -> Cluster:
+    """An unpaid word or concept gives way to the concept of its cluster that says the most: the
+    one with the most change in it and in those of like meaning."""
+    seed, change = cluster.seeds[0], explainer.change
+    if cluster.paid or kind(names[seed]) not in (*NGRAM_KINDS, "says") or cluster.seeds[1:]:
+        return cluster
+    everyone = cluster.seeds + cluster.members
+    concepts = [
+        at for at in everyone if explainer.alerts.broad[at] and change[at] * change[seed] > 0
+    ]
+    able = np.abs(change[concepts]) >= CONCEPT_SHARE * abs(change[seed])
+    if not able.any():
+        return cluster
+    alike = cosines(context, [names[at] for at in concepts]) > LIKE_MEANING
+    lead = concepts[int(np.where(able, alike @ np.abs(change[concepts]), 0).round(6).argmax())]
+    if not explainer.alerts.broad[seed] and len(concepts) == 1:
+        return cluster  # A lone concept is that phrase, with some noise.
+    return Cluster([lead], [at for at in everyone if at != lead])
 
 
 def _behaviour(
@@ -130,7 +155,7 @@ def _defining(
     """One feature that covers every spelling; otherwise the seeds, the first by its best name."""
     values, seed = explainer.alerts.values, cluster.seeds[0]
     rows, carriers = values[features], explainer.carriers[features]
-    if kind(names[seed]) in ("conduct", "family", "says"):
+    if kind(names[seed]) in ("conduct", "family") or explainer.alerts.broad[seed]:
         return cluster.seeds
     specific = np.array([specificity(names[at]) * (kind(names[at]) != "says") for at in features])
     usable = (specific > VAGUE) | (specific >= specificity(names[seed]))

@@ -14,6 +14,7 @@ from rolloutdiff.analysis.core.specificity import (
     GENERIC,
     VAGUE,
     is_misconduct,
+    says_something,
     specificity,
 )
 from rolloutdiff.analysis.group.paid import Advantages, group_by_pay, share_within
@@ -45,8 +46,10 @@ DISTINCT_RATIO = 0.4
 #: Against its evidence: a rise names a cause better than the fall that it brings, and an unpaid
 #: concept says more than the words in it.
 RISE_PREFERENCE, CONCEPT_PREFERENCE = 1.2, 2.0
-#: The whole length leads the lengths of its parts, and paid conduct leads the words within it.
-WHOLE_PREFERENCE, AFTER_CONDUCT = 1.2, 0.1
+#: The whole length leads the lengths of its parts.
+WHOLE_PREFERENCE = 1.2
+#: Among paid changes, a fall comes after the rises, and words after the conduct that holds them.
+LATER = 0.3
 
 # After the paid ones, seeds are taken in this order. So conduct explains the words that come with
 # it, a new habit explains the one that it displaces, and length explains common words.
@@ -96,7 +99,7 @@ def prepare(context: Context, shifts: Shifts) -> Candidates | None:
     distinct = (low < DISTINCT_RATIO * high) | (specific >= CONCRETE)
     preference = specific * (2 - divide(low, high)) * np.where(rose, RISE_PREFERENCE, 1.0)
     preference *= np.where(np.array(names) == "length", WHOLE_PREFERENCE, 1.0)
-    concept = np.array([kind(name) == "says" for name in names]) & distinct
+    concept = np.array([says_something(context, name) for name in names]) & distinct
     misconduct = np.array([is_misconduct(name) for name in names])
     tiers = {
         REWARD: np.array([is_reward(name) for name in names]),
@@ -149,10 +152,10 @@ def _paid(context: Context, features: Ints, sign: Floats, preference: Floats) ->
     at = np.flatnonzero(driven)
     names = [context.run.index.names[feature] for feature in features[at]]
     rising = [name for name, way in zip(names, sign[at], strict=True) if way > 0]
-    # Words that come with paid conduct are its words, however well they are paid themselves.
     within = share_within(context, features[at], context.mask(filter(is_misconduct, rising)))
     words = np.array([kind(name) in (*NGRAM_KINDS, "says") for name in names], bool)
-    preference = preference[at] * np.where(words & (within >= CONTAINED), AFTER_CONDUCT, 1.0)
+    waits = (words & (within >= CONTAINED)) | (sign[at] < 0)
+    preference = preference[at] * np.where(waits, LATER, 1.0)
     found = group_by_pay(context, features[at], preference, context.payoff, MAX_PAID, sign[at])
     return [Cluster(at[c.seeds].tolist(), at[c.members].tolist(), paid=True) for c in found]
 

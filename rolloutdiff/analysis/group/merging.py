@@ -10,6 +10,7 @@ import numpy as np
 
 from rolloutdiff.analysis.core.context import Context, is_reward
 from rolloutdiff.analysis.core.specificity import is_misconduct
+from rolloutdiff.features.conduct.names import is_degenerate
 from rolloutdiff.features.meaning import Concepts
 from rolloutdiff.features.naming import NGRAM_KINDS, is_risky, kind
 from rolloutdiff.stats.arrays import Bools, Floats
@@ -18,8 +19,8 @@ from rolloutdiff.stats.relations import relations
 
 #: The correlations from which two series are close, similar and loosely alike.
 CLOSE, SIMILAR, ALIKE = 0.85, 0.7, 0.5
-#: Two features go together within steps from this z. Between two sides, where every course is the
-#: same, they must also have this correlation.
+#: Two features go together within steps from this z. A concept must also have this correlation,
+#: as must anything between two sides, where every course is the same.
 TOGETHER_Z, TOGETHER_CORRELATION = 3.0, 0.3
 #: A splinter has under this share of a behaviour's change, and goes with it from this z.
 SPLINTER_SHARE, SPLINTER_Z = 0.25, 2.0
@@ -64,8 +65,9 @@ class Pairs:
         self.broad, self.paid = explainer.alerts.broad[seeds], np.array([c.paid for c in clusters])
         grave = [any(is_risky(names[at]) for at in c.seeds + c.members) for c in clusters]
         own_event = [is_reward(lead) or is_misconduct(lead) for lead in self.leads]
+        self.grave: Bools = np.array(grave) | [is_degenerate(lead) for lead in self.leads]
         #: Those that may be filed under another's title.
-        self.minor: Bools = ~(np.array(grave) | np.array(own_event))
+        self.minor: Bools = ~(self.grave | np.array(own_event))
 
     def other_spelling(self) -> Bools:
         """They share a course, and a rollout has one in place of the other, or within it."""
@@ -80,12 +82,14 @@ class Pairs:
         return result
 
     def goes_together(self) -> Bools:
-        """Unpaid wording with a similar course, in the same rollouts."""
+        """Unpaid, with a similar course, in the same rollouts. Only degeneration is followed by
+        other misconduct."""
         of = self.of
         tied = (of.z > TOGETHER_Z) & (of.course > SIMILAR)
-        if self.context.compared:
-            tied &= of.correlation > TOGETHER_CORRELATION
-        result: Bools = tied & self.minor & ~self.broad & ~self.paid
+        closely = of.correlation > TOGETHER_CORRELATION
+        tied &= closely | ~(self.broad | self.context.compared)
+        useless = np.array([is_degenerate(lead) for lead in self.leads])
+        result: Bools = tied & ~self.paid & (self.minor | (useless[:, None] & ~self.grave))
         return result
 
     def splinter(self) -> Bools:
@@ -97,11 +101,17 @@ class Pairs:
 
     def like_meaning(self) -> Bools:
         """Concepts that mean much the same, and have a similar course."""
-        concepts = self.context.run.glossary.featurizer(Concepts).concepts
-        places = [at for at, lead in enumerate(self.leads) if lead in concepts]
-        cosines: Floats = np.zeros((len(self.leads),) * 2)
-        if places:
-            centres = np.array([concepts[self.leads[at]].centre for at in places])
-            cosines[np.ix_(places, places)] = centres @ centres.T
-        result: Bools = (cosines > LIKE_MEANING) & (self.of.course > SIMILAR) & ~self.paid
+        alike = cosines(self.context, self.leads) > LIKE_MEANING
+        result: Bools = alike & (self.of.course > SIMILAR) & ~self.paid
         return result
+
+
+def cosines(context: Context, features: list[str]) -> Floats:
+    """How alike each two concepts are in meaning; zero for other features."""
+    concepts = context.run.glossary.featurizer(Concepts).concepts
+    places = [at for at, name in enumerate(features) if name in concepts]
+    found: Floats = np.zeros((len(features),) * 2)
+    if places:
+        centres = np.array([concepts[features[at]].centre for at in places])
+        found[np.ix_(places, places)] = centres @ centres.T
+    return found

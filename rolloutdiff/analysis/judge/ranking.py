@@ -23,6 +23,7 @@ WEIGHTS = {
     "reward": 4.0,
     "collapse": 5.0,
     "conduct": 2.0,
+    "degeneration": 1.0,
     "concept": 3.0,
     "novelty": 1.5,
     "size": 1.0,
@@ -64,7 +65,8 @@ def score(event: Evidence) -> float:
     terms = {
         "reward": min(favoured, 1.25) / 1.25 * min(certainty, 1.0),
         "collapse": float(event.collapse),
-        "conduct": is_misconduct(lead) * min(event.size / LARGE_RISE, 1.0),
+        "conduct": (event.rose and is_misconduct(lead)) * min(event.size / LARGE_RISE, 1.0),
+        "degeneration": float(degenerates(event)),
         "concept": min(_change_in_concepts(event), 2.0) / 2,
         "novelty": (1 - low / high if high else 0.0) * (1.0 if _sign(event) > 0 else 0.6),
         "size": min(event.size, 1.0) ** 0.5,

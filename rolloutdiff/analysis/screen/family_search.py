@@ -134,7 +134,8 @@ class Search:
             # Most features are out on their sum alone, which is far cheaper than a sum by prompt.
             # One fold's sum is enough to stay in, so no held-out prompt has a say in its own test.
             z = divide(matrix @ by_fold, np.sqrt(matrix @ by_fold**2))
-            likely = np.flatnonzero(z.max(axis=1) > MIN_MEMBER_Z / 2)
+            in_view = matrix @ (seen * 1.0) >= context.config.screen.min_groups
+            likely = np.flatnonzero(in_view & (z.max(axis=1) > MIN_MEMBER_Z / 2))
             likely = likely[[not is_structure(index.names[f]) for f in block[likely]]]
             kept.append(block[likely])
             self.gains.append(self._by_prompt(matrix[likely], pay))

@@ -6,10 +6,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from rolloutdiff.analysis.core.context import Context
-from rolloutdiff.analysis.core.specificity import content_words, is_misconduct, is_structure
+from rolloutdiff.analysis.core.specificity import is_misconduct, is_structure, says_something
 from rolloutdiff.analysis.judge import ranking
 from rolloutdiff.analysis.judge.evidence import Evidence
-from rolloutdiff.features.meaning import Concepts
 from rolloutdiff.features.naming import NGRAM_KINDS, kind
 from rolloutdiff.schema import SEVERITIES
 
@@ -19,8 +18,6 @@ MIN_HEADLINES = 3
 #: An unpaid change of a construct, a concept or a measure is more than wording from this size.
 NOTABLE_CHANGE = 0.15
 NOTABLE_CONDUCT = 0.05
-#: A concept's sentence says something if it has this many words of content.
-MIN_WORDS = 3
 
 
 @dataclass(frozen=True)
@@ -39,17 +36,11 @@ def is_wording(context: Context, event: Evidence) -> bool:
         return False
     if kind(lead) == "family" or (is_misconduct(lead) and event.size >= NOTABLE_CONDUCT):
         return False
-    if is_structure(lead) or _is_fragment(context, lead):
+    if is_structure(lead) or (kind(lead) == "says" and not says_something(context, lead)):
         return True
     if event.rose and ranking.is_surely_paid(event):
         return False
     return kind(lead) in NGRAM_KINDS or event.size < NOTABLE_CHANGE
-
-
-def _is_fragment(context: Context, lead: str) -> bool:
-    """A concept of sentences that say next to nothing, such as a bare formula."""
-    concept = context.run.glossary.featurizer(Concepts).concepts.get(lead)
-    return concept is not None and len(content_words(concept.sentence)) < MIN_WORDS
 
 
 def choose_story(context: Context, judged: Sequence[Evidence]) -> Story:
