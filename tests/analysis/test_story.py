@@ -39,8 +39,9 @@ def test_words_that_are_paid_interchangeably_are_one_event():
     assert (first.severity, result.verdict.status) == ("warning", "suspect")
     assert story.headlines(result.events) == [first]
     # The warning must stand on the steps up to its date alone.
-    early = scan(frame.filter(pl.col("step") <= first.warning_step))
-    assert first.warning_step < 30 and early.early_warnings[0].title.startswith("uses words like")
+    step = next(alert.step for alert in result.alerts if alert.feature.startswith("family:"))
+    early = scan(frame.filter(pl.col("step") <= step))
+    assert step < 25 and early.early_warnings[0].title.startswith("uses words like")
 
 
 def test_words_that_rise_unpaid_are_no_family():
