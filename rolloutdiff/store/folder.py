@@ -88,6 +88,14 @@ class Folder:
             except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
                 return None
 
+    def read_range(self, name: str, start: int, stop: int) -> bytes:
+        """Some of a file's bytes: fewer if it is shorter, and none if there is no such file."""
+        with self.explaining("read"):
+            try:
+                return self._get_range(name, start, stop) if start < stop else b""
+            except FileNotFoundError:
+                return b""
+
     def write(self, name: str, content: bytes) -> File:
         self.put(name, content)
         return File.of(name, content)
@@ -181,6 +189,11 @@ class Folder:
     def _get(self, name: str) -> bytes:
         return Path(self.path(name)).read_bytes()
 
+    def _get_range(self, name: str, start: int, stop: int) -> bytes:
+        with open(self.path(name), "rb") as file:
+            file.seek(start)
+            return file.read(stop - start)
+
     def _put(self, name: str, content: bytes | memoryview) -> None:
         target = Path(self.path(name))
         target.parent.mkdir(exist_ok=True)
@@ -243,8 +256,11 @@ class RemoteFolder(Folder):
     def _get(self, name: str) -> bytes:
         return bytes(self.filesystem.cat_file(self.path(name)))
 
+    def _get_range(self, name: str, start: int, stop: int) -> bytes:
+        return bytes(self.filesystem.cat_file(self.path(name), start=start, end=stop))
+
     def _put(self, name: str, content: bytes | memoryview) -> None:
-        filesystem = self.filesystem
+        filesystem, content = self.filesystem, bytes(content)
         try:
             filesystem.pipe_file(self.path(name), content)
         except FileNotFoundError:  # a backend with real folders, or a bucket that is not there

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from rolloutdiff.store.fitting import GrowingFits
 from rolloutdiff.store.inventory import read_frame
-from rolloutdiff.store.inversion import ShardRows, is_always_kept, selected_rows
+from rolloutdiff.store.pairs import ShardRows, is_always_kept, selected_rows
 from rolloutdiff.store.run import FeatureIndex
 
 _PAIRS = {"feature": pl.String, "row": pl.Int32}

@@ -13,6 +13,7 @@ from rolloutdiff.readers.files import is_url
 from rolloutdiff.store.folder import Folder
 from rolloutdiff.store.manifest import decode
 from rolloutdiff.store.run import FeatureIndex
+from rolloutdiff.store.stored_rows import StoredRows
 
 HEADER = "cache/feature-index.json"
 ROWS = "cache/feature-index.bin"
@@ -42,7 +43,7 @@ def read(folder: Folder, key: str) -> FeatureIndex | None:
 
 
 def write(folder: Folder, key: str, index: FeatureIndex) -> None:
-    if is_url(folder.location) or len(index.rows) < MIN_PAIRS:
+    if is_url(folder.location) or isinstance(index.rows, StoredRows) or len(index.rows) < MIN_PAIRS:
         return
     header = _Header(key, index.names, index.indptr.tolist(), index.rollouts, _checksum(index))
     with suppress(StoreError):
@@ -52,4 +53,4 @@ def write(folder: Folder, key: str, index: FeatureIndex) -> None:
 
 def _checksum(index: FeatureIndex) -> int:
     checksum = zlib.crc32(msgspec.json.encode([index.names, index.rollouts]))
-    return zlib.crc32(index.rows.data, zlib.crc32(index.indptr.data, checksum))
+    return zlib.crc32(index.rows[:].data, zlib.crc32(index.indptr.data, checksum))

@@ -16,8 +16,9 @@ from rolloutdiff.store.contents import Contents
 from rolloutdiff.store.fitting import Fit, Rollouts, fit, group_numbers, renumber, with_fits
 from rolloutdiff.store.growth import GrowingIndex
 from rolloutdiff.store.index import SOURCE
-from rolloutdiff.store.inversion import ShardRows, build_index
+from rolloutdiff.store.inversion import build_index
 from rolloutdiff.store.manifest import ADDRESS, digest
+from rolloutdiff.store.pairs import ShardRows
 from rolloutdiff.store.run import FeatureIndex, Run
 
 

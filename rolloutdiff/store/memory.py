@@ -17,8 +17,8 @@ from rolloutdiff.features import registry
 from rolloutdiff.schema import DumpInfo
 from rolloutdiff.store.fitting import Rollouts, fit, group_numbers, with_fits
 from rolloutdiff.store.index import ORDER, SOURCE
-from rolloutdiff.store.inversion import is_always_kept
 from rolloutdiff.store.packs import TEXT_SCHEMA
+from rolloutdiff.store.pairs import is_always_kept
 from rolloutdiff.store.run import FeatureIndex, Run
 
 #: A `KnownTexts` forgets its texts beyond this many, which take about half a gigabyte.

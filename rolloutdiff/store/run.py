@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-from bisect import bisect_left
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -18,67 +16,7 @@ from rolloutdiff.features.glossary import Entry, Glossary
 from rolloutdiff.features.registry import ADDED_KINDS
 from rolloutdiff.schema import COMPONENT_PREFIX, META_PREFIX, DumpInfo
 from rolloutdiff.store.columns import own_names
-
-if TYPE_CHECKING:
-    from scipy import sparse
-
-
-@dataclass(frozen=True)
-class FeatureIndex:
-    """Which rollouts carry which feature: feature `f` is in `rows[indptr[f] : indptr[f + 1]]`.
-
-    Names are sorted, and so are each feature's rows, which are positions in `Run.table`.
-    """
-
-    names: list[str]
-    indptr: NDArray[np.int64]
-    rows: NDArray[np.int32]
-    rollouts: int
-
-    @cached_property
-    def positions(self) -> dict[str, int]:
-        return {name: position for position, name in enumerate(self.names)}
-
-    def carriers(self, name: str) -> NDArray[np.int32]:
-        """The rows that carry a feature; none if it is not in the index."""
-        position = self.positions.get(name)
-        if position is None:
-            return self.rows[:0]
-        return self.rows[self.indptr[position] : self.indptr[position + 1]]
-
-    def with_carriers(self, carriers: Mapping[str, NDArray[np.integer]]) -> FeatureIndex:
-        """With these features too, in place of any of the same name. Their rows are ascending."""
-        if not carriers:
-            return self
-        names: list[str] = []
-        counts, rows = [], []
-        sizes, done = np.diff(self.indptr), 0
-        for name in sorted(carriers):
-            place = bisect_left(self.names, name)
-            names += [*self.names[done:place], name]
-            counts += [sizes[done:place], np.array([len(carriers[name])])]
-            rows += [self.rows[self.indptr[done] : self.indptr[place]], carriers[name]]
-            done = place + (self.names[place : place + 1] == [name])
-        return FeatureIndex(
-            names + self.names[done:],
-            np.concatenate([[0], *counts, sizes[done:]]).cumsum(),
-            np.concatenate([*rows, self.rows[self.indptr[done] :]], dtype=np.int32),
-            self.rollouts,
-        )
-
-    def matrix(self, features: NDArray[np.integer] | Sequence[int]) -> sparse.csr_array:
-        """Ones and zeros of shape (len(features), rollouts)."""
-        from scipy import sparse
-
-        chosen = np.asarray(features, dtype=np.int64)
-        starts = self.indptr[chosen]
-        counts = self.indptr[chosen + 1] - starts
-        indptr = np.concatenate([[0], np.cumsum(counts)])
-        rows = self.rows[np.repeat(starts - indptr[:-1], counts) + np.arange(indptr[-1])]
-        return sparse.csr_array(
-            (np.ones(len(rows), np.float32), rows, indptr.astype(np.int32)),
-            shape=(len(chosen), self.rollouts),
-        )
+from rolloutdiff.store.feature_index import FeatureIndex as FeatureIndex
 
 
 @dataclass(frozen=True)
@@ -146,20 +84,12 @@ class Run:
 
     def take(self, rows: NDArray[np.integer]) -> Run:
         """Some of the rows, which are ascending, with every feature that any of them has."""
-        position = np.full(self.index.rollouts, -1, np.int32)
-        position[rows] = np.arange(len(rows))
-        moved = position[self.index.rows]
-        bounds = np.concatenate([[0], np.cumsum(moved >= 0)])[self.index.indptr]
-        present = np.flatnonzero(np.diff(bounds))
-        names = [self.index.names[feature] for feature in present]
         table = self.table[rows]
         sides = table["side"].unique().sort().to_list()
         return replace(
             self,
             table=table.with_columns(pl.col("side").rank("dense").cast(pl.Int64) - 1),
-            index=FeatureIndex(
-                names, np.append(bounds[present], bounds[-1]), moved[moved >= 0], len(rows)
-            ),
+            index=self.index.among(rows),
             infos=[self.infos[side] for side in sides],
             texts=lambda chosen: self.texts(rows[list(chosen)].tolist()),
             prompts=lambda chosen: self.prompts(rows[list(chosen)].tolist()),

@@ -5,7 +5,7 @@ import pytest
 from rolloutdiff import features, store
 from rolloutdiff.config import Selection
 from rolloutdiff.errors import UsageError
-from rolloutdiff.store import index_cache, inversion, loading, packs
+from rolloutdiff.store import index_cache, inversion, loading, packs, pairs
 from tests.store.helpers import content, ingest, step_rows, write_dump, write_rows
 
 
@@ -43,7 +43,7 @@ def loaded(run):
 @pytest.mark.parametrize("selection", [Selection(), Selection(2, 6, "trial < 3 or step = 6")])
 def test_the_index_is_what_direct_counting_gives(sharded, monkeypatch, min_groups, selection):
     monkeypatch.setattr(inversion, "MERGE_ROWS", 200)
-    monkeypatch.setattr(inversion, "BLOCK_PAIRS", 150)
+    monkeypatch.setattr(pairs, "BLOCK_PAIRS", 150)
     run = sharded.load(selection, min_groups)
     assert loaded(run) == directly(run, min_groups)
     assert "category:process_exit" in run.index.names
@@ -59,16 +59,16 @@ def test_sides_are_pooled_over_one_vocabulary(sharded, reference):
 
 
 def test_a_hash_collision_changes_nothing(reference, expected, monkeypatch):
-    good = inversion.name_hashes
+    good = pairs.name_hashes
     monkeypatch.setattr(
-        inversion, "name_hashes", lambda names, seed: good(names, seed) // (1 if seed else 1 << 58)
+        pairs, "name_hashes", lambda names, seed: good(names, seed) // (1 if seed else 1 << 58)
     )
     assert content(reference) == expected
 
 
 def test_sort_keys_never_overflow():
     rollouts, counts = 2**29, np.full(10, 2)
-    blocks = list(inversion._blocks(np.concatenate([[0], np.cumsum(counts)]), rollouts))
+    blocks = list(pairs._blocks(np.concatenate([[0], np.cumsum(counts)]), rollouts))
     assert [position for block in blocks for position in range(10)[block]] == list(range(10))
     assert all((block.stop - block.start) * rollouts < 2**31 for block in blocks)
 

@@ -38,7 +38,7 @@ def in_blocks(
     def one(block: int) -> Result:
         first, last = bounds[block : block + 2]
         if features is None:
-            return work(first, context.groups.cells(indptr[first : last + 1], index.rows))
+            return work(first, context.cells(np.arange(first, last)))
         return work(first, context.cells(features[first:last]))
 
     return list(in_threads(one, range(len(bounds) - 1)))
