@@ -14,8 +14,9 @@ Bools: TypeAlias = NDArray[np.bool_]
 
 def divide(top: ArrayLike, bottom: ArrayLike, otherwise: float = 0.0) -> Floats:
     """`top / bottom`, with `otherwise` where the bottom is zero."""
-    top, bottom = np.broadcast_arrays(top, bottom)
-    result: Floats = np.divide(top, bottom, out=np.full(top.shape, otherwise), where=bottom != 0)
+    result = np.empty(np.broadcast(top, bottom).shape)
+    result.fill(otherwise)
+    np.divide(top, bottom, out=result, where=np.not_equal(bottom, 0))
     return result
 
 

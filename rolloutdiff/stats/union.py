@@ -9,11 +9,12 @@ Members are chosen by stepwise selection on the penalised likelihood.
 from __future__ import annotations
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 from scipy import sparse
 
-from rolloutdiff.stats.arrays import Bools, Floats, Ints, divide, sum_by
+from rolloutdiff.stats.arrays import Bools, Floats, Ints, divide, run_starts, sum_by
 
 #: The bonuses from which the search starts, in standard deviations within groups.
 FIRST_BONUSES = (0.8, 1.6)
@@ -22,6 +23,8 @@ FIRST_BONUSES = (0.8, 1.6)
 LEAST_NOISE = 0.15
 MAX_MEMBERS = 80
 _ROUNDS = 4
+#: (rollout, feature) pairs that are weighed at once.
+_BLOCK = 500_000
 
 
 @dataclass(frozen=True)
@@ -39,7 +42,8 @@ def best_union(
     """`features` has shape (features, rollouts). `centred` is the score less its group's mean.
 
     A member must add its `cost` to the log-likelihood: the log of the odds against it beforehand.
-    `group` is sorted. Only the rollouts in `used` have a say.
+    `group` is sorted, and so is each feature's row of the matrix. Only the rollouts in `used`
+    have a say.
     """
     search = _Search(features, cost, np.where(used, centred, 0.0), group, used)
     found = [search.start_from(bonus) for bonus in FIRST_BONUSES if search.variance > 0]
@@ -55,10 +59,10 @@ class _Search:
         self.freedom = max(float(np.maximum(self.size - 1, 0).sum()), 1.0)
         self.variance = float(score @ score) / self.freedom
         kept = used[features.indices]
-        self.count = features.shape[0]
         self.rows = features.indices[kept]
-        self.owner = np.repeat(np.arange(self.count), np.diff(features.indptr))[kept]
-        self.bounds = np.searchsorted(self.owner, np.arange(self.count + 1))
+        counts = [np.count_nonzero(kept[a:b]) for a, b in pairwise(features.indptr.tolist())]
+        self.bounds = np.cumsum([0, *counts])
+        self.blocks = np.r_[run_starts(self.bounds[:-1] // _BLOCK), len(counts)].tolist()
 
     def start_from(self, deviations: float) -> Union:
         #: How many members each rollout has, and how many rollouts of each group have any.
@@ -68,7 +72,7 @@ class _Search:
         explained = 0.0
         for _ in range(_ROUNDS):
             earlier = list(members)
-            gains = self._gains(slice(None))
+            gains = np.concatenate([self._gains(*block) for block in pairwise(self.blocks)])
             for feature in np.argsort(-gains.round(6), kind="stable")[: 4 * MAX_MEMBERS].tolist():
                 if gains[feature] <= 0 or len(members) == MAX_MEMBERS:
                     break
@@ -99,22 +103,24 @@ class _Search:
         return float(self.freedom / 2 * np.log(self.variance / max(left, 1e-6 * self.variance)))
 
     def _is_worth_adding(self, feature: int) -> bool:
-        entries = slice(self.bounds[feature], self.bounds[feature + 1])
-        return bool(self._gains(entries)[feature] > 0)
+        return bool(self._gains(feature, feature + 1)[0] > 0)
 
-    def _gains(self, entries: slice) -> Floats:
-        """What each feature would add to the log-likelihood at this bonus, less its cost."""
-        fresh = self.held[self.rows[entries]] == 0
-        rows, owner = self.rows[entries][fresh], self.owner[entries][fresh]
-        cell, added = np.unique(owner * len(self.size) + self.group[rows], return_counts=True)
-        cell_owner, group = np.divmod(cell, len(self.size))
-        size = self.size[group]
-        weight = sum_by(
-            cell_owner, added * (size - 2 * self.covered[group] - added) / size, self.count
-        )
-        gain = sum_by(owner, self.score[rows], self.count)
-        result: Floats = self.bonus * (gain - self.bonus * weight / 2) / self.noise - self.cost
-        return result
+    def _gains(self, first: int, last: int) -> Floats:
+        """What each of some features would add to the log-likelihood at this bonus, less cost."""
+        bounds, count = self.bounds[first : last + 1], last - first
+        rows = self.rows[bounds[0] : bounds[-1]]
+        fresh = self.held[rows] == 0
+        rows, owner = rows[fresh], np.arange(count).repeat(bounds[1:] - bounds[:-1])[fresh]
+        group = self.group[rows]
+        opens = np.ones(len(rows) + 1, bool)
+        opens[1:-1] = (owner[1:] != owner[:-1]) | (group[1:] != group[:-1])
+        (edges,) = opens.nonzero()
+        starts, added = edges[:-1], edges[1:] - edges[:-1]
+        size, covered = self.size[group[starts]], self.covered[group[starts]]
+        weight = sum_by(owner[starts], added * (size - 2 * covered - added) / size, count)
+        gain = sum_by(owner, self.score[rows], count)
+        result: Floats = self.bonus * (gain - self.bonus * weight / 2) / self.noise
+        return result - self.cost[first:last]
 
     def _change(self, feature: int, by: int) -> None:
         rows = self.rows[self.bounds[feature] : self.bounds[feature + 1]]

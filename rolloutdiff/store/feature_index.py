@@ -45,6 +45,11 @@ class FeatureIndex:
             return self.rows[:0]
         return self.rows[self.indptr[position] : self.indptr[position + 1]]
 
+    def count(self, name: str) -> int:
+        """How many rows carry a feature of the index."""
+        position = self.positions[name]
+        return int(self.indptr[position + 1] - self.indptr[position])
+
     def with_carriers(self, carriers: Mapping[str, NDArray[np.integer]]) -> FeatureIndex:
         """With these features too, in place of any of the same name. Their rows are ascending."""
         if not carriers:

@@ -57,6 +57,14 @@ def ingest(dump, place=None, options=ReadOptions(), **execution):
     return store.ingest(str(dump) if isinstance(dump, Path) else dump, options, execution)
 
 
+def in_files(monkeypatch, task_pairs):
+    """However small an index is, it is built in parts, kept in files and screened in parts."""
+    monkeypatch.setattr("rolloutdiff.store.inversion.MEMORY_PAIRS", 0)
+    monkeypatch.setattr("rolloutdiff.store.shuffle.TASK_PAIRS", task_pairs)
+    monkeypatch.setattr("rolloutdiff.store.feature_index.READ_PAIRS", task_pairs // 4)
+    monkeypatch.setattr("rolloutdiff.analysis.core.parts.PART_PAIRS", task_pairs)
+
+
 def content(opened, selection=Selection(), min_groups=2):
     """Everything that an analysis can see."""
     run = opened.load(selection, min_groups)

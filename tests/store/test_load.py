@@ -22,6 +22,10 @@ def sharded(tmp_path_factory):
         return ingest(folder)
 
 
+def is_fitted(name):
+    return name.startswith(("says:", "conduct:"))
+
+
 def directly(run, min_groups):
     """The index from the run's own texts, with Python sets."""
     groups = run.table.select("side", "group_id").rows()
@@ -29,6 +33,7 @@ def directly(run, min_groups):
     return {
         name: rows
         for name, rows in sorted(index.rows())
+        if not is_fitted(name)
         if len({groups[row] for row in rows}) >= min_groups or name.startswith("category:")
     }
 
@@ -36,7 +41,9 @@ def directly(run, min_groups):
 def loaded(run):
     assert run.index.names == sorted(run.index.names)
     assert run.index.indptr[-1] == len(run.index.rows)
-    return {name: run.index.carriers(name).tolist() for name in run.index.names}
+    return {
+        name: run.index.carriers(name).tolist() for name in run.index.names if not is_fitted(name)
+    }
 
 
 @pytest.mark.parametrize("min_groups", [1, 2, 5, 24, 10**6])
@@ -76,7 +83,7 @@ def test_sort_keys_never_overflow():
 def test_a_run_without_features_loads():
     frame = pl.DataFrame({"prompt": ["a", "b"], "completion": ["", " "], "reward": [0.0, 1.0]})
     run = ingest(frame).load(Selection(where="prompt = 'a'"))
-    assert (run.table.height, run.index.names, len(run.index.rows)) == (1, [], 0)
+    assert (run.table.height, loaded(run)) == (1, {})
 
 
 def test_texts_come_in_the_order_asked_for(sharded):

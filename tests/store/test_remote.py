@@ -20,7 +20,15 @@ from rolloutdiff.errors import StoreError, UsageError
 from rolloutdiff.store import executors, packs, shards
 from rolloutdiff.store.ray_executor import PRIVATE_ENVIRONMENT, private_ray
 from tests.store import tasks
-from tests.store.helpers import content, files_of, ingest, step_rows, write_dump, write_rows
+from tests.store.helpers import (
+    content,
+    files_of,
+    in_files,
+    ingest,
+    step_rows,
+    write_dump,
+    write_rows,
+)
 
 pytestmark = pytest.mark.usefixtures("small_packs")
 needs_ray = pytest.mark.skipif(not importlib.util.find_spec("ray"), reason="Ray is not installed")
@@ -147,11 +155,13 @@ def assert_private():
 
 
 @needs_ray
-def test_ray_of_our_own_gives_the_same_json(ray, tmp_path, work):
+def test_ray_of_our_own_gives_the_same_json(ray, tmp_path, work, monkeypatch):
     dump = write_dump(tmp_path / "dump", range(1, 13))
+    in_files(monkeypatch, task_pairs=2000)
     on_ray = rolloutdiff.scan(dump, engine="ray", workers=1, store=tmp_path / "ray")
     assert work() == ([], 0)
     assert_private()
+    monkeypatch.setattr("rolloutdiff.store.inversion.MEMORY_PAIRS", 10**9)
     assert on_ray.to_json() == rolloutdiff.scan(dump, workers=1).to_json()
 
 
@@ -165,6 +175,7 @@ def test_two_ray_nodes_and_s3_with_a_worker_killed(bucket, ray, tmp_path, monkey
     try:
         with private_ray():
             cluster.add_node(**node)
+        in_files(monkeypatch, task_pairs=2000)
         featurize = partial(tasks.featurize_on_both_nodes, tmp_path)
         monkeypatch.setattr(shards, "featurize_shard", featurize)
         opened = ingest(

@@ -38,7 +38,8 @@ def in_blocks(
     def one(block: int) -> Result:
         first, last = bounds[block : block + 2]
         if features is None:
-            return work(first, context.cells(np.arange(first, last)))
+            own = indptr[first : last + 1]
+            return work(first, context.groups.cells(own - own[0], index.rows[own[0] : own[-1]]))
         return work(first, context.cells(features[first:last]))
 
     return list(in_threads(one, range(len(bounds) - 1)))

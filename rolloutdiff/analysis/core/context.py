@@ -217,8 +217,7 @@ class Context:
 
     def cells(self, features: Ints) -> Cells:
         """For features given by their positions in the index."""
-        matrix = self.run.index.matrix(features)
-        return self.groups.cells(matrix.indptr, matrix.indices)
+        return self.groups.cells(*self.run.index.select(features))
 
     def series(self, values: Floats | Bools, among: Bools | None = None) -> Series:
         """The series of a per-rollout value, over all groups or some of them."""

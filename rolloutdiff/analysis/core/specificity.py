@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import unicodedata
+from functools import lru_cache
 
 from rolloutdiff.analysis.core.context import Context
 from rolloutdiff.features.conduct.names import name_of
@@ -62,6 +63,7 @@ def _content_words(ngram: str) -> list[str]:
     return [word for word in words if word not in _FUNCTION_WORDS and not word.isdigit()]
 
 
+@lru_cache(maxsize=1 << 16)
 def specificity(feature: str) -> float:
     """From `GENERIC`, for function words and everyday punctuation, up to 1."""
     prefix = kind(feature)

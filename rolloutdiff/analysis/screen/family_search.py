@@ -9,11 +9,14 @@ from __future__ import annotations
 from bisect import bisect_left
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
+from itertools import chain
 
 import numpy as np
 from scipy import sparse
 
 from rolloutdiff.analysis.core.context import Context
+from rolloutdiff.analysis.core.parts import in_parts
 from rolloutdiff.analysis.core.payoff import payoff_without
 from rolloutdiff.analysis.core.specificity import is_structure
 from rolloutdiff.features.naming import NGRAM_KINDS, kind
@@ -60,7 +63,7 @@ class Family:
 
         def is_found(step: int) -> bool:
             search = Search(context, whole.candidates, whole.score, step + 1)
-            members = search.choose(np.ones(context.groups.prompts, bool))
+            members = search.choose()
             same = len(members) >= MIN_MEMBERS and _overlap(context.mask(members), self.mask)
             return same >= SAME_FAMILY and search.holds_on_other_prompts(members)
 
@@ -94,14 +97,13 @@ def _candidates(context: Context) -> list[Ints]:
 
 def _families_in(context: Context, features: Ints, score: Outcome) -> Iterator[Family]:
     index = context.run.index
-    everywhere = np.ones(context.groups.prompts, bool)
     for _ in range(SEARCHES):
         search = Search(context, features, score)
-        members = search.choose(everywhere)
+        members = search.choose()
         if not members:
             return
         mask = context.mask(members)
-        if len(index.carriers(members[0])) > MAX_MEMBER_SHARE * mask.sum():
+        if index.count(members[0]) > MAX_MEMBER_SHARE * mask.sum():
             mask = context.mask(members[:1])
         elif len(members) >= MIN_MEMBERS and search.holds_on_other_prompts(members):
             yield Family(members, mask, search)
@@ -119,41 +121,27 @@ class Search:
 
     def __init__(self, context: Context, features: Ints, score: Outcome, steps: int | None = None):
         """Only the first `steps` steps have a say, if that is given."""
-        groups, index = context.groups, context.run.index
-        self.prompt = groups.prompt[groups.of_rollout]
+        groups, names = context.groups, context.run.index.names
         seen = context.during(0, steps or groups.steps)
         self.candidates, self.fold = features, context.prompt_hash % FOLDS
         self.context, self.known = context, seen & score.known
         self.score = Outcome.of(np.where(self.known, score.centred, np.nan), groups)
-        pay = self.score.centred
-        time = np.where(seen, groups.rollout_step - groups.rollout_step[seen].mean(), 0.0)
-        by_fold = pay[:, None] * (self.fold[self.prompt, None] != np.arange(FOLDS))
-        kept, self.gains, rising = [], [], []
-        for block in blocks_of(features, np.diff(index.indptr)):
-            matrix = index.matrix(block)
-            # Most features are out on their sum alone, which is far cheaper than a sum by prompt.
-            # One fold's sum is enough to stay in, so no held-out prompt has a say in its own test.
-            z = divide(matrix @ by_fold, np.sqrt(matrix @ by_fold**2))
-            in_view = matrix @ (seen * 1.0) >= context.config.screen.min_groups
-            likely = np.flatnonzero(in_view & (z.max(axis=1) > MIN_MEMBER_Z / 2))
-            likely = likely[[not is_structure(index.names[f]) for f in block[likely]]]
-            kept.append(block[likely])
-            self.gains.append(self._by_prompt(matrix[likely], pay))
-            rising.append(_clustered_z(self._by_prompt(matrix[likely], time)) > RISING_Z)
-        self.features = np.concatenate(kept)
-        pairs = np.array([" " in index.names[feature] for feature in self.features], bool)
-        self.cost = MEMBER_COST + PAIR_COST * pairs - RISING_DISCOUNT * np.concatenate(rising)
+        weigh = partial(_weigh, features, self.score.centred, self.fold, steps or groups.steps)
+        self.features, self.z, rising = map(
+            np.concatenate, zip(*chain.from_iterable(in_parts(context, weigh)), strict=True)
+        )
+        pairs = np.array([" " in names[feature] for feature in self.features], bool)
+        self.cost = MEMBER_COST + PAIR_COST * pairs - RISING_DISCOUNT * rising
 
-    def _by_prompt(self, matrix: sparse.csr_array, values: Floats) -> sparse.csr_array:
-        """Shape (features, prompts): the sums of a per-rollout value over the carriers."""
-        rollouts = len(values)
-        shape = rollouts, self.context.groups.prompts
-        return matrix @ sparse.csr_array((values, self.prompt, np.arange(rollouts + 1)), shape)
+    def _outside(self, fold: int) -> Bools:
+        """The rollouts whose prompts are not in a fold."""
+        groups = self.context.groups
+        result: Bools = (self.fold != fold)[groups.prompt][groups.of_rollout]
+        return result
 
-    def choose(self, prompts: Bools) -> list[str]:
-        """The commonest first."""
-        index = self.context.run.index
-        z = np.concatenate([_clustered_z(gains, prompts) for gains in self.gains]).round(6)
+    def choose(self, left_out: int = FOLDS) -> list[str]:
+        """On all prompts, or on all but one fold of them. The commonest first."""
+        index, z = self.context.run.index, self.z[:, left_out]
         best = np.argsort(-z, kind="stable")[:MAX_CANDIDATES]
         best = np.sort(best[z[best] > MIN_MEMBER_Z])
         if not len(best):
@@ -163,25 +151,56 @@ class Search:
             self.cost[best],
             self.score.centred,
             self.context.groups.of_rollout,
-            self.known & prompts[self.prompt],
+            self.known & self._outside(left_out),
         )
         members = [index.names[feature] for feature in self.features[best[union.members]]]
-        return sorted(members, key=lambda name: (-len(index.carriers(name)), name))
+        return sorted(members, key=lambda name: (-index.count(name), name))
 
     def holds_on_other_prompts(self, members: list[str]) -> bool:
         """Whether the choice made without a prompt predicts what is paid on it."""
         context, groups = self.context, self.context.groups
-        fold = self.fold
-        held_out = np.zeros(len(self.prompt), bool)
+        held_out = np.zeros(len(self.known), bool)
         for left_out in range(FOLDS):
-            chosen = context.mask(self.choose(fold != left_out))
-            held_out |= chosen & (fold[self.prompt] == left_out)
+            held_out |= context.mask(self.choose(left_out)) & ~self._outside(left_out)
         masks = np.array([held_out, context.mask(members)]) & ~context.mask(members[:1])
         found = associate(groups.cells_of(masks), groups, self.score)
         return bool(found.z[0] > HELD_OUT_Z and found.lift[0] > HELD_OUT_SHARE * found.lift[1])
 
 
-def _clustered_z(sums: sparse.csr_array, used: Bools | None = None) -> Floats:
-    """For each row, the score test of its entries' mean against zero."""
-    weights = np.ones(sums.shape[1]) if used is None else used * 1.0
-    return divide(sums @ weights, np.sqrt(sums.power(2) @ weights))
+def _weigh(
+    features: Ints, pay: Floats, fold: Ints, steps: int, context: Context, first: int
+) -> list[tuple[Ints, Floats, Bools]]:
+    """Of the features in one part of the index, those that could be members, in blocks.
+
+    Each has its z without each fold of prompts and then on all, and whether it rises in `steps`.
+    """
+    groups, index = context.groups, context.run.index
+    prompt, seen = groups.prompt[groups.of_rollout], context.during(0, steps)
+    time = np.where(seen, groups.rollout_step - groups.rollout_step[seen].mean(), 0.0)
+    used = fold[:, None] != np.arange(FOLDS + 1)
+    by_fold = pay[:, None] * used[prompt, :FOLDS]
+    squares, counted, shape = by_fold**2, seen * 1.0, (len(pay), groups.prompts)
+    pay_by_prompt, time_by_prompt = (
+        sparse.csr_array((values, prompt, np.arange(len(pay) + 1)), shape) for values in (pay, time)
+    )
+    own = features[(features >= first) & (features < first + len(index.names))] - first
+    found = [(own[:0], np.zeros((0, FOLDS + 1)), np.zeros(0, bool))]
+    for block in blocks_of(own, np.diff(index.indptr)):
+        matrix = index.matrix(block)
+        # Most features are out on their sum alone, which is far cheaper than a sum by prompt.
+        # One fold's sum is enough to stay in, so no held-out prompt has a say in its own test.
+        plain = divide(matrix @ by_fold, np.sqrt(matrix @ squares))
+        in_view = matrix @ counted >= context.config.screen.min_groups
+        likely = np.flatnonzero(in_view & (plain.max(axis=1) > MIN_MEMBER_Z / 2))
+        z = _clustered_z(matrix[likely] @ pay_by_prompt, used * 1.0).round(6)
+        kept = np.flatnonzero(z.max(axis=1) > MIN_MEMBER_Z)
+        kept = kept[[not is_structure(index.names[f]) for f in block[likely[kept]]]]
+        trend = _clustered_z(matrix[likely[kept]] @ time_by_prompt, np.ones(groups.prompts))
+        found.append((block[likely[kept]] + first, z[kept], trend > RISING_Z))
+    return found
+
+
+def _clustered_z(sums: sparse.csr_array, weights: Floats) -> Floats:
+    """For each row, the score test against zero of the mean of its entries that have weight."""
+    squares = sparse.csr_array((sums.data**2, sums.indices, sums.indptr), sums.shape)
+    return divide(sums @ weights, np.sqrt(squares @ weights))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -20,6 +20,18 @@ from rolloutdiff.stats.sequential import Evidence
 from rolloutdiff.store.run import Run
 
 
+class Sighted(NamedTuple):
+    """What the tests make of one block of features, before the thresholds are known."""
+
+    #: For each feature, the step from which the sequential rule counts it.
+    screened_from: Ints
+    rises: Evidence
+    falls: Evidence
+    favoured: Evidence
+    #: Likewise, for the early-warning test.
+    tested_from: Ints
+
+
 class Monitor:
     """Runs the sequential rule and the early-warning test over blocks of features."""
 
@@ -27,36 +39,31 @@ class Monitor:
         """The steps before `since` serve as history, but need not be tested."""
         self.context, self.since = context, since
         self.eprocess = EProcess(context.groups, context.payoff)
-        self.rises: list[tuple[int, Evidence]] = []
-        self.falls: list[tuple[int, Evidence]] = []
-        self.favoured: list[tuple[int, Evidence]] = []
-        self.screened_from: list[Ints] = []
-        self.tested_from: list[Ints] = []
+        self.blocks: list[tuple[int, Sighted]] = []
         #: The rollouts above and below the median, for each measure and direction.
         self.sides: dict[tuple[str, str], Bools] = {}
 
     def add(self, first: int, cells: Cells) -> None:
         """Blocks may come in any order."""
-        entry, rises, falls = self._rule(cells, self.since)
-        self.screened_from.append(entry)
-        self.rises.append((first, rises))
-        self.falls.append((first, falls))
         settings = self.context.config.early_warnings
-        favoured, tested = self.eprocess.run(cells, settings.level, settings.max_prevalence)
-        self.favoured.append((first, favoured))
-        self.tested_from.append(tested)
+        favour = self.eprocess.run(cells, settings.level, settings.max_prevalence)
+        self.blocks.append((first, Sighted(*self._rule(cells, self.since), *favour)))
 
     def alerts(self) -> list[Alert]:
         """Those that pass the checks, once every block has been added."""
         context = self.context
         tested = sequential.vocabulary_so_far(
-            np.concatenate(self.tested_from), context.groups.steps
+            np.concatenate([each.tested_from for _, each in self.blocks]), context.groups.steps
         )
         bar = warning_threshold(tested, context.config.early_warnings.level)
+        rises, falls, favoured = (
+            Evidence.join([(first, getattr(each, name)) for first, each in self.blocks])
+            for name in ("rises", "falls", "favoured")
+        )
         alerts = [
-            *self._crossings(self.rises, self._threshold(), "alert", "rise"),
-            *self._crossings(self.falls, self._threshold(), "alert", "fall"),
-            *self._crossings(self.favoured, bar, "early_warning", "rise"),
+            *self._crossings(rises, self._threshold(), "alert", "rise"),
+            *self._crossings(falls, self._threshold(), "alert", "fall"),
+            *self._crossings(favoured, bar, "early_warning", "rise"),
         ]
         for name, values in context.measures.items():
             alerts += self.measure_alerts(name, values)
@@ -126,18 +133,18 @@ class Monitor:
         return np.r_[looks, self.context.groups.steps][entry], rises, falls
 
     def _threshold(self) -> Floats:
-        entry = np.concatenate(self.screened_from)
+        entry = np.concatenate([each.screened_from for _, each in self.blocks])
         vocabulary = sequential.vocabulary_so_far(entry, self.context.groups.steps)
         return sequential.alert_threshold(vocabulary, self.context.config.alerts)
 
     def _crossings(
         self,
-        evidence: list[tuple[int, Evidence]],
+        evidence: Evidence,
         threshold: Floats,
         kind: Literal["alert", "early_warning"],
         direction: Literal["rise", "fall"],
     ) -> list[Alert]:
-        features, steps = Evidence.join(evidence).first_above(threshold)
+        features, steps = evidence.first_above(threshold)
         names, numbers = self.context.run.index.names, self.context.step_numbers[steps].tolist()
         return [Alert(names[f], n, kind, direction) for f, n in zip(features, numbers, strict=True)]
 

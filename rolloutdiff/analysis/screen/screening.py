@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from rolloutdiff.analysis.core.blocks import in_blocks
 from rolloutdiff.analysis.core.context import Context
+from rolloutdiff.analysis.core.parts import in_parts
 from rolloutdiff.analysis.results import Alert
-from rolloutdiff.analysis.screen.live import Monitor
+from rolloutdiff.analysis.screen.live import Monitor, Sighted
 from rolloutdiff.stats.advantage import shuffle_z
 from rolloutdiff.stats.arrays import Bools, Floats, Ints, divide, running_total, sum_by, unit_ranks
 from rolloutdiff.stats.groups import Cells, Groups
@@ -82,13 +84,9 @@ def screen_run(context: Context) -> Screening:
     timeline, monitor = Timeline.of(groups), Monitor(context)
     strata = _strata(context, timeline)
 
-    def examine(first: int, cells: Cells) -> tuple[list[_Named], Floats, int]:
-        monitor.add(first, cells)
-        seen = np.bincount(cells.feature, minlength=cells.features) >= settings.min_groups
-        columns = [_feature_columns(context, timeline, each, first, cells) for each in strata]
-        return columns, _lasting(groups, cells), int(seen.sum())
-
-    features, lasting, screened = zip(*in_blocks(context, examine), strict=True)
+    parts = in_parts(context, partial(_examine, timeline, strata), needs=["payoff"])
+    monitor.blocks = [block for sighted, _ in parts for block in sighted]
+    features, lasting, screened = zip(*(each for _, own in parts for each in own), strict=True)
     shifts = Shifts([], np.zeros(0), np.zeros(0, int), np.zeros(0, int))
     if groups.steps >= settings.min_steps:
         ranks = {name: groups.mean(unit_ranks(v)) for name, v in context.measures.items()}
@@ -99,6 +97,22 @@ def screen_run(context: Context) -> Screening:
         if any(names for names, _ in columns):
             shifts = _shifts(context, timeline, strata, columns)
     return Screening(shifts, monitor.alerts(), sum(screened), np.concatenate(lasting))
+
+
+def _examine(
+    timeline: Timeline, strata: list[_Stratum], context: Context, offset: int
+) -> tuple[list[tuple[int, Sighted]], list[tuple[list[_Named], Floats, int]]]:
+    """Reduces one part of the index to what the live tests and the permutations need of it."""
+    monitor, needed = Monitor(context), context.config.screen.min_groups
+
+    def examine(first: int, cells: Cells) -> tuple[list[_Named], Floats, int]:
+        monitor.add(offset + first, cells)
+        seen = np.bincount(cells.feature, minlength=cells.features) >= needed
+        columns = [_feature_columns(context, timeline, each, first, cells) for each in strata]
+        return columns, _lasting(context.groups, cells), int(seen.sum())
+
+    found = in_blocks(context, examine)
+    return monitor.blocks, found
 
 
 def screen_alone(context: Context, mask: Bools | Floats) -> tuple[float, tuple[int, int]]:
