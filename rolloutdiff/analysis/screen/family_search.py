@@ -184,7 +184,7 @@ def _weigh(
         sparse.csr_array((values, prompt, np.arange(len(pay) + 1)), shape) for values in (pay, time)
     )
     own = features[(features >= first) & (features < first + len(index.names))] - first
-    found = [(own[:0], np.zeros((0, FOLDS + 1)), np.zeros(0, bool))]
+    found: list[tuple[Ints, Floats, Bools]] = [(own[:0], np.zeros((0, FOLDS + 1)), used[:0, 0])]
     for block in blocks_of(own, np.diff(index.indptr)):
         matrix = index.matrix(block)
         # Most features are out on their sum alone, which is far cheaper than a sum by prompt.
