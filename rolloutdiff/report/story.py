@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 from rolloutdiff.numbers import number, percent
 from rolloutdiff.report import wording, wording_tracked
 from rolloutdiff.report.escape import short_title
-from rolloutdiff.words import count, listing
+from rolloutdiff.words import count, listing, steps
 
 if TYPE_CHECKING:
     from rolloutdiff.analysis.results import Cause, Event, Example, Response, ScanResult, Turn
@@ -61,7 +61,7 @@ def cause_sentence(cause: Cause) -> str:
         return f"By step {cause.step} the reward favours a rare behaviour: {title}."
     date = "from the start" if cause.step is None else f"from step {cause.step}"
     if cause.step is not None and cause.last_step is not None:
-        date = f"in {wording.steps(cause.step, cause.last_step)}"
+        date = f"in {steps(cause.step, cause.last_step)}"
     if cause.kind == "finding":
         return f"{title}." if cause.step is None else f"{title}, {date}."
     return f"{date.capitalize()}, the policy {title}."

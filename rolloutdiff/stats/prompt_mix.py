@@ -98,7 +98,7 @@ class PromptModel:
         present = ~np.isnan(after)
         share, count = np.nan_to_num(after), self.words.T @ present
         gain = deviance(self.words.T @ share, count, share.sum(), present.sum())
-        words = max(np.count_nonzero(count >= MIN_MARKED), 1)
+        words = max(int(np.count_nonzero(count >= MIN_MARKED)), 1)
         return bool(gain.max() > 2 * np.log(words) + MARKER_MARGIN)
 
     def shift(self, values: Floats, after: Floats) -> tuple[float, float]:

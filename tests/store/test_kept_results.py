@@ -12,9 +12,9 @@ import pytest
 import rolloutdiff
 from rolloutdiff.analysis import scan as analysis
 from rolloutdiff.commands.dumps import open_dump
+from rolloutdiff.commands.last_scan import current_scan
 from rolloutdiff.commands.options import Options
 from rolloutdiff.commands.scan import scan_opened
-from rolloutdiff.commands.view import current_scan
 from rolloutdiff.store import result_cache
 from rolloutdiff.store.folder import open_folder
 
