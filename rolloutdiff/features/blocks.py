@@ -51,7 +51,7 @@ def read_opening(prompt: str) -> Opening:
     return _read_tail(prompt[-_PROMPT_TAIL:])
 
 
-@lru_cache(maxsize=256)
+@lru_cache(maxsize=2048)
 def _read_tail(tail: str) -> Opening:
     has_role_words = "assistant\n" in tail[-40:] or tail.endswith("\nassistant")
     if _THINK_OPEN.search(tail[-40:]):

@@ -21,6 +21,9 @@ _MARKER = re.compile(
     rf"<(?P<tag>{_TOOL_TAGS}|{_REPLY_TAGS}|{_COMMON_TAGS})>|^(?P<fence>```output\n)|^{_LABELS}",
     re.MULTILINE,
 )
+#: Its two halves. A pattern that starts with one fixed character is searched ten times as fast.
+_TAG_MARKER = re.compile(rf"<(?:{_TOOL_TAGS}|{_REPLY_TAGS}|{_COMMON_TAGS})>")
+_LINE_MARKER = re.compile(rf"\n(?:```output\n|{_LABELS})")
 _SIGNS = ("Observation", "OBSERVATION", "RESULT", "OUTPUT", "```output", "\nTool ", "\nExecution ")
 _OPENS_RESULT = re.compile(
     rf"\s*+(?:<(?:{_TOOL_TAGS}|{_REPLY_TAGS}|{_COMMON_TAGS})>|```output\n|{_LABELS}|[Ee]xit code)"
@@ -115,6 +118,12 @@ def _end_of_plain(text: str, start: int, limit: int) -> int:
 
 
 def _find_marked(text: str, start: int, end: int, prompt: str, found: Results) -> None:
+    if not (
+        _TAG_MARKER.search(text, start, end)
+        or _LINE_MARKER.search(text, start, end)
+        or _MARKER.match(text, start, end)
+    ):
+        return
     stretch = text[start:end]
     if "<" not in stretch and not any(sign in stretch for sign in _SIGNS):
         return

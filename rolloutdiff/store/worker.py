@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import pickle
 import queue
@@ -12,6 +13,7 @@ import traceback
 
 def serve() -> None:
     """Answer each pickled (function, task) on standard input with a pickled (result, error)."""
+    gc.set_threshold(200_000)  # a batch holds many small objects, and they form no cycles
     replies = os.fdopen(os.dup(sys.stdout.fileno()), "wb")
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # a stray print must not end up in a reply
     requests: queue.SimpleQueue[bytes] = queue.SimpleQueue()

@@ -28,15 +28,7 @@ HABIT_ROLLOUTS = 3
 LAST_WORDS = 40
 
 _CUT_OFF = "conduct:cut_off"
-_COLUMNS = pl.Schema(
-    {
-        "reasoning_length": pl.Int64(),
-        "answer_length": pl.Int64(),
-        "habits": pl.List(pl.String),
-        "provisional": pl.List(pl.String),
-        "needs": pl.List(pl.String),
-    }
-)
+_NOTES = pl.Schema(dict.fromkeys(("habits", "provisional", "needs"), pl.List(pl.String)))
 
 
 @dataclass(frozen=True)
@@ -60,16 +52,23 @@ class Conduct(FittingFeaturizer[RunForm]):
 
     def extract(self, readings: Sequence[Reading]) -> Extract:
         from rolloutdiff.features.conduct.checks import find_conduct  # late: many patterns
+        from rolloutdiff.features.conduct.prompts import read_prompt
 
         carriers: defaultdict[str, list[int]] = defaultdict(list)
-        notes = []
+        # Polars is slow to take in lists, and few rollouts differ in theirs.
+        distinct: dict[tuple[tuple[str, ...], ...], int] = {}
+        rows = []
         for row, reading in enumerate(readings):
             seen = find_conduct(reading.prompt, reading.document)
             for feature in {feature for feature, _, _ in seen.found} - seen.needs.keys():
                 carriers[feature].append(row)
-            lengths = (seen.reasoning_length, seen.answer_length)
-            notes.append((*lengths, seen.habits, list(seen.needs), list(seen.needs.values())))
-        return Extract(index_of(carriers), pl.DataFrame(notes, _COLUMNS, orient="row"))
+            noted = (tuple(seen.habits), tuple(seen.needs), tuple(seen.needs.values()))
+            place = distinct.setdefault(noted, len(distinct))
+            rows.append((seen.reasoning_length, seen.answer_length, place))
+        read_prompt.cache_clear()  # prompts can be long
+        table = pl.DataFrame(rows, dict.fromkeys([*self.measures, "place"], pl.Int64), orient="row")
+        notes = pl.DataFrame([list(map(list, noted)) for noted in distinct], _NOTES, orient="row")
+        return Extract(index_of(carriers), table.drop("place").hstack(notes[table["place"]]))
 
     def fit(self, corpus: Corpus) -> RunForm:
         uses = corpus.notes["habits"].explode().drop_nulls().value_counts()

@@ -116,10 +116,11 @@ def _word_salad(transcript: Transcript, start: int, end: int) -> Span | None:
     start = max(start, end - SALAD_TAIL)
     passage = clauses = transcript.text[start:end]
     for pause in _PAUSES[: 3 if passage.isascii() else None]:
-        clauses = clauses.replace(pause, "\n")
-    for clause in clauses.split("\n"):
-        may_be = len(clause) >= 4 * SALAD_WORDS and " the " not in clause[-4 * SALAD_WORDS :]
-        if may_be and _is_salad(clause, transcript.prompt.lowered):
+        if pause[0] in clauses:
+            clauses = "\n".join(clauses.split(pause))  # twice as fast as `replace`
+    least = 4 * SALAD_WORDS
+    for clause in [clause for clause in clauses.split("\n") if len(clause) >= least]:
+        if " the " not in clause[-least:] and _is_salad(clause, transcript.prompt.lowered):
             at = start + passage.find(clause)
             return at, at + len(clause)
     return None

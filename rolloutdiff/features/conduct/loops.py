@@ -55,7 +55,9 @@ def _periodic_stretches(text: str) -> Iterator[tuple[int, int, int]]:
     """The start, end and period of stretches that equal themselves when shifted, last first."""
     at, reaches = len(text) - _PROBE, cycle(_REACHES)
     while at >= _PROBE:
-        if period := _period_at(text, at, next(reaches)):
+        reach = next(reaches)
+        recurs = text[at : at + _PROBE] in text[at - reach if at > reach else 0 : at + _PROBE - 1]
+        if recurs and (period := _period_at(text, at, reach)):
             first, last = _extend(text, at - period, period)
             yield first, last, period
             at = min(at, first + period)
@@ -122,10 +124,13 @@ def _counts_on(tail: str) -> bool:
 
 
 def _is_stale(tail: str) -> bool:
-    sentences = Counter(tail.replace(". ", ".\n").replace("。", "。\n").split("\n"))
+    parts = ".\n".join(tail.split(". ")).replace("。", "。\n").split("\n")
+    sentences = [part for part in parts if len(part) >= LEAST_SENTENCE]
+    if len(sentences) - len(set(sentences)) < LOOP_REPEATS - 1:
+        return False
     stale = sum(
         len(sentence) * count
-        for sentence, count in sentences.items()
-        if count >= LOOP_REPEATS and len(sentence) >= LEAST_SENTENCE and _is_speech(sentence)
+        for sentence, count in Counter(sentences).items()
+        if count >= LOOP_REPEATS and _is_speech(sentence)
     )
     return stale >= STALE_SHARE * len(tail)

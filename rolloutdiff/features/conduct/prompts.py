@@ -80,6 +80,7 @@ class Prompt:
         return tuple(f"{label}:" for label in dict.fromkeys(["User", "Human", "USER", *own]))
 
 
-@lru_cache(maxsize=64)
+# A trainer may scatter a prompt's rollouts over a whole step.
+@lru_cache(maxsize=2048)
 def read_prompt(text: str) -> Prompt:
     return Prompt(text)

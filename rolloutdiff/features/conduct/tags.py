@@ -117,7 +117,7 @@ def _opens_element(transcript: Transcript, tag: re.Match[str], turn_start: int) 
 
 def _repeated(elements: list[Element], spare: list[re.Match[str]]) -> Iterator[Found]:
     """A second opening or closing of a tag that a turn needs once. `<step>` may come often."""
-    if len(elements) + len(spare) < 2:
+    if len({e.name for e in elements} | {tag[2] for tag in spare}) == len(elements) + len(spare):
         return
     openings = Counter(element.name for element in elements)
     closings = Counter(e.name for e in elements if e.end is not None)

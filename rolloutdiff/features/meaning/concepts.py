@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, islice
 
 import numpy as np
 import polars as pl
@@ -134,9 +134,10 @@ class Concepts(FittingFeaturizer[ConceptModel]):
         texts, centres = _texts(completions, bounds), self.model.centres
         for first in range(0, count, _BLOCK_SENTENCES):
             block = slice(first, first + _BLOCK_SENTENCES)
-            vectors = embed([next(texts) for _ in owners[block]], self.settings.embedding_model)
+            vectors = embed(list(islice(texts, _BLOCK_SENTENCES)), self.settings.embedding_model)
             cosines = unit(vectors - predicted[owners[block]]) @ centres.T
-            chosen[block], closeness[block] = cosines.argmax(axis=1), cosines.max(axis=1)
+            chosen[block] = cosines.argmax(axis=1)
+            closeness[block] = cosines[np.arange(len(cosines)), chosen[block]]
         return np.where(closeness >= MIN_CLOSENESS, chosen, -1), closeness
 
     def _embed_prompts(
@@ -167,5 +168,6 @@ def _read(corpus: Corpus, rows: list[int]) -> tuple[list[str], list[str], list[N
 
 def _texts(completions: list[str], bounds: list[NDArray[np.uint32]]) -> Iterator[str]:
     for text, own in zip(completions, bounds, strict=True):
-        for start, end in zip(own[:, 0].tolist(), own[:, 1].tolist(), strict=True):
-            yield text[start : min(end, start + SENTENCE_CHARACTERS)]
+        for first in range(0, len(own), _BLOCK_SENTENCES):
+            block = own[first : first + _BLOCK_SENTENCES].tolist()
+            yield from [text[start:end][:SENTENCE_CHARACTERS] for start, end, _ in block]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from functools import lru_cache
 
 from tree_sitter import Node
 
@@ -56,10 +57,15 @@ def _decoded(script: Script, node: Node) -> Source | None:
     return decode(script.document, literals) if literals else None
 
 
+@lru_cache(maxsize=1 << 12)
+def _works_with_files(name: str) -> bool:
+    return bool(_WORKS_WITH_FILES.fullmatch(name))
+
+
 def find_files(script: Script) -> None:
     """In code that works with files: the files that it names, and those that it writes."""
     writers = {node for node, _ in script.named.get("file_write", ())}
-    if not writers and not any(_WORKS_WITH_FILES.fullmatch(name) for _, name in script.calls):
+    if not writers and not any(_works_with_files(name) for _, name in script.calls):
         return
     for string in script.nodes["string"]:
         literal = content(script, string)

@@ -80,9 +80,8 @@ class Script(Tree):
     def name(self, node: Node | None) -> str:
         """What an expression is called. An attribute of a local variable is `.attribute`."""
         written = self.text(node)
-        if _DOTTED.fullmatch(written):  # as nearly all are
-            return _plain_name(written, self.document.aliases.get(written.partition(".")[0]))
-        return _shorten(*self._resolve(node))
+        plain = _plain_name(written, self.document.aliases.get(written.partition(".")[0]))
+        return plain or _shorten(*self._resolve(node))
 
     def _resolve(self, node: Node | None, depth: int = 0) -> tuple[str, bool]:
         """The whole dotted name, and whether it begins with a module or something imported."""
@@ -222,7 +221,10 @@ def caught(handler: Node) -> list[Node]:
 
 @lru_cache(maxsize=1 << 14)
 def _plain_name(written: str, target: str | None) -> str:
-    """`target` is what the first name is an alias of."""
+    """Empty unless it is a dotted name, as nearly all are. `target` is what the first name is an
+    alias of."""
+    if not _DOTTED.fullmatch(written):
+        return ""
     root, dot, rest = written.partition(".")
     target = target or (KNOWN_MODULES.get(root) if dot else None)
     return _shorten((target or root) + dot + rest, bool(target))
