@@ -119,6 +119,8 @@ class FittingFeaturizer(Featurizer, Generic[Model]):
 
     #: A type that msgspec can encode, such as a dataclass of lists, text and bytes.
     model_type: ClassVar[Any]
+    #: Whether `assign` reads the text, which is work enough to share among workers.
+    assigns_from_text: ClassVar[bool] = False
 
     def __init__(
         self, settings: FeatureSettings = FeatureSettings(), model: Model | None = None

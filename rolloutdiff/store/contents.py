@@ -15,6 +15,7 @@ from rolloutdiff.features import registry
 from rolloutdiff.features.contract import Featurizer
 from rolloutdiff.schema import DumpInfo
 from rolloutdiff.store import added, scans, shards
+from rolloutdiff.store.addressed import Addressed
 from rolloutdiff.store.fit_cache import fit_once
 from rolloutdiff.store.fitting import Fit, Rollouts
 from rolloutdiff.store.folder import Folder
@@ -86,25 +87,14 @@ class Contents:
 
     def notes(self, featurizer: Featurizer, rollouts: pl.DataFrame) -> pl.DataFrame:
         """A featurizer's own columns, for rows of `table()`."""
-        wanted = set(rollouts["shard"].unique())
-        holders = [shard for shard in self.manifest.shards if shard.id in wanted]
-        notes = shards.read_columns(
-            self.folder, holders or self.manifest.shards[:1], featurizer.key
-        )
-        if notes is None:
-            return pl.DataFrame()
-        addresses = rollouts.select(ADDRESS)
-        return addresses.join(notes, on=ADDRESS, how="left", maintain_order="left").drop(ADDRESS)
+        return shards.read_notes(self.folder, self.manifest.shards, featurizer.key, rollouts)
 
     @cached_property
     def fits(self) -> list[Fit]:
         """Fitted on every rollout, so a feature means the same under any selection."""
-        table = self._index
-        rollouts = Rollouts(
-            table,
-            lambda featurizer, rows: self.notes(featurizer, table.select(ADDRESS)[rows]),
-            lambda rows: self.texts(table.select(ADDRESS)[list(rows)]),
-        )
+        addresses = self._index.select(pl.lit(0).alias("side"), *ADDRESS)
+        stored = Addressed([(self.folder, self.manifest.shards)], addresses, self.execution)
+        rollouts = Rollouts.of_stored(self._index, stored)
         featurizers = registry.fitting(self.manifest.settings)
         return [fit_once(self.folder, self.content_hash, each, rollouts) for each in featurizers]
 

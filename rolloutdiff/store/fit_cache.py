@@ -1,10 +1,10 @@
-"""Each featurizer's last fit on a whole store."""
+"""Each featurizer's last fit on a whole store, and its last on several sides together."""
 
 from __future__ import annotations
 
 import zlib
 from contextlib import suppress
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 import polars as pl
@@ -25,10 +25,14 @@ class _Record(msgspec.Struct):
 
 
 def fit_once(
-    folder: Folder, content_hash: str, featurizer: FittingFeaturizer[Any], rollouts: Rollouts
+    folder: Folder,
+    content_hash: str,
+    featurizer: FittingFeaturizer[Any],
+    rollouts: Rollouts,
+    slot: Literal["fit", "pooled"] = "fit",
 ) -> Fit:
     """The kept fit if it is whole and of these rollouts; or else a new one, kept if it can be."""
-    name, key = f"cache/fit-{featurizer.name}.json", digest(featurizer.key, content_hash)
+    name, key = f"cache/{slot}-{featurizer.name}.json", digest(featurizer.key, content_hash)
     kept = decode(folder.read(name), _Record)
     if kept and kept.key == key and kept.crc32 == zlib.crc32(kept.model + kept.index):
         model = msgspec.msgpack.decode(kept.model, type=featurizer.model_type)

@@ -4,17 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from rolloutdiff.config import FeatureSettings
+from rolloutdiff.config import Execution, FeatureSettings
 from rolloutdiff.features import naming, registry
 from rolloutdiff.features.contract import INDEX, Corpus, Featurizer, FittingFeaturizer, divide
+from rolloutdiff.store.addressed import Addressed
+from rolloutdiff.store.engines import start_executor, uses_ray
+from rolloutdiff.store.executors import worker_count
 from rolloutdiff.store.run import Run
-from rolloutdiff.threads import in_threads
+from rolloutdiff.threads import THREADS, in_threads
 
 #: What a fit may know of a rollout, beside its text and the featurizer's own notes.
 KNOWN = ["rollout_id", "prompt_hash", "truncated"]
@@ -25,6 +29,8 @@ FIT_ROLLOUTS = 50_000
 #: Features are assigned to this much at a time, so that memory does not grow with the run.
 BATCH_CHARACTERS = 1 << 22
 BATCH_ROLLOUTS = 1 << 14
+#: From this much text on, the batches go to workers.
+WORKER_CHARACTERS = 1 << 25
 
 
 @dataclass(frozen=True)
@@ -35,6 +41,12 @@ class Rollouts:
     #: A featurizer -> its columns for some rows.
     notes: Callable[[Featurizer, NDArray[np.integer]], pl.DataFrame]
     texts: Callable[[Sequence[int]], pl.DataFrame]
+    #: None unless they are in stores, where workers can read them.
+    stored: Addressed | None = None
+
+    @classmethod
+    def of_stored(cls, table: pl.DataFrame, stored: Addressed) -> Rollouts:
+        return cls(table, stored.notes, stored.texts, stored)
 
     def corpus(self, featurizer: Featurizer, rows: NDArray[np.integer]) -> Corpus:
         notes = self.table.select(KNOWN)[rows].with_columns(self.notes(featurizer, rows))
@@ -85,14 +97,50 @@ def _assigned_from(first: int, earlier: Fit, rollouts: Rollouts) -> Fit:
     text is stored together."""
     featurizer = earlier.featurizer
 
-    def assign(batch: tuple[int, int]) -> pl.DataFrame:
-        rows = rollouts.by_id(first + batch[0], first + batch[1])
-        return renumber(featurizer.assign(rollouts.corpus(featurizer, rows)), rows)
-
-    lengths = rollouts.table["length"][first:].to_list()
-    parts = in_threads(assign, list(divide(lengths, BATCH_CHARACTERS, BATCH_ROLLOUTS)))
+    lengths = rollouts.table["length"][first:]
+    ranges = divide(lengths.to_list(), BATCH_CHARACTERS, BATCH_ROLLOUTS)
+    batches = [_Batch(featurizer, rollouts, first + start, first + end) for start, end in ranges]
+    size, stored = int(lengths.sum()), rollouts.stored
+    if stored and featurizer.assigns_from_text and _needs_workers(stored.execution, size):
+        with start_executor(stored.execution) as executor:
+            done = executor.map(_assign, [batch.alone(stored) for batch in batches], size)
+            parts = [part for _, part in sorted(done, key=itemgetter(0))]
+    else:
+        parts = [part for _, part in in_threads(_assign, batches)]
     index = pl.concat([earlier.index if first else INDEX.to_frame(), *parts])
     return Fit(featurizer, index.group_by("feature").agg(pl.col("rows").explode()).sort("feature"))
+
+
+@dataclass(frozen=True)
+class _Batch:
+    featurizer: FittingFeaturizer[Any]
+    rollouts: Rollouts
+    first: int
+    last: int
+    #: The row of the whole run that `rollouts` starts at.
+    offset: int = 0
+
+    def alone(self, stored: Addressed) -> _Batch:
+        """With no more than its own rows, to send to a worker."""
+        table = self.rollouts.table.select(KNOWN)[self.first : self.last]
+        own = Rollouts.of_stored(table, stored.slice(self.first, self.last))
+        return _Batch(self.featurizer, own, 0, table.height, self.first)
+
+    def __str__(self) -> str:
+        return f"the {self.featurizer.name} of {self.last - self.first:,} rollouts"
+
+
+def _assign(batch: _Batch) -> tuple[int, pl.DataFrame]:
+    """The batch's offset, and its index over the rows of the whole run."""
+    rows = batch.rollouts.by_id(batch.first, batch.last)
+    index = batch.featurizer.assign(batch.rollouts.corpus(batch.featurizer, rows))
+    return batch.offset, renumber(index, rows + batch.offset)
+
+
+def _needs_workers(execution: Execution, characters: int) -> bool:
+    """Each worker loads the model anew, so threads are quicker for little text or few cores."""
+    has_more_cores = uses_ray(execution) or worker_count(execution) > THREADS
+    return has_more_cores and characters >= WORKER_CHARACTERS
 
 
 def renumber(index: pl.DataFrame, positions: NDArray[np.integer]) -> pl.DataFrame:

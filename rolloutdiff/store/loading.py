@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import hashlib
+from collections.abc import Sequence
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from rolloutdiff.config import Selection
 from rolloutdiff.features import Glossary, registry
-from rolloutdiff.features.contract import Featurizer
 from rolloutdiff.store import index_cache
+from rolloutdiff.store.addressed import Addressed
 from rolloutdiff.store.contents import Contents
-from rolloutdiff.store.fitting import Fit, Rollouts, fit, group_numbers, renumber, with_fits
+from rolloutdiff.store.fit_cache import fit_once
+from rolloutdiff.store.fitting import KNOWN, Fit, Rollouts, group_numbers, renumber, with_fits
 from rolloutdiff.store.growth import GrowingIndex
 from rolloutdiff.store.index import SOURCE
 from rolloutdiff.store.inversion import build_index
@@ -34,36 +35,18 @@ def load_run(
         for side, (store, selection) in enumerate(sides)
     ]
     table = pl.concat(tables, how="diagonal_relaxed", rechunk=True)
-    addresses = table.select("side", *ADDRESS)
-
-    def gather(
-        rows: Sequence[int] | NDArray[np.integer],
-        fetch: Callable[[Contents, pl.DataFrame], pl.DataFrame],
-    ) -> pl.DataFrame:
-        wanted = addresses[np.asarray(rows, dtype=np.int64)].with_row_index("order")
-        parts = [wanted.filter(side=side) for side in range(len(stores))]
-        found = pl.concat(
-            part.select("order").with_columns(fetch(store, part))
-            for store, part in zip(stores, parts, strict=True)
-        )
-        return found.sort("order").drop("order")
-
-    def texts(rows: Sequence[int], *columns: str) -> pl.DataFrame:
-        return gather(rows, lambda store, part: store.texts(part, *columns))
-
-    def notes(featurizer: Featurizer, rows: NDArray[np.integer]) -> pl.DataFrame:
-        return gather(rows, lambda store, part: store.notes(featurizer, part))
-
+    held = [(store.folder, store.manifest.shards) for store in stores]
+    stored = Addressed(held, table.select("side", *ADDRESS), stores[0].execution)
     run = Run(
         table=table.drop(*ADDRESS, *SOURCE),
         index=_feature_index(stores, table, min_groups, growing),
         infos=[store.info for store in stores],
-        texts=texts,
-        prompts=lambda rows: texts(rows, "prompt")["prompt"].to_list(),
+        texts=stored.texts,
+        prompts=lambda rows: stored.texts(rows, "prompt")["prompt"].to_list(),
         aliases=stores[0].aliases,
         glossary=Glossary(stores[0].manifest.settings),
     )
-    return with_fits(run, _fits(stores, Rollouts(table, notes, texts), growing), min_groups)
+    return with_fits(run, _fits(stores, Rollouts.of_stored(table, stored), growing), min_groups)
 
 
 def _fits(
@@ -73,7 +56,10 @@ def _fits(
     if growing:
         return growing.fits.update(rollouts, first.manifest.settings)
     if len(stores) > 1:
-        return [fit(each, rollouts) for each in registry.fitting(first.manifest.settings)]
+        chosen = hashlib.sha256(rollouts.table.select("side", *KNOWN).write_csv().encode())
+        featurizers = registry.fitting(first.manifest.settings)
+        key = chosen.hexdigest()
+        return [fit_once(first.folder, key, each, rollouts, "pooled") for each in featurizers]
     if rollouts.table.height == first.table().height:
         return first.fits
     selected = first.table()["rollout_id"].is_in(rollouts.table["rollout_id"].implode()).to_numpy()

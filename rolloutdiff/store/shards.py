@@ -101,6 +101,20 @@ def read_columns(
     return pl.concat(read_frame(folder, file, columns) for file in files) if files else None
 
 
+def read_notes(
+    folder: Folder, shards: Sequence[Shard], key: str, rollouts: pl.DataFrame
+) -> pl.DataFrame:
+    """One featurizer's columns for rows of the index, in their order."""
+    wanted = set(rollouts["shard"].unique())
+    notes = read_columns(
+        folder, [shard for shard in shards if shard.id in wanted] or shards[:1], key
+    )
+    if notes is None:
+        return pl.DataFrame()
+    addresses = rollouts.select(ADDRESS)
+    return addresses.join(notes, on=ADDRESS, how="left", maintain_order="left").drop(ADDRESS)
+
+
 class Texts:
     """Fetches text by address, from only the row groups that hold it."""
 

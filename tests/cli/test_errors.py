@@ -80,7 +80,7 @@ def test_a_fault_is_never_taken_for_a_gate(small, monkeypatch, error, status):
     def fail(*_):
         raise error
 
-    monkeypatch.setattr("rolloutdiff.analysis.scan.scan_run", fail)
+    monkeypatch.setattr("rolloutdiff.commands.scan.analyse_once", fail)
     outcome = run("scan", small, "--fail-on", "info")
     assert outcome.status == status and "Traceback" not in outcome.err
 

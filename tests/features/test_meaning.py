@@ -17,7 +17,7 @@ from rolloutdiff.config import Execution, FeatureSettings, Selection
 from rolloutdiff.errors import UsageError
 from rolloutdiff.features.batch import read
 from rolloutdiff.features.meaning import Concepts, clusters, embed, find_sentences, vectors
-from rolloutdiff.store import fitting
+from rolloutdiff.store import executors, fitting
 from rolloutdiff.store.growth import GrowingIndex
 
 TOPICS = ["volcanoes", "opera", "tennis", "whales", "taxes", "bread", "chess", "Norway"]
@@ -164,6 +164,32 @@ def test_the_order_of_rows_and_the_size_of_batches_leave_no_trace(tmp_path, monk
     second = ingest(frame().reverse(), tmp_path / "b").fits[0]
     assert first.featurizer.model == second.featurizer.model == ingest_again(tmp_path / "a")
     assert first.index.equals(second.index)
+
+
+def test_workers_assign_as_threads_do(tmp_path, monkeypatch):
+    monkeypatch.setattr(fitting, "BATCH_ROLLOUTS", 50)
+    first = ingest(frame(), tmp_path / "a").fits[0]
+    monkeypatch.setattr(fitting, "WORKER_CHARACTERS", 0)
+    monkeypatch.setattr(executors, "POOL_THRESHOLD", 0)
+    ingest(frame(), tmp_path / "b")
+    monkeypatch.setattr(Concepts, "assign", None)  # a worker has its own
+    second = store.ingest(str(tmp_path / "b"), execution=Execution(workers=3)).fits[0]
+    assert first.index.height and first.index.equals(second.index)
+
+
+def test_a_pooled_fit_is_kept_for_the_same_sides_alone(tmp_path, monkeypatch):
+    opened, fits, real = ingest(frame(), tmp_path), [], Concepts.fit
+    monkeypatch.setattr(Concepts, "fit", lambda *given: fits.append(1) or real(*given))
+
+    def pooled(step):
+        sides = [(opened, Selection(None, step)), (opened, Selection(step + 1))]
+        index = store.load(sides).index
+        return {name: index.carriers(name).tolist() for name in index.names if "says:" in name}
+
+    assert pooled(3) == pooled(3) != {}
+    assert len(fits) == 1
+    pooled(4)
+    assert len(fits) == 2
 
 
 def ingest_again(place):

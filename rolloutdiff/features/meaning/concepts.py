@@ -57,6 +57,7 @@ class Concepts(FittingFeaturizer[ConceptModel]):
     kinds = (Kind(KIND, "says things of the concept {}"),)
     uses = ("concepts", "embedding_model")
     model_type = ConceptModel
+    assigns_from_text = True
 
     @property
     def concepts(self) -> dict[str, Concept]:
