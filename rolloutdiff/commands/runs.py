@@ -71,13 +71,19 @@ def compare_runs(
     for name, own, (_, options) in zip(names, opened, found, strict=True):
         with naming(name):
             scans.append(
-                current_scan(own, record=True)
+                _as_asked(own, current_scan(own, record=True))
                 if own.options == options
                 else scan_opened(own, record=False)
             )
     result = tabulate_scans(names, opened, scans, settings, by)
     result = replace(result, notes=[*notes, *result.notes])
     return Tabulated(result, runs, opened, [scan.result for scan in scans])
+
+
+def _as_asked(opened: Opened, scan: Scanned) -> Scanned:
+    """Without the behaviours that an earlier scan tracked, which the other runs may lack."""
+    left_over = scan.result.tracked and not opened.options.track
+    return scan_opened(opened, record=False) if left_over else scan
 
 
 def tabulate_scans(
@@ -90,6 +96,7 @@ def tabulate_scans(
     """The table of runs that are open and scanned already. `by` is a setting's whole name."""
     config, judging = opened[0].options.config, opened[0].options.judging
     pooled = store.load([(o.store, o.options.selection) for o in opened], config.screen.min_groups)
+    scans = [_as_asked(own, scan) for own, scan in zip(opened, scans, strict=True)]
     runs = [
         ScannedRun(name, s.result, s.run, [s.known[each.feature] for each in s.result.tracked])
         for name, s in zip(names, scans, strict=True)

@@ -92,6 +92,14 @@ def test_few_runs_are_called_too_few_and_the_gate_names_the_run(sweep):
     assert "run-5 run-0 run-1 verdict" in outcome.words
 
 
+def test_what_an_earlier_scan_tracked_in_one_run_is_left_out_and_kept(tmp_path):
+    for seed in (0, 1):
+        save(tmp_path / f"run-{seed}", one_run(seed).head(96))
+    rolloutdiff.scan(tmp_path / "run-0", track={"mine": "bala"})
+    assert not any(each.tracked for each in rolloutdiff.runs(tmp_path).behaviours)
+    assert run("show", tmp_path / "run-0", "track:mine").status == 0
+
+
 def test_unchanged_runs_are_quiet_and_a_short_one_is_not_called_unchanged():
     quiet = rolloutdiff.runs(one_run(20), one_run(21), one_run(21))
     assert quiet.behaviours == []
