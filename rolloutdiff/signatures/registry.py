@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import dataclasses
+import sys
 from dataclasses import dataclass
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from rolloutdiff.config import Config, build_settings
@@ -28,6 +30,12 @@ class Registry:
 
 def find_plugins() -> list[EntryPoint]:
     """The signatures that other packages offer. None is loaded."""
+    return list(_plugins_on(tuple(sys.path)))
+
+
+@cache
+def _plugins_on(search_path: tuple[str, ...]) -> list[EntryPoint]:
+    """Once for each path, because it reads a file of every installed package."""
     from importlib.metadata import entry_points
 
     return sorted(entry_points(group=ENTRY_POINT_GROUP), key=lambda e: (e.name, e.value))
