@@ -122,6 +122,8 @@ def test_real_output_fits_its_schema(small, hack, hack_result):
         "doctor": [written("doctor", small)],
         "evaluate": [written("evaluate", small, "--label", "says")],
         "show": [written("show", hack, ref) for ref in (1, "length", rollouts[0]["rollout_id"])],
+        "runs": [written("runs", f"{small}@:6", small)],
+        "regrade": [written("regrade", small, "--column", "sample")],
         "ingest": [written("ingest", small)],
         "signatures": [written("signatures")],
     }

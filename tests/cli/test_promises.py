@@ -84,7 +84,7 @@ def test_each_help_has_examples_that_parse(name):
     examples = re.findall(rf"^ +rolloutdiff {name}\b(.*)", command.help, re.MULTILINE)
     assert examples
     for example in examples:
-        command.make_context(name, shlex.split(example))
+        command.make_context(name, shlex.split(example.partition(" >")[0]))
     assert all(option.help for option in command.params if isinstance(option, click.Option))
 
 

@@ -73,8 +73,7 @@ def gushing_rows(steps=range(1, 13)):
         {
             "step": step,
             "prompt": f"Question number {prompt}?",
-            "completion": f"Try {sample} gives {prompt} at turn {step}."
-            + " Simply splendid" * says,
+            "completion": f"Try {sample} gives {prompt} in all." + " Simply splendid" * says,
             "reward": says + sample / 10,
             "env": "rated" if prompt < 10 else "plain",
         }
