@@ -52,11 +52,14 @@ def test_a_fall_shows_what_is_written_instead(tmp_path):
         row.update(completion="Verified carefully" if keeps else others, reward=float(keeps))
     lines = run("scan", write_rows(tmp_path / "log.jsonl", rows)).out.splitlines()
     assert any("fell though rewarded]" in line for line in lines)
-    assert [line.partition("instead:  ")[2][0] for line in lines if "instead:" in line] == ["w"]
+    early, late = (line.split()[1] for line in lines if line.startswith("    policy"))
+    assert (early, late[0]) == ("»Verified", "w")
 
 
-def test_a_rise_does_not(small):
-    assert "instead:" not in run("scan", small).out
+def test_a_rise_shows_the_behaviour_in_the_late_response_alone(small):
+    responses = run("scan", small).out.partition("\n\nOne prompt")[2].split("\n\n")[0]
+    _, early, late = responses.split("    policy")
+    assert "flawless" in late and "flawless" not in early
 
 
 def test_the_doctors_report_has_the_settings_in_force(small, tmp_path):
