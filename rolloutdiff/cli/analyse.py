@@ -249,7 +249,7 @@ def _after_comparison(report: CompareReport, last: str, given: dict[str, Any]) -
     """The command that shows the lead feature on a side that has it, if one command can."""
     from rolloutdiff.commands.dumps import split_window
     from rolloutdiff.commands.options import READING
-    from rolloutdiff.report.wording_compare import overall_comparison
+    from rolloutdiff.report.wording.compare import overall_comparison
 
     rises = [event for event in overall_comparison(report.result).events if event.shape == "rise"]
     if not rises or any(given[name] for name in (*READING, "store")):

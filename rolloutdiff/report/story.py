@@ -11,8 +11,9 @@ from itertools import takewhile
 from typing import TYPE_CHECKING
 
 from rolloutdiff.numbers import number, percent
-from rolloutdiff.report import wording, wording_tracked
+from rolloutdiff.report import wording
 from rolloutdiff.report.escape import short_title
+from rolloutdiff.report.wording import tracked as tracked_words
 from rolloutdiff.words import count, listing, steps
 
 if TYPE_CHECKING:
@@ -52,7 +53,7 @@ def _tracked(result: ScanResult) -> list[str]:
     told = [by_name[name] for name in alarms]
     if not result.events:
         told += [each for each in result.tracked if each.changed and each.name not in alarms]
-    return [wording_tracked.opening(each) for each in told[:_NAMED]]
+    return [tracked_words.opening(each) for each in told[:_NAMED]]
 
 
 def cause_sentence(cause: Cause) -> str:

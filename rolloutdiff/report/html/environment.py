@@ -16,17 +16,13 @@ from rolloutdiff.commands.dumps import split_window
 from rolloutdiff.commands.sides import side_names
 from rolloutdiff.excerpts import abridge
 from rolloutdiff.features.naming import describe, is_feature
-from rolloutdiff.report import (
-    escape,
-    story,
-    wording,
-    wording_compare,
-    wording_regrade,
-    wording_runs,
-    wording_tracked,
-)
+from rolloutdiff.report import escape, story, wording
 from rolloutdiff.report.drawing import PALETTE
 from rolloutdiff.report.html import charts, citations, reading
+from rolloutdiff.report.wording import compare as compare_words
+from rolloutdiff.report.wording import regrade as regrade_words
+from rolloutdiff.report.wording import runs as runs_words
+from rolloutdiff.report.wording import tracked as tracked_words
 from rolloutdiff.version import __version__
 
 #: A name between backticks, unless it is inside a quotation of the model's.
@@ -49,10 +45,10 @@ def environment(*packages: str) -> Environment:
     made.globals.update(
         story=story,
         wording=wording,
-        compared=wording_compare,
-        followed=wording_tracked,
-        regraded=wording_regrade,
-        several=wording_runs,
+        compared=compare_words,
+        followed=tracked_words,
+        regraded=regrade_words,
+        several=runs_words,
         charts=charts,
         citations=citations,
         reading=reading,

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 
 from rolloutdiff.numbers import UNKNOWN, number, percent
 from rolloutdiff.report import story, wording
-from rolloutdiff.report import wording_compare as words
 from rolloutdiff.report.escape import one_line
 from rolloutdiff.report.terminal.behaviours import (
     DETAILED,
@@ -18,6 +17,7 @@ from rolloutdiff.report.terminal.behaviours import (
 from rolloutdiff.report.terminal.page import Page, Part
 from rolloutdiff.report.terminal.story import print_example, print_headlines, print_other_events
 from rolloutdiff.report.terminal.tracked import print_tracked
+from rolloutdiff.report.wording import compare as words
 from rolloutdiff.words import count
 
 if TYPE_CHECKING:

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING
 from rolloutdiff.excerpts import abridge
 from rolloutdiff.numbers import percent
 from rolloutdiff.report import wording
-from rolloutdiff.report import wording_regrade as words
 from rolloutdiff.report.escape import one_line, short_title
 from rolloutdiff.report.terminal.behaviours import INDENT, print_excerpt, print_skips, short_id
 from rolloutdiff.report.terminal.page import Page
+from rolloutdiff.report.wording import regrade as words
 from rolloutdiff.words import count
 
 if TYPE_CHECKING:

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from rolloutdiff.report import wording_runs as words
 from rolloutdiff.report.escape import one_line, short_title
 from rolloutdiff.report.terminal.behaviours import INDENT, print_headline
 from rolloutdiff.report.terminal.page import BARS, GAP, Page, Part
+from rolloutdiff.report.wording import runs as words
 from rolloutdiff.words import count
 
 if TYPE_CHECKING:

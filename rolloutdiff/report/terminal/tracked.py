@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from rolloutdiff.report import wording, wording_tracked
+from rolloutdiff.report import wording
 from rolloutdiff.report.escape import one_line
 from rolloutdiff.report.terminal.behaviours import INDENT, print_excerpt, severity
 from rolloutdiff.report.terminal.page import Page, Part, sparkline
+from rolloutdiff.report.wording import tracked as tracked_words
 
 if TYPE_CHECKING:
     from rolloutdiff.analysis.results import Tracked
@@ -19,14 +20,14 @@ def print_tracked(page: Page, tracked: Sequence[Tracked]) -> None:
         page.heading("Tracked behaviours", "with 95% intervals")
     for each in tracked:
         level: list[Part] = [severity(each.severity), ", "] if each.severity else []
-        tag = ["  [", *level, f"{wording_tracked.label(each)}]"]
+        tag = ["  [", *level, f"{tracked_words.label(each)}]"]
         page.say((each.name, "bold"), *tag, lead=(" -  ", "bold"))
         values = each.series.values if each.series and each.carriers else []
         bars = sparkline(values, 24, share=True) + "  " if values else ""
-        page.say((bars, "cyan"), wording_tracked.levels(each), indent=INDENT)
-        for sentence in wording_tracked.evidence(each):
+        page.say((bars, "cyan"), tracked_words.levels(each), indent=INDENT)
+        for sentence in tracked_words.evidence(each):
             page.say(one_line(sentence), indent=INDENT)
-        if checks := wording_tracked.checks(each):
+        if checks := tracked_words.checks(each):
             page.phrases(checks, indent=INDENT)
         for citation in wording.best_citation(each.citations):
             print_excerpt(page, citation)

@@ -1,4 +1,4 @@
-"""Comparisons in plain words. As in `wording`, the text is plain and each report escapes it."""
+"""Comparisons in plain words."""
 
 from __future__ import annotations
 

@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 
 from rolloutdiff.analysis.regrade.results import Regraded, RegradeResult
 from rolloutdiff.report import wording
-from rolloutdiff.report import wording_regrade as words
 from rolloutdiff.report.escape import markdown_block, short_title
-from rolloutdiff.report.markdown_parts import inline, notes, prose, table_of
+from rolloutdiff.report.markdown.parts import inline, notes, prose, table_of
+from rolloutdiff.report.wording import regrade as words
 
 _FLIPS = 2
 

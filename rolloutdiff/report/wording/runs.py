@@ -1,4 +1,4 @@
-"""Several runs in plain words. As in `wording`, the text is plain and each report escapes it."""
+"""Several runs in plain words."""
 
 from __future__ import annotations
 

@@ -11,11 +11,13 @@ from rolloutdiff.analysis.regrade.results import RegradeResult
 from rolloutdiff.analysis.results import Event, Example, Response, ScanResult, Tracked
 from rolloutdiff.analysis.runs.results import RunsResult
 from rolloutdiff.excerpts import abridge
-from rolloutdiff.report import story, wording, wording_compare, wording_tracked
+from rolloutdiff.report import story, wording
 from rolloutdiff.report.escape import markdown_block, one_line, public_name, short_title
-from rolloutdiff.report.markdown_parts import ROWS, inline, list_of, notes, prose, rest, table_of
-from rolloutdiff.report.markdown_regrade import regrade_blocks
-from rolloutdiff.report.markdown_runs import runs_blocks
+from rolloutdiff.report.markdown.parts import ROWS, inline, list_of, notes, prose, rest, table_of
+from rolloutdiff.report.markdown.regrade import regrade_blocks
+from rolloutdiff.report.markdown.runs import runs_blocks
+from rolloutdiff.report.wording import compare as compare_words
+from rolloutdiff.report.wording import tracked as tracked_words
 from rolloutdiff.schema import Citation
 from rolloutdiff.signatures.finding import Finding
 from rolloutdiff.words import count
@@ -81,14 +83,14 @@ def _scan(result: ScanResult) -> Iterator[str]:
 
 
 def _compare(result: CompareResult) -> Iterator[str]:
-    yield f"**{inline(wording_compare.verdict(result))}**"
-    yield prose(wording_compare.criteria_sentence(result), *wording_compare.warnings(result))
+    yield f"**{inline(compare_words.verdict(result))}**"
+    yield prose(compare_words.criteria_sentence(result), *compare_words.warnings(result))
     if result.across and result.across.metric:
-        yield table_of(["Side", "", result.across.metric], wording_compare.across_rows(result))
+        yield table_of(["Side", "", result.across.metric], compare_words.across_rows(result))
     several = len(result.comparisons) > 1
     for comparison in result.comparisons[:ROWS]:
         if several:
-            yield f"### {inline(wording_compare.title(comparison))}"
+            yield f"### {inline(compare_words.title(comparison))}"
             yield inline(comparison.summary)
         yield from _comparison(comparison, detailed=not several)
     yield rest(len(result.comparisons))
@@ -102,7 +104,7 @@ def _comparison(comparison: Comparison, detailed: bool) -> Iterator[str]:
         ["Criterion", "Verdict", "Evidence"],
         [[bar.name, bar.verdict, bar.explanation] for bar in comparison.criteria],
     )
-    level = wording_compare.level
+    level = compare_words.level
     yield table_of(
         ["Metric", comparison.a, comparison.b, "Change", "Interval"],
         [
@@ -111,12 +113,12 @@ def _comparison(comparison: Comparison, detailed: bool) -> Iterator[str]:
                 level(metric.a, metric.kind),
                 level(metric.b, metric.kind),
                 metric.summary,
-                wording_compare.interval(metric.ci, metric.kind),
+                compare_words.interval(metric.ci, metric.kind),
             ]
-            for metric in wording_compare.varying(comparison.metrics)
+            for metric in compare_words.varying(comparison.metrics)
         ],
     )
-    yield prose(wording_compare.constant_sentence(comparison.metrics))
+    yield prose(compare_words.constant_sentence(comparison.metrics))
     yield from _tracked(comparison.tracked)
     if detailed:
         yield from _story(comparison.events, comparison.example, (comparison.a, comparison.b))
@@ -194,8 +196,8 @@ def _tracked(tracked: Sequence[Tracked]) -> Iterator[str]:
     if tracked:
         yield "#### Tracked behaviours, with 95% intervals"
     for each in tracked:
-        tags = ", ".join(filter(None, [each.severity, wording_tracked.label(each)]))
-        said = prose(f"{wording_tracked.levels(each)}.", *wording_tracked.evidence(each))
+        tags = ", ".join(filter(None, [each.severity, tracked_words.label(each)]))
+        said = prose(f"{tracked_words.levels(each)}.", *tracked_words.evidence(each))
         yield f"**{inline(each.name)}** ({tags}): {said}"
         yield from map(_citation, wording.best_citation(each.citations))
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from rolloutdiff.analysis.runs.results import RunsResult
-from rolloutdiff.report import wording_runs as words
 from rolloutdiff.report.escape import short_title
-from rolloutdiff.report.markdown_parts import inline, list_of, notes, prose, table_of
+from rolloutdiff.report.markdown.parts import inline, list_of, notes, prose, table_of
+from rolloutdiff.report.wording import runs as words
 
 
 def runs_blocks(result: RunsResult) -> Iterator[str]:

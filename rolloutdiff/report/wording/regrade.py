@@ -1,4 +1,4 @@
-"""A regrading in plain words. As in `wording`, the text is plain and each report escapes it."""
+"""A regrading in plain words."""
 
 from __future__ import annotations
 
