@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -63,6 +64,11 @@ class Outcome:
         deviation = float(np.sqrt(divide((centred**2).sum(), freedom)))
         return cls(values, centred, known, bool(known.all()), size, spread, unit, deviation)
 
+    @cached_property
+    def pair_variance(self) -> Floats:
+        """Per group: what each pair of a carrier and another adds to a shuffled sum's variance."""
+        return divide(self.spread**2, self.size - 1)
+
     def carriers(self, cells: Cells) -> Ints:
         """The carriers in each cell whose score is known."""
         return cells.count if self.complete else cells.total(self.known * 1.0).astype(int)
@@ -100,10 +106,10 @@ class Association:
 def shuffle_z(cells: Cells, outcome: Outcome) -> Floats:
     """Each feature's z against shuffling scores within groups. Cheaper than `associate`, and
     bolder, since it takes a recurring prompt's groups as independent."""
+    if not outcome.deviation:
+        return np.zeros(cells.features)
     carriers, size = outcome.carriers(cells), outcome.size[cells.group]
-    variance = (
-        carriers * (size - carriers) * divide(outcome.spread**2, outcome.size - 1)[cells.group]
-    )
+    variance = carriers * (size - carriers) * outcome.pair_variance[cells.group]
     return divide(
         cells.by_feature(cells.total(outcome.centred)), np.sqrt(cells.by_feature(variance))
     )

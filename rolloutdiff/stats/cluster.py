@@ -100,9 +100,10 @@ class Explainer:
         periods = sparse.csr_array(
             (np.ones(rollouts, np.float32), (alerts.period, np.arange(rollouts)))
         )
-        self.counts = (periods @ self.by_rollout).toarray().T.astype(float)
+        self.counts = (periods @ self.by_rollout).toarray().T.astype(float, order="C")
         self.carriers = self.counts.sum(axis=1)
         self.series = self.counts / self.size
+        self.variance = self.series * (1 - self.series)
         #: An alert's change is `contrast` times its series. `_changed_earlier` may move it.
         self.inside, self.z = alerts.inside.copy(), alerts.z.copy()
         self.contrast = np.zeros(self.series.shape)
@@ -120,8 +121,9 @@ class Explainer:
 
     def _together(self, alert: int) -> Floats:
         """For every alert, its sum over the rollouts that carry this one."""
-        row = self.alerts.values[[alert]]
-        result: Floats = (row @ self.by_rollout).toarray()[0].astype(float)
+        values = self.alerts.values
+        own = slice(values.indptr[alert], values.indptr[alert + 1])
+        result: Floats = (values.data[own] @ self.by_rollout[values.indices[own]]).astype(float)
         return result
 
     def clusters(self, most: int, paid: Sequence[Cluster] = ()) -> list[Cluster]:
@@ -146,7 +148,7 @@ class Explainer:
             together = self._together(seed)
             residuals.take(seed, self._covariance(seed, together))
             earlier = self._changed_earlier(seed, residuals.series, np.flatnonzero(free))
-            left = divide((self.contrast * residuals.series).sum(axis=1), self.change)
+            left = divide(np.einsum("ap,ap->a", self.contrast, residuals.series), self.change)
             only_within = self._only_within(seed, together)
             contained = only_within | self._displaced(seed, together)
             if is_paid:
@@ -290,5 +292,5 @@ class Explainer:
         as expected if the two were unrelated, and the noise in that."""
         others = self.size * (1 - self.series[seed])
         found = self.carriers - together - self.baseline * others.sum()
-        if_unrelated = (self.series - self.baseline[:, None]) @ others
-        return found, if_unrelated, np.sqrt((self.series * (1 - self.series)) @ others + 1)
+        if_unrelated = self.series @ others - self.baseline * others.sum()
+        return found, if_unrelated, np.sqrt(self.variance @ others + 1)

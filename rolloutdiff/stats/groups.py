@@ -31,15 +31,21 @@ class Cells:
     count: Ints
     rows: Ints
 
+    @cached_property
+    def bounds(self) -> Ints:
+        """The cells of feature `f` are those from `bounds[f]` up to `bounds[f + 1]`."""
+        return np.searchsorted(self.feature, np.arange(self.features + 1))
+
     def total(self, values: Floats) -> Floats:
         """For each cell, the sum of a per-rollout value over its carriers."""
-        return (
-            np.add.reduceat(values.take(self.rows), self.start) if len(self.start) else values[:0]
-        )
+        own = values.take(self.rows)
+        return own if len(own) == len(self.start) else np.add.reduceat(own, self.start)
 
     def by_feature(self, values: Floats | Ints | Bools) -> Floats:
         """For each feature, the sum of a per-cell value."""
-        return sum_by(self.feature, values, self.features)
+        sums, present = np.zeros(self.features), np.flatnonzero(np.diff(self.bounds))
+        sums[present] = np.add.reduceat(values, self.bounds[present], dtype=float)
+        return sums
 
     def where(self, kept: Bools) -> Cells:
         """Some of the cells."""
@@ -53,6 +59,14 @@ class Cells:
         cells = self.where(kept[self.feature])
         return replace(cells, features=int(kept.sum()), feature=np.cumsum(kept)[cells.feature] - 1)
 
+    def between(self, first: int, last: int) -> Cells:
+        """The cells of the features from `first` up to `last`, which are numbered anew."""
+        own = slice(self.bounds[first], self.bounds[last])
+        start, count = self.start[own], self.count[own]
+        rows = self.rows[start[0] : start[-1] + count[-1]] if len(start) else self.rows[:0]
+        feature, start = self.feature[own] - first, start - start[:1]
+        return Cells(last - first, feature, self.group[own], self.share[own], start, count, rows)
+
     def prevalence(
         self, groups: Groups, start: int, end: int, among: Bools | bool = True
     ) -> Floats:
@@ -62,7 +76,9 @@ class Cells:
 
     def table(self, label_of_group: Ints, labels: int, values: Floats | Ints) -> Floats:
         """Per-cell values summed into shape (labels, features), by a label such as the step."""
-        key = label_of_group[self.group].astype(np.int64) * self.features + self.feature
+        key = label_of_group.take(self.group).astype(np.int64, copy=False)
+        key *= self.features
+        key += self.feature
         return sum_by(key, values, labels * self.features).reshape(labels, self.features)
 
 
@@ -155,7 +171,11 @@ class Groups:
 
     def mean(self, values: Floats | Bools) -> Floats:
         """The mean of each group's known values; NaN if it has none."""
+        if values.dtype == bool:
+            return divide(np.bincount(self.of_rollout[values], minlength=self.count), self.size)
         known = ~np.isnan(values)
+        if known.all():
+            return divide(self.total(values), self.size)
         return divide(self.total(np.where(known, values, 0.0)), self.total(known), np.nan)
 
     def cells(self, indptr: Ints, rows: Ints) -> Cells:
@@ -176,7 +196,9 @@ class Groups:
     def cells_of(self, masks: Bools) -> Cells:
         """From yes/no values of shape (rollouts,) or (features, rollouts)."""
         masks = np.atleast_2d(masks)
-        return self.cells(np.r_[0, np.cumsum(masks.sum(axis=1))], np.nonzero(masks)[1])
+        rows = [np.flatnonzero(mask) for mask in masks]
+        indptr = np.cumsum([0, *map(len, rows)])
+        return self.cells(indptr, np.concatenate([indptr[:0], *rows]))
 
     def first_of_each_prompt(self) -> Ints:
         """A rollout for each prompt."""

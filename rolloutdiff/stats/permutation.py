@@ -24,7 +24,7 @@ GRID = 32
 FEW_BATCHES = 20
 #: A window's ratio counts as zero under about this z. The same holds in every permutation.
 MIN_Z = 3.7
-_ORDERS_AT_ONCE, _FEATURES_AT_ONCE = 8, 384
+_ORDERS_AT_ONCE, _FEATURES_AT_ONCE = 8, 192
 
 
 @dataclass(frozen=True)
@@ -136,7 +136,10 @@ def screen(
 
     _, window, feature, value = ratios(np.arange(units)[None])
     value = value / inflation[feature] + head_start[feature]
-    order = np.lexsort((feature, -value))
+    highest = np.full(features, -np.inf)
+    np.maximum.at(highest, feature, value)
+    order = np.flatnonzero(value == highest[feature])
+    order = order[np.lexsort((feature[order], -value[order]))]
     best = order[np.sort(np.unique(feature[order], return_index=True)[1])]
     window, feature, observed = window[best], feature[best], value[best]
 

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from scipy import sparse
 
 from rolloutdiff.config import AlertSettings, ScreenSettings
 from rolloutdiff.stats.arrays import Floats, Ints, divide, run_starts, running_total, sum_by
+from rolloutdiff.stats.bursts import may_alert
 from rolloutdiff.stats.groups import Cells, Groups
 from rolloutdiff.stats.likelihood import (
     clumping_excess,
@@ -24,7 +26,9 @@ WINDOWS = (2, 4, 8, 16, 32, 64, 128)
 MIN_VOCABULARY = 100
 #: A word counts from the prompt that is this many-th to have it.
 MIN_OCCURRENCES = 4
-#: Steps times words that are tested at once.
+#: A feature with fewer cells than one in this many steps is first tried by `may_alert`.
+SPARSE = 8
+#: Steps times features that are tested at once.
 _BLOCK = 300_000
 
 
@@ -93,6 +97,48 @@ def default_rule(
 
     Steps before `since` are not tested.
     """
+    tested, sparse_cells = entry < groups.steps, np.diff(cells.bounds) * SPARSE < groups.steps
+    if (tested & sparse_cells).any():
+        tested[sparse_cells] &= may_alert(
+            cells.of_features(sparse_cells),
+            groups,
+            entry[sparse_cells],
+            WINDOWS,
+            settings.warmup_steps // 2,
+            min(screen.min_change, screen.min_rare_change),
+            alert_threshold(np.array([MIN_VOCABULARY]), settings)[0],
+        )
+    rule = partial(_default_rule, groups, screen, settings, since)
+    # Leaving features out costs a copy of the cells, which pays only if it spares much table.
+    if np.count_nonzero(~tested) * groups.steps < len(cells.group):
+        return _in_tables(rule, cells, entry, groups.steps)
+    kept = np.flatnonzero(tested)
+    rises, falls = _in_tables(rule, cells.of_features(tested), entry[kept], groups.steps)
+    return replace(rises, feature=kept[rises.feature]), replace(falls, feature=kept[falls.feature])
+
+
+def _in_tables(
+    rule: Callable[[Cells, Ints], tuple[Evidence, Evidence]], cells: Cells, entry: Ints, steps: int
+) -> tuple[Evidence, Evidence]:
+    """Apply a rule to so few features at a time that their tables of steps stay small."""
+    size = max(_BLOCK // steps, 1)
+    firsts = range(0, max(cells.features, 1), size)
+    found = [
+        rule(cells.between(first, min(first + size, cells.features)), entry[first : first + size])
+        for first in firsts
+    ]
+    rises, falls = (list(zip(firsts, way, strict=True)) for way in zip(*found, strict=True))
+    return Evidence.join(rises), Evidence.join(falls)
+
+
+def _default_rule(
+    groups: Groups,
+    screen: ScreenSettings,
+    settings: AlertSettings,
+    since: int,
+    cells: Cells,
+    entry: Ints,
+) -> tuple[Evidence, Evidence]:
     steps = groups.steps
     lowest = alert_threshold(np.full(steps, MIN_VOCABULARY), settings)
     sums = cells.table(groups.step, steps, cells.share)
@@ -104,28 +150,23 @@ def default_rule(
     end, feature, start = _promising_windows(
         total, squares, seen, floor, lowest[0], settings.warmup_steps, since
     )
-    whole, count = total[end, feature], seen[end]
-    recent, recent_count = whole - total[start, feature], count - seen[start]
-    now, earlier = recent / recent_count, total[start, feature] / seen[start]
+    whole, before = total[end, feature], total[start, feature]
+    now, earlier = (whole - before) / (seen[end] - seen[start]), before / seen[start]
+    kept = np.flatnonzero((end > entry[feature]) & is_practical(now, earlier, screen))
+    end, feature, start, whole = end[kept], feature[kept], start[kept], whole[kept]
+    rising, count, step = (now > earlier)[kept], seen[end], end - 1
     spread = group_dispersion(whole, squares[end, feature], count, floor[end])
-    gain = deviance(recent, recent_count, whole, count)
-    step = end - 1
-    kept = (gain > lowest[step] * spread) & (step >= entry[feature])
-    kept &= is_practical(now, earlier, screen)
+    gain = deviance(whole - before[kept], count - seen[start], whole, count)
+    kept = np.flatnonzero(gain > lowest[step] * spread)
 
-    feature, step, rising = feature[kept], step[kept], (now > earlier)[kept]
+    feature, step, rising = feature[kept], step[kept], rising[kept]
     present, column = np.unique(feature, return_inverse=True)
     jitter = step_dispersion(sums[:, present], groups.per_step)[step, column]
-    spread = (
-        spread[kept]
-        + clumping_excess(
-            sums[:, present],
-            squares[1:, present],
-            groups.per_step,
-            floor[1:, None],
-            groups.clumping[:, None],
-        )[step, column]
-    )
+    spread = spread[kept]
+    if (groups.clumping > 1).any():
+        own = sums[:, present], squares[1:, present]
+        excess = clumping_excess(*own, groups.per_step, floor[1:, None], groups.clumping[:, None])
+        spread += excess[step, column]
     # Once batches surely differ, the jitter's upper error is the one to fear.
     jitter = np.where(jitter > spread, jitter * (1 + 4 / np.sqrt(step)), 0.0)
     value = gain[kept] / np.maximum(spread, jitter)
@@ -228,7 +269,7 @@ def _promising_windows(
 def _records(feature: Ints, step: Ints, value: Floats) -> Evidence:
     """Only a feature's highest value so far can be the first to cross a rising threshold."""
     ceiling = 1000.0
-    order = np.lexsort((step, feature))
+    order = np.argsort(feature * (step.max(initial=0) + 1) + step, kind="stable")
     feature, step, value = feature[order], step[order], np.minimum(value[order], ceiling)
     key = feature * 2 * ceiling + value
     record = key > np.r_[-1, np.maximum.accumulate(key)[:-1]][: len(key)]
@@ -242,6 +283,12 @@ def classic_rule(
 
     Its errors have the floor of `Series.error`, without which steps of few prompts look certain.
     """
+    return _in_tables(partial(_classic_rule, groups, settings), cells, entry, groups.steps)
+
+
+def _classic_rule(
+    groups: Groups, settings: AlertSettings, cells: Cells, entry: Ints
+) -> tuple[Evidence, Evidence]:
     steps, baseline, running = groups.steps, settings.classic_baseline_steps, settings.classic_run
     count = groups.per_step[:, None].astype(float)
     series = Series(count, *(cells.table(groups.step, steps, cells.share**n) for n in (1, 2)))

@@ -10,11 +10,12 @@ import numpy as np
 from rolloutdiff.analysis.core.context import Context
 from rolloutdiff.stats.arrays import Ints
 from rolloutdiff.stats.groups import Cells
+from rolloutdiff.stats.permutation import MAX_UNITS
 from rolloutdiff.threads import in_threads
 
 Result = TypeVar("Result")
 BLOCK_CARRIERS = 300_000
-#: Steps times features.
+#: Features times steps, or times the units of a long run.
 BLOCK_CELLS = 300_000
 
 
@@ -29,7 +30,7 @@ def in_blocks(
     indptr = (
         index.indptr if features is None else np.r_[0, np.diff(index.indptr)[features].cumsum()]
     )
-    most = max(1, BLOCK_CELLS // max(context.groups.steps, 64))
+    most = max(1, BLOCK_CELLS // min(max(context.groups.steps, 64), MAX_UNITS))
     bounds, count = [0], len(indptr) - 1
     while len(bounds) < 2 or bounds[-1] < count:
         fitting = int(np.searchsorted(indptr, indptr[bounds[-1]] + BLOCK_CARRIERS))

@@ -107,7 +107,7 @@ def _examine(
 
     def examine(first: int, cells: Cells) -> tuple[list[_Named], Floats, int]:
         monitor.add(offset + first, cells)
-        seen = np.bincount(cells.feature, minlength=cells.features) >= needed
+        seen = np.diff(cells.bounds) >= needed
         columns = [_feature_columns(context, timeline, each, first, cells) for each in strata]
         return columns, _lasting(context.groups, cells), int(seen.sum())
 
@@ -166,10 +166,9 @@ def _feature_columns(
     total, squares = cells.by_feature(cells.share), cells.by_feature(cells.share**2)
     needed = MIN_EVIDENCE * group_dispersion(total, squares, count, floor)
     kept = np.minimum(total, count - total) >= np.maximum(stratum.least * count, needed)
-    kept &= np.bincount(cells.feature, minlength=cells.features) >= context.config.screen.min_groups
-    cells = cells.of_features(kept)
-    sums = cells.table(timeline.unit_of_group, len(timeline.groups), cells.share)
-    favour = np.maximum(shuffle_z(cells, context.payoff), 0)
+    kept &= np.diff(cells.bounds) >= context.config.screen.min_groups
+    sums = cells.table(timeline.unit_of_group, len(timeline.groups), cells.share)[:, kept]
+    favour = np.maximum(shuffle_z(cells, context.payoff)[kept], 0)
     columns = _columns(context, stratum.per_unit, sums, squares[kept], floor)
     head_start = np.clip(favour**2 - 9, 0, MAX_HEAD_START)
     names = [context.run.index.names[first + feature] for feature in np.flatnonzero(kept)]
