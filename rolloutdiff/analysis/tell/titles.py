@@ -168,7 +168,8 @@ def _wording(
     )
 
     def share(words: str, texts: Sequence[str]) -> float:
-        return sum(_plain(words) in text for text in texts) / len(texts) if texts else 1.0
+        plain = _plain(words)
+        return sum(plain in text for text in texts) / len(texts) if texts else 1.0
 
     def is_exact(words: str) -> bool:
         pairs = zip(carrying, levels, strict=True)
@@ -182,7 +183,9 @@ def _wording(
     exact = next(filter(is_exact, options), value(lead))
     said = context.run.describe(f"{kind(lead)}:{exact}")
     whole = re.compile(rf"(?<!\w){re.escape(_plain(exact))}(?!\w)")
-    if kind(lead) == "text" and any(whole.search(text) for texts in lacking for text in texts):
+    if kind(lead) == "text" and any(
+        whole.search(text) for texts in lacking for text in texts if _plain(exact) in text
+    ):
         said += " in its prose"
     if alone and options and len(options[0]) > len(exact) + 2:
         said += f', as in "{options[0]}"'
