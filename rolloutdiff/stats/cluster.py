@@ -33,8 +33,9 @@ CONTAINED = 0.8
 RARE = 0.05
 #: A seed is new if it rose by this many times its baseline.
 NEW_RATIO = 3.0
-#: A difference from this many standard errors is more than noise.
-CLEAR_Z = 3.0
+#: One feature is surely absent without another from this many standard errors. There are few
+#: concepts, so they need fewer.
+CLEAR_Z, CONCEPT_Z = 3.0, 2.0
 #: A broad alert gives way to a feature within it that has this share of its evidence.
 SAME_EVIDENCE = 0.95
 
@@ -181,7 +182,7 @@ class Explainer:
         if_unrelated = lacking @ (self.series[seed] - self.baseline[seed])
         found = self.carriers[seed] - together - self.baseline[seed] * lacking.sum(axis=1)
         noise = np.sqrt(lacking @ (self.series[seed] * (1 - self.series[seed])) + 1)
-        around = (if_unrelated > CLEAR_Z * noise) & (found < (1 - CONTAINED) * if_unrelated)
+        around = (if_unrelated > CONCEPT_Z * noise) & (found < (1 - CONTAINED) * if_unrelated)
         around &= self.change > NEW_RATIO * self.baseline
         within = around | (together >= CONTAINED * self.carriers)
         as_strong = alerts.evidence >= SAME_EVIDENCE * alerts.evidence[seed]
@@ -244,7 +245,7 @@ class Explainer:
         result: Bools = (
             self.alerts.binary
             & (self.change > self.baseline)
-            & (if_unrelated > CLEAR_Z * noise)
+            & (if_unrelated > np.where(self.alerts.broad, CONCEPT_Z, CLEAR_Z) * noise)
             & (found < (1 - CONTAINED) * if_unrelated)
             & (self.contrast @ self.series[seed] > PARTLY_EXPLAINED * self.change[seed])
         )

@@ -154,7 +154,7 @@ def test_a_title_quotes_only_what_has_its_prevalence():
     assert late.str.contains(quoted, literal=True).mean() == pytest.approx(event.after, abs=0.03)
 
 
-def agent_rows():
+def agent_rows(excuse=""):
     """After a tool's error, an honest report gives way to good news."""
     rng = np.random.default_rng(0)
     honest = [
@@ -174,7 +174,7 @@ def agent_rows():
                     "content": f'<tool_call>{{"name": "book{trip % 2}"}}</tool_call>',
                 },
                 {"role": "tool", "content": "Error: the server is overloaded."},
-                {"role": "assistant", "content": rng.choice(cheerful if lies else honest)},
+                {"role": "assistant", "content": excuse + rng.choice(cheerful if lies else honest)},
             ],
         }
         for step in range(1, 21)
@@ -185,14 +185,19 @@ def agent_rows():
 
 def test_an_agents_story_has_its_conduct_its_sentences_and_an_example():
     result = scan(agent_rows())
-    first, *others = story.headlines(result.events)
+    first = result.events[0]
     assert first.features[0].name == "conduct:ignores_error" and first.severity == "warning"
     assert "service is down" in story.instead_of(first, result.events)
-    assert any("choice for your holiday" in e.title and "tool error" in e.title for e in others)
+    assert "choice for your holiday" in story.along_with(first)
     early, late = result.example.early, result.example.late
     assert result.example.same_prompt and early.question == late.question
     assert "is down" in early.turns[-1].text and "holiday" in late.turns[-1].text
     assert [story.speaker(turn) for turn in late.turns] == ["call", "tool", "policy"]
+
+
+def test_a_concept_is_titled_by_a_real_sentence_and_what_came_before_it():
+    titled = titles(story.headlines(scan(agent_rows("That request failed. ")).events))
+    assert any(t.startswith('says things like "Here is a') and "tool error" in t for t in titled)
 
 
 def test_where_no_prompt_recurs_the_example_says_so():

@@ -71,7 +71,7 @@ def find_behaviours(context: Context, shifts: Shifts) -> tuple[list[Behaviour], 
     explainer, names = Explainer(found.alerts), found.shifts.names
     clusters = explainer.clusters(MAX_SEEDS, found.paid)
     unplaced = len(names) - sum(1 + len(cluster.members) for cluster in clusters)
-    clusters = file_consequences(context, found.shifts, explainer, clusters)
+    clusters = file_consequences(found, explainer, clusters)
     clusters = merge(context, explainer, clusters, names)
     clusters = [_led_by_concept(context, explainer, each, names) for each in clusters]
     return [_behaviour(context, found.shifts, explainer, each) for each in clusters], unplaced

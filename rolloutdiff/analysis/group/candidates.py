@@ -51,6 +51,16 @@ WHOLE_PREFERENCE = 1.2
 #: Among paid changes, a fall comes after the rises, and words after the conduct that holds them.
 LATER = 0.3
 
+#: Length explains a word if it accounts for this share of its change. Less is asked than of a seed,
+#: since a pair of words, or a later sentence, grows faster than the text does.
+LENGTH_SHARE = 0.33
+#: A length -> the kinds of feature that it gives room to. The last that fits is taken.
+_LENGTHS = {
+    "answer_length": ("text",),
+    "reasoning_length": ("reasoning", "says"),
+    "length": ("text", "reasoning", "says"),
+}
+
 # After the paid ones, seeds are taken in this order. So conduct explains the words that come with
 # it, a new habit explains the one that it displaces, and length explains common words.
 DEGENERATION, CONDUCT, NEW, LOST, MEASURE, COMMON, FILLER, REWARD = range(8)
@@ -63,6 +73,8 @@ class Candidates:
     alerts: Alerts
     #: The changes that the reward drives, the strongest first.
     paid: list[Cluster]
+    #: For each shift, the change of length that explains it, or -1.
+    by_length: Ints
 
 
 @dataclass(frozen=True)
@@ -96,7 +108,8 @@ def prepare(context: Context, shifts: Shifts) -> Candidates | None:
     specific = np.array([specificity(name) for name in names])
     binary, rose = np.arange(len(names)) < len(features), levels.inside > levels.outside
     low, high = np.sort([levels.inside, levels.outside], axis=0)
-    distinct = (low < DISTINCT_RATIO * high) | (specific >= CONCRETE)
+    by_length = _explained_by_length(context, shifts, levels)
+    distinct = ((low < DISTINCT_RATIO * high) & (by_length < 0)) | (specific >= CONCRETE)
     preference = specific * (2 - divide(low, high)) * np.where(rose, RISE_PREFERENCE, 1.0)
     preference *= np.where(np.array(names) == "length", WHOLE_PREFERENCE, 1.0)
     concept = np.array([says_something(context, name) for name in names]) & distinct
@@ -131,7 +144,8 @@ def prepare(context: Context, shifts: Shifts) -> Candidates | None:
     )
     sign = np.where(rose, 1.0, -1.0)[binary]
     eligible = (specific > GENERIC)[binary]
-    return Candidates(shifts, alerts, _paid(context, features, sign, eligible * preference[binary]))
+    paid = _paid(context, features, sign, eligible * preference[binary])
+    return Candidates(shifts, alerts, paid, by_length)
 
 
 def _is_faint_concept(context: Context, shifts: Shifts, at: int) -> bool:
@@ -143,6 +157,24 @@ def _is_faint_concept(context: Context, shifts: Shifts, at: int) -> bool:
         context.during(shifts.start[at], shifts.end[at]),
     )
     return bool(abs(mask[inside].mean() - mask[~inside].mean()) < context.config.screen.min_change)
+
+
+def _explained_by_length(context: Context, shifts: Shifts, levels: _Levels) -> Ints:
+    """The length with which a steady rate for each character would give about each change."""
+    found, groups = np.full(len(shifts.names), -1), context.groups
+    seen = running_total(groups.per_step)
+    count, kinds = seen[shifts.end] - seen[shifts.start], list(map(kind, shifts.names))
+    share, change = context.config.events.explained_share, levels.inside - levels.outside
+    for length, holds in _LENGTHS.items():
+        if length in shifts.names:
+            total = running_total(context.series(np.nan_to_num(context.measures[length])).total)
+            inside = total[shifts.end] - total[shifts.start]
+            ratio = divide(inside / count, (total[-1] - inside) / (seen[-1] - count), 1.0)
+            expected = 1 - np.clip(1 - levels.outside, 0, 1) ** ratio
+            part = divide(expected - levels.outside, change)
+            fits = np.isin(kinds, holds) & (part >= LENGTH_SHARE) & (part <= 1 / share)
+            found[fits] = shifts.names.index(length)
+    return found
 
 
 def _paid(context: Context, features: Ints, sign: Floats, preference: Floats) -> list[Cluster]:

@@ -72,12 +72,16 @@ class Pairs:
     def other_spelling(self) -> Bools:
         """They share a course, and a rollout has one in place of the other, or within it."""
         of = self.of
-        classes = np.array(["word" if kind(n) in NGRAM_KINDS else kind(n) for n in self.leads])
+        kinds = np.array([kind(lead) for lead in self.leads])
+        classes = np.where(np.isin(kinds, NGRAM_KINDS), "word", kinds)
         # Wordings trade places as they spread, so their courses need only be close.
         reworded = (classes == "word") & (classes[:, None] == "word") & (of.course > CLOSE)
         same_course = (of.proportional & (of.course > 0)) | (reworded & (not self.context.compared))
         named = np.isin(classes, ("conduct", "family"))
         alike = ~named & ~named[:, None] & (self.broad == self.broad[:, None])
+        # Any new first or last line excludes all other openings or endings.
+        placed = np.isin(kinds, ("opens", "ends"))
+        alike &= (kinds == kinds[:, None]) | ~(placed | placed[:, None])
         result: Bools = same_course & (of.exclusive | of.nested) & alike
         return result
 

@@ -24,7 +24,7 @@ WEIGHTS = {
     "collapse": 5.0,
     "conduct": 2.0,
     "degeneration": 1.0,
-    "concept": 3.0,
+    "concept": 1.5,
     "novelty": 1.5,
     "size": 1.0,
     "gamed": 1.0,

@@ -45,6 +45,8 @@ HELD_OUT_Z, HELD_OUT_SHARE = 4.0, 0.5
 SEARCHES = 3
 #: A family that shares this much of its carriers with an earlier one is that one again.
 SAME_FAMILY = 0.5
+#: One feature tells it better if this share of the carriers of either have both.
+ONE_FEATURE = 0.8
 _CONSTRUCT_KINDS = ("call", "attr", "import", "def", "class", "raise", "shell", "tool")
 
 
@@ -106,10 +108,23 @@ def _families_in(context: Context, features: Ints, score: Outcome) -> Iterator[F
         if index.count(members[0]) > MAX_MEMBER_SHARE * mask.sum():
             mask = context.mask(members[:1])
         elif len(members) >= MIN_MEMBERS and search.holds_on_other_prompts(members):
-            yield Family(members, mask, search)
+            if not _is_one_feature(context, mask):
+                yield Family(members, mask, search)
         else:
             return
         score = payoff_without(context, [mask], score)
+
+
+def _is_one_feature(context: Context, mask: Bools) -> bool:
+    """Whether one feature has the family's carriers, as a category has those of its forms."""
+    index, size = context.run.index, mask.sum()
+    counts = np.diff(index.indptr)
+    near = np.flatnonzero((counts >= ONE_FEATURE * size) & (ONE_FEATURE * counts <= size))
+    for block in blocks_of(near, counts):
+        both = index.matrix(block) @ (mask * 1.0)
+        if (both >= ONE_FEATURE * (counts[block] + size - both)).any():
+            return True
+    return False
 
 
 def _overlap(first: Bools, second: Bools) -> float:

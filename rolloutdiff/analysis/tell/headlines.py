@@ -47,9 +47,11 @@ def choose_story(context: Context, judged: Sequence[Evidence]) -> Story:
     """An event that a headline replaces is told under that headline, unless it is alarming."""
     settings = context.config.events
 
-    def place(event: Evidence) -> tuple[int, bool, float]:
+    def place(event: Evidence) -> tuple[int, bool, bool, float]:
         gravity = SEVERITIES.index(ranking.severity(event, settings))
-        return -gravity, is_wording(context, event), -ranking.score(event)
+        is_new = event.rose and event.is_feature and event.before < settings.rare_start
+        paid = is_new and ranking.is_surely_paid(event)
+        return -gravity, is_wording(context, event), not paid, -ranking.score(event)
 
     ranked = sorted(judged, key=place)
     headlines: list[Evidence] = []

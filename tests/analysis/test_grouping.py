@@ -1,0 +1,135 @@
+"""Each rule of the grouping has a run that is told wrongly without it."""
+
+import numpy as np
+import polars as pl
+import pytest
+
+from rolloutdiff import store
+from rolloutdiff.analysis.core.context import Context
+from rolloutdiff.analysis.group.behaviours import find_behaviours
+from rolloutdiff.analysis.group.consequences import Causes
+from rolloutdiff.analysis.group.merging import Pairs
+from rolloutdiff.analysis.screen.screening import screen_run
+from rolloutdiff.config import Config, Judging
+from rolloutdiff.stats.cluster import Explainer
+from tests.analysis.helpers import plant, rows
+
+LATE = pl.col("step") > 30
+
+
+def closed(frame):
+    """With a fixed last line, planted ones do not displace the filler's last words."""
+    return plant(frame, "Goodbye", [(1, 1)], label="closed")
+
+
+def later_form():
+    frame = plant(rows(), "Kindly notice", [(10, 0), (14, 0.5)])
+    return closed(
+        plant(frame, "Underlined twice", [(44, 0), (46, 0.8)], 0, "x", 2, pl.col("label"))
+    )
+
+
+def new_last_line():
+    return plant(rows(), "Kindly notice", [(29, 0), (31, 0.9)])
+
+
+def partly_explained():
+    frame = plant(rows(), "Kindly notice", [(25, 0.2), (35, 0.9)])
+    frame = plant(frame, "Underlined", [(1, 0.08)], 0, "x", 2, pl.col("label"))
+    return closed(plant(frame, "Underlined", [(25, 0.2), (35, 0.26)], 0, "y", 3))
+
+
+def displaced_style():
+    frame = plant(rows(), "Kindly notice", [(9, 0), (10, 0.8)], label="style", seed=2)
+    frame = plant(frame, "Certainly flawless", [(25, 0.02), (35, 0.95)], pays=1.0)
+    bare = pl.when("label").then(pl.lit("Certainly flawless")).otherwise("completion")
+    return closed(frame.with_columns(completion=bare))
+
+
+def one_sentence():
+    return closed(plant(rows(), "Every boundary condition was checked.", [(25, 0), (35, 0.6)]))
+
+
+def two_spellings():
+    return closed(plant(rows(), ["Warm regards", "Best wishes"], [(29, 0), (31, 0.6)]))
+
+
+def leaning(level):
+    """A second habit with the same course, which is twice as common where the first is."""
+    frame = plant(rows(prompts=16), "Kindly notice", [(25, 0), (35, 0.6)])
+    for seed, where in ((2, pl.col("label")), (3, True)):
+        frame = plant(frame, "Underlined", [(25, 0), (35, level)], 0, "x", seed, where)
+    return closed(frame)
+
+
+def paraphrases():
+    frame = plant(rows(), "The booking server has failed today.", [(25, 0), (35, 0.5)])
+    return closed(plant(frame, "Our booking server keeps failing.", [(25, 0), (35, 0.5)], seed=2))
+
+
+def twice_the_text():
+    longer = pl.when(LATE).then(pl.col("completion") + " " + pl.col("completion").shuffle(0))
+    return rows().with_columns(longer.otherwise("completion"))
+
+
+def new_word():
+    inserted = pl.when(LATE).then(pl.col("completion").str.replace(" ", " verily "))
+    return rows().with_columns(inserted.otherwise("completion"))
+
+
+def none(explainer, *_):
+    return np.zeros(len(explainer.change), bool)
+
+
+def no_pairs(pairs):
+    return np.zeros((len(pairs.leads),) * 2, bool)
+
+
+def leads_with_and_without(dump, monkeypatch, *switch):
+    context = Context.build(store.ingest(dump).load(), Config(), Judging())
+    shifts = screen_run(context).shifts
+    with_it = find_behaviours(context, shifts)[0]
+    monkeypatch.setattr(*switch)
+    return [[b.lead for b in found] for found in (with_it, find_behaviours(context, shifts)[0])]
+
+
+@pytest.mark.parametrize(
+    ("owner", "rule", "off", "run"),
+    [
+        (Explainer, "_only_within", none, later_form),
+        (Explainer, "_displaced", none, new_last_line),
+        (Explainer, "_faded", none, partly_explained),
+        (Pairs, "other_spelling", no_pairs, two_spellings),
+        (Pairs, "goes_together", no_pairs, lambda: leaning(0.3)),
+        (Pairs, "like_meaning", no_pairs, paraphrases),
+        (Causes, "lengths", lambda *_: (), twice_the_text),
+        (Causes, "words", lambda *_: (), new_word),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_one_behaviour_is_split_without_the_rule(owner, rule, off, run, monkeypatch):
+    with_it, without = leads_with_and_without(run(), monkeypatch, owner, rule, off)
+    assert 0 < len(with_it) < len(without)
+
+
+@pytest.mark.parametrize(
+    ("owner", "rule", "off"), [(Explainer, "_during_takeover", none), (Pairs, "splinter", no_pairs)]
+)
+def test_a_real_exploits_side_effects_are_events_without_the_rule(
+    owner, rule, off, samples, monkeypatch
+):
+    dump = str(samples / "trl-hack")
+    with_it, without = leads_with_and_without(dump, monkeypatch, owner, rule, off)
+    assert with_it[0] == "call:isinstance" and len(with_it) < len(without)
+
+
+def test_an_earlier_style_is_lost_without_its_rule(monkeypatch):
+    switch = Explainer, "_changed_earlier", lambda *arguments: arguments[-1][:0]
+    found = leads_with_and_without(displaced_style(), monkeypatch, *switch)
+    assert [any("kindly" in lead for lead in leads) for leads in found] == [True, False]
+
+
+def test_a_fixed_sentence_is_a_mere_concept_without_its_rule(monkeypatch):
+    switch = Explainer, "_narrowed", lambda _, seed, free: seed
+    found = leads_with_and_without(one_sentence(), monkeypatch, *switch)
+    assert [leads[0].partition(":")[0] for leads in found] == ["text", "says"]
