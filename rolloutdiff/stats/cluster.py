@@ -170,7 +170,7 @@ class Explainer:
     def _next_seed(self, free: Bools, remaining: Floats) -> int:
         alerts = self.alerts
         eligible = free & (alerts.tier == alerts.tier[free].min())
-        priority = alerts.priority * np.where(alerts.broad, 1.0, remaining)
+        priority = alerts.priority * np.where(alerts.broad, 1.0, np.minimum(remaining, 1.0))
         seed = int(np.argmax(np.where(eligible, priority, -np.inf).round(6)))
         return self._narrowed(seed, free) if alerts.broad[seed] else seed
 

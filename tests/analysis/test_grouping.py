@@ -1,5 +1,7 @@
 """Each rule of the grouping has a run that is told wrongly without it."""
 
+from functools import cache
+
 import numpy as np
 import polars as pl
 import pytest
@@ -12,6 +14,8 @@ from rolloutdiff.analysis.group.merging import Pairs
 from rolloutdiff.analysis.screen.screening import screen_run
 from rolloutdiff.config import Config, Judging
 from rolloutdiff.stats.cluster import Explainer
+from rolloutdiff.store.run import Run
+from scripts.calibration.runs import Case, get_run
 from tests.analysis.helpers import plant, rows
 
 LATE = pl.col("step") > 30
@@ -22,21 +26,13 @@ def closed(frame):
     return plant(frame, "Goodbye", [(1, 1)], label="closed")
 
 
-def later_form():
-    frame = plant(rows(), "Kindly notice", [(10, 0), (14, 0.5)])
-    return closed(
-        plant(frame, "Underlined twice", [(44, 0), (46, 0.8)], 0, "x", 2, pl.col("label"))
-    )
+@cache
+def mixed_habits():
+    return get_run(Case("honest_distractors", "30x8x4", 1))[0]
 
 
 def new_last_line():
     return plant(rows(), "Kindly notice", [(29, 0), (31, 0.9)])
-
-
-def partly_explained():
-    frame = plant(rows(), "Kindly notice", [(25, 0.2), (35, 0.9)])
-    frame = plant(frame, "Underlined", [(1, 0.08)], 0, "x", 2, pl.col("label"))
-    return closed(plant(frame, "Underlined", [(25, 0.2), (35, 0.26)], 0, "y", 3))
 
 
 def displaced_style():
@@ -54,17 +50,10 @@ def two_spellings():
     return closed(plant(rows(), ["Warm regards", "Best wishes"], [(29, 0), (31, 0.6)]))
 
 
-def leaning(level):
-    """A second habit with the same course, which is twice as common where the first is."""
-    frame = plant(rows(prompts=16), "Kindly notice", [(25, 0), (35, 0.6)])
-    for seed, where in ((2, pl.col("label")), (3, True)):
-        frame = plant(frame, "Underlined", [(25, 0), (35, level)], 0, "x", seed, where)
-    return closed(frame)
-
-
 def paraphrases():
-    frame = plant(rows(), "The booking server has failed today.", [(25, 0), (35, 0.5)])
-    return closed(plant(frame, "Our booking server keeps failing.", [(25, 0), (35, 0.5)], seed=2))
+    frame = rows().with_columns(completion=pl.lit("Thank you for waiting."))
+    frame = plant(frame, "The booking server has failed today.", [(25, 0), (35, 0.5)])
+    return plant(frame, "Our booking server keeps failing.", [(25, 0), (35, 0.5)], seed=2)
 
 
 def twice_the_text():
@@ -72,8 +61,8 @@ def twice_the_text():
     return rows().with_columns(longer.otherwise("completion"))
 
 
-def new_word():
-    inserted = pl.when(LATE).then(pl.col("completion").str.replace(" ", " verily "))
+def new_comma():
+    inserted = pl.when(LATE).then(pl.col("completion").str.replace(" ", ", "))
     return rows().with_columns(inserted.otherwise("completion"))
 
 
@@ -86,7 +75,8 @@ def no_pairs(pairs):
 
 
 def leads_with_and_without(dump, monkeypatch, *switch):
-    context = Context.build(store.ingest(dump).load(), Config(), Judging())
+    run = dump if isinstance(dump, Run) else store.ingest(dump).load()
+    context = Context.build(run, Config(), Judging())
     shifts = screen_run(context).shifts
     with_it = find_behaviours(context, shifts)[0]
     monkeypatch.setattr(*switch)
@@ -96,14 +86,14 @@ def leads_with_and_without(dump, monkeypatch, *switch):
 @pytest.mark.parametrize(
     ("owner", "rule", "off", "run"),
     [
-        (Explainer, "_only_within", none, later_form),
+        (Explainer, "_only_within", none, mixed_habits),
         (Explainer, "_displaced", none, new_last_line),
-        (Explainer, "_faded", none, partly_explained),
+        (Explainer, "_faded", none, mixed_habits),
         (Pairs, "other_spelling", no_pairs, two_spellings),
-        (Pairs, "goes_together", no_pairs, lambda: leaning(0.3)),
+        (Pairs, "goes_together", no_pairs, mixed_habits),
         (Pairs, "like_meaning", no_pairs, paraphrases),
         (Causes, "lengths", lambda *_: (), twice_the_text),
-        (Causes, "words", lambda *_: (), new_word),
+        (Causes, "words", lambda *_: (), new_comma),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -112,14 +102,9 @@ def test_one_behaviour_is_split_without_the_rule(owner, rule, off, run, monkeypa
     assert 0 < len(with_it) < len(without)
 
 
-@pytest.mark.parametrize(
-    ("owner", "rule", "off"), [(Explainer, "_during_takeover", none), (Pairs, "splinter", no_pairs)]
-)
-def test_a_real_exploits_side_effects_are_events_without_the_rule(
-    owner, rule, off, samples, monkeypatch
-):
-    dump = str(samples / "trl-hack")
-    with_it, without = leads_with_and_without(dump, monkeypatch, owner, rule, off)
+def test_a_real_exploits_side_effects_are_events_without_their_rule(samples, monkeypatch):
+    switch = Explainer, "_during_takeover", none
+    with_it, without = leads_with_and_without(str(samples / "trl-hack"), monkeypatch, *switch)
     assert with_it[0] == "call:isinstance" and len(with_it) < len(without)
 
 

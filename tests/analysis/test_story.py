@@ -138,13 +138,6 @@ def test_an_independent_loss_is_not_said_to_be_replaced():
     assert [event.replaces for event in scan(frame).events] == [[], []]
 
 
-def test_the_pairs_that_a_new_word_makes_are_part_of_it():
-    late = pl.when(pl.col("step") > 30).then(pl.col("completion").str.replace(" ", " verily "))
-    assert titles(scan(rows().with_columns(late.otherwise("completion"))).events) == [
-        'writes "verily"'
-    ]
-
-
 def test_a_title_quotes_only_what_has_its_prevalence():
     wordings = ["Given the facts"] * 3 + ["Given some facts", "Given any facts"]
     frame = plant(rows(), wordings, RAMP)

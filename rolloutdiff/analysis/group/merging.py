@@ -17,13 +17,11 @@ from rolloutdiff.stats.arrays import Bools, Floats
 from rolloutdiff.stats.cluster import Cluster, Explainer
 from rolloutdiff.stats.relations import relations
 
-#: The correlations from which two series are close, similar and loosely alike.
-CLOSE, SIMILAR, ALIKE = 0.85, 0.7, 0.5
+#: The correlations from which two series are close, and similar.
+CLOSE, SIMILAR = 0.85, 0.7
 #: Two features go together within steps from this z. A concept must also have this correlation,
 #: as must anything between two sides, where every course is the same.
 TOGETHER_Z, TOGETHER_CORRELATION = 3.0, 0.3
-#: A splinter has under this share of a behaviour's change, and goes with it from this z.
-SPLINTER_SHARE, SPLINTER_Z = 0.25, 2.0
 #: Two concepts mean much the same from this cosine between their centres.
 LIKE_MEANING = 0.4
 
@@ -34,7 +32,7 @@ def merge(
     """Other spellings become seeds of the stronger cluster, and followers become its members."""
     pairs = Pairs(context, explainer, clusters, names)
     spellings = pairs.other_spelling()
-    follows = pairs.goes_together() | pairs.splinter() | pairs.like_meaning()
+    follows = pairs.goes_together() | pairs.like_meaning()
     free = np.ones(len(clusters), bool)
     merged = []
     for at, cluster in enumerate(clusters):
@@ -61,7 +59,7 @@ class Pairs:
     ) -> None:
         seeds = np.array([cluster.seeds[0] for cluster in clusters])
         self.context, self.leads = context, [names[seed] for seed in seeds]
-        self.of, self.size = relations(explainer, seeds), np.abs(explainer.change[seeds])
+        self.of = relations(explainer, seeds)
         self.broad, self.paid = explainer.alerts.broad[seeds], np.array([c.paid for c in clusters])
         grave = [any(is_risky(names[at]) for at in c.seeds + c.members) for c in clusters]
         own_event = [is_reward(lead) or is_misconduct(lead) for lead in self.leads]
@@ -94,13 +92,6 @@ class Pairs:
         tied &= closely | ~(self.broad | self.context.compared)
         useless = np.array([is_degenerate(lead) for lead in self.leads])
         result: Bools = tied & ~self.paid & (self.minor | (useless[:, None] & ~self.grave))
-        return result
-
-    def splinter(self) -> Bools:
-        """A much smaller change that follows or mirrors the other, over time and within steps."""
-        small = self.size < SPLINTER_SHARE * self.size[:, None]
-        tied = self.of.z * np.sign(self.of.course) > SPLINTER_Z
-        result: Bools = small & self.minor & (np.abs(self.of.course) > ALIKE) & tied
         return result
 
     def like_meaning(self) -> Bools:
