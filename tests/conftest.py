@@ -5,10 +5,11 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from rolloutdiff.cli import process
 from tests.model_server import model_server as model_server
 
-# Tests run side by side, so BLAS threads would only wait for each other.
-os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+# As in the program: one BLAS thread, few collections, and memory that is kept for the next array.
+process.tune()
 
 settings.register_profile("quick", derandomize=True, max_examples=40, deadline=None, database=None)
 settings.load_profile("quick")
