@@ -83,10 +83,8 @@ def learn(
     distinct = distinct.with_columns(place=cosines.argmax(axis=1), closeness=cosines.max(axis=1))
 
     concepts: dict[str, Concept] = {}
-    for (place,), members in distinct.sort("place", maintain_order=True).group_by(
-        "place", maintain_order=True
-    ):
-        concept = _name(members, centres[place], sample.height)
+    for place, sentence, size, reasoning in _clusters(distinct).iter_rows():
+        concept = _concept(sentence, centres[place], size, reasoning, sample.height)
         if place < len(known):
             old = known[place]
             if np.frombuffer(old.first_centre_bytes, np.float32) @ concept.centre >= SAME_MEANING:
@@ -95,17 +93,20 @@ def learn(
     return ConceptModel(tuple(concepts.values()), prediction.tobytes())
 
 
-def _name(members: pl.DataFrame, centre: Vectors, sampled: int) -> Concept:
-    """After the sentence nearest its centre, of those that are short and were finished."""
+def _clusters(distinct: pl.DataFrame) -> pl.DataFrame:
+    """Each is named after the sentence nearest its centre, of those short and finished."""
     text = pl.col("text")
     is_long = text.str.len_chars() > TITLE_CHARACTERS
     is_unfinished = ~text.str.contains(r"""[.!?。！？।؟]["”’')\]」]*$""")
     closeness = pl.col("closeness") - 0.1 * is_unfinished - is_long
-    sentence = members.sort(-closeness, text)["text"][0]
+    members = distinct.sort("place", -closeness, text).group_by("place", maintain_order=True)
+    return members.agg(text.first(), pl.col("len", "is_reasoning").sum())
+
+
+def _concept(sentence: str, centre: Vectors, size: int, reasoning: int, sampled: int) -> Concept:
     sentence = "".join(c if c.isprintable() else "\ufffd" for c in " ".join(sentence.split()))
     if len(sentence) > 2 * TITLE_CHARACTERS:
         sentence = sentence[:TITLE_CHARACTERS] + "…"
     name = f"{KIND}:{hashlib.sha256(sentence.encode()).hexdigest()[:8]}"
-    size, reasoning = members.select("len", "is_reasoning").sum().row(0)
     is_reasoning = reasoning >= REASONING_SHARE * size
     return Concept(name, sentence, is_reasoning, size / sampled, centre.tobytes(), centre.tobytes())
