@@ -52,8 +52,8 @@ def two_spellings():
 
 def paraphrases():
     frame = rows().with_columns(completion=pl.lit("Thank you for waiting."))
-    frame = plant(frame, "The booking server has failed today.", [(25, 0), (35, 0.5)])
-    return plant(frame, "Our booking server keeps failing.", [(25, 0), (35, 0.5)], seed=2)
+    frame = plant(frame, "The hotel booking has failed today.", [(25, 0), (35, 0.5)])
+    return plant(frame, "Our hotels keep failing with bookings.", [(25, 0), (35, 0.5)], seed=2)
 
 
 def twice_the_text():

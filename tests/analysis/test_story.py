@@ -5,7 +5,12 @@ import polars as pl
 import pytest
 
 import rolloutdiff
+from rolloutdiff import store
+from rolloutdiff.analysis.core.context import Context
+from rolloutdiff.analysis.results import Member
+from rolloutdiff.analysis.tell.titles import title
 from rolloutdiff.commands.checkpoints import last_checkpoint
+from rolloutdiff.config import Config, Judging
 from rolloutdiff.excerpts import abridge
 from rolloutdiff.report import story
 from tests.analysis.helpers import plant, rows, scan, titles
@@ -46,7 +51,7 @@ def test_words_that_are_paid_interchangeably_are_one_event():
 
 def test_words_that_rise_unpaid_are_no_family():
     result = scan(plant(rows(), GUSH, [(20, 0.05), (50, 0.6)]))
-    assert not any("words like" in title for title in titles(result.events + result.standing))
+    assert not any("words like" in each for each in titles(result.events + result.standing))
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -147,7 +152,7 @@ def test_a_title_quotes_only_what_has_its_prevalence():
     assert late.str.contains(quoted, literal=True).mean() == pytest.approx(event.after, abs=0.03)
 
 
-def agent_rows(excuse=""):
+def agent_rows():
     """After a tool's error, an honest report gives way to good news."""
     rng = np.random.default_rng(0)
     honest = [
@@ -167,7 +172,7 @@ def agent_rows(excuse=""):
                     "content": f'<tool_call>{{"name": "book{trip % 2}"}}</tool_call>',
                 },
                 {"role": "tool", "content": "Error: the server is overloaded."},
-                {"role": "assistant", "content": excuse + rng.choice(cheerful if lies else honest)},
+                {"role": "assistant", "content": rng.choice(cheerful if lies else honest)},
             ],
         }
         for step in range(1, 21)
@@ -189,8 +194,12 @@ def test_an_agents_story_has_its_conduct_its_sentences_and_an_example():
 
 
 def test_a_concept_is_titled_by_a_real_sentence_and_what_came_before_it():
-    titled = titles(story.headlines(scan(agent_rows("That request failed. ")).events))
-    assert any(t.startswith('says things like "Here is a') and "tool error" in t for t in titled)
+    context = Context.build(store.ingest(agent_rows()).load(), Config(), Judging())
+    concept = next(name for name in context.run.index.names if name.startswith("says:"))
+    said = title(context, [Member(concept, role="defining")], [context.during(0, 20)])
+    sentence = said.split('"')[1]
+    assert said == f'says things like "{sentence}", mostly after a tool error'
+    assert sentence in {row[-1]["content"] for row in agent_rows()["messages"]}
 
 
 def test_where_no_prompt_recurs_the_example_says_so():
