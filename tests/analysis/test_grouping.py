@@ -91,7 +91,6 @@ def leads_with_and_without(dump, monkeypatch, *switch):
         (Explainer, "_faded", none, mixed_habits),
         (Pairs, "other_spelling", no_pairs, two_spellings),
         (Pairs, "goes_together", no_pairs, mixed_habits),
-        (Pairs, "like_meaning", no_pairs, paraphrases),
         (Causes, "lengths", lambda *_: (), twice_the_text),
         (Causes, "words", lambda *_: (), new_comma),
     ],
@@ -112,6 +111,12 @@ def test_an_earlier_style_is_lost_without_its_rule(monkeypatch):
     switch = Explainer, "_changed_earlier", lambda *arguments: arguments[-1][:0]
     found = leads_with_and_without(displaced_style(), monkeypatch, *switch)
     assert [any("kindly" in lead for lead in leads) for leads in found] == [True, False]
+
+
+def test_concepts_of_like_meaning_are_split_without_their_rule(monkeypatch):
+    monkeypatch.setattr(Explainer, "_narrowed", lambda _, seed, free: seed)  # Keep them concepts.
+    found = leads_with_and_without(paraphrases(), monkeypatch, Pairs, "like_meaning", no_pairs)
+    assert list(map(len, found)) == [1, 2]
 
 
 def test_a_fixed_sentence_is_a_mere_concept_without_its_rule(monkeypatch):
