@@ -2,17 +2,21 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
+PYTEST := $(BIN)/python -m pytest -q -n auto --maxprocesses 4 --dist loadfile
 EXTRAS ?= dev
 # Compiling all the test libraries takes minutes, so Python compiles those that are used.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint format install docs wheel-check calibrate bench
+.PHONY: demo test test-slow lint format install docs wheel-check calibrate bench
 
 demo: .venv/installed  ## Scan a real run in which the policy learned an exploit.
 	$(BIN)/rolloutdiff scan data-samples/trl-hack
 
 test: .venv/installed-$(EXTRAS)  ## Tests that need a missing extra or a browser are skipped.
-	$(BIN)/python -m pytest -q -n auto --maxprocesses 4 --dist loadfile
+	$(PYTEST) -m 'not slow'
+
+test-slow: .venv/installed-$(EXTRAS)  ## The tests that take seconds each.
+	$(PYTEST) -m slow
 
 lint: .venv/installed-$(EXTRAS)
 	$(BIN)/ruff check .
