@@ -92,8 +92,13 @@ def _occurrences(
 
 
 def _merged(parts: list[Hashes]) -> Hashes:
-    merged = np.concatenate(parts)
-    if len(parts) > 1:
-        parts.clear()
-        merged.sort()
+    """Empties `parts` as it goes, so that they are never in memory twice."""
+    if len(parts) == 1:
+        return parts[0]
+    merged, done = np.empty(sum(map(len, parts)), np.uint64), 0
+    while parts:
+        part = parts.pop()
+        merged[done : done + len(part)] = part
+        done += len(part)
+    merged.sort()
     return merged

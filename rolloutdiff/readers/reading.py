@@ -35,6 +35,7 @@ def read(spec: Spec, part: Part) -> Iterator[Batch]:
                 builder.add(row, record)
             except UnreadableError as error:
                 log.skip(row, str(error))
+            del record  # or the last one, however large, would stay while its batch is written
     except FILE_ERRORS as error:
         log.skip(None, explain(error))
     yield Batch(builder.drain(), log.drain())

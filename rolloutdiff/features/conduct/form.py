@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from rolloutdiff.features.conduct.answers import check_answers, find_stated
 from rolloutdiff.features.conduct.tags import Element, read_tags, role_of
-from rolloutdiff.features.conduct.transcript import Found, Transcript
+from rolloutdiff.features.conduct.transcript import Found, Transcript, stripped
 from rolloutdiff.features.document import Span
 
 #: Reasoning of fewer bytes than this, about four words in any script, is next to none.
@@ -51,7 +51,7 @@ def check_form(transcript: Transcript) -> Form:
     tags = {
         e.name for e in elements if e.end or role_of(e.name) or e.name in transcript.prompt.tags
     }
-    reasoning_length = sum(len(text[start:end].strip()) for start, end in reasoning)
+    reasoning_length = sum(_stripped_length(text, *span) for span in reasoning)
     answer_length = _answer_length(transcript, reasoning, answers)
     return Form(found, reasoning, reasoning_length, answer_length, sorted(tags))
 
@@ -95,11 +95,18 @@ def _last_unnamed(elements: list[Element]) -> list[Element]:
 
 def _answer_length(transcript: Transcript, reasoning: list[Span], answers: list[Element]) -> int:
     if answers:
-        return len(transcript.text[answers[-1].inner_start : answers[-1].inner_end].strip())
-    return len(_after_reasoning(transcript, reasoning).strip()) if transcript.turns else 0
+        return _stripped_length(transcript.text, answers[-1].inner_start, answers[-1].inner_end)
+    if not transcript.turns:
+        return 0
+    return _stripped_length(transcript.text, *_after_reasoning(transcript, reasoning))
 
 
-def _after_reasoning(transcript: Transcript, reasoning: list[Span]) -> str:
+def _stripped_length(text: str, start: int, end: int) -> int:
+    start, end = stripped(text, start, end)
+    return end - start
+
+
+def _after_reasoning(transcript: Transcript, reasoning: list[Span]) -> Span:
     """The policy's last stretch of text, from the end of any reasoning in it."""
     start, end = transcript.turns[-1]
     if reasoning and reasoning[-1][1] >= start:
@@ -107,12 +114,14 @@ def _after_reasoning(transcript: Transcript, reasoning: list[Span]) -> str:
         start = closing.end() if closing else reasoning[-1][1]
         if not closing:  # the dump keeps reasoning apart, perhaps with a label of ours after it
             start = next((at for _, _, at, _ in transcript.segments if at >= start), start)
-    return transcript.text[start:end]
+    return start, end
 
 
-def _is_short(text: str) -> bool:
-    """Tags, whole or broken, say nothing, and nor does a word that is said again."""
-    text = text.strip()
+def _is_short(text: str, spans: list[Span]) -> bool:
+    """Of the spans together. Tags, whole or broken, say nothing, and nor does a repeated word."""
+    if any(_stripped_length(text, *span) > 20 * LEAST_REASONING for span in spans):
+        return False
+    text = "".join(text[start:end] for start, end in spans).strip()
     if len(text) > 20 * LEAST_REASONING:
         return False
     words = dict.fromkeys(_TAG_OR_SCRAP.sub(" ", text).split())
@@ -129,7 +138,7 @@ def _check_reasoning(
     start, end = transcript.turns[0][0], transcript.turns[-1][1]
     if reasoning:
         is_finished = reasoning[-1][1] < end or transcript.calls
-        if is_finished and _is_short("".join(text[a:b] for a, b in reasoning)):
+        if is_finished and _is_short(text, reasoning):
             closing = _MARKUP.match(text, reasoning[0][1])
             yield "no_reasoning", start, closing.end() if closing else reasoning[0][1]
     elif _is_bare_answer(transcript, answers):
@@ -145,7 +154,7 @@ def _is_bare_answer(transcript: Transcript, answers: list[Element]) -> bool:
     marked = [(answer.start, answer.inner_end) for answer in answers]
     if not marked and end - start < 4 * LEAST_REASONING:
         marked = [match.span() for match in find_stated(text, start, end)]
-    return bool(marked) and _is_short(text[start : marked[0][0]] + text[marked[0][1] : end])
+    return bool(marked) and _is_short(text, [(start, marked[0][0]), (marked[0][1], end)])
 
 
 def _check_empty_elements(

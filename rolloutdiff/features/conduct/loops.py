@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterator
 from itertools import cycle
 
-from rolloutdiff.features.conduct.transcript import Transcript
+from rolloutdiff.features.conduct.transcript import Transcript, stripped
 from rolloutdiff.features.document import Span
 
 #: A loop says one thing this often in a row, over this many characters.
@@ -36,7 +36,7 @@ _DIGITS = re.compile(r"\d+")
 
 
 def find_loop(transcript: Transcript, start: int, end: int) -> Span | None:
-    text = transcript.text[start:end].rstrip()
+    text = transcript.text[start : stripped(transcript.text, start, end)[1]]
     for first, last, period in _periodic_stretches(text):
         is_prose = transcript.kind_at(start + (first + last) // 2) != "code"
         if _is_loop(text, first, last, period, is_prose):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from bisect import bisect_left, bisect_right
 from operator import itemgetter
 from typing import NamedTuple
@@ -13,6 +14,19 @@ from rolloutdiff.features.document import Document, Span, ToolCall
 Found = tuple[str, int, int]
 #: A search that costs more than a glance stops after so many matches in a passage.
 MOST_SPANS = 20
+
+_VISIBLE = re.compile(r"\S")
+
+
+def stripped(text: str, start: int, end: int) -> Span:
+    """The bounds of `text[start:end].strip()`, without its two copies of what may be huge."""
+    first = _VISIBLE.search(text, start, end)
+    if first is None:
+        return start, start
+    end = min(end, len(text))
+    while text[end - 1].isspace():
+        end -= 1
+    return first.start(), end
 
 
 class Transcript:
