@@ -39,7 +39,7 @@ wheel-check: .venv/installed  ## Try the wheel in a clean environment outside th
 calibrate: .venv/installed  ## The tables of docs/calibration.md. ARGS="--pool FILE --data DIR --write" rewrites them.
 	$(BIN)/python scripts/calibrate.py $(ARGS)
 
-bench: .venv/installed-$(EXTRAS)  ## The table of docs/benchmarks.md. ARGS=--help lists the cases.
+bench: .venv/installed-$(EXTRAS)  ## The table of docs/benchmarks.md. ARGS="all --write" rewrites it.
 	$(BIN)/python scripts/bench.py $(ARGS)
 
 $(BIN)/python:

@@ -1,10 +1,10 @@
 """Speed and memory of whole `rolloutdiff` processes, beside a floor measured in the same run.
 
-    python scripts/bench.py                 cold and warm scan, sql, show, --help, watch
-    python scripts/bench.py ten traces      other cases; `all` runs every one
+    python scripts/bench.py                 the cases main, watch and prose
+    python scripts/bench.py ten traces      other cases
+    python scripts/bench.py all --write     every case, into docs/benchmarks.md
 
-The floor is one Python process that only does `json.loads` on each line and `ast.parse` on each
-code block. Memory is the peak, sampled, of the resident sets of a process and all its children.
+That page says what each case and each floor is.
 """
 
 from __future__ import annotations
@@ -14,23 +14,23 @@ import compileall
 import json
 import os
 import platform
+import random
 import shutil
 import statistics
-import subprocess
 import sys
 import tempfile
-import threading
-import time
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 
-import psutil
 from bench_dump import EXPLOIT_FEATURE, Shape, step_lines, write_dump
+from bench_measure import GIGABYTE, HEADER, Measured, Row, against, measure, median, peak, write_row
+from bench_prose import ProseShape, generated, write_prose
 
 import rolloutdiff
 
+PAGE = Path(__file__).parent.parent / "docs" / "benchmarks.md"
 #: The cases beyond the main run, and how their dumps differ from its own.
 LARGER = {
     "ten": ("Ten times the rollouts", Shape(prompts=160)),
@@ -38,9 +38,8 @@ LARGER = {
     "traces": ("30 kB reasoning traces", Shape(prompts=8, samples=8, reasoning=28_500)),
     "file": ("One file of 3 GB", Shape(steps=400, reasoning=28_500, one_file=True)),
 }
-CASES = ["main", "watch", *LARGER]
-GIGABYTE = 1e9
-SAMPLE_SECONDS = 0.05
+CASES = ["main", "watch", "prose", "long", "huge", *LARGER]
+HUGE_CHARACTERS = 60_000_000
 QUERY = f"select step, prevalence from series where feature = '{EXPLOIT_FEATURE}' order by step"
 
 FLOOR = """
@@ -50,6 +49,25 @@ for path in pathlib.Path(sys.argv[1]).iterdir():
     for line in path.open("rb"):
         for code in block.findall(json.loads(line)["output"]):
             ast.parse(code)
+"""
+
+PROSE_FLOOR = """
+import json, pathlib, sys
+from sklearn.feature_extraction.text import CountVectorizer
+lines = (line for path in pathlib.Path(sys.argv[1]).iterdir() for line in path.open("rb"))
+CountVectorizer(ngram_range=(1, 2)).fit_transform(json.loads(line)["output"] for line in lines)
+"""
+
+# Starts `view`, waits for its first page, and stops it.
+VIEW = """
+import subprocess, sys, urllib.request
+command = [sys.executable, *sys.argv[1:], "--no-browser", "--port", "0"]
+with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+    try:
+        opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        opener.open(server.stdout.readline().split()[-1]).read()
+    finally:
+        server.terminate()
 """
 
 # What `watch` does on each look. Prints the seconds of each look after the first.
@@ -72,60 +90,19 @@ for arrival in arrivals:
 """
 
 
-@dataclass(frozen=True)
-class Measured:
-    seconds: float
-    memory: int
-    processes: int
-    output: str
-
-
-@dataclass(frozen=True)
-class Row:
-    name: str
-    measured: str
-    target: str = ""
-    met: bool | None = None
-
-    def __str__(self) -> str:
-        verdict = {True: "met", False: "MISSED", None: ""}[self.met]
-        return f"| {self.name} | {self.measured} | {self.target} | {verdict} |"
-
-
-def measure(*arguments: object) -> Measured:
-    """Run Python with these arguments, to its end."""
-    peaks = [0, 0]
-    finished = threading.Event()
-
-    def sample(parent: psutil.Process) -> None:
-        while not finished.wait(SAMPLE_SECONDS):
-            with suppress(psutil.Error):
-                family = [parent, *parent.children(recursive=True)]
-                peaks[0] = max(peaks[0], sum(member.memory_info().rss for member in family))
-                peaks[1] = max(peaks[1], len(family))
-
-    command = [sys.executable, *map(str, arguments)]
-    start = time.perf_counter()
-    process = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
-    threading.Thread(target=sample, args=(psutil.Process(process.pid),), daemon=True).start()
-    output, errors = process.communicate()
-    seconds = time.perf_counter() - start
-    finished.set()
-    if process.returncode:
-        sys.exit(f"{' '.join(command[1:])} exited with {process.returncode}:\n{errors}")
-    return Measured(seconds, peaks[0], peaks[1], output)
-
-
 class Bench:
-    def __init__(self, folder: Path, scale: float, repeats: int) -> None:
-        self.folder, self.scale, self.repeats = folder, scale, repeats
+    def __init__(self, folder: Path, scale: float, repeats: int, traces: Path | None) -> None:
+        self.folder, self.scale, self.repeats, self.traces = folder, scale, repeats, traces
         self.store = folder / "store"
         self.shape = self.scaled(Shape())
-        self.dump = self.dump_of(self.shape)
-        self.floor = self.median("-c", FLOOR, self.dump)
-        colds = [self.cold_scan(self.dump) for _ in range(repeats)]
-        self.cold = sorted(colds, key=lambda run: run.seconds)[repeats // 2]
-        self.peak = max(run.memory for run in colds)
+
+    @cached_property
+    def dump(self) -> Path:
+        return self.dump_of(self.shape)
+
+    @cached_property
+    def cold(self) -> Measured:
+        return median([self.find_exploit(self.dump) for _ in range(self.repeats)])
 
     def scaled(self, shape: Shape) -> Shape:
         return replace(shape, steps=round(shape.steps * self.scale))
@@ -135,45 +112,60 @@ class Bench:
         write_dump(dump, shape)
         return dump
 
+    def prose_of(self, shape: ProseShape, traces: Path | None) -> Path:
+        shape = replace(shape, steps=round(shape.steps * self.scale))
+        dump = self.folder / f"{'spliced' if traces else 'generated'}-{shape.steps}x{shape.prompts}"
+        write_prose(dump, shape, traces)
+        return dump
+
     def median(self, *arguments: object) -> Measured:
-        runs = [measure(*arguments) for _ in range(self.repeats)]
-        return sorted(runs, key=lambda run: run.seconds)[self.repeats // 2]
+        return median([measure(*arguments) for _ in range(self.repeats)])
 
     def command(self, name: str, dump: Path, *more: str) -> list[object]:
         return ["-m", "rolloutdiff", name, dump, *more, "--store", self.store]
 
     def cold_scan(self, dump: Path) -> Measured:
-        """A fast scan counts only if it is right."""
         shutil.rmtree(self.store, ignore_errors=True)
-        scan = measure(*self.command("scan", dump, "--json", "-"))
+        return measure(*self.command("scan", dump, "--json", "-"))
+
+    def find_exploit(self, dump: Path) -> Measured:
+        """A fast scan counts only if it is right."""
+        scan = self.cold_scan(dump)
         events = json.loads(scan.output)["events"]
         if not events or EXPLOIT_FEATURE not in [found["name"] for found in events[0]["features"]]:
             sys.exit(f"The scan of {dump} did not put the planted exploit first.")
         return scan
 
-    def against_floor(self, name: str, run: Measured, limit: float) -> Row:
-        ratio = run.seconds / self.floor.seconds
-        measured = f"{run.seconds:.1f} s, {ratio:.2f} x the floor"
-        return Row(name, measured, f"at most {limit} x the floor", ratio <= limit)
+    def scan_again(self, dump: Path, first: Measured) -> Measured:
+        again = self.median(*self.command("scan", dump, "--json", "-"))
+        if again.output != first.output:
+            sys.exit("A second scan gave another result than the first.")
+        return again
+
+    def scan_anew(self, dump: Path) -> Measured:
+        """With the store present, and each time with options that it holds no result for."""
+        windows = (f"{2 + repeat}:" for repeat in range(self.repeats))
+        return median([measure(*self.command("scan", dump, "--steps", each)) for each in windows])
 
     def main_rows(self) -> Iterator[Row]:
-        yield self.against_floor("Cold `scan`", self.cold, 1.0)
-        warm = self.median(*self.command("scan", self.dump, "--json", "-"))
-        if warm.output != self.cold.output:
-            sys.exit("A second scan gave another result than the first.")
-        yield self.against_floor("`scan` with the store present", warm, 0.3)
-        rollout = json.loads(warm.output)["events"][0]["citations"][0]["rollout_id"]
+        floor = self.median("-c", FLOOR, self.dump)
+        yield Row("Code: the floor", f"{floor}; {facts(self.dump)}")
+        yield against("Code: cold `scan`", self.cold, floor, 1.0)
+        again = self.scan_again(self.dump, self.cold)
+        yield Row("Code: the same `scan` again", str(again))
+        rollout = json.loads(again.output)["events"][0]["citations"][0]["rollout_id"]
         for name, arguments, limit in [
-            ("`sql`, one feature's series", self.command("sql", self.dump, QUERY), 1),
-            ("`show`, an event", self.command("show", self.dump, "1"), 1),
-            ("`show`, a rollout", self.command("show", self.dump, rollout), 1),
-            ("`show`, a feature", self.command("show", self.dump, EXPLOIT_FEATURE), 1),
+            ("Code: `sql`, one feature's series", self.command("sql", self.dump, QUERY), 1),
+            ("Code: `show`, an event", self.command("show", self.dump, "1"), 1),
+            ("Code: `show`, a rollout", self.command("show", self.dump, rollout), 1),
+            ("Code: `show`, a feature", self.command("show", self.dump, EXPLOIT_FEATURE), 1),
             ("`--help`", ["-m", "rolloutdiff", "--help"], 0.2),
         ]:
-            seconds = self.median(*arguments).seconds
-            yield Row(name, f"{seconds:.2f} s", f"under {limit} s", seconds < limit)
-        peak = max(self.peak, warm.memory) / GIGABYTE
-        yield Row("Peak memory, all processes", f"{peak:.2f} GB", "under 1 GB", peak < 1)
+            run = self.median(*arguments)
+            yield Row(name, str(run), f"under {limit} s", run.seconds < limit)
+        anew = self.scan_anew(self.dump)
+        yield against("Code: store present, new options", anew, floor, 0.25)
+        yield peak("Code: peak memory", self.cold, anew)
 
     def watch_rows(self) -> Iterator[Row]:
         """Ten new steps, so that the updates which merge small shards are among them."""
@@ -188,32 +180,93 @@ class Bench:
                 (self.dump / arrival.name).unlink(missing_ok=True)
         seconds = [float(line) for line in output.split()]
         measured = f"median {statistics.median(seconds):.2f} s, slowest {max(seconds):.2f} s"
-        yield Row("`watch`, update after one step", measured, "under 2 s", max(seconds) < 2)
+        yield Row("Code: `watch`, update after one step", measured, "under 2 s", max(seconds) < 2)
+
+    def prose_rows(self) -> Iterator[Row]:
+        dump = self.prose_of(ProseShape(), self.traces)
+        floor = self.median("-c", PROSE_FLOOR, dump)
+        source = "spliced from real traces" if self.traces else "generated"
+        yield Row("Prose: the floor", f"{floor}; {facts(dump)}, {source}")
+        cold = median([self.cold_scan(dump) for _ in range(self.repeats)])
+        result = json.loads(cold.output)
+        if not result["events"]:
+            sys.exit(f"The scan of {dump} found no change.")
+        yield against("Prose: cold `scan`", cold, floor, 1.0)
+        yield against("Prose: the same `scan` again", self.scan_again(dump, cold), floor, 0.08)
+        doctor = self.median(*self.command("doctor", dump))
+        yield against("Prose: `doctor` after it", doctor, floor, 0.08)
+        view = self.median("-c", VIEW, *self.command("view", dump))
+        yield against("Prose: `view` after it, to its first page", view, floor, 0.08)
+        anew = self.scan_anew(dump)
+        yield against("Prose: store present, new options", anew, floor, 0.35)
+        row = peak("Prose: peak memory", cold, anew)
+        features = result["run"]["features_screened"]
+        yield replace(row, measured=f"{row.measured}, with {features:,} features")
+
+    def long_rows(self) -> Iterator[Row]:
+        """`doctor` makes a whole scan, so one timing serves both rows."""
+        doctors = []
+        for steps in (300, 3000):
+            dump = self.prose_of(ProseShape(steps, prompts=16), None)
+            shutil.rmtree(self.store, ignore_errors=True)
+            ingest = measure(*self.command("ingest", dump))
+            doctors.append(measure(*self.command("doctor", dump, "--json", "-")))
+        short, long = doctors
+        run = json.loads(long.output)["run"]
+        yield Row(
+            "Long prose: first `doctor` or `scan` after `ingest`",
+            f"{long}, against {ingest} to ingest; {run['steps']:,} steps, "
+            f"{run['features_screened']:,} features",
+            "less CPU than the ingest",
+            long.cpu_seconds < ingest.cpu_seconds,
+        )
+        growth = long.cpu_seconds / short.cpu_seconds
+        name = "Long prose: `doctor`, against a tenth of the steps"
+        yield Row(name, f"{growth:.1f} x in CPU", "at most 10 x", growth <= 10)
+
+    def huge_rows(self) -> Iterator[Row]:
+        """One emoji makes Python keep every character of a text in four bytes."""
+        rng, policy = random.Random(0), generated()
+        traces = [policy(rng, number, 0) for number in range(200)]
+        text = " ".join(trace.replace("think>", "") for _, trace, _ in traces)
+        text *= round(HUGE_CHARACTERS * self.scale / len(text))
+        rows = [
+            {"input": prompt, "output": trace, "score": score, "step": number // 20}
+            for number, (prompt, trace, score) in enumerate(traces)
+        ]
+        (dump := self.folder / "huge").mkdir(exist_ok=True)
+        plain = text.encode("ascii", "ignore").decode()
+        for kind, reasoning in (("ASCII", plain), ("with an emoji", f"{text} \N{GRINNING FACE}")):
+            rows[150]["output"] = f"<think>{reasoning}</think>\n<answer>A</answer>"
+            (dump / "rollouts.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+            scan = self.cold_scan(dump)
+            row = peak(f"One completion of 60 MB, {kind}", scan)
+            yield replace(row, measured=f"{row.measured}, {scan}")
 
     def larger_row(self, case: str) -> Row:
         name, shape = LARGER[case]
-        shape = self.scaled(shape)
-        dump = self.dump_of(shape)
-        scan = self.cold_scan(dump)
-        ratio, memory = scan.seconds / self.cold.seconds, scan.memory / GIGABYTE
-        measured = f"{scan.seconds:.0f} s, {ratio:.1f} x the cold scan, {memory:.2f} GB"
+        dump, cold = self.dump_of(self.scaled(shape)), self.cold
+        scan = self.find_exploit(dump)
+        ratio, memory = scan.seconds / cold.seconds, scan.memory / GIGABYTE
+        measured = f"{scan}: {ratio:.1f} x the cold scan, {memory:.2f} GB; {facts(dump)}"
         if case == "ten":
             return Row(name, measured, "at most 11 x, under 2 GB", ratio <= 11 and memory < 2)
-        growth = size_of(dump) / size_of(self.dump)
-        facts = f"{shape.rollouts:,} rollouts, {growth:.1f} x the bytes"
-        return Row(f"{name} ({facts})", f"{measured}, {scan.processes - 1} workers", "no blow-up")
+        return Row(name, f"{measured}, {scan.processes - 1} workers", "no blow-up")
 
-    def rows(self, cases: Sequence[str]) -> Iterator[Row]:
-        yield Row("The floor", f"{self.floor.seconds:.1f} s")
-        if "main" in cases:
-            yield from self.main_rows()
-        if "watch" in cases:
-            yield from self.watch_rows()
-        yield from (self.larger_row(case) for case in LARGER if case in cases)
+    def rows(self, case: str) -> Iterator[Row]:
+        if case in LARGER:
+            yield self.larger_row(case)
+        else:
+            yield from getattr(self, f"{case}_rows")()
 
 
-def size_of(dump: Path) -> int:
-    return sum(file.stat().st_size for file in dump.iterdir())
+def facts(dump: Path) -> str:
+    rollouts = size = 0
+    for file in dump.iterdir():
+        size += file.stat().st_size
+        with file.open("rb") as lines:
+            rollouts += sum(1 for _ in lines)
+    return f"{rollouts:,} rollouts, {size / 1e6:,.0f} MB"
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -225,10 +278,14 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--repeats", type=int, default=3, help="report the median of this many")
     parser.add_argument("--cores", type=int, default=2, help="use only this many (on Linux)")
     parser.add_argument("--scale", type=float, default=1, help="multiply the steps of every dump")
+    parser.add_argument("--write", action="store_true", help=f"put the rows in docs/{PAGE.name}")
     arguments = parser.parse_args()
+    if arguments.write and arguments.scale != 1:
+        parser.error("the page has the figures of full size: leave out --scale or --write")
     if unknown := set(arguments.cases) - {*CASES, "all"}:
         parser.error(f"unknown case {min(unknown)!r}; choose from {', '.join(CASES)} and all")
-    arguments.cases = CASES if "all" in arguments.cases else arguments.cases or CASES[:2]
+    chosen = CASES if "all" in arguments.cases else arguments.cases or CASES[:3]
+    arguments.cases = [case for case in CASES if case in chosen]
     return arguments
 
 
@@ -239,15 +296,18 @@ def main() -> None:
         os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: arguments.cores])
         cores = len(os.sched_getaffinity(0))
     compileall.compile_dir(Path(rolloutdiff.__file__).parent, quiet=1)  # as an install would
+    data = os.environ.get("ROLLOUTDIFF_TEST_DATA")
+    traces = next(Path(data).glob("code-choice"), None) if data else None
+    print(f"{cores} cores, {platform.machine()}, Python {platform.python_version()}\n")
+    print(HEADER, end="")
     with tempfile.TemporaryDirectory(prefix="rolloutdiff-bench-") as scratch:
-        bench = Bench(arguments.folder or Path(scratch), arguments.scale, arguments.repeats)
-        print(
-            f"{bench.shape.rollouts:,} rollouts, {size_of(bench.dump) / 1e6:.0f} MB; "
-            f"{cores} cores, {platform.machine()}, Python {platform.python_version()}\n\n"
-            "| Case | Measured | Target | |\n|---|---|---|---|"
-        )
-        for row in bench.rows(arguments.cases):
+        folder = arguments.folder or Path(scratch)
+        folder.mkdir(parents=True, exist_ok=True)
+        bench = Bench(folder, arguments.scale, arguments.repeats, traces)
+        for row in (row for case in arguments.cases for row in bench.rows(case)):
             print(row, flush=True)
+            if arguments.write:
+                write_row(PAGE, row)
 
 
 if __name__ == "__main__":

@@ -32,10 +32,6 @@ class ProseShape:
     steps: int = 184
     prompts: int = PROMPTS
 
-    @property
-    def rollouts(self) -> int:
-        return self.steps * self.prompts
-
 
 def spliced(runs: Path) -> Policy:
     """`runs` has a folder for each run, with a file `step_N.json.gz` for each checkpoint."""
