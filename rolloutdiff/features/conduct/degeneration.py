@@ -95,7 +95,8 @@ def _invented_turns(transcript: Transcript, start: int, end: int) -> Iterator[Fo
     text, prompt = transcript.text, transcript.prompt
     for label in prompt.asker_labels:
         at = text.find(label, start + 1, end)
-        if at > 0 and text[at - 1] in "\n>" and stripped(text, 0, at)[1] and not prompt.wants_dialogue:
+        opens_line = at > 0 and text[at - 1] in "\n>"
+        if opens_line and stripped(text, 0, at)[1] and not prompt.wants_dialogue:
             line_end = text.find("\n", at + len(label) + 1, end)
             said = text[at + len(label) : end if line_end < 0 else line_end]
             if " " in said.strip() and not transcript.was_given(said.strip()):
