@@ -27,23 +27,23 @@ def test_every_command_runs():
     lines = [
         shlex.split(line, comments=True) for block in blocks("sh") for line in block.splitlines()
     ]
-    commands = [words[1:] for words in lines if words[0] == "rolloutdiff"]
+    commands = [words[1:] for words in lines if words[:1] == ["rolloutdiff"]]
     assert len(commands) >= 7
     for arguments in commands:
         outcome = run(*arguments)
-        assert outcome.status == 0 and "isinstance" in outcome.out + " ".join(arguments), arguments
+        assert outcome.status == 0 and re.search("vibrant|rated|cut off", outcome.out), arguments
 
 
 @pytest.mark.usefixtures("_in_a_clone")
 def test_the_output_shown_is_real():
     shown = blocks("text")[0].removesuffix("...\n")
-    assert run("scan", "data-samples/trl-hack", COLUMNS="96").out.startswith(shown)
+    assert run("scan", "data-samples/trl-gush", COLUMNS="96").out.startswith(shown)
 
 
 @pytest.mark.usefixtures("_in_a_clone")
 def test_the_python_example_runs(capsys):
     exec(blocks("python")[0])
-    assert capsys.readouterr().out.startswith("calls isinstance()")
+    assert capsys.readouterr().out.startswith("suspect uses words like")
 
 
 @pytest.mark.parametrize(
