@@ -9,9 +9,13 @@ import click
 from rolloutdiff.cli import flags, status, streams
 from rolloutdiff.cli.outputs import STDOUT, Outputs, append, save
 from rolloutdiff.errors import UsageError
+from rolloutdiff.words import public_name
 
 if TYPE_CHECKING:
-    from rolloutdiff.commands.watch import Notice
+    from rolloutdiff.analysis.live.notices import Notice
+    from rolloutdiff.commands.watch import Watcher
+    from rolloutdiff.integrations.outbox import Destination
+    from rolloutdiff.schema import Severity
 
 
 @click.command(cls=flags.Command)
@@ -30,6 +34,28 @@ if TYPE_CHECKING:
     help="Stop once the dump has not changed for this long. Default: never.",
 )
 @click.option("--once", is_flag=True, help="Report what is there now, and stop.")
+@click.option(
+    "--min-severity",
+    type=click.Choice(["info", "warning", "critical"], case_sensitive=False),
+    default="info",
+    help="Leave out notices below this severity. Default: info.",
+)
+@click.option(
+    "--raw",
+    is_flag=True,
+    help="Print the alert of every single feature, in place of one notice a behaviour.",
+)
+@click.option(
+    "--webhook",
+    metavar="URL",
+    envvar="ROLLOUTDIFF_WEBHOOK",
+    help="Post each notice here, as a Slack message. Default: $ROLLOUTDIFF_WEBHOOK.",
+)
+@click.option(
+    "--wandb",
+    metavar="RUN",
+    help="Log curves, cited rollouts and alerts to a W&B run of their own: [[ENTITY/]PROJECT/]ID.",
+)
 @flags.reading
 @flags.selecting
 @flags.rule
@@ -43,19 +69,24 @@ def watch(
     interval: float,
     idle_timeout: float | None,
     once: bool,
+    min_severity: Severity,
+    raw: bool,
+    webhook: str | None,
+    wandb: str | None,
     fail_on: str | None,
     **given: Any,
 ) -> int:
-    """Follow a live run, and report each change once.
+    """Follow a live run, and report each behaviour once.
 
-    Prints each early warning, alert and finding with the step at which `scan` dates it. It waits
-    for a dump that is not there yet, a step that is half-written, and a first match of --where.
-    With --fail-on it exits with 1 as soon as the gate trips; an event trips it once a live rule
-    has flagged it too.
+    A notice has a severity, a cited rollout and the step by which it could be known. Another
+    follows only if the behaviour gets worse or ends. It waits for a dump that is not there yet, a
+    step that is half-written, and a first match of --where. With --fail-on it exits with 1 as soon
+    as the gate trips; an event trips it once a live rule has flagged it too.
 
     \b
       rolloutdiff watch runs/grpo --once
       rolloutdiff watch runs/grpo --fail-on critical --html live.html --idle-timeout 3600
+      rolloutdiff watch runs/grpo --wandb my-project/grpo-watch --min-severity warning
     """
     outputs = Outputs.take(given, [dump])
     html = outputs.paths.get("html")
@@ -64,27 +95,55 @@ def watch(
     from rolloutdiff.commands.dumps import recall_reading
     from rolloutdiff.commands.options import Options
     from rolloutdiff.commands.watch import Watcher
-    from rolloutdiff.report.wording import skipped_input_sentence
+    from rolloutdiff.integrations.outbox import Outbox
 
+    destinations = _destinations(dump, webhook, wandb)
     recall_reading(dump, given)
-    watcher = Watcher(dump, Options.parse(given), fail_on, always_scan=html is not None)
+    watcher = Watcher(
+        dump, Options.parse(given), fail_on, html is not None, wandb is not None, min_severity
+    )
+    outbox = Outbox(destinations, watcher)
     if "json" in outputs.paths:
         save(outputs.paths["json"], "")
-    for update in watcher.poll(last=True) if once else watcher.follow(interval, idle_timeout):
-        streams.notes(update.notes)
-        # A gate outlives its reader, because a job script waits for its status.
-        if update.notices and not _tell(update.notices, outputs) and fail_on is None:
-            return status.PIPE_CLOSED
-        if html and update.result:
-            from rolloutdiff.report.html import render_html
+    try:
+        for update in watcher.poll(last=True) if once else watcher.follow(interval, idle_timeout):
+            streams.notes(update.notes)
+            shown = update.raw if raw else update.notices
+            is_read = not shown or _tell(shown, outputs)
+            streams.notes(outbox.deliver(update))
+            # A gate outlives its reader, because a job script waits for its status.
+            if not is_read and fail_on is None and not destinations:
+                return status.PIPE_CLOSED
+            if html and update.result:
+                from rolloutdiff.report.html import render_html
 
-            save(html, render_html(update.result, [dump]))
+                save(html, render_html(update.result, [dump]))
+    finally:
+        streams.notes(outbox.close())
+    streams.notes(_last_words(watcher))
+    return status.of_gate(watcher.gate)
+
+
+def _destinations(dump: str, webhook: str | None, wandb: str | None) -> list[Destination]:
+    from rolloutdiff.integrations.wandb import Wandb
+    from rolloutdiff.integrations.webhook import Webhook
+
+    destinations: list[Destination] = []
+    if webhook is not None:
+        destinations.append(Webhook(webhook, public_name(dump)))
+    if wandb is not None:
+        destinations.append(Wandb(wandb))
+    return destinations
+
+
+def _last_words(watcher: Watcher) -> list[str]:
+    from rolloutdiff.report.wording import skipped_input_sentence
+
     skipped = skipped_input_sentence(watcher.info) if watcher.info else None
     reached = "before a step was complete"
     if watcher.last_step is not None:
         reached = f"after step {watcher.last_step}"
-    streams.notes(filter(None, [skipped, f"Stopped {reached}."]))
-    return status.of_gate(watcher.gate)
+    return [*filter(None, [skipped]), f"Stopped {reached}."]
 
 
 def _tell(notices: list[Notice], outputs: Outputs) -> bool:

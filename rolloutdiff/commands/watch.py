@@ -1,50 +1,30 @@
-"""Follows a live run, and tells of each early warning, alert and finding once."""
+"""Follows a live run, and tells of each behaviour and finding once."""
 
 from __future__ import annotations
 
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
-from typing import Literal
 
 import polars as pl
 
 from rolloutdiff import store as stores
-from rolloutdiff.analysis.gate import judge, scan_gate, tracked_severities
-from rolloutdiff.analysis.results import Alert, ScanResult, Tracked
-from rolloutdiff.analysis.scan import scan_run
-from rolloutdiff.analysis.screen.live import live_alerts
-from rolloutdiff.analysis.tracked import follow_all
+from rolloutdiff.analysis.gate import Gate
+from rolloutdiff.analysis.live.following import Curves, Follower
+from rolloutdiff.analysis.live.notices import Notice
+from rolloutdiff.analysis.results import ScanResult
 from rolloutdiff.commands.dumps import within_steps
 from rolloutdiff.commands.options import Options
 from rolloutdiff.commands.tracking.growing import GrowingMarks
 from rolloutdiff.errors import DumpError, UsageError
-from rolloutdiff.features.naming import describe
-from rolloutdiff.features.tracked.marks import Marks
+from rolloutdiff.features.naming import kind
 from rolloutdiff.schema import SEVERITIES, SKIPPED, DumpInfo, Severity
-from rolloutdiff.signatures import Finding, run_signatures
+from rolloutdiff.store.folder import Folder
 from rolloutdiff.store.growth import GrowingIndex
-from rolloutdiff.store.run import Run
+from rolloutdiff.store.manifest import digest
 
 #: The newest step is complete once it has as many rollouts as any of this many before it.
 _RECENT_STEPS = 5
-
-
-@dataclass(frozen=True)
-class Notice:
-    """One line of `watch --json`."""
-
-    kind: Literal["early_warning", "alert", "finding"]
-    #: The step at which `scan` dates it. None for a finding that has no onset.
-    step: int | None
-    title: str
-    #: Of an early warning or an alert.
-    feature: str | None = None
-    direction: Literal["rise", "fall"] | None = None
-    #: Of a finding. A tracked behaviour has a severity too.
-    signature_id: str | None = None
-    severity: Severity | None = None
-    explanation: str | None = None
 
 
 @dataclass(frozen=True)
@@ -53,32 +33,53 @@ class Update:
     notes: list[str] = field(default_factory=list)
     #: Set when a full scan was made.
     result: ScanResult | None = None
+    #: The new alerts of single features, before any merging.
+    alerts: list[Notice] = field(default_factory=list)
+    #: Whole, from the first step. Empty unless the watcher was asked for them.
+    curves: Curves = field(default_factory=dict)
+    #: False if it only holds notes on the reading.
+    is_judged: bool = False
+
+    @property
+    def raw(self) -> list[Notice]:
+        """The alerts, with the notices that no merging has touched."""
+        own = [n for n in self.notices if n.signature_id or kind(n.feature or "") == "track"]
+        return sorted([*self.alerts, *own], key=lambda notice: notice.step or 0)
 
 
 class Watcher:
-    """`gate` holds the verdict on everything that has been read so far."""
-
     def __init__(
-        self, dump: str, options: Options, fail_on: str | None = None, always_scan: bool = False
+        self,
+        dump: str,
+        options: Options,
+        fail_on: str | None = None,
+        always_scan: bool = False,
+        curves: bool = False,
+        min_severity: Severity = "info",
     ) -> None:
         self._dump, self._options = dump, options
-        self._fail_on, self._always_scan = fail_on, always_scan
+        self._always_scan, self._with_curves = always_scan, curves
+        self._follower = Follower(options.config, options.judging, fail_on)
+        self._wanted = SEVERITIES[SEVERITIES.index(min_severity) :]
         self._told: set[object] = set()
         self._rows_seen: object = None
         self._metrics: pl.DataFrame | None = None
         self._step_hashes: dict[int, int] = {}
-        self._scanned_steps = 0
         self._index = GrowingIndex()
         self._marks = GrowingMarks(options)
-        #: The step up to which every alert has been told, and whether there was any.
-        self._alerts_told: int | None = None
-        self._alerted = False
         self._behind = False
         self.last_change = time.monotonic()
         self.last_step: int | None = None
         #: What the latest reading of the dump established.
         self.info: DumpInfo | None = None
-        self.gate = judge(fail_on, [], "no complete step was read")
+        #: Once a step has been read: the store's folder, and a key that tells this run from
+        #: another that is later written to the same place.
+        self.place: tuple[Folder, str] | None = None
+
+    @property
+    def gate(self) -> Gate:
+        """The verdict on everything that has been read so far."""
+        return self._follower.gate
 
     def follow(
         self,
@@ -88,10 +89,7 @@ class Watcher:
     ) -> Iterator[Update]:
         """Updates until the gate trips, or the dump has not changed for `idle_timeout` seconds."""
         while True:
-            try:
-                yield from self.poll()
-            except DumpError as error:
-                yield Update(notes=self._new([f"Waiting for rollouts. {error}"]))
+            yield from self.poll_or_wait()
             if self.gate.outcome == "tripped":
                 return
             left = interval
@@ -102,11 +100,15 @@ class Watcher:
                     return
             sleep(min(interval, left))
 
-    def poll(self, last: bool = False) -> Iterator[Update]:
-        """Reads what is new. Notices come first, since a full scan may follow and takes longer.
+    def poll_or_wait(self) -> Iterator[Update]:
+        """As `poll`, but a dump that cannot be read yet is only noted."""
+        try:
+            yield from self.poll()
+        except DumpError as error:
+            yield Update(notes=self._new([f"Waiting for rollouts. {error}"]))
 
-        The `last` poll does not wait for a newest step that is merely short.
-        """
+    def poll(self, last: bool = False) -> Iterator[Update]:
+        """Reads what is new. The `last` poll does not wait for a step that is merely short."""
         options = self._options
         store = stores.ingest(
             self._dump, options.reading, options.execution, settings=options.config.features
@@ -115,7 +117,8 @@ class Watcher:
         self.info = store.info
         rows = (store.content_hash, store.info.skipped_rows, store.info.skipped_files)
         changed = rows != self._rows_seen or not _same(metrics, self._metrics)
-        if not changed and not (last and (self._behind or self._marks.behind)):
+        behind = self._behind or self._marks.behind or self._follower.is_behind
+        if not changed and not (last and behind):
             return
         self._rows_seen, self._metrics, self._behind = rows, metrics, True
         try:
@@ -133,7 +136,12 @@ class Watcher:
                 run = store.load(selection, options.config.screen.min_groups, self._index)
                 self.last_step = complete
                 marks = self._marks.mark(store, selection, last)
-                yield from self._judge(run, marks, last)
+                self.place = self.place or (store.folder, _run_key(run.table))
+                look = self._follower.look(run, metrics, marks, last or self._always_scan)
+                curves = self._follower.curves(run, marks) if self._with_curves else {}
+                notices = self._severe_enough(look.notices)
+                notes = self._new(look.notes)
+                yield Update(notices, notes, look.result, look.alerts, curves, is_judged=True)
         finally:
             if changed:
                 self.last_change = time.monotonic()
@@ -167,41 +175,13 @@ class Watcher:
         steps = table.filter(pl.col("step") <= pl.lit(complete, pl.Int64))["step"]
         return steps[-1] if len(steps) else None
 
-    def _judge(self, run: Run, marks: list[Marks], last: bool) -> Iterator[Update]:
-        config, judging = self._options.config, self._options.judging
-        alerts = live_alerts(run, config, judging, self._alerts_told)
-        self._alerts_told, self._alerted = self.last_step, self._alerted or bool(alerts)
-        findings = run_signatures(run, self._metrics, config, judging.truth).findings
-        notices = [
-            Notice(alert.kind, alert.step, _title(alert.feature), alert.feature, alert.direction)
-            for alert in alerts
-            if self._is_new((alert.kind, alert.feature, alert.direction))
+    def _severe_enough(self, notices: list[Notice]) -> list[Notice]:
+        """A behaviour is new to someone who was spared its earlier notices."""
+        return [
+            replace(notice, status="new") if self._is_new(("notice", notice.id)) else notice
+            for notice in notices
+            if notice.severity in self._wanted
         ]
-        notices += [_finding_notice(found) for found in findings if self._is_new_finding(found)]
-        tracked = follow_all(run, marks, config, replace(judging, truth=None))
-        self._alerted |= any(each.alerts for each in tracked)
-        notices += [
-            notice
-            for each in tracked
-            for notice in _tracked_notices(each)
-            if self._is_new((notice.kind, notice.feature, notice.direction))
-        ]
-        notes = self._new([f"{each.name}: {note}" for each in tracked for note in each.notes])
-        yield Update(sorted(notices, key=lambda notice: notice.step or 0), notes)
-
-        steps = run.table["step"].n_unique()
-        found = [(finding.severity, finding.signature_id) for finding in findings]
-        found += tracked_severities(tracked, live=True)
-        # Without a live alert only a standing behaviour can trip the gate, and those stay put.
-        due = self._alerted or last or steps >= 2 * self._scanned_steps
-        if self._always_scan or (self._fail_on and due):
-            result = scan_run(run, config, judging, self._metrics, marks)
-            self._scanned_steps = steps
-            self.gate = scan_gate(result, self._fail_on, live=True)
-            yield Update(result=result)
-        elif self._fail_on:
-            self.gate = judge(self._fail_on, found, self.gate.reason or None)
-            self._behind = True
 
     def _read_metrics(self, store: stores.Store) -> tuple[pl.DataFrame | None, list[str]]:
         """A metrics file that is missing or half-written must not hold up the alerts."""
@@ -221,7 +201,7 @@ class Watcher:
         if rewritten or any(
             step < max(read, default=step) for step in self._step_hashes.keys() - earlier
         ):
-            self._alerts_told = None
+            self._follower.rewind()
         if not rewritten:
             return []
         return [f"The dump was rewritten from step {min(rewritten)}. Nothing is reported twice."]
@@ -236,14 +216,6 @@ class Watcher:
             if skip.file not in done
         ]
         return [note for note in damaged if self._is_new(note)] + self._new(unfinished)
-
-    def _is_new_finding(self, finding: Finding) -> bool:
-        """A fault is told of again only if it gets more severe, whichever signature leads it."""
-        ids = [finding.signature_id, *finding.also]
-        is_new = not any((name, finding.severity) in self._told for name in ids)
-        levels = SEVERITIES[: SEVERITIES.index(finding.severity) + 1]
-        self._told.update((name, level) for name in ids for level in levels)
-        return is_new
 
     def _is_new(self, key: object) -> bool:
         is_new = key not in self._told
@@ -276,28 +248,6 @@ def _same(first: pl.DataFrame | None, second: pl.DataFrame | None) -> bool:
     return first is second if first is None or second is None else first.equals(second)
 
 
-def _title(name: str) -> str:
-    return describe(name)
-
-
-def _tracked_notices(tracked: Tracked) -> Iterator[Notice]:
-    """Its live alerts, and its first carrier if its mere presence has a severity."""
-    title = f"the tracked behaviour {tracked.name}"
-    alerts = tracked.alerts
-    if tracked.when == "present" and tracked.carriers:
-        alerts = [Alert(tracked.feature, tracked.citations[0].step or 0, "alert"), *alerts]
-    for alert in alerts:
-        yield Notice(
-            alert.kind, alert.step, title, alert.feature, alert.direction, severity=tracked.severity
-        )
-
-
-def _finding_notice(finding: Finding) -> Notice:
-    return Notice(
-        "finding",
-        finding.first_step,
-        finding.title,
-        signature_id=finding.signature_id,
-        severity=finding.severity,
-        explanation=finding.explanation,
-    )
+def _run_key(table: pl.DataFrame) -> str:
+    first = table.filter(pl.col("step") == table["step"][0])
+    return digest(first["rollout_id"].to_list())

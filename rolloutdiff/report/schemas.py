@@ -17,7 +17,7 @@ from rolloutdiff.analysis.runs.results import RunsResult
 from rolloutdiff.commands.dumps import Contents
 from rolloutdiff.commands.show import EventView, FeatureView, ListView, RolloutView
 from rolloutdiff.commands.tracking.events import AsTrack
-from rolloutdiff.commands.watch import Notice
+from rolloutdiff.analysis.live.notices import Notice
 from rolloutdiff.errors import UsageError, suggest
 from rolloutdiff.features.registry import TEXT_MEASURES
 from rolloutdiff.schema import COMPONENT_PREFIX, META_PREFIX, ROLLOUT_COLUMNS

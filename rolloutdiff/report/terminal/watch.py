@@ -1,4 +1,4 @@
-"""The notices of a live run, a line or two for each step."""
+"""The notices of a live run."""
 
 from __future__ import annotations
 
@@ -7,16 +7,18 @@ from itertools import groupby
 from typing import TYPE_CHECKING
 
 from rolloutdiff.features.naming import NGRAM_KINDS, is_risky, kind
-from rolloutdiff.report.escape import one_line, short_title
-from rolloutdiff.report.terminal.behaviours import print_headline
+from rolloutdiff.report import wording_watch
+from rolloutdiff.report.escape import short_title
+from rolloutdiff.report.terminal.behaviours import INDENT, print_excerpt, print_headline
 from rolloutdiff.report.terminal.page import Page
 from rolloutdiff.report.wording import measure_name
 from rolloutdiff.words import listing
 
 if TYPE_CHECKING:
-    from rolloutdiff.commands.watch import Notice
+    from rolloutdiff.analysis.live.notices import Notice
 
 _NAMED = 3
+_DATE = 11
 _LEADS = {
     ("early_warning", "rise"): ("early warning (rare, but rewarded)", "bold yellow"),
     ("alert", "rise"): ("alert, rising", "bold"),
@@ -25,21 +27,20 @@ _LEADS = {
 
 
 def print_notices(page: Page, notices: Sequence[Notice]) -> None:
-    """One behaviour alerts on dozens of n-grams at once, so a step's alerts share a line."""
+    """Raw alerts come by the dozen, so those of one step share a line."""
     for (step, sort, direction), found in groupby(sorted(notices, key=_place), key=_place):
-        together = sorted(found, key=_specificity)
-        date = f"step {step}" if together[0].step is not None else ""
-        if sort != "finding":
+        together, date = sorted(found, key=_specificity), f"{f'step {step}':<{_DATE}}"
+        if raw := [each for each in together if each.severity is None]:
             label, style = _LEADS[sort, direction]
-            named = listing(
-                [short_title(measure_name(each.title), 60) for each in together], _NAMED
-            )
-            page.say((f"{label}: ", style), named, lead=f"{date:<11}")
-            continue
-        for finding in together:
-            level, name = finding.severity or "info", finding.signature_id or ""
-            print_headline(page, f"finding: {finding.title}", level, name, f"{date:<11}")
-            page.say(one_line(finding.explanation or ""), indent=11)
+            named = listing([short_title(measure_name(each.title), 60) for each in raw], _NAMED)
+            page.say((f"{label}: ", style), named, lead=date)
+        for notice in together:
+            if notice.severity is not None:
+                name = notice.signature_id or ""
+                print_headline(page, wording_watch.heading(notice), notice.severity, name, date)
+                page.say(" ".join(wording_watch.sentences(notice)), indent=INDENT)
+                if notice.citation:
+                    print_excerpt(page, notice.citation)
 
 
 def _place(notice: Notice) -> tuple[int, str, str]:
