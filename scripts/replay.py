@@ -53,7 +53,9 @@ def replay(run: Path) -> None:
             alerts += sum(len(update.alerts) for update in updates)
             for notice in (notice for update in updates for notice in update.notices):
                 notices += 1
-                print(f"at {watcher.last_step}:", headline(notice), *sentences(notice)[:1], flush=True)
+                print(
+                    f"at {watcher.last_step}:", headline(notice), *sentences(notice)[:1], flush=True
+                )
     print(
         f"{run.name}: {notices} notices from {alerts} alerts. Median CPU time of an update: "
         f"{statistics.median(quick):.2f} s, and {statistics.median(full):.2f} s for the "

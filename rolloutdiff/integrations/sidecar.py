@@ -61,7 +61,10 @@ def _reports(
         tripped = watcher.gate.outcome == "tripped"
         step = watcher.last_step
         yield {
-            "messages": [*map(one_line, update.notes), *("\n  ".join(lines(n)) for n in update.notices)],
+            "messages": [
+                *map(one_line, update.notes),
+                *("\n  ".join(lines(n)) for n in update.notices),
+            ],
             "step": step if update.is_judged else None,
             "levels": {name: c[step] for name, c in update.curves.items() if step in c},
             "tripped": one_line(watcher.gate.reason) if tripped else None,
@@ -71,7 +74,7 @@ def _reports(
 
 
 def _updates(watcher: Watcher, interval: float) -> Iterator[Update]:
-    """Unlike `Watcher.follow`, this goes on once the gate has tripped, until the trainer is done."""
+    """Unlike `Watcher.follow`, this outlasts a tripped gate, until the trainer is done."""
     done = threading.Event()
     threading.Thread(target=_await_end, args=(done,), daemon=True).start()
     while not done.is_set():

@@ -11,13 +11,13 @@ import polars as pl
 from rolloutdiff.analysis.compare.results import CompareResult
 from rolloutdiff.analysis.doctor import DoctorResult
 from rolloutdiff.analysis.evaluate import EvaluateResult
+from rolloutdiff.analysis.live.notices import Notice
 from rolloutdiff.analysis.regrade.results import RegradeResult
 from rolloutdiff.analysis.results import ScanResult
 from rolloutdiff.analysis.runs.results import RunsResult
 from rolloutdiff.commands.dumps import Contents
 from rolloutdiff.commands.show import EventView, FeatureView, ListView, RolloutView
 from rolloutdiff.commands.tracking.events import AsTrack
-from rolloutdiff.analysis.live.notices import Notice
 from rolloutdiff.errors import UsageError, suggest
 from rolloutdiff.features.registry import TEXT_MEASURES
 from rolloutdiff.schema import COMPONENT_PREFIX, META_PREFIX, ROLLOUT_COLUMNS

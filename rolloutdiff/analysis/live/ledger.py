@@ -63,7 +63,11 @@ class Ledger:
                 return None
             told.ended, news = True, replace(notice, status="ended")
         elif worse or (notice.kind == "alert" and not told.spread):
-            told.ended, told.defining, news = False, notice.defining, replace(notice, status="worse")
+            told.ended, told.defining, news = (
+                False,
+                notice.defining,
+                replace(notice, status="worse"),
+            )
         elif told.ended and same and _is_back(notice):
             told.ended, news = False, replace(notice, status="back")
         else:
