@@ -7,7 +7,7 @@ EXTRAS ?= dev
 # Compiling all the test libraries takes minutes, so Python compiles those that are used.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-slow lint format install docs wheel-check calibrate bench
+.PHONY: demo test test-slow test-lowest test-trl lint format install docs wheel-check calibrate bench
 
 demo: .venv/installed  ## Scan a real run in which the policy learned an exploit.
 	$(BIN)/rolloutdiff scan data-samples/trl-hack
@@ -17,6 +17,17 @@ test: .venv/installed-$(EXTRAS)  ## Tests that need a missing extra or a browser
 
 test-slow: .venv/installed-$(EXTRAS)  ## The tests that take seconds each.
 	$(PYTEST) -m slow
+
+test-lowest:  ## The tests, with every dependency at the lowest version that is allowed.
+	$(PYTHON) -m venv .venv-lowest
+	$(PYTHON) scripts/lowest_versions.py > .venv-lowest/lowest.txt
+	.venv-lowest/bin/pip install --quiet --constraint .venv-lowest/lowest.txt --editable '.[dev]'
+	.venv-lowest/bin/python -m pytest -q -n auto --maxprocesses 4 --dist loadfile
+
+test-trl:  ## The callback in a real GRPOTrainer, on the CPU. Installs PyTorch.
+	$(PYTHON) -m venv .venv-trl
+	.venv-trl/bin/pip install --quiet --editable . pytest torch==2.13.0 trl
+	.venv-trl/bin/python -m pytest -q -s tests/integrations/test_trl.py
 
 lint: .venv/installed-$(EXTRAS)
 	$(BIN)/ruff check .

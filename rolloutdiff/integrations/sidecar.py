@@ -18,8 +18,8 @@ from rolloutdiff.errors import DumpError, RolloutdiffError
 if TYPE_CHECKING:
     from rolloutdiff.commands.watch import Update, Watcher
 
-#: Training comes first when cores are short.
-NICENESS = 19
+#: Training comes first when cores are short, but must not starve its own gate.
+NICENESS = 5
 
 
 def main() -> None:
@@ -51,7 +51,7 @@ def _reports(
     from rolloutdiff.integrations.outbox import Outbox
     from rolloutdiff.integrations.webhook import Webhook
     from rolloutdiff.report.escape import one_line
-    from rolloutdiff.report.wording_watch import lines
+    from rolloutdiff.report.wording.watch import lines
 
     parsed = Options.parse({"workers": 1, **options})
     watcher = Watcher(dump, parsed, fail_on, curves=True, min_severity=min_severity)

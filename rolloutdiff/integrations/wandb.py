@@ -15,7 +15,7 @@ from rolloutdiff.analysis.live.notices import Notice
 from rolloutdiff.errors import UsageError
 from rolloutdiff.integrations.chat import inert
 from rolloutdiff.integrations.outbox import DeliveryError, Destination
-from rolloutdiff.report import wording_watch
+from rolloutdiff.report.wording import watch as wording_watch
 
 STEP = "rolloutdiff/step"
 TABLE = "rolloutdiff/notices"

@@ -11,7 +11,7 @@ from rolloutdiff.errors import UsageError
 from rolloutdiff.integrations.chat import inert
 from rolloutdiff.integrations.outbox import DeliveryError, Destination
 from rolloutdiff.report.escape import one_line
-from rolloutdiff.report.wording_watch import lines
+from rolloutdiff.report.wording.watch import lines
 
 RETRIES = 3
 #: Seconds: the waits between tries double from the first, and a server may ask for up to the last.

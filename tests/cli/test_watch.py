@@ -23,19 +23,19 @@ def look(watcher, last=False):
     return notices, " ".join(note for update in updates for note in update.notes)
 
 
-def test_each_notice_comes_once_with_the_date_that_scan_gives(tmp_path, steps):
+def test_a_behaviour_is_told_again_only_when_it_gets_worse(tmp_path, steps):
     dump, watcher, told = tmp_path / "run", watcher_of(tmp_path / "run"), []
     for first, last in ((1, 12), (13, 24), (25, 25), (26, 40)):
         write_steps(dump, steps, first, last)
-        notices, _ = look(watcher)
-        assert all(first <= n.step <= last for n in notices if n.kind != "finding")
+        notices, _ = look(watcher, last=last == 40)
+        assert all(first <= notice.step <= last and notice.severity for notice in notices)
         told += notices
     assert look(watcher) == ([], "")
-    result = run("scan", dump, "--json", "-").json()
-    alerts = sorted((n.step, n.kind, n.feature) for n in told if n.kind != "finding")
-    assert alerts == sorted((a["step"], a["kind"], a["feature"]) for a in result["alerts"]) != []
-    findings = {(n.signature_id, n.step) for n in told if n.kind == "finding"}
-    assert findings >= {(f["signature_id"], f["first_step"]) for f in result["findings"]} != set()
+    assert len({(n.id, n.kind, n.severity, n.status) for n in told}) == len(told) <= 10
+    event = run("scan", dump, "--json", "-").json()["events"][0]
+    *earlier, latest = [n for n in told if n.feature == event["features"][0]["name"]]
+    assert (latest.title, latest.severity) == (event["title"], event["severity"])
+    assert latest.citation and all(notice.id == latest.id for notice in earlier)
 
 
 @pytest.mark.parametrize("cut", ["in a line", "between lines", "empty"])
@@ -100,9 +100,10 @@ def test_json_lines_a_fresh_report_and_grouped_alerts(tmp_path, steps):
     notices = [json.loads(line) for line in log.read_text().splitlines()]
     validator = jsonschema.Draft202012Validator(run("schema", "watch").json())
     assert notices and all(map(validator.is_valid, notices))
-    alerts = [notice for notice in notices if notice["kind"] == "alert"]
-    lines = {(alert["step"], alert["direction"]) for alert in alerts}
-    assert outcome.out.count(" alert, ") == len(lines) < len(alerts)
+    raw = run("watch", dump, "--once", "--raw", "--json", tmp_path / "raw")
+    alerts = [json.loads(line) for line in (tmp_path / "raw").read_text().splitlines()]
+    lines = {(alert["step"], alert["direction"]) for alert in alerts if alert["kind"] == "alert"}
+    assert raw.out.count(" alert, ") == len(lines) and len(notices) < len(alerts)
     assert run("watch", dump, "--once", "--json", "-").out == log.read_text()
 
 

@@ -7,11 +7,11 @@ from itertools import groupby
 from typing import TYPE_CHECKING
 
 from rolloutdiff.features.naming import NGRAM_KINDS, is_risky, kind
-from rolloutdiff.report import wording_watch
 from rolloutdiff.report.escape import short_title
 from rolloutdiff.report.terminal.behaviours import INDENT, print_excerpt, print_headline
 from rolloutdiff.report.terminal.page import Page
 from rolloutdiff.report.wording import measure_name
+from rolloutdiff.report.wording import watch as wording_watch
 from rolloutdiff.words import listing
 
 if TYPE_CHECKING:
