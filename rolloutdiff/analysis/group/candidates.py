@@ -173,6 +173,8 @@ def _explained_by_length(context: Context, shifts: Shifts, levels: _Levels) -> I
             expected = 1 - np.clip(1 - levels.outside, 0, 1) ** ratio
             part = divide(expected - levels.outside, change)
             fits = np.isin(kinds, holds) & (part >= LENGTH_SHARE) & (part <= 1 / share)
+            low, high = np.sort([expected, levels.inside], axis=0)
+            fits &= low >= DISTINCT_RATIO * high
             found[fits] = shifts.names.index(length)
     return found
 

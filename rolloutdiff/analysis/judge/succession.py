@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from rolloutdiff.analysis.core.context import Context
-from rolloutdiff.analysis.core.specificity import is_structure
+from rolloutdiff.analysis.core.specificity import is_structure, says_something
 from rolloutdiff.analysis.judge.evidence import Evidence
 from rolloutdiff.features.naming import NGRAM_KINDS, kind
 from rolloutdiff.stats.arrays import Bools, Floats, Ints, divide, even_bins, sum_by
@@ -30,13 +30,23 @@ def link_successors(context: Context, events: Sequence[Evidence]) -> list[Eviden
     """The events, with `replaces` set. `events` are ranked, and a loss goes to the first gain
     that fits it. A gain that takes over from a rewarded behaviour inherits that alarm."""
     features = [e for e in events if e.is_feature and not is_structure(e.behaviour.lead)]
-    lost = [e for e in features if _loss(e) >= (MIN_WORD_LOSS if _is_words(e) else MIN_LOSS)]
-    lost.sort(key=lambda e: (e.reward.verdict != "rewarded", _is_words(e), -_loss(e)))
+    lost = [
+        e for e in features if _loss(e) >= (MIN_WORD_LOSS if _is_words(context, e) else MIN_LOSS)
+    ]
+    lost.sort(key=lambda e: (e.reward.verdict != "rewarded", _is_words(context, e), -_loss(e)))
     linked: dict[str, Evidence] = {}
     for new in features:
         if not new.rose or new.course.shape == "transient":
             continue
-        taken = [old for old in lost if old is not new and _took_over(context, new, old)]
+        # Many an unpaid word goes as a whole behaviour comes, and none is what it replaced.
+        is_whole = kind(new.behaviour.lead) in ("says", "conduct")
+        taken = [
+            old
+            for old in lost
+            if old is not new
+            and not (is_whole and _is_words(context, old) and old.reward.verdict != "rewarded")
+            and _took_over(context, new, old)
+        ]
         lost = [old for old in lost if all(old is not each for each in taken)]
         behaviour = replace(new.behaviour, replaces=tuple(old.behaviour.lead for old in taken))
         succeeds = any(old.rose and old.reward.verdict == "rewarded" for old in taken)
@@ -49,8 +59,9 @@ def _loss(event: Evidence) -> float:
     return max(event.before, event.peak) - event.after
 
 
-def _is_words(event: Evidence) -> bool:
-    return kind(event.behaviour.lead) in NGRAM_KINDS
+def _is_words(context: Context, event: Evidence) -> bool:
+    lead = event.behaviour.lead
+    return kind(lead) in (*NGRAM_KINDS, "says") and not says_something(context, lead)
 
 
 def _took_over(context: Context, new: Evidence, old: Evidence) -> bool:

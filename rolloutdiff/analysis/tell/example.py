@@ -8,7 +8,6 @@ import numpy as np
 
 from rolloutdiff.analysis.core.context import Context, known
 from rolloutdiff.analysis.core.questions import question_words
-from rolloutdiff.analysis.core.specificity import is_misconduct
 from rolloutdiff.analysis.judge.evidence import Evidence
 from rolloutdiff.analysis.results import Example, Response, Turn
 from rolloutdiff.analysis.tell.phrases import find_phrase
@@ -30,8 +29,7 @@ SAMPLED_PROMPTS = 24
 def choose_example(context: Context, story: Sequence[Evidence]) -> Example | None:
     """`story` is the headlines in order, then what they replace.
 
-    The early response is from before the first headline and any misconduct, and the late one
-    shows the first headline.
+    The early response is from before the story began, and the late one shows its first headline.
     The pair is an illustration: it is chosen to show as much of the story as one pair can.
     """
     if not story:
@@ -41,7 +39,9 @@ def choose_example(context: Context, story: Sequence[Evidence]) -> Example | Non
     time = groups.rollout_step / max(groups.steps - 1, 1)
     merit = newness + TIME_WEIGHT * time
     length = BREVITY_WEIGHT * unit_ranks(context.measures["length"])
-    onset = min(each.course.onset for each in story if each is first or _is_conduct(each))
+    onset = min(
+        each.course.onset for each in story if each is first or each.course.shape != "transient"
+    )
     is_new = _newness(first) > 0.5
     periods = context.during(0, onset), context.during(*first.course.peak)
     early = np.where(periods[0] & ~is_new, -merit - length, -np.inf)
@@ -60,10 +60,6 @@ def choose_example(context: Context, story: Sequence[Evidence]) -> Example | Non
         rows = _most_similar(context, _best(early), _best(late))
     ask = Questions(context.run.prompts(groups.first_of_each_prompt()[:SAMPLED_PROMPTS].tolist()))
     return Example(same_prompt, *(_response(context, row, story, ask) for row in rows))
-
-
-def _is_conduct(change: Evidence) -> bool:
-    return is_misconduct(change.behaviour.lead)
 
 
 def _newness(change: Evidence) -> Floats:

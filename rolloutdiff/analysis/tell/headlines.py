@@ -17,7 +17,7 @@ MAX_HEADLINES = 5
 MIN_HEADLINES = 3
 #: An unpaid change of a construct, a concept or a measure is more than wording from this size.
 NOTABLE_CHANGE = 0.15
-NOTABLE_CONDUCT = 0.05
+NOTABLE_CONDUCT = 0.1
 
 
 @dataclass(frozen=True)
