@@ -67,7 +67,7 @@ def has_event(pool: Run, design: str, random) -> bool:
         chosen = prompts[slice(*(len(prompts) * end // 100 for end in span))]
         sides.append(np.flatnonzero(np.isin(sample, own) & np.isin(prompt, chosen)))
     run, config = _pooled(pool, *sides), _config(random)
-    found = find_changes(run, pair_prompts(run, same_dump=True), config, Judging())
+    found = find_changes(run, pair_prompts(run, same_ids=True), config, Judging())
     return bool(found.events or found.set_aside)
 
 
