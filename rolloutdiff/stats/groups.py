@@ -172,7 +172,8 @@ class Groups:
     def mean(self, values: Floats | Bools) -> Floats:
         """The mean of each group's known values; NaN if it has none."""
         if values.dtype == bool:
-            return divide(np.bincount(self.of_rollout[values], minlength=self.count), self.size)
+            chosen = self.of_rollout[values.astype(bool, copy=False)]
+            return divide(np.bincount(chosen, minlength=self.count), self.size)
         known = ~np.isnan(values)
         if known.all():
             return divide(self.total(values), self.size)

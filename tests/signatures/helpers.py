@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from rolloutdiff import store
-from rolloutdiff.config import Config, Execution
+from rolloutdiff.config import Config, Execution, FeatureSettings
 from rolloutdiff.readers.metrics.names import quantities
 from rolloutdiff.signatures import run_signatures
 from rolloutdiff.signatures.rules import BUILT_IN
@@ -17,9 +17,10 @@ WORDS = np.array([a + b + c for a in "bdfgklm" for b in "aeiou" for c in "nprst"
 
 
 def load(rows):
-    """Rows through the real readers, featurizers and store."""
+    """Rows through the real readers, featurizers and store. No signature uses concepts."""
     frame = rows if isinstance(rows, pl.DataFrame) else pl.DataFrame(rows, infer_schema_length=None)
-    return store.ingest(frame, execution=Execution(workers=1)).load()
+    settings = FeatureSettings(concepts=0)
+    return store.ingest(frame, execution=Execution(workers=1), settings=settings).load()
 
 
 def long(wide):
