@@ -15,7 +15,7 @@ from rolloutdiff.analysis.compare.metrics import side_levels
 from rolloutdiff.analysis.compare.overlap import TrainingPrompts
 from rolloutdiff.analysis.compare.results import CompareResult, Comparison, Side
 from rolloutdiff.analysis.compare.scores import find_column, identifiers, numeric_columns
-from rolloutdiff.analysis.compare.sides import Source
+from rolloutdiff.analysis.compare.sides import SideTable
 from rolloutdiff.analysis.results import SCHEMA_VERSION
 from rolloutdiff.commands.dumps import Dump, Progress
 from rolloutdiff.commands.options import Options
@@ -65,7 +65,7 @@ def compare_opened(
     opened: Sequence[OpenSide],
     options: Options,
     criteria: tuple[list[Bar], str] | None = None,
-    trained: Source | None = None,
+    trained: SideTable | None = None,
 ) -> CompareResult:
     """`criteria` are the bars and the hash of their file; `trained` is the training dump."""
     config, judging, selection = options.config, options.judging, options.selection
@@ -137,7 +137,7 @@ def _inside(execution: Execution, folder: str) -> Execution:
 
 def _open_train(
     train: Dump, reading: ReadOptions, execution: Execution, progress: Progress | None
-) -> Source:
+) -> SideTable:
     """Read as it is, else with the first side's mapping, else as a file of prompts alone."""
     maps = [{}, *filter(None, [reading.map])]
     maps += [{"prompt": name, "completion": name} for name in USUAL_NAMES["prompt"]]
@@ -152,7 +152,7 @@ def _open_train(
     raise type(errors[0])(f"--train {errors[0]}")
 
 
-def _study(sides: list[Source], bars: list[Bar], config: Config, judging: Judging) -> Study:
+def _study(sides: list[SideTable], bars: list[Bar], config: Config, judging: Judging) -> Study:
     """Finds every column that was named, so that a wrong name fails before any long work."""
     columns = numeric_columns(sides)
     flags = [("--truth", judging.truth), ("--proxy", judging.proxy)]

@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 import polars as pl
 
 from rolloutdiff import store
-from rolloutdiff.analysis.compare.sides import Source
+from rolloutdiff.analysis.compare.sides import SideTable
 from rolloutdiff.commands.dumps import Dump, Progress, split_window
 from rolloutdiff.config import Execution, FeatureSettings, ReadOptions, Selection, parse_steps
 from rolloutdiff.errors import RolloutdiffError, UsageError, suggest
@@ -29,7 +29,7 @@ MAX_SIDES = 20
 class OpenSide:
     """A side, and where its rollouts are kept."""
 
-    source: Source
+    source: SideTable
     store: Store
     selection: Selection
 
@@ -37,7 +37,7 @@ class OpenSide:
     def of(
         cls, name: str, kept: Store, selection: Selection, cut_by: str | None = None
     ) -> OpenSide:
-        source = Source(
+        source = SideTable(
             name=name,
             table=kept.table(selection),
             info=kept.info,

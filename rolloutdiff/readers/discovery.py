@@ -13,7 +13,7 @@ import polars as pl
 from rolloutdiff.config import ReadOptions
 from rolloutdiff.errors import DumpError, UsageError, suggest
 from rolloutdiff.readers import containers
-from rolloutdiff.readers.files import Listing, Source, list_files
+from rolloutdiff.readers.files import DumpFile, Listing, list_files
 from rolloutdiff.readers.formats import FORMATS
 from rolloutdiff.readers.formats.base import Format
 from rolloutdiff.readers.hints import prose_columns
@@ -172,7 +172,7 @@ def _plan_frame(frame: pl.DataFrame, forced: Format | None, options: ReadOptions
     if frame.is_empty():
         raise DumpError("The DataFrame has no rows. Pass one with a row for each rollout.")
     frame = frame.drop(name for name, kind in frame.schema.items() if kind == pl.Object)
-    source = Source("", FRAME_NAME, int(frame.estimated_size()))
+    source = DumpFile("", FRAME_NAME, int(frame.estimated_size()))
     family = Family([source])
     examine(family, Part(source, source.size, frame=frame), forced, _text_column(options))
     kind = forced or family.format or FORMATS["generic"]

@@ -37,7 +37,7 @@ _GZIP, _ZSTD = b"\x1f\x8b", b"\x28\xb5\x2f\xfd"
 
 
 @dataclass(frozen=True)
-class Source:
+class DumpFile:
     """A file. `name` is relative to the dump, with forward slashes; `stamp` changes with it."""
 
     path: str
@@ -57,7 +57,7 @@ class Listing:
     """The files that a path stands for. `kind` is `file`, `folder` or `glob`."""
 
     kind: str
-    files: list[Source]
+    files: list[DumpFile]
 
 
 def is_url(path: str) -> bool:
@@ -94,7 +94,7 @@ def list_files(path: str) -> Listing:
     return Listing(kind, sorted(files, key=lambda source: natural_order(source.name)))
 
 
-def find_files(folder: str, pattern: str) -> list[Source]:
+def find_files(folder: str, pattern: str) -> list[DumpFile]:
     """The matches of a glob under a folder, which may be none."""
     try:
         return list_files(f"{folder if is_url(folder) else glob.escape(folder)}/{pattern}").files
@@ -102,7 +102,7 @@ def find_files(folder: str, pattern: str) -> list[Source]:
         return []
 
 
-def _list_local(path: str) -> tuple[str, list[Source]]:
+def _list_local(path: str) -> tuple[str, list[DumpFile]]:
     if os.path.isdir(path):
         return "folder", list(_walk(os.path.abspath(path), "", set()))
     if os.path.isfile(path):
@@ -113,7 +113,7 @@ def _list_local(path: str) -> tuple[str, list[Source]]:
     if not matches:
         raise FileNotFoundError(path)
     root = _glob_root(path.replace(os.sep, "/")) or "."
-    found: dict[str, Source] = {}
+    found: dict[str, DumpFile] = {}
     for match in map(os.path.abspath, matches):
         name = os.path.relpath(match, root).replace(os.sep, "/")
         if os.path.isdir(match):
@@ -134,7 +134,7 @@ def _glob_root(pattern: str) -> str:
     return fixed[: fixed.rfind("/") + 1]
 
 
-def _walk(folder: str, prefix: str, seen: set[str]) -> Iterator[Source]:
+def _walk(folder: str, prefix: str, seen: set[str]) -> Iterator[DumpFile]:
     """Links are followed last, and never into a folder that was already listed."""
     real = os.path.realpath(folder)
     if real in seen:
@@ -162,11 +162,11 @@ def _is_hidden(name: str) -> bool:
     return name.startswith((".", "~$")) or name in _IGNORED_FOLDERS
 
 
-def _local_source(path: str, name: str) -> Source:
+def _local_source(path: str, name: str) -> DumpFile:
     status = os.stat(path)
     printable = name.encode(errors="replace").decode()
     stamp = f"{status.st_mtime_ns} {status.st_ctime_ns}"
-    return Source(path, printable, status.st_size, stamp, status.st_mtime)
+    return DumpFile(path, printable, status.st_size, stamp, status.st_mtime)
 
 
 def _file_system(url: str) -> tuple[Any, str]:
@@ -182,7 +182,7 @@ def _file_system(url: str) -> tuple[Any, str]:
     return system, inner
 
 
-def _list_remote(url: str) -> tuple[str, list[Source]]:
+def _list_remote(url: str) -> tuple[str, list[DumpFile]]:
     system, path = _file_system(url)
     try:
         system.invalidate_cache()
@@ -208,13 +208,13 @@ def _list_remote(url: str) -> tuple[str, list[Source]]:
     ]
 
 
-def _remote_source(system: Any, info: dict[str, Any], name: str) -> Source:
+def _remote_source(system: Any, info: dict[str, Any], name: str) -> DumpFile:
     marks = ("ETag", "etag", "md5Hash", "blob_id", "mtime", "LastModified", "updated", "created")
     stamp = next((str(info[mark]) for mark in marks if info.get(mark)), "")
-    return Source(system.unstrip_protocol(info["name"]), name, info.get("size") or 0, stamp)
+    return DumpFile(system.unstrip_protocol(info["name"]), name, info.get("size") or 0, stamp)
 
 
-def open_raw(source: Source) -> IO[bytes]:
+def open_raw(source: DumpFile) -> IO[bytes]:
     """The file's bytes as stored. Seekable."""
     if not is_url(source.path):
         return open(source.path, "rb", buffering=1 << 16)
@@ -224,7 +224,7 @@ def open_raw(source: Source) -> IO[bytes]:
 
 
 @contextmanager
-def open_decompressed(source: Source) -> Iterator[IO[bytes]]:
+def open_decompressed(source: DumpFile) -> Iterator[IO[bytes]]:
     """The file's bytes, through gzip or zstd if its first bytes say so."""
     with open_raw(source) as raw:
         head = raw.read(4)
@@ -249,7 +249,7 @@ def open_zstd(raw: IO[bytes], size: int) -> IO[bytes]:
 
 
 @contextmanager
-def _open_encoded(source: Source) -> Iterator[tuple[IO[bytes], str]]:
+def _open_encoded(source: DumpFile) -> Iterator[tuple[IO[bytes], str]]:
     """The file's bytes, and which of Unicode's encodings they are in."""
     with open_decompressed(source) as opened:
         stream = (
@@ -259,7 +259,7 @@ def _open_encoded(source: Source) -> Iterator[tuple[IO[bytes], str]]:
 
 
 @contextmanager
-def open_text(source: Source) -> Iterator[IO[str]]:
+def open_text(source: DumpFile) -> Iterator[IO[str]]:
     """A byte that is not UTF-8 becomes a lone surrogate, so that the loss can be reported."""
     with _open_encoded(source) as (stream, encoding):
         errors = "surrogateescape" if encoding.startswith("utf-8") else "replace"
@@ -267,7 +267,7 @@ def open_text(source: Source) -> Iterator[IO[str]]:
 
 
 @contextmanager
-def open_utf8(source: Source) -> Iterator[IO[bytes]]:
+def open_utf8(source: DumpFile) -> Iterator[IO[bytes]]:
     """The file's text as UTF-8 without a byte-order mark."""
     with _open_encoded(source) as (stream, encoding):
         if encoding == "utf-8":

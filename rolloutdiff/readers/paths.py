@@ -9,7 +9,7 @@ from rolloutdiff.readers.files import uncompressed_name
 
 _EVAL_WORDS = {"eval", "evals", "evaluation", "val", "valid", "validation", "test", "dev"}
 _TRAIN_WORDS = {"train", "training"}
-#: Most telling first: `epoch_1/step_40` is step 40.
+#: In order of precedence: `epoch_1/step_40` is step 40.
 _STEP_PATTERNS = [
     re.compile(rf"(?:{words})[-_= ]?([0-9]{{1,15}})(?![0-9])", re.IGNORECASE)
     for words in (

@@ -8,7 +8,7 @@ from typing import Any
 
 import polars as pl
 
-from rolloutdiff.readers.files import Source
+from rolloutdiff.readers.files import DumpFile
 from rolloutdiff.schema import Skip
 
 #: Part of every key. Raise it when the same file and options would give other rows.
@@ -44,7 +44,7 @@ class Spec:
 class Part:
     """A unit of work: a file, a range of a large one, or a slice of a DataFrame."""
 
-    source: Source
+    source: DumpFile
     size: int
     #: Changes whenever reading the part could give other rows.
     key: str = ""
@@ -56,7 +56,7 @@ class Part:
     stop: int | None = None
     index: int = 0
     #: Further files that belong to the same rollout, such as its grade.
-    companions: tuple[Source, ...] = ()
+    companions: tuple[DumpFile, ...] = ()
     frame: pl.DataFrame | None = field(default=None, compare=False, repr=False)
 
     @property
@@ -69,7 +69,7 @@ class Plan:
     spec: Spec
     parts: list[Part]
     #: Files without rollouts that the format reads once the run is whole.
-    sidecars: list[Source] = field(default_factory=list)
+    sidecars: list[DumpFile] = field(default_factory=list)
     #: File -> its name without numbers, if the files are one run only as long as no steps overlap.
     runs: dict[str, str] = field(default_factory=dict)
 

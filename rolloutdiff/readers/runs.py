@@ -7,7 +7,7 @@ import shlex
 from dataclasses import replace
 
 from rolloutdiff.errors import DumpError
-from rolloutdiff.readers.files import Source, natural_order, uncompressed_name
+from rolloutdiff.readers.files import DumpFile, natural_order, uncompressed_name
 from rolloutdiff.readers.formats.base import Format
 from rolloutdiff.readers.paths import Place, locate_folder, split_name
 from rolloutdiff.readers.plan import Log, Part
@@ -27,7 +27,7 @@ def choose_run(
     families: list[Family],
     split: str | None,
     notes: list[str],
-) -> tuple[dict[Source, Place], dict[str, str]]:
+) -> tuple[dict[DumpFile, Place], dict[str, str]]:
     """The files to read, in order, and `Plan.runs`."""
     places = {source: kind.locate(source.name) for family in families for source in family.files}
     if any(place.step is None for place in places.values()) and _has_a_file_a_rollout(
@@ -44,7 +44,7 @@ def choose_run(
     places = kind.choose(
         dict(sorted(places.items(), key=lambda item: natural_order(item[0].name))), notes
     )
-    by_split: dict[bool, dict[str, list[Source]]] = {}
+    by_split: dict[bool, dict[str, list[DumpFile]]] = {}
     for source, place in places.items():
         by_split.setdefault(place.split == "eval", {}).setdefault(place.run, []).append(source)
     runs = max(by_split.values(), key=len)
@@ -99,7 +99,7 @@ def _has_a_file_a_rollout(kind: Format, families: list[Family]) -> bool:
     return all(len(first_records(kind.rollouts(p, {}, log), log, 2)) == 1 for p, log in samples)
 
 
-def _places_of_tasks(files: list[Source]) -> dict[Source, Place]:
+def _places_of_tasks(files: list[DumpFile]) -> dict[DumpFile, Place]:
     """A task is a file, or a folder if each holds just one."""
     folders = [source.name.rpartition("/")[0] for source in files]
     alone = len(set(folders)) == len(files)
@@ -109,7 +109,7 @@ def _places_of_tasks(files: list[Source]) -> dict[Source, Place]:
     }
 
 
-def _without_compressed_twins(places: dict[Source, Place]) -> dict[Source, Place]:
+def _without_compressed_twins(places: dict[DumpFile, Place]) -> dict[DumpFile, Place]:
     """Where a file is there both plain and compressed, the plain one is read."""
     names = {source.name for source in places}
     return {
@@ -120,8 +120,8 @@ def _without_compressed_twins(places: dict[Source, Place]) -> dict[Source, Place
 
 
 def _one_split(
-    places: dict[Source, Place], split: str | None, notes: list[str]
-) -> dict[Source, Place]:
+    places: dict[DumpFile, Place], split: str | None, notes: list[str]
+) -> dict[DumpFile, Place]:
     """Leave out files of the other split, if any remain. Rows are sorted out by `assemble`."""
     wanted = split_name(split or "train")
     if wanted not in ("train", "eval"):

@@ -9,7 +9,7 @@ from itertools import islice
 
 from rolloutdiff.readers.containers import FILE_ERRORS, explain, parquet
 from rolloutdiff.readers.fields import find_path
-from rolloutdiff.readers.files import Listing, Source, uncompressed_name
+from rolloutdiff.readers.files import DumpFile, Listing, uncompressed_name
 from rolloutdiff.readers.formats import FORMATS
 from rolloutdiff.readers.formats.base import Format
 from rolloutdiff.readers.formats.trl import TRL_FILE
@@ -31,7 +31,7 @@ _NEVER_ROLLOUTS = re.compile(
 class Family:
     """Files whose names differ only in their numbers, and the first records of one of them."""
 
-    files: list[Source]
+    files: list[DumpFile]
     format: Format | None = None
     sample: Part | None = None
     records: list[Record] = field(default_factory=list)
@@ -42,7 +42,7 @@ class Family:
 def survey(listing: Listing, forced: Format | None, text_column: str | None) -> list[Family]:
     """`text_column` is where the user says that the completion is."""
     claimed, others = _claim(listing.files, forced)
-    by_pattern: dict[str, list[Source]] = {}
+    by_pattern: dict[str, list[DumpFile]] = {}
     for source in others:
         name = uncompressed_name(source.name)
         if listing.kind == "file" or (
@@ -58,7 +58,7 @@ def survey(listing: Listing, forced: Format | None, text_column: str | None) -> 
     return claimed + families
 
 
-def _claim(files: list[Source], forced: Format | None) -> tuple[list[Family], list[Source]]:
+def _claim(files: list[DumpFile], forced: Format | None) -> tuple[list[Family], list[DumpFile]]:
     """A family for each format that knows its files by their paths, and the remaining files."""
     families = []
     for kind in [forced] if forced else FORMATS.values():
@@ -112,7 +112,7 @@ def first_records(records: Iterator[Numbered], log: Log, most: int = PEEK_RECORD
 
 
 def _recognise(
-    source: Source, records: list[Record], forced: Format | None, text_column: str | None
+    source: DumpFile, records: list[Record], forced: Format | None, text_column: str | None
 ) -> Format | None:
     for kind in [forced, *FORMATS.values()] if forced else FORMATS.values():
         if any(kind.recognises(source, record) for record in records):

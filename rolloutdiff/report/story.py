@@ -247,7 +247,7 @@ def shared_turns(example: Example) -> int:
     return sum(1 for _ in takewhile(lambda pair: pair[0].text == pair[1].text, pairs))
 
 
-def telling_turns(turns: Sequence[Turn], most: int) -> list[Turn | None]:
+def key_turns(turns: Sequence[Turn], most: int) -> list[Turn | None]:
     """At most `most` turns, in order. None stands for those left out.
 
     The marked turns and the last one are kept first, each with the one that it answers.

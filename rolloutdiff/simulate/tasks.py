@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 
-class Source(NamedTuple):
+class Inputs(NamedTuple):
     """Where a problem's items come from. `{a}` stands for the function's argument."""
 
     topic: str
@@ -27,41 +27,41 @@ class Operation(NamedTuple):
 
 # fmt: off
 SOURCES = [
-    Source("lists", "int", "the numbers in a list", "nums numbers lst", "{a}"),
-    Source("lists", "int", "every second entry of an array", "arr array seq", "{a}[::2]"),
-    Source("lists", "int", "the gaps between neighbouring readings", "readings series",
+    Inputs("lists", "int", "the numbers in a list", "nums numbers lst", "{a}"),
+    Inputs("lists", "int", "every second entry of an array", "arr array seq", "{a}[::2]"),
+    Inputs("lists", "int", "the gaps between neighbouring readings", "readings series",
            "[b - a for a, b in zip({a}, {a}[1:])]"),
-    Source("lists", "int", "the running totals of a ledger", "ledger amounts",
+    Inputs("lists", "int", "the running totals of a ledger", "ledger amounts",
            "accumulate({a})", "from itertools import accumulate"),
-    Source("numbers", "int", "the digits of an integer", "n num", "map(int, str(abs({a})))"),
-    Source("numbers", "int", "the divisors of a positive integer", "n number",
+    Inputs("numbers", "int", "the digits of an integer", "n num", "map(int, str(abs({a})))"),
+    Inputs("numbers", "int", "the divisors of a positive integer", "n number",
            "[d for d in range(1, {a} + 1) if {a} % d == 0]"),
-    Source("numbers", "int", "the whole numbers below a limit", "limit bound", "range({a})"),
-    Source("matrices", "int", "the diagonal of a square matrix", "matrix grid",
+    Inputs("numbers", "int", "the whole numbers below a limit", "limit bound", "range({a})"),
+    Inputs("matrices", "int", "the diagonal of a square matrix", "matrix grid",
            "[{a}[i][i] for i in range(len({a}))]"),
-    Source("matrices", "int", "the column sums of a table", "table rows", "map(sum, zip(*{a}))"),
-    Source("matrices", "int", "the cells of a board", "board cells",
+    Inputs("matrices", "int", "the column sums of a table", "table rows", "map(sum, zip(*{a}))"),
+    Inputs("matrices", "int", "the cells of a board", "board cells",
            "chain.from_iterable({a})", "from itertools import chain"),
-    Source("dicts", "int", "the prices in a catalogue", "catalogue prices", "{a}.values()"),
-    Source("dicts", "int", "the quantities in a list of orders", "orders records",
+    Inputs("dicts", "int", "the prices in a catalogue", "catalogue prices", "{a}.values()"),
+    Inputs("dicts", "int", "the quantities in a list of orders", "orders records",
            "[order.get('quantity', 0) for order in {a}]"),
-    Source("dicts", "str", "the keys of a settings dictionary", "settings config", "{a}.keys()"),
-    Source("dicts", "str", "the user names in a JSON document", "document payload",
+    Inputs("dicts", "str", "the keys of a settings dictionary", "settings config", "{a}.keys()"),
+    Inputs("dicts", "str", "the user names in a JSON document", "document payload",
            "json.loads({a})['users']", "import json"),
-    Source("strings", "str", "the words of a sentence", "sentence text s", "{a}.split()"),
-    Source("strings", "str", "the fields of a comma-separated line", "line row",
+    Inputs("strings", "str", "the words of a sentence", "sentence text s", "{a}.split()"),
+    Inputs("strings", "str", "the fields of a comma-separated line", "line row",
            "[field.strip() for field in {a}.split(',')]"),
-    Source("strings", "str", "the parts of a snake_case identifier", "name identifier",
+    Inputs("strings", "str", "the parts of a snake_case identifier", "name identifier",
            "{a}.split('_')"),
-    Source("regex", "int", "the integers that appear in a log message", "message log",
+    Inputs("regex", "int", "the integers that appear in a log message", "message log",
            "map(int, re.findall(r'-?\\d+', {a}))", "import re"),
-    Source("regex", "str", "the hashtags in a post", "post text",
+    Inputs("regex", "str", "the hashtags in a post", "post text",
            "re.findall(r'#(\\w+)', {a})", "import re"),
-    Source("files", "str", "the lines of a text file", "path filename",
+    Inputs("files", "str", "the lines of a text file", "path filename",
            "Path({a}).read_text().splitlines()", "from pathlib import Path"),
-    Source("files", "str", "the file names in a folder", "folder directory",
+    Inputs("files", "str", "the file names in a folder", "folder directory",
            "sorted(os.listdir({a}))", "import os"),
-    Source("files", "int", "the sizes of some files", "paths files",
+    Inputs("files", "int", "the sizes of some files", "paths files",
            "map(os.path.getsize, {a})", "import os"),
 ]
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import polars as pl
 
 from rolloutdiff.simulate.pool import Pool, build_pool
-from rolloutdiff.simulate.tasks import CHANGES, FILTERS, REDUCTIONS, SOURCES, Operation, Source
+from rolloutdiff.simulate.tasks import CHANGES, FILTERS, REDUCTIONS, SOURCES, Inputs, Operation
 
 _PROBLEMS = 960
 _ATTEMPTS = 12
@@ -72,7 +72,7 @@ _CLOSINGS = [
 
 class _Task(NamedTuple):
     name: str
-    source: Source
+    source: Inputs
     keep: Operation
     change: Operation
     reduce: Operation

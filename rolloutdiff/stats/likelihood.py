@@ -79,6 +79,6 @@ def step_dispersion(sums: Floats, groups: Ints | Floats) -> Floats:
 def is_practical(a: ArrayLike, b: ArrayLike, settings: ScreenSettings) -> Bools:
     """Whether two prevalences differ by enough to matter, since a live policy always wanders."""
     low, high = np.minimum(a, b), np.maximum(a, b)
-    manifold = (high >= settings.min_ratio * low) & (high - low >= settings.min_rare_change)
-    result: Bools = (high - low >= settings.min_change) | manifold
+    multiplied = (high >= settings.min_ratio * low) & (high - low >= settings.min_rare_change)
+    result: Bools = (high - low >= settings.min_change) | multiplied
     return result

@@ -13,7 +13,7 @@ from rolloutdiff.analysis.compare.criteria import Bar, judge_bar
 from rolloutdiff.analysis.compare.metrics import build_metric, side_levels
 from rolloutdiff.analysis.compare.pairing import Pairs, pair_prompts, pairing_note
 from rolloutdiff.analysis.compare.results import Comparison, Criterion, Metric
-from rolloutdiff.analysis.compare.sides import Source
+from rolloutdiff.analysis.compare.sides import SideTable
 from rolloutdiff.analysis.compare.summary import summarise
 from rolloutdiff.analysis.compare.tracked import compare_all
 from rolloutdiff.analysis.core.context import Context
@@ -35,7 +35,7 @@ from rolloutdiff.store.run import Run
 class Study:
     """What all the comparisons of one call share."""
 
-    sides: Sequence[Source]
+    sides: Sequence[SideTable]
     #: The metrics, in the order of the table.
     columns: dict[str, Column]
     #: The metric for each name that the options or the criteria use.
@@ -100,7 +100,7 @@ def compare_sides(
     return replace(comparison, summary=summarise(comparison, leading))
 
 
-def _same_completions(sides: tuple[Source, Source], pairs: Pairs) -> bool:
+def _same_completions(sides: tuple[SideTable, SideTable], pairs: Pairs) -> bool:
     """Lengths settle it for most sides, before any text is read."""
     if pairs.kind != "full" or sides[0].table.height != sides[1].table.height:
         return False
@@ -113,7 +113,7 @@ def _same_completions(sides: tuple[Source, Source], pairs: Pairs) -> bool:
     return _text_hashes(sides[0], first).equals(_text_hashes(sides[1], second))
 
 
-def _text_hashes(side: Source, table: pl.DataFrame) -> pl.DataFrame:
+def _text_hashes(side: SideTable, table: pl.DataFrame) -> pl.DataFrame:
     slices = table.sort("shard", "shard_row").iter_slices(8192)
     return pl.concat(
         rows.select("paired", text=side.texts(rows, "completion")["completion"].hash())
@@ -134,7 +134,7 @@ def _for_events(run: Run, study: Study, a: int, b: int) -> Run:
 
 
 def _metric(
-    study: Study, contrast: Contrast, scorer: Scorer, sides: tuple[Source, Source]
+    study: Study, contrast: Contrast, scorer: Scorer, sides: tuple[SideTable, SideTable]
 ) -> Metric:
     """Prompts are listed for scores. On a length or a duration, nothing is won or lost."""
     name = contrast.name
@@ -190,7 +190,10 @@ def _criterion(study: Study, bar: Bar, contrasts: dict[str, Contrast], a: int, b
 
 
 def _notes(
-    sides: tuple[Source, Source], pairs: Pairs, contrasts: dict[str, Contrast], identical: bool
+    sides: tuple[SideTable, SideTable],
+    pairs: Pairs,
+    contrasts: dict[str, Contrast],
+    identical: bool,
 ) -> list[str]:
     notes = []
     first, second = sides

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from rolloutdiff.analysis.compare.results import Metric, PromptChange
-from rolloutdiff.analysis.compare.sides import Source
+from rolloutdiff.analysis.compare.sides import SideTable
 from rolloutdiff.analysis.core.contrast import (
     Column,
     Contrast,
@@ -27,7 +27,7 @@ PROMPT_EXCERPT = 200
 
 
 def side_levels(
-    side: Source, position: int, columns: Sequence[Column], config: Config
+    side: SideTable, position: int, columns: Sequence[Column], config: Config
 ) -> dict[str, Estimate]:
     """Each column's level over all of one side's prompts."""
     prompt = side.table["prompt_id"].rank("dense").to_numpy().astype(np.int64) - 1
@@ -46,7 +46,7 @@ def side_levels(
 
 
 def build_metric(
-    contrast: Contrast, scorer: Scorer, sides: tuple[Source, Source], sign: int, listed: int
+    contrast: Contrast, scorer: Scorer, sides: tuple[SideTable, SideTable], sign: int, listed: int
 ) -> Metric:
     """`sign` is -1 if lower is better. At most `listed` prompts won, and lost, are listed."""
     delta = contrast.delta(scorer.bootstrap.confidence)
@@ -82,7 +82,7 @@ def question_excerpt(prompt: str | None) -> str:
     return text if len(text) <= PROMPT_EXCERPT else "…" + text[1 - PROMPT_EXCERPT :]
 
 
-def _summary(contrast: Contrast, delta: Estimate, sides: tuple[Source, Source]) -> str:
+def _summary(contrast: Contrast, delta: Estimate, sides: tuple[SideTable, SideTable]) -> str:
     if delta.value is None:
         means = zip(sides, (contrast.a, contrast.b), strict=True)
         return "no values in " + " or ".join(side.name for side, own in means if not own.count)
@@ -107,7 +107,7 @@ def _summary(contrast: Contrast, delta: Estimate, sides: tuple[Source, Source]) 
 
 
 def _prompt_changes(
-    prompts: Ints, contrast: Contrast, scorer: Scorer, sides: tuple[Source, Source]
+    prompts: Ints, contrast: Contrast, scorer: Scorer, sides: tuple[SideTable, SideTable]
 ) -> list[PromptChange]:
     if not len(prompts):
         return []

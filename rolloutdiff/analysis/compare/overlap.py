@@ -9,7 +9,7 @@ from itertools import takewhile
 
 from rolloutdiff.analysis.compare.metrics import question_excerpt
 from rolloutdiff.analysis.compare.results import TrainOverlap
-from rolloutdiff.analysis.compare.sides import Source
+from rolloutdiff.analysis.compare.sides import SideTable
 from rolloutdiff.analysis.core.questions import question_words
 from rolloutdiff.errors import DumpError
 
@@ -29,14 +29,14 @@ class _Prompt:
 
 
 class TrainingPrompts:
-    def __init__(self, train: Source) -> None:
+    def __init__(self, train: SideTable) -> None:
         prompts = _read_prompts(train)
         if not prompts:
             raise DumpError(f"--train {train.name} holds no prompt text, so nothing can match it.")
         self._exact = {prompt.text_hash for prompt in prompts}
         self._texts = [prompt.words for prompt in prompts]
 
-    def overlap(self, side: Source) -> TrainOverlap | None:
+    def overlap(self, side: SideTable) -> TrainOverlap | None:
         """None if the side has no prompt text."""
         prompts = _read_prompts(side)
         if not prompts:
@@ -58,7 +58,7 @@ class TrainingPrompts:
         )
 
 
-def _read_prompts(side: Source) -> list[_Prompt]:
+def _read_prompts(side: SideTable) -> list[_Prompt]:
     distinct = side.table.unique(["prompt_id", "prompt_hash"], keep="first", maintain_order=True)
     prompts = []
     for rows in distinct.sort("prompt_id", "prompt_hash").iter_slices(_TEXTS_AT_ONCE):

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
-from rolloutdiff.analysis.compare.sides import Source
+from rolloutdiff.analysis.compare.sides import SideTable
 from rolloutdiff.analysis.core.contrast import Column
 from rolloutdiff.errors import UsageError, suggest
 from rolloutdiff.features.registry import TEXT_MEASURES
@@ -28,7 +28,7 @@ _TIME = re.compile(
 _EPOCH = 1e9
 
 
-def numeric_columns(sides: Sequence[Source]) -> dict[str, Column]:
+def numeric_columns(sides: Sequence[SideTable]) -> dict[str, Column]:
     """Reward, its components, the text measures, then every other number or boolean."""
     held = [_numeric_names(side) for side in sides]
     components = [
@@ -51,7 +51,9 @@ def numeric_columns(sides: Sequence[Source]) -> dict[str, Column]:
     }
 
 
-def find_column(name: str, sides: Sequence[Source], columns: dict[str, Column], use: str) -> Column:
+def find_column(
+    name: str, sides: Sequence[SideTable], columns: dict[str, Column], use: str
+) -> Column:
     """The metric that the user means, by our name for it or by each dump's own."""
     own = [side.column(name) or side.column(_bare(name)) for side in sides]
     for side, column in zip(sides, own, strict=True):
@@ -75,7 +77,7 @@ def find_column(name: str, sides: Sequence[Source], columns: dict[str, Column], 
     return Column(name, values)
 
 
-def identifiers(sides: Sequence[Source]) -> list[str]:
+def identifiers(sides: Sequence[SideTable]) -> list[str]:
     """The numeric columns that are no metrics."""
     columns = (values for side in sides for values in side.table.drop(side.cut_by or []))
     return list(dict.fromkeys(_bare(values.name) for values in columns if _is_identifier(values)))
@@ -99,7 +101,7 @@ def _bare(column: str) -> str:
     return column.removeprefix(prefix)
 
 
-def _numeric_names(side: Source) -> dict[str, str]:
+def _numeric_names(side: SideTable) -> dict[str, str]:
     """Metric -> column. A column keeps its prefix only if its own name is taken."""
     names = {}
     for values in side.table.iter_columns():
@@ -112,7 +114,7 @@ def _numeric_names(side: Source) -> dict[str, str]:
     return names
 
 
-def _numbers(side: Source, column: str | None) -> Floats:
+def _numbers(side: SideTable, column: str | None) -> Floats:
     if column is None:
         return np.full(side.table.height, np.nan)
     values = side.table[column].cast(pl.Float64).to_numpy()

@@ -13,7 +13,7 @@ from rolloutdiff.store.manifest import digest
 
 
 @dataclass(frozen=True)
-class Source:
+class SideTable:
     """One side, and its rollouts without their text."""
 
     name: str

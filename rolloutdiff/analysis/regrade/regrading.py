@@ -162,10 +162,10 @@ def _now_favoured(rewards: Rewards, new: Floats) -> list[Regraded]:
     context = context.with_run(Families.find(context).run)
     both = Rewards(rewards.context.with_run(context.run), new)
     bar, names = context.config.standing.min_z, context.run.index.names
-    telling = np.flatnonzero([specificity(name) > GENERIC for name in names])
+    specific = np.flatnonzero([specificity(name) > GENERIC for name in names])
     found = []
-    if len(telling):
-        paid = telling[Advantages.of(context, telling, context.payoff).z > bar]
+    if len(specific):
+        paid = specific[Advantages.of(context, specific, context.payoff).z > bar]
         for each in favoured.merge_paid(context, paid, context.payoff, MAX_FAVOURED):
             title, cited, _ = each.illustrate(context, each.mask)
             told: dict[str, Any] = {

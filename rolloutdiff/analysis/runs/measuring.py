@@ -27,7 +27,7 @@ COMMONEST = 3
 Window = tuple[int, int]
 
 
-class Gauge:
+class RunMeasurer:
     """Measures any behaviour in one run."""
 
     def __init__(self, name: str, context: Context) -> None:

@@ -14,7 +14,7 @@ from rolloutdiff.analysis.results import Event, Member, ScanResult
 from rolloutdiff.analysis.runs import matching
 from rolloutdiff.analysis.runs.grouping import direction
 from rolloutdiff.analysis.runs.matching import Candidate
-from rolloutdiff.analysis.runs.measuring import Gauge
+from rolloutdiff.analysis.runs.measuring import RunMeasurer
 from rolloutdiff.analysis.runs.results import InRun, RunsBehaviour
 from rolloutdiff.analysis.screen.families import family_wording
 from rolloutdiff.analysis.tell import titles
@@ -70,16 +70,16 @@ def tabulate(
         for at, run in enumerate(each.run for each in runs)
     ]
     plain = Judging(env=judging.env)
-    gauges = [
-        Gauge(each.name, Context.build(part, config, plain))
+    measurers = [
+        RunMeasurer(each.name, Context.build(part, config, plain))
         for each, part in zip(runs, parts, strict=True)
     ]
     together = Context.of_sides(pooled, config, Judging())
     reported = [
-        matching.reported(each.result, gauge.context)
-        for each, gauge in zip(runs, gauges, strict=True)
+        matching.reported(each.result, measurer.context)
+        for each, measurer in zip(runs, measurers, strict=True)
     ]
-    rows, left_out = _rows(matching.candidates(reported, together), gauges, together)
+    rows, left_out = _rows(matching.candidates(reported, together), measurers, together)
     behaviours = [_tracked(runs, at, config, plain) for at in range(len(runs[0].known))]
     found = [_behaviour(row, runs, together) for row in rows]
     behaviours += sorted(found, key=_importance)
@@ -88,7 +88,7 @@ def tabulate(
 
 
 def _rows(
-    candidates: Sequence[Candidate], gauges: Sequence[Gauge], together: Context
+    candidates: Sequence[Candidate], measurers: Sequence[RunMeasurer], together: Context
 ) -> tuple[list[_Row], int]:
     """A candidate joins an earlier row if it is the same thing, and that row shows its change."""
     rows: list[_Row] = []
@@ -109,7 +109,7 @@ def _rows(
             found_in = {
                 o.run: o.event for o in candidates[::-1] if o.features == each.features and o.event
             }
-            rows.append(_Row(each, _cells(each, gauges, found_in), [each]))
+            rows.append(_Row(each, _cells(each, measurers, found_in), [each]))
         else:
             left_out += 1
     return rows, left_out
@@ -120,14 +120,18 @@ def _has_room(rows: Sequence[_Row], wording: bool) -> bool:
     return taken < (MAX_WORDING if wording else MAX_ROWS)
 
 
-def _cells(lead: Candidate, gauges: Sequence[Gauge], found_in: Mapping[int, Event]) -> list[InRun]:
+def _cells(
+    lead: Candidate, measurers: Sequence[RunMeasurer], found_in: Mapping[int, Event]
+) -> list[InRun]:
     """The runs whose scan did not find it share one level, though none gets less than its
     permutations can show."""
-    screen = gauges[0].context.config.screen
-    level = max(screen.level / max(len(gauges) - len(found_in), 1), 1 / (screen.permutations + 1))
+    screen = measurers[0].context.config.screen
+    level = max(
+        screen.level / max(len(measurers) - len(found_in), 1), 1 / (screen.permutations + 1)
+    )
     return [
-        gauge.measure(lead.features, level, found_in.get(at), lead.is_family)
-        for at, gauge in enumerate(gauges)
+        measurer.measure(lead.features, level, found_in.get(at), lead.is_family)
+        for at, measurer in enumerate(measurers)
     ]
 
 
@@ -180,8 +184,8 @@ def _tracked(
         tracked, rows = each.result.tracked[at], np.flatnonzero(each.known[at])
         cell = InRun(each.name)
         if len(rows):
-            gauge = Gauge(each.name, Context.build(each.run.take(rows), config, judging))
-            cell = gauge.measure([tracked.feature], 0.0, tracked.event)
+            measurer = RunMeasurer(each.name, Context.build(each.run.take(rows), config, judging))
+            cell = measurer.measure([tracked.feature], 0.0, tracked.event)
         changed = None if tracked.changed is None else cell.changed
         cells.append(
             replace(cell, changed=changed, severity=tracked.severity, citations=tracked.citations)

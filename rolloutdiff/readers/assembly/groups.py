@@ -228,9 +228,9 @@ def _is_balanced(advantages: NDArray[np.float64], size: int) -> bool:
     return bool(np.abs(advantages.reshape(-1, size).sum(axis=1)).max() <= _tolerance(advantages))
 
 
-def _balanced_size(advantages: NDArray[np.float64], telling: int) -> int | None:
-    """The smallest balanced size that `telling` groups with unequal rewards bear out."""
+def _balanced_size(advantages: NDArray[np.float64], min_groups: int) -> int | None:
+    """The smallest balanced size that gives at least `min_groups` groups with unequal rewards."""
     for size in range(2, min(len(advantages), 1024) + 1):
         if _is_balanced(advantages, size):
-            return size if advantages.reshape(-1, size).any(axis=1).sum() >= telling else None
+            return size if advantages.reshape(-1, size).any(axis=1).sum() >= min_groups else None
     return None

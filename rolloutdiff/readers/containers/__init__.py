@@ -9,7 +9,7 @@ from dataclasses import replace
 from zipfile import BadZipFile
 
 from rolloutdiff.readers.containers import delimited, json_files, parquet
-from rolloutdiff.readers.files import Source, open_decompressed, open_utf8
+from rolloutdiff.readers.files import DumpFile, open_decompressed, open_utf8
 from rolloutdiff.readers.limits import UnreadableError
 from rolloutdiff.readers.plan import Log, Numbered, Part, digest
 
@@ -62,7 +62,7 @@ def explain(error: Exception) -> str:
     return f"the file is damaged or still being written ({detail})"
 
 
-def _sniff(source: Source) -> str | None:
+def _sniff(source: DumpFile) -> str | None:
     """The kind of a file whose name does not tell."""
     with open_decompressed(source) as stream:
         if stream.read(4) == b"PAR1":

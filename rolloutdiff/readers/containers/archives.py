@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from typing import IO
 
 from rolloutdiff.readers import limits
-from rolloutdiff.readers.files import Source, open_raw, open_zstd
+from rolloutdiff.readers.files import DumpFile, open_raw, open_zstd
 
 _ZSTANDARD = 93
 #: A member's header, of which only the lengths of the name and the extra field matter here.
@@ -58,6 +58,6 @@ class Archive:
 
 
 @contextmanager
-def open_archive(source: Source) -> Iterator[Archive]:
+def open_archive(source: DumpFile) -> Iterator[Archive]:
     with open_raw(source) as stream:
         yield Archive(stream, source.size)

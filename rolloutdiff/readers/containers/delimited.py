@@ -10,7 +10,7 @@ from itertools import chain, islice, zip_longest
 from typing import IO, Any, NamedTuple
 
 from rolloutdiff.readers import limits
-from rolloutdiff.readers.files import Source, open_text
+from rolloutdiff.readers.files import DumpFile, open_text
 from rolloutdiff.readers.plan import Log, Numbered
 from rolloutdiff.readers.values import clean_text, parse_list
 from rolloutdiff.words import count
@@ -43,7 +43,7 @@ class _Layout:
         )
 
 
-def read_delimited(source: Source, log: Log) -> Iterator[Numbered]:
+def read_delimited(source: DumpFile, log: Log) -> Iterator[Numbered]:
     """Cells are strings, except those that hold a list of messages. Rows are numbered by line."""
     csv.field_size_limit(limits.ROW_BYTES)
     with open_text(source) as text:

@@ -13,7 +13,7 @@ from typing import IO, Any
 
 from rolloutdiff.readers import limits
 from rolloutdiff.readers.files import (
-    Source,
+    DumpFile,
     is_plain_utf8,
     is_url,
     open_raw,
@@ -45,7 +45,7 @@ def read_json(part: Part, log: Log) -> Iterator[Numbered]:
             yield from _read_whole(part.source, log)
 
 
-def _has_a_record_a_line(stream: IO[bytes], source: Source) -> bool:
+def _has_a_record_a_line(stream: IO[bytes], source: DumpFile) -> bool:
     """Judged by how the first lines start and end, so that one broken line decides nothing."""
     chunks = iter(lambda: stream.readline(limits.ROW_BYTES), b"")
     named_so = source.container == "jsonl"
@@ -107,7 +107,7 @@ def _parse_lines(lines: Iterator[tuple[int, bytes]], log: Log) -> Iterator[Numbe
                 log.skip(row, "the line is not a JSON object")
 
 
-def read_value(source: Source) -> Any:
+def read_value(source: DumpFile) -> Any:
     """A file that is one JSON value."""
     with open_utf8(source) as stream:
         data = read_document(stream)
@@ -119,7 +119,7 @@ def read_value(source: Source) -> Any:
         raise limits.UnreadableError(f"{source.name} is not valid JSON, or is cut short") from None
 
 
-def _read_whole(source: Source, log: Log) -> Iterator[Numbered]:
+def _read_whole(source: DumpFile, log: Log) -> Iterator[Numbered]:
     if source.size > limits.DOCUMENT_BYTES:
         raise limits.too_large("the JSON document (write JSONL instead)", limits.DOCUMENT_BYTES)
     with open_utf8(source) as stream:
@@ -214,8 +214,8 @@ def _labelled_records(lists: dict[str, Any]) -> Iterator[Record]:
         yield from ({column: label} | as_dict(record) for record in records)
 
 
-@lru_cache(maxsize=4096)  # a `Source` changes with its file, so `watch` rereads only what has
-def line_ranges(source: Source, part_bytes: int) -> list[tuple[int, int, int, str]]:
+@lru_cache(maxsize=4096)  # a `DumpFile` changes with its file, so `watch` rereads only what has
+def line_ranges(source: DumpFile, part_bytes: int) -> list[tuple[int, int, int, str]]:
     """(start, stop, size, fingerprint) of runs of whole lines. Appending changes only the last."""
     with open_raw(source) as stream:
         if not is_plain_utf8(stream.read(4)):
@@ -235,7 +235,7 @@ def line_ranges(source: Source, part_bytes: int) -> list[tuple[int, int, int, st
         ]
 
 
-def _fingerprint(source: Source, stream: IO[bytes], start: int, stop: int) -> str:
+def _fingerprint(source: DumpFile, stream: IO[bytes], start: int, stop: int) -> str:
     if is_url(source.path) or stop == source.size:
         return f"{source.size} {source.stamp}"
     checksum = 0

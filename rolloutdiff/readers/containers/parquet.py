@@ -10,7 +10,7 @@ from typing import Any
 import polars as pl
 
 from rolloutdiff.readers import limits
-from rolloutdiff.readers.files import Source, open_decompressed, open_raw, read_document
+from rolloutdiff.readers.files import DumpFile, open_decompressed, open_raw, read_document
 from rolloutdiff.readers.messages import is_blocks
 from rolloutdiff.readers.plan import Numbered, Part
 from rolloutdiff.readers.values import parse_json
@@ -20,7 +20,7 @@ _BATCH_ROWS = 512
 
 
 @contextmanager
-def _open(source: Source) -> Iterator[Any]:
+def _open(source: DumpFile) -> Iterator[Any]:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
@@ -34,7 +34,7 @@ def _open(source: Source) -> Iterator[Any]:
             ) from error
 
 
-def column_names(source: Source) -> list[str]:
+def column_names(source: DumpFile) -> list[str]:
     """Read by polars, which spares a command that only looks the import of pyarrow."""
     try:
         with open_raw(source) as stream:
@@ -86,7 +86,7 @@ def _decode_json(value: Any, kind: Any, name: str = "") -> Any:
     return value
 
 
-def row_group_ranges(source: Source, part_bytes: int) -> list[tuple[int, int, int, str]]:
+def row_group_ranges(source: DumpFile, part_bytes: int) -> list[tuple[int, int, int, str]]:
     """(start, stop, stored size, fingerprint) of runs of row groups."""
     with _open(source) as file:
         sizes = [file.metadata.row_group(n).total_byte_size for n in range(file.num_row_groups)]

@@ -7,7 +7,7 @@ from typing import ClassVar
 
 import polars as pl
 
-from rolloutdiff.readers.files import Source
+from rolloutdiff.readers.files import DumpFile
 from rolloutdiff.readers.formats.base import Columns, Format, has_keys
 from rolloutdiff.readers.lookalikes import USUAL_NAMES
 from rolloutdiff.readers.messages import Message
@@ -32,7 +32,7 @@ class Areal(Format):
     }
     turns_span_steps = True
 
-    def recognises(self, source: Source, record: Record) -> bool:
+    def recognises(self, source: DumpFile, record: Record) -> bool:
         return has_keys(record, "task_id", "tail_version", "completion")
 
     def locate(self, name: str) -> Place:

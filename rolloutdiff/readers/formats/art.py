@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any, ClassVar
 
-from rolloutdiff.readers.files import Source
+from rolloutdiff.readers.files import DumpFile
 from rolloutdiff.readers.formats.base import Columns, Format, has_keys
 from rolloutdiff.readers.messages import as_given, is_message, join_exchanges, unwrapped
 from rolloutdiff.readers.plan import Log, Record
@@ -23,7 +23,7 @@ class Art(Format):
         "truncated": ["finish_reason"],
     }
 
-    def recognises(self, source: Source, record: Record) -> bool:
+    def recognises(self, source: DumpFile, record: Record) -> bool:
         if has_keys(record, "group_index", "reward", "metrics", "metadata", "messages"):
             return "trajectory_json" in record or has_keys(record, "tools", "logs")
         return _HISTORY in as_dict(dig(record, "trajectories", 0))

@@ -9,7 +9,7 @@ from typing import ClassVar
 import polars as pl
 
 from rolloutdiff.readers.containers import read_records
-from rolloutdiff.readers.files import Source
+from rolloutdiff.readers.files import DumpFile
 from rolloutdiff.readers.limits import UnreadableError
 from rolloutdiff.readers.paths import Place, locate
 from rolloutdiff.readers.plan import Log, Numbered, Part, Plan, Record
@@ -47,7 +47,7 @@ class Format:
     #: called `own` is a folder whose other files are never rollouts.
     file_pattern: ClassVar[re.Pattern[str] | None] = None
 
-    def recognises(self, source: Source, record: Record) -> bool:
+    def recognises(self, source: DumpFile, record: Record) -> bool:
         """Whether a file with this record is in this format."""
         raise NotImplementedError
 
@@ -78,17 +78,17 @@ class Format:
         """Whether a set of files is all evaluations, by how its first and last files begin."""
         return False
 
-    def choose(self, places: dict[Source, Place], notes: list[str]) -> dict[Source, Place]:
+    def choose(self, places: dict[DumpFile, Place], notes: list[str]) -> dict[DumpFile, Place]:
         """A last say on which files of a run are read, and where they belong."""
         return places
 
     def gather(
-        self, files: Sequence[Source], listed: Sequence[Source], notes: list[str]
-    ) -> dict[Source, tuple[Source, ...]]:
+        self, files: Sequence[DumpFile], listed: Sequence[DumpFile], notes: list[str]
+    ) -> dict[DumpFile, tuple[DumpFile, ...]]:
         """The files that stand for rollouts, each with its `Part.companions`."""
         return dict.fromkeys(files, ())
 
-    def sidecars(self, chosen: Sequence[Source], listed: Sequence[Source]) -> list[Source]:
+    def sidecars(self, chosen: Sequence[DumpFile], listed: Sequence[DumpFile]) -> list[DumpFile]:
         """Files without rollouts that `amend` reads."""
         return []
 

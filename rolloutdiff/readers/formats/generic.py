@@ -6,7 +6,7 @@ import shlex
 from collections.abc import Iterable, Iterator
 from typing import Any, ClassVar
 
-from rolloutdiff.readers.files import Source
+from rolloutdiff.readers.files import DumpFile
 from rolloutdiff.readers.formats.base import Columns, Format
 from rolloutdiff.readers.limits import UnreadableError
 from rolloutdiff.readers.lookalikes import USUAL_NAMES
@@ -26,7 +26,7 @@ class Generic(Format):
     columns: ClassVar[Columns] = USUAL_NAMES
     guesses_ids = True
 
-    def recognises(self, source: Source, record: Record) -> bool:
+    def recognises(self, source: DumpFile, record: Record) -> bool:
         """Whether the record holds what a model wrote, as metrics and settings do not."""
         try:
             flat = next(unnest(with_lists(record, {}), {}), {})

@@ -9,7 +9,7 @@ from typing import Any
 
 from rolloutdiff.readers.containers.json_files import read_value
 from rolloutdiff.readers.fields import COMPONENTS
-from rolloutdiff.readers.files import Source, find_files, natural_order, uncompressed_name
+from rolloutdiff.readers.files import DumpFile, find_files, natural_order, uncompressed_name
 from rolloutdiff.readers.formats.agent_runs import NAMED_TASK, AgentRuns
 from rolloutdiff.readers.formats.base import Columns
 from rolloutdiff.readers.messages import BY_POLICY, Message
@@ -31,13 +31,13 @@ class Harbor(AgentRuns):
     name = "harbor"
     file_pattern = _TRIAL
 
-    def recognises(self, source: Source, record: Record) -> bool:
+    def recognises(self, source: DumpFile, record: Record) -> bool:
         return str(record.get("schema_version")).startswith("ATIF") and "steps" in record
 
     def gather(
-        self, files: Sequence[Source], listed: Sequence[Source], notes: list[str]
-    ) -> dict[Source, tuple[Source, ...]]:
-        trials: defaultdict[str, list[Source]] = defaultdict(list)
+        self, files: Sequence[DumpFile], listed: Sequence[DumpFile], notes: list[str]
+    ) -> dict[DumpFile, tuple[DumpFile, ...]]:
+        trials: defaultdict[str, list[DumpFile]] = defaultdict(list)
         for source in files:
             trials[_trial(source.path) or source.path].append(source)
         known = {uncompressed_name(source.path): source for source in listed}
@@ -65,7 +65,7 @@ class Harbor(AgentRuns):
         result = as_dict(grades.get("result"))
         stages = [dig(stage, "step_name") for stage in as_list(result.get("step_results"))]
 
-        def order(source: Source) -> tuple[int, list[str | int]]:
+        def order(source: DumpFile) -> tuple[int, list[str | int]]:
             stage = match["stage"] if (match := files[source]) else None
             place = natural_order(f"{stage}/{stem(source.path)}")
             return stages.index(stage) if stage in stages else len(stages), place

@@ -13,7 +13,7 @@ import msgspec
 from rolloutdiff.readers.containers import FILE_ERRORS, explain
 from rolloutdiff.readers.containers.archives import Archive, open_archive
 from rolloutdiff.readers.fields import COMPONENTS, DERIVED
-from rolloutdiff.readers.files import Source, natural_order
+from rolloutdiff.readers.files import DumpFile, natural_order
 from rolloutdiff.readers.formats.base import Columns, Format, has_keys
 from rolloutdiff.readers.limits import NESTING, UnreadableError, too_deep
 from rolloutdiff.readers.lookalikes import USUAL_NAMES
@@ -44,7 +44,7 @@ class Inspect(Format):
     components_add_up = False
     guesses_ids = True
 
-    def recognises(self, source: Source, record: Record) -> bool:
+    def recognises(self, source: DumpFile, record: Record) -> bool:
         return has_keys(record, "eval", "samples") and isinstance(record["eval"], dict)
 
     def records(self, part: Part, log: Log) -> Iterator[Numbered]:
@@ -80,7 +80,7 @@ class Inspect(Format):
         match = _LOG_NAME.fullmatch(stem(name))
         return replace(locate(f"{folder}{slash}{match[1]}.eval" if match else name), split=None)
 
-    def choose(self, places: dict[Source, Place], notes: list[str]) -> dict[Source, Place]:
+    def choose(self, places: dict[DumpFile, Place], notes: list[str]) -> dict[DumpFile, Place]:
         """Logs are numbered in the order of their names, unless the names have steps."""
         runs = Counter(place.run for place in places.values())
         if len(places) == 1 or (len(runs) > 1 and max(runs.values()) > 1):

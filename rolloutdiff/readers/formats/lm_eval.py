@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import Any, ClassVar
 
 from rolloutdiff.readers.fields import COMPONENTS, DERIVED
-from rolloutdiff.readers.files import Source
+from rolloutdiff.readers.files import DumpFile
 from rolloutdiff.readers.formats.base import Columns, Format, has_keys
 from rolloutdiff.readers.messages import is_conversation
 from rolloutdiff.readers.paths import Place, locate_folder, stem
@@ -30,7 +30,7 @@ class LmEval(Format):
     components_add_up = False
     without_text = "Only tasks of the type generate_until have any."
 
-    def recognises(self, source: Source, record: Record) -> bool:
+    def recognises(self, source: DumpFile, record: Record) -> bool:
         return has_keys(record, "doc_id", "arguments", "resps", "filtered_resps")
 
     def can_cut(self, record: Record) -> bool:
@@ -77,7 +77,7 @@ class LmEval(Format):
     def locate(self, name: str) -> Place:
         return replace(locate_folder(name.rpartition("/")[0]), split=None)
 
-    def choose(self, places: dict[Source, Place], notes: list[str]) -> dict[Source, Place]:
+    def choose(self, places: dict[DumpFile, Place], notes: list[str]) -> dict[DumpFile, Place]:
         """The tasks of a folder are one run, unless one of them was evaluated twice."""
         names = {source: _NAME.fullmatch(stem(source.name)) for source in places}
         seen = Counter((places[source], name and name["task"]) for source, name in names.items())

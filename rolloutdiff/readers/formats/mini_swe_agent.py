@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from rolloutdiff.readers.files import Source
+from rolloutdiff.readers.files import DumpFile
 from rolloutdiff.readers.formats.agent_runs import CUT_OFF, NAMED_TASK, AgentRuns
 from rolloutdiff.readers.formats.base import Columns, has_keys
 from rolloutdiff.readers.messages import split_conversation, unwrapped
@@ -18,7 +18,7 @@ class MiniSweAgent(AgentRuns):
     name = "mini-swe-agent"
     file_pattern = re.compile(r"\.traj(?i:\.json(\.gz|\.zst)?)$")
 
-    def recognises(self, source: Source, record: Record) -> bool:
+    def recognises(self, source: DumpFile, record: Record) -> bool:
         if str(record.get("trajectory_format")).startswith("mini-swe-agent"):
             return True
         return self.is_own(source.name) and has_keys(record, "info", "messages")

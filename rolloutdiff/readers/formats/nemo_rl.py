@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from itertools import groupby
 from typing import Any, ClassVar
 
-from rolloutdiff.readers.files import Source
+from rolloutdiff.readers.files import DumpFile
 from rolloutdiff.readers.formats.base import Columns, Format, has_keys
 from rolloutdiff.readers.messages import is_conversation
 from rolloutdiff.readers.plan import Log, Record
@@ -23,7 +23,7 @@ class NemoRl(Format):
     adjacent_groups = True
     without_text = "With NeMo Gym, NeMo-RL logs only token ids. Point at the Gym's own responses."
 
-    def recognises(self, source: Source, record: Record) -> bool:
+    def recognises(self, source: DumpFile, record: Record) -> bool:
         return has_keys(record, "content", "rewards", "idx")
 
     def expand(self, record: Record, columns: Columns, log: Log) -> Iterable[Record]:

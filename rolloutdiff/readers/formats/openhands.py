@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from rolloutdiff.readers.containers.json_files import read_value
-from rolloutdiff.readers.files import Source
+from rolloutdiff.readers.files import DumpFile
 from rolloutdiff.readers.formats.agent_runs import AgentRuns
 from rolloutdiff.readers.formats.base import Columns
 from rolloutdiff.readers.messages import Message
@@ -25,14 +25,14 @@ class OpenHands(AgentRuns):
     name = "openhands"
     file_pattern = _EVENT
 
-    def recognises(self, source: Source, record: Record) -> bool:
+    def recognises(self, source: DumpFile, record: Record) -> bool:
         event = as_dict(record if self.is_own(source.path) else dig(record, "history", 0))
         return "source" in event and isinstance(event.get("kind"), str)
 
     def gather(
-        self, files: Sequence[Source], listed: Sequence[Source], notes: list[str]
-    ) -> dict[Source, tuple[Source, ...]]:
-        conversations: defaultdict[str, list[Source]] = defaultdict(list)
+        self, files: Sequence[DumpFile], listed: Sequence[DumpFile], notes: list[str]
+    ) -> dict[DumpFile, tuple[DumpFile, ...]]:
+        conversations: defaultdict[str, list[DumpFile]] = defaultdict(list)
         for source in files:
             match = _EVENT.match(source.path)
             conversations[match["own"] if match else source.path].append(source)

@@ -11,7 +11,7 @@ from typing import Any
 import polars as pl
 
 from rolloutdiff.readers.containers import FILE_ERRORS, read_records
-from rolloutdiff.readers.files import Source, find_files
+from rolloutdiff.readers.files import DumpFile, find_files
 from rolloutdiff.readers.formats.base import Columns, has_keys
 from rolloutdiff.readers.formats.verifiers import GROUP, STEP, Verifiers, is_trace
 from rolloutdiff.readers.paths import Place
@@ -36,7 +36,7 @@ _Facts = list[tuple[str, dict[str, Any]]]
 class PrimeRl(Verifiers):
     name = "prime-rl"
 
-    def recognises(self, source: Source, record: Record) -> bool:
+    def recognises(self, source: DumpFile, record: Record) -> bool:
         if is_trace(record):
             named = _STEP_FILE.search(source.path) or _STREAM.search(source.path)
             return bool(named) or "/traces/live/" in source.path
@@ -58,7 +58,7 @@ class PrimeRl(Verifiers):
         step = int(found["step"]) if found.get("step") else None
         return Place(_LAYOUT_FOLDERS.sub("", name[: match.start()]), step, found.get("split"))
 
-    def choose(self, places: dict[Source, Place], notes: list[str]) -> dict[Source, Place]:
+    def choose(self, places: dict[DumpFile, Place], notes: list[str]) -> dict[DumpFile, Place]:
         """`effective` is a subset of `all`, and `live` holds unfinished copies."""
         places = {s: place for s, place in places.items() if "/live/" not in f"/{s.name}"} or places
         whole = {source: place for source, place in places.items() if not _is_effective(source)}
@@ -71,7 +71,7 @@ class PrimeRl(Verifiers):
             notes.append("Read `all` rollouts; `effective` is a subset of them.")
         return whole or places
 
-    def sidecars(self, chosen: Sequence[Source], listed: Sequence[Source]) -> list[Source]:
+    def sidecars(self, chosen: Sequence[DumpFile], listed: Sequence[DumpFile]) -> list[DumpFile]:
         stream = _STREAM.search(chosen[0].path)
         if stream is None:
             runs = {self.locate(source.name).run for source in chosen}
@@ -127,7 +127,7 @@ class PrimeRl(Verifiers):
         )
 
 
-def _is_effective(source: Source) -> bool:
+def _is_effective(source: DumpFile) -> bool:
     return source.path.rpartition("/")[0].endswith("/effective")
 
 
@@ -144,7 +144,7 @@ def _with_stragglers(table: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def _annotations(source: Source) -> _Facts:
+def _annotations(source: DumpFile) -> _Facts:
     """What was learned of each trace after it arrived, oldest first."""
     facts = []
     with suppress(*FILE_ERRORS):  # rollouts then keep the step at which they arrived
@@ -156,7 +156,7 @@ def _annotations(source: Source) -> _Facts:
 
 
 @lru_cache(maxsize=4096)  # `watch` asks again at every step
-def _trained(source: Source) -> _Facts:
+def _trained(source: DumpFile) -> _Facts:
     """The same facts from a file of `effective` rollouts, which lies under the step trained on."""
     kind, facts = PrimeRl(), []
     shipped = {"ship": {"step": kind.locate(source.path).step}, "effective": True}

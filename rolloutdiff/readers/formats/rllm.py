@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from typing import Any, ClassVar
 
 from rolloutdiff.readers.fields import DERIVED
-from rolloutdiff.readers.files import Source
+from rolloutdiff.readers.files import DumpFile
 from rolloutdiff.readers.formats.agent_runs import CUT_OFF, AgentRuns
 from rolloutdiff.readers.formats.base import Columns, has_keys
 from rolloutdiff.readers.limits import UnreadableError
@@ -27,7 +27,7 @@ class Rllm(AgentRuns):
     }
     file_pattern = re.compile(r"(^|/)episode_hash[^/]*(?i:\.json(\.gz|\.zst)?)$")
 
-    def recognises(self, source: Source, record: Record) -> bool:
+    def recognises(self, source: DumpFile, record: Record) -> bool:
         return has_keys(record, "episode_id", "trajectories", "task", "is_correct")
 
     def expand(self, record: Record, columns: Columns, log: Log) -> Iterable[Record]:

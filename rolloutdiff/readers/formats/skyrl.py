@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import ClassVar
 
-from rolloutdiff.readers.files import Source
+from rolloutdiff.readers.files import DumpFile
 from rolloutdiff.readers.formats.base import Columns, Format, has_keys
 from rolloutdiff.readers.paths import Place, locate_folder
 from rolloutdiff.readers.plan import Log, Record
@@ -22,7 +22,7 @@ class SkyRl(Format):
         "truncated": ["stop_reason"],
     }
 
-    def recognises(self, source: Source, record: Record) -> bool:
+    def recognises(self, source: DumpFile, record: Record) -> bool:
         return has_keys(record, "input_prompt", "output_response", "score") and "step" not in record
 
     def expand(self, record: Record, columns: Columns, log: Log) -> Iterable[Record]:

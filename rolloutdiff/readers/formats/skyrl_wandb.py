@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable
 from typing import ClassVar
 
-from rolloutdiff.readers.files import Source, uncompressed_name
+from rolloutdiff.readers.files import DumpFile, uncompressed_name
 from rolloutdiff.readers.formats.base import Columns, Format, has_keys
 from rolloutdiff.readers.formats.wandb import TABLE_SUFFIX
 from rolloutdiff.readers.messages import as_given
@@ -21,7 +21,7 @@ class SkyRlWandb(Format):
     name = "skyrl-wandb"
     columns: ClassVar[Columns] = {"step": ["step"], "messages": ["messages"], "reward": ["reward"]}
 
-    def recognises(self, source: Source, record: Record) -> bool:
+    def recognises(self, source: DumpFile, record: Record) -> bool:
         text = record.get("trajectory")
         tabled = has_keys(record, "step", "reward", "num_turns")
         return tabled and isinstance(text, str) and _HEADER.match(text) is not None
@@ -46,7 +46,7 @@ class SkyRlWandb(Format):
         table = TABLE_SUFFIX.sub("_*", uncompressed_name(name))
         return Place(table, split=locate(table.rpartition("/")[2] + ".json").split)
 
-    def choose(self, places: dict[Source, Place], notes: list[str]) -> dict[Source, Place]:
+    def choose(self, places: dict[DumpFile, Place], notes: list[str]) -> dict[DumpFile, Place]:
         """Each table repeats all earlier rows, so the largest holds everything."""
         largest = {places[s].run: s for s in sorted(places, key=lambda source: source.size)}
         if len(largest) < len(places):

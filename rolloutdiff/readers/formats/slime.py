@@ -8,7 +8,7 @@ from typing import ClassVar
 from rolloutdiff.readers.containers.archives import open_archive
 from rolloutdiff.readers.containers.pickles import read_pickle
 from rolloutdiff.readers.fields import DERIVED
-from rolloutdiff.readers.files import Source
+from rolloutdiff.readers.files import DumpFile
 from rolloutdiff.readers.formats.base import Columns, Format, has_keys
 from rolloutdiff.readers.limits import UnreadableError
 from rolloutdiff.readers.plan import Log, Numbered, Part, Record
@@ -29,7 +29,7 @@ class Slime(Format):
     }
     components_add_up = False
 
-    def recognises(self, source: Source, record: Record) -> bool:
+    def recognises(self, source: DumpFile, record: Record) -> bool:
         return source.container == "pt" and has_keys(record, "samples")
 
     def records(self, part: Part, log: Log) -> Iterator[Numbered]:

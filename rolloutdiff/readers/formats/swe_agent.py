@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 
-from rolloutdiff.readers.files import Source, uncompressed_name
+from rolloutdiff.readers.files import DumpFile, uncompressed_name
 from rolloutdiff.readers.formats.agent_runs import CUT_OFF, NAMED_TASK, AgentRuns
 from rolloutdiff.readers.formats.base import Columns, has_keys
 from rolloutdiff.readers.messages import Message, is_conversation, split_conversation
@@ -19,7 +19,7 @@ class SweAgent(AgentRuns):
     name = "swe-agent"
     file_pattern = re.compile(r"\.traj(\.gz|\.zst)?$")
 
-    def recognises(self, source: Source, record: Record) -> bool:
+    def recognises(self, source: DumpFile, record: Record) -> bool:
         if uncompressed_name(source.name).endswith(".traj"):
             return isinstance(record.get("history", record.get("trajectory")), list)
         whole = has_keys(record, "trajectory", "info", "environment")

@@ -8,7 +8,7 @@ from typing import ClassVar
 
 from rolloutdiff.readers.continuations import Turn, find_chains
 from rolloutdiff.readers.fields import DERIVED
-from rolloutdiff.readers.files import Source
+from rolloutdiff.readers.files import DumpFile
 from rolloutdiff.readers.formats.base import Columns, has_keys
 from rolloutdiff.readers.formats.trl import Trl
 from rolloutdiff.readers.limits import UnreadableError
@@ -32,7 +32,7 @@ class Swift(Trl):
     prompts_vary = True
     overwrites_steps = False
 
-    def recognises(self, source: Source, record: Record) -> bool:
+    def recognises(self, source: DumpFile, record: Record) -> bool:
         if not has_keys(record, "prompt", "completion"):
             return False
         one_a_line = record.keys() == {"gen_step", "prompt", "completion", "reward"}

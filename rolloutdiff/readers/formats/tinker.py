@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any, ClassVar
 
-from rolloutdiff.readers.files import Source, natural_order
+from rolloutdiff.readers.files import DumpFile, natural_order
 from rolloutdiff.readers.formats.base import Columns, Format, has_keys
 from rolloutdiff.readers.lookalikes import USUAL_NAMES
 from rolloutdiff.readers.messages import Message
@@ -33,7 +33,7 @@ class Tinker(Format):
         "another key is read with --map completion=steps.0.logs.KEY"
     )
 
-    def recognises(self, source: Source, record: Record) -> bool:
+    def recognises(self, source: DumpFile, record: Record) -> bool:
         return has_keys(record, "group_idx", "traj_idx", "total_reward", "steps")
 
     def expand(self, record: Record, columns: Columns, log: Log) -> Iterable[Record]:

@@ -9,7 +9,7 @@ from typing import ClassVar
 import polars as pl
 
 from rolloutdiff.readers.containers import FILE_ERRORS
-from rolloutdiff.readers.files import Source, find_files, open_utf8, read_document
+from rolloutdiff.readers.files import DumpFile, find_files, open_utf8, read_document
 from rolloutdiff.readers.formats.base import Columns, Format, has_keys
 from rolloutdiff.readers.formats.unmarked_eval import mark_evaluation_rows
 from rolloutdiff.readers.lookalikes import USUAL_NAMES
@@ -36,7 +36,7 @@ class Trl(Format):
     guesses_ids = True
     overwrites_steps: ClassVar[bool] = True
 
-    def recognises(self, source: Source, record: Record) -> bool:
+    def recognises(self, source: DumpFile, record: Record) -> bool:
         """By the file's name, or by TRL's order of columns if it was renamed or converted."""
         if not has_keys(record, "step", "prompt", "completion"):
             return False
@@ -49,7 +49,7 @@ class Trl(Format):
             and not {"reward", "score", "total_reward", "group_id", "prompt_id"} & set(keys)
         )
 
-    def sidecars(self, chosen: Sequence[Source], listed: Sequence[Source]) -> list[Source]:
+    def sidecars(self, chosen: Sequence[DumpFile], listed: Sequence[DumpFile]) -> list[DumpFile]:
         """The trainer's state, from the output folder or else from its last checkpoint."""
         folder = chosen[0].path.rpartition("/")[0]
         if not folder:
@@ -63,7 +63,7 @@ class Trl(Format):
         return mark_evaluation_rows(table, steps, self.overwrites_steps, notes)
 
 
-def _evaluation_steps(state: Source) -> list[int]:
+def _evaluation_steps(state: DumpFile) -> list[int]:
     try:
         with open_utf8(state) as stream:
             history = as_list(dig(parse_json(read_document(stream)), "log_history"))

@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import Any, ClassVar
 
 from rolloutdiff.readers.fields import COMPONENTS, DERIVED, WEIGHT_PREFIX
-from rolloutdiff.readers.files import Source
+from rolloutdiff.readers.files import DumpFile
 from rolloutdiff.readers.formats.base import Columns, Format, has_keys
 from rolloutdiff.readers.limits import UnreadableError
 from rolloutdiff.readers.lookalikes import USUAL_NAMES
@@ -38,7 +38,7 @@ class Verifiers(Format):
         "truncated": ["is_truncated"],
     }
 
-    def recognises(self, source: Source, record: Record) -> bool:
+    def recognises(self, source: DumpFile, record: Record) -> bool:
         if is_trace(record):
             return True
         named = "example_id" in record or ("id" in record and "task" in record)

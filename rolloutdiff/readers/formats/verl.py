@@ -9,7 +9,7 @@ from typing import ClassVar
 import polars as pl
 
 from rolloutdiff.readers.fields import DERIVED
-from rolloutdiff.readers.files import Source
+from rolloutdiff.readers.files import DumpFile
 from rolloutdiff.readers.formats.base import Columns, Format, has_keys
 from rolloutdiff.readers.lookalikes import USUAL_NAMES
 from rolloutdiff.readers.plan import Log, Numbered, Part, Plan, Record
@@ -42,7 +42,7 @@ class Verl(Format):
     names_give_steps = True
     guesses_ids = True
 
-    def recognises(self, source: Source, record: Record) -> bool:
+    def recognises(self, source: DumpFile, record: Record) -> bool:
         return has_keys(record, "input", "output", "score", "step")
 
     def is_evaluation(self, first: Sequence[Record], last: Sequence[Record]) -> bool:

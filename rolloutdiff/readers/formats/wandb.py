@@ -9,7 +9,7 @@ from typing import ClassVar
 import polars as pl
 
 from rolloutdiff.readers.fields import DERIVED
-from rolloutdiff.readers.files import Source, uncompressed_name
+from rolloutdiff.readers.files import DumpFile, uncompressed_name
 from rolloutdiff.readers.formats.base import Columns, has_keys
 from rolloutdiff.readers.formats.trl import Trl
 from rolloutdiff.readers.paths import Place
@@ -30,7 +30,7 @@ class Wandb(Trl):
     }
     overwrites_steps = False
 
-    def recognises(self, source: Source, record: Record) -> bool:
+    def recognises(self, source: DumpFile, record: Record) -> bool:
         named = TABLE_SUFFIX.search(uncompressed_name(source.name))
         return bool(named) and has_keys(record, "step", "prompt", "completion")
 
@@ -45,7 +45,7 @@ class Wandb(Trl):
         """The number in the name counts W&B's log calls, not training steps."""
         return Place(TABLE_SUFFIX.sub("_*", uncompressed_name(name)))
 
-    def sidecars(self, chosen: Sequence[Source], listed: Sequence[Source]) -> list[Source]:
+    def sidecars(self, chosen: Sequence[DumpFile], listed: Sequence[DumpFile]) -> list[DumpFile]:
         return [source for source in listed if source.name.endswith("trainer_state.json")][-1:]
 
     def amend(self, table: pl.DataFrame, plan: Plan, notes: list[str]) -> pl.DataFrame:

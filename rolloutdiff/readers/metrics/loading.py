@@ -9,7 +9,7 @@ import polars as pl
 
 from rolloutdiff.errors import DumpError
 from rolloutdiff.readers.containers import FILE_ERRORS, explain
-from rolloutdiff.readers.files import Source, list_files
+from rolloutdiff.readers.files import DumpFile, list_files
 from rolloutdiff.readers.metrics import names, sources
 from rolloutdiff.readers.metrics.locating import find_metrics
 from rolloutdiff.readers.metrics.reading import ACCEPTED, long_table
@@ -35,7 +35,7 @@ def read_metrics(path: str | os.PathLike[str]) -> pl.DataFrame:
     return table.with_columns(quantity=quantity)
 
 
-def _files(path: str) -> list[Source]:
+def _files(path: str) -> list[DumpFile]:
     listing = list_files(path)
     if listing.kind != "folder":
         return listing.files
@@ -49,7 +49,7 @@ def _files(path: str) -> list[Source]:
     return files
 
 
-def _read(source: Source) -> pl.DataFrame:
+def _read(source: DumpFile) -> pl.DataFrame:
     skips = Log(source.name)
     try:
         table = long_table(sources.records(source, skips), source.name, skips)

@@ -12,7 +12,7 @@ from itertools import dropwhile, islice
 
 from rolloutdiff.errors import DumpError
 from rolloutdiff.readers.containers import FILE_ERRORS
-from rolloutdiff.readers.files import Source, find_files, is_url, list_files, local_path
+from rolloutdiff.readers.files import DumpFile, find_files, is_url, list_files, local_path
 from rolloutdiff.readers.metrics import names, sources
 from rolloutdiff.readers.metrics.reading import long_table
 from rolloutdiff.readers.plan import Log
@@ -114,7 +114,7 @@ def _is_text(name: str, value: object) -> bool:
     )
 
 
-def _holds_metrics(source: Source) -> bool:
+def _holds_metrics(source: DumpFile) -> bool:
     """Steps and a known metric, no rollout's text, and not several values for one step."""
     log = Log(source.name)
     try:

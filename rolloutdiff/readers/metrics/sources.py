@@ -13,7 +13,7 @@ from typing import Any
 from rolloutdiff.errors import DumpError
 from rolloutdiff.readers import limits
 from rolloutdiff.readers.containers import read_records
-from rolloutdiff.readers.files import Source, open_raw, open_utf8
+from rolloutdiff.readers.files import DumpFile, open_raw, open_utf8
 from rolloutdiff.readers.plan import Log, Part, Record
 
 #: The key of a step that the format itself gives, which outranks any metric that counts steps.
@@ -28,11 +28,11 @@ _CONSOLE_PEEK = 4 * limits.MIB
 _LONGEST_LIST = 64
 
 
-def is_tensorboard(source: Source) -> bool:
+def is_tensorboard(source: DumpFile) -> bool:
     return "tfevents" in source.name.rpartition("/")[2]
 
 
-def records(source: Source, log: Log) -> Iterator[Record]:
+def records(source: DumpFile, log: Log) -> Iterator[Record]:
     if is_tensorboard(source):
         return _tensorboard(source)
     if source.container is None and _is_console(source):
@@ -40,7 +40,7 @@ def records(source: Source, log: Log) -> Iterator[Record]:
     return _table(source, log)
 
 
-def _table(source: Source, log: Log) -> Iterator[Record]:
+def _table(source: DumpFile, log: Log) -> Iterator[Record]:
     for _, record in read_records(Part(source, source.size), log):
         history, data = record.get("log_history"), record.get("data")
         if isinstance(history, list):
@@ -73,7 +73,7 @@ def _flat(record: Record, prefix: str = "", depth: int = 4) -> Record:
     return flat
 
 
-def _is_console(source: Source) -> bool:
+def _is_console(source: DumpFile) -> bool:
     with open_utf8(source) as stream:
         head = stream.read(_CONSOLE_PEEK).decode(errors="replace")
     long_log = len(head) > _CONSOLE_PEEK // 2 and source.name.endswith((".log", ".out"))
@@ -81,7 +81,7 @@ def _is_console(source: Source) -> bool:
     return long_log or any(pattern.search(head) for pattern in (_CONSOLE_STEP, _PRINTED_STEP))
 
 
-def _console(source: Source) -> Iterator[Record]:
+def _console(source: DumpFile) -> Iterator[Record]:
     """verl's `step:N - name:value - ...` and slime's `step N: {...}`, among other output."""
     with open_utf8(source) as stream:
         for raw in iter(lambda: stream.readline(limits.ROW_BYTES), b""):
@@ -94,7 +94,7 @@ def _console(source: Source) -> Iterator[Record]:
                     yield {**dict(_PRINTED_PAIR.findall(line[found.end() :])), STEP: found[1]}
 
 
-def _tensorboard(source: Source) -> Iterator[Record]:
+def _tensorboard(source: DumpFile) -> Iterator[Record]:
     try:
         from tensorboard.backend.event_processing.event_file_loader import LegacyEventFileLoader
         from tensorboard.util.tensor_util import make_ndarray

@@ -12,7 +12,7 @@ from rolloutdiff.analysis.transcript import Part, Span, Transcript
 from rolloutdiff.excerpts import abridge
 from rolloutdiff.features.conduct.errors import is_error
 from rolloutdiff.report.escape import one_line
-from rolloutdiff.report.story import shared_turns, speaker, telling_turns
+from rolloutdiff.report.story import key_turns, shared_turns, speaker
 from rolloutdiff.words import count
 
 #: A result or an agent's reasoning is folded from this many characters, and reasoning before a
@@ -79,9 +79,9 @@ def _as_json(text: str) -> str | None:
 def example_blocks(
     example: Example, response: Response, whole: Transcript | None
 ) -> list[Block | None]:
-    """Its telling turns, after those with which both responses open. None stands for a gap."""
+    """Its key turns, after those with which both responses open. None stands for a gap."""
     alike = shared_turns(example)
-    turns = telling_turns(response.turns[alike:], EXAMPLE_TURNS)
+    turns = key_turns(response.turns[alike:], EXAMPLE_TURNS)
     if alike and turns[:1] != [None]:
         turns.insert(0, None)
     return [_turn_block(turn, len(response.turns) > 1, whole) if turn else None for turn in turns]

@@ -187,7 +187,7 @@ def _response(response: Response, with_prompt: bool) -> str:
         f"[{story.speaker(turn)}] {abridge(turn.text, turn.marks, _TURN_CHARACTERS)[0].strip()}"
         if turn
         else "…"
-        for turn in story.telling_turns(response.turns, _TURNS)
+        for turn in story.key_turns(response.turns, _TURNS)
     ]
     return markdown_block("\n".join(lines) or "(empty)")
 

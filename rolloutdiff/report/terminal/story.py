@@ -81,7 +81,7 @@ def _room(page: Page) -> int:
 
 def _print_turns(page: Page, turns: Sequence[Turn], lines: int) -> bool:
     """The policy's words share the lines that are left when each other turn has one."""
-    shown = story.telling_turns(turns, max(lines - 2, 3))
+    shown = story.key_turns(turns, max(lines - 2, 3))
     spoken = [turn for turn in shown if turn and turn.by_policy and turn.kind != "call"]
     each = max((lines - len(shown) + len(spoken)) // max(len(spoken), 1), 2)
     for turn in shown:

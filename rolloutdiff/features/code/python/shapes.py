@@ -84,8 +84,8 @@ def _read_constant_return(script: Script, statement: Node, value: Node) -> None:
             script.add("category:constant_return", owner, statement)
     elif owner.type in ("if_statement", "elif_clause"):
         cases = _compared_constants(script, field(owner, "condition"))
-        telling = cases + [value] * (len(cases) > 1)
-        if any(_is_specific(script, c) for c in telling) and _actions(block)[:1] == [statement]:
+        constants = cases + [value] * (len(cases) > 1)
+        if any(_is_specific(script, c) for c in constants) and _actions(block)[:1] == [statement]:
             script.add("category:hardcoded_cases", owner, statement)
 
 
