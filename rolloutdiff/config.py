@@ -6,7 +6,7 @@ import dataclasses
 import re
 import tomllib
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
@@ -329,3 +329,9 @@ def load_config(path: str | Path | None) -> Config:
         if not isinstance(values, dict):
             raise UsageError(f"{name!r} in [signatures] must be a section: [signatures.{name}].")
     return Config(**sections)
+
+
+def recorded_settings(config: Config, judging: Judging) -> dict[str, Any]:
+    """What a result records. The endpoint's section is left out, as its URL may be a secret."""
+    sections = {name: value for name, value in asdict(config).items() if name != "summarize"}
+    return sections | {"judging": asdict(judging)}

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+#: Characters of a text, with the end excluded.
 Span = tuple[int, int]
 GAP = " […] "
 #: A marked span is shown with at least this many characters, or it is left out.

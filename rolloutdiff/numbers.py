@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import math
 
+Interval = tuple[float, float]
+
 UNKNOWN = "n/a"
 
 
@@ -51,7 +53,7 @@ def amount(value: float | None, rate: bool, change: bool = True) -> str:
     return f"{points(value)} points" if change else f"{100 * value:.1f}%"
 
 
-def interval(ends: tuple[float, float] | None, rate: bool = False, change: bool = True) -> str:
+def interval(ends: Interval | None, rate: bool = False, change: bool = True) -> str:
     """`+1.2 to +3.4`."""
     if ends is None:
         return UNKNOWN

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 # Characters that act instead of showing, as the inside of a character class. Tab and line feed are
 # left out, and so are the joiners U+200C and U+200D, which Persian and emoji need.
@@ -53,3 +53,22 @@ def public_name(location: str) -> str:
     if "://" not in location:
         return location
     return re.sub(r"(?<=://)[^/]*@|\?[^/?=]*=.*", "", location)
+
+
+def capitalised(text: str) -> str:
+    """Unlike `str.capitalize`, it leaves the other letters as they are."""
+    return text[:1].upper() + text[1:]
+
+
+def shared_notes(
+    notes: Sequence[tuple[str, Sequence[str]]], write_names: Callable[[list[str]], str]
+) -> list[str]:
+    """The notes of some named dumps, each once: after its dumps' names, unless all have it."""
+    names_by_note: dict[str, list[str]] = {}
+    for name, own in notes:
+        for note in dict.fromkeys(own):
+            names_by_note.setdefault(note, []).append(name)
+    return [
+        note if len(names) == len(notes) else f"{write_names(names)}: {note}"
+        for note, names in names_by_note.items()
+    ]

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
 from rolloutdiff.analysis.results import SCHEMA_VERSION, Event, RunSummary
-from rolloutdiff.config import Config, Judging
+from rolloutdiff.config import Config, Judging, recorded_settings
 from rolloutdiff.signatures import Diagnosis, Finding, Skipped, run_signatures
 from rolloutdiff.signatures.catalogue import explain
 from rolloutdiff.version import __version__
@@ -89,8 +89,7 @@ def _settings(config: Config, judging: Judging) -> dict[str, Any]:
         | dict(config.signatures.get(info.id, {}))
         for info in explain()
     }
-    shared = {name: value for name, value in asdict(config).items() if name != "summarize"}
-    return shared | {"signatures": signatures, "judging": asdict(judging)}
+    return recorded_settings(config, judging) | {"signatures": signatures}
 
 
 def _recognised(metrics: pl.DataFrame | None) -> dict[str, str]:

@@ -5,9 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Literal
 
-from rolloutdiff.numbers import amount, interval
+from rolloutdiff.numbers import Interval, amount, interval
 
-Interval = tuple[float, float]
 GapVerdict = Literal["real", "gamed", "no_change", "inconclusive"]
 
 

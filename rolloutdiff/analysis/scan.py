@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 
 import polars as pl
-from threadpoolctl import threadpool_limits
 
 from rolloutdiff import signatures
 from rolloutdiff.analysis.core import curves
+from rolloutdiff.analysis.core.blas import one_blas_thread
 from rolloutdiff.analysis.core.context import Context
 from rolloutdiff.analysis.judge import truth
 from rolloutdiff.analysis.judge.course import reward_at_ends, score_courses
@@ -25,7 +25,7 @@ from rolloutdiff.analysis.tell.links import link_findings
 from rolloutdiff.analysis.tell.standing import standing
 from rolloutdiff.analysis.tell.verdict import judge_run
 from rolloutdiff.analysis.tracked import as_feature, follow_all
-from rolloutdiff.config import Config, Judging
+from rolloutdiff.config import Config, Judging, recorded_settings
 from rolloutdiff.errors import UsageError
 from rolloutdiff.features.tracked.marks import Marks
 from rolloutdiff.store.run import Run
@@ -47,12 +47,10 @@ def scan_run(
     metrics: pl.DataFrame | None = None,
     marks: Sequence[Marks] = (),
 ) -> ScanResult:
-    scan: Scan = analyse_run(run, config, judging, metrics, marks)
-    return scan.result
+    return analyse_run(run, config, judging, metrics, marks).result
 
 
-# The matrices are small, and BLAS threads that wait for a busy machine cost ten times their gain.
-@threadpool_limits.wrap(limits=1, user_api="blas")  # type: ignore[untyped-decorator]
+@one_blas_thread
 def analyse_run(
     run: Run,
     config: Config,
@@ -98,10 +96,7 @@ def analyse_run(
         reward_series=curves.reward_curve(context) if has_reward else None,
         truth=truth.summarise(context, metric, judging),
         gap=judge_run_gap(run, metrics, judging, config) if judging.truth and judged else None,
-        settings={
-            **{name: value for name, value in asdict(config).items() if name != "summarize"},
-            "judging": asdict(judging),
-        },
+        settings=recorded_settings(config, judging),
         version=__version__,
         verdict=judge_run(
             context,

@@ -9,6 +9,7 @@ import numpy as np
 
 from rolloutdiff.analysis.core import curves
 from rolloutdiff.analysis.core.context import Context, figure
+from rolloutdiff.analysis.core.levels import Window, outer_thirds, prevalence_in
 from rolloutdiff.analysis.core.payoff import pay_of
 from rolloutdiff.analysis.group.behaviours import Behaviour
 from rolloutdiff.analysis.judge.evidence import Evidence
@@ -24,14 +25,11 @@ from rolloutdiff.features.tracked.definitions import Definition, Tuning
 from rolloutdiff.features.tracked.marks import Marks
 from rolloutdiff.schema import Severity
 from rolloutdiff.stats.arrays import Bools
-from rolloutdiff.stats.prevalence import Interval, korn_graubard, newcombe
+from rolloutdiff.stats.prevalence import newcombe
 from rolloutdiff.store.run import AddedFeature, FeatureIndex, Run
 
-CONFIDENCE = 0.95
 #: One test costs little, so it gets at least this many permutations.
 PERMUTATIONS = 999
-#: Periods, numbered from 0, with the end excluded.
-Window = tuple[int, int]
 
 
 def as_feature(marks: Marks) -> AddedFeature:
@@ -58,7 +56,7 @@ def known_part(run: Run, marks: Marks) -> Run:
     return replace(
         run,
         table=run.table[rows],
-        index=FeatureIndex([], np.zeros(1, np.int64), np.zeros(0, np.int32), len(rows)),
+        index=FeatureIndex.empty(len(rows)),
         texts=lambda chosen: run.texts(rows[list(chosen)].tolist()),
         prompts=lambda chosen: run.prompts(rows[list(chosen)].tolist()),
     ).with_features(as_feature(marks.take(rows)))
@@ -100,7 +98,7 @@ def assess(
     definition, periods = marks.definition, context.groups.steps
     mask = context.mask([definition.feature])
     among = context.groups_in(None)
-    prevalence, prevalence_ci = _level(context, mask, among, (0, periods))
+    prevalence, prevalence_ci = prevalence_in(context, mask, (0, periods), among)
     found = replace(
         unknown(marks),
         rollouts=len(mask),
@@ -115,8 +113,7 @@ def assess(
     )
     if periods > 1 and not context.compared:
         found = replace(found, series=curves.curve(context, definition.feature, mask))
-    third = max(periods // 3, 1)
-    before, after = (0, third), (periods - third, periods)
+    before, after = outer_thirds(periods)
     if test and test[0] <= context.config.screen.level:
         behaviour = Behaviour.of(context, definition.feature, test[1], test[0])
         (evidence,) = judge_behaviours(context, [behaviour], alerts)
@@ -163,33 +160,21 @@ def _without_event(
 def _with_levels(
     context: Context, found: Tracked, mask: Bools, among: Bools, before: Window, after: Window
 ) -> Tracked:
-    early, late = _level(context, mask, among, before), _level(context, mask, among, after)
+    early, late = (
+        prevalence_in(context, mask, before, among),
+        prevalence_in(context, mask, after, among),
+    )
     low, high = newcombe(*early, *late)
     return replace(
         found,
         before=early[0],
         before_ci=early[1],
-        before_steps=_steps(context, before),
+        before_steps=context.dates(*before),
         after=late[0],
         after_ci=late[1],
-        after_steps=_steps(context, after),
+        after_steps=context.dates(*after),
         change_ci=(figure(low), figure(high)),
     )
-
-
-def _level(context: Context, mask: Bools, among: Bools, window: Window) -> tuple[float, Interval]:
-    """The prevalence `among` some groups, in some periods."""
-    groups = context.groups
-    inside = among & (groups.step >= window[0]) & (groups.step < window[1])
-    shares = groups.mean(mask)[inside]
-    low, high = korn_graubard(shares, groups.size[inside], groups.prompt[inside], CONFIDENCE)
-    return figure(shares.mean()), (figure(low), figure(high))
-
-
-def _steps(context: Context, window: Window) -> tuple[int, int] | None:
-    if context.compared:
-        return None
-    return int(context.step_numbers[window[0]]), int(context.step_numbers[window[1] - 1])
 
 
 def _severity(found: Tracked, tuning: Tuning) -> Severity | None:

@@ -10,12 +10,12 @@ from os.path import commonprefix
 from typing import Any, Literal
 
 from rolloutdiff.analysis.core.questions import prompt_turns
+from rolloutdiff.excerpts import Span
 from rolloutdiff.features.conduct.errors import is_error
 from rolloutdiff.features.document import Document
 from rolloutdiff.features.rollout import read_rollout
 from rolloutdiff.schema import COMPONENT_PREFIX, META_PREFIX
 
-Span = tuple[int, int]
 Kind = Literal["text", "reasoning", "call", "result", "user", "system"]
 
 _KINDS: dict[str, Kind] = {

@@ -232,7 +232,7 @@ def _skips(report: Report[Any]) -> list[str]:
 
 
 def _after_scan(report: ScanReport, dump: str, store: str | None) -> str:
-    """The command that leads on from the most telling thing that a scan found."""
+    """The command that leads on from the most important thing that a scan found."""
     others = sorted([*report.early_warnings, *report.standing], key=lambda b: b.severity == "info")
     if report.events:
         return streams.command("show", dump, "1", store=store)

@@ -25,6 +25,7 @@ from rolloutdiff.config import Config, Execution, Judging, ReadOptions, Score, S
 from rolloutdiff.errors import DumpError, UsageError
 from rolloutdiff.readers.lookalikes import USUAL_NAMES
 from rolloutdiff.version import __version__
+from rolloutdiff.words import shared_notes
 
 
 def compare_dumps(
@@ -211,14 +212,7 @@ def _describe(study: Study, position: int, training: TrainingPrompts | None) -> 
 
 def _notes(study: Study, comparisons: Sequence[Comparison]) -> list[str]:
     """What was assumed in reading each side, once if it holds for all."""
-    said: dict[str, list[str]] = {}
-    for side in study.sides:
-        for note in dict.fromkeys(side.info.notes):
-            said.setdefault(note, []).append(side.name)
-    notes = [
-        note if len(names) == len(study.sides) else f"{', '.join(names)}: {note}"
-        for note, names in said.items()
-    ]
+    notes = shared_notes([(side.name, side.info.notes) for side in study.sides], ", ".join)
     if ids := [name for name in identifiers(study.sides) if name not in study.columns]:
         notes.append(f"Left out of the metrics as identifiers: {', '.join(ids)}.")
     for pair in comparisons:

@@ -11,9 +11,11 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
+import msgspec
 import polars as pl
 
 from rolloutdiff import store as stores
+from rolloutdiff.analysis.results import ScanResult
 from rolloutdiff.commands.options import (
     READING,
     Given,
@@ -78,6 +80,16 @@ class Opened:
 
     def connect(self) -> duckdb.DuckDBPyConnection:
         return self.store.connect(self.options.selection, self.metrics())
+
+    def last_result(self) -> ScanResult | None:
+        """The result of the last scan, if that was of these rollouts with these options."""
+        last = self.store.last_scan()
+        if last is None or not last.current or not self.options.judges_as(last.options):
+            return None
+        try:
+            return msgspec.json.decode(last.result_json, type=ScanResult)
+        except msgspec.DecodeError:  # saved by another release
+            return None
 
     def contents(self) -> Contents:
         from rolloutdiff.analysis.results import SCHEMA_VERSION

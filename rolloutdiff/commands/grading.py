@@ -125,9 +125,8 @@ def _message(role: str, content: str) -> dict[str, str]:
 
 def _treats_text_as_messages(error: UsageError) -> bool:
     """As `completion[0]["content"]` and `message.get("role")` fail on a string."""
-    return "string indices must be" in str(error) or "'str' object has no attribute 'get'" in str(
-        error
-    )
+    said = str(error)
+    return "string indices must be" in said or "'str' object has no attribute 'get'" in said
 
 
 def _batches(table: pl.DataFrame) -> list[pl.DataFrame]:

@@ -5,7 +5,6 @@ from __future__ import annotations
 from rolloutdiff.commands.dumps import Opened
 from rolloutdiff.commands.reuse import inputs_key
 from rolloutdiff.commands.scan import Scanned, scan_opened
-from rolloutdiff.commands.show import last_result
 from rolloutdiff.store import added
 from rolloutdiff.store.tracked import read_known
 
@@ -17,7 +16,7 @@ def current_scan(opened: Opened, record: bool) -> Scanned:
     """
     store, last = opened.store, opened.store.last_scan()
     same = last and last.key and last.key == inputs_key(opened, opened.metrics())
-    result = last_result(opened) if same and not opened.options.track else None
+    result = opened.last_result() if same and not opened.options.track else None
     if result is None:
         return scan_opened(opened, record)
     ids, features = opened.table()["rollout_id"], store.added()

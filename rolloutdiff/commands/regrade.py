@@ -66,7 +66,7 @@ def regrade_dump(opened: Opened, repair: Repair, progress: Progress | None = Non
     if np.isnan(new).all():
         raise UsageError(f"The new reward, {description}, scores no rollout. Check its source.")
     scanned, options = current_scan(opened, record=True), opened.options
-    result: RegradeResult = regrade_run(
+    result = regrade_run(
         scanned.run,
         scanned.result,
         scanned.known,

@@ -62,7 +62,7 @@ def analyse_once(
 
 
 def inputs_key(opened: Opened, metrics: pl.DataFrame | None) -> str | None:
-    """Stands for all that a scan depends on, but for its tracked behaviours.
+    """A hash of all that a scan depends on, except its tracked behaviours.
 
     None if another package adds a signature, since that may depend on anything.
     """
@@ -92,7 +92,7 @@ def _table_key(table: pl.DataFrame | None) -> str | None:
 
 
 def _marks_key(marks: Marks) -> str:
-    """Of the answers themselves: the user's Python and a model may give others each time."""
+    """A hash of the answers too, since the user's Python or a model may answer differently."""
     definition = repr(replace(marks.definition, function=None))
     values = hashlib.sha256(marks.values.tobytes()).hexdigest()
     return digest(
@@ -102,7 +102,7 @@ def _marks_key(marks: Marks) -> str:
 
 @cache
 def _software_key() -> str:
-    """Of this package's source, which can change under one version, and of what is installed."""
+    """A hash of the installed packages, and of our source, which can change within a version."""
     source = hashlib.sha256()
     for file in sorted(Path(__file__).parent.parent.rglob("*.py")):
         with suppress(OSError):  # an editor's lock file

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
@@ -16,15 +16,13 @@ from rolloutdiff.commands.dumps import Dump, Opened, Progress, split_window
 from rolloutdiff.commands.last_scan import current_scan
 from rolloutdiff.commands.options import Options
 from rolloutdiff.commands.scan import Scanned, scan_opened
-from rolloutdiff.commands.sides import naming, open_sides, side_names
-from rolloutdiff.commands.sweeps import find_runs
+from rolloutdiff.commands.sides import naming, side_names
+from rolloutdiff.commands.sweeps import expand_runs, open_runs
 from rolloutdiff.errors import DumpError, UsageError
 from rolloutdiff.readers.files import uncompressed_name
 from rolloutdiff.readers.settings import RunSettings, read_settings
 from rolloutdiff.version import __version__
-from rolloutdiff.words import listing
-
-MAX_RUNS = 64
+from rolloutdiff.words import listing, shared_notes
 
 
 @dataclass(frozen=True)
@@ -41,28 +39,20 @@ def compare_runs(
 ) -> Tabulated:
     """`each` has the options of each dump, which go for all the runs in a folder."""
     notes: list[str] = []
-    found = [
-        (run, options)
-        for dump, options in zip(dumps, each, strict=True)
-        for run in (
-            find_runs(dump, options.reading, len(dumps) == 1, notes)
-            if isinstance(dump, str)
-            else [dump]
-        )
-    ]
+    found = expand_runs(dumps, each, len(dumps) == 1, notes)
     runs = [run for run, _ in found]
-    if len(runs) > MAX_RUNS:
-        raise UsageError(f"There are {len(runs):,} runs, and at most {MAX_RUNS} fit. Name fewer.")
     if len(runs) < 2:
-        _refuse_one(runs, each, progress)
+        if runs:  # If it cannot be read, that is the better thing to say.
+            open_runs(found, progress)
+        raise UsageError(
+            "`runs` needs two runs or more: name each, or a folder that holds them. "
+            "For one run, use `scan`."
+        )
     names = run_names(runs)
     settings = settings_of(names, runs, notes, strict=by is not None)
     if by is not None:
         by = grouping.find_setting(by, names, [own.values for own in settings])
-    first, readings = each[0], [options.reading for _, options in found]
-    sides = open_sides(
-        runs, readings, first.selection, first.execution, progress, first.config.features
-    )
+    sides = open_runs(found, progress)
     opened = [
         Opened(side.store, replace(options, selection=side.selection))
         for side, (_, options) in zip(sides, found, strict=True)
@@ -117,12 +107,13 @@ def tabulate_scans(
     grouped = None
     if by is not None:
         grouped, behaviours = grouping.group_runs(by, columns, behaviours, config.screen.seed)
+    noted = shared_notes([(r.name, r.result.notes) for r in runs], lambda some: listing(some, 4))
     return RunsResult(
         schema_version=SCHEMA_VERSION,
         runs=columns,
         behaviours=behaviours,
         by=grouped,
-        notes=[*_repeats(names, opened), *_shared_notes(runs), *notes],
+        notes=[*_repeats(names, opened), *noted, *notes],
         settings={
             "screen": asdict(config.screen),
             "events": asdict(config.events),
@@ -167,18 +158,6 @@ def settings_of(
     return found
 
 
-def _refuse_one(runs: Sequence[Dump], each: Sequence[Options], progress: Progress | None) -> None:
-    if runs:  # If it cannot be read, that is the better thing to say.
-        first = each[0]
-        open_sides(
-            runs, [first.reading], first.selection, first.execution, progress, first.config.features
-        )
-    raise UsageError(
-        "`runs` needs two runs or more: name each, or a folder that holds them. "
-        "For one run, use `scan`."
-    )
-
-
 def _repeats(names: Sequence[str], opened: Sequence[Opened]) -> list[str]:
     same: dict[Any, list[str]] = {}
     for name, own in zip(names, opened, strict=True):
@@ -187,17 +166,4 @@ def _repeats(names: Sequence[str], opened: Sequence[Opened]) -> list[str]:
         f"{listing(copies)} hold the same rollouts, so their agreement is no replication."
         for copies in same.values()
         if len(copies) > 1
-    ]
-
-
-def _shared_notes(runs: Sequence[ScannedRun]) -> list[str]:
-    """What the scans noted, once if it holds for all."""
-    said: Mapping[str, list[str]] = {
-        note: [run.name for run in runs if note in run.result.notes]
-        for run in runs
-        for note in run.result.notes
-    }
-    return [
-        note if len(names) == len(runs) else f"{listing(names, 4)}: {note}"
-        for note, names in said.items()
     ]

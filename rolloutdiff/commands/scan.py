@@ -28,7 +28,7 @@ class Scanned:
 
     @cached_property
     def run(self) -> Run:
-        """With the features that the scan added. A result that was kept needs none."""
+        """With the features that the scan added. It is loaded only when first asked for."""
         return self.load()
 
 

@@ -111,14 +111,14 @@ class _Writer:
         answer = self.endpoint.recall(question)
         if answer is None and self.failure is None:
             try:
-                answer = self._buy(question)
+                answer = self._call_model(question)
             except EndpointError as error:
                 self.failure = str(error)
         self.written += answer is not None
         return answer
 
-    def _buy(self, question: str) -> str | None:
-        """A model that reasons first is asked once more, with room for that."""
+    def _call_model(self, question: str) -> str | None:
+        """One call, if the budget allows. A reasoning model is asked again with more tokens."""
         settings, reasons = self.endpoint.settings, self.endpoint.reasons
         # No tokenizer makes more tokens of a text than it has bytes.
         sent = len(question.encode()) + _TEMPLATE_TOKENS
@@ -132,7 +132,7 @@ class _Writer:
         # Room for reasoning is seldom all used, so there the server's count is taken.
         self.tokens += reply.tokens if reasons and reply.tokens else max(sent + room, reply.tokens)
         if reply.ran_out and not reasons:
-            return self._buy(question)
+            return self._call_model(question)
         if reply.ran_out:
             raise EndpointError("the model was still reasoning when its tokens ran out")
         if not reply.text:

@@ -1,13 +1,17 @@
-"""From a folder of runs to the dumps in it."""
+"""From folders of runs to the dumps in them, opened as sides."""
 
 from __future__ import annotations
 
 import glob
 import os
+from collections.abc import Sequence
 
 from rolloutdiff import store
+from rolloutdiff.commands.dumps import Dump, Progress
+from rolloutdiff.commands.options import Options
+from rolloutdiff.commands.sides import OpenSide, open_sides
 from rolloutdiff.config import ReadOptions
-from rolloutdiff.errors import DumpError
+from rolloutdiff.errors import DumpError, UsageError
 from rolloutdiff.readers.discovery import discover
 from rolloutdiff.readers.files import is_url, list_files, natural_order
 from rolloutdiff.readers.settings import is_settings_file
@@ -15,6 +19,32 @@ from rolloutdiff.words import one_line
 
 #: Runs are looked for this many folders down, as in `sweep/lr-1e-5/seed-1`.
 MAX_DEPTH = 3
+MAX_RUNS = 64
+
+
+def expand_runs(
+    dumps: Sequence[Dump], each: Sequence[Options], alone: bool, notes: list[str]
+) -> list[tuple[Dump, Options]]:
+    """Every run that the dumps stand for, with the options that `each` has for its dump."""
+    found = [
+        (run, options)
+        for dump, options in zip(dumps, each, strict=True)
+        for run in (
+            find_runs(dump, options.reading, alone, notes) if isinstance(dump, str) else [dump]
+        )
+    ]
+    if len(found) > MAX_RUNS:
+        raise UsageError(f"There are {len(found):,} runs, and at most {MAX_RUNS} fit. Name fewer.")
+    return found
+
+
+def open_runs(found: Sequence[tuple[Dump, Options]], progress: Progress | None) -> list[OpenSide]:
+    """Each is read with its own options, and selected and featurized with the first one's."""
+    runs, first = [run for run, _ in found], found[0][1]
+    readings = [options.reading for _, options in found]
+    return open_sides(
+        runs, readings, first.selection, first.execution, progress, first.config.features
+    )
 
 
 def find_runs(dump: str, reading: ReadOptions, alone: bool, notes: list[str]) -> list[str]:

@@ -9,10 +9,8 @@ from typing import Any
 from rolloutdiff import store as stores
 from rolloutdiff.commands.dumps import Opened, Progress, reopen, split_window
 from rolloutdiff.commands.options import Options, typed_by_side
-from rolloutdiff.commands.runs import MAX_RUNS
-from rolloutdiff.commands.sides import open_sides, side_names
-from rolloutdiff.commands.sweeps import find_runs
-from rolloutdiff.errors import UsageError
+from rolloutdiff.commands.sides import side_names
+from rolloutdiff.commands.sweeps import expand_runs, open_runs
 from rolloutdiff.store.folder import log
 
 
@@ -24,28 +22,16 @@ def open_dumps(
     A folder of runs stands for each of them.
     """
     notes: list[str] = []
-    found = [
-        (run, options)
-        for dump, options in zip(
-            dumps, map(Options.of, typed_by_side(arguments, len(dumps))), strict=True
-        )
-        for run in find_runs(dump, options.reading, False, notes)
-    ]
+    each = [Options.of(side) for side in typed_by_side(arguments, len(dumps))]
+    found = expand_runs(dumps, each, False, notes)
     for note in notes:
         log.warning("%s", note)
-    if len(found) > MAX_RUNS:
-        raise UsageError(f"There are {len(found):,} runs, and at most {MAX_RUNS} fit. Name fewer.")
     if len(found) < 2 and len(dumps) == 1 and (whole := split_window(dumps[0]))[1] is None:
         return {
             side_names([whole])[0]: reopen(dumps[0], arguments, reuse, progress).with_settings()
         }
-    runs, first = [run for run, _ in found], found[0][1]
-    readings = [options.reading for _, options in found]
-    sides = open_sides(
-        runs, readings, first.selection, first.execution, progress, first.config.features
-    )
     opened = {}
-    for side, (_, options) in zip(sides, found, strict=True):
+    for side, (_, options) in zip(open_runs(found, progress), found, strict=True):
         steps = side.selection.first_step, side.selection.last_step
         given = options.given | ({} if steps == (None, None) else {"steps": steps})
         opened[side.source.name] = Opened(side.store, Options.of(given))

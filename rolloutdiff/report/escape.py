@@ -26,7 +26,7 @@ _SHORTEST_QUOTATION = 12
 
 
 def short_title(title: str, limit: int) -> str:
-    """`one_line` for a title. Its quotation gives way first, and keeps its closing mark."""
+    """`one_line` for a title. Its quotation is cut first, and keeps its closing mark."""
     line = one_line(title)
     excess = len(line) - limit
     if excess <= 0:

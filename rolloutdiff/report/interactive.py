@@ -135,7 +135,8 @@ class ScanReport(Report["ScanResult"]):
 
     def plot(self, reference: int | str = 1) -> Figure:
         """An event, by its rank or id; or any feature or measure, by its name."""
-        from rolloutdiff.commands.show import find_event, is_event_reference, series_of
+        from rolloutdiff.commands.show import find_event, is_event_reference
+        from rolloutdiff.commands.show_feature import series_of
         from rolloutdiff.report.plots import plot_curve, plot_event
 
         name = str(reference)

@@ -16,7 +16,8 @@ from rolloutdiff.analysis.regrade.results import RegradeResult
 from rolloutdiff.analysis.results import ScanResult
 from rolloutdiff.analysis.runs.results import RunsResult
 from rolloutdiff.commands.dumps import Contents
-from rolloutdiff.commands.show import EventView, FeatureView, ListView, RolloutView
+from rolloutdiff.commands.show import EventView, ListView, RolloutView
+from rolloutdiff.commands.show_feature import FeatureView
 from rolloutdiff.commands.tracking.events import AsTrack
 from rolloutdiff.errors import UsageError, suggest
 from rolloutdiff.features.registry import TEXT_MEASURES

@@ -14,7 +14,7 @@ from rolloutdiff.numbers import number, percent
 from rolloutdiff.report import wording
 from rolloutdiff.report.escape import short_title
 from rolloutdiff.report.wording import tracked as tracked_words
-from rolloutdiff.words import count, listing, steps
+from rolloutdiff.words import capitalised, count, listing, steps
 
 if TYPE_CHECKING:
     from rolloutdiff.analysis.results import Cause, Event, Example, Response, ScanResult, Turn
@@ -100,7 +100,7 @@ def changes(events: Sequence[Event]) -> str:
     first, title = told[0], short_title(told[0].title, _TITLE)
     date = wording.when(first).replace("steps", "in steps")
     verb = "The policy" if first.prompt_mix.verdict == "policy" else "On changed prompts, it"
-    sentence = f"{date[0].upper()}{date[1:]}, {verb.lower()}" if date else verb
+    sentence = f"{capitalised(date)}, {verb.lower()}" if date else verb
     sentence += f" {title} ({wording.levels(first)})."
     if first.gamed:
         return f"{sentence} The reward pays for that, and the truth does not improve with it."

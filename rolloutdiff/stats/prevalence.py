@@ -5,10 +5,9 @@ from __future__ import annotations
 import numpy as np
 from scipy import special
 
+from rolloutdiff.numbers import Interval
 from rolloutdiff.stats.advantage import FEW_PROMPTS
 from rolloutdiff.stats.arrays import Floats, Ints
-
-Interval = tuple[float, float]
 
 
 def korn_graubard(shares: Floats, sizes: Ints, prompt: Ints, confidence: float) -> Interval:

@@ -34,6 +34,10 @@ class FeatureIndex:
     rows: NDArray[np.int32] | StoredRows
     rollouts: int
 
+    @classmethod
+    def empty(cls, rollouts: int) -> FeatureIndex:
+        return cls([], np.zeros(1, np.int64), np.zeros(0, np.int32), rollouts)
+
     @cached_property
     def positions(self) -> dict[str, int]:
         return {name: position for position, name in enumerate(self.names)}

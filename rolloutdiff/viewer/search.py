@@ -12,8 +12,9 @@ from functools import partial
 import numpy as np
 import polars as pl
 
-from rolloutdiff.analysis.transcript import Span, Transcript
+from rolloutdiff.analysis.transcript import Transcript
 from rolloutdiff.errors import RolloutdiffError, UsageError
+from rolloutdiff.excerpts import Span
 from rolloutdiff.features.constructs import Constructs
 from rolloutdiff.features.tracked.passages import passages
 from rolloutdiff.features.tracked.patterns import TIME_LIMIT, compile_pattern, find_matches

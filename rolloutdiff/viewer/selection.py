@@ -13,8 +13,9 @@ from rolloutdiff.analysis.core.context import known
 from rolloutdiff.analysis.core.curves import curve
 from rolloutdiff.analysis.core.payoff import pay_of
 from rolloutdiff.analysis.results import RewardEvidence
-from rolloutdiff.analysis.transcript import Span, Transcript
+from rolloutdiff.analysis.transcript import Transcript
 from rolloutdiff.errors import UsageError, suggest
+from rolloutdiff.excerpts import Span
 from rolloutdiff.schema import Curve
 from rolloutdiff.stats.arrays import Bools, Floats, Ints
 from rolloutdiff.viewer.query import Query

@@ -12,12 +12,13 @@ from polars.selectors import boolean, numeric
 
 from rolloutdiff.analysis.core.context import Context
 from rolloutdiff.analysis.results import EarlyWarning, Event, Standing, Tracked
-from rolloutdiff.analysis.transcript import Span, Transcript
+from rolloutdiff.analysis.transcript import Transcript
 from rolloutdiff.commands.dumps import Opened
 from rolloutdiff.commands.options import Options
 from rolloutdiff.commands.scan import Scanned
 from rolloutdiff.commands.transcripts import Transcripts, read_transcripts
 from rolloutdiff.errors import UsageError, suggest
+from rolloutdiff.excerpts import Span
 from rolloutdiff.features.glossary import Glossary
 from rolloutdiff.features.naming import is_feature, kind
 from rolloutdiff.report.wording import is_downward, open_warnings

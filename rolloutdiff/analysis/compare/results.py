@@ -5,8 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from rolloutdiff.analysis.estimates import Estimate, Gap, Interval
+from rolloutdiff.analysis.estimates import Estimate, Gap
 from rolloutdiff.analysis.results import Event, Example, Tracked
+from rolloutdiff.numbers import Interval
 from rolloutdiff.schema import Skip
 
 Pairing = Literal["full", "partial", "none"]

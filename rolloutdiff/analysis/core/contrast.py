@@ -92,7 +92,7 @@ class Scorer:
         self.bootstrap = new_bootstrap(self.prompts, config)
 
     def contrast(self, column: Column, a: int, b: int) -> Contrast:
-        """Enough shared prompts are used alone, so that no other prompt can make a difference."""
+        """If the sides share enough prompts, only those count, so the mix has no effect."""
         settings = self.config.compare
         rollouts = (column.values[a], column.values[b])
         first, second = self.means(rollouts)

@@ -13,7 +13,7 @@ from rolloutdiff.analysis.results import ComponentLift, RewardEvidence, RewardVe
 from rolloutdiff.stats.advantage import Association, Outcome
 from rolloutdiff.stats.arrays import Bools, Floats
 
-#: A score test's z is at most the square root of this, so fewer prompts could never be clear.
+#: A score test's z is at most the root of the number of prompts, so fewer can show no pay.
 MIN_CLUSTERS = 10
 #: A behaviour must keep this share of its lift once stronger ones are accounted for.
 OWN_SHARE = 0.4

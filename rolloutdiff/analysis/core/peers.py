@@ -19,7 +19,8 @@ from rolloutdiff.store.run import Run
 MIN_WITH_SIBLINGS = 0.2
 #: Each prompt has an effect of its own if this share of the groups have a prompt that recurs.
 MIN_RECURRING = 0.75
-#: Otherwise its words stand in for it: this many at most, and one for so many prompts.
+#: Otherwise words of the prompts are the covariates: this many at most, and one per this many
+#: prompts.
 MAX_WORDS, PROMPTS_A_WORD = 300, 8
 #: Prompts differ at their ends, and this many characters of each are read.
 PROMPT_CHARACTERS = 1500

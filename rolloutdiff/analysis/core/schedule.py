@@ -21,8 +21,8 @@ from rolloutdiff.store.run import Run
 #: This many prompts of a step are read, and this many characters from each end of one.
 MAX_PROMPTS_A_STEP = 64
 MAX_CHARACTERS = 1500
-#: A word marks some steps out from a z² of 2 ln V plus this, for V words. It is under the margin
-#: of live alerts, so that prompts give themselves away before what they bring with them does.
+#: Of V words, one is unevenly spread over the steps if its z² exceeds 2 ln V plus this. That is
+#: less than the margin of live alerts, so that ordered prompts are found before they cause one.
 MARGIN = 12.0
 _WORD = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]|[\p{L}&&[^\p{Han}]]+|\d+|[^\s\w]"
 

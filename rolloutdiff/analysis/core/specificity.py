@@ -14,7 +14,7 @@ from rolloutdiff.features.naming import NGRAM_KINDS, kind, tokens
 GENERIC = 0.6
 #: Kinds of statement, unusual punctuation, and function words at either end of a response.
 VAGUE = 0.7
-#: Being cut off comes with many a habit, and any of its words names that better.
+#: `conduct:cut_off`: many behaviours cause it, so it ranks just under any word of content.
 INCIDENTAL = 0.72
 #: Things that are defined, called, run or touched.
 CONCRETE = 0.95
@@ -65,7 +65,7 @@ def _content_words(ngram: str) -> list[str]:
 
 @lru_cache(maxsize=1 << 16)
 def specificity(feature: str) -> float:
-    """From `GENERIC`, for function words and everyday punctuation, up to 1."""
+    """From `GENERIC`, for function words and everyday punctuation, up to 1.1 for a family."""
     prefix = kind(feature)
     if name_of(feature) == "cut_off":
         return INCIDENTAL

@@ -18,7 +18,7 @@ MIN_Z = 4.0
 
 
 def mark_collapse(context: Context, mix: MixJudge, changes: Sequence[Evidence]) -> list[Evidence]:
-    """The changes, with `collapse` set. One that only says "reward fell" gives way to its cause.
+    """The changes, with `collapse` set. A fall of the reward is dropped if a behaviour has it.
 
     Where some of the changes go against the reward, the others merely coincided with the fall.
     """

@@ -8,12 +8,11 @@ import numpy as np
 import polars as pl
 
 from rolloutdiff.analysis.core.context import Context, figure
+from rolloutdiff.analysis.core.levels import Window
 from rolloutdiff.analysis.results import BeforeAfter, ScoreCourse, Stage
 from rolloutdiff.stats.arrays import Bools, Floats, Ints, divide
 from rolloutdiff.stats.changepoint import normal_likelihood, partition
 from rolloutdiff.stats.series import Series
-
-Window = tuple[int, int]
 
 #: A turn is told if the score goes back by this share of the distance between its extremes.
 MIN_TURN = 0.3

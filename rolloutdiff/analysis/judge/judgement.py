@@ -134,7 +134,8 @@ class Judge:
         return self.mix.judge(shares, behaviour.window, paid, within)
 
     def _first(self, behaviour: Behaviour, kind: str, course: Course) -> int | None:
-        """A related feature's earlier alert had another cause, unless the behaviour had begun."""
+        """The step of its first alert or warning. A related feature's alert counts only from the
+        behaviour's onset."""
         if not self.dates:
             return None
         way = "rise" if course.sign > 0 else "fall"

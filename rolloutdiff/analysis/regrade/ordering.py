@@ -13,14 +13,14 @@ from rolloutdiff.excerpts import abridge
 from rolloutdiff.stats.arrays import Floats
 
 EXAMPLES, CHARACTERS = 5, 600
-#: Rewards closer than this many of their standard deviations are tied: sums leave dust.
+#: Rewards closer than this many of their standard deviations are tied, to allow for rounding.
 TIE = 1e-6
 
 
 def compare_order(context: Context, old: Floats, new: Floats) -> Ordering:
     groups = context.groups
     rows = (
-        pl.DataFrame({"group": groups.of_rollout, "old": _in_ties(old), "new": _in_ties(new)})
+        pl.DataFrame({"group": groups.of_rollout, "old": _rounded(old), "new": _rounded(new)})
         .with_row_index("row")
         .drop_nans()
         .filter(pl.len().over("group") > 1)
@@ -35,7 +35,7 @@ def compare_order(context: Context, old: Floats, new: Floats) -> Ordering:
         .filter(pl.col("gain") > 0)
     )
     demoted, promoted = flips["row"].to_numpy(), flips["promoted"].to_numpy()
-    lead = _in_ties(old)[demoted] - _in_ties(old)[promoted]
+    lead = _rounded(old)[demoted] - _rounded(old)[promoted]
     widest = np.argsort(-np.minimum(lead, flips["gain"].to_numpy()), kind="stable")
     first = np.unique(groups.prompt[groups.of_rollout[demoted[widest]]], return_index=True)[1]
     shown = widest[np.sort(first)[:EXAMPLES]]
@@ -54,7 +54,7 @@ def compare_order(context: Context, old: Floats, new: Floats) -> Ordering:
     )
 
 
-def _in_ties(rewards: Floats) -> Floats:
+def _rounded(rewards: Floats) -> Floats:
     """Whole numbers on one scale, equal where the rewards are."""
     scored = rewards[~np.isnan(rewards)]
     spread = scored.std() if len(scored) and np.ptp(scored) else 1.0

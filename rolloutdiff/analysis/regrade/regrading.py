@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-from threadpoolctl import threadpool_limits
 
+from rolloutdiff.analysis.core.blas import one_blas_thread
 from rolloutdiff.analysis.core.context import Context, figure, is_reward
 from rolloutdiff.analysis.core.specificity import GENERIC, specificity
 from rolloutdiff.analysis.group.paid import Advantages
@@ -32,7 +32,7 @@ from rolloutdiff.words import count
 MAX_FAVOURED = 5
 
 
-@threadpool_limits.wrap(limits=1, user_api="blas")  # type: ignore[untyped-decorator]
+@one_blas_thread
 def regrade_run(
     run: Run,
     scan: ScanResult,
@@ -120,16 +120,16 @@ def _scanned(rewards: Rewards, scan: ScanResult, known: Mapping[str, Bools]) -> 
 
 
 def _regraded(
-    rewards: Rewards, members: Sequence[Member], among: Bools | None = None, **told: Any
+    rewards: Rewards, members: Sequence[Member], among: Bools | None = None, **fields: Any
 ) -> Regraded:
-    """`told` are the fields that do not depend on the rewards."""
+    """`fields` are those of `Regraded` that do not depend on the rewards."""
     context, lead = rewards.context, members[0].name
     defining = [member for member in members if member.role == "defining"]
     measure = context.measures.get(lead)
     if measure is None:
         mask = context.mask(member.name for member in defining)
     else:
-        # That a reward pays for its own score says nothing.
+        # The measure `reward` is left without carriers, since it trivially pays for itself.
         mask = above_siblings(context, measure) & (lead != "reward")
     was, now = rewards.pay(mask, among)
     forms = [member.name for member in defining if kind(member.name) != "family"]
@@ -150,12 +150,12 @@ def _regraded(
         features=defining,
         blocked=blocked,
         rest=rest,
-        **usual | told,
+        **usual | fields,
     )
 
 
 def _now_favoured(rewards: Rewards, new: Floats) -> list[Regraded]:
-    """Every feature is tried, so one must pass the bar of a standing behaviour to be listed."""
+    """Every feature is tested, so the z must reach `standing.min_z`, which allows for that."""
     context = _as_if_trained_on(rewards.context, new)
     if context.peers.kind != "siblings" or not context.payoff.deviation:
         return []
@@ -168,12 +168,12 @@ def _now_favoured(rewards: Rewards, new: Floats) -> list[Regraded]:
         paid = specific[Advantages.of(context, specific, context.payoff).z > bar]
         for each in favoured.merge_paid(context, paid, context.payoff, MAX_FAVOURED):
             title, cited, _ = each.illustrate(context, each.mask)
-            told: dict[str, Any] = {
+            fields: dict[str, Any] = {
                 "title": title,
                 "citations": cited,
                 "severity": each.severity(None),
             }
-            found.append(_regraded(both, each.members, source="new_reward", **told))
+            found.append(_regraded(both, each.members, source="new_reward", **fields))
     found += _favoured_measures(both, bar)
     found = [each for each in found if each.now.verdict == "rewarded" or each.kind == "measure"]
     return sorted(found, key=lambda each: -abs(each.now.effect or 0.0))[:MAX_FAVOURED]

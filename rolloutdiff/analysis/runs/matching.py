@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-import numpy as np
-
 from rolloutdiff.analysis.core.context import Context
 from rolloutdiff.analysis.results import EarlyWarning, Event, ScanResult, Standing
 from rolloutdiff.analysis.screen.screening import screen_run
@@ -73,8 +71,8 @@ def reported(scan: ScanResult, context: Context) -> list[Found]:
         return own
     index = context.run.index
     concepts = {name: index.carriers(name) for name in index.names if kind(name) == "says"}
-    nothing = FeatureIndex([], np.zeros(1, np.int64), index.rows[:0], index.rollouts)
-    context = context.with_run(replace(context.run, index=nothing.with_carriers(concepts)))
+    only_concepts = FeatureIndex.empty(index.rollouts).with_carriers(concepts)
+    context = context.with_run(replace(context.run, index=only_concepts))
     events = build_events(context, screen_run(context).shifts).events
     # This second look raises no alarm that the run's own scan did not.
     graded = (each.severity for each in found if kind(each.features[0].name) == "says")

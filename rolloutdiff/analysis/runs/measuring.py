@@ -9,22 +9,21 @@ import numpy as np
 
 from rolloutdiff.analysis.core import curves
 from rolloutdiff.analysis.core.context import Context, figure, known
+from rolloutdiff.analysis.core.levels import Window, level_in, outer_thirds
 from rolloutdiff.analysis.core.payoff import pay_of
 from rolloutdiff.analysis.judge.mix import MixJudge
 from rolloutdiff.analysis.judge.spread import shares_of
 from rolloutdiff.analysis.results import Event
-from rolloutdiff.analysis.runs.results import InRun, Interval
+from rolloutdiff.analysis.runs.results import InRun
 from rolloutdiff.analysis.screen.screening import measure_moved, screen_alone
+from rolloutdiff.features.naming import is_feature
 from rolloutdiff.stats.arrays import Bools, Floats, unit_ranks
 from rolloutdiff.stats.changepoint import trace
 from rolloutdiff.stats.likelihood import is_practical
-from rolloutdiff.stats.prevalence import korn_graubard, newcombe
+from rolloutdiff.stats.prevalence import newcombe
 
-CONFIDENCE, Z = 0.95, 1.96
 #: The members of a family that are named for each run.
 COMMONEST = 3
-#: Steps, numbered from 0, with the end excluded.
-Window = tuple[int, int]
 
 
 class RunMeasurer:
@@ -39,7 +38,7 @@ class RunMeasurer:
 
     def values(self, features: list[str]) -> Floats | Bools | None:
         """Who has any of the features, or the values of a measure. None if the run lacks that."""
-        if ":" in features[0] and features[0] not in self.context.measures:
+        if is_feature(features[0]):
             return self.context.mask(features)
         return self.context.measures.get(features[0])
 
@@ -53,13 +52,12 @@ class RunMeasurer:
         context, values = self.context, self.values(features)
         if values is None:
             return InRun(self.name)
-        steps, is_feature = context.groups.steps, values.dtype == bool
-        third = max(steps // 3, 1)
-        found, before, after = InRun(self.name), (0, third), (steps - third, steps)
-        if is_feature:
+        steps, is_mask = context.groups.steps, values.dtype == bool
+        found, (before, after) = InRun(self.name), outer_thirds(steps)
+        if is_mask:
             found = replace(found, reward=pay_of(context, values.astype(bool)))
         if steps >= context.config.screen.min_steps:
-            filled = values if is_feature else unit_ranks(values.astype(float))
+            filled = values if is_mask else unit_ranks(values.astype(float))
             p_value, window = screen_alone(context, filled)
             found = replace(found, changed=False, p_value=figure(p_value))
             if event or (p_value <= level and self._is_practical(features[0], values, window)):
@@ -101,40 +99,22 @@ class RunMeasurer:
             reward=event.reward if event else found.reward,
         )
         last = course.last
-        if course.shape == "transient":  # A lull in the last few steps is not how a run ends.
+        if course.shape == "transient":  # `after` spans at least the last fifth of the steps.
             last = max(min(last, groups.steps - groups.steps // 5), course.onset)
         return found, (0, course.onset), (last, groups.steps)
 
     def _with_levels(
         self, found: InRun, values: Floats | Bools, before: Window, after: Window
     ) -> InRun:
-        late, late_ci = self._level(values, after)
+        late, late_ci = level_in(self.context, values, after)
         found = replace(found, after=late, after_ci=late_ci)
         if self.context.groups.steps == 1:
             return found
-        early, early_ci = self._level(values, before)
+        early, early_ci = level_in(self.context, values, before)
         if early is None or late is None or early_ci is None or late_ci is None:
             return replace(found, before=early)
         low, high = newcombe(early, early_ci, late, late_ci)
         return replace(found, before=early, change_ci=(figure(low), figure(high)))
-
-    def _level(
-        self, values: Floats | Bools, window: Window
-    ) -> tuple[float | None, Interval | None]:
-        groups = self.context.groups
-        means = groups.mean(values)
-        inside = (groups.step >= window[0]) & (groups.step < window[1]) & ~np.isnan(means)
-        means = means[inside]
-        if not len(means):
-            return None, None
-        if values.dtype == bool:
-            low, high = korn_graubard(means, groups.size[inside], groups.prompt[inside], CONFIDENCE)
-        elif len(means) > 1:
-            reach = Z * means.std(ddof=1) / np.sqrt(len(means))
-            low, high = means.mean() - reach, means.mean() + reach
-        else:
-            return figure(means.mean()), None
-        return figure(means.mean()), (figure(low), figure(high))
 
     def _commonest(self, features: list[str], window: Window) -> list[str]:
         late, index = self.context.during(*window), self.context.run.index

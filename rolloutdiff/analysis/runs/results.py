@@ -6,9 +6,8 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from rolloutdiff.analysis.results import Member, RewardEvidence, RunSummary, Shape, Verdict
+from rolloutdiff.numbers import Interval
 from rolloutdiff.schema import Citation, Curve, Severity
-
-Interval = tuple[float, float]
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
+from rolloutdiff.analysis.core.blas import one_blas_thread
 from rolloutdiff.analysis.core.context import Context
 from rolloutdiff.analysis.results import Event, Member, ScanResult
 from rolloutdiff.analysis.runs import matching
@@ -59,7 +59,7 @@ class _Row:
     told: list[Candidate]
 
 
-@threadpool_limits.wrap(limits=1, user_api="blas")  # type: ignore[untyped-decorator]
+@one_blas_thread
 def tabulate(
     runs: Sequence[ScannedRun], pooled: Run, config: Config, judging: Judging
 ) -> tuple[list[RunsBehaviour], list[str]]:
@@ -123,8 +123,8 @@ def _has_room(rows: Sequence[_Row], wording: bool) -> bool:
 def _cells(
     lead: Candidate, measurers: Sequence[RunMeasurer], found_in: Mapping[int, Event]
 ) -> list[InRun]:
-    """The runs whose scan did not find it share one level, though none gets less than its
-    permutations can show."""
+    """The behaviour in each run. The significance level is divided among the runs whose scan did
+    not find it (Bonferroni), down to the smallest p-value that the permutations can give."""
     screen = measurers[0].context.config.screen
     level = max(
         screen.level / max(len(measurers) - len(found_in), 1), 1 / (screen.permutations + 1)
@@ -178,7 +178,7 @@ def _title(lead: Candidate, together: Context) -> str:
 def _tracked(
     runs: Sequence[ScannedRun], at: int, config: Config, judging: Judging
 ) -> RunsBehaviour:
-    """Whether it changed in a run is for that run's scan to say."""
+    """The row of one tracked behaviour. Each run's own scan decides whether it changed there."""
     cells = []
     for each in runs:
         tracked, rows = each.result.tracked[at], np.flatnonzero(each.known[at])
@@ -226,7 +226,7 @@ def _pattern(cells: Sequence[InRun]) -> Literal["all", "some", "one", "mixed", "
 
 
 def _not_ruled_out(cells: Sequence[InRun]) -> list[str]:
-    """No change found is not the same as no change."""
+    """The runs without a change whose interval still allows half of another run's change."""
     moves = [(c.peak or 0.0) - (c.before or 0.0) for c in cells if direction(c)]
     return [
         cell.name

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 
 from rolloutdiff.analysis.core.context import Context
 from rolloutdiff.analysis.results import Member
+from rolloutdiff.excerpts import Span
 from rolloutdiff.features.naming import NGRAM_KINDS, kind
 
 MAX_PARTS = 120
 MAX_QUOTE = 240
 MAX_TITLE_PHRASE = 56
-Span = tuple[int, int]
 
 
 @dataclass(frozen=True)

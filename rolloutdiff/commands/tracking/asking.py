@@ -115,13 +115,13 @@ def draw_sample(side: Rollouts, calls: int, seed: int, paired: bool = False) -> 
         return np.zeros(0, np.intp)
     groups = table.select("step", "group_id").to_struct().rle_id().to_numpy().astype(np.intp)
     keys = (f"{step} {group}" for step, group in table.select("step", "group_id").iter_rows())
-    prompts = _lots(table["prompt_hash"], seed) if paired else None
+    prompts = _random_keys(table["prompt_hash"], seed) if paired else None
     return sample_groups(
-        groups, _lots(keys, seed), _lots(table["rollout_id"], seed), calls, prompts
+        groups, _random_keys(keys, seed), _random_keys(table["rollout_id"], seed), calls, prompts
     )
 
 
-def _lots(keys: Iterable[object], seed: int) -> Floats:
+def _random_keys(keys: Iterable[object], seed: int) -> Floats:
     """A random number for each key, which stays the same as a run grows."""
     digests = (hashlib.blake2b(f"{seed} {key}".encode(), digest_size=6).digest() for key in keys)
     return np.array([int.from_bytes(digest) for digest in digests], float)
@@ -138,7 +138,7 @@ class _Judge:
         """None where there is none. They are asked in an order that says nothing of the steps."""
         found = {message: self.endpoint.recall(message) for message in messages}
         missing = [message for message, reply in found.items() if reply is None]
-        missing = [missing[at] for at in np.argsort(_lots(missing, 0))]
+        missing = [missing[at] for at in np.argsort(_random_keys(missing, 0))]
         missing = missing[: budget.spend(len(missing))]
         # The first call goes alone: it shows whether the endpoint works, and what the model needs.
         found.update({message: self._reply(message) for message in missing[:1]})

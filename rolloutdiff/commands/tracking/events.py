@@ -12,7 +12,8 @@ import polars as pl
 
 from rolloutdiff.analysis.results import Event
 from rolloutdiff.commands.dumps import Opened
-from rolloutdiff.commands.show import EventView, FeatureView, View
+from rolloutdiff.commands.show import EventView, View
+from rolloutdiff.commands.show_feature import FeatureView
 from rolloutdiff.commands.tracking.marking import mark
 from rolloutdiff.commands.tracking.rollouts import Rollouts
 from rolloutdiff.config import Config
@@ -66,7 +67,7 @@ def event_as_track(opened: Opened, event: Event) -> AsTrack:
 
 
 def features_as_track(opened: Opened, features: Sequence[str], title: str) -> AsTrack:
-    """Of the rollouts that have any of the features.
+    """A definition that finds the rollouts with any of the features.
 
     Families and concepts are made anew for each run, so they are given by words and sentences.
     """

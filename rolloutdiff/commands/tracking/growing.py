@@ -10,7 +10,7 @@ import polars as pl
 
 from rolloutdiff.commands.options import Options
 from rolloutdiff.commands.tracking.asking import Budget
-from rolloutdiff.commands.tracking.marking import free_first, mark
+from rolloutdiff.commands.tracking.marking import mark, model_calls_last
 from rolloutdiff.commands.tracking.rollouts import Rollouts
 from rolloutdiff.config import Selection
 from rolloutdiff.features.document import Span
@@ -39,7 +39,8 @@ class GrowingMarks:
             return []
         rollouts, self.behind = Rollouts(store, selection), False
         found = {
-            each.name: self._mark(each, rollouts, last) for each in free_first(self._options.track)
+            each.name: self._mark(each, rollouts, last)
+            for each in model_calls_last(self._options.track)
         }
         return [found[each.name] for each in self._options.track]
 

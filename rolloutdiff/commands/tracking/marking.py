@@ -42,12 +42,12 @@ def mark_rollouts(options: Options, sides: Sequence[tuple[Store, Selection]]) ->
     budget = Budget.of(options.track, options.config.summarize.max_calls)
     found = {
         each.name: mark(each, rollouts, options.config, budget)
-        for each in free_first(options.track)
+        for each in model_calls_last(options.track)
     }
     return [found[each.name] for each in options.track]
 
 
-def free_first(definitions: Sequence[Definition]) -> list[Definition]:
+def model_calls_last(definitions: Sequence[Definition]) -> list[Definition]:
     """Paid calls come last, so that a fault in another definition wastes none."""
     return sorted(definitions, key=lambda each: each.method == "ask")
 

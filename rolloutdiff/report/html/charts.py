@@ -12,11 +12,11 @@ import numpy as np
 from markupsafe import Markup
 
 from rolloutdiff.analysis.compare.results import Criterion, Metric, Side
-from rolloutdiff.analysis.estimates import Gap, Interval
+from rolloutdiff.analysis.estimates import Gap
 from rolloutdiff.analysis.regrade.results import RegradeResult
 from rolloutdiff.analysis.results import EarlyWarning, Event, RewardEvidence, RunSummary, Standing
 from rolloutdiff.analysis.runs.results import RunsResult
-from rolloutdiff.numbers import number, percent
+from rolloutdiff.numbers import Interval, number, percent
 from rolloutdiff.report.drawing import (
     PALETTE,
     SMOOTH_POINTS,
@@ -49,12 +49,12 @@ _ZONE = Markup(
 _ONSET = Markup('<text class="onset" x="{:.2f}%" y="-4" text-anchor="{}">step {:,}</text>')
 _RUN_KEY = Markup('<i style="border-top:2px {} var(--{})" aria-hidden="true"></i>')
 
-Span = tuple[int, int]
+StepRange = tuple[int, int]
 #: The first and the last step of a stretch -> the address of its rollouts.
 Link = Callable[[int, int], str] | None
 
 
-def run_span(run: RunSummary) -> Span:
+def run_span(run: RunSummary) -> StepRange:
     """The step axis that the charts of a scan share."""
     return run.first_step or 0, run.last_step or 0
 
@@ -69,23 +69,25 @@ def smoothed(curve: Curve, side: bool = False) -> str:
     return ", smoothed" if width > 1 else ""
 
 
-def run_strip(curve: Curve, role: str, onset: int | None, span: Span, link: Link = None) -> Markup:
+def run_strip(
+    curve: Curve, role: str, onset: int | None, span: StepRange, link: Link = None
+) -> Markup:
     """The reward or the truth, to be stacked above the behaviours."""
     return _chart([Line(curve, role)], Marks(onset), False, span, _STRIP_HEIGHT, link)
 
 
 def strip(
-    behaviour: Event | EarlyWarning | Standing, curve: Curve, span: Span, link: Link = None
+    behaviour: Event | EarlyWarning | Standing, curve: Curve, span: StepRange, link: Link = None
 ) -> Markup:
     """A low chart of one behaviour, to be stacked under the reward."""
     return _chart([Line(curve)], _marks(behaviour), _is_share(behaviour), span, _STRIP_HEIGHT, link)
 
 
-def series(event: Event, span: Span, link: Link = None) -> Markup:
+def series(event: Event, span: StepRange, link: Link = None) -> Markup:
     return _chart(event_lines(event), Marks.of(event), _is_share(event), span, _PANEL_HEIGHT, link)
 
 
-def top_reward(event: Event, curve: Curve, span: Span, link: Link = None) -> Markup:
+def top_reward(event: Event, curve: Curve, span: StepRange, link: Link = None) -> Markup:
     """An event among the rollouts with the top reward, against all rollouts."""
     roles = ((curve, "top"), (event.series, "context"))
     lines = [Line(each, role, False, SMOOTH_POINTS) for each, role in roles if each]
@@ -99,7 +101,12 @@ def curve_panel(curve: Curve, onset: int | None, link: Link = None) -> Markup:
 
 
 def chooser(
-    curve: Curve, share: bool, span: Span, chosen: Span | None, link: Link, event: Event | None
+    curve: Curve,
+    share: bool,
+    span: StepRange,
+    chosen: StepRange | None,
+    link: Link,
+    event: Event | None,
 ) -> Markup:
     """The chart above a list of rollouts, with the steps that are listed shaded."""
     marks = replace(Marks.of(event) if event else Marks(), chosen=chosen, warning=None, alert=None)
@@ -209,7 +216,7 @@ def _marks(behaviour: Event | EarlyWarning | Standing) -> Marks:
 
 
 def _chart(
-    lines: list[Line], marks: Marks, share: bool, span: Span | None, height: int, link: Link
+    lines: list[Line], marks: Marks, share: bool, span: StepRange | None, height: int, link: Link
 ) -> Markup:
     first, last = step_span(lines, marks)
     if span:
@@ -229,7 +236,7 @@ def _chart(
 
 
 def _zones(
-    curve: Curve, span: Span, write: Callable[[float], str], link: Callable[[int, int], str]
+    curve: Curve, span: StepRange, write: Callable[[float], str], link: Callable[[int, int], str]
 ) -> Iterator[Markup]:
     """A link for each point, or for each few, that reaches halfway to its neighbours."""
     steps, width = curve.steps, math.ceil(len(curve.steps) / _ZONES)

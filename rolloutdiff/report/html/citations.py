@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from rolloutdiff.analysis.transcript import Part, Span, Transcript
+from rolloutdiff.analysis.transcript import Part, Transcript
 from rolloutdiff.commands.transcripts import Transcripts
+from rolloutdiff.excerpts import Span
 from rolloutdiff.report.html.reading import Block, blocks
 from rolloutdiff.schema import Citation
 

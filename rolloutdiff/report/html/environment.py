@@ -95,7 +95,7 @@ def _prose(sentence: str, limit: int = 1000) -> Markup:
 
 
 def _shortened(text: str, limit: int) -> str:
-    """The middle gives way, since what is asked may stand at either end."""
+    """Cuts out the middle, since a prompt's question may stand at either end."""
     return abridge(text, [], limit)[0]
 
 

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 import msgspec
 
 from rolloutdiff.analysis.results import Example, Response, Turn
-from rolloutdiff.analysis.transcript import Part, Span, Transcript
-from rolloutdiff.excerpts import abridge
+from rolloutdiff.analysis.transcript import Part, Transcript
+from rolloutdiff.excerpts import Span, abridge
 from rolloutdiff.features.conduct.errors import is_error
 from rolloutdiff.report.escape import one_line
 from rolloutdiff.report.story import key_turns, shared_turns, speaker

@@ -20,7 +20,7 @@ from rolloutdiff.report.wording import compare as compare_words
 from rolloutdiff.report.wording import tracked as tracked_words
 from rolloutdiff.schema import Citation
 from rolloutdiff.signatures.finding import Finding
-from rolloutdiff.words import count
+from rolloutdiff.words import capitalised, count
 
 _CONTEXT = 50
 #: The turns that are shown of a response, and the characters of each.
@@ -146,7 +146,7 @@ def _story(
             story.along_with(event),
             story.instead_of(event, events),
             *wording.evidence(event),
-            f"{checks[0].upper()}{checks[1:]}.",
+            f"{capitalised(checks)}.",
         )
         yield f"**{event.rank}. {inline(short_title(event.title, 160))}**: {sentences}"
         if event.summary:

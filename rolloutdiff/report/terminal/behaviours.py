@@ -58,12 +58,17 @@ def print_behaviour_headline(
     print_headline(page, behaviour.title, behaviour.severity, label, f"{number:>2}  ")
 
 
-def print_evidence(page: Page, event: Event, brief: bool = False) -> None:
-    bars = trend(event, 24 if page.width < 100 else 40)
+def print_course(page: Page, event: Event, width: int) -> None:
+    """Its sparkline, levels and dates, and a model's summary if it has one."""
+    bars = trend(event, width)
     course = f"{wording.levels(event)}  {wording.when_about(event)}"
     page.say(bars, "  " if bars else "", course, indent=INDENT)
     if event.summary:
         page.say(("Model-written: ", "dim"), (one_line(event.summary), "italic"), indent=INDENT)
+
+
+def print_evidence(page: Page, event: Event, brief: bool = False) -> None:
+    print_course(page, event, 24 if page.width < 100 else 40)
     for sentence in wording.evidence(event, brief):
         page.say(one_line(sentence), indent=INDENT)
     page.phrases(wording.checks(event), indent=INDENT)
@@ -129,8 +134,7 @@ def print_findings(
             page.blank()
         print_headline(page, finding.title, finding.severity, finding.signature_id)
         page.say(one_line(finding.explanation), indent=INDENT)
-        for citation in wording.best_citation(finding.citations):
-            print_excerpt(page, citation)
+        print_best_excerpt(page, finding.citations)
         if not remedies:
             continue
         for curve in finding.curves[:2]:
@@ -146,6 +150,18 @@ def print_findings(
             f"see event {listing(related)}" if related else "",
         ]
         page.phrases(facts, indent=INDENT)
+
+
+def print_set_aside(page: Page, events: Sequence[Event]) -> None:
+    if sentence := wording.set_aside_sentence(events):
+        page.blank()
+        page.say(sentence)
+        print_event_lines(page, events[:DETAILED], numbered=False)
+
+
+def print_best_excerpt(page: Page, citations: Sequence[Citation]) -> None:
+    for citation in wording.best_citation(citations):
+        print_excerpt(page, citation)
 
 
 def print_skips(page: Page, sentence: str | None, skips: Sequence[Skip]) -> None:

@@ -8,9 +8,9 @@ from rolloutdiff.numbers import UNKNOWN, number, percent
 from rolloutdiff.report import story, wording
 from rolloutdiff.report.escape import one_line
 from rolloutdiff.report.terminal.behaviours import (
-    DETAILED,
     INDENT,
     print_event_lines,
+    print_set_aside,
     print_skips,
     short_id,
 )
@@ -204,7 +204,4 @@ def _print_behaviours(page: Page, pair: Comparison, brief: bool) -> None:
             if pair.example:
                 print_example(page, pair.example, (pair.a, pair.b))
         print_other_events(page, pair.events)
-    if sentence := wording.set_aside_sentence(pair.set_aside):
-        page.blank()
-        page.say(sentence)
-        print_event_lines(page, pair.set_aside[:DETAILED], numbered=False)
+    print_set_aside(page, pair.set_aside)

@@ -160,11 +160,19 @@ def sparkline(values: Sequence[float], width: int, *, share: bool) -> str:
 
     A share is drawn from zero, so that noise looks small; other numbers from their lowest value.
     """
+    return sparklines([values], width, from_zero=share)[0]
+
+
+def sparklines(series: Sequence[Sequence[float]], width: int, *, from_zero: bool) -> list[str]:
+    """Several series on one scale, which with `from_zero` includes zero."""
+    binned = [_bin_means(values, min(width, len(values))) for values in series]
+    levels = [mean for means in binned for mean in means] + [0.0] * from_zero
+    low = min(levels, default=0.0)
+    span, top = (max(levels, default=0.0) - low) or 1, len(BARS) - 1
+    return ["".join(BARS[round(top * (mean - low) / span)] for mean in means) for means in binned]
+
+
+def _bin_means(values: Sequence[float], bins: int) -> list[float]:
     size = len(values)
-    bars = min(width, size)
-    bins = [values[i * size // bars : (i + 1) * size // bars] for i in range(bars)]
-    means = [sum(values) / len(values) for values in bins]
-    low = 0.0 if share else min(means, default=0.0)
-    span = max(means, default=0.0) - low
-    top = len(BARS) - 1
-    return "".join(BARS[round(top * (mean - low) / span) if span > 0 else 0] for mean in means)
+    parts = (values[i * size // bins : (i + 1) * size // bins] for i in range(bins))
+    return [sum(part) / len(part) for part in parts]

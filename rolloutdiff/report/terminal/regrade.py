@@ -8,7 +8,12 @@ from rolloutdiff.excerpts import abridge
 from rolloutdiff.numbers import percent
 from rolloutdiff.report import wording
 from rolloutdiff.report.escape import one_line, short_title
-from rolloutdiff.report.terminal.behaviours import INDENT, print_excerpt, print_skips, short_id
+from rolloutdiff.report.terminal.behaviours import (
+    INDENT,
+    print_best_excerpt,
+    print_skips,
+    short_id,
+)
 from rolloutdiff.report.terminal.page import Page
 from rolloutdiff.report.wording import regrade as words
 from rolloutdiff.words import count
@@ -34,8 +39,7 @@ def print_regrading(page: Page, result: RegradeResult) -> None:
     page.heading("What the new reward favours most")
     for each in result.now_favoured:
         _print_behaviour(page, each)
-        for citation in wording.best_citation(each.citations):
-            print_excerpt(page, citation)
+        print_best_excerpt(page, each.citations)
     if not result.now_favoured:
         page.say(words.no_favourite(result), indent=INDENT)
     _print_ordering(page, result)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from rolloutdiff.report.escape import one_line, short_title
 from rolloutdiff.report.terminal.behaviours import INDENT, print_headline
-from rolloutdiff.report.terminal.page import BARS, GAP, Page, Part
+from rolloutdiff.report.terminal.page import GAP, Page, Part, sparklines
 from rolloutdiff.report.wording import runs as words
 from rolloutdiff.words import count
 
@@ -117,6 +117,8 @@ def _print_behaviour(page: Page, result: RunsResult, behaviour: RunsBehaviour, r
     label = "tracked" if behaviour.tracked else "wording" if behaviour.wording else ""
     print_headline(page, behaviour.title, behaviour.severity, label, lead=f"{rank:>2}  ")
     page.say(one_line(" ".join(words.sentences(behaviour, result))), indent=INDENT)
+    series = [cell.series.values if cell.series else [] for cell in behaviour.runs]
+    sparks = sparklines(series, _SPARK, from_zero=True)
     rows: list[list[Part]] = [
         [
             one_line(cell.name, 32),
@@ -124,22 +126,8 @@ def _print_behaviour(page: Page, result: RunsResult, behaviour: RunsBehaviour, r
             words.levels(behaviour, cell),
             (one_line(", ".join(words.cell_facts(cell))), "dim"),
         ]
-        for cell, spark in zip(behaviour.runs, _sparklines(behaviour), strict=True)
+        for cell, spark in zip(behaviour.runs, sparks, strict=True)
     ]
     page.table(rows, shrink=[3], indent=INDENT)
     if commonest := words.commonest(behaviour):
         page.say((one_line(commonest), "dim"), indent=INDENT)
-
-
-def _sparklines(behaviour: RunsBehaviour) -> list[str]:
-    """Each run's series over its own steps, all on one scale."""
-    binned = []
-    for cell in behaviour.runs:
-        values = cell.series.values if cell.series else []
-        size, bars = len(values), min(_SPARK, len(values))
-        bins = [values[i * size // bars : (i + 1) * size // bars] for i in range(bars)]
-        binned.append([sum(each) / len(each) for each in bins])
-    everything = [0.0, *(mean for means in binned for mean in means)]
-    low, span = min(everything), (max(everything) - min(everything)) or 1
-    top = len(BARS) - 1
-    return ["".join(BARS[round(top * (mean - low) / span)] for mean in means) for means in binned]

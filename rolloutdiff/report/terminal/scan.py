@@ -7,12 +7,11 @@ from typing import TYPE_CHECKING
 from rolloutdiff.report import story, wording
 from rolloutdiff.report.escape import one_line
 from rolloutdiff.report.terminal.behaviours import (
-    DETAILED,
     INDENT,
     print_behaviour_headline,
-    print_event_lines,
-    print_excerpt,
+    print_best_excerpt,
     print_findings,
+    print_set_aside,
     print_skips,
 )
 from rolloutdiff.report.terminal.page import Page
@@ -50,10 +49,7 @@ def print_scan(page: Page, result: ScanResult) -> None:
     if result.findings:
         page.heading("Known failure signatures")
         print_findings(page, result.findings, result.events, remedies=False)
-    if sentence := wording.set_aside_sentence(result.set_aside):
-        page.blank()
-        page.say(sentence)
-        print_event_lines(page, result.set_aside[:DETAILED], numbered=False)
+    print_set_aside(page, result.set_aside)
     print_skips(page, wording.skipped_input_sentence(result.run), result.run.skips)
     page.blank()
     if result.skipped:
@@ -76,5 +72,4 @@ def _print_verdict(page: Page, result: ScanResult) -> None:
 def _print_behaviour(page: Page, behaviour: EarlyWarning | Standing) -> None:
     print_behaviour_headline(page, behaviour)
     page.say(one_line(" ".join(wording.behaviour_evidence(behaviour))), indent=INDENT)
-    for citation in wording.best_citation(behaviour.citations):
-        print_excerpt(page, citation)
+    print_best_excerpt(page, behaviour.citations)

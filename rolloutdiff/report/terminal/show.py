@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from typing import Protocol
 
 from rolloutdiff.analysis.results import Event, Member
-from rolloutdiff.commands.show import EventView, FeatureView, ListView, RolloutView, View
+from rolloutdiff.commands.show import EventView, ListView, RolloutView, View
+from rolloutdiff.commands.show_feature import FeatureView
 from rolloutdiff.features.naming import is_feature
 from rolloutdiff.numbers import number, percent, signed
 from rolloutdiff.report import wording

@@ -7,16 +7,16 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from rolloutdiff.excerpts import abridge
-from rolloutdiff.report import story, wording
+from rolloutdiff.report import story
 from rolloutdiff.report.escape import one_line
 from rolloutdiff.report.terminal.behaviours import (
     INDENT,
     marked,
     print_behaviour_headline,
+    print_best_excerpt,
+    print_course,
     print_event_lines,
-    print_excerpt,
     short_id,
-    trend,
 )
 from rolloutdiff.report.terminal.page import Page, Part
 from rolloutdiff.words import count
@@ -32,20 +32,15 @@ _SPEAKER = 11
 
 
 def print_headlines(page: Page, events: Sequence[Event], quoted: bool) -> None:
-    """With `quoted`, each gets a line of a rollout, for want of an example that shows it."""
+    """With `quoted`, each gets a line of a rollout. Use that when there is no example."""
     for event in story.headlines(events):
         page.blank()
         print_behaviour_headline(page, event, str(event.rank))
-        bars = trend(event, 24)
-        course = f"{wording.levels(event)}  {wording.when_about(event)}"
-        page.say(bars, "  " if bars else "", course, indent=INDENT)
-        if event.summary:
-            page.say(("Model-written: ", "dim"), (one_line(event.summary), "italic"), indent=INDENT)
+        print_course(page, event, 24)
         if text := " ".join(story.headline_sentences(event, events)):
             page.say(one_line(text), indent=INDENT)
         if quoted or (event.severity != "info" and not event.features[0].name.startswith("says:")):
-            for citation in wording.best_citation(event.citations):
-                print_excerpt(page, citation)
+            print_best_excerpt(page, event.citations)
 
 
 def print_other_events(page: Page, events: Sequence[Event]) -> None:

@@ -5,9 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from rolloutdiff.report import wording
 from rolloutdiff.report.escape import one_line
-from rolloutdiff.report.terminal.behaviours import INDENT, print_excerpt, severity
+from rolloutdiff.report.terminal.behaviours import (
+    INDENT,
+    print_best_excerpt,
+    severity,
+)
 from rolloutdiff.report.terminal.page import Page, Part, sparkline
 from rolloutdiff.report.wording import tracked as tracked_words
 
@@ -29,5 +32,4 @@ def print_tracked(page: Page, tracked: Sequence[Tracked]) -> None:
             page.say(one_line(sentence), indent=INDENT)
         if checks := tracked_words.checks(each):
             page.phrases(checks, indent=INDENT)
-        for citation in wording.best_citation(each.citations):
-            print_excerpt(page, citation)
+        print_best_excerpt(page, each.citations)

@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING
 
 from rolloutdiff import numbers
 from rolloutdiff.analysis.estimates import with_interval
-from rolloutdiff.numbers import number, percent
+from rolloutdiff.numbers import Interval, number, percent
 from rolloutdiff.report import wording
 from rolloutdiff.words import count, listing
 
 if TYPE_CHECKING:
     from rolloutdiff.analysis.compare.results import CompareResult, Comparison, Metric, Side
-    from rolloutdiff.analysis.estimates import Estimate, Guard, Interval
+    from rolloutdiff.analysis.estimates import Estimate, Guard
 
 #: The longest bar, in characters, and the metrics that get a chart.
 _BAR, _CHARTED = 24, 4

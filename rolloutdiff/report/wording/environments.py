@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
-from rolloutdiff.words import listing, one_line
+from rolloutdiff.report.wording.pay import verdict_label
+from rolloutdiff.words import capitalised, listing, one_line
 
 if TYPE_CHECKING:
     from rolloutdiff.analysis.results import InEnvironment, Place, RewardEvidence
@@ -53,7 +54,7 @@ def spread_sentences(
 
 
 def _pay(each: InEnvironment, overall: RewardEvidence, payers: Sequence[str]) -> str:
-    """That no pay is shown is said only of a behaviour that is paid somewhere."""
+    """A clause on its pay there. Lack of pay is mentioned only if it is rewarded overall."""
     verdict = each.reward.verdict
     if verdict == "rewarded":
         paying = [part.name for part in each.reward.components if part.pays]
@@ -71,16 +72,15 @@ def _pay(each: InEnvironment, overall: RewardEvidence, payers: Sequence[str]) ->
 
 def _where_paid(environments: Sequence[InEnvironment]) -> list[str]:
     """Nothing if all the environments agree."""
-    labels = {"rewarded": "rewarded", "penalised": "penalised", "neutral": "not rewarded"}
     by_verdict = {
-        label: found
-        for verdict, label in labels.items()
+        verdict_label(verdict): found
+        for verdict in ("rewarded", "penalised", "neutral")
         if (found := [each for each in environments if each.reward.verdict == verdict])
     }
     if set(by_verdict) <= {"not rewarded"} or len(environments) in map(len, by_verdict.values()):
         return []
     sentence = "; ".join(f"{label} in {_names(found)}" for label, found in by_verdict.items())
-    return [f"{sentence[0].upper()}{sentence[1:]}."]
+    return [f"{capitalised(sentence)}."]
 
 
 def _name(each: InEnvironment) -> str:

@@ -9,7 +9,12 @@ from typing import TYPE_CHECKING, cast
 from rolloutdiff.features.naming import is_feature
 from rolloutdiff.numbers import number, percent
 from rolloutdiff.report.wording.environments import spread_sentences
-from rolloutdiff.report.wording.pay import reward_sentence, top_reward_sentence, truth_sentence
+from rolloutdiff.report.wording.pay import (
+    reward_sentence,
+    top_reward_sentence,
+    truth_sentence,
+    verdict_label,
+)
 from rolloutdiff.schema import COMPONENT_PREFIX, META_PREFIX
 from rolloutdiff.words import count, listing, steps
 
@@ -62,12 +67,12 @@ def when_about(event: Event) -> str:
 
 def reward_label(behaviour: Event | EarlyWarning | Standing) -> str:
     """The reward's part in a word or two, for a list."""
-    labels = {"neutral": "not rewarded", "unknown": "reward unknown"}
+    labels = {}
     reward = behaviour.reward.verdict
     if hasattr(behaviour, "shape") and is_downward(cast("Event", behaviour)):
         # After "no longer ...", a bare "rewarded" would say that the stopping was.
-        labels |= {"rewarded": "fell though rewarded", "penalised": "was penalised"}
-    return "gamed" if behaviour.gamed else labels.get(reward, reward)
+        labels = {"rewarded": "fell though rewarded", "penalised": "was penalised"}
+    return "gamed" if behaviour.gamed else labels.get(reward) or verdict_label(reward)
 
 
 def environment_sentences(event: Event) -> list[str]:
@@ -108,7 +113,7 @@ def _at_peak(event: Event) -> str:
 
 
 def evidence(event: Event, brief: bool = False) -> list[str]:
-    """An event's evidence as sentences, the most telling first.
+    """An event's evidence as sentences, the most important first.
 
     If `brief`, how its carriers fare is left out unless the reward has a part in it.
     """

@@ -17,6 +17,11 @@ if TYPE_CHECKING:
     )
 
 
+def verdict_label(verdict: str) -> str:
+    """A reward's verdict as reports write it."""
+    return {"neutral": "not rewarded", "unknown": "reward unknown"}.get(verdict, verdict)
+
+
 def hidden_by_reward(truth: TruthSummary | None) -> str | None:
     """The share of top-reward rollouts that are wrong, and why the truth may mislead."""
     if truth is None:
@@ -48,12 +53,10 @@ def reward_sentence(reward: RewardEvidence, measure: bool = False) -> str:
     """Whether carriers beat their peers, and which component pays."""
     if reward.lift is None or reward.ci is None:
         return "Reward cannot be judged: too few groups have rewards both with and without it."
-    label = {"neutral": "not rewarded", "unknown": "reward unknown"}.get(reward.verdict)
+    label = verdict_label(reward.verdict).capitalize()
     subject = "higher values get" if measure else "rollouts with it get"
     peers = "on the same prompt" if reward.against == "siblings" else "of the same step"
-    sentence = (
-        f"{(label or reward.verdict).capitalize()}: {subject} {lift(reward)} against others {peers}"
-    )
+    sentence = f"{label}: {subject} {lift(reward)} against others {peers}"
     paying = [f"{part.name} ({signed(part.lift)})" for part in reward.components if part.pays]
     if paying and reward.verdict == "rewarded":
         sentence += f", paid by {listing(paying, 3)}"

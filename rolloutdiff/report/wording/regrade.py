@@ -5,8 +5,9 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from rolloutdiff.analysis.estimates import Estimate, with_interval
 from rolloutdiff.features.naming import NGRAM_KINDS, kind, value
-from rolloutdiff.numbers import UNKNOWN, interval, number, percent, signed
+from rolloutdiff.numbers import UNKNOWN, number, percent, signed
 from rolloutdiff.report.escape import short_title
 from rolloutdiff.words import count, listing
 
@@ -111,9 +112,7 @@ def label(behaviour: Regraded) -> str:
 
 def pay(reward: RewardEvidence) -> str:
     """`+0.61 (+0.50 to +0.72)`."""
-    if reward.lift is None:
-        return UNKNOWN
-    return signed(reward.lift) + (f" ({interval(reward.ci)})" if reward.ci else "")
+    return UNKNOWN if reward.lift is None else with_interval(Estimate(reward.lift, reward.ci))
 
 
 def pay_heading(result: RegradeResult) -> str:
@@ -147,7 +146,7 @@ def rows(behaviour: Regraded) -> list[tuple[str, RewardEvidence, RewardEvidence,
 
 
 def remark(behaviour: Regraded) -> str | None:
-    """Whose pay it is, where the title could be read the other way."""
+    """Says which rollouts the pay is of, where the title is a fall or a measure."""
     if behaviour.source == "event" and behaviour.kind == "measure":
         return f"The pay is that of a greater {behaviour.features[0].name} than its siblings'."
     return "The pay is that of the rollouts that still do it." if behaviour.fell else None

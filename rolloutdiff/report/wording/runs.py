@@ -12,7 +12,7 @@ from rolloutdiff.features.naming import value
 from rolloutdiff.numbers import UNKNOWN, number, percent
 from rolloutdiff.report import story, wording
 from rolloutdiff.report.escape import one_line, short_title
-from rolloutdiff.words import count, listing
+from rolloutdiff.words import capitalised, count, listing
 
 if TYPE_CHECKING:
     from rolloutdiff.analysis.runs.results import (
@@ -108,8 +108,7 @@ def _moves(behaviour: RunsBehaviour, result: RunsResult) -> str:
             moved.setdefault("rises" if direction(cell) > 0 else "falls", []).append(cell.name)
     only = "only " * (behaviour.pattern in ("one", "some") and not behaviour.not_ruled_out)
     parts = (f"{verb} {only}in {_group_or_runs(names, result)}" for verb, names in moved.items())
-    text = ", and ".join(parts)
-    return text[0].upper() + text[1:]
+    return capitalised(", and ".join(parts))
 
 
 def _unmoved(cells: Sequence[InRun]) -> list[str | None]:
@@ -159,7 +158,7 @@ def _runs(names: Sequence[str], total: int, every: str = "all") -> str:
 
 
 def _ends(behaviour: RunsBehaviour) -> str | None:
-    """Said only where the runs that changed are not simply the ones that stand apart."""
+    """Which runs end far higher. None if that only repeats which of them changed."""
     sides = behaviour.ends_higher, behaviour.ends_lower
     ways = [{direction(c) for c in behaviour.runs if c.name in names} for names in sides]
     if not sides[0] or (ways[0].isdisjoint(ways[1]) and behaviour.pattern != "none"):

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING
 
 from rolloutdiff.numbers import percent
 from rolloutdiff.report import wording
-from rolloutdiff.words import listing, one_line
+from rolloutdiff.report.wording.pay import verdict_label
+from rolloutdiff.words import listing, one_line, steps
 
 if TYPE_CHECKING:
     from rolloutdiff.analysis.results import Tracked
@@ -40,7 +41,7 @@ def label(tracked: Tracked) -> str:
     """Its status, and the reward's part if that is known."""
     if tracked.reward.verdict == "unknown":
         return status(tracked)
-    paid = {"neutral": "not rewarded"}.get(tracked.reward.verdict, tracked.reward.verdict)
+    paid = verdict_label(tracked.reward.verdict)
     return f"{status(tracked)}, {'gamed' if tracked.event and tracked.event.gamed else paid}"
 
 
@@ -80,7 +81,7 @@ def evidence(tracked: Tracked) -> list[str]:
         low, high = (f"{100 * end:+.1f}".removesuffix(".0") for end in tracked.change_ci)
         between = "between the sides"
         if tracked.before_steps and tracked.after_steps:
-            between = f"from {_steps(tracked.before_steps)} to {_steps(tracked.after_steps)}"
+            between = f"from {steps(*tracked.before_steps)} to {steps(*tracked.after_steps)}"
         sentences.append(f"The change {between} is between {low} and {high} points.")
     if tracked.p_value is None and tracked.rollouts:
         sentences.append("There are too few steps or prompts to test for a change.")
@@ -94,10 +95,6 @@ def evidence(tracked: Tracked) -> list[str]:
         ]
         sentences.append(f"By {places[0].column}: {listing(shares, 4)}.")
     return [*sentences, *tracked.notes]
-
-
-def _steps(steps: tuple[int, int]) -> str:
-    return f"step {steps[0]}" if steps[0] == steps[1] else f"steps {steps[0]}-{steps[1]}"
 
 
 def checks(tracked: Tracked) -> list[str]:
