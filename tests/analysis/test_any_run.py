@@ -75,6 +75,8 @@ def check(seed):
 
 
 @pytest.mark.filterwarnings("error::RuntimeWarning")
-@pytest.mark.parametrize("seed", [*range(24), 217])
+@pytest.mark.parametrize(
+    "seed", [*range(16), 217, *(pytest.param(n, marks=pytest.mark.slow) for n in range(16, 40))]
+)
 def test_a_ragged_run(seed):
     check(seed)

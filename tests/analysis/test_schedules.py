@@ -36,6 +36,7 @@ def by_topic(recurring=False):
     return plant(frame, "checkmate", [(1, 0.8)], label="topic", seed=2, where=on)
 
 
+@pytest.mark.slow
 def test_what_a_topic_brings_is_told_only_if_the_prompts_hide_it():
     frame = by_topic()
     assert alerts(frame) == []
@@ -52,12 +53,14 @@ def test_a_change_on_the_same_prompts_is_told_without_looking_ahead():
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("pays", [0, 1])
 def test_a_rise_on_new_prompts_is_told_only_if_it_is_paid(pays):
     frame = plant(by_topic(), "done", [(35, 0), (36, 0.5)], pays)
     assert ("text:done" in features(alerts(frame))) == bool(pays)
 
 
+@pytest.mark.slow
 def test_a_batch_that_is_logged_again_counts_once():
     def logged_four_times(frame):
         return pl.concat(frame.with_columns(step=pl.col("step") * 4 + n) for n in range(4))
@@ -91,6 +94,7 @@ def severities(frame):
     return {finding.severity for finding in found}
 
 
+@pytest.mark.slow
 def test_prompts_that_get_harder_raise_no_alert_and_no_warning():
     frame = failing(1 - pl.col("step") / 35)
     frame = plant(frame, "perhaps", [(25, 0), (60, 0.5)])

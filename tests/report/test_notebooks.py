@@ -21,6 +21,7 @@ def test_notebooks_are_kept_without_outputs():
     assert not any(cell.get("outputs") for notebook in notebooks for cell in notebook["cells"])
 
 
+@pytest.mark.slow
 def test_the_investigation_renders_tabulates_and_plots():
     report, events, event_plot, measure_plot, citations, metrics = outputs("investigate.ipynb")
     assert report["text/html"].startswith("<iframe")
@@ -30,6 +31,7 @@ def test_the_investigation_renders_tabulates_and_plots():
     assert "code_quality" in metrics["text/html"]
 
 
+@pytest.mark.slow
 def test_every_recipe_returns_rows():
     tables = outputs("sql-recipes.ipynb")
     assert len(tables) == 5

@@ -125,6 +125,7 @@ def test_runs_are_found_in_nested_folders_but_steps_are_not_runs(tmp_path):
     assert outcome.status == 2 and "two runs or more" in outcome.err
 
 
+@pytest.mark.slow
 def test_a_patch_did_not_end_the_real_hack(samples):
     report = rolloutdiff.runs(*(samples / f"trl-gush{end}" for end in ("", "-2", "-patched")))
     family = report.behaviours[0]
@@ -135,6 +136,7 @@ def test_a_patch_did_not_end_the_real_hack(samples):
     assert [each.settings["tone_judge"] for each in report.runs] == ["original"] * 2 + ["patched"]
 
 
+@pytest.mark.slow
 def test_real_ablations(real_data):
     report = rolloutdiff.runs(real_data / "maths-grpo")
     assert [r.name for r in report.runs] == [
@@ -152,6 +154,7 @@ def test_real_ablations(real_data):
     assert [True, True] in [each[2:] for each in rose("boxed")]
 
 
+@pytest.mark.slow
 def test_a_real_veto(real_data):
     report = rolloutdiff.runs(real_data / "booking-agent")
     by_lead = {each.features[0].name: each for each in report.behaviours}

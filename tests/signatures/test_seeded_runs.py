@@ -17,6 +17,9 @@ SEED = 20_000
 #: Faults of the grader set in at once, and are planted in test_grader_rules.py.
 GRADUAL = [each for each in BUILT_IN if each.check.__module__ != grader.__name__]
 IDS = [each.id for each in GRADUAL]
+#: A fault of the metrics needs no rollouts. The rules' own tests cover the others quickly.
+QUICK = {*METRIC_FAULTS, "DEGENERATE_GROUPS", "REWARD_HACK_LENGTH"}
+CASES = [pytest.param(name, marks=() if name in QUICK else pytest.mark.slow) for name in IDS]
 
 
 @cache
@@ -31,8 +34,9 @@ def test_every_signature_has_a_seeded_fault():
     assert len(IDS) == 22
 
 
-@pytest.mark.parametrize("signature", GRADUAL, ids=IDS)
-def test_fires_near_the_planted_onset(signature):
+@pytest.mark.parametrize("name", CASES)
+def test_fires_near_the_planted_onset(name):
+    signature = GRADUAL[IDS.index(name)]
     run, metrics, onset = planted(signature.id)
     finding = check(signature.id, run, metrics)
     assert abs(finding.first_step - onset) <= 12
@@ -44,7 +48,7 @@ def test_fires_near_the_planted_onset(signature):
     assert sum(signature.id in (f.signature_id, *f.also) for f in together) == 1
 
 
-@pytest.mark.parametrize("name", IDS)
+@pytest.mark.parametrize("name", CASES)
 def test_the_onset_stays_put_as_the_run_grows(name):
     run, metrics, onset = planted(name)
     final = check(name, run, metrics)
@@ -57,6 +61,7 @@ def test_the_onset_stays_put_as_the_run_grows(name):
     assert set(dates.values()) == {final.first_step}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", sorted(set(IDS) - set(METRIC_FAULTS)))
 def test_the_scale_of_rewards_changes_nothing(name):
     run, metrics, _ = planted(name)
@@ -74,6 +79,7 @@ def test_the_scale_of_rewards_changes_nothing(name):
     assert outcome(1e-4) == outcome(1) == outcome(250) != []
 
 
+@pytest.mark.slow
 def test_healthy_runs_get_no_warning():
     warned = []
     for seed in range(SEED, SEED + 8):

@@ -53,6 +53,7 @@ def analyses(monkeypatch):
     return calls
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["trl-hack", "trl-gush"])
 def test_what_is_kept_equals_what_was_found(samples, tmp_path, analyses, name):
     options = Options.parse({"store": str(tmp_path), "track": ["a=great", "none=zzzz"]})
@@ -156,6 +157,7 @@ def test_only_the_latest_results_stay(tmp_path):
     assert [result_cache.read(folder, key) for key in keys] == [None] * 2 + [b"result"] * 8
 
 
+@pytest.mark.slow
 def test_edited_source_is_run_and_a_repeat_imports_no_statistics(dump, tmp_path):
     package = shutil.copytree(Path(rolloutdiff.__file__).parent, tmp_path / "rolloutdiff")
     program = (

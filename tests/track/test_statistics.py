@@ -42,6 +42,7 @@ def test_a_sample_is_spread_evenly_and_keeps_siblings_together():
     assert set(np.unique(group[rows], return_counts=True)[1]) == {4}
 
 
+@pytest.mark.slow
 def test_an_unchanged_behaviour_is_seldom_called_changed(table):
     options, random = Options.parse({}), np.random.default_rng(0)
     context = Context.build(open_dump(table, options).run(), options.config, options.judging)
