@@ -166,8 +166,10 @@ def headline_sentences(event: Event, events: Sequence[Event]) -> list[str]:
     if event.severity == "info" and event.reward.verdict == "neutral":
         left_out.append(wording.reward_sentence(event.reward, event.kind == "measure"))
     everywhere = all(each.changed for each in event.by_environment) and event.origin is None
-    if everywhere and not wording.is_paid_for(event):
-        left_out += wording.environment_sentences(event)
+    if everywhere:
+        left_out += wording.environment_sentences(event)[
+            : 1 if wording.is_paid_for(event) else None
+        ]
     evidence = [line for line in wording.evidence(event, brief=True) if line not in left_out]
     return [*filter(None, sentences), *evidence]
 

@@ -94,8 +94,8 @@ def _led_by_concept(
         return cluster
     alike = cosines(context, [names[at] for at in concepts]) > LIKE_MEANING
     lead = concepts[int(np.where(able, alike @ np.abs(change[concepts]), 0).round(6).argmax())]
-    if not explainer.alerts.broad[seed] and len(concepts) == 1:
-        return cluster  # A lone concept is that phrase, with some noise.
+    if not explainer.alerts.broad[seed] and len(concepts) == 1 and change[seed] > 0:
+        return cluster  # A new stock phrase is wording. A statement that is no longer made is news.
     return Cluster([lead], [at for at in everyone if at != lead])
 
 
