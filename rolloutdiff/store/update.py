@@ -165,8 +165,8 @@ class Update:
         divided = packs.divide(list(missing.values()), self._executor.workers)
         tasks = [packs.PackTask(self._folder, dump, plan.spec, parts) for parts in divided]
         by_id = {task.id: task for task in tasks}
-        size = sum(part.size for part in missing.values())
-        for pack in self._run(packs.read_pack, tasks, size, 0, READING):
+        sizes = [sum(part.size for part in task.parts) for task in tasks]
+        for pack in self._run(packs.read_pack, tasks, sizes, 0, READING):
             retry = packs.reads_better(pack, plan.spec, missing)
             done.append(packs.read_pack(by_id[pack.id]) if retry else pack)
         self._inventory.trust(file for pack in done for file in pack.files)
@@ -176,13 +176,15 @@ class Update:
         self,
         function: Callable[[Task], Result],
         tasks: Sequence[Task],
-        size: int,
+        sizes: Sequence[int],
         first: int,
         last: int,
     ) -> Iterator[Result]:
         """Run tasks while progress goes from `first` to `last`."""
         if tasks:
             self._report(first)
+        # Where one task is nearly all the work, a pool would add memory and save no time.
+        size = min(sum(sizes), 2 * (sum(sizes) - max(sizes, default=0)))
         for count, result in enumerate(self._executor.map(function, tasks, size), 1):
             self._report(first + (last - first) * count // len(tasks))
             yield result
@@ -201,8 +203,8 @@ class Update:
         ]
         for each in self._featurizers if tasks else ():
             each.check()
-        size = sum(task.shard.size for task in tasks)
-        for shard in self._run(shards.featurize_shard, tasks, size, READING, TOTAL):
+        sizes = [task.shard.size for task in tasks]
+        for shard in self._run(shards.featurize_shard, tasks, sizes, READING, TOTAL):
             done[shard.id] = shard
         if self._reported is not None:
             self._report(TOTAL)
