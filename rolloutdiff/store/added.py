@@ -22,18 +22,19 @@ SCHEMA = pl.Schema(
 
 
 def to_table(run: Run) -> pl.DataFrame:
-    rows = [
-        (
-            name,
-            entry.wording,
-            list(entry.parts),
-            carrier,
-            list(map(list, entry.spans.get(carrier, ()))),
-        )
-        for name, entry in run.glossary.added.items()
-        for carrier in run.table["rollout_id"].gather(run.index.carriers(name))
-    ]
-    return pl.DataFrame(rows, SCHEMA, orient="row")
+    parts = [SCHEMA.to_frame()]
+    for name, entry in run.glossary.added.items():
+        carriers = run.table["rollout_id"].gather(run.index.carriers(name)).to_frame()
+        feature = {"feature": [name], "wording": [entry.wording], "parts": [list(entry.parts)]}
+        spans = {
+            "rollout_id": list(entry.spans),
+            "spans": [list(map(list, own)) for own in entry.spans.values()],
+        }
+        about, own = (pl.DataFrame(each, {c: SCHEMA[c] for c in each}) for each in (feature, spans))
+        rows = carriers.join(own, on="rollout_id", how="left", maintain_order="left")
+        rows = rows.with_columns(pl.col("spans").fill_null([]))
+        parts.append(rows.join(about, how="cross", maintain_order="left").select(SCHEMA.names()))
+    return pl.concat(parts)
 
 
 def restore(run: Run, table: pl.DataFrame) -> Run:

@@ -60,7 +60,8 @@ class Contents:
 
     @cached_property
     def _index(self) -> pl.DataFrame:
-        return read_frame(self.folder, self.manifest.index)
+        # In one chunk, so that a run shares these columns and does not copy them.
+        return read_frame(self.folder, self.manifest.index).rechunk()
 
     def table(self, selection: Selection = Selection()) -> pl.DataFrame:
         """The selected rollouts without their text, by step, group_id and rollout_id.

@@ -9,7 +9,7 @@ import os
 import sys
 import uuid
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import datetime
@@ -127,6 +127,16 @@ class Folder:
         with suppress(OSError):
             os.unlink(self.path(name))
 
+    def remover(self, pattern: str) -> Callable[[], None]:
+        """A call that deletes the files that then match, as far as it can, and never raises."""
+
+        def remove() -> None:
+            for path in Path(self.location).glob(pattern):
+                with suppress(OSError):
+                    path.unlink()
+
+        return remove
+
     def is_writable(self) -> bool:
         return os.access(self.location, os.W_OK)
 
@@ -228,6 +238,16 @@ class RemoteFolder(Folder):
     def delete(self, name: str) -> None:
         with suppress(StoreError), self.explaining("write to"):
             self.filesystem.rm_file(self.path(name))
+
+    def remover(self, pattern: str) -> Callable[[], None]:
+        # Today's connection: by the time of the call, the environment may name another server.
+        filesystem = self.filesystem
+
+        def remove() -> None:
+            with suppress(StoreError), self.explaining("write to"):
+                filesystem.rm(self.path(pattern))
+
+        return remove
 
     def is_writable(self) -> bool:
         return True  # only a write can tell

@@ -26,7 +26,8 @@ def with_measures(
     for each in featurizers:
         measures = read_columns(folder, shards, each.key, each.measures) if each.measures else None
         if measures is not None:
-            table = table.join(measures, on=ADDRESS, how="left")
+            own = table.select(ADDRESS).join(measures, ADDRESS, "left", maintain_order="left")
+            table = table.hstack(own.drop(ADDRESS))
     return table.sort(ORDER)
 
 

@@ -6,7 +6,7 @@ import re
 import time
 import uuid
 import weakref
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import IO, Any
@@ -41,9 +41,8 @@ class Scratch:
         _sweep(folder)
         scratch = cls(folder, f"cache/scratch-{uuid.uuid4().hex}", execution)
         folder.put(scratch.name(_MARKER), b"")
-        weakref.finalize(
-            scratch, _delete, folder, scratch.prefix, folder.hold(scratch.name(_MARKER))
-        )
+        held = folder.hold(scratch.name(_MARKER))
+        weakref.finalize(scratch, _release, held, folder.remover(scratch.name("*")))
         return scratch
 
     def name(self, label: str) -> str:
@@ -62,12 +61,10 @@ class Scratch:
         return np.frombuffer(content, np.int32)
 
 
-def _delete(folder: Folder, prefix: str, held: IO[bytes] | None) -> None:
+def _release(held: IO[bytes] | None, remove: Callable[[], None]) -> None:
     if held:
         held.close()
-    for name in folder.entries(["cache"]):
-        if name.startswith(prefix):
-            folder.delete(name)
+    remove()
 
 
 def _sweep(folder: Folder) -> None:

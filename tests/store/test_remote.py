@@ -1,5 +1,6 @@
 """Ray and S3, on servers that these tests start on loopback."""
 
+import gc
 import importlib.util
 import ipaddress
 import logging
@@ -11,14 +12,17 @@ from functools import partial
 from pathlib import Path
 
 import fsspec
+import numpy as np
 import psutil
 import pytest
 
 import rolloutdiff
-from rolloutdiff.config import Selection
+from rolloutdiff.config import Execution, Selection
 from rolloutdiff.errors import StoreError, UsageError
 from rolloutdiff.store import executors, packs, shards
+from rolloutdiff.store.folder import open_folder
 from rolloutdiff.store.ray_executor import PRIVATE_ENVIRONMENT, private_ray
+from rolloutdiff.store.stored_rows import Scratch
 from tests.store import tasks
 from tests.store.helpers import (
     content,
@@ -59,6 +63,7 @@ def s3():
         patch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{server.get_host_and_port()[1]}")
         filesystem = fsspec.filesystem("s3")
         yield filesystem
+        gc.collect()  # an index deletes its files, which it must do while this server is there
         filesystem.clear_instance_cache()
         server.stop()
 
@@ -114,6 +119,17 @@ def test_a_file_system_that_only_this_process_can_see(dump, monkeypatch, expecte
     memory.pipe({f"{root}/dump/{name}": data for name, data in files_of(dump).items()})
     place = f"{root}/store" if store_too else None
     assert content(ingest(f"{root}/dump", place, workers=2)) == expected
+
+
+def test_an_index_deletes_its_files_through_the_connection_that_made_them(monkeypatch):
+    folder = open_folder(f"memory://{uuid.uuid4().hex}/store")
+    scratch = Scratch.create(folder, Execution())
+    scratch.write("1", np.arange(9, dtype=np.int32))
+    assert scratch.read("1", 3, 5).tolist() == [3, 4]
+    with monkeypatch.context() as patch:
+        patch.setattr(fsspec.core, "url_to_fs", None)
+        del scratch
+    assert folder.entries(["cache"]) == {}
 
 
 def test_ray_must_be_installed(dump, monkeypatch):
