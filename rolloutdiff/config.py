@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import json
 import re
 import tomllib
 from collections.abc import Mapping
@@ -277,8 +278,7 @@ def read_toml(path: str | Path) -> dict[str, Any]:
     """A TOML file as people save it, with or without a byte-order mark."""
     try:
         raw = Path(path).read_bytes()
-        utf16 = raw[:2] in (b"\xff\xfe", b"\xfe\xff")
-        return tomllib.loads(raw.decode("utf-16" if utf16 else "utf-8-sig"))
+        return tomllib.loads(raw.decode(json.detect_encoding(raw)))
     except OSError as error:
         raise UsageError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
     except UnicodeDecodeError as error:

@@ -69,10 +69,10 @@ def likely(field: str, records: Sequence[Record], taken: Collection[str]) -> str
 def is_lookalike(field: str, name: str) -> bool:
     own = plain_name(name.rpartition(".")[2])
     usual = own in USUAL_NAMES[field]
-    return not usual and looks_like(field, own) and ("." not in name or nests(field, name))
+    return not usual and looks_like(field, own) and ("." not in name or is_nested_in_rollout(name))
 
 
-def nests(field: str, name: str) -> bool:
+def is_nested_in_rollout(name: str) -> bool:
     """A `score` or an `output` inside a judge's verdict or a usage count is not the rollout's."""
     parent = plain_name(name.replace("/", ".").rpartition(".")[0])
     return bool(parent) and not any(word in parent for word in ("judge", "usage", "config", "ref"))

@@ -13,9 +13,9 @@ from rolloutdiff.readers.hints import (
     NUMBER_FIELDS,
     column_names,
     is_lookalike,
+    is_nested_in_rollout,
     is_number,
     likely,
-    nests,
     no_text_message,
     numeric_columns,
     values_of,
@@ -179,7 +179,7 @@ def _candidates(
     found = [name for name in found if _suits(field, values_of(name, records))]
     if not found and field in ("step", "prompt", "completion", "reward", "problem_id"):
         own = tuple(f"{column}." for column in chosen.values())
-        nested = [name for name in free if not name.startswith(own) and nests(field, name)]
+        nested = [name for name in free if not name.startswith(own) and is_nested_in_rollout(name)]
         last = {name: plain_name(name.replace("/", ".").rpartition(".")[2]) for name in nested}
         found = [name for alias in usual for name in nested if last[name] == alias]
     if not found and field == "messages" and "completion" not in chosen:
