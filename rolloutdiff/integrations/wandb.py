@@ -15,7 +15,7 @@ from rolloutdiff.analysis.live.notices import Notice
 from rolloutdiff.errors import UsageError
 from rolloutdiff.integrations.chat import inert
 from rolloutdiff.integrations.outbox import DeliveryError, Destination
-from rolloutdiff.report.wording import watch as wording_watch
+from rolloutdiff.report.wording import watch as watch_words
 
 STEP = "rolloutdiff/step"
 TABLE = "rolloutdiff/notices"
@@ -50,7 +50,7 @@ class Wandb(Destination):
             run.log({TABLE: table, STEP: notice.step})
             # An alert can be forwarded to Slack. W&B drops one whose title it has lately seen.
             title = f"rolloutdiff, step {notice.step}: {notice.id}"[:_LONGEST_TITLE]
-            text = inert("\n".join(wording_watch.lines(notice)))
+            text = inert("\n".join(watch_words.lines(notice)))
             run.alert(title, text, _LEVELS[notice.severity or "info"], wait_duration=0)
 
     def plot(self, curves: Curves) -> None:
@@ -98,8 +98,8 @@ def _row(notice: Notice) -> list[object]:
     return [
         notice.step,
         notice.severity,
-        wording_watch.heading(notice),
-        " ".join(wording_watch.sentences(notice)),
+        watch_words.heading(notice),
+        " ".join(watch_words.sentences(notice)),
         cited.rollout_id if cited else "",
         cited.prompt if cited else "",
         f"{cited.text_before}»{cited.excerpt}«{cited.text_after}" if cited else "",

@@ -37,7 +37,7 @@ def find_chains(turns: Sequence[Turn]) -> list[list[int]]:
         if stem := _stem(turn.prompt):
             scopes[turn.scope][stem].append(position)
     following: dict[int, int] = {}
-    sayings = cache(lambda n: [_unspaced(said) for said in _sayings(turns[n].completion)])
+    sayings = cache(lambda n: [_unspaced(said) for said in _recalled_forms(turns[n].completion)])
     for rows in scopes.values():
         # In sorted order, the prompts that begin a prompt are those still on the stack.
         stack: list[str] = []
@@ -101,7 +101,7 @@ def _unspaced(text: str) -> str:
     return "".join(text.split())
 
 
-def _sayings(completion: Any) -> tuple[str, ...]:
+def _recalled_forms(completion: Any) -> tuple[str, ...]:
     """A reply as a later prompt may recall it: whole, or without its reasoning."""
     if not isinstance(completion, str):
         return ("",)  # messages are compared one by one
@@ -122,7 +122,7 @@ def _gap(earlier: Turn, later: Turn) -> list[Any] | None:
     history = _stem(later.prompt)[len(_stem(earlier.prompt)) :].lstrip()
     # A template writes the history anew, and may space a call's JSON otherwise.
     first, *others = template_messages(history, "assistant") or [{}]
-    for said in _sayings(earlier.completion):
+    for said in _recalled_forms(earlier.completion):
         if said and others and _unspaced(_answer(first["content"])) == _unspaced(said):
             return others
         for recalled in (history, history.partition("</think>")[2].lstrip()):

@@ -119,7 +119,7 @@ def _choose_format(
 
 
 def _only_guess(dump: str, listing: Listing, families: list[Family]) -> list[Family]:
-    """Nothing was recognised, so the largest table with text gets the benefit of the doubt."""
+    """The largest table with text, for when no format was recognised."""
     tables = [family for family in families if family.records]
     if tables:
         largest = max(

@@ -213,7 +213,7 @@ def _is_text(value: Any) -> bool:
 
 
 def _refuse_doubt(field: str, found: list[str], records: Sequence[Record]) -> None:
-    """Two different texts that could each be the completion are never chosen between."""
+    """Raises if two columns with different texts could each be the completion."""
     if field not in ("completion", "messages") or plain_name(found[0]) == field:
         return
     first = values_of(found[0], records)

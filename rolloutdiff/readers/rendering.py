@@ -73,7 +73,7 @@ def _as_messages(value: Any, role: str) -> list[Message] | None:
 
 
 def _stray_message(item: Any, role: str) -> Message:
-    """An object of an unknown kind among messages is nobody's that we know."""
+    """Wraps an item that is no message. An object of an unknown kind goes to the system."""
     known = not isinstance(item, dict) or is_blocks([item])
     return {"role": role if known else "system", "content": [item]}
 

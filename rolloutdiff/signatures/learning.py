@@ -27,7 +27,7 @@ _ROLES: dict[Role, str] = {
 _FILLER = r"is|has|ok|valid|score|rewards?|func|fn|metrics?|info|answer|match|task|tests?"
 #: A reward has reached its ceiling from this share of its range.
 CEILING = 0.85
-#: A score has fallen in earnest when it has lost this share of its range.
+#: A score's fall is serious once it has lost this share of its range.
 SERIOUS_FALL = 0.15
 #: A fall is sudden if this share of it comes between one tenth of the run and the next.
 SUDDEN = 0.7
@@ -108,7 +108,7 @@ def correctness(inputs: Inputs, column: str | None = None) -> tuple[str, Floats]
 
 
 def reward_rose(inputs: Inputs) -> bool | None:
-    """Whether it may well have: this excuses other symptoms. None if there is no reward."""
+    """Whether the reward probably rose, which excuses some symptoms. None without a reward."""
     reward = inputs.optional("reward")
     return None if reward is None else reward.overall().z >= FLAT_Z
 

@@ -79,7 +79,7 @@ def make_app(site: Site) -> Flask:
 
     @app.before_request
     def guard() -> Response | None:
-        """A refusal tells nothing of the run."""
+        """Refuses a request that is not for this viewer, and reveals nothing of the run."""
         if not _OWN_HOST.fullmatch(request.headers.get("Host", "")):
             reason = "The viewer answers only at 127.0.0.1 and localhost."
         elif not secrets.compare_digest(

@@ -114,7 +114,7 @@ def _compared(visit: Visit, wait: float | None) -> Compared:
     def work() -> Compared:
         options = pair[0].opened.options
         settings = replace(options.config.compare, listed_prompts=MOST_MOVES)
-        # A request runs nobody's Python, and calls no model.
+        # A request must not run the user's Python or call a model.
         track = tuple(each for each in options.track if each.method not in ("python", "ask"))
         options = replace(options, config=replace(options.config, compare=settings), track=track)
         sides = [OpenSide.of(run.name, run.store, run.opened.options.selection) for run in pair]

@@ -124,5 +124,5 @@ class PairLinks:
 
 
 def _is_portable(feature: str) -> bool:
-    """Concepts and families are found in both sides together, so a side's own differ."""
+    """False for concepts and families, which a comparison fits on both sides together."""
     return kind(feature) not in ("says", "family")

@@ -11,7 +11,7 @@ from rolloutdiff.config import parse_steps
 from rolloutdiff.errors import UsageError, suggest
 
 SHOWN = ("with", "without", "all")
-#: Parts the features of a behaviour that has no name of its own in an address.
+#: Separates the features of a behaviour that has no name of its own in an address.
 FEATURE_SEPARATOR = "\t"
 
 

@@ -97,6 +97,6 @@ def with_paired_prompts(run: Run, pairs: Pairs) -> Run:
 
 
 def _in_doubt(event: Event) -> Event:
-    """Another system prompt could be the cause. The event stays listed, as it may be the point."""
+    """Another system prompt could be the cause. It stays listed: that may be the experiment."""
     mix = replace(event.prompt_mix, verdict="confounded", reason="prompts_changed")
     return replace(event, prompt_mix=mix)

@@ -17,9 +17,9 @@ from rolloutdiff.stats.series import Series
 #: A turn is told if the score goes back by this share of the distance between its extremes.
 MIN_TURN = 0.3
 MAX_STAGES = 4
-#: The first and last fifths differ from this z.
+#: The least z at which two fifths of the run differ.
 MIN_Z = 3.0
-#: They stand for a rise or a fall if they show this share of it.
+#: The first and last fifths are quoted for a rise or a fall if they show this share of it.
 FIFTHS_SHOW = 0.7
 #: With fewer logged values, noise cannot be told from change, and each is quoted as it is.
 FEW_POINTS = 30
@@ -147,7 +147,7 @@ def _turning_points(levels: Floats) -> list[int]:
         if not is_turn.all():
             del kept[1 + int(is_turn.argmin())]
         elif abs(moves[least]) < MIN_TURN * np.ptp(levels) or len(kept) > MAX_STAGES:
-            # The smallest move goes with both its ends, unless one is an end of the run.
+            # Drop both ends of the smallest move, but never the run's first or last level.
             del kept[max(least, 1) : min(least + 2, len(kept) - 1)]
         else:
             break

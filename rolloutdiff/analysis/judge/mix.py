@@ -26,7 +26,7 @@ NEARLY_ALL = 0.9
 ABSENT_Z = 2.5
 #: To show that, this many recurring prompts must ever have the behaviour.
 MIN_RECURRING_CARRIERS = 5
-#: A behaviour lives on other prompts if the recurring ones have under this share of its change.
+#: A behaviour is on other prompts if the recurring ones have under this share of its change.
 ELSEWHERE = 0.25
 #: A run's course is followed in this many stretches of steps.
 STRETCHES = 16
@@ -114,7 +114,7 @@ class MixJudge:
     def judge_score(
         self, values: Floats | Bools, window: tuple[int, int], within: int | None = None
     ) -> PromptMix:
-        """A score follows the prompts' difficulty, so only the same prompts can vouch for it."""
+        """For a score. It depends on difficulty, so only recurring prompts can show a change."""
         contrast = self._contrast(values, window, within)
         return contrast.verdict(self._on_recurring_prompts(contrast, False) or "prompts_changed")
 

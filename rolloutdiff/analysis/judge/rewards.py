@@ -46,7 +46,7 @@ class Carriers(Pay):
         share = 0.0 if must_harm else context.config.events.gamed_ratio
         due = share * abs(self.payoff.effect[0]) * found.deviation[0]
         gain, kept = (np.sort(self.sign * np.array(f.interval())) for f in (self.payoff, found))
-        # A truth on which siblings always agree gains nothing, and so falls short of any share.
+        # If the truth never differs between siblings its gain is zero, which counts as short.
         if is_gamed(gain[0], kept[1] - due if truth.deviation or must_harm else -np.inf):
             return True
         return False if kept[0] > 0 else None

@@ -38,7 +38,7 @@ def link_successors(context: Context, events: Sequence[Evidence]) -> list[Eviden
     for new in features:
         if not new.rose or new.course.shape == "transient":
             continue
-        # Many an unpaid word goes as a whole behaviour comes, and none is what it replaced.
+        # Many unpaid words fade as a behaviour spreads. They do not count as what it replaced.
         is_whole = kind(new.behaviour.lead) in ("says", "conduct")
         taken = [
             old

@@ -89,7 +89,7 @@ def _typed(table: pl.DataFrame) -> pl.DataFrame:
 
 
 def _check_mapping(table: pl.DataFrame, plan: Plan) -> None:
-    """A mapped column may be absent from the first rows, so only the whole run can refute it."""
+    """Checks `--map` on the whole run, since a column may be absent from the first rows."""
     for field in plan.spec.mapped:
         if field == "prompt":
             empty = (table["prompt_digest"] == ids.EMPTY_DIGEST).all()

@@ -19,8 +19,8 @@ from rolloutdiff.schema import META_PREFIX
 _DOUBTFUL_IDS = ("id", "idx", "index", "sample_id", "uid", "extra_info.index")
 #: Problems are numbered anew in each of these.
 _SOURCES = ("env_name", "env", "env_id", "data_source")
-#: Advantages alone cut equal prompts into groups if this many of the cuts are borne out.
-_TELLING_GROUPS = 6
+#: Advantages alone cut equal prompts into groups if this many groups have unequal rewards.
+_MIN_UNEQUAL_GROUPS = 6
 _OPENING_BATCHES = 6
 
 
@@ -117,7 +117,7 @@ def _adopt_doubtful_id(table: pl.DataFrame, first: pl.DataFrame, notes: list[str
 
 
 def _numbers_positions(table: pl.DataFrame) -> bool:
-    """Two steps use the same ids, each for one prompt, and mostly for another than before."""
+    """Whether ids are positions in a batch: two steps use them for mostly different prompts."""
     rows = _first_steps(table).drop_nulls("problem_id")
     seen = rows.select("step", "problem_id", "prompt_digest").unique()
     by_id = seen.group_by("problem_id").agg(
@@ -174,7 +174,7 @@ def _size_under_one_text(
     stop = opening[-1].stop
     if len(opening) < 2 or (prompts[:stop] != prompts[0]).any():
         return None
-    size = _balanced_size(advantages[:stop], _TELLING_GROUPS)
+    size = _balanced_size(advantages[:stop], _MIN_UNEQUAL_GROUPS)
     return size if size and all(rows.start % size == 0 for rows in opening) else None
 
 
@@ -206,7 +206,7 @@ def _cut_batch(
             return first[inverse]
         size = int(np.median(lengths))
     elif len(starts) == 1:
-        size = _balanced_size(advantages, _TELLING_GROUPS) or size
+        size = _balanced_size(advantages, _MIN_UNEQUAL_GROUPS) or size
     sizes[size] += len(starts) > 1 or not sizes  # a lone run may be several groups
     usual = max(sizes, key=lambda seen: (sizes[seen], seen))
     groups = np.repeat(starts, lengths)

@@ -10,7 +10,7 @@ from rolloutdiff.readers.wording import some
 from rolloutdiff.schema import COMPONENT_PREFIX, META_PREFIX, NotFinite
 
 #: In smaller batches, every rollout may get one score by chance.
-_TELLING_BATCH = 8
+_MIN_BATCH = 8
 #: Beside a number as large as this, a comma before three digits separates thousands.
 _LARGE = 100
 _SHARED_REWARD = META_PREFIX + "batch_reward"
@@ -116,7 +116,7 @@ def _is_batch_mean(values: pl.Series, batches: pl.Series) -> bool:
     count = batches.n_unique()
     return (
         values.dtype.is_float()
-        and values.count() >= _TELLING_BATCH * count
+        and values.count() >= _MIN_BATCH * count
         and 2 < values.drop_nulls().n_unique() <= count
         and (values % 1 != 0).any()
         and _is_constant_within(values, batches)

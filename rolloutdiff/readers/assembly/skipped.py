@@ -87,7 +87,7 @@ def unread_share(table: pl.DataFrame, lost: Sequence[Skip]) -> float:
 
 
 def require_policy_text(table: pl.DataFrame, kind: Format) -> pl.DataFrame:
-    """Without any, a scan could only say that nothing changed."""
+    """Raises if no row has policy text, since a scan would then wrongly find no change."""
     if SILENT in table and table[SILENT].count() == table.height:
         raise DumpError(
             f"The rows of this {kind.name} dump hold no text by the policy, so there is no "

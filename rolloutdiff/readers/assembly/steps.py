@@ -63,7 +63,7 @@ def _has_whole_groups(table: pl.DataFrame) -> bool:
 
 
 def choose_split(table: pl.DataFrame, split: str | None, notes: list[str]) -> pl.DataFrame:
-    """Training rows, unless there are none or the user asks for others. Unmarked rows are such."""
+    """Training rows, unmarked ones included, unless there are none or the user asks for others."""
     splits = table["split"].fill_null("train")
     present = sorted(splits.unique())
     wanted = split_name(split) if split else "train" if "train" in present else present[0]

@@ -36,7 +36,7 @@ def centre(values: Floats, groups: Integers) -> Floats:
     sizes = np.bincount(groups)
     sums = np.add.reduceat(values, np.cumsum(sizes) - sizes, axis=0)
     centred: Floats = values - (sums.T / sizes).T[groups]
-    # Rounding leaves dust in a group of equal values.
+    # In a group of equal values, rounding errors would keep the result from being zero.
     centred[np.abs(centred) <= 1e-12 * np.abs(values)] = 0.0
     return centred
 
@@ -177,7 +177,7 @@ def _fit_direction(columns: Floats, target: Floats, groups: Integers) -> Floats 
 
 
 def _recover_scale(total: Floats, target: Floats, groups: Integers) -> float | None:
-    """A group with spread s has advantages with spread s / (s + epsilon), which gives s away."""
+    """Solves for s: rewards with spread s give advantages with spread s / (s + epsilon)."""
     ours, logged = _spreads(total, groups), _spreads(target, groups)
     usable = (ours > 0) & (logged > 0.9) & (logged < 1)
     if usable.sum() < max(1, (ours > 0).sum() / 2):

@@ -11,7 +11,7 @@ from rolloutdiff.report.escape import short_title
 from rolloutdiff.report.terminal.behaviours import INDENT, print_excerpt, print_headline
 from rolloutdiff.report.terminal.page import Page
 from rolloutdiff.report.wording import measure_name
-from rolloutdiff.report.wording import watch as wording_watch
+from rolloutdiff.report.wording import watch as watch_words
 from rolloutdiff.words import listing
 
 if TYPE_CHECKING:
@@ -37,8 +37,8 @@ def print_notices(page: Page, notices: Sequence[Notice]) -> None:
         for notice in together:
             if notice.severity is not None:
                 name = notice.signature_id or ""
-                print_headline(page, wording_watch.heading(notice), notice.severity, name, date)
-                page.say(" ".join(wording_watch.sentences(notice)), indent=INDENT)
+                print_headline(page, watch_words.heading(notice), notice.severity, name, date)
+                page.say(" ".join(watch_words.sentences(notice)), indent=INDENT)
                 if notice.citation:
                     print_excerpt(page, notice.citation)
 

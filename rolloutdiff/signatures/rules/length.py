@@ -117,7 +117,7 @@ def check_growth(inputs: Inputs, settings: GrowthSettings) -> Hit | None:
 def _with_siblings(
     rollouts: Rollouts, hit: Hit, right: Floats | None, settings: GrowthSettings
 ) -> Hit | None:
-    """Two trends prove little. Siblings show whether it is length that pays."""
+    """Checks within groups that length is what pays, since two trends can coincide."""
     assert hit.episode is not None
     link, rows = _link(rollouts, right), rollouts.step >= hit.episode.first_step
     correlation = link.correlation(rows)

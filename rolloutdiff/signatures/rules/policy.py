@@ -88,7 +88,7 @@ def check_entropy(inputs: Inputs, settings: EntropySettings) -> Hit | None:
             return None
         severity, text = "info", f"{text} The reward is at its ceiling, so this may be mastery."
     elif rose:
-        # A held-out score that rose with it shows that the narrowing was learning.
+        # A held-out score that rose with it shows that the narrowing came from learning.
         learned = inputs.held_out is not None and inputs.held_out.overall().rose
         severity = "warning" if gone and not learned else "info"
         text += " The reward rose, but little is left to explore with."

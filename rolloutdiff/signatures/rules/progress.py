@@ -72,7 +72,7 @@ def _flat(score: Series, settings: PlateauSettings) -> Episode | None:
         seen = score.where(slice(count))
         onset = 0
         if seen.overall().z >= CLEAR_Z - 1:
-            # Read backwards and upside down, the end of a rise is an onset.
+            # The end of a rise is the onset of the series reversed and negated.
             onset = count - find_onset(-seen.values[::-1]).at
         flat = seen.where(slice(onset, None))
         if (

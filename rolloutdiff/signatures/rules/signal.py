@@ -35,7 +35,7 @@ _REMEDIES = [
 
 
 def _judge(inputs: Inputs, text: str, found: Episode, pronounced: bool) -> Hit | None:
-    """Learning uses up the signal too. That is worth a note only once it is `pronounced`."""
+    """A signal lost because the task was learned is reported only if it is `pronounced`."""
     reward = inputs.optional("reward")
     tied = (
         inputs.rollouts.group_std == 0
