@@ -11,6 +11,7 @@ from rolloutdiff.analysis.live.ledger import Ledger
 from rolloutdiff.analysis.live.notices import Notice
 from rolloutdiff.integrations import webhook
 from rolloutdiff.integrations.sidecar_client import Sidecar
+from rolloutdiff.report.wording.watch import lines
 from tests.cli.helpers import planted_rows, run, write_rows
 
 SECRET = "T0/s3cr3t"
@@ -54,6 +55,14 @@ def test_a_behaviour_is_followed_from_its_warning_to_its_end_and_back():
         assert [(n.status, n.id) for n in ledger.news([notice])] == [(s, "a") for s in statuses]
     assert [notice.status for notice in ledger.news([alert("c")])] == ["new"]
     assert len(ledger.news(alert(f"word{n}", wording=True) for n in range(9))) == 3
+
+
+def test_a_notice_of_an_end_says_how_far_it_went_and_when():
+    over = alert("a", feature="call:a", status="ended", before=0.1, level=0.5)
+    assert lines(replace(over, step=12, onset_step=3, end_step=9)) == [
+        "[info] step 12, ended: t",
+        "10% → 50% in steps 3-9, and now over.",
+    ]
 
 
 def test_a_failed_delivery_is_retried_reported_and_sent_once_after_a_restart(dump, hook):

@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING
 
 from rolloutdiff.features.naming import is_feature
 from rolloutdiff.numbers import number, percent
-from rolloutdiff.report import wording
 from rolloutdiff.report.escape import one_line, short_title
+from rolloutdiff.report.wording.pay import reward_sentence
+from rolloutdiff.words import steps
 
 if TYPE_CHECKING:
     from rolloutdiff.analysis.live.notices import Notice
@@ -32,7 +33,7 @@ def sentences(notice: Notice) -> list[str]:
     told = [_course(notice), notice.explanation]
     is_measure = not is_feature(notice.feature or "")
     if notice.reward and notice.reward.verdict != "unknown" and notice.feature != "reward":
-        told.append(wording.reward_sentence(notice.reward, is_measure))
+        told.append(reward_sentence(notice.reward, is_measure))
     return [one_line(sentence) for sentence in told if sentence]
 
 
@@ -47,7 +48,7 @@ def _course(notice: Notice) -> str:
         return f"{levels}."
     if notice.end_step is None:
         return f"{levels} from step {notice.onset_step}."
-    return f"{levels} in {wording.steps(notice.onset_step, notice.end_step)}, and now over."
+    return f"{levels} in {steps(notice.onset_step, notice.end_step)}, and now over."
 
 
 def headline(notice: Notice) -> str:
