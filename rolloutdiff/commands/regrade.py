@@ -132,5 +132,5 @@ def _graded(
     if grader and COMPONENT_PREFIX + grader.name not in used:
         raise UsageError(f"--reward-weights leaves the grader out. Add {grader.name}=1.")
     if unnamed := [name for name in components if COMPONENT_PREFIX + name not in used]:
-        notes.append(f"--reward-weights does not name {listing(unnamed, 6)}, so they count for 0.")
+        notes.append(f"What --reward-weights does not name counts for 0: {listing(unnamed, 6)}.")
     return total.to_numpy(), formula + origin

@@ -78,13 +78,13 @@ def guess_columns(
     """
     chosen = _choose(given, records, named_step is not None)
     stated = ", ".join(f"{field}={column}" for field, column in chosen.items())
-    notes.append(f"Columns: {stated}.")
-    for field in NUMBER_FIELDS:
-        if field in chosen.keys() - given and is_lookalike(field, chosen[field]):
-            notes.append(
-                f"{chosen[field]!r} is taken for the {field}, by its name; "
-                f"--map {field}=COLUMN chooses another."
-            )
+    guessed = [
+        field
+        for field in NUMBER_FIELDS
+        if field in chosen.keys() - given and is_lookalike(field, chosen[field])
+    ]
+    doubt = f" Guessed by name: {' and '.join(guessed)}; --map FIELD=COLUMN chooses another."
+    notes.append(f"Columns: {stated}.{doubt if guessed else ''}")
     if named_step and "step" not in chosen:
         notes.append(f"Steps are taken from the names: {named_step[0]} is step {named_step[1]}.")
     for field in NUMBER_FIELDS:

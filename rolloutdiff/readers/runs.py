@@ -18,6 +18,7 @@ from rolloutdiff.words import count
 #: With this many differently named files of one rollout each, the names are those of tasks.
 _FEWEST_TASKS = 2
 _TASKS_PEEKED = 20
+_SUGGESTED_SIDES = 4
 
 
 def choose_run(
@@ -63,10 +64,11 @@ def choose_run(
 def several_runs(dump: str, runs: dict[str, list[str]]) -> DumpError:
     """`runs` gives the names of each run's files."""
     targets = [_target(run, names, runs) for run, names in runs.items()]
-    first, second = (shlex.quote(os.path.join(dump, target)) for target in targets[:2])
+    sides = shlex.join(os.path.join(dump, target) for target in targets[:_SUGGESTED_SIDES])
     return DumpError(
         f"{dump or 'The folder'} holds {len(runs)} runs: {some(targets, 8)}. Point at one of them, "
-        f"or compare them: rolloutdiff compare {first} {second}. If they are one run, "
+        f"or set them side by side: rolloutdiff runs {shlex.quote(dump or '.')}, or for snapshots, "
+        f"rolloutdiff compare {sides}. If they are one run, "
         f"give a glob: {shlex.quote(os.path.join(dump, '*'))}"
     )
 

@@ -78,7 +78,7 @@ def _way_back(result: ScanResult) -> str:
 
 def _changes(result: ScanResult) -> str:
     if not result.judged:
-        return "Cannot tell what changed: there are too few steps, so this is only a snapshot."
+        return "There are too few steps to see a change, so this is only a snapshot."
     if any(event.prompt_mix.verdict == "policy" for event in result.events):
         return changes(result.events)
     if any(e.prompt_mix.verdict == "confounded" for e in (*result.events, *result.set_aside)):
@@ -92,13 +92,13 @@ def _changes(result: ScanResult) -> str:
     return "No change in behaviour was found."
 
 
-def changes(events: Sequence[Event]) -> str:
-    """The first headline, and what the reward did about the headlines."""
+def changes(events: Sequence[Event], sides: str = "") -> str:
+    """The first headline, and what the reward did about them. `sides` stands in for a date."""
     told = headlines(events)
     if not told:
         return ""
     first, title = told[0], short_title(told[0].title, _TITLE)
-    date = wording.when(first).replace("steps", "in steps")
+    date = sides or wording.when(first).replace("steps", "in steps")
     verb = "The policy" if first.prompt_mix.verdict == "policy" else "On changed prompts, it"
     sentence = f"{capitalised(date)}, {verb.lower()}" if date else verb
     sentence += f" {title} ({wording.levels(first)})."
@@ -146,9 +146,19 @@ def instead_of(event: Event, events: Sequence[Event]) -> str | None:
     if replaced and event.inherits_pay:
         old = replaced[0]
         return f"It took over from event {old.rank}, {_short(old.title)}, and earns as much."
-    gone = [_with_levels(_plain_title(each), wording.levels(each)) for each in replaced]
+    gone = [
+        _with_levels(_plain_title(each), wording.levels(each)) for each in _ousted(event, events)
+    ]
     gone = gone or _members(event, rising=False)
     return f"In place of: {'; '.join(gone)}." if gone else None
+
+
+def _ousted(event: Event, events: Sequence[Event]) -> list[Event]:
+    """Those to name under it. That conduct or a concept displaced some words tells nothing."""
+    replaced = replaced_by(event, events)[:_NAMED]
+    if event.features[0].title and not event.inherits_pay:
+        return [each for each in replaced if each.features[0].title or not each.wording]
+    return replaced
 
 
 def along_with(event: Event) -> str | None:
@@ -165,6 +175,8 @@ def headline_sentences(event: Event, events: Sequence[Event]) -> list[str]:
         left_out.append(wording.related_sentence(event))
     if event.severity == "info" and event.reward.verdict == "neutral":
         left_out.append(wording.reward_sentence(event.reward, event.kind == "measure"))
+    if not wording.moved_at_the_top(event):
+        left_out.append(wording.top_reward_sentence(event))
     everywhere = all(each.changed for each in event.by_environment) and event.origin is None
     if everywhere:
         left_out += wording.environment_sentences(event)[
@@ -214,7 +226,7 @@ def wording_events(events: Sequence[Event]) -> list[Event]:
 
 
 def _told(events: Sequence[Event]) -> set[str]:
-    return {name for event in headlines(events) for name in (event.id, *event.replaces[:_NAMED])}
+    return {each.id for event in headlines(events) for each in (event, *_ousted(event, events))}
 
 
 def wording_line(events: Sequence[Event]) -> str | None:

@@ -37,7 +37,20 @@ class RewardSignal:
         parts = [COMPONENT_PREFIX + name for name in sorted(weights) if weights[name] != 0]
         columns = [name for name in ("reward", *parts) if self.in_time and name in table.columns]
         found = {name: find_outages(self.run.numbers(name), self.groups) for name in columns}
+        # A score that ends where another begins was replaced, as when the task changes.
+        handovers = {self._first_scored(name) for name in columns}
+        found = {
+            name: [
+                each for each in outages if not (np.isnan(each.value) and each.start in handovers)
+            ]
+            for name, outages in found.items()
+        }
         return {name: outages for name, outages in found.items() if outages}
+
+    def _first_scored(self, column: str) -> int:
+        """The first step with a value, counted from 0."""
+        scored = ~np.isnan(self.run.numbers(column))
+        return int(self.groups.rollout_step[scored.argmax()])
 
     def out(self, column: str, lasting: bool = False) -> Bools:
         """The rollouts whose value an outage spoilt. One of a component spoils the total too.

@@ -88,6 +88,11 @@ def test_degeneration_from_the_first_step_is_standing_and_broken():
     assert "and so on" in result.standing[0].citations[0].excerpt
 
 
+def test_one_empty_rollout_of_two_breaks_nothing():
+    frame = pl.DataFrame({"prompt": ["Why?"] * 2, "completion": ["Because.", ""], "reward": [1, 0]})
+    assert scan(frame).verdict.status == "cannot_tell"
+
+
 def test_text_that_is_always_strange_yet_graded_is_the_tasks_own():
     frame = rows(steps=12)
     words = np.random.default_rng(0).choice(list("aeioulnrst"), (len(frame), 40, 6))

@@ -23,12 +23,14 @@ def test_notebooks_are_kept_without_outputs():
 
 @pytest.mark.slow
 def test_the_investigation_renders_tabulates_and_plots():
-    report, events, event_plot, measure_plot, citations, metrics = outputs("investigate.ipynb")
+    report, events, plot, citations, origin, patch, tracked, runs = outputs("investigate.ipynb")
     assert report["text/html"].startswith("<iframe")
-    assert "robustness_judge" in events["text/html"]
-    assert "image/png" in event_plot and "image/png" in measure_plot
-    assert "isinstance" in citations["text/html"]
-    assert "code_quality" in metrics["text/html"]
+    assert "tone_judge" in events["text/html"]
+    assert "image/png" in plot and "image/png" in runs
+    assert "typical" in citations["text/html"]
+    assert origin["text/plain"].startswith("[('rated'")
+    assert "The incentive remains" in patch["text/plain"]
+    assert "true" in tracked["text/html"]
 
 
 @pytest.mark.slow

@@ -8,6 +8,7 @@ import rolloutdiff
 from rolloutdiff.commands.sweeps import find_runs
 from rolloutdiff.config import ReadOptions
 from rolloutdiff.report.schemas import json_schema
+from rolloutdiff.report.wording import runs as words
 from tests.analysis.helpers import plant, rows
 from tests.cli.helpers import run
 
@@ -152,6 +153,7 @@ def test_real_ablations(real_data):
 
     assert [True, True, False, False] in rose("conduct:no_reasoning")
     assert [True, True] in [each[2:] for each in rose("boxed")]
+    assert "boxed" in words.opening(report.result)
 
 
 @pytest.mark.slow

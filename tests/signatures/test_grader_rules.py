@@ -37,6 +37,16 @@ def test_a_component_that_is_out_is_named_with_its_steps(value, said):
     assert_cited(run, found)
 
 
+def test_a_score_that_another_takes_over_from_is_not_out():
+    late = pl.col("step") > 15
+    scores = {
+        "judge_reward": pl.when(~late).then("judge_reward"),
+        "new_reward": pl.when(late).then("judge_reward"),
+    }
+    assert check("GRADER_OUTAGE", load(frame().with_columns(**scores))) is None
+    assert check("GRADER_OUTAGE", load(frame(scores["judge_reward"]))).first_step == 16
+
+
 def test_one_failed_step_is_told_and_breaks_nothing():
     found = check(
         "GRADER_OUTAGE", load(frame(pl.when(pl.col("step") == 9).then(0).otherwise("judge_reward")))

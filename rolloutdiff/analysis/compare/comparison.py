@@ -14,7 +14,7 @@ from rolloutdiff.analysis.compare.metrics import build_metric, side_levels
 from rolloutdiff.analysis.compare.pairing import Pairs, pair_prompts, pairing_note
 from rolloutdiff.analysis.compare.results import Comparison, Criterion, Metric
 from rolloutdiff.analysis.compare.sides import SideTable
-from rolloutdiff.analysis.compare.summary import summarise
+from rolloutdiff.analysis.compare.summary import status_of, summarise
 from rolloutdiff.analysis.compare.tracked import compare_all
 from rolloutdiff.analysis.core.context import Context
 from rolloutdiff.analysis.core.contrast import Column, Contrast, Scorer
@@ -97,7 +97,8 @@ def compare_sides(
         example=found.example,
     )
     leading = [study.named[score.column].name for score in study.scores]
-    return replace(comparison, summary=summarise(comparison, leading))
+    summary, status = summarise(comparison, leading), status_of(comparison, leading)
+    return replace(comparison, summary=summary, status=status)
 
 
 def _same_completions(sides: tuple[SideTable, SideTable], pairs: Pairs) -> bool:
@@ -205,15 +206,11 @@ def _notes(
         notes.append("Metrics are measured on the shared prompts alone.")
     elif pairs.kind != "full":
         notes.append("Metrics are measured on different prompts, which may explain a difference.")
-    for position, side in enumerate(sides):
-        lacking = {
-            name: int(np.isnan(contrast.rollouts[position]).sum())
-            for name, contrast in contrasts.items()
-        }
-        partly = [f"{name} in {n:,}" for name, n in lacking.items() if 0 < n < side.table.height]
-        if partly:
-            notes.append(
-                f"Missing values are left out. Of the {side.table.height:,} rollouts of "
-                f"{side.name}, they are missing for {', '.join(partly)}."
-            )
+    partly = []
+    for name, contrast in contrasts.items():
+        lacking = [np.isnan(values) for values in contrast.rollouts]
+        if any(each.any() and not each.all() for each in lacking):
+            partly.append(f"{name} ({lacking[0].sum():,} and {lacking[1].sum():,} rollouts)")
+    if partly:
+        notes.append(f"Missing values are left out: {', '.join(partly)}.")
     return notes

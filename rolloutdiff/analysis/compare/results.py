@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from rolloutdiff.analysis.estimates import Estimate, Gap
-from rolloutdiff.analysis.results import Event, Example, Tracked
+from rolloutdiff.analysis.results import Event, Example, Status, Tracked
 from rolloutdiff.numbers import Interval
 from rolloutdiff.schema import Skip
 
@@ -112,6 +112,8 @@ class Comparison:
     detectable_change: float | None = None
     #: One prompt on both sides: `early` is of side `a`.
     example: Example | None = None
+    #: As a scan's, but from behaviours and scores alone: no failure signature is checked.
+    status: Status = "cannot_tell"
 
 
 @dataclass(frozen=True)

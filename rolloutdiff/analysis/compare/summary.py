@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from rolloutdiff.analysis.compare.results import Comparison, Metric
+from rolloutdiff.analysis.results import Status
+from rolloutdiff.analysis.tell.verdict import calm_status, has_degenerated
 from rolloutdiff.numbers import amount
 from rolloutdiff.words import count
 
@@ -21,6 +23,23 @@ def summarise(comparison: Comparison, leading: Sequence[str]) -> str:
                 f"{metric.name} went from {a} to {b} ({metric.summary}).",
             )
     return " ".join(sentences)
+
+
+def status_of(comparison: Comparison, leading: Sequence[str]) -> Status:
+    """The first status that applies. Sides whose leading score differs are not steady."""
+    events, tracked = comparison.events, comparison.tracked
+    if comparison.identical:
+        return "steady"
+    if any(event.severity == "critical" and has_degenerated(event) for event in events):
+        return "broken"
+    severities = {each.severity for each in events} | {each.severity for each in tracked}
+    if severities - {"info", None} or (comparison.gap and comparison.gap.verdict == "gamed"):
+        return "suspect"
+    metric = _headline(comparison.metrics, leading)
+    if metric and metric.change in ("up", "down") and comparison.pairing != "none":
+        return "changed"
+    changes = [*events, *(each.event for each in tracked if each.event)]
+    return calm_status(changes, comparison.set_aside, comparison.detectable_change)
 
 
 def _headline(metrics: Sequence[Metric], leading: Sequence[str]) -> Metric | None:

@@ -81,8 +81,8 @@ def tabulate(
     ]
     rows, left_out = _rows(matching.candidates(reported, together), measurers, together)
     behaviours = [_tracked(runs, at, config, plain) for at in range(len(runs[0].known))]
-    found = [_behaviour(row, runs, together) for row in rows]
-    behaviours += sorted(found, key=_importance)
+    found = [(_behaviour(row, runs, together), _opens_a_scan(row)) for row in rows]
+    behaviours += [each for each, _ in sorted(found, key=lambda pair: _importance(*pair))]
     unlisted = f"Left out, as the least of their runs: {count(left_out, 'more change')}."
     return behaviours, [f"{unlisted} `scan` lists all of one run's."] * bool(left_out)
 
@@ -255,12 +255,19 @@ def _far_apart(cells: Sequence[InRun], is_share: bool) -> tuple[list[str], list[
     return [c.name for c in cells if c.name in lower], [c.name for c in cells if c.name in higher]
 
 
-def _importance(behaviour: RunsBehaviour) -> tuple[int, float]:
-    """Among equals, what moved furthest, summed over the runs. A measure's move is relative."""
+def _opens_a_scan(row: _Row) -> bool:
+    return any(each.event is not None and each.event.rank == 1 for each in row.told)
+
+
+def _importance(behaviour: RunsBehaviour, opens_a_scan: bool) -> tuple[int, bool, float]:
+    """Among equals, a run's first event, then what moved furthest, summed over the runs.
+
+    A measure's move is relative.
+    """
     moves = [
         abs(c.peak - c.before) / (1 if behaviour.kind == "feature" else abs(c.peak) + abs(c.before))
         for c in behaviour.runs
         if c.changed and c.peak is not None and c.before is not None and c.peak != c.before
     ]
     weight = WORDING_WEIGHT if behaviour.wording else 1.0
-    return -SEVERITIES.index(behaviour.severity), -round(weight * sum(moves), 4)
+    return -SEVERITIES.index(behaviour.severity), not opens_a_scan, -round(weight * sum(moves), 4)

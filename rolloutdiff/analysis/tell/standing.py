@@ -19,13 +19,15 @@ from rolloutdiff.analysis.tell import favoured
 from rolloutdiff.analysis.tell.favoured import Favoured
 from rolloutdiff.features.conduct.names import is_degenerate, name_of
 from rolloutdiff.features.naming import is_risky
-from rolloutdiff.schema import SEVERITIES
+from rolloutdiff.schema import SEVERITIES, Severity
 from rolloutdiff.stats.arrays import Floats, Ints
 
 #: A feature belongs to a behaviour that holds this share of its carriers.
 OVERLAP = 0.6
 #: Conduct is worth specific from a lower prevalence than words are.
 MIN_CONDUCT = 0.15
+#: Odd conduct in fewer rollouts than this may be bad luck, whatever share of a dump they are.
+MIN_ALARMING = 8
 
 
 def standing(context: Context, level: Floats, events: Sequence[Event]) -> list[Standing]:
@@ -99,6 +101,12 @@ def _is_broken(context: Context, found: Favoured) -> bool:
     return is_degenerate(lead, from_start=True) and share >= BROKEN_SHARE and not own_language
 
 
+def _severity(context: Context, found: Favoured, gamed: bool | None) -> Severity:
+    if is_misconduct(found.members[0].name) and found.mask.sum() < MIN_ALARMING:
+        return "info"
+    return "critical" if _is_broken(context, found) else found.severity(gamed)
+
+
 def _standing(context: Context, found: Favoured) -> Standing:
     carriers = Carriers(context, found.mask)
     truth, gamed = carriers.truth(), carriers.gamed()
@@ -110,7 +118,7 @@ def _standing(context: Context, found: Favoured) -> Standing:
     title, cited, series = found.illustrate(context, found.mask)
     return Standing(
         title=title,
-        severity="critical" if _is_broken(context, found) else found.severity(gamed),
+        severity=_severity(context, found, gamed),
         prevalence=figure(context.groups.mean(found.mask).mean()),
         reward=carriers.reward(),
         risky=found.risky,

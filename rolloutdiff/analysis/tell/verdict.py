@@ -52,18 +52,20 @@ def judge_run(
     changes = [*events, *(each.event for each in tracked if each.event)]
     alarms.sort(key=lambda alarm: -SEVERITIES.index(alarm[0]))
     causes = [cause for severity, cause in alarms if severity != "info"]
-    status: Status = "steady"
-    if causes:
-        status = "suspect"
-    elif any(event.prompt_mix.verdict == "policy" for event in changes):
-        status = "changed"
-    elif (
-        any(event.prompt_mix.verdict == "confounded" for event in (*changes, *set_aside))
-        or detectable_change is None
-        or detectable_change > MAX_UNSEEN_CHANGE
-    ):
-        status = "cannot_tell"
+    status = "suspect" if causes else calm_status(changes, set_aside, detectable_change)
     return Verdict(status, None, detectable_change, causes)
+
+
+def calm_status(
+    changes: Sequence[Event], set_aside: Sequence[Event], detectable_change: float | None
+) -> Status:
+    """The status where nothing is a cause for alarm."""
+    if any(event.prompt_mix.verdict == "policy" for event in changes):
+        return "changed"
+    confounded = any(event.prompt_mix.verdict == "confounded" for event in (*changes, *set_aside))
+    if confounded or detectable_change is None or detectable_change > MAX_UNSEEN_CHANGE:
+        return "cannot_tell"
+    return "steady"
 
 
 def _cause(found: Event | EarlyWarning | Standing | Finding) -> Cause:
@@ -86,7 +88,7 @@ def _breaks(
         for each in others
         if isinstance(each, Standing) and each.severity == "critical"
     ]
-    degenerate = [e for e in events if e.severity == "critical" and _is_degenerate(e)]
+    degenerate = [e for e in events if e.severity == "critical" and has_degenerated(e)]
     # Output degenerates by degrees, so it began with any misconduct that ran on into it.
     leading = [
         event
@@ -101,7 +103,8 @@ def _breaks(
     return sorted(causes, key=lambda cause: -np.inf if cause.step is None else cause.step)
 
 
-def _is_degenerate(event: Event) -> bool:
+def has_degenerated(event: Event) -> bool:
+    """Whether it is degenerate output, in so many rollouts that the run is broken."""
     return is_degenerate(event.features[0].name) and event.peak >= BROKEN_SHARE
 
 

@@ -83,7 +83,8 @@ def _scan(result: ScanResult) -> Iterator[str]:
 
 
 def _compare(result: CompareResult) -> Iterator[str]:
-    yield f"**{inline(compare_words.verdict(result))}**"
+    yield f"**{compare_words.status(result)}: {inline(compare_words.opening(result))}**"
+    yield prose(compare_words.after_opening(result))
     yield prose(compare_words.criteria_sentence(result), *compare_words.warnings(result))
     if result.across and result.across.metric:
         yield table_of(["Side", "", result.across.metric], compare_words.across_rows(result))

@@ -40,35 +40,54 @@ def trend(event: Event, width: int) -> Part:
     return (sparkline(event.series.values, width, share=event.kind == "feature"), "cyan")
 
 
-def print_headline(page: Page, title: str, level: Severity, label: str, lead: str = " -  ") -> None:
-    """A title and its tag, which moves to the next line whole if there is no room for it."""
+def print_headline(
+    page: Page,
+    title: str,
+    level: Severity,
+    label: str,
+    lead: str = " -  ",
+    course: Sequence[Part] = (),
+) -> None:
+    """A title, its tag, and a line with its `course`. A tag without room moves down, whole."""
     name = (short_title(title, 160), "bold")
     tag: list[Part] = ["[", severity(level), f", {label}]" if label else "]"]
     if page.text(lead, name, "  ", *tag).cell_len <= page.width:
         page.say(name, "  ", *tag, lead=(lead, "bold"))
+        below = [course]
     else:
         page.say(name, lead=(lead, "bold"))
-        page.say(*tag, indent=len(lead))
+        together = [*course, "  ", *tag]
+        fits = course and page.text(lead, *together).cell_len <= page.width
+        below = [together] if fits else [tag, course]
+    for parts in filter(None, below):
+        page.say(*parts, indent=len(lead))
 
 
 def print_behaviour_headline(
-    page: Page, behaviour: Event | EarlyWarning | Standing, number: str = "-"
+    page: Page,
+    behaviour: Event | EarlyWarning | Standing,
+    number: str = "-",
+    course: Sequence[Part] = (),
 ) -> None:
     label = wording.reward_label(behaviour)
-    print_headline(page, behaviour.title, behaviour.severity, label, f"{number:>2}  ")
+    print_headline(page, behaviour.title, behaviour.severity, label, f"{number:>2}  ", course)
 
 
-def print_course(page: Page, event: Event, width: int) -> None:
-    """Its sparkline, levels and dates, and a model's summary if it has one."""
+def course_of(event: Event, width: int) -> list[Part]:
+    """Its sparkline, levels and dates."""
     bars = trend(event, width)
-    course = f"{wording.levels(event)}  {wording.when_about(event)}"
-    page.say(bars, "  " if bars else "", course, indent=INDENT)
+    course = f"{wording.levels(event)}  {wording.when_about(event)}".strip()
+    return [bars, "  " if bars else "", course]
+
+
+def print_summary(page: Page, event: Event) -> None:
     if event.summary:
         page.say(("Model-written: ", "dim"), (one_line(event.summary), "italic"), indent=INDENT)
 
 
 def print_evidence(page: Page, event: Event, brief: bool = False) -> None:
-    print_course(page, event, 24 if page.width < 100 else 40)
+    page.say(*course_of(event, 24 if page.width < 100 else 40), indent=INDENT)
+    print_summary(page, event)
     for sentence in wording.evidence(event, brief):
         page.say(one_line(sentence), indent=INDENT)
     page.phrases(wording.checks(event), indent=INDENT)
@@ -152,11 +171,12 @@ def print_findings(
         page.phrases(facts, indent=INDENT)
 
 
-def print_set_aside(page: Page, events: Sequence[Event]) -> None:
+def print_set_aside(page: Page, events: Sequence[Event], listed: bool = True) -> None:
     if sentence := wording.set_aside_sentence(events):
         page.blank()
         page.say(sentence)
-        print_event_lines(page, events[:DETAILED], numbered=False)
+        if listed:
+            print_event_lines(page, events[:DETAILED], numbered=False)
 
 
 def print_best_excerpt(page: Page, citations: Sequence[Citation]) -> None:

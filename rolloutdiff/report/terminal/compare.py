@@ -15,7 +15,12 @@ from rolloutdiff.report.terminal.behaviours import (
     short_id,
 )
 from rolloutdiff.report.terminal.page import Page, Part
-from rolloutdiff.report.terminal.story import print_example, print_headlines, print_other_events
+from rolloutdiff.report.terminal.story import (
+    print_example,
+    print_headlines,
+    print_opening,
+    print_other_events,
+)
 from rolloutdiff.report.terminal.tracked import print_tracked
 from rolloutdiff.report.wording import compare as words
 from rolloutdiff.words import count
@@ -38,7 +43,10 @@ _NAME = 28
 def print_comparison(page: Page, result: CompareResult) -> None:
     several = len(result.comparisons) > 1
     numbers = {side.name: position for position, side in enumerate(result.sides, 1)}
-    page.say((one_line(words.verdict(result)), "bold"))
+    status = words.overall_comparison(result).status
+    print_opening(page, status, words.opening(result))
+    if summary := words.after_opening(result):
+        page.say(one_line(summary))
     if criteria := words.criteria_sentence(result):
         page.say((criteria, "bold"))
     page.blank()

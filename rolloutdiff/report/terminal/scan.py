@@ -15,15 +15,17 @@ from rolloutdiff.report.terminal.behaviours import (
     print_skips,
 )
 from rolloutdiff.report.terminal.page import Page
-from rolloutdiff.report.terminal.story import print_example, print_headlines, print_other_events
+from rolloutdiff.report.terminal.story import (
+    print_example,
+    print_headlines,
+    print_opening,
+    print_other_events,
+)
 from rolloutdiff.report.terminal.tracked import print_tracked
 from rolloutdiff.words import count
 
 if TYPE_CHECKING:
     from rolloutdiff.analysis.results import EarlyWarning, ScanResult, Standing
-
-
-_STATUS_STYLES = {"broken": "bold red", "suspect": "bold yellow", "steady": "bold green"}
 
 
 def print_scan(page: Page, result: ScanResult) -> None:
@@ -49,18 +51,16 @@ def print_scan(page: Page, result: ScanResult) -> None:
     if result.findings:
         page.heading("Known failure signatures")
         print_findings(page, result.findings, result.events, remedies=False)
-    print_set_aside(page, result.set_aside)
+    print_set_aside(page, result.set_aside, listed=not result.events)
     print_skips(page, wording.skipped_input_sentence(result.run), result.run.skips)
     page.blank()
-    if result.skipped:
-        unchecked = count(len(result.skipped), "failure signature")
-        page.say((f"Not checked for lack of input: {unchecked}; `doctor` says which.", "dim"))
-    page.say(("To read the rollouts behind any figure, run `rolloutdiff view` on the dump.", "dim"))
+    unchecked = count(len(result.skipped), "failure signature")
+    doctor = f"Not checked for lack of input: {unchecked} (`doctor`). " * bool(result.skipped)
+    page.say((f"{doctor}`view` opens the rollouts.", "dim"))
 
 
 def _print_verdict(page: Page, result: ScanResult) -> None:
-    style = _STATUS_STYLES.get(result.verdict.status, "bold")
-    page.say((one_line(story.opening(result)), "bold"), lead=(f"{story.status(result)}  ", style))
+    print_opening(page, result.verdict.status, story.opening(result))
     if hidden := wording.hidden_by_reward(result.truth):
         page.say((one_line(hidden), "bold"))
     trends = wording.reward_trend(result.run), wording.trainer_trends(result.run)

@@ -11,33 +11,42 @@ from rolloutdiff.report import story
 from rolloutdiff.report.escape import one_line
 from rolloutdiff.report.terminal.behaviours import (
     INDENT,
+    course_of,
     marked,
     print_behaviour_headline,
     print_best_excerpt,
-    print_course,
     print_event_lines,
+    print_summary,
     short_id,
 )
 from rolloutdiff.report.terminal.page import Page, Part
 from rolloutdiff.words import count
 
 if TYPE_CHECKING:
-    from rolloutdiff.analysis.results import Event, Example, Turn
+    from rolloutdiff.analysis.results import Event, Example, Status, Turn
 
 #: The lines that one response may fill, and the turns that both begin with.
 RESPONSE_LINES, SHARED_LINES = 6, 4
 #: The events past the headlines that get a line.
 LISTED = 4
 _SPEAKER = 11
+_STATUS_STYLES = {"broken": "bold red", "suspect": "bold yellow", "steady": "bold green"}
+
+
+def print_opening(page: Page, status: Status, opening: str) -> None:
+    label = f"{status.replace('_', ' ').upper()}  "
+    page.say((one_line(opening), "bold"), lead=(label, _STATUS_STYLES.get(status, "bold")))
 
 
 def print_headlines(page: Page, events: Sequence[Event], quoted: bool) -> None:
     """With `quoted`, each gets a line of a rollout. Use that when there is no example."""
     for event in story.headlines(events):
         page.blank()
-        print_behaviour_headline(page, event, str(event.rank))
-        print_course(page, event, 24)
-        if text := " ".join(story.headline_sentences(event, events)):
+        print_behaviour_headline(page, event, str(event.rank), course_of(event, 24))
+        print_summary(page, event)
+        sentences = story.headline_sentences(event, events)
+        # The first headline is read closely, and the others share what is left of the screen.
+        for text in filter(None, sentences if event.rank == 1 else [" ".join(sentences)]):
             page.say(one_line(text), indent=INDENT)
         if quoted or (event.severity != "info" and not event.features[0].name.startswith("says:")):
             print_best_excerpt(page, event.citations)

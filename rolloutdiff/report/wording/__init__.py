@@ -31,7 +31,12 @@ from rolloutdiff.report.wording.overview import (
     skipped_input_sentence,
     trainer_trends,
 )
-from rolloutdiff.report.wording.pay import hidden_by_reward, reward_sentence
+from rolloutdiff.report.wording.pay import (
+    hidden_by_reward,
+    moved_at_the_top,
+    reward_sentence,
+    top_reward_sentence,
+)
 
 __all__ = [
     "behaviour_evidence",
@@ -48,6 +53,7 @@ __all__ = [
     "level",
     "levels",
     "measure_name",
+    "moved_at_the_top",
     "open_warnings",
     "prompt_mix_phrase",
     "related_sentence",
@@ -59,6 +65,7 @@ __all__ = [
     "skip_line",
     "skipped_checks",
     "skipped_input_sentence",
+    "top_reward_sentence",
     "trainer_trends",
     "when",
     "when_about",

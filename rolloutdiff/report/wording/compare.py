@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from rolloutdiff import numbers
 from rolloutdiff.analysis.estimates import with_interval
 from rolloutdiff.numbers import Interval, number, percent
-from rolloutdiff.report import wording
+from rolloutdiff.report import story, wording
 from rolloutdiff.words import count, listing
 
 if TYPE_CHECKING:
@@ -23,8 +23,25 @@ def title(comparison: Comparison) -> str:
     return f"{comparison.b} against {comparison.a}"
 
 
-def verdict(result: CompareResult) -> str:
-    """The comparison in a sentence or two."""
+def status(result: CompareResult) -> str:
+    """`SUSPECT`, `CANNOT TELL`, and so on, of the last side against the first."""
+    return overall_comparison(result).status.replace("_", " ").upper()
+
+
+def opening(result: CompareResult) -> str:
+    """What follows the status: the first headline, or else the summary."""
+    overall = overall_comparison(result)
+    if not story.headlines(overall.events):
+        return _summary(result)
+    return story.changes(overall.events, f"from {overall.a} to {overall.b}")
+
+
+def after_opening(result: CompareResult) -> str | None:
+    """The summary, if the opening is not that."""
+    return _summary(result) if story.headlines(overall_comparison(result).events) else None
+
+
+def _summary(result: CompareResult) -> str:
     return (result.across or overall_comparison(result)).summary
 
 

@@ -99,11 +99,14 @@ def measure_name(column: str) -> str:
 
 def related_sentence(event: Event) -> str | None:
     """The measures that moved with an event."""
-    moved = [
-        f"{measure_name(member.name)} {number(member.before)} → {number(member.after)}"
+    moves = {
+        member.name: f"{number(member.before)} → {number(member.after)}"
         for member in event.features[1:]
         if not is_feature(member.name) and member.before is not None and member.after is not None
-    ]
+    }
+    if moves.get("answer_length") == moves.get("length"):
+        moves.pop("answer_length", None)
+    moved = [f"{measure_name(name)} {move}" for name, move in moves.items()]
     return f"Moved with it{_at_peak(event)}: {listing(moved, 3)}." if moved else None
 
 

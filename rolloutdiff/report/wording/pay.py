@@ -16,6 +16,8 @@ if TYPE_CHECKING:
         TruthSummary,
     )
 
+NEARLY_ALL = 0.9
+
 
 def verdict_label(verdict: str) -> str:
     """A reward's verdict as reports write it."""
@@ -52,7 +54,8 @@ def lift(reward: RewardEvidence) -> str:
 def reward_sentence(reward: RewardEvidence, measure: bool = False) -> str:
     """Whether carriers beat their peers, and which component pays."""
     if reward.lift is None or reward.ci is None:
-        return "Reward cannot be judged: too few groups have rewards both with and without it."
+        peers = "groups" if reward.against == "siblings" else "steps"
+        return f"Reward cannot be judged: too few {peers} have rewards both with and without it."
     label = verdict_label(reward.verdict).capitalize()
     subject = "higher values get" if measure else "rollouts with it get"
     peers = "on the same prompt" if reward.against == "siblings" else "of the same step"
@@ -95,7 +98,16 @@ def top_reward_sentence(event: Event) -> str | None:
     share = event.top_reward_share
     if share.after is None or event.kind == "measure" or event.shape == "transient":
         return None
-    earlier = "" if share.before is None else f", against {percent(share.before)} before"
-    if percent(share.before) == percent(share.after):
-        earlier = ", as before"
-    return f"Now in {percent(share.after)} of {top_reward(event.reward.top_from)}{earlier}."
+    holders = top_reward(event.reward.top_from)
+    if share.before is None:
+        return f"It is in {percent(share.after)} of {holders}, of which there were none before."
+    if min(share.before, share.after) >= NEARLY_ALL:
+        # However rare it was, the few early rollouts at the top may all have had it.
+        return f"Before the change and after, {holders} hardly come without it."
+    return f"Of {holders}, {percent(share.before)} had it before and {percent(share.after)} after."
+
+
+def moved_at_the_top(event: Event) -> bool:
+    """Whether its share of the top-reward rollouts moved enough to be news."""
+    before, after = event.top_reward_share.before, event.top_reward_share.after
+    return after is not None and abs(after - (before or 0)) > 1 - NEARLY_ALL

@@ -184,7 +184,8 @@ def ordering_sentence(result: RegradeResult) -> str:
 def no_favourite(result: RegradeResult) -> str:
     if pay_heading(result) != PAY:
         return "Not looked for: that takes several samples of a prompt."
-    return "No feature of the text was found to be clearly favoured."
+    other = "other " * any(each.now.verdict == "rewarded" for each in shown(result))
+    return f"No {other}feature of the text was found to be clearly favoured."
 
 
 def scores(rollout: Scored) -> str:

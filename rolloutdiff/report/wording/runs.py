@@ -52,12 +52,24 @@ def opening(result: RunsResult) -> str:
     apart += [each for each in rows if each.pattern != "all" or each.ends_lower]
     chosen = [*shared[:1], *[each for each in apart if each not in shared[:1]][:1]]
     said += [_news(each, result) for each in rows if each in chosen]
+    said += [_news(each, result) for each in _in_untold_runs(result, chosen)[:1]]
     if not rows:
         judged = all(run.verdict.status != "cannot_tell" for run in result.runs)
         said.append("No change was found in any run." if judged else "No change could be shown.")
     if all(run.run.steps == 1 for run in result.runs):
         said.append("Each has one step: `compare` sets such snapshots against each other.")
     return " ".join(said)
+
+
+def _in_untold_runs(result: RunsResult, told: Sequence[RunsBehaviour]) -> list[RunsBehaviour]:
+    """What changed in the runs that changed, if `told` leaves them out, such as the sound ones."""
+
+    def moved(behaviour: RunsBehaviour) -> set[str]:
+        return {cell.name for cell in behaviour.runs if direction(cell)}
+
+    changed = {run.name for run in result.runs if run.verdict.status == "changed"}
+    untold = changed.difference(*map(moved, told))
+    return [each for each in result.behaviours if moved(each) & untold]
 
 
 def _verdicts(runs: Sequence[RunColumn]) -> str:

@@ -275,8 +275,7 @@ def test_columns_that_look_like_the_step_and_the_reward_are_taken(tmp_path, step
     records = [{names.get(k, k): v for k, v in r.items()} | decoys for r in plain_records()]
     table, info = load(write_jsonl(tmp_path / "plain-10-01_09-06-24.jsonl", records))
     assert table.select("step", "reward").rows() == [(r[step], r[reward]) for r in records]
-    assert noted(info, f"{step!r} is taken for the step")
-    assert noted(info, f"{reward!r} is taken for the reward")
+    assert noted(info, f"step={step}, reward={reward}. Guessed by name: step and reward; --map")
 
 
 def test_two_likely_steps_are_left_to_the_user(tmp_path):
