@@ -37,7 +37,7 @@ def test_every_command_runs():
 @pytest.mark.usefixtures("_in_a_clone")
 def test_the_output_shown_is_real():
     shown = blocks("text")[0].removesuffix("...\n")
-    assert run("scan", "data-samples/trl-gush", COLUMNS="96").out.startswith(shown)
+    assert run("scan", "data-samples/trl-gush", COLUMNS="100").out.startswith(shown)
 
 
 @pytest.mark.usefixtures("_in_a_clone")

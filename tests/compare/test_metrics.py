@@ -15,7 +15,7 @@ def test_missing_values_are_left_out():
     assert ok.ci[0] < 0 < ok.ci[1]
     assert (only_here.b, only_here.delta, only_here.change) == (None, None, "unknown")
     assert only_here.summary == "no values in side 2"
-    assert any("ok in 20" in note for note in found.notes)
+    assert "Missing values are left out: ok (20 and 10 rollouts)." in found.notes
 
 
 def test_levels_are_the_plain_means_when_prompts_repeat():
