@@ -35,7 +35,7 @@ class Webhook(Destination):
         from requests.adapters import HTTPAdapter
         from urllib3 import Retry
 
-        message = {
+        message: dict[str, str | bool] = {
             "text": inert(f"rolloutdiff, {self._run_name}\n" + "\n".join(lines(notice))),
             "mrkdwn": False,
             "unfurl_links": False,
