@@ -13,7 +13,7 @@ import threading
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
-from rolloutdiff.errors import DumpError, RolloutdiffError
+from rolloutdiff.errors import DumpError, RolloutdiffError, UsageError, suggest
 
 if TYPE_CHECKING:
     from rolloutdiff.commands.watch import Update, Watcher
@@ -46,13 +46,15 @@ def _reports(
     interval: float,
     options: dict[str, Any],
 ) -> Iterator[dict[str, object]]:
-    from rolloutdiff.commands.options import Options
+    from rolloutdiff.commands.options import OPTIONS, Options
     from rolloutdiff.commands.watch import Watcher
     from rolloutdiff.integrations.outbox import Outbox
     from rolloutdiff.integrations.webhook import Webhook
     from rolloutdiff.report.escape import one_line
     from rolloutdiff.report.wording.watch import lines
 
+    for unknown in options.keys() - OPTIONS.keys():
+        raise UsageError(f"Unknown keyword {unknown!r}. {suggest(unknown, OPTIONS)}")
     parsed = Options.parse({"workers": 1, **options})
     watcher = Watcher(dump, parsed, fail_on, curves=True, min_severity=min_severity)
     name = os.path.basename(os.path.abspath(dump))
