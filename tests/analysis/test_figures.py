@@ -88,7 +88,11 @@ class Checked:
         return [*listed, *self.result.early_warnings, *self.result.standing]
 
 
-@pytest.fixture(scope="module", params=[*SAMPLES, 0, 1])
+QUICK = ("trl-hack", "trl-gush", 0)
+RUNS = [pytest.param(n, marks=() if n in QUICK else pytest.mark.slow) for n in (*SAMPLES, 0, 1)]
+
+
+@pytest.fixture(scope="module", params=RUNS)
 def run(request, samples):
     if request.param in SAMPLES:
         return Checked(rolloutdiff.scan(samples / request.param, truth=SAMPLES[request.param]))

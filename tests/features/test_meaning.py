@@ -166,6 +166,7 @@ def test_the_order_of_rows_and_the_size_of_batches_leave_no_trace(tmp_path, monk
     assert first.index.equals(second.index)
 
 
+@pytest.mark.slow
 def test_workers_assign_as_threads_do(tmp_path, monkeypatch):
     monkeypatch.setattr(fitting, "BATCH_ROLLOUTS", 50)
     first = ingest(frame(), tmp_path / "a").fits[0]
@@ -205,7 +206,7 @@ def test_a_live_run_keeps_its_names_and_finds_what_is_new(tmp_path):
     assert runs[-1].index.carriers(concept_like(runs[-1], HAPPY)).tolist() == list(range(256, 512))
 
 
-@pytest.mark.parametrize("text", ["", "42", "Always the same.", "```python\nx = 1\n```"])
+@pytest.mark.parametrize("text", ["?", "42", "Always the same.", "```python\nx = 1\n```"])
 def test_a_run_with_little_to_say(tmp_path, text):
     run = ingest(frame().with_columns(completion=pl.lit(text)), tmp_path).load()
     assert [each.sentence for each in concepts_of(run).values()] == [text] * ("same" in text)

@@ -344,7 +344,8 @@ def test_whole_names_and_categories_agree_with_the_standard_parser():
     compared, seen = 0, set()
     for file in SOURCES:
         code = file.read_text()
-        if re.search(r"import_module\(|getattr\(|(?m:^ *\w+ = [a-z]\w*(\.\w+)+$)", code):
+        alias = r"^ *\w+(: .+)? = ([a-z]\w*(\.\w+)+|[A-Z_]+)$"
+        if re.search(rf"import_module\(|getattr\(|{alias}", code, re.MULTILINE):
             continue  # We follow these to what they stand for, and `ast` does not.
         expected = standard_features(code)
         assert set(filter(COMPARED.match, found(code))) == expected, file

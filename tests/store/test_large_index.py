@@ -78,6 +78,7 @@ def test_a_scan_gives_the_same_json(monkeypatch, tmp_path):
     assert found.to_json() == expected.to_json()
 
 
+@pytest.mark.slow
 def test_workers_screen_it_and_the_driver_reads_none_of_it(monkeypatch):
     frame, config = plant(rows(steps=30), "splendid", [(1, 0), (30, 0.7)], pays=1.0), Config()
     opened = store.ingest(frame, execution=Execution(workers=2))
