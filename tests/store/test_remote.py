@@ -170,6 +170,7 @@ def assert_private():
     assert all(ipaddress.ip_address(ip.removeprefix("::ffff:")).is_loopback for ip in addresses)
 
 
+@pytest.mark.slow
 @needs_ray
 def test_ray_of_our_own_gives_the_same_json(ray, tmp_path, work, monkeypatch):
     dump = write_dump(tmp_path / "dump", range(1, 13))
@@ -181,6 +182,7 @@ def test_ray_of_our_own_gives_the_same_json(ray, tmp_path, work, monkeypatch):
     assert on_ray.to_json() == rolloutdiff.scan(dump, workers=1).to_json()
 
 
+@pytest.mark.slow
 @needs_ray
 def test_two_ray_nodes_and_s3_with_a_worker_killed(bucket, ray, tmp_path, monkeypatch, expected):
     from ray.cluster_utils import Cluster
