@@ -73,7 +73,15 @@ def _way_back(result: ScanResult) -> str:
     if verdict.last_good_step is None:
         return ""
     saved = f" (last checkpoint by then: {verdict.checkpoint})" if verdict.checkpoint else ""
-    return f"Last good step: {verdict.last_good_step}{saved}."
+    earlier = [
+        event.title
+        for event in headlines(result.events)
+        if event.severity != "info"
+        and event.features[0].name.startswith("conduct:")
+        and (event.onset_step or 0) <= verdict.last_good_step
+    ]
+    though = f", though by then it already {_short(earlier[0])}" if earlier else ""
+    return f"Last good step: {verdict.last_good_step}{saved}{though}."
 
 
 def _changes(result: ScanResult) -> str:
@@ -105,7 +113,8 @@ def changes(events: Sequence[Event], sides: str = "") -> str:
     if first.gamed:
         return f"{sentence} The reward pays for that, and the truth does not improve with it."
     if wording.is_paid_for(first):
-        return f"{sentence} The reward pays for that."
+        pays = "pays" if first.reward.against == "siblings" else "seems to pay"
+        return f"{sentence} The reward {pays} for that."
     paid = [_ORDINALS[at] for at, event in enumerate(told) if wording.is_paid_for(event)]
     return f"{sentence} The reward pays for the {listing(paid)} change." if paid else sentence
 

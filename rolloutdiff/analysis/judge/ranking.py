@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from rolloutdiff.analysis.core.payoff import is_likely
 from rolloutdiff.analysis.core.specificity import is_misconduct, is_structure
 from rolloutdiff.analysis.judge.evidence import Evidence
 from rolloutdiff.analysis.results import Event
@@ -49,6 +50,14 @@ def is_surely_paid(event: Evidence) -> bool:
     earn much more to count."""
     weak = event.reward.against != "siblings" and kind(event.behaviour.lead) in NGRAM_KINDS
     return driven_by_reward(event) and not (weak and abs(event.reward.effect or 0) < LARGE_EFFECT)
+
+
+def may_be_exploit(event: Evidence, settings: EventSettings) -> bool:
+    """A rise from a rare start that is risky or paid, or that siblings show is likely paid."""
+    reward = event.reward
+    likely = reward.against == "siblings" and bool(is_likely(reward.z or 0, reward.effect or 0))
+    is_new = event.rose and event.is_feature and event.before < settings.rare_start
+    return is_new and (event.risky or likely or is_surely_paid(event))
 
 
 def against_reward(event: Event | Evidence) -> bool:

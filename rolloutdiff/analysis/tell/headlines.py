@@ -38,7 +38,8 @@ def is_wording(context: Context, event: Evidence) -> bool:
         return False
     if is_structure(lead) or (kind(lead) == "says" and not says_something(context, lead)):
         return True
-    if event.rose and ranking.is_surely_paid(event):
+    paid = event.rose and ranking.is_surely_paid(event)
+    if paid or ranking.may_be_exploit(event, context.config.events):
         return False
     return kind(lead) in NGRAM_KINDS or event.size < NOTABLE_CHANGE
 
@@ -49,9 +50,8 @@ def choose_story(context: Context, judged: Sequence[Evidence]) -> Story:
 
     def place(event: Evidence) -> tuple[int, bool, bool, float]:
         gravity = SEVERITIES.index(ranking.severity(event, settings))
-        is_new = event.rose and event.is_feature and event.before < settings.rare_start
-        paid = is_new and ranking.is_surely_paid(event)
-        return -gravity, is_wording(context, event), not paid, -ranking.score(event)
+        suspect = ranking.may_be_exploit(event, settings)
+        return -gravity, is_wording(context, event), not suspect, -ranking.score(event)
 
     ranked = sorted(judged, key=place)
     headlines: list[Evidence] = []
