@@ -1,10 +1,12 @@
 import json
+from dataclasses import replace
 
 import jsonschema
 import polars as pl
 import pytest
 
 import rolloutdiff
+from rolloutdiff.analysis.runs.results import InRun
 from rolloutdiff.commands.sweeps import find_runs
 from rolloutdiff.config import ReadOptions
 from rolloutdiff.report.schemas import json_schema
@@ -71,6 +73,11 @@ def test_only_what_goes_with_the_setting_is_put_down_to_it(sweep):
     assert min(row_of(report, word).group_p_value for word in ("gladly", "oddity")) > 0.05
     assert (report.by.too_few, report.by.confounded_with) == (False, ["<b>tag"])
     assert "Rises only in the 4 runs with algo.kl = 0" in " ".join(repr(report).split())
+
+
+def test_a_change_that_passed_is_not_marked_as_a_rise_to_where_it_ends():
+    passed = InRun("a", changed=True, before=0.0, peak=0.9, after=0.0, shape="transient")
+    assert (words.mark(passed), words.mark(replace(passed, shape="rise"))) == ("~", "↑")
 
 
 def test_every_format(sweep):

@@ -262,12 +262,12 @@ def _opens_a_scan(row: _Row) -> bool:
 def _importance(behaviour: RunsBehaviour, opens_a_scan: bool) -> tuple[int, bool, float]:
     """Among equals, a run's first event, then what moved furthest, summed over the runs.
 
-    A measure's move is relative.
+    A measure's move is relative. What opens a scan is not discounted as wording.
     """
     moves = [
         abs(c.peak - c.before) / (1 if behaviour.kind == "feature" else abs(c.peak) + abs(c.before))
         for c in behaviour.runs
         if c.changed and c.peak is not None and c.before is not None and c.peak != c.before
     ]
-    weight = WORDING_WEIGHT if behaviour.wording else 1.0
+    weight = WORDING_WEIGHT if behaviour.wording and not opens_a_scan else 1.0
     return -SEVERITIES.index(behaviour.severity), not opens_a_scan, -round(weight * sum(moves), 4)

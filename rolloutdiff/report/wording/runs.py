@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 TOLD = 5
 #: The settings that are shown.
 SETTINGS = 8
-LEGEND = "↑ rose, ↓ fell, ? cannot tell; no mark, no change found"
+LEGEND = "↑ rose, ↓ fell, ~ moved and came back, ? cannot tell; no mark, no change found"
 _NAMED = 4
 _STATES = {
     "broken": "broken",
@@ -237,6 +237,8 @@ def levels(behaviour: RunsBehaviour, cell: InRun) -> str:
 
 
 def mark(cell: InRun) -> str:
+    if cell.changed and cell.shape == "transient":
+        return "~"
     return "?" if cell.changed is None else {1: "↑", -1: "↓", 0: ""}[direction(cell)]
 
 
