@@ -106,6 +106,7 @@ def test_a_busy_worker_dies_with_its_parent(tmp_path):
         assert set(process.communicate(timeout=30)[1].split()) <= {"busy"}
 
 
+@pytest.mark.slow
 def test_a_worker_killed_in_mid_run_is_replaced(dump, tmp_path, monkeypatch, work, expected):
     monkeypatch.setattr(executors, "POOL_THRESHOLD", 0)
     monkeypatch.setattr(
@@ -134,6 +135,7 @@ def test_a_task_that_always_kills_its_worker_is_reported(monkeypatch):
         list(pool.map(len, ["7.jsonl"] * 2, 1))
 
 
+@pytest.mark.slow
 def test_two_unguarded_scripts_share_one_store(dump, tmp_path, expected):
     body = """
         import polars as pl
@@ -240,7 +242,7 @@ def test_a_damaged_file_alone_is_redone(
     dump, tmp_path, work, expected, pattern, damage, files, rollouts
 ):
     place = tmp_path / "store"
-    ingest(dump, place)
+    ingest(dump, place).load()  # which adds the fits to the store
     whole = files_of(place)
     damage(min(place.glob(pattern)))
     work()

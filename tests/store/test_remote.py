@@ -77,6 +77,7 @@ def bucket(s3, dump):
     return f"s3://{name}"
 
 
+@pytest.mark.slow
 def test_a_dump_and_a_store_on_s3(s3, bucket, dump, tmp_path, work, expected):
     source, place = f"{bucket}/dump", f"{bucket}/dump/store"
     assert content(ingest(source, place)) == expected
