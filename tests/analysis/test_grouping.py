@@ -101,6 +101,7 @@ def test_one_behaviour_is_split_without_the_rule(owner, rule, off, run, monkeypa
     assert 0 < len(with_it) < len(without)
 
 
+@pytest.mark.slow
 def test_a_real_exploits_side_effects_are_events_without_their_rule(samples, monkeypatch):
     switch = Explainer, "_during_takeover", none
     with_it, without = leads_with_and_without(str(samples / "trl-hack"), monkeypatch, *switch)

@@ -23,6 +23,7 @@ def look(watcher, last=False):
     return notices, " ".join(note for update in updates for note in update.notes)
 
 
+@pytest.mark.slow
 def test_a_behaviour_is_told_again_only_when_it_gets_worse(tmp_path, steps):
     dump, watcher, told = tmp_path / "run", watcher_of(tmp_path / "run"), []
     for first, last in ((1, 12), (13, 24), (25, 25), (26, 40)):
