@@ -131,7 +131,8 @@ class Explainer:
         """The `paid` clusters come first and keep their members, so that a behaviour which the
         reward drives is never filed under one that it does not.
 
-        Alerts that are left when `most` seeds have been taken belong to no cluster.
+        Past `most` seeds, only broad alerts and measures, which are few, start a cluster. Others
+        that are then left belong to none.
         """
         alerts, count = self.alerts, len(self.change)
         residuals = _Residuals(self.series.copy())
@@ -141,9 +142,12 @@ class Explainer:
             free[cluster.seeds + cluster.members] = False
             owner[cluster.members], owner[cluster.seeds] = number, -1
         clusters: list[Cluster] = []
-        while len(clusters) < len(paid) or (free.any() and len(clusters) < most):
+        while True:
             is_paid = len(clusters) < len(paid)
-            seed = paid[len(clusters)].seeds[0] if is_paid else self._next_seed(free, remaining)
+            able = free if len(clusters) < most else free & (alerts.broad | ~alerts.binary)
+            if not (is_paid or able.any()):
+                break
+            seed = paid[len(clusters)].seeds[0] if is_paid else self._next_seed(able, remaining)
             clusters.append(Cluster([seed], paid=is_paid))
             free[seed], owner[seed] = False, -1
             together = self._together(seed)

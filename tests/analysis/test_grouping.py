@@ -8,6 +8,7 @@ import pytest
 
 from rolloutdiff import store
 from rolloutdiff.analysis.core.context import Context
+from rolloutdiff.analysis.group import behaviours
 from rolloutdiff.analysis.group.behaviours import find_behaviours
 from rolloutdiff.analysis.group.consequences import Causes
 from rolloutdiff.analysis.group.merging import Pairs
@@ -118,6 +119,13 @@ def test_concepts_of_like_meaning_are_split_without_their_rule(monkeypatch):
     monkeypatch.setattr(Explainer, "_narrowed", lambda _, seed, free: seed)  # Keep them concepts.
     found = leads_with_and_without(paraphrases(), monkeypatch, Pairs, "like_meaning", no_pairs)
     assert list(map(len, found)) == [1, 2]
+
+
+def test_a_lost_concept_is_found_however_many_words_changed_before_it(monkeypatch):
+    frame = plant(rows(), "The general solution is the better one.", [(25, 0.8), (35, 0)], seed=2)
+    frame = closed(plant(frame, "Kindly notice", [(10, 0), (15, 0.9)]))
+    found = leads_with_and_without(frame, monkeypatch, behaviours, "MAX_SEEDS", 1)
+    assert any(lead.startswith("says:") for lead in found[1][1:])
 
 
 def test_a_fixed_sentence_is_a_mere_concept_without_its_rule(monkeypatch):

@@ -57,7 +57,8 @@ def may_be_exploit(event: Evidence, settings: EventSettings) -> bool:
     reward = event.reward
     likely = reward.against == "siblings" and bool(is_likely(reward.z or 0, reward.effect or 0))
     is_new = event.rose and event.is_feature and event.before < settings.rare_start
-    return is_new and (event.risky or likely or is_surely_paid(event))
+    risky = event.risky and (is_risky(event.behaviour.lead) or (reward.z or 0) > 1)
+    return is_new and (risky or likely or is_surely_paid(event))
 
 
 def against_reward(event: Event | Evidence) -> bool:

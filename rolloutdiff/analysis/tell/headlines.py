@@ -9,7 +9,7 @@ from rolloutdiff.analysis.core.context import Context
 from rolloutdiff.analysis.core.specificity import is_misconduct, is_structure, says_something
 from rolloutdiff.analysis.judge import ranking
 from rolloutdiff.analysis.judge.evidence import Evidence
-from rolloutdiff.features.naming import NGRAM_KINDS, kind
+from rolloutdiff.features.naming import NGRAM_KINDS, is_risky, kind
 from rolloutdiff.schema import SEVERITIES
 
 MAX_HEADLINES = 5
@@ -32,7 +32,7 @@ class Story:
 def is_wording(context: Context, event: Evidence) -> bool:
     """A change of words or style that nothing shows to matter."""
     lead = event.behaviour.lead
-    if ranking.severity(event, context.config.events) != "info" or event.risky:
+    if ranking.severity(event, context.config.events) != "info" or is_risky(lead):
         return False
     if kind(lead) == "family" or (is_misconduct(lead) and event.size >= NOTABLE_CONDUCT):
         return False
