@@ -25,7 +25,8 @@ def compare(*rates, habits=None):
 def test_it_opens_with_where_the_gain_came_or_the_odd_side(rates, odd, step, opening):
     report = compare(*rates)
     assert (report.across.odd_side, report.across.main_step) == (odd, step)
-    assert repr(report).startswith(opening) and "reward by side" in repr(report)
+    status = "STEADY" if opening.startswith("No side") else "CHANGED"
+    assert repr(report).startswith(f"{status}  {opening}") and "reward by side" in repr(report)
 
 
 def test_a_side_may_be_odd_in_behaviour_alone():

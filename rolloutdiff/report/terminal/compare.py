@@ -43,8 +43,7 @@ _NAME = 28
 def print_comparison(page: Page, result: CompareResult) -> None:
     several = len(result.comparisons) > 1
     numbers = {side.name: position for position, side in enumerate(result.sides, 1)}
-    status = words.overall_comparison(result).status
-    print_opening(page, status, words.opening(result))
+    print_opening(page, words.gravest(result).status, words.opening(result))
     if summary := words.after_opening(result):
         page.say(one_line(summary))
     if criteria := words.criteria_sentence(result):

@@ -17,28 +17,40 @@ if TYPE_CHECKING:
 
 #: The longest bar, in characters, and the metrics that get a chart.
 _BAR, _CHARTED = 24, 4
+_GRAVEST_FIRST = ("broken", "suspect", "changed", "cannot_tell", "steady")
 
 
 def title(comparison: Comparison) -> str:
     return f"{comparison.b} against {comparison.a}"
 
 
+def gravest(result: CompareResult) -> Comparison:
+    """The last side against the first, unless another comparison has a graver status."""
+    candidates = [overall_comparison(result), *result.comparisons]
+    return min(candidates, key=lambda each: _GRAVEST_FIRST.index(each.status))
+
+
 def status(result: CompareResult) -> str:
-    """`SUSPECT`, `CANNOT TELL`, and so on, of the last side against the first."""
-    return overall_comparison(result).status.replace("_", " ").upper()
+    """`SUSPECT`, `CANNOT TELL`, and so on."""
+    return gravest(result).status.replace("_", " ").upper()
 
 
 def opening(result: CompareResult) -> str:
     """What follows the status: the first headline, or else the summary."""
-    overall = overall_comparison(result)
-    if not story.headlines(overall.events):
-        return _summary(result)
-    return story.changes(overall.events, f"from {overall.a} to {overall.b}")
+    return _story(gravest(result)) or _summary(result)
 
 
 def after_opening(result: CompareResult) -> str | None:
     """The summary, if the opening is not that."""
-    return _summary(result) if story.headlines(overall_comparison(result).events) else None
+    return _summary(result) if _story(gravest(result)) else None
+
+
+def _story(pair: Comparison) -> str | None:
+    """None if the first headline is only that the reward moved, which the summary tells better."""
+    told = story.headlines(pair.events)
+    if not told or told[0].features[0].name == "reward":
+        return None
+    return story.changes(pair.events, f"from {pair.a} to {pair.b}")
 
 
 def _summary(result: CompareResult) -> str:
