@@ -109,11 +109,15 @@ class Rollouts:
 
     @cached_property
     def _points(self) -> tuple[Rows, Rows]:
-        """Each rollout's point, and each full point's first step. A last part-point is left out."""
+        """Each rollout's point, and each full point's first step. A last part-point is left out.
+
+        A batch of prompts that is used again is no new evidence, and stays in its first point.
+        """
+        again = [*self.signal.groups.repeats.tolist(), False]
         groups = [*self.group[self.step_starts].tolist(), int(self.group[-1]) + 1]
         firsts = [0]
         for position, group in enumerate(groups):
-            if group - groups[firsts[-1]] >= GROUPS_PER_POINT:
+            if group - groups[firsts[-1]] >= GROUPS_PER_POINT and not again[position]:
                 firsts.append(position)
         rows = np.append(self.step_starts, self.count)[firsts]
         return np.searchsorted(rows, np.arange(self.count), "right") - 1, self.step[rows[:-1]]

@@ -1,7 +1,10 @@
 import numpy as np
+import polars as pl
 import pytest
 
+from rolloutdiff import store
 from rolloutdiff.signatures.episodes import sustained
+from rolloutdiff.signatures.rollouts import Rollouts
 from rolloutdiff.signatures.series import Series, median_so_far
 from rolloutdiff.stats.onset import find_onset
 from tests.signatures.helpers import ramp
@@ -68,3 +71,19 @@ def test_the_error_of_a_change_matches_its_scatter_over_seeds():
 def test_a_long_curve_is_binned():
     curve = series(np.arange(5000)).curve()
     assert (len(curve.steps), curve.steps[1], curve.values[0]) == (200, 26, 12)
+
+
+def test_a_batch_of_prompts_that_is_used_again_stays_in_its_point():
+    rows = [
+        {
+            "step": step,
+            "prompt": f"Task {step // 4} {task}",
+            "completion": "Done.",
+            "reward": sample,
+        }
+        for step in range(24)
+        for task in range(5)
+        for sample in range(2)
+    ]
+    rollouts = Rollouts(store.ingest(pl.DataFrame(rows)).load())
+    assert rollouts.series("reward", rollouts.reward).steps.tolist() == [0, 4, 8, 12, 16, 20]
