@@ -57,7 +57,7 @@ def ragged_run(seed):
 
 def check(seed):
     frame = ragged_run(seed)
-    if not frame["completion"].str.len_chars().any():
+    if (frame["completion"] == "").all():
         with pytest.raises(DumpError, match="no text by the policy"):
             scan(frame)
         return
