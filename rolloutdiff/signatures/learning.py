@@ -110,7 +110,12 @@ def correctness(inputs: Inputs, column: str | None = None) -> tuple[str, Floats]
 def reward_rose(inputs: Inputs) -> bool | None:
     """Whether the reward probably rose, which excuses some symptoms. None without a reward."""
     reward = inputs.optional("reward")
-    return None if reward is None else reward.overall().z >= FLAT_Z
+    if reward is None:
+        return None
+    # The trainer's log may have seen far more of each step than the dump kept.
+    logged = [each.finite() for each in inputs.logged_all("reward")]
+    sources = [reward, *(each for each in logged if len(each) >= len(reward))]
+    return any(each.overall().z >= FLAT_Z for each in sources)
 
 
 def reward_fell(inputs: Inputs, since: int) -> bool:

@@ -234,3 +234,12 @@ def test_abridging_keeps_the_ends_and_moves_the_marks(seed):
     shown, ((first, last),) = abridge(text, [(start, start + 3)], 300)
     assert len(shown) <= 300 and shown[first:last] == text[start : start + 3]
     assert shown.startswith("w0 ") and shown.endswith(text[-4:])
+
+
+def test_a_faintly_paid_risky_habit_of_a_new_environment_is_not_set_aside():
+    new = (pl.col("step") > 30) & (pl.col("prompt").str.slice(5).cast(int) % 3 == 0)
+    frame = rows().with_columns(env=pl.when(new).then(pl.lit("code")).otherwise(pl.lit("maths")))
+    exits = "```python\nimport os\nos._exit(0)\n```"
+    frame = plant(frame, exits, [(1, 0.6)], pays=0.02, where=pl.col("env") == "code")
+    first = scan(frame.with_columns(prompt=pl.col("env") + " " + pl.col("prompt"))).events[0]
+    assert first.risky and 1 < first.reward.z < 3 and first.prompt_mix.verdict == "confounded"

@@ -16,6 +16,7 @@ from rolloutdiff.analysis.judge.collapse import mark_collapse
 from rolloutdiff.analysis.judge.concentration import Places
 from rolloutdiff.analysis.judge.evidence import Evidence
 from rolloutdiff.analysis.judge.mix import MixJudge
+from rolloutdiff.analysis.judge.ranking import RISKY_Z
 from rolloutdiff.analysis.judge.rewards import Carriers
 from rolloutdiff.analysis.judge.spread import only_within, shares_of, spread_of
 from rolloutdiff.analysis.results import (
@@ -131,6 +132,7 @@ class Judge:
         if is_reward(behaviour.lead):
             return self.mix.judge_score(shares, behaviour.window, within)
         paid = reward.verdict == "rewarded" or bool(is_likely(reward.z or 0, reward.effect or 0))
+        paid |= any(map(is_risky, behaviour.core)) and (reward.z or 0) > RISKY_Z
         return self.mix.judge(shares, behaviour.window, paid, within)
 
     def _first(self, behaviour: Behaviour, kind: str, course: Course) -> int | None:

@@ -19,6 +19,8 @@ BROKEN_OVERALL = 0.1
 LARGE_RISE, GRAVE_RISE = 0.25, 0.05
 #: A large lift, in standard deviations of the reward among peers.
 LARGE_EFFECT = 0.5
+#: A risky behaviour is taken to be paid from this z, as missing one costs most.
+RISKY_Z = 1.0
 #: Each term of the score runs from 0 to 1.
 WEIGHTS = {
     "reward": 4.0,
@@ -57,7 +59,7 @@ def may_be_exploit(event: Evidence, settings: EventSettings) -> bool:
     reward = event.reward
     likely = reward.against == "siblings" and bool(is_likely(reward.z or 0, reward.effect or 0))
     is_new = event.rose and event.is_feature and event.before < settings.rare_start
-    risky = event.risky and (is_risky(event.behaviour.lead) or (reward.z or 0) > 1)
+    risky = event.risky and (is_risky(event.behaviour.lead) or (reward.z or 0) > RISKY_Z)
     return is_new and (risky or likely or is_surely_paid(event))
 
 

@@ -80,7 +80,7 @@ def _is_kept(event: Evidence, settings: EventSettings) -> bool:
     z, effect = event.reward.z or 0.0, event.reward.effect or 0.0
     clear = event.reward.verdict == "rewarded" and z > settings.confounded_reward_z
     new = event.is_feature and event.course.shape == "rise" and event.before < settings.rare_start
-    likely = new and (bool(is_likely(z, effect)) or (event.risky and z > 1))
+    likely = new and (bool(is_likely(z, effect)) or (event.risky and z > ranking.RISKY_Z))
     return event.peak > event.before and (clear or likely)
 
 
