@@ -58,7 +58,7 @@ def test_an_outage_is_no_behaviour_and_breaks_the_run():
 def test_new_weights_are_not_judged_by_the_old_advantage(samples):
     weights = "code_quality=1,robustness_judge=0"
     events = rolloutdiff.scan(samples / "trl-hack", reward_weights=weights).events
-    (event,) = [each for each in events if "isinstance" in each.title]
+    (event,) = [each for each in events if each.features[0].name == "call:isinstance"]
     assert (event.reward.basis, event.reward.lift) == ("reward", pytest.approx(-0.07, abs=0.01))
 
 
