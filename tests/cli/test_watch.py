@@ -61,6 +61,7 @@ def test_a_short_last_step_is_read_in_the_end(tmp_path, steps):
     assert watcher.last_step == 6
 
 
+@pytest.mark.slow
 def test_a_resumed_run_repeats_nothing(tmp_path, steps):
     dump = write_steps(tmp_path / "run", steps)
     watcher = watcher_of(dump)

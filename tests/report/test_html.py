@@ -161,6 +161,7 @@ def test_a_chart_puts_steps_and_values_where_its_axes_say():
     assert re.search(r'd="M0 48L[^"]*294 48L300 0L[^"]*600 0 ?"', chart)
 
 
+@pytest.mark.slow
 def test_hundreds_of_events_over_5000_steps_are_all_listed_in_under_3_mb():
     first = event(steps=5000)
     events = [

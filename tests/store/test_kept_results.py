@@ -75,6 +75,7 @@ def test_doctor_and_scan_share_one_analysis(dump, tmp_path, analyses):
     assert rolloutdiff.doctor(dump, store=tmp_path / "other").to_json() == kept
 
 
+@pytest.mark.slow
 def test_any_change_of_input_is_analysed_anew(dump, tmp_path, analyses):
     def labels(value):
         rows = [{"number": row["number"], "label": value} for row in rollouts()]
