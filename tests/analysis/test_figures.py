@@ -205,7 +205,8 @@ def test_a_quoted_phrase_is_as_common_as_its_title_says(run):
             level, steps = max(zip((event.before, event.peak), windows(event), strict=False))
             found = run.mean(has, steps, run.where(event))
             if ", or " in event.title:  # It is named as one form of several.
-                assert 0 < found <= level + 0.1, event.title
+                # SQL also counts the phrase outside strings and comments.
+                assert 0 < found <= (1 if '" in a ' in event.title else level + 0.1), event.title
             elif '" in a ' in event.title:  # SQL cannot tell a string or a comment from its code.
                 assert found >= level - 0.1, event.title
             else:
