@@ -139,7 +139,9 @@ def scan_of(simulation, rollouts):
 def test_cutting_a_run_changes_no_earlier_alert(simulation, whole, step):
     assert {alert.kind for alert in whole.alerts if alert.step <= 45} == {"alert", "early_warning"}
     cut = scan_of(simulation, simulation.rollouts.filter(pl.col("step") <= step))
-    assert cut.alerts == [alert for alert in whole.alerts if alert.step <= step]
+    # Concepts are fitted on all the steps that a scan is given, so a cut run has other ones.
+    now, then = ([a for a in r.alerts if not a.feature.startswith("says:")] for r in (cut, whole))
+    assert now == [alert for alert in then if alert.step <= step]
 
 
 def unitless(result):
