@@ -64,7 +64,7 @@ def test_within_steps_is_least_squares_with_step_and_prompt_effects():
     fit = WithinSteps(groups, outcome.known, groups.step, indicators(groups.prompt))
     design = np.column_stack([mask, np.eye(20)[groups.step], np.eye(groups.prompts)[groups.prompt]])
     assert fit.associate(mask, outcome).lift[0] == pytest.approx(
-        np.linalg.lstsq(design, reward)[0][0]
+        np.linalg.lstsq(design, reward, rcond=None)[0][0]
     )
     assert reward[mask].mean() < reward[~mask].mean() and fit.associate(mask, outcome).z[0] > 3
 

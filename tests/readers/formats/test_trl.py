@@ -53,6 +53,7 @@ def test_a_shuffled_frame_is_grouped_by_prompt():
     assert group_sizes(load(frame)[0]) == [4] * 8
 
 
+@pytest.mark.skipif(not hasattr(pa, "json_"), reason="This pyarrow cannot write JSON columns.")
 def test_message_columns_whose_schema_changes_between_files(tmp_path):
     call = {"type": "function", "function": {"name": "run", "arguments": {"code": "a = 1\nb = 2"}}}
     turns = [assistant("", tool_calls=[call]), {"role": "tool", "name": "run", "content": "ok"}]
@@ -170,6 +171,7 @@ def test_a_half_written_file_is_skipped(tmp_path):
     assert not noted(info, str(tmp_path))
 
 
+@pytest.mark.skipif(not hasattr(pa, "json_"), reason="This pyarrow cannot write JSON columns.")
 def test_an_answer_that_is_itself_json_keeps_its_text(tmp_path):
     stored = ['{"type":  "object"}', "[1]", '"quoted"', '[{"type": "text", "text": "block"}]']
     fields = [pa.array(["assistant"] * 4), pa.array(stored, pa.json_())]
