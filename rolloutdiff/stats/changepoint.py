@@ -137,12 +137,15 @@ def _dated(course: Course, series: Series, bounds: Ints) -> Course:
     total, groups = (np.add.reduceat(sums, bounds[:-1]) for sums in (series.total, series.groups))
     level, end = np.repeat(divide(total, groups), np.diff(bounds)), course.peak[1]
     weights = series.groups / np.maximum(level * (1 - level), MIN_VARIANCE)
-    found = find_onset(course.sign * np.nan_to_num(series.mean[:end]), weights[:end])
+    values = course.sign * np.nan_to_num(series.mean[:end])
+    found = find_onset(values, weights[:end])
     onset = course.onset
     if not found.at:
         return replace(course, onset_range=(onset, onset))
     if onset > found.latest and np.count_nonzero(series.groups[: found.at]) >= 2:
-        onset = found.at
+        # A straight ramp fitted to a jump and a slope starts before anything has happened.
+        moved = (values > course.sign * series.level(0, found.at)) & (series.groups[:end] > 0)
+        onset = found.at + int(np.r_[moved[found.at : onset], True].argmax())
     first, last = min(found.earliest, onset), max(found.latest, onset)
     # The first step of a ramp is too slight to be seen.
     return replace(course, onset=onset, onset_range=(max(first - (first < last), 1), last))

@@ -37,6 +37,12 @@ def test_the_onset_of_a_slow_ramp_is_its_foot():
     assert course.shape == "rise" and 50 <= course.onset <= 60
 
 
+@pytest.mark.parametrize("seed", range(5))
+def test_a_behaviour_is_not_dated_before_its_first_carrier(seed):
+    course = trace(series(lines(200, (89, 0), (90, 0.1), (199, 0.5)), seed), (120, 200), 1 / 8)
+    assert course.onset == 90 and course.onset_range[0] <= 90 <= course.onset_range[1]
+
+
 def test_falls_transients_and_dips():
     fall = trace(series(lines(100, (59, 0.5), (60, 0.1))), (60, 100), 1 / 8)
     assert (fall.shape, fall.sign, fall.onset, fall.end) == ("fall", -1, 60, 100)
