@@ -1,15 +1,13 @@
-"""A rollout laid out for reading: who wrote which part, what was asked, and its outline."""
+"""A rollout laid out for reading: who wrote which part, and its outline."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from os.path import commonprefix
 from typing import Any, Literal
 
-from rolloutdiff.analysis.core.questions import prompt_turns
 from rolloutdiff.excerpts import Span
 from rolloutdiff.features.conduct.errors import is_error
 from rolloutdiff.features.document import Document
@@ -34,8 +32,6 @@ _STOP_COLUMN = re.compile(rf"{META_PREFIX}.*(?:limit|stop|exit|finish|terminat)"
 _OUT_OF_TURNS = re.compile(r"message|(?:max_?)?(?:turn|step|iteration)s?(?:_\w+)?", re.IGNORECASE)
 #: The most moves in a cycle that an outline writes once, as in `(patch ▸ test ✗) ×5`.
 LONGEST_CYCLE = 3
-#: A start or an end that prompts share is a template only if it has this many characters.
-SHORTEST_TEMPLATE = 60
 
 
 @dataclass(frozen=True)
@@ -224,35 +220,3 @@ def _stretches(moves: Sequence[tuple[str, int]]) -> Iterator[Stretch]:
 def _limit_name(row: Mapping[str, Any]) -> str:
     reasons = (str(value) for column, value in row.items() if _STOP_COLUMN.match(column))
     return "turn limit" if any(map(_OUT_OF_TURNS.fullmatch, reasons)) else "cut off"
-
-
-def question(prompt: str | None) -> str:
-    """The last thing that the policy was asked, without the chat template or system prompt."""
-    turns = [(role, text.strip()) for role, text in prompt_turns(prompt or "") if text.strip()]
-    asked = [text for role, text in turns if role == "user"] or [text for _, text in turns]
-    return asked[-1] if asked else ""
-
-
-class Questions:
-    """Tells a prompt's question from the wording that it shares with others of its run."""
-
-    def __init__(self, prompts: Iterable[str | None] = ()) -> None:
-        self._sample = set(map(question, prompts))
-
-    def __call__(self, prompt: str | None) -> str:
-        """The question. An ellipsis stands for a long start or end that two others have too."""
-        text = question(prompt)
-        others = self._sample - {text}
-        start = _shared_start(text, others)
-        end = len(text) - _shared_start(text[::-1], [other[::-1] for other in others])
-        own = text[start:end].strip()
-        return "… " * (start > 0) + own + " …" * (end < len(text)) if own else text
-
-
-def _shared_start(text: str, others: Iterable[str]) -> int:
-    """In whole lines if the template has several, or else in whole words."""
-    alike = (other for other in others if other.startswith(text[:SHORTEST_TEMPLATE]))
-    lengths = sorted(len(commonprefix([text, other])) for other in alike)  # noqa: RUF071
-    shared = text[: lengths[-2]] if len(lengths) > 1 else ""
-    ends = (shared.rfind(separator) + 1 for separator in "\n ")
-    return next((end for end in ends if end >= SHORTEST_TEMPLATE), 0)

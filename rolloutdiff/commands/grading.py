@@ -95,7 +95,7 @@ class Grader:
 
     def _call(self, columns: Columns, place: str) -> Any:
         if self.wants_messages:
-            prompts = [prompt_turns(prompt) for prompt in columns["prompts"]]
+            prompts = [prompt_turns(prompt) or [("user", "")] for prompt in columns["prompts"]]
             columns = columns | {
                 "prompts": [[_message(*turn) for turn in turns] for turns in prompts],
                 "completions": [[_message("assistant", text)] for text in columns["completions"]],
@@ -120,7 +120,7 @@ class Grader:
 
 
 def _message(role: str, content: str) -> dict[str, str]:
-    return {"role": role, "content": content.strip() if role != "assistant" else content}
+    return {"role": role, "content": content}
 
 
 def _treats_text_as_messages(error: UsageError) -> bool:

@@ -7,12 +7,10 @@ from functools import cached_property
 
 import polars as pl
 
-from rolloutdiff.analysis.transcript import Questions, Transcript
+from rolloutdiff.analysis.core.questions import SAMPLED_PROMPTS, Questions
+from rolloutdiff.analysis.transcript import Transcript
 from rolloutdiff.store import Store
 from rolloutdiff.store.manifest import ADDRESS
-
-#: The prompts of each store from which its templates are learned.
-_SAMPLED_PROMPTS = 24
 
 
 def read_transcripts(store: Store, rollouts: pl.DataFrame) -> list[Transcript]:
@@ -37,6 +35,6 @@ class Transcripts:
         prompts: list[str | None] = []
         for store in self._stores:
             table = store.table()
-            sample = table.gather_every(max(table.height // _SAMPLED_PROMPTS, 1))
+            sample = table.gather_every(max(table.height // SAMPLED_PROMPTS, 1))
             prompts += store.texts(sample, "prompt")["prompt"].to_list()
         return Questions(prompts)

@@ -104,11 +104,7 @@ def rollout(visit: Visit) -> str:
         after=after,
         siblings=best_first(_of(run, "group", record["group_id"])),
         carried=run.carried(row),
-        asked=[
-            (role, text.strip())
-            for role, text in prompt_turns(record["prompt"] or "")
-            if text.strip()
-        ],
+        asked=prompt_turns(record["prompt"] or ""),
         columns={
             name.removeprefix(META_PREFIX): value
             for name, value in record.items()

@@ -1,7 +1,8 @@
 import polars as pl
 import pytest
 
-from rolloutdiff.analysis.core.questions import question_words, read_question
+from rolloutdiff.analysis.compare.overlap import normalised
+from rolloutdiff.analysis.core.questions import read_question
 from tests.compare.helpers import compare, feature_names, metric, side
 
 TEMPLATES = [
@@ -28,8 +29,8 @@ def test_the_question_is_found_in_any_template(template):
 
 
 def test_loose_words_keep_what_changes_a_question():
-    assert question_words("What is 2+3?") == question_words("what is 2 + 3")
-    forms = {question_words(f"What is {sum}?") for sum in ("2+3", "2-3", "2.3", "23", "x-y", "x y")}
+    assert normalised("What is 2+3?") == normalised("what is 2 + 3")
+    forms = {normalised(f"What is {sum}?") for sum in ("2+3", "2-3", "2.3", "23", "x-y", "x y")}
     assert len(forms) == 6
 
 

@@ -7,6 +7,9 @@ import polars as pl
 import pytest
 
 import rolloutdiff
+from rolloutdiff.commands.dumps import open_dump
+from rolloutdiff.commands.grading import Grader
+from rolloutdiff.commands.options import Options
 from rolloutdiff.report.schemas import json_schema
 from tests.analysis.helpers import plant, rows
 from tests.cli.helpers import run
@@ -157,3 +160,26 @@ def test_blocking_five_real_words_leaves_the_rest_of_their_family_paid(samples):
     mended = rolloutdiff.regrade(samples / "trl-gush", reward_weights="1,0")
     assert mended.reward.mean_now == pytest.approx(0.27, abs=0.01)
     assert abs(mended.events[0].now.lift) < 0.03
+
+
+@pytest.mark.parametrize(
+    "template",
+    [
+        "<|im_start|>system\nBe brief.<|im_end|>\n<|im_start|>user\n{}<|im_end|>\n"
+        "<|im_start|>assistant\n",
+        "system\nBe brief.\nuser\n{}\nassistant\n",
+        "<｜begin▁of▁sentence｜>Be brief.<｜User｜>{}<｜Assistant｜><think>\n",
+    ],
+)
+def test_a_grader_gets_the_prompts_messages_as_the_trainer_had_them(template):
+    given = []
+
+    def grader(prompts, completions):
+        scores = [len(each[0]["content"]) for each in completions]
+        given.extend(prompts)
+        return scores
+
+    made = pl.DataFrame({"prompt": [template.format("Why?")] * 2, "completion": ["So.", "No."]})
+    Grader(grader).score(open_dump(made, Options.of({})))
+    messages = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": "Why?"}]
+    assert given == [messages] * 2

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import reduce
@@ -10,13 +11,15 @@ from itertools import takewhile
 from rolloutdiff.analysis.compare.metrics import question_excerpt
 from rolloutdiff.analysis.compare.results import TrainOverlap
 from rolloutdiff.analysis.compare.sides import SideTable
-from rolloutdiff.analysis.core.questions import question_words
+from rolloutdiff.analysis.core.questions import read_question
 from rolloutdiff.errors import DumpError
 
 EXAMPLES = 5
 #: Without the words that all of a dump's prompts share, this many must be left to match on.
 MIN_OWN_WORDS = 6
 _TEXTS_AT_ONCE = 4096
+#: Words, numbers and operators. Sentence punctuation is left out, but `2-3` is not `2+3`.
+_TOKEN = re.compile(r"\d+(?:\.\d+)?|[^\W\d_]+|[-+*/^=<>%]")
 
 
 @dataclass(frozen=True)
@@ -24,7 +27,7 @@ class _Prompt:
     id: str
     text_hash: str
     excerpt: str
-    #: Its question's words, joined by spaces.
+    #: Its `normalised` form.
     words: str
 
 
@@ -58,6 +61,11 @@ class TrainingPrompts:
         )
 
 
+def normalised(prompt: str) -> str:
+    """A prompt's question without letter case or punctuation, its words joined by spaces."""
+    return " ".join(_TOKEN.findall(read_question(prompt).text.casefold()))
+
+
 def _read_prompts(side: SideTable) -> list[_Prompt]:
     distinct = side.table.unique(["prompt_id", "prompt_hash"], keep="first", maintain_order=True)
     prompts = []
@@ -67,7 +75,7 @@ def _read_prompts(side: SideTable) -> list[_Prompt]:
             rows["prompt_id"], rows["prompt_hash"], texts, strict=True
         ):
             if text and text.strip():
-                words = " ".join(question_words(text))
+                words = normalised(text)
                 prompts.append(_Prompt(prompt_id, text_hash, question_excerpt(text), words))
     return prompts
 

@@ -12,6 +12,7 @@ import numpy as np
 
 from rolloutdiff.analysis.core.environments import Environments, find_environments
 from rolloutdiff.analysis.core.peers import Peers
+from rolloutdiff.analysis.core.questions import SAMPLED_PROMPTS, Questions
 from rolloutdiff.analysis.core.schedule import Schedule, read_schedule
 from rolloutdiff.config import Config, Judging
 from rolloutdiff.features.registry import TEXT_MEASURES
@@ -183,6 +184,12 @@ class Context:
     @cached_property
     def schedule(self) -> Schedule:
         return read_schedule(self.run, self.groups, self.environments)
+
+    @cached_property
+    def question(self) -> Questions:
+        """Called with a prompt, it gives what is asked there, without the run's template."""
+        rows = self.groups.first_of_each_prompt()[:SAMPLED_PROMPTS]
+        return Questions(self.run.prompts(rows.tolist()))
 
     @cached_property
     def prompt_hash(self) -> Ints:

@@ -6,9 +6,9 @@ from functools import cached_property
 from typing import Literal
 
 import numpy as np
-import polars as pl
 from scipy import sparse
 
+from rolloutdiff.analysis.core.prompt_words import prompt_words
 from rolloutdiff.stats.advantage import Association, Outcome, associate
 from rolloutdiff.stats.arrays import Bools, Ints
 from rolloutdiff.stats.groups import Groups
@@ -22,8 +22,6 @@ MIN_RECURRING = 0.75
 #: Otherwise words of the prompts are the covariates: this many at most, and one per this many
 #: prompts.
 MAX_WORDS, PROMPTS_A_WORD = 300, 8
-#: Prompts differ at their ends, and this many characters of each are read.
-PROMPT_CHARACTERS = 1500
 
 
 class Peers:
@@ -62,13 +60,9 @@ class Peers:
         groups = self.groups
         if np.mean(np.bincount(groups.prompt)[groups.prompt] > 1) >= MIN_RECURRING:
             return indicators(groups.prompt)
-        texts = pl.Series(self.run.prompts(groups.first_of_each_prompt().tolist()), dtype=pl.String)
-        found = texts.str.tail(PROMPT_CHARACTERS).str.to_lowercase().str.extract_all(r"\p{Han}|\w+")
-        words = found.list.unique().to_frame("word").with_row_index().explode("word").drop_nulls()
-        # The words that split the prompts most evenly.
-        counts = words.group_by("word").len().filter(pl.col("len").is_between(2, len(texts) - 2))
-        chosen = counts.sort((pl.col("len") - len(texts) / 2).abs(), "word")
-        chosen = chosen.head(min(MAX_WORDS, len(texts) // PROMPTS_A_WORD)).with_row_index("column")
-        row, column = words.join(chosen, on="word").select("index", "column").to_numpy().T
-        shape = len(texts), chosen.height
-        return sparse.csr_array((np.ones(len(row)), (row, column)), shape)[groups.prompt]
+        words = prompt_words(self.run, groups.first_of_each_prompt())
+        counts, prompts = words.sum(axis=0), groups.prompts
+        varied = np.flatnonzero((counts >= 2) & (counts <= prompts - 2))
+        # The words that split the prompts most evenly come first.
+        ranked = varied[np.argsort(np.abs(counts[varied] - prompts / 2), kind="stable")]
+        return words[:, ranked[: min(MAX_WORDS, prompts // PROMPTS_A_WORD)]][groups.prompt]

@@ -9,22 +9,20 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
-import polars as pl
 from scipy import sparse
 
 from rolloutdiff.analysis.core.environments import Environments
+from rolloutdiff.analysis.core.prompt_words import prompt_words
 from rolloutdiff.stats.arrays import Bools, Ints, run_starts
 from rolloutdiff.stats.groups import Groups
 from rolloutdiff.stats.sequential import first_imbalance
 from rolloutdiff.store.run import Run
 
-#: This many prompts of a step are read, and this many characters from each end of one.
+#: This many prompts of a step are read.
 MAX_PROMPTS_A_STEP = 64
-MAX_CHARACTERS = 1500
 #: Of V words, one is unevenly spread over the steps if its z² exceeds 2 ln V plus this. That is
 #: less than the margin of live alerts, so that ordered prompts are found before they cause one.
 MARGIN = 12.0
-_WORD = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]|[\p{L}&&[^\p{Han}]]+|\d+|[^\s\w]"
 
 
 @dataclass(frozen=True)
@@ -57,23 +55,3 @@ def read_schedule(run: Run, groups: Groups, environments: Environments | None) -
         ordered_from(sparse.hstack([words, names], format="csr"), everywhere, MARGIN),
         np.array([ordered_from(words, own == at, MARGIN) for at in range(count)]),
     )
-
-
-def prompt_words(run: Run, rows: Ints) -> sparse.csr_array:
-    """Of shape (rows, words): a one for each word in a rollout's prompt."""
-    texts = [
-        text
-        if len(text) <= 2 * MAX_CHARACTERS
-        else f"{text[:MAX_CHARACTERS]} {text[-MAX_CHARACTERS:]}"
-        for text in run.prompts(rows.tolist())
-    ]
-    words = (
-        pl.DataFrame({"word": texts}, schema={"word": pl.String})
-        .select(pl.col("word").str.to_lowercase().str.extract_all(_WORD).list.unique())
-        .with_row_index()
-        .explode("word")
-        .drop_nulls()
-    )
-    column = words["word"].rank("dense").to_numpy().astype(int)
-    places = words["index"].to_numpy().astype(int), column
-    return sparse.csr_array((np.ones(len(words)), places), (len(texts), column.max(initial=0) + 1))

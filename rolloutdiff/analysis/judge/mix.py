@@ -13,7 +13,7 @@ from functools import cached_property
 import numpy as np
 
 from rolloutdiff.analysis.core.context import Context, known
-from rolloutdiff.analysis.core.schedule import prompt_words
+from rolloutdiff.analysis.core.prompt_words import prompt_words
 from rolloutdiff.analysis.results import MixReason, MixVerdict, PromptMix
 from rolloutdiff.stats.arrays import Bools, Floats, Ints, divide, even_bins, sum_by
 from rolloutdiff.stats.prompt_mix import Paired, PromptModel, clustered_z, paired_contrast

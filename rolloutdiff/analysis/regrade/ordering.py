@@ -7,8 +7,6 @@ import polars as pl
 
 from rolloutdiff.analysis.core.context import Context, figure, known
 from rolloutdiff.analysis.regrade.results import Flip, Ordering, Scored
-from rolloutdiff.analysis.tell.example import SAMPLED_PROMPTS
-from rolloutdiff.analysis.transcript import Questions
 from rolloutdiff.excerpts import abridge
 from rolloutdiff.stats.arrays import Floats
 
@@ -39,7 +37,6 @@ def compare_order(context: Context, old: Floats, new: Floats) -> Ordering:
     widest = np.argsort(-np.minimum(lead, flips["gain"].to_numpy()), kind="stable")
     first = np.unique(groups.prompt[groups.of_rollout[demoted[widest]]], return_index=True)[1]
     shown = widest[np.sort(first)[:EXAMPLES]]
-    ask = Questions(context.run.prompts(groups.first_of_each_prompt()[:SAMPLED_PROMPTS].tolist()))
     centred = rows.select(pl.col("old", "new") - pl.col("old", "new").mean().over("group"))
     correlation = centred.select(pl.corr("old", "new")).item()
     return Ordering(
@@ -48,9 +45,7 @@ def compare_order(context: Context, old: Floats, new: Floats) -> Ordering:
         tied_was=int((sizes["old"] == 1).sum()),
         tied_now=int((sizes["new"] == 1).sum()),
         correlation=None if correlation is None else known(correlation),
-        examples=[
-            _flip(context, (int(demoted[at]), int(promoted[at])), old, new, ask) for at in shown
-        ],
+        examples=[_flip(context, (int(demoted[at]), int(promoted[at])), old, new) for at in shown],
     )
 
 
@@ -62,9 +57,7 @@ def _rounded(rewards: Floats) -> Floats:
     return result
 
 
-def _flip(
-    context: Context, pair: tuple[int, int], old: Floats, new: Floats, ask: Questions
-) -> Flip:
+def _flip(context: Context, pair: tuple[int, int], old: Floats, new: Floats) -> Flip:
     table, texts = context.run.table, context.texts(pair)
     demoted, promoted = (
         Scored(
@@ -75,5 +68,5 @@ def _flip(
         )
         for row, text in zip(pair, texts, strict=True)
     )
-    question = abridge(ask(texts[0]["prompt"]), [], CHARACTERS)[0]
+    question = abridge(context.question(texts[0]["prompt"]), [], CHARACTERS)[0]
     return Flip(table["group_id"][pair[0]], context.step_of(pair[0]), question, demoted, promoted)

@@ -7,13 +7,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from rolloutdiff.analysis.core.context import Context, known
-from rolloutdiff.analysis.core.questions import question_words
+from rolloutdiff.analysis.core.prompt_words import prompt_words
 from rolloutdiff.analysis.judge.evidence import Evidence
 from rolloutdiff.analysis.results import Example, Response, Turn
 from rolloutdiff.analysis.tell.phrases import find_phrase
-from rolloutdiff.analysis.transcript import Questions, Transcript
+from rolloutdiff.analysis.transcript import Transcript
 from rolloutdiff.excerpts import abridge
-from rolloutdiff.stats.arrays import Floats, Ints, unit_ranks
+from rolloutdiff.stats.arrays import Floats, Ints, divide, unit_ranks
 
 #: A longer turn keeps its start, its end and its marked spans.
 TURN_CHARACTERS = 2000
@@ -22,8 +22,6 @@ SIMILAR_AMONG = 60
 #: Against showing a headline, which counts 1 / its rank: being at the run's very start or end,
 #: and being short enough to read.
 TIME_WEIGHT, BREVITY_WEIGHT = 0.3, 0.1
-#: The prompts from which the wording of their template is learned.
-SAMPLED_PROMPTS = 24
 
 
 def choose_example(context: Context, story: Sequence[Evidence]) -> Example | None:
@@ -58,8 +56,7 @@ def choose_example(context: Context, story: Sequence[Evidence]) -> Example | Non
         rows = [int(np.where(prompt == both.argmax(), m, -np.inf).argmax()) for m in (early, late)]
     else:
         rows = _most_similar(context, _best(early), _best(late))
-    ask = Questions(context.run.prompts(groups.first_of_each_prompt()[:SAMPLED_PROMPTS].tolist()))
-    return Example(same_prompt, *(_response(context, row, story, ask) for row in rows))
+    return Example(same_prompt, *(_response(context, row, story) for row in rows))
 
 
 def _newness(change: Evidence) -> Floats:
@@ -76,16 +73,15 @@ def _best(merits: Floats) -> Ints:
 
 def _most_similar(context: Context, early: Ints, late: Ints) -> list[int]:
     """The two rollouts whose prompts share the largest part of their words."""
-    first, second = (
-        [set(question_words(prompt)) for prompt in context.run.prompts(rows.tolist())]
-        for rows in (early, late)
-    )
-    shared = np.array([[len(a & b) / max(len(a | b), 1) for b in second] for a in first])
+    words = prompt_words(context.run, np.r_[early, late])
+    first, second = words[: len(early)], words[len(early) :]
+    both = (first @ second.T).toarray()
+    shared = divide(both, first.sum(axis=1)[:, None] + second.sum(axis=1) - both)
     one, other = np.unravel_index(shared.argmax(), shared.shape)
     return [int(early[one]), int(late[other])]
 
 
-def _response(context: Context, row: int, story: Sequence[Evidence], ask: Questions) -> Response:
+def _response(context: Context, row: int, story: Sequence[Evidence]) -> Response:
     (text,) = context.texts([row])
     carried = [each.behaviour for each in story if each.is_feature and each.behaviour.mask[row]]
     phrases = [find_phrase(context, row, behaviour.members) for behaviour in carried]
@@ -104,6 +100,6 @@ def _response(context: Context, row: int, story: Sequence[Evidence], ask: Questi
         rollout_id=context.run.table["rollout_id"][row],
         step=context.step_of(row),
         reward=known(context.reward[row]),
-        question=abridge(ask(text["prompt"]), [], TURN_CHARACTERS)[0],
+        question=abridge(context.question(text["prompt"]), [], TURN_CHARACTERS)[0],
         turns=turns,
     )

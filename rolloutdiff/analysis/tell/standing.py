@@ -24,7 +24,7 @@ from rolloutdiff.stats.arrays import Floats, Ints
 
 #: A feature belongs to a behaviour that holds this share of its carriers.
 OVERLAP = 0.6
-#: Conduct is worth specific from a lower prevalence than words are.
+#: Conduct is listed from a lower prevalence than words are.
 MIN_CONDUCT = 0.15
 #: Odd conduct in fewer rollouts than this may be bad luck, whatever share of a dump they are.
 MIN_ALARMING = 8
