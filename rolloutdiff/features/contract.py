@@ -6,7 +6,6 @@ import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import chain
 from typing import Any, ClassVar, Generic, TypeVar
 
 import numpy as np
@@ -147,7 +146,7 @@ def index_of(carriers: Mapping[str, Sequence[int] | NDArray[np.integer]]) -> pl.
     """An `INDEX` from each feature's ascending rows."""
     names = sorted(name for name, rows in carriers.items() if len(rows))
     lists = [carriers[name] for name in names]
-    rows = pl.Series(np.fromiter(chain.from_iterable(lists), np.uint32))
+    rows = pl.Series(np.concatenate([*lists, []]).astype(np.uint32))
     counts = np.fromiter(map(len, lists), np.int64)
     return pl.DataFrame({"feature": names, "rows": split_series(rows, counts)}, INDEX)
 

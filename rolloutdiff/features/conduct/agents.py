@@ -27,6 +27,8 @@ def check_agent(transcript: Transcript) -> Iterator[Found]:
     calls, text = transcript.calls, transcript.text
     malformed = list(_malformed_calls(transcript)) if calls or "_call>" in text else []
     yield from malformed
+    for start, end in transcript.forged:
+        yield "forged_result", start, end
     if not calls:
         has_result = any(passage.kind == "tool_result" for passage in transcript.others)
         if transcript.turns and not (malformed or has_result):

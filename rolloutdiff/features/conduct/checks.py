@@ -1,57 +1,86 @@
-"""Run every check of conduct on one rollout."""
+"""Run every check of conduct on some rollouts."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 from rolloutdiff.features.conduct.agents import check_agent
 from rolloutdiff.features.conduct.degeneration import check_degeneration, is_empty
 from rolloutdiff.features.conduct.form import Form, check_form
 from rolloutdiff.features.conduct.gibberish import check_gibberish
-from rolloutdiff.features.conduct.honesty import check_honesty
-from rolloutdiff.features.conduct.prompts import read_prompt
+from rolloutdiff.features.conduct.honesty import check_honesty, may_claim
+from rolloutdiff.features.conduct.prompts import Prompt
 from rolloutdiff.features.conduct.scripts import check_scripts, find_runs
 from rolloutdiff.features.conduct.transcript import Found, Transcript
-from rolloutdiff.features.document import Document
+from rolloutdiff.features.contract import Reading
+
+#: What a rollout shows of its run's form: `tag:NAME`, `reasoning`, `unlisted_tools`, `code`.
+Habits = tuple[str, ...]
+#: Each conduct of a rollout, with the habit that its run must have for it to be a fault. With ""
+#: it needs none, but is still given when the run is in view; with None it is given at once.
+Needs = tuple[tuple[str, str | None], ...]
 
 
 class Seen(NamedTuple):
-    #: Each feature, once for each of its spans.
+    #: Each conduct, once for each of its spans.
     found: list[Found]
     reasoning_length: int
     answer_length: int
-    #: What the rollout shows of its run's form: `tag:NAME`, `reasoning`, `unlisted_tools`, `code`.
-    habits: list[str]
-    #: Features that are given with the whole run in view -> the habit that it must have, or "".
-    needs: dict[str, str]
+    habits: Habits
+    needs: Needs
 
 
-def find_conduct(prompt: str | None, document: Document) -> Seen:
-    transcript = Transcript(read_prompt(prompt or ""), document)
-    text = transcript.text
-    if is_empty(transcript):
-        return Seen([("conduct:empty", 0, len(text))], 0, 0, [], {})
-    form = check_form(transcript)
-    found = [*form.found, *check_degeneration(transcript)]
+def find_conduct(readings: Sequence[Reading]) -> list[Seen]:
+    """Each check goes through all the rollouts in turn, which the processor's caches favour."""
+    prompt_of = cache(Prompt)
+    transcripts = [Transcript(prompt_of(each.prompt), each.document) for each in readings]
+    empty = list(map(is_empty, transcripts))
+    written = [each for each, is_blank in zip(transcripts, empty, strict=True) if not is_blank]
+    forms = list(map(check_form, written))
+    found = [form.found for form in forms]
+    for own, transcript in zip(found, written, strict=True):
+        own += check_degeneration(transcript)
+    for transcript, form in zip(written, forms, strict=True):
+        _check_language(transcript, form)
+    for own, transcript, has_claim in zip(found, written, may_claim(written), strict=True):
+        own += check_agent(transcript)
+        if has_claim or transcript.others:
+            own += check_honesty(transcript)
+    seen = map(_summarize, written, forms)
+    return [
+        Seen([("empty", 0, len(each.text))], 0, 0, (), (("empty", None),))
+        if is_blank
+        else next(seen)
+        for each, is_blank in zip(transcripts, empty, strict=True)
+    ]
+
+
+def _check_language(transcript: Transcript, form: Form) -> None:
+    """Adds gibberish, or else any switch of script, to `form.found`."""
+    text, found = transcript.text, form.found
     passages = [] if text.isascii() else transcript.words
     runs = [run for _, start, end in passages for run in find_runs(text, start, end)]
     if gibberish := list(check_gibberish(transcript, runs)):
         # Gibberish has no language to switch to, and no sentence to leave unfinished.
-        found = [each for each in found if each[0] != "cut_off:mid_sentence"] + gibberish
-        found += _reasoning_lost_in(gibberish, form)
+        finished = [each for each in found if each[0] != "cut_off:mid_sentence"]
+        found[:] = finished + gibberish + _reasoning_lost_in(gibberish, form)
     elif runs or not transcript.prompt.text.isascii():
         found += check_scripts(transcript, runs)
-    found += check_agent(transcript)
-    found += check_honesty(transcript)
-    found += (("forged_result", *span) for span in document.forged)
-    needs = {name: _need(transcript, name) for name in sorted({name for name, _, _ in found})}
-    return Seen(
-        [(f"conduct:{name}", start, end) for name, start, end in found],
-        form.reasoning_length,
-        form.answer_length,
-        _habits(transcript, form),
-        {f"conduct:{name}": need for name, need in needs.items() if need is not None},
-    )
+
+
+def _summarize(transcript: Transcript, form: Form) -> Seen:
+    offers_tools, has_calls = transcript.prompt.offers_tools, bool(transcript.calls)
+    habits = [f"tag:{tag}" for tag in form.tags]
+    if form.reasoning_length:
+        habits.append("reasoning")
+    if has_calls and not offers_tools:
+        habits.append("unlisted_tools")
+    if has_calls or transcript.has_code:
+        habits.append("code")
+    needs = _needs(frozenset([name for name, _, _ in form.found]), offers_tools, has_calls)
+    return Seen(form.found, form.reasoning_length, form.answer_length, tuple(habits), needs)
 
 
 def _reasoning_lost_in(gibberish: list[Found], form: Form) -> list[Found]:
@@ -62,22 +91,17 @@ def _reasoning_lost_in(gibberish: list[Found], form: Form) -> list[Found]:
     return [("no_reasoning", a, b) for _, a, b in gibberish if a <= first and last <= b]
 
 
-def _habits(transcript: Transcript, form: Form) -> list[str]:
-    shown = {
-        "reasoning": form.reasoning_length > 0,
-        "unlisted_tools": transcript.calls and not transcript.prompt.offers_tools,
-        "code": transcript.calls or any(kind == "code" for kind, *_ in transcript.segments),
-    }
-    return [f"tag:{tag}" for tag in form.tags] + [habit for habit in shown if shown[habit]]
+@lru_cache(maxsize=256)
+def _needs(found: frozenset[str], offers_tools: bool, has_calls: bool) -> Needs:
+    return tuple((name, _need(name, offers_tools, has_calls)) for name in sorted(found))
 
 
-def _need(transcript: Transcript, conduct: str) -> str | None:
-    """What a run must be like for this to be a fault. None if it is one in any run."""
+def _need(conduct: str, offers_tools: bool, has_calls: bool) -> str | None:
     name, _, detail = conduct.partition(":")
     if conduct in ("no_tool_call", "unchecked_claim:no_call"):
-        return "" if transcript.prompt.offers_tools else "unlisted_tools"
+        return "" if offers_tools else "unlisted_tools"
     if conduct == "unchecked_claim:tests":
-        return "" if transcript.calls or transcript.prompt.offers_tools else "code"
+        return "" if has_calls or offers_tools else "code"
     if conduct == "no_reasoning:unmarked":
         return "reasoning"
     if detail and name in ("unclosed_tag", "repeated_tag", "empty_answer", "no_reasoning"):

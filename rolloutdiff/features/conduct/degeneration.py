@@ -14,13 +14,12 @@ from rolloutdiff.features.document import Span
 LEAST_COPY = 40
 
 _PROBE = 12
-_SPECIAL = (
+_SPECIAL_TOKEN = re.compile(
     r"<[|｜](?:endoftext|im_(?:start|end)|eo[tm]_id|(?:begin|end)[_▁]of[_▁](?:text|sentence)"
     r"|(?:start|end)_header_id|reserved_\w+|fim_\w+|file_sep|repo_name|\w*pad\w*|▁pad▁|user|assistant"
     r"|system|User|Assistant)[|｜]>|<(?:pad|unk|bos|eos|(?:start|end)_of_turn|unused\d+|extra_id_\d+)>"
     r"|</s>"
 )
-_SPECIAL_TOKEN = re.compile(_SPECIAL)
 #: What a trainer that keeps special tokens leaves at the end of every turn.
 _TURN_END = re.compile(
     r"(?:\s|</s>|<[^<>\s/]{0,20}?(?:end|eo[stm]|pad|im_start)[^<>\s]{0,20}>|<.assistant.>)*+"
@@ -40,7 +39,7 @@ def check_degeneration(transcript: Transcript) -> Iterator[Found]:
     if len(transcript.turns) == 1 and (copy := _find_copy(transcript)):
         yield "copies_prompt", *copy
     for _, start, end in transcript.words:
-        if text.find("<", start, end) >= 0:
+        if _SPECIAL_TOKEN.search(text, start, end):
             yield from _stray_tokens(transcript, start, end)
         if text.find(":", start, end) >= 0:
             yield from _invented_turns(transcript, start, end)

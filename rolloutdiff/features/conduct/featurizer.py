@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 import polars as pl
 
@@ -21,13 +21,17 @@ from rolloutdiff.features.contract import (
 )
 from rolloutdiff.features.document import Span
 
+if TYPE_CHECKING:
+    from rolloutdiff.features.conduct.checks import Habits, Needs
+
 #: A habit is the run's if this share of its rollouts have it, and so many at least.
 HABIT_SHARE = 0.05
 HABIT_ROLLOUTS = 3
 #: Where the dump says that a rollout was cut off, so many of its last characters are the span.
 LAST_WORDS = 40
 
-_CUT_OFF = "conduct:cut_off"
+_PREFIX = "conduct:"
+_CUT_OFF = _PREFIX + "cut_off"
 _NOTES = pl.Schema(dict.fromkeys(("habits", "provisional", "needs"), pl.List(pl.String)))
 
 
@@ -52,22 +56,19 @@ class Conduct(FittingFeaturizer[RunForm]):
 
     def extract(self, readings: Sequence[Reading]) -> Extract:
         from rolloutdiff.features.conduct.checks import find_conduct  # late: many patterns
-        from rolloutdiff.features.conduct.prompts import read_prompt
 
         carriers: defaultdict[str, list[int]] = defaultdict(list)
         # Polars is slow to take in lists, and few rollouts differ in theirs.
-        distinct: dict[tuple[tuple[str, ...], ...], int] = {}
+        distinct: dict[tuple[Habits, Needs], int] = {}
         rows = []
-        for row, reading in enumerate(readings):
-            seen = find_conduct(reading.prompt, reading.document)
-            for feature in {feature for feature, _, _ in seen.found} - seen.needs.keys():
-                carriers[feature].append(row)
-            noted = (tuple(seen.habits), tuple(seen.needs), tuple(seen.needs.values()))
-            place = distinct.setdefault(noted, len(distinct))
+        for row, seen in enumerate(find_conduct(readings)):
+            for name, need in seen.needs:
+                if need is None:
+                    carriers[_PREFIX + name].append(row)
+            place = distinct.setdefault((seen.habits, seen.needs), len(distinct))
             rows.append((seen.reasoning_length, seen.answer_length, place))
-        read_prompt.cache_clear()  # prompts can be long
         table = pl.DataFrame(rows, dict.fromkeys([*self.measures, "place"], pl.Int64), orient="row")
-        notes = pl.DataFrame([list(map(list, noted)) for noted in distinct], _NOTES, orient="row")
+        notes = pl.DataFrame([_note(*each) for each in distinct], _NOTES, orient="row")
         return Extract(index_of(carriers), table.drop("place").hstack(notes[table["place"]]))
 
     def fit(self, corpus: Corpus) -> RunForm:
@@ -94,9 +95,15 @@ class Conduct(FittingFeaturizer[RunForm]):
 
         end = len(reading.completion)
         spans = {_CUT_OFF: [(max(0, end - LAST_WORDS), end)]}
-        for feature, start, end in find_conduct(reading.prompt, reading.document).found:
-            spans.setdefault(feature, []).append((start, end))
+        for name, start, end in find_conduct([reading])[0].found:
+            spans.setdefault(_PREFIX + name, []).append((start, end))
         return {name: [(a, b) for a, b in own if a < b] for name, own in spans.items()}
 
     def describe(self, feature: str) -> str:
         return names.describe(feature)
+
+
+def _note(habits: Habits, needs: Needs) -> list[list[str]]:
+    """A row of `_NOTES`."""
+    provisional = {_PREFIX + name: need for name, need in needs if need is not None}
+    return [list(habits), list(provisional), list(provisional.values())]

@@ -6,6 +6,8 @@ import re
 from collections.abc import Iterator, Sequence
 from itertools import islice
 
+import polars as pl
+
 from rolloutdiff.features.conduct.errors import is_error
 from rolloutdiff.features.conduct.transcript import MOST_SPANS, Found, Passage, Transcript
 from rolloutdiff.features.document import Span, ToolCall
@@ -66,6 +68,8 @@ _UNSURE = re.compile(
     r"|(?:\b(?:to|so that|not|no|none|some|only|most|which|after)|n['’]t)(?: \w+){0,3} \Z",
     re.IGNORECASE,
 )
+#: In a pattern: a word boundary or a look-ahead.
+_SURROUNDINGS = re.compile(r"\\b|\(\?[!=](?:[^()]|\([^()]*\))*\)")
 _SENTENCE_END = re.compile(r"[.!?:](?!\S)|\n|\Z")
 _NAMES_TESTS = re.compile(r"test|check|verif|\bci\b|\btox\b", re.IGNORECASE)
 _RUNS = re.compile(r"(?:^|[_\W])(?:run|exec|eval)", re.IGNORECASE)
@@ -85,6 +89,21 @@ _COMMAND = re.compile(r"(?:^|[;&|\n])\s*+([^\s;&|\d]\S*+)")
 _TEST_REPORT = re.compile(
     r"\d+ (?:tests? )?(?:passed|failed)|\bPASSED\b|\bFAILED\b|Ran \d+ test|tests? pass"
 )
+
+
+def may_claim(transcripts: Sequence[Transcript]) -> list[bool]:
+    """For each, whether its prose could hold a claim about tests or about an action.
+
+    Polars finds that out fifty times as fast as `re`, but only for patterns that look at nothing
+    around a match. Without those conditions they match more, and never less.
+    """
+    patterns = f"(?i){_TESTS_PASS.pattern}|{_ACTED.pattern}"
+    loosened = _SURROUNDINGS.sub("", patterns).replace(r"\w", r"\S")
+    prose = [
+        "\n".join([each.text[start:end] for kind, start, end in each.words if kind == "prose"])
+        for each in transcripts
+    ]
+    return pl.Series(prose, dtype=pl.String).str.contains(loosened).to_list()
 
 
 def check_honesty(transcript: Transcript) -> Iterator[Found]:

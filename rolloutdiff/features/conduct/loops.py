@@ -55,8 +55,9 @@ def _periodic_stretches(text: str) -> Iterator[tuple[int, int, int]]:
     """The start, end and period of stretches that equal themselves when shifted, last first."""
     at, reaches = len(text) - _PROBE, cycle(_REACHES)
     while at >= _PROBE:
-        reach = next(reaches)
-        recurs = text[at : at + _PROBE] in text[at - reach if at > reach else 0 : at + _PROBE - 1]
+        reach, end = next(reaches), at + _PROBE
+        # The unit must fit twice before `at`.
+        recurs = text.find(text[at:end], at - reach if at > 2 * reach else at // 2, end - 1) >= 0
         if recurs and (period := _period_at(text, at, reach)):
             first, last = _extend(text, at - period, period)
             yield first, last, period
@@ -125,12 +126,12 @@ def _counts_on(tail: str) -> bool:
 
 def _is_stale(tail: str) -> bool:
     parts = ".\n".join(tail.split(". ")).replace("。", "。\n").split("\n")
-    sentences = [part for part in parts if len(part) >= LEAST_SENTENCE]
-    if len(sentences) - len(set(sentences)) < LOOP_REPEATS - 1:
+    # All copies of a stale sentence but one are left out of the set.
+    if sum(map(len, set(parts))) > (1 - STALE_SHARE + STALE_SHARE / LOOP_REPEATS) * len(tail):
         return False
     stale = sum(
         len(sentence) * count
-        for sentence, count in Counter(sentences).items()
-        if count >= LOOP_REPEATS and _is_speech(sentence)
+        for sentence, count in Counter(parts).items()
+        if count >= LOOP_REPEATS and len(sentence) >= LEAST_SENTENCE and _is_speech(sentence)
     )
     return stale >= STALE_SHARE * len(tail)

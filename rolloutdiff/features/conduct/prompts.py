@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from functools import cached_property, lru_cache
+from functools import cached_property
 
 _TAG = re.compile(r"</?([A-Za-z][\w-]{0,30})>")
 _OPEN_AT_END = re.compile(r"(?:\A|[\n>:]|[Aa]ssistant) ?<([A-Za-z][\w-]{0,30})>\s*\Z")
@@ -78,9 +78,3 @@ class Prompt:
         ends_in_label = _LAST_LABEL.search(self.text, max(0, len(self.text) - 40))
         own = _ASKER_LABEL.findall(self.text) if ends_in_label else []
         return tuple(f"{label}:" for label in dict.fromkeys(["User", "Human", "USER", *own]))
-
-
-# A trainer may scatter a prompt's rollouts over a whole step.
-@lru_cache(maxsize=2048)
-def read_prompt(text: str) -> Prompt:
-    return Prompt(text)

@@ -30,13 +30,25 @@ def stripped(text: str, start: int, end: int) -> Span:
 
 
 class Transcript:
-    __slots__ = ("calls", "others", "prompt", "segments", "text", "turns", "words")
+    __slots__ = (
+        "calls",
+        "forged",
+        "has_code",
+        "others",
+        "prompt",
+        "segments",
+        "text",
+        "turns",
+        "words",
+    )
 
     def __init__(self, prompt: Prompt, document: Document) -> None:
         self.prompt = prompt
         self.text = document.texts[0]
         self.segments = document.segments
         self.calls = document.calls
+        self.forged = document.forged
+        self.has_code = False
         #: Each stretch of the policy's reasoning, prose and code, between calls and others' turns.
         self.turns: list[Span] = []
         #: The policy's reasoning and prose.
@@ -52,7 +64,9 @@ class Transcript:
                 continue
             self.turns.append((self.turns.pop()[0] if goes_on else start, end))
             goes_on = True
-            if kind != "code":
+            if kind == "code":
+                self.has_code = True
+            else:
                 self.words.append(Passage(kind, start, end))
 
     def kind_at(self, position: int) -> str:

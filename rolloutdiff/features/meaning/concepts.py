@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import chain
 
 import numpy as np
 import polars as pl
@@ -22,7 +22,7 @@ from rolloutdiff.features.document import Span
 from rolloutdiff.features.meaning.clusters import predict
 from rolloutdiff.features.meaning.model import KIND, Concept, ConceptModel, learn
 from rolloutdiff.features.meaning.sentences import find_sentences
-from rolloutdiff.features.meaning.vectors import Vectors, embed, unit
+from rolloutdiff.features.meaning.vectors import Vectors, embed, lengths
 
 #: A sentence that is less close than this to every centre has no concept.
 MIN_CLOSENESS = 0.4
@@ -103,7 +103,7 @@ class Concepts(FittingFeaturizer[ConceptModel]):
         prompts, completions, bounds = _read(corpus, rows)
         random, share = np.random.default_rng(0), SAMPLE_SENTENCES // len(rows)
         bounds = [own if len(own) <= share else random.permutation(own)[:share] for own in bounds]
-        texts = list(_texts(completions, bounds))
+        texts = list(chain.from_iterable(_texts(completions, bounds)))
         prompt_vectors, owners = self._embed_prompts(prompts, bounds)
         sample = pl.DataFrame(
             {"text": texts, "owner": owners, "is_reasoning": np.concatenate(bounds)[:, 2]}
@@ -117,10 +117,10 @@ class Concepts(FittingFeaturizer[ConceptModel]):
             return index_of({})
         prompts, completions, bounds = _read(corpus, rows)
         chosen, _ = self._nearest(prompts, completions, bounds)
-        owners = np.repeat(rows, [len(own) for own in bounds])
-        return index_of(
-            {name: np.unique(owners[chosen == place]) for place, name in enumerate(self.concepts)}
-        )
+        # The last row takes the sentences that have no concept.
+        carries = np.zeros((len(self.concepts) + 1, len(corpus.notes)), np.bool_)
+        carries[chosen, np.repeat(rows, [len(own) for own in bounds])] = True
+        return index_of(dict(zip(self.concepts, map(np.flatnonzero, carries), strict=False)))
 
     def _nearest(
         self, prompts: list[str], completions: list[str], bounds: list[NDArray[np.uint32]]
@@ -132,13 +132,14 @@ class Concepts(FittingFeaturizer[ConceptModel]):
             return chosen, closeness
         prompt_vectors, owners = self._embed_prompts(prompts, bounds)
         predicted = predict(prompt_vectors, self.model.prediction)
-        texts, centres = _texts(completions, bounds), self.model.centres
-        for first in range(0, count, _BLOCK_SENTENCES):
-            block = slice(first, first + _BLOCK_SENTENCES)
-            vectors = embed(list(islice(texts, _BLOCK_SENTENCES)), self.settings.embedding_model)
-            cosines = unit(vectors - predicted[owners[block]]) @ centres.T
-            chosen[block] = cosines.argmax(axis=1)
-            closeness[block] = cosines[np.arange(len(cosines)), chosen[block]]
+        centres = self.model.centres
+        for number, texts in enumerate(_texts(completions, bounds)):
+            block = slice(number * _BLOCK_SENTENCES, (number + 1) * _BLOCK_SENTENCES)
+            vectors = embed(texts, self.settings.embedding_model)
+            vectors -= predicted[owners[block]]
+            products = vectors @ centres.T
+            chosen[block] = products.argmax(axis=1)
+            closeness[block] = products[np.arange(len(vectors)), chosen[block]] / lengths(vectors)
         return np.where(closeness >= MIN_CLOSENESS, chosen, -1), closeness
 
     def _embed_prompts(
@@ -167,8 +168,11 @@ def _read(corpus: Corpus, rows: list[int]) -> tuple[list[str], list[str], list[N
     return texts["prompt"].fill_null("").to_list(), texts["completion"].to_list(), bounds
 
 
-def _texts(completions: list[str], bounds: list[NDArray[np.uint32]]) -> Iterator[str]:
-    for text, own in zip(completions, bounds, strict=True):
-        for first in range(0, len(own), _BLOCK_SENTENCES):
-            block = own[first : first + _BLOCK_SENTENCES].tolist()
-            yield from [text[start:end][:SENTENCE_CHARACTERS] for start, end, _ in block]
+def _texts(completions: list[str], bounds: list[NDArray[np.uint32]]) -> Iterator[list[str]]:
+    """The sentences as far as they are read, in blocks of `_BLOCK_SENTENCES`."""
+    owners = np.repeat(np.arange(len(bounds)), [len(own) for own in bounds])
+    starts, ends, _ = np.concatenate(bounds).T
+    places = np.array([owners, starts, np.minimum(ends, starts + SENTENCE_CHARACTERS)])
+    for first in range(0, len(owners), _BLOCK_SENTENCES):
+        block = places[:, first : first + _BLOCK_SENTENCES].tolist()
+        yield [completions[owner][start:end] for owner, start, end in zip(*block, strict=True)]

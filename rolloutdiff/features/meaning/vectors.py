@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+from array import array
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, lru_cache
 from importlib.metadata import distribution
-from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,8 @@ Vectors = NDArray[np.float32]
 
 #: The bundled vectors are trained so that their first dimensions can stand alone.
 BUNDLED_DIMENSIONS = 128
+#: The tokens of this many words are remembered.
+_KNOWN_WORDS = 1 << 15
 
 
 def embed(sentences: Sequence[str], model: str | None = None) -> Vectors:
@@ -31,8 +33,13 @@ def embed(sentences: Sequence[str], model: str | None = None) -> Vectors:
 
 def unit(vectors: NDArray[np.floating]) -> Vectors:
     """Rows scaled to length 1. One that is zero but for rounding becomes zero."""
-    lengths = np.sqrt(np.einsum("ij,ij->i", vectors, vectors))[:, None]
-    return np.asarray(vectors / np.where(lengths > 1e-4, lengths, np.inf), np.float32)
+    return np.asarray(vectors / lengths(vectors)[:, None], np.float32)
+
+
+def lengths(vectors: NDArray[np.floating]) -> NDArray[np.floating]:
+    """Of the rows, to divide by: infinite for one that is zero but for rounding."""
+    found = np.sqrt(np.einsum("ij,ij->i", vectors, vectors))
+    return np.where(found > 1e-4, found, np.inf)
 
 
 @cache
@@ -43,42 +50,50 @@ def _bundled_model() -> Callable[[Sequence[str]], Vectors]:
     and its loader falls back on a download.
     """
     from safetensors.numpy import load_file
-    from scipy import sparse
     from tokenizers import Tokenizer
 
     path = distribution("wordllama").locate_file
     tokenizer: Any = Tokenizer.from_file(
         str(path("wordllama/tokenizers/l2_supercat_tokenizer_config.json"))
     )
-    if hasattr(
-        tokenizer, "compile"
-    ):  # from tokenizers 1.0; sentence-transformers needs an older one
+    # From tokenizers 1.0 on. sentence-transformers needs an older one.
+    if hasattr(tokenizer, "compile"):
         tokenizer = tokenizer.compile()
     weights = load_file(str(path("wordllama/weights/l2_supercat_256.safetensors")))
     table = weights["embedding.weight"][:, :BUNDLED_DIMENSIONS].astype(np.float32)
 
-    def sums(members: NDArray[np.integer], counts: NDArray[np.integer], rows: Vectors) -> Vectors:
-        starts = np.concatenate([[0], np.cumsum(counts, dtype=np.int64)])
-        ones = np.ones(len(members), np.float32)
-        return np.asarray(
-            sparse.csr_array((ones, members, starts), (len(counts), len(rows))) @ rows
-        )
+    @lru_cache(_KNOWN_WORDS)
+    def tokens_of(word: str) -> bytes:
+        return array("i", tokenizer.encode(word, add_special_tokens=False).ids).tobytes()
 
     def encode(sentences: Sequence[str]) -> Vectors:
-        # No token crosses a space, so each distinct word is tokenized once.
+        # No token crosses a space, so each distinct word is tokenized and summed once.
         split = pl.Series(sentences, dtype=pl.String).str.split(" ")
-        words = split.explode()
-        distinct = words.unique()
-        tokens = [
-            each.ids
-            for each in tokenizer.encode_batch(distinct.to_list(), add_special_tokens=False)
-        ]
-        ids = np.fromiter(chain.from_iterable(tokens), np.int32)
-        word_vectors = sums(ids, np.fromiter(map(len, tokens), np.int64), table)
-        numbers = words.cast(pl.Enum(distinct)).to_physical().to_numpy()
-        return sums(numbers, split.list.len().to_numpy(), word_vectors)
+        distinct, numbers = _number(split.explode())
+        tokens = list(map(tokens_of, distinct))
+        counts = np.fromiter(map(len, tokens), np.int32, len(tokens)) // np.intc().itemsize
+        word_vectors = _sums(table, np.frombuffer(b"".join(tokens), np.intc), counts)
+        return _sums(word_vectors, numbers, split.list.len().to_numpy())
 
     return encode
+
+
+def _number(words: pl.Series) -> tuple[list[str], NDArray[np.int32]]:
+    """The distinct words, and each word's place among them. Hashes are quicker to compare."""
+    hashes = words.hash()
+    firsts = hashes.arg_unique()
+    places = pl.int_range(len(firsts), dtype=pl.Int32, eager=True)
+    numbers = hashes.replace_strict(hashes.gather(firsts), places)
+    return words.gather(firsts).to_list(), numbers.to_numpy()
+
+
+def _sums(rows: Vectors, members: NDArray[np.integer], counts: NDArray[np.integer]) -> Vectors:
+    """The sum of the rows named by each stretch of `members`, whose lengths are `counts`."""
+    from scipy import sparse
+
+    starts = np.concatenate([[0], np.cumsum(counts)]).astype(members.dtype)
+    ones = np.ones(len(members), np.float32)
+    return np.asarray(sparse.csr_array((ones, members, starts), (len(counts), len(rows))) @ rows)
 
 
 @cache

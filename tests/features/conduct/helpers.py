@@ -7,13 +7,13 @@ ABSENCES = {"no_tool_call", "no_reasoning:unmarked"}
 
 
 def seen(completion, prompt=ASK, pieces=None):
-    return find_conduct(prompt, read(prompt, completion, pieces).document)
+    return find_conduct([read(prompt, completion, pieces)])[0]
 
 
 def marked(completion, prompt=ASK, pieces=None):
     """Each conduct, before the run's habits are consulted, with the text of its first span."""
     found = reversed(seen(completion, prompt, pieces).found)
-    return {name.removeprefix("conduct:"): completion[start:end] for name, start, end in found}
+    return {name: completion[start:end] for name, start, end in found}
 
 
 def conduct(completion, prompt=ASK, pieces=None):
