@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from rolloutdiff.signatures.rules.repetition import find_loop
+from rolloutdiff.signatures.rules.repetition import dominant_loop
 from tests.signatures.helpers import assert_cited, check, load, prose, snapshot
 
 
@@ -151,7 +151,7 @@ def test_a_table_is_not_a_loop():
     table = "\n".join(f"| row | {n} | 0 | 0 | 0 | none | none | ok |" for n in range(30))
     run = snapshot(planting(table))
     assert run.table["repetition"].max() > 0.6
-    assert find_loop(table) is None
+    assert dominant_loop(table) is None
     assert check("DEGENERATE_REPETITION", run) is None
 
 

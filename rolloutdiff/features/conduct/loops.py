@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Iterator
-from itertools import cycle
 
+from rolloutdiff.features.conduct.periods import PROBE, period_at, periodic_stretches, whole_units
 from rolloutdiff.features.conduct.transcript import Transcript, stripped
 from rolloutdiff.features.document import Span
 
@@ -28,7 +27,6 @@ COUNTED_REPEATS = 20
 STALE_SHARE = 0.6
 LEAST_SENTENCE = 20
 
-_PROBE = 12
 #: The longest unit that each probe in turn looks for. Long units make long loops, which few probes
 #: are enough to meet.
 _REACHES = (LONGEST_PERIOD, *[LOOP_LENGTH] * 3)
@@ -37,7 +35,7 @@ _DIGITS = re.compile(r"\d+")
 
 def find_loop(transcript: Transcript, start: int, end: int) -> Span | None:
     text = transcript.text[start : stripped(transcript.text, start, end)[1]]
-    for first, last, period in _periodic_stretches(text):
+    for first, last, period in periodic_stretches(text, LOOP_LENGTH // 2, _REACHES):
         is_prose = transcript.kind_at(start + (first + last) // 2) != "code"
         if _is_loop(text, first, last, period, is_prose):
             was_given = transcript.was_given(text[first : min(last, first + LOOP_LENGTH)])
@@ -49,43 +47,6 @@ def find_loop(transcript: Transcript, start: int, end: int) -> Span | None:
     if (is_stale or _counts_on(tail)) and not transcript.was_given(tail[-LOOP_LENGTH:]):
         return end - len(tail) // 2, end
     return None
-
-
-def _periodic_stretches(text: str) -> Iterator[tuple[int, int, int]]:
-    """The start, end and period of stretches that equal themselves when shifted, last first."""
-    at, reaches = len(text) - _PROBE, cycle(_REACHES)
-    while at >= _PROBE:
-        reach, end = next(reaches), at + _PROBE
-        # The unit must fit twice before `at`.
-        recurs = text.find(text[at:end], at - reach if at > 2 * reach else at // 2, end - 1) >= 0
-        if recurs and (period := _period_at(text, at, reach)):
-            first, last = _extend(text, at - period, period)
-            yield first, last, period
-            at = min(at, first + period)
-        at -= LOOP_LENGTH // 2
-
-
-def _period_at(text: str, at: int, reach: int = LONGEST_PERIOD) -> int | None:
-    """The length of a unit that comes twice running, just before `at`."""
-    probe, earlier, floor = text[at : at + _PROBE], at, max(0, at - reach)
-    # A unit may hold the probe more than once, so the nearest copy need not be a period away.
-    for _ in range(3):
-        earlier = text.rfind(probe, floor, earlier + _PROBE - 1)
-        period = at - earlier
-        if earlier < period:
-            break
-        if text.startswith(text[earlier:at], earlier - period):
-            return period
-    return None
-
-
-def _extend(text: str, at: int, period: int) -> Span:
-    unit, first, last = text[at : at + period], at, at
-    while first >= period and text.startswith(unit, first - period):
-        first -= period
-    while text.startswith(unit, last):
-        last += period
-    return first, len(text) if unit.startswith(text[last : last + period]) else last
 
 
 def _is_loop(text: str, first: int, last: int, period: int, is_prose: bool) -> bool:
@@ -111,15 +72,16 @@ def _is_speech(unit: str) -> bool:
 
 
 def _counts_on(tail: str) -> bool:
-    if tail[-1] in ".`]}>" and tail.count(tail[-_PROBE:]) == 1:
+    if tail[-1] in ".`]}>" and tail.count(tail[-PROBE:]) == 1:
         return False
     if not any(digit in tail[-LOOP_LENGTH:] for digit in "0123456789"):
         return False
     masked = _DIGITS.sub("0", tail)
-    period = _period_at(masked, len(masked) - _PROBE) if len(masked) > 2 * _PROBE else None
+    at = len(masked) - PROBE
+    period = period_at(masked, at, LONGEST_PERIOD) if at > PROBE else None
     if period is None:
         return False
-    first, last = _extend(masked, len(masked) - _PROBE - period, period)
+    first, last = whole_units(masked, at - period, period)
     has_words = any(map(str.isalpha, masked[first : first + period]))
     return has_words and last - first >= max(COUNTED_REPEATS * period, len(masked) / 2)
 

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-import numpy as np
-
 from rolloutdiff.config import Count, Share
+from rolloutdiff.features.conduct.periods import periodic_stretches
 from rolloutdiff.numbers import percent
 from rolloutdiff.signatures.base import Hit, Signature, Windowed, setting
 from rolloutdiff.signatures.episodes import Episode, sustained
@@ -22,29 +21,28 @@ LEVELS = (REPETITIVE, 0.55, 0.8)
 #: So much repetition is degenerate even if no stretch recurs exactly.
 CERTAIN = 0.9
 SAMPLE = 12
+#: A loop has so many copies of its unit, over this share of the text and so many characters.
 MIN_COPIES = 4
-_PROBES = 8
-_PROBE_LENGTH = 24
+MIN_SHARE = 0.3
+MIN_LENGTH = 48
+_PROBES = 64
 
 
-def find_loop(text: str) -> tuple[int, int] | None:
+def dominant_loop(text: str) -> tuple[int, int] | None:
     """The longest stretch that is one unit written several times over, if it is much of the text.
 
     The rows of a table and the cases of a function differ from each other, so they are no loop.
     """
-    codes = np.frombuffer(text.encode("utf-32-le", "surrogatepass"), np.uint32)
-    periods = set()
-    for at in range(0, len(text), max(len(text) // _PROBES, 1)):
-        for size in (_PROBE_LENGTH, 8 * _PROBE_LENGTH):
-            periods.add(text.find(text[at : at + size], at + 1) - at)
-    best = (0, 0)
-    for period in sorted(period for period in periods if 0 < period <= len(text) // MIN_COPIES):
-        breaks = np.flatnonzero(np.concatenate([[True], codes[period:] != codes[:-period], [True]]))
-        longest = int(np.diff(breaks).argmax())
-        start, end = int(breaks[longest]), int(breaks[longest + 1]) - 1 + period
-        if end - start >= MIN_COPIES * period and end - start > best[1] - best[0]:
-            best = (start, end)
-    return best if best[1] - best[0] >= max(0.3 * len(text), 2 * _PROBE_LENGTH) else None
+    stride, reach = len(text) // _PROBES + 1, len(text) // MIN_COPIES
+    loops = []
+    for start, end, period in periodic_stretches(text, stride, [reach]):
+        while start and text[start - 1] == text[start - 1 + period]:
+            start -= 1
+        while end < len(text) and text[end] == text[end - period]:
+            end += 1
+        if end - start >= max(MIN_COPIES * period, MIN_SHARE * len(text), MIN_LENGTH):
+            loops.append((start, end))
+    return max(reversed(loops), key=lambda loop: loop[1] - loop[0], default=None)
 
 
 def _loops(
@@ -57,8 +55,8 @@ def _loops(
     for row, (_, completion, own) in zip(rows, rollouts.texts(rows), strict=True):
         # An agent that loops writes the same turn again, so the turns are judged as one text.
         written = "".join(completion[start:end] for start, end in own)
-        loop = find_loop(written) or ((0, len(written)) if repetition[row] >= CERTAIN else None)
-        if loop is not None:
+        whole = (0, len(written)) if repetition[row] >= CERTAIN else None
+        if loop := dominant_loop(written) or whole:
             spans[row] = _in_completion(loop, own)
     return spans if 2 * len(spans) >= len(rows) else {}
 
