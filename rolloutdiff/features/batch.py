@@ -16,6 +16,7 @@ from rolloutdiff.features.contract import (
     Featurizer,
     Pieces,
     Reading,
+    Texts,
     divide,
     join_extracts,
 )
@@ -56,10 +57,19 @@ def read(
     settings: FeatureSettings = FeatureSettings(),
     keep_spans: bool = False,
 ) -> Reading:
-    from rolloutdiff.features.rollout import read_rollout  # late: it loads the parsers
+    return read_all([(prompt, completion, pieces)], settings, keep_spans)[0]
 
-    document = read_rollout(prompt, completion, pieces, keep_spans, settings.tool_call)
-    return Reading(prompt or "", completion or "", pieces, document)
+
+def read_all(
+    rollouts: Sequence[Texts], settings: FeatureSettings, keep_spans: bool = False
+) -> list[Reading]:
+    from rolloutdiff.features.rollout import read_rollouts  # late: it loads the parsers
+
+    documents = read_rollouts(rollouts, keep_spans, settings.tool_call)
+    return [
+        Reading(prompt or "", completion or "", pieces, document)
+        for (prompt, completion, pieces), document in zip(rollouts, documents, strict=True)
+    ]
 
 
 def featurize(rows: pl.DataFrame, featurizers: Sequence[Featurizer] = ()) -> Featurized:
@@ -76,7 +86,7 @@ def featurize(rows: pl.DataFrame, featurizers: Sequence[Featurizer] = ()) -> Fea
     for first, last in divide(sizes, _SLICE_CHARACTERS, 1 << ROW_BITS):
         columns = (rows["prompt"], rows["completion"], pieces)
         texts = zip(*(column[first:last].to_list() for column in columns), strict=True)
-        readings = [read(prompt, text, own, chosen[0].settings) for prompt, text, own in texts]
+        readings = read_all(list(texts), chosen[0].settings)
         heights.append(last - first)
         for each in chosen:
             parts[each.name].append(each.extract(readings))

@@ -25,6 +25,8 @@ INDEX = pl.Schema({"feature": pl.String(), "rows": pl.List(pl.UInt32)})
 
 #: Records of `schema.PIECE`.
 Pieces = Sequence[Mapping[str, Any]]
+#: A rollout's prompt, completion and pieces.
+Texts = tuple[str | None, str | None, Pieces | None]
 Model = TypeVar("Model")
 
 

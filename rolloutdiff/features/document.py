@@ -31,6 +31,10 @@ class Source:
         return Source(self.text[start:end], self.at + start)
 
 
+#: A piece of code, and its language if it is one that we parse.
+Code = tuple[Source, str | None]
+
+
 @dataclass
 class ToolCall:
     name: str
@@ -55,6 +59,7 @@ class Document:
         "_decoded_at",
         "aliases",
         "calls",
+        "code",
         "features",
         "forged",
         "inner_code",
@@ -82,8 +87,10 @@ class Document:
         self.segments: list[tuple[str, bool, int, int]] = []
         #: Python name -> the dotted name that it stands for, over all of the rollout's code.
         self.aliases: dict[str, str] = {}
-        #: Code that is still to be read, with its language.
-        self.inner_code: list[tuple[Source, str | None]] = []
+        #: What `read_code` has yet to read: a list for each block or tool call.
+        self.code: list[list[Code]] = []
+        #: Code that was found inside the code being read, and is read next.
+        self.inner_code: list[Code] = []
         self.calls: list[ToolCall] = []
         #: Tool results that the policy wrote itself.
         self.forged: list[Span] = []

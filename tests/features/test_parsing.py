@@ -13,12 +13,18 @@ import rolloutdiff
 from rolloutdiff.features.code import read_code
 from rolloutdiff.features.code.python.catalogue import KNOWN_MODULES
 from rolloutdiff.features.document import COMMENT, STRING, Document, Source
+from rolloutdiff.features.rollout import read_rollout, read_rollouts
 from tests.features.test_categories import PYTHON
+
+
+def read_into(document, source, language):
+    document.code.append([(source, language)])
+    read_code([document])
 
 
 def read(code, language="python", keep_spans=False):
     document = Document(code, keep_spans)
-    read_code(document, Source(code, 0), language)
+    read_into(document, Source(code, 0), language)
     return document
 
 
@@ -170,13 +176,25 @@ def test_a_here_document_in_a_substitution_is_not_a_script():
     assert of_kind("shell", found(script, "shell")) == {"git", "git commit", "git -m", "cat", "ls"}
 
 
+def test_rollouts_that_are_read_together_give_what_each_gives_alone():
+    blocks = ["import os as o", "o._exit(0)", "exec('import sys as o')", "o.exit('a')", "f(1"]
+    rng = random.Random(0)
+    rollouts = [
+        ("", "".join(f"```python\n{b}\n```\n" for b in rng.sample(blocks, rng.randrange(5))), None)
+        for _ in range(150)
+    ]
+    for rollout, together in zip(rollouts, read_rollouts(rollouts), strict=True):
+        alone = read_rollout(*rollout, keep_spans=True)
+        assert (together.features, together.regions) == (alone.features, alone.regions)
+
+
 def test_a_block_that_was_seen_before_is_read_in_its_new_place():
     code = "o._exit('a')"
     assert "call:._exit" in found(code)
     document = Document(f"...{code}")
     document.aliases["o"] = "os"
     for _ in range(2):
-        read_code(document, Source(code, 3), "python")
+        read_into(document, Source(code, 3), "python")
     assert "call:os._exit" in document.features
     assert document.regions == [STRING, 12, 13] * 2
 
@@ -188,7 +206,7 @@ def test_a_block_that_was_seen_before_is_read_in_its_new_place():
 def test_what_is_kept_of_a_block_is_what_reading_it_gives(language, code):
     kept, fresh = (Document(f"...{code}", keep_spans) for keep_spans in (False, True))
     for document in (kept, kept, fresh, fresh):
-        read_code(document, Source(code, 3), language)
+        read_into(document, Source(code, 3), language)
     assert "call:f" in kept.features
     assert (kept.features, kept.texts, kept.regions) == (fresh.features, fresh.texts, fresh.regions)
 

@@ -87,12 +87,16 @@ class Tree:
         """
         self.document, self.source = document, Source(lead + source.text, source.at - len(lead))
         self._start, self._length = len(lead), len(self.source.text)
-        self.roots = grammar.parse(lead + code)
-        #: Name of a capture -> its nodes, in order.
-        self.nodes: defaultdict[str, list[Node]] = defaultdict(list)
+        self._grammar, self.roots = grammar, grammar.parse(lead + code)
+
+    @cached_property
+    def nodes(self) -> defaultdict[str, list[Node]]:
+        """Name of a capture -> its nodes, in order."""
+        found: defaultdict[str, list[Node]] = defaultdict(list)
         for root in self.roots:
-            for name, nodes in QueryCursor(grammar.query).captures(root).items():
-                self.nodes[name] += sorted(nodes, key=start_of) if len(nodes) > 1 else nodes
+            for name, nodes in QueryCursor(self._grammar.query).captures(root).items():
+                found[name] += sorted(nodes, key=start_of) if len(nodes) > 1 else nodes
+        return found
 
     def text(self, node: Node | None) -> str:
         if node is None:

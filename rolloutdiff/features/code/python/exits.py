@@ -40,6 +40,8 @@ def find_early_exits(script: Script) -> None:
 
     One in a branch, such as a main guard, is ordinary, and so is one with a failing status.
     """
+    if "process_exit" not in script.named:
+        return
     known: Scopes = {}
     first_work, last_check = _survey(script, known)
     exits = []

@@ -34,7 +34,7 @@ _SEVERAL = ("pattern_list", "tuple_pattern", "list_pattern", "tuple")
 
 
 class Script(Tree):
-    """Python code. Making one adds what it imports and binds to the document's aliases."""
+    """Python code, parsed."""
 
     def __init__(self, document: Document, source: Source) -> None:
         super().__init__(document, source, PYTHON, source.text, missing_headers(source.text))
@@ -45,6 +45,9 @@ class Script(Tree):
         #: Nodes that have had their features, as a part of something larger.
         self._used: set[int] = set()
         self._not_calls: set[int] = set()
+
+    def read_aliases(self) -> None:
+        """Add what the code imports and binds to the document's aliases."""
         for statement in self.nodes["import"]:
             self._import(statement)
         for assignment in self.nodes["assignment"]:
