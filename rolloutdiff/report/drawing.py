@@ -1,24 +1,22 @@
-"""What every chart shares: the palette, and curves drawn on matplotlib axes."""
+"""What every chart shares: the palette, and curves turned into shapes."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass, replace
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from rolloutdiff.analysis.results import Event
 from rolloutdiff.analysis.runs.results import RunsResult
+from rolloutdiff.report import shapes
+from rolloutdiff.report.shapes import Area, Axis, Chart, Floats, Pen, Trace
 from rolloutdiff.schema import Curve
 
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-
 #: Role -> colour on a light page. The hues are from Okabe and Ito's palette, and no two roles in
-#: one chart differ by hue alone. The HTML report swaps each for the CSS variable of that name.
+#: one chart differ by hue alone. The HTML report has a CSS variable of each name.
 PALETTE = {
     "ink": "#1b1f24",
     "muted": "#5a6470",
@@ -30,15 +28,19 @@ PALETTE = {
 }
 
 #: Role -> how its line is drawn.
-LINES: dict[str, dict[str, Any]] = {
-    "main": {"color": PALETTE["blue"], "linewidth": 1.8, "zorder": 4},
-    "reward": {"color": PALETTE["ink"], "linewidth": 1.5, "zorder": 4},
-    "second": {"color": PALETTE["orange"], "linewidth": 1.5, "dashes": (3, 1.5), "zorder": 4},
-    "top": {"color": PALETTE["orange"], "linewidth": 1.8, "zorder": 4},
-    "context": {"color": PALETTE["blue"], "linewidth": 1.0, "dashes": (3, 2), "zorder": 3},
-    "half1": {"color": PALETTE["green"], "linewidth": 1.0, "dashes": (4, 2), "zorder": 3},
-    "half2": {"color": PALETTE["purple"], "linewidth": 1.2, "dashes": (1, 1.5), "zorder": 3},
+LINES = {
+    "main": Pen("blue", 1.8, layer=4),
+    "reward": Pen("ink", 1.5, layer=4),
+    "second": Pen("orange", 1.5, (3, 1.5), layer=4),
+    "top": Pen("orange", 1.8, layer=4),
+    "context": Pen("blue", 1.0, (3, 2), layer=3),
+    "half1": Pen("green", 1.0, (4, 2), layer=3),
+    "half2": Pen("purple", 1.2, (1, 1.5), layer=3),
 }
+_DATE = Pen("muted", dashes=(2, 2))
+_WARNING = Pen("orange", 0, layer=5, marker="v", marker_size=8)
+_ALERT = Pen("ink", 0, layer=5, marker="D", marker_size=5.5)
+_LEVEL = Pen("ink", layer=5)
 
 RUN_COLOURS = ("blue", "orange", "green", "purple", "ink")
 #: A border's style in CSS -> its dashes.
@@ -50,7 +52,7 @@ def run_role(colour: str, dash: str) -> str:
 
 
 LINES |= {
-    run_role(colour, dash): {"color": PALETTE[colour], "linewidth": 1.8, "dashes": dashes}
+    run_role(colour, dash): Pen(colour, 1.8, dashes)
     for colour in RUN_COLOURS
     for dash, dashes in RUN_DASHES.items()
 }
@@ -64,8 +66,6 @@ CALM_NOISE = 0.07
 FEWEST_POINTS = 20
 #: The band is this many standard errors on either side: 95%.
 BAND = 1.96
-
-Floats = NDArray[np.float64]
 
 
 @dataclass(frozen=True)
@@ -147,8 +147,7 @@ def step_span(lines: Sequence[Line], marks: Marks) -> tuple[int, int]:
     return min(steps, default=0), max(steps, default=1)
 
 
-def draw_chart(
-    axes: Axes,
+def line_chart(
     lines: Sequence[Line],
     marks: Marks,
     *,
@@ -156,20 +155,26 @@ def draw_chart(
     span: tuple[int, int] | None = None,
     rows: int = 4,
     holding: ArrayLike = (),
-) -> None:
+) -> Chart:
     """Lines against steps. `share` values are shown in percent; `rows` bounds the grid's rows.
 
-    The axis also holds the values in `holding`, which the caller draws.
+    The traces are the lines, then `marks.dates()`, then the levels. The axis also holds the values
+    in `holding`, which the caller draws.
     """
-    drawn = [_draw_line(axes, line, marks, share) for line in lines]
-    drawn += [_draw_levels(axes, line, marks) for line in lines[:1]]
-    _scale_values(axes, np.concatenate([*drawn, np.asarray(holding, float)]), share, rows)
-    _scale_steps(axes, *(span or step_span(lines, marks)))
-    _draw_marks(axes, marks)
-    axes.spines[:].set_visible(False)
-    axes.set_axisbelow(True)
-    axes.grid(axis="y", color=PALETTE["rule"], linewidth=1)
-    axes.tick_params(colors=PALETTE["muted"], labelsize=11, left=False, length=3, pad=3)
+    traces, bands = [], []
+    for line in lines:
+        steps, values, errors = _points(line, marks)
+        has_markers = len(steps) <= 12 and line.band
+        pen = replace(LINES[line.role], marker="o" if has_markers else None)
+        traces.append(Trace(steps, values, pen))
+        if line.band and errors.any():
+            bands.append(_band(line, steps, values, errors, share))
+    levels = _levels(lines[0], marks) if lines else []
+    drawn: list[Trace | Area] = [*traces, *bands, *levels]
+    held = np.concatenate([holding, *(each.ys for each in drawn)], dtype=float)
+    x = shapes.step_axis(*(span or step_span(lines, marks)))
+    y = (shapes.share_axis if share else shapes.value_axis)(held, rows)
+    return Chart(x, y, [*traces, *_dates(marks, y), *levels], [*bands, *_shade(marks, x, y)])
 
 
 def _points(line: Line, marks: Marks) -> tuple[Floats, Floats, Floats]:
@@ -194,101 +199,38 @@ def _points(line: Line, marks: Marks) -> tuple[Floats, Floats, Floats]:
     )
 
 
-def _draw_levels(axes: Axes, line: Line, marks: Marks) -> Floats:
+def _levels(line: Line, marks: Marks) -> list[Trace]:
     """Each level as a flat line: the first up to the onset, the next from where it is reached."""
     steps, values, _ = _points(line, marks)
     if marks.onset is None or not marks.levels or not len(steps):
-        return np.array([])
+        return []
     first, last = line.curve.steps[0], line.curve.steps[-1]
     end = last if marks.end is None else marks.end
     before, level = marks.levels[:2]
     reached = steps[(steps >= marks.onset) & ((values - level) * (level - before) >= 0)]
     starts = [first, min(reached[0], end) if len(reached) else marks.onset, end]
-    count = len(marks.levels)
-    ends = [marks.onset, end, last][:count]
-    axes.hlines(marks.levels, starts[:count], ends, PALETTE["ink"], linewidth=1, zorder=5)
-    return np.array(marks.levels)
+    stretches = zip(starts, [marks.onset, end, last], marks.levels, strict=False)
+    return [Trace([start, stop], [at, at], _LEVEL) for start, stop, at in stretches]
 
 
-def _draw_line(axes: Axes, line: Line, marks: Marks, share: bool) -> Floats:
-    """Returns the values that the axis must hold."""
-    from matplotlib.patches import Polygon
-
-    steps, values, errors = _points(line, marks)
-    style = LINES[line.role]
-    marker = "o" if len(steps) <= 12 and line.band else ""
-    axes.plot(steps, values, clip_on=False, marker=marker, markersize=3, **style)
-    if not (line.band and errors.any()):
-        return values
+def _band(line: Line, steps: Floats, values: Floats, errors: Floats, share: bool) -> Area:
     band = np.array([values - BAND * errors, values + BAND * errors])
     unknown = (0 if values.min() >= 0 else -np.inf, np.inf)
-    band = band.clip(*((0, 1) if share else line.curve.bounds or unknown))
-    outline = np.r_[steps, steps[::-1]], np.r_[band[0], band[1, ::-1]]
-    # `axes.fill` would spend most of a chart's time on limits, which are set by hand.
-    axes.add_artist(
-        Polygon(np.transpose(outline), facecolor=style["color"], alpha=0.17, linewidth=0)
-    )
-    return band.ravel()
+    lower, upper = band.clip(*((0, 1) if share else line.curve.bounds or unknown))
+    return Area(np.r_[steps, steps[::-1]], np.r_[lower, upper[::-1]], LINES[line.role].colour, 0.17)
 
 
-def _scale_values(axes: Axes, values: Floats, share: bool, rows: int) -> None:
-    from matplotlib.ticker import MaxNLocator
-
-    low, high = (values.min(), values.max()) if len(values) else (0.0, 1.0)
-    if share:
-        top = next((top for top in (0.02, 0.04, 0.1, 0.2, 0.4, 0.6) if high <= top), 1.0)
-        ticks = np.linspace(0, top, 3 if rows < 4 or top == 0.6 else 5)
-        axes.set_yticks(ticks, [f"{100 * tick:.3g}%" for tick in ticks])
-        axes.set_ylim(0, top)
-        return
-    if math.isclose(low, high):
-        low, high = (0, 2 * high) if high > 0 else (low - 1, high + 1)
-    elif 0 < low < high / 2:
-        low = 0
-    ticks = np.asarray(MaxNLocator(rows + 1, steps=[1, 2, 2.5, 5, 10]).tick_values(low, high))
-    # An end tick stays only if the data come near it, so the curve fills the chart.
-    reach = 0.35 * (ticks[1] - ticks[0])
-    near = ticks[(ticks >= low - reach) & (ticks <= high + reach)]
-    ticks = near if len(near) > 1 else ticks
-    axes.set_yticks(ticks, [_tick_label(tick) for tick in ticks])
-    axes.set_ylim(min(low, ticks[0]), max(high, ticks[-1]))
-
-
-def _scale_steps(axes: Axes, first: int, last: int) -> None:
-    from matplotlib.ticker import MaxNLocator
-
-    if first == last:
-        first, last = first - 1, last + 1
-    ticks = MaxNLocator(6, integer=True, steps=[1, 2, 5, 10]).tick_values(first, last)
-    inside = [tick for tick in ticks if first <= tick <= last]
-    if inside[0] - first > 0.12 * (last - first):
-        inside.insert(0, first)
-    axes.set_xticks(inside, [f"{tick:,.0f}" for tick in inside])
-    axes.set_xlim(first, last)
-
-
-def _tick_label(value: float) -> str:
-    value = float(f"{value:.9g}") + 0.0  # Drops rounding noise, and the sign of a zero.
-    for size, suffix in ((1e9, "G"), (1e6, "M"), (1e4, "k")):
-        if size <= abs(value) < 1e12:
-            return f"{value / (1e3 if suffix == 'k' else size):g}{suffix}"
-    return f"{value:g}".replace("e-0", "e-").replace("-", "−")
-
-
-def _draw_marks(axes: Axes, marks: Marks) -> None:
-    for step in (marks.onset, marks.end):
-        if step is not None:
-            axes.axvline(step, color=PALETTE["muted"], linewidth=1, dashes=(2, 2), clip_on=False)
-    if marks.chosen:
-        first, last = marks.chosen
-        low, high = axes.get_xlim()
-        shaded = max(first - 0.5, low), min(last + 0.5, high)
-        axes.axvspan(*shaded, facecolor=PALETTE["orange"], alpha=0.25, linewidth=0)
-    pointers: list[tuple[int | None, dict[str, Any]]] = [
-        (marks.warning, {"marker": "v", "markersize": 8, "color": PALETTE["orange"]}),
-        (marks.alert, {"marker": "D", "markersize": 5.5, "color": PALETTE["ink"]}),
+def _dates(marks: Marks, y: Axis) -> list[Trace]:
+    """A line across for the onset and the end, and a pointer at the top for the others."""
+    lines = [step for step in (marks.onset, marks.end) if step is not None]
+    pointers = (marks.warning, _WARNING), (marks.alert, _ALERT)
+    return [Trace([step, step], y.ends, _DATE) for step in lines] + [
+        Trace([step], [y.high], pen) for step, pen in pointers if step is not None
     ]
-    for step, style in pointers:
-        if step is not None:
-            top = axes.get_xaxis_transform()
-            axes.plot([step], [1], transform=top, clip_on=False, linestyle="", zorder=5, **style)
+
+
+def _shade(marks: Marks, x: Axis, y: Axis) -> list[Area]:
+    if not marks.chosen:
+        return []
+    left, right = max(marks.chosen[0] - 0.5, x.low), min(marks.chosen[1] + 0.5, x.high)
+    return [Area([left, left, right, right], [*y.ends, y.high, y.low], "orange", 0.25)]

@@ -8,8 +8,17 @@ from typing import TYPE_CHECKING
 from rolloutdiff.analysis.results import Event
 from rolloutdiff.analysis.runs.results import RunsBehaviour, RunsResult
 from rolloutdiff.errors import UsageError
-from rolloutdiff.report.drawing import Line, Marks, draw_chart, event_lines, run_lines, step_span
+from rolloutdiff.report.drawing import (
+    PALETTE,
+    Line,
+    Marks,
+    event_lines,
+    line_chart,
+    run_lines,
+    step_span,
+)
 from rolloutdiff.report.escape import one_line, short_title
+from rolloutdiff.report.shapes import Chart
 from rolloutdiff.schema import Curve
 
 if TYPE_CHECKING:
@@ -27,17 +36,18 @@ def plot_event(event: Event, reward: Curve | None = None) -> Figure:
         above, axes = figure.subplots(2, height_ratios=(1, 2))
         span = step_span([*lines, Line(reward)], marks)
         dates = Marks(marks.onset, marks.end)
-        draw_chart(above, [Line(reward, "reward")], dates, share=False, span=span, rows=2)
+        _draw(above, line_chart([Line(reward, "reward")], dates, share=False, span=span, rows=2))
         above.set_ylabel("reward")
         above.tick_params(labelbottom=False)
     else:
         axes, span = figure.subplots(), None
     share = event.kind == "feature"
-    draw_chart(axes, lines, marks, share=share, span=span)
+    _draw(axes, line_chart(lines, marks, share=share, span=span))
     _label(axes, event.title, share)
     names = ["all prompts", "one half", "the other half"][: len(lines)]
     names += [f"{name}, step {step}" for name, step in marks.dates().items()]
-    figure.legend(axes.lines, names, loc="outside lower center", ncols=4, frameon=False, fontsize=9)
+    named = axes.lines[: len(names)]
+    figure.legend(named, names, loc="outside lower center", ncols=4, frameon=False, fontsize=9)
     return figure
 
 
@@ -45,7 +55,7 @@ def plot_curve(curve: Curve, share: bool = True) -> Figure:
     """A curve with its 95% band. `share` values, such as a prevalence, are shown in percent."""
     figure = _figure(3.0)
     axes = figure.subplots()
-    draw_chart(axes, [Line(curve)], Marks(), share=share)
+    _draw(axes, line_chart([Line(curve)], Marks(), share=share))
     _label(axes, curve.name, share)
     return figure
 
@@ -57,13 +67,29 @@ def plot_runs(result: RunsResult, behaviour: RunsBehaviour) -> Figure:
         raise UsageError("No run has two steps, so there is no series to plot.")
     figure, share = _figure(3.6), behaviour.kind == "feature"
     axes = figure.subplots()
-    draw_chart(axes, list(lines.values()), Marks(), share=share)
+    _draw(axes, line_chart(list(lines.values()), Marks(), share=share))
     _label(axes, behaviour.title, share)
     names = [one_line(name, 40) for name in lines]
     legend = figure.legend(axes.lines, names, loc="outside lower center", ncols=4, frameon=False)
     for text in legend.get_texts():
         text.set(parse_math=False, fontsize=9)
     return figure
+
+
+def _draw(axes: Axes, chart: Chart) -> None:
+    for area in chart.areas:
+        axes.fill(area.xs, area.ys, facecolor=PALETTE[area.colour], alpha=area.opacity, linewidth=0)
+    for trace in chart.traces:
+        pen = trace.pen
+        (line,) = axes.plot(trace.xs, trace.ys, color=PALETTE[pen.colour], clip_on=False)
+        line.set(linewidth=pen.width, dashes=pen.dashes, zorder=pen.layer)
+        line.set(marker=pen.marker or "", markersize=pen.marker_size)
+    axes.set_xticks(list(chart.x.ticks), list(chart.x.ticks.values()))
+    axes.set_yticks(list(chart.y.ticks), list(chart.y.ticks.values()))
+    axes.set(xlim=chart.x.ends, ylim=chart.y.ends, axisbelow=True)
+    axes.spines[:].set_visible(False)
+    axes.grid(axis="y", color=PALETTE["rule"], linewidth=1)
+    axes.tick_params(colors=PALETTE["muted"], labelsize=11, left=False, length=3, pad=3)
 
 
 def _label(axes: Axes, title: str, share: bool) -> None:

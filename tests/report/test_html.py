@@ -1,7 +1,6 @@
 import re
 from dataclasses import replace
 
-import matplotlib
 import pytest
 
 from rolloutdiff.analysis.results import Member
@@ -148,17 +147,15 @@ def test_a_summary_is_marked_as_model_written():
 
 def test_the_bytes_depend_on_the_result_alone():
     result = scan_result(**NOTHING)
-    first = render_html(result)
-    with matplotlib.rc_context({"lines.marker": "x", "xtick.direction": "in", "axes.grid": True}):
-        assert render_html(result) == first
+    assert render_html(result) == render_html(scan_result(**NOTHING))
 
 
 def test_a_chart_puts_steps_and_values_where_its_axes_say():
     series = Curve("f", "dump", list(range(101)), [0.0] * 50 + [1.0] * 51, [0.05] * 101)
     chart = strip(event(warning_step=18), series, (0, 100))
-    assert '<svg x="18%" y="0.0">' in chart  # the early warning, at the top
+    assert '<svg x="18%" y="0">' in chart  # the early warning, at the top
     assert re.search(r'<text x="40%"[^>]*>40</text>', chart)
-    assert re.search(r'd="M0 48L[^"]*294 48L300 0L[^"]*600 0 ?"', chart)
+    assert re.search(r'd="M0 48L294 48L300 0L600 0"', chart)
 
 
 @pytest.mark.slow

@@ -3,6 +3,7 @@ import pytest
 
 from rolloutdiff.errors import UsageError
 from rolloutdiff.report.plots import plot_curve, plot_event
+from rolloutdiff.report.shapes import step_axis, value_axis
 from rolloutdiff.schema import Curve
 from tests.report.helpers import HOSTILE, SHOWN, curve, event
 
@@ -14,7 +15,7 @@ def test_an_event_is_drawn_under_the_reward_on_one_step_axis():
     assert reward.get_xlim() == axes.get_xlim() == (1, 100)
     assert axes.lines[0].get_ydata().tolist() == found.series.values
     legend = [text.get_text() for text in figure.legends[0].get_texts()]
-    dated = {name: line.get_xdata()[0] for name, line in zip(legend, axes.lines, strict=True)}
+    dated = {name: line.get_xdata()[0] for name, line in zip(legend, axes.lines, strict=False)}
     assert (dated["onset, step 28"], dated["early warning, step 18"]) == (28, 18)
 
 
@@ -45,6 +46,26 @@ def test_the_axis_holds_any_values(values):
     assert all(low <= value <= high for value in values if np.isfinite(value))
     labels = [label.get_text() for label in axes.get_yticklabels()]
     assert len(set(labels)) == len(labels) > 1
+
+
+@pytest.mark.parametrize(
+    ("values", "labels"),
+    [
+        ([0.31, 0.74], ["0", "0.2", "0.4", "0.6", "0.8"]),
+        ([-1.2, 1.1], ["−1", "−0.5", "0", "0.5", "1"]),
+        ([1010, 1130], ["1025", "1050", "1075", "1100", "1125"]),
+    ],
+)
+def test_values_have_round_ticks(values, labels):
+    assert list(value_axis(np.array(values), 4).ticks.values()) == labels
+
+
+@pytest.mark.parametrize(
+    ("span", "ticks"),
+    [((3, 3), [2, 3, 4]), ((0, 1), [0, 1]), ((1, 184), [1, 50, 100, 150]), ((0, 5), range(6))],
+)
+def test_steps_have_whole_ticks(span, ticks):
+    assert list(step_axis(*span).ticks) == list(ticks)
 
 
 def test_an_event_of_a_comparison_is_refused():

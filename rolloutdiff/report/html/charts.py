@@ -5,8 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from functools import partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 from markupsafe import Markup
@@ -18,22 +16,19 @@ from rolloutdiff.analysis.results import EarlyWarning, Event, RewardEvidence, Ru
 from rolloutdiff.analysis.runs.results import RunsResult
 from rolloutdiff.numbers import Interval, number, percent
 from rolloutdiff.report.drawing import (
-    PALETTE,
     SMOOTH_POINTS,
     Line,
     Marks,
-    draw_chart,
     event_lines,
+    line_chart,
     run_lines,
     run_styles,
     step_span,
 )
 from rolloutdiff.report.escape import one_line
 from rolloutdiff.report.html.svg import inline_svg
+from rolloutdiff.report.shapes import Axis, Chart, Marker, Pen, Trace
 from rolloutdiff.schema import Curve
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 _STRIP_HEIGHT = 48
 _CHOOSER_HEIGHT = 88
@@ -118,8 +113,8 @@ def together(result: RunsResult, curves: Sequence[Curve | None], share: bool) ->
     """A curve for each run, on one pair of axes. Nothing if none has two steps."""
     if not (lines := list(run_lines(result, curves).values())):
         return Markup()
-    draw = partial(draw_chart, lines=lines, marks=Marks(), share=share)
-    return inline_svg(draw, _PANEL_HEIGHT - 30, "A line for each run, by training step")
+    chart = line_chart(lines, Marks(), share=share)
+    return inline_svg(chart, _PANEL_HEIGHT - 30, "A line for each run, by training step")
 
 
 def run_keys(result: RunsResult) -> list[Markup]:
@@ -133,17 +128,13 @@ def by_side(sides: Sequence[Side], metric: Metric) -> Markup:
     known = {at: (e.value, e.ci) for at, e in levels.items() if e and e.value is not None}
     values = [value for value, _ in known.values()]
     ends = np.array([ci or (value, value) for value, ci in known.values()]).reshape(-1, 2)
-
-    def draw(axes: Axes) -> None:
-        line = Line(Curve(metric.name, "dump", list(known), values), "context", band=False)
-        draw_chart(axes, [line], Marks(), share=metric.kind == "rate", holding=ends.ravel())
-        for at, (low, high) in zip(known, ends, strict=True):
-            axes.plot([at, at], [low, high], color=PALETTE["blue"], linewidth=2)
-        axes.plot(list(known), values, "o", markersize=6, color=PALETTE["blue"], clip_on=False)
-        axes.set_xticks(list(levels), list(map(str, levels)))
-        axes.set_xlim(0.7, len(sides) + 0.3)
-
-    return inline_svg(draw, _PANEL_HEIGHT - 40, "The level on each side, with its interval")
+    line = Line(Curve(metric.name, "dump", list(known), values), "context", band=False)
+    chart = line_chart([line], Marks(), share=metric.kind == "rate", holding=ends.ravel())
+    bars = [Trace([at, at], own, Pen("blue", 2)) for at, own in zip(known, ends, strict=True)]
+    points = Trace(list(known), values, Pen("blue", 0, marker="o", marker_size=6))
+    numbered = Axis(0.7, len(sides) + 0.3, {at: str(at) for at in levels})
+    chart = Chart(numbered, chart.y, [*chart.traces, *bars, points])
+    return inline_svg(chart, _PANEL_HEIGHT - 40, "The level on each side, with its interval")
 
 
 def difference(metric: Metric, others: Sequence[Metric]) -> Markup:
@@ -187,22 +178,24 @@ def against_bar(criterion: Criterion) -> Markup:
 def shift(event: Event) -> Markup:
     """An event's move from one side to the other: an arrow, on a track from zero."""
     ends = (0, 1 if _is_share(event) else 0, event.before, event.after)
-
-    def draw(axes: Axes) -> None:
-        _draw_track(axes, (min(ends), max(ends)))
-        axes.plot((event.before, event.after), (0, 0), color=PALETTE["blue"], linewidth=2)
-        axes.plot([event.before], [0], marker="|", markersize=9, color=PALETTE["blue"])
-        head = ">" if event.after > event.before else "<"
-        axes.plot([event.after], [0], marker=head, markersize=7, color=PALETTE["blue"])
-
-    return inline_svg(draw, _ROW_HEIGHT, "An arrow from the level before to the level after")
+    arrow = [
+        Trace((event.before, event.after), (0, 0), Pen("blue", 2)),
+        _point(event.before, "blue", "|", 9),
+        _point(event.after, "blue", ">" if event.after > event.before else "<", 7),
+    ]
+    label = "An arrow from the level before to the level after"
+    return _on_track(arrow, (min(ends), max(ends)), label)
 
 
-def _draw_track(axes: Axes, limits: tuple[float, float]) -> None:
+def _point(value: float, colour: str, marker: Marker, size: int) -> Trace:
+    return Trace([value], [0], Pen(colour, 0, marker=marker, marker_size=size))
+
+
+def _on_track(traces: Sequence[Trace], limits: tuple[float, float], label: str) -> Markup:
+    """One row: a faint line between the limits, at height 0, with traces over it."""
     margin = 0.04 * (limits[1] - limits[0]) or 1
-    axes.set_axis_off()
-    axes.set(xlim=(limits[0] - margin, limits[1] + margin), ylim=(-1, 1))
-    axes.plot(limits, (0, 0), color=PALETTE["rule"], linewidth=1)
+    x, track = Axis(limits[0] - margin, limits[1] + margin), Trace(limits, (0, 0), Pen("rule"))
+    return inline_svg(Chart(x, Axis(-1, 1), [track, *traces]), _ROW_HEIGHT, label)
 
 
 def _is_share(behaviour: Event | EarlyWarning | Standing) -> bool:
@@ -222,7 +215,7 @@ def _chart(
     if span:
         first, last = min(first, span[0]), max(last, span[1])
     rows = 2 if height < _PANEL_HEIGHT - 30 else 4
-    draw = partial(draw_chart, lines=lines, marks=marks, share=share, span=(first, last), rows=rows)
+    chart = line_chart(lines, marks, share=share, span=(first, last), rows=rows)
     curve, write = lines[0].curve, percent if share else number
     label = (
         f"{one_line(curve.name, 80)}: {write(curve.values[0])} at step {curve.steps[0]}, "
@@ -232,7 +225,7 @@ def _chart(
     if marks.onset is not None and first < last:
         place = 100 * (marks.onset - first) / (last - first)
         over.append(_ONSET.format(place, "end" if place > 92 else "middle", marks.onset))
-    return inline_svg(draw, height, label, over)
+    return inline_svg(chart, height, label, over)
 
 
 def _zones(
@@ -264,13 +257,8 @@ def _interval(
 ) -> Markup:
     if value is None:
         return Markup()
-
-    def draw(axes: Axes) -> None:
-        _draw_track(axes, limits)
-        for reference in references:
-            axes.axvline(reference, color=PALETTE["ink"], linewidth=1)
-        if ci:
-            axes.plot(ci, (0, 0), color=PALETTE[colour], linewidth=2.5, solid_capstyle="butt")
-        axes.plot([value], [0], marker="o", markersize=6, color=PALETTE[colour])
-
-    return inline_svg(draw, _ROW_HEIGHT, "The estimate and its interval, against a reference line")
+    traces = [Trace([at, at], (-1, 1), Pen("ink")) for at in references]
+    if ci:
+        traces.append(Trace(ci, (0, 0), Pen(colour, 2.5)))
+    label = "The estimate and its interval, against a reference line"
+    return _on_track([*traces, _point(value, colour, "o", 6)], limits, label)

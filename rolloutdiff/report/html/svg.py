@@ -1,118 +1,108 @@
-"""A matplotlib figure as inline SVG that fits any width and follows the page's theme.
+"""A chart as inline SVG that fits any width and follows the page's theme.
 
 A scaled SVG shrinks its text, which is then unreadable on a phone. So only the lines and bands go
 into a layer that stretches; labels and markers keep their size and are placed in percent. The
-output has no ids, dates or links: a figure always gives the same bytes, and charts cannot collide.
+output has no ids, dates or links: a chart always gives the same bytes, and charts cannot collide.
 """
 
 from __future__ import annotations
 
-import io
-import re
-import threading
-from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING
-from xml.etree import ElementTree
-from xml.etree.ElementTree import Element
+from collections.abc import Sequence
 
-from markupsafe import Markup
+import numpy as np
+from markupsafe import Markup, escape
+from numpy.typing import ArrayLike
 
-from rolloutdiff.report.drawing import PALETTE
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+from rolloutdiff.report.shapes import Chart, Marker, Pen, Trace
 
 #: The width at which a chart is drawn, before the browser stretches it.
 _WIDTH = 600
-_SVG = "{http://www.w3.org/2000/svg}"
-_HREF = "{http://www.w3.org/1999/xlink}href"
-_VARIABLES = {colour: f"var(--{name})" for name, colour in PALETTE.items()}
+#: Outlines of size 2, about the origin.
+_MARKERS: dict[Marker, str] = {
+    "o": "M-1 0A1 1 0 0 0 1 0A1 1 0 0 0 -1 0z",
+    "D": "M0 1.4L1.4 0L0 -1.4L-1.4 0z",
+    "|": "M0 1L0 -1",
+    "v": "M0 1L1 -1L-1 -1z",
+    "<": "M-1 0L1 1L1 -1z",
+    ">": "M1 0L-1 -1L-1 1z",
+}
+_TICK = '<path d="M0 0L0 3" style="stroke:var(--muted);stroke-width:0.8"/>'
 
-_CHART = Markup(
-    '<svg class="chart" width="100%" height="{height}" role="img" aria-label="{label}">'
-    '<svg viewBox="0 0 {width} {height}" preserveAspectRatio="none">{stretched}</svg>{placed}'
-    "{over}</svg>"
-)
-_PATH = Markup('<path d="{}" style="{}"/>')
-_MARKER = Markup('<svg x="{}" y="{}">{}</svg>')
-_TEXT = Markup('<text x="{}" y="{}" dx="{}" text-anchor="{}">{}</text>')
-#: Matplotlib's settings belong to the process, and the viewer draws in several threads.
-_DRAWING = threading.Lock()
+Point = tuple[float, float]
 
 
-def inline_svg(
-    draw: Callable[[Axes], None], height: int, label: str, over: Sequence[Markup] = ()
-) -> Markup:
-    """What `draw` puts on axes `height` pixels high. Tick labels hang outside, in the margins.
+def inline_svg(chart: Chart, height: int, label: str, over: Sequence[Markup] = ()) -> Markup:
+    """`height` is in pixels. Tick labels hang outside, in the margins.
 
     `label` describes the chart to someone who cannot see it. `over` is SVG to lay on top.
     """
-    with _DRAWING:
-        root = ElementTree.fromstring(_render(draw, height))
-    shapes = {f"#{path.get('id')}": path for path in root.iter(_SVG + "path") if path.get("id")}
-    stretched, placed = [], []
-    for element in _drawn(root):
-        if element.tag == _SVG + "path":
-            stretched.append(_path(element, element))
-        elif element.tag == _SVG + "text":
-            placed.append(_text(element))
-        elif element.tag == _SVG + "use":
-            shape = _path(shapes[element.attrib[_HREF]], element)
-            x, y = (float(element.attrib[name]) for name in "xy")
-            placed.append(_MARKER.format(_percent(x), round(y, 1), shape))
-    return _CHART.format(
-        width=_WIDTH,
-        height=height,
-        label=label,
-        stretched=Markup().join(stretched),
-        placed=Markup().join(placed),
-        over=Markup().join(over),
+
+    def place(xs: ArrayLike, ys: ArrayLike) -> list[Point]:
+        across = (np.asarray(xs) - chart.x.low) / (chart.x.high - chart.x.low) * _WIDTH
+        down = (chart.y.high - np.asarray(ys)) / (chart.y.high - chart.y.low) * height
+        pixels = np.column_stack(np.broadcast_arrays(across, down))
+        return [(x, y) for x, y in pixels[np.isfinite(pixels).all(axis=1)].round(1).tolist()]
+
+    grid = [Trace(chart.x.ends, tick, Pen("rule")) for tick in chart.y.ticks]
+    stretched = [_stroke(place(line.xs, line.ys), line.pen) for line in grid]
+    stretched += [
+        _path(_outline(place(a.xs, a.ys)) + "z", f"fill:var(--{a.colour});opacity:{a.opacity}")
+        for a in chart.areas
+    ]
+    placed = []
+    for tick, text in chart.x.ticks.items():
+        ((x, y),) = place(tick, chart.y.low)
+        placed += [_at(x, y, _TICK), _text(x, y + 14.4, 0, "middle", text)]
+    for tick, text in chart.y.ticks.items():
+        ((x, y),) = place(chart.x.low, tick)
+        placed.append(_text(x, y + 4.2, -6, "end", text))
+    for trace in sorted(chart.traces, key=lambda trace: trace.pen.layer):
+        points, pen = place(trace.xs, trace.ys), trace.pen
+        if pen.width and points:
+            stretched.append(_stroke(points, pen))
+        if pen.marker:
+            placed += [_at(x, y, _marker(pen.marker, pen)) for x, y in points]
+    return Markup(
+        f'<svg class="chart" width="100%" height="{height}" role="img" '
+        f'aria-label="{escape(label)}">'
+        f'<svg viewBox="0 0 {_WIDTH} {height}" preserveAspectRatio="none">{"".join(stretched)}'
+        f"</svg>{''.join(placed)}{Markup().join(over)}</svg>"
     )
 
 
-def _render(draw: Callable[[Axes], None], height: int) -> str:
-    from matplotlib import style
-    from matplotlib.backends.backend_svg import FigureCanvasSVG
-    from matplotlib.figure import Figure
-
-    # The user's own matplotlib settings must not reach the report.
-    with style.context(["default", {"svg.fonttype": "none", "text.parse_math": False}]):
-        figure = Figure(figsize=(_WIDTH / 72, height / 72), dpi=72, frameon=False)
-        axes = figure.add_axes((0, 0, 1, 1), frameon=False)
-        draw(axes)
-        text = io.StringIO()
-        FigureCanvasSVG(figure).print_svg(text)  # type: ignore[no-untyped-call]
-    return text.getvalue()
+def _outline(points: Sequence[Point]) -> str:
+    """Without the points inside a level stretch, which a rare behaviour's curve is full of."""
+    turns = [
+        f"{x:g} {y:g}"
+        for at, (x, y) in enumerate(points)
+        if at in (0, len(points) - 1) or not points[at - 1][1] == y == points[at + 1][1]
+    ]
+    return "M" + "L".join(turns)
 
 
-def _drawn(parent: Element) -> Iterator[Element]:
-    for child in parent:
-        if child.tag == _SVG + "g":
-            yield from _drawn(child)
-        else:
-            yield child
+def _path(outline: str, style: str) -> str:
+    return f'<path d="{outline}" style="{style}"/>'
 
 
-def _path(shape: Element, styled: Element) -> Markup:
-    outline = re.sub(
-        r"-?[\d.]+", lambda match: f"{round(float(match[0]), 1) + 0:g}", shape.get("d", "")
-    )
-    outline = re.sub(r"\s*([A-Za-z])\s*", r"\1", outline).strip()
-    style = re.sub("#[0-9a-f]{6}", lambda match: _VARIABLES[match[0]], styled.get("style", ""))
-    return _PATH.format(outline, style.replace(": ", ":").replace("; ", ";"))
+def _stroke(points: Sequence[Point], pen: Pen) -> str:
+    style = f"fill:none;stroke:var(--{pen.colour});stroke-width:{pen.width:g}"
+    dashes = ",".join(f"{length * pen.width:g}" for length in pen.dashes)
+    return _path(_outline(points), style + (f";stroke-dasharray:{dashes}" if dashes else ""))
 
 
-def _text(element: Element) -> Markup:
-    x, y = (float(element.attrib[name]) for name in "xy")
-    anchor = re.search(r"text-anchor: (\w+)", element.get("style", ""))
-    inside = min(max(x, 0), _WIDTH)
-    return _TEXT.format(
-        _percent(inside),
-        round(y, 1),
-        round(x - inside),
-        anchor[1] if anchor else "start",
-        element.text,
-    )
+def _marker(marker: Marker, pen: Pen) -> str:
+    colour = f"var(--{pen.colour})"
+    shape = _path(_MARKERS[marker], f"fill:{colour};stroke:{colour}")
+    return f'<g transform="scale({pen.marker_size / 2:g})">{shape}</g>'
+
+
+def _at(x: float, y: float, shape: str) -> str:
+    return f'<svg x="{_percent(x)}" y="{y:g}">{shape}</svg>'
+
+
+def _text(x: float, y: float, shift: int, anchor: str, text: str) -> str:
+    position = f'x="{_percent(x)}" y="{y:g}" dx="{shift}"'
+    return f'<text {position} text-anchor="{anchor}">{escape(text)}</text>'
 
 
 def _percent(x: float) -> str:
