@@ -11,12 +11,16 @@ Floats: TypeAlias = NDArray[np.floating[Any]]
 Ints: TypeAlias = NDArray[np.integer[Any]]
 Bools: TypeAlias = NDArray[np.bool_]
 
+#: `cumsum` goes down one column at a time, so from this many columns, adding rows is quicker.
+WIDE = 256
+
 
 def divide(top: ArrayLike, bottom: ArrayLike, otherwise: float = 0.0) -> Floats:
     """`top / bottom`, with `otherwise` where the bottom is zero."""
     result = np.empty(np.broadcast(top, bottom).shape)
-    result.fill(otherwise)
-    np.divide(top, bottom, out=result, where=np.not_equal(bottom, 0))
+    with np.errstate(divide="ignore", invalid="ignore"):
+        np.divide(top, bottom, out=result)
+    np.copyto(result, otherwise, where=np.equal(bottom, 0))
     return result
 
 
@@ -28,7 +32,11 @@ def sum_by(labels: Ints, values: ArrayLike, count: int) -> Floats:
 def running_total(values: NDArray[Any]) -> Floats:
     """Sums along the first axis with a leading zero: `total[b] - total[a]` sums `values[a:b]`."""
     total = np.zeros((len(values) + 1, *values.shape[1:]))
-    np.cumsum(values, axis=0, out=total[1:])
+    if total[0].size < WIDE:
+        np.cumsum(values, axis=0, out=total[1:])
+    else:
+        for row, own in enumerate(values):
+            np.add(total[row], own, out=total[row + 1])
     return total
 
 

@@ -9,6 +9,7 @@ is the next seed. This is forward selection, computed as a pivoted Cholesky fact
 from __future__ import annotations
 
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -38,6 +39,8 @@ NEW_RATIO = 3.0
 CLEAR_Z, CONCEPT_Z = 3.0, 2.0
 #: A broad alert gives way to a feature within it that has this share of its evidence.
 SAME_EVIDENCE = 0.95
+#: To save time, the alerts that are placed are dropped whenever the others are under this share.
+STILL_FREE = 0.7
 
 
 @dataclass(frozen=True)
@@ -65,6 +68,10 @@ class Alerts:
     broad: Bools
     claims_broad: Bools
 
+    def among(self, kept: Ints) -> Alerts:
+        own = {name: values[kept] for name, values in vars(self).items() if name != "period"}
+        return Alerts(period=self.period, **own)
+
 
 @dataclass
 class Cluster:
@@ -89,9 +96,16 @@ class _Residuals:
             self.loadings.append(covariance / np.sqrt(covariance[seed]))
             self.series -= np.outer(covariance / covariance[seed], self.series[seed])
 
+    def keep(self, kept: Ints) -> None:
+        self.series, self.loadings = self.series[kept], [each[kept] for each in self.loadings]
+
 
 class Explainer:
     """Finds the clusters of some alerts."""
+
+    #: Its arrays with a row for each alert: those that `_changed_earlier` rewrites, and the rest.
+    _MOVING = "inside", "z", "contrast", "change", "baseline"
+    _FIXED = "counts", "carriers", "series", "variance"
 
     def __init__(self, alerts: Alerts) -> None:
         self.alerts = alerts
@@ -109,16 +123,24 @@ class Explainer:
         self.inside, self.z = alerts.inside.copy(), alerts.z.copy()
         self.contrast = np.zeros(self.series.shape)
         self.change, self.baseline = np.zeros((2, len(self.z)))
-        self._set_contrast(np.arange(len(self.z)), ~self.inside)
+        everyone = np.arange(len(self.z))
+        self._set_windows(everyone, self.inside, ~self.inside, everyone)
 
-    def _set_contrast(self, chosen: Ints, outside: Bools) -> None:
+    def _set_windows(self, chosen: Ints, inside: Bools, outside: Bools, row: Ints) -> None:
+        """Each chosen alert's change is between its `row` of `outside` and of `inside`."""
         within, without = (
-            side * self.size / (side @ self.size)[:, None]
-            for side in (self.inside[chosen], outside)
+            side * self.size / (side @ self.size)[:, None] for side in (inside, outside)
         )
-        self.contrast[chosen] = within - without
-        self.change[chosen] = ((within - without) * self.series[chosen]).sum(axis=1)
-        self.baseline[chosen] = (without * self.series[chosen]).sum(axis=1)
+        contrast, series = (within - without)[row], self.series[chosen]
+        self.inside[chosen], self.contrast[chosen] = inside[row], contrast
+        self.change[chosen] = (contrast * series).sum(axis=1)
+        self.baseline[chosen] = (without[row] * series).sum(axis=1)
+
+    def _among(self, kept: Ints) -> Explainer:
+        part = copy(self)
+        part.alerts, part.by_rollout = self.alerts.among(kept), self.by_rollout[:, kept]
+        vars(part).update({name: vars(self)[name][kept] for name in self._MOVING + self._FIXED})
+        return part
 
     def _together(self, alert: int) -> Floats:
         """For every alert, its sum over the rollouts that carry this one."""
@@ -134,7 +156,7 @@ class Explainer:
         Past `most` seeds, only broad alerts and measures, which are few, start a cluster. Others
         that are then left belong to none.
         """
-        alerts, count = self.alerts, len(self.change)
+        count = len(self.change)
         residuals = _Residuals(self.series.copy())
         remaining: Floats = np.ones(count)
         free, owner, claim = np.ones(count, bool), np.zeros(count, int), np.zeros(count)
@@ -142,34 +164,55 @@ class Explainer:
             free[cluster.seeds + cluster.members] = False
             owner[cluster.members], owner[cluster.seeds] = number, -1
         clusters: list[Cluster] = []
+        # All but `owner` speak of the alerts of `part`, which are at `position` among our own.
+        part, position = self, np.arange(count)
         while True:
-            is_paid = len(clusters) < len(paid)
+            is_paid, alerts = len(clusters) < len(paid), part.alerts
             able = free if len(clusters) < most else free & (alerts.broad | ~alerts.binary)
-            if not (is_paid or able.any()):
-                break
-            seed = paid[len(clusters)].seeds[0] if is_paid else self._next_seed(able, remaining)
-            clusters.append(Cluster([seed], paid=is_paid))
-            free[seed], owner[seed] = False, -1
-            together = self._together(seed)
-            residuals.take(seed, self._covariance(seed, together))
-            earlier = self._changed_earlier(seed, residuals.series, np.flatnonzero(free))
-            left = divide(np.einsum("ap,ap->a", self.contrast, residuals.series), self.change)
-            only_within = self._only_within(seed, together)
-            contained = only_within | self._displaced(seed, together)
-            if is_paid:
-                contained |= self._during_takeover(seed, together)
-            allowed = free & (is_paid | self._may_join(seed, together) | only_within)
+            is_done = not (is_paid or able.any())
+            if is_done or (not is_paid and free.mean() < STILL_FREE):
+                for name in self._MOVING:
+                    vars(self)[name][position] = vars(part)[name]
+                if is_done:
+                    break
+                kept = np.flatnonzero(free)
+                part, position = part._among(kept), position[kept]
+                free, claim, remaining = free[kept], claim[kept], remaining[kept]
+                residuals.keep(kept)
+                continue
+            seed = paid[len(clusters)].seeds[0] if is_paid else part._next_seed(able, remaining)
+            clusters.append(Cluster([int(position[seed])], paid=is_paid))
+            free[seed], owner[position[seed]] = False, -1
+            left, contained, allowed, earlier = part._regress(seed, is_paid, residuals, free)
             explains = np.where(contained, 1.0, remaining - left)
             better = allowed & (explains > claim)
-            owner[better], claim[better], remaining = len(clusters) - 1, explains[better], left
-            joins = contained | self._faded(left) | (left <= 1 - alerts.needed)
+            owner[position[better]] = len(clusters) - 1
+            claim[better], remaining = explains[better], left
+            joins = contained | part._faded(left) | (left <= 1 - alerts.needed)
             joins[earlier], claim[earlier] = False, 0.0
             # A broad alert may have been explained by a seed that it could not join.
             joins &= ~alerts.broad | (explains > PARTLY_EXPLAINED)
             free &= ~(joins & allowed)
+        owner[position[free]] = -1
         for number, cluster in enumerate(clusters):
-            cluster.members = np.flatnonzero(~free & (owner == number)).tolist()
+            cluster.members = np.flatnonzero(owner == number).tolist()
         return clusters
+
+    def _regress(
+        self, seed: int, is_paid: bool, residuals: _Residuals, free: Bools
+    ) -> tuple[Floats, Bools, Bools, Ints]:
+        """Take a seed out of the residuals. Gives the share of each alert's change that is left,
+        those that the seed contains, those that may join it, and those that changed before it."""
+        together = self._together(seed)
+        residuals.take(seed, self._covariance(seed, together))
+        earlier = self._changed_earlier(seed, residuals.series, np.flatnonzero(free))
+        left = divide(np.einsum("ap,ap->a", self.contrast, residuals.series), self.change)
+        only_within = self._only_within(seed, together)
+        contained = only_within | self._displaced(seed, together)
+        if is_paid:
+            contained |= self._during_takeover(seed, together)
+        allowed = free & (is_paid | self._may_join(seed, together) | only_within)
+        return left, contained, allowed, earlier
 
     def _next_seed(self, free: Bools, remaining: Floats) -> int:
         alerts = self.alerts
@@ -230,9 +273,9 @@ class Explainer:
         found = (z[best] > EARLIER_Z) & (np.abs(step[best]) > least)
         chosen: Ints = among[found]
         period = np.arange(len(self.size))
-        before = period < splits[best[1]][found, None]
-        self.inside[chosen], self.z[chosen] = ~before & (period < begins), z[best][found]
-        self._set_contrast(chosen, before)
+        before = period < splits[:, None]
+        self._set_windows(chosen, ~before & (period < begins), before, best[1][found])
+        self.z[chosen] = z[best][found]
         return chosen
 
     def _covariance(self, seed: int, together: Floats) -> Floats:

@@ -72,7 +72,7 @@ class Cells:
     ) -> Floats:
         """For each feature, its mean share of the groups from step `start` up to `end`."""
         counted = (groups.step >= start) & (groups.step < end) & among
-        return divide(self.by_feature(self.share * counted[self.group]), counted.sum())
+        return divide(self.by_feature(self.share * counted.take(self.group)), counted.sum())
 
     def table(self, label_of_group: Ints, labels: int, values: Floats | Ints) -> Floats:
         """Per-cell values summed into shape (labels, features), by a label such as the step."""
@@ -183,13 +183,17 @@ class Groups:
         """From sorted carriers: feature `f` is in `rows[indptr[f] : indptr[f + 1]]`."""
         rows = rows[indptr[0] : indptr[-1]]
         bounds = indptr - indptr[0]
+        features = len(indptr) - 1
+        if self.count == len(self.of_rollout):  # With one sample a prompt, a carrier is a cell.
+            feature, rows = np.repeat(np.arange(features), np.diff(bounds)), rows.astype(np.intp)
+            start, count = np.arange(len(rows)), np.ones(len(rows), np.intp)
+            return Cells(features, feature, rows, np.ones(len(rows)), start, count, rows)
         group = self.of_rollout.take(rows)
         opens = np.ones(len(rows) + 1, bool)
         np.not_equal(group[1:], group[:-1], out=opens[1:-1])
         opens[bounds] = True
         edges = np.flatnonzero(opens)
         start, count = edges[:-1], np.diff(edges)
-        features = len(indptr) - 1
         feature = np.repeat(np.arange(features), np.diff(np.searchsorted(start, bounds)))
         group = group[start].astype(np.intp)
         return Cells(features, feature, group, count / self.size[group], start, count, rows)

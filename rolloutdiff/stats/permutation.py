@@ -24,7 +24,10 @@ GRID = 32
 FEW_BATCHES = 20
 #: A window's ratio counts as zero under about this z. The same holds in every permutation.
 MIN_Z = 3.7
-_ORDERS_AT_ONCE, _FEATURES_AT_ONCE = 8, 192
+#: Room for rounding.
+_SLACK = 0.999
+#: So many that their windows' z fit the processor's cache.
+_ORDERS_AT_ONCE, _FEATURES_AT_ONCE = 20, 96
 
 
 @dataclass(frozen=True)
@@ -148,6 +151,11 @@ def screen(
     rng = np.random.default_rng(settings.seed)
     orders = rng.permuted(np.tile(np.arange(units), (settings.permutations, 1)), axis=1)
     null = np.zeros((len(orders), len(feature) + 1))
+    # In the step-down, a feature is set only against statistics at least as large as its own.
+    needed = np.zeros(features)
+    needed[feature] = observed - head_start[feature]
+    for windows, own in zip(stacked, np.split(needed, firsts[1:-1]), strict=True):
+        windows.ignore_under(own)
     batches = np.array_split(np.arange(len(orders)), len(orders) // _ORDERS_AT_ONCE + 1)
     found = in_threads(lambda batch: ratios(orders[batch]), batches if len(feature) else [])
     for batch, (permutation, _, which, ratio) in zip(batches, found, strict=False):
@@ -167,6 +175,16 @@ def _top(null: Floats) -> Floats:
     return np.repeat(null.max(axis=1, keepdims=True), 2, axis=1)
 
 
+@dataclass(frozen=True)
+class _Block:
+    features: slice
+    #: Shape (units, features): sums less their expectation, in standard deviations of a group.
+    standard: Floats
+    #: Shape (windows, features): a z counts if it is outside these.
+    low: Floats
+    high: Floats
+
+
 class _Windows:
     """Likelihood ratios of all windows and features, under any order of the units.
 
@@ -176,7 +194,7 @@ class _Windows:
 
     def __init__(self, columns: Columns, timeline: Timeline, min_z: float) -> None:
         sums, dispersion = columns.sums, columns.dispersion
-        self.timeline, self.dispersion, self.min_z = timeline, dispersion, min_z
+        self.timeline, self.dispersion = timeline, dispersion
         self.groups, self.count = columns.groups, float(columns.groups.sum())
         self.p = np.clip(sums.sum(axis=0, dtype=float) / self.count, 1e-9, 1 - 1e-9)
         self.deviation = np.sqrt(dispersion * self.p * (1 - self.p))
@@ -184,14 +202,26 @@ class _Windows:
         bins = np.arange(len(timeline.cuts) - 1)
         self.covers = (bins >= timeline.starts[:, None]) & (bins < timeline.ends[:, None])
         size, scale = self._sizes(self.groups[None])
-        skew = np.outer(divide(1 - 2 * size / self.count, scale), (1 - 2 * self.p) * dispersion)
-        shift = np.clip(skew / self.deviation * min_z**2 / 8, -0.7 * min_z, 0.7 * min_z)
+        window_skew = divide(1 - 2 * size / self.count, scale)
+        feature_skew = (1 - 2 * self.p) * dispersion / self.deviation
         self.blocks = []
         for first in range(0, sums.shape[1], _FEATURES_AT_ONCE):
-            block = slice(first, first + _FEATURES_AT_ONCE)
-            centred = sums[:, block] - np.outer(self.groups, self.p[block])
-            standard = np.ascontiguousarray(centred / self.deviation[block], np.float32)
-            self.blocks.append((first, standard, shift[:, block].astype(np.float32)))
+            own = slice(first, first + _FEATURES_AT_ONCE)
+            centred = sums[:, own] - np.outer(self.groups, self.p[own])
+            standard = np.ascontiguousarray(centred / self.deviation[own], np.float32)
+            skew = np.outer(window_skew, feature_skew[own])
+            shift = np.clip(skew * min_z**2 / 8, -0.7 * min_z, 0.7 * min_z).astype(np.float32)
+            self.blocks.append(_Block(own, standard, shift - min_z, shift + min_z))
+
+    def ignore_under(self, least: Floats) -> None:
+        """From now on, a feature's z² may be left out if it is under its `least`.
+
+        The likelihood ratio is never more than twice the square of the plain z.
+        """
+        z = (np.sqrt(np.maximum(least, 0) / 2) * _SLACK).astype(np.float32)
+        for block in self.blocks:
+            np.minimum(block.low, -z[block.features], out=block.low)
+            np.maximum(block.high, z[block.features], out=block.high)
 
     def _sizes(self, groups: Ints) -> tuple[Floats, Floats]:
         edges = running_total(groups.T)[self.timeline.cuts]
@@ -209,13 +239,16 @@ class _Windows:
         size, scale = self._sizes(self.groups[orders])
         weights = (self.covers * divide(1, scale)[:, :, None]).astype(np.float32)
         places, values = [np.zeros((3, 0), np.int64)], [np.zeros(0, np.float32)]
-        for first, standard, shift in self.blocks:
-            z = weights @ (binning @ standard).reshape(count, bins, -1)
-            z -= shift
-            large = np.flatnonzero(np.abs(z) > self.min_z)
-            order, window, feature = np.unravel_index(large, z.shape)
-            places.append(np.array([order, window, feature + first]))
-            values.append(z.ravel()[large] + shift[window, feature])
+        for block in self.blocks:
+            z = weights @ (binning @ block.standard).reshape(count, bins, -1)
+            # Few windows count in any order, and the extremes over all orders show which.
+            window, feature = np.nonzero((z.min(axis=0) < block.low) | (z.max(axis=0) > block.high))
+            z = z[:, window, feature]
+            order, at = np.nonzero(
+                (z < block.low[window, feature]) | (z > block.high[window, feature])
+            )
+            places.append(np.array([order, window[at], feature[at] + block.features.start]))
+            values.append(z[order, at])
         order, window, feature = np.concatenate(places, axis=1)
         p, inside_groups = self.p[feature], size[order, window]
         excess = np.concatenate(values) * scale[order, window] * self.deviation[feature]

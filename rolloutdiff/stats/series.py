@@ -21,8 +21,11 @@ class Series:
     def of(cls, values: Floats, step: Ints, steps: int) -> Series:
         """From one value for each group; groups with NaN are left out."""
         known = ~np.isnan(values)
-        step, values = step[known], values[known]
-        return cls(*(sum_by(step, values**power, steps) for power in (0, 1, 2)))
+        if not known.all():
+            kept = np.flatnonzero(known)
+            step, values = step[kept], values[kept]
+        groups = np.bincount(step, minlength=steps).astype(float)
+        return cls(groups, sum_by(step, values, steps), sum_by(step, values**2, steps))
 
     @property
     def mean(self) -> Floats:
