@@ -143,7 +143,9 @@ def _default_rule(
     lowest = alert_threshold(np.full(steps, MIN_VOCABULARY), settings)
     sums = cells.table(groups.step, steps, cells.share)
     total = running_total(sums)
-    squares = running_total(cells.table(groups.step, steps, cells.share**2))
+    squares = total  # as long as every share is 1
+    if (cells.share < 1).any():
+        squares = running_total(cells.table(groups.step, steps, cells.share**2))
     seen = running_total(groups.per_step)
     floor = divide(running_total(sum_by(groups.step, 1 / groups.size, steps)), seen)
 

@@ -65,7 +65,8 @@ class WithinSteps:
         )
         # The rarer side limits what can be known.
         sides = [mixed[self.stratum] & side & (own != 0) for side in (carries, ~carries)]
-        clusters = min(len(np.unique(self.prompt[side])) for side in sides) if deviation else 0
+        prompts = (np.count_nonzero(np.bincount(self.prompt, side)) for side in sides)
+        clusters = int(min(prompts)) if deviation else 0
         lift = gain.sum() / unit_weight.sum() if clusters else np.nan
         variance = ((gain - lift * unit_weight) ** 2).sum() + deviation**2 * weight.max()
         fields = {

@@ -88,9 +88,10 @@ class FeatureIndex:
         counts, kept = [np.zeros(0, np.int64)], [self.rows[:0]]
         for first, last in pairwise(divide_sizes(np.diff(self.indptr), READ_PAIRS)):
             bounds = self.indptr[first : last + 1]
-            moved = position[self.rows[bounds[0] : bounds[-1]]]
-            counts.append(np.diff(np.r_[0, np.cumsum(moved >= 0)][bounds - bounds[0]]))
-            kept.append(moved[moved >= 0])
+            moved = position.take(self.rows[bounds[0] : bounds[-1]])
+            places = np.flatnonzero(moved >= 0)
+            counts.append(np.diff(np.searchsorted(places, bounds - bounds[0])))
+            kept.append(moved.take(places))
         sizes = np.concatenate(counts)
         names = [self.names[feature] for feature in np.flatnonzero(sizes)]
         indptr = np.r_[0, sizes[sizes > 0].cumsum()]

@@ -23,6 +23,7 @@ from rolloutdiff.store.inventory import read_frame
 from rolloutdiff.store.pairs import ShardRows, is_always_kept, selected_rows
 from rolloutdiff.store.run import FeatureIndex
 from rolloutdiff.store.shuffle import build_in_parts
+from rolloutdiff.store.stored_rows import StoredRows
 from rolloutdiff.threads import in_threads
 
 #: Per-shard counts are merged when this many are waiting.
@@ -54,7 +55,26 @@ def _build_in_memory(
 ) -> FeatureIndex:
     names, counts = vocabulary["feature"], vocabulary["rollouts"].to_numpy().astype(np.int64)
     found = in_threads(pairs.Lookup(names, seed).read, shards if len(names) else [])
-    rows = pairs.merge(found, counts)
+    return _pruned(names, counts, pairs.merge(found, counts), group_sizes, min_groups)
+
+
+def narrow_index(
+    whole: FeatureIndex, rows: NDArray[np.integer], groups: NDArray[np.integer], min_groups: int
+) -> FeatureIndex:
+    """What `build_index` gives for some of the rows, cut from what it gave for all of them."""
+    part = whole.among(rows)
+    assert not isinstance(part.rows, StoredRows)
+    names = pl.Series(part.names, dtype=pl.String)
+    return _pruned(names, np.diff(part.indptr), part.rows, np.bincount(groups), min_groups)
+
+
+def _pruned(
+    names: pl.Series,
+    counts: NDArray[np.int64],
+    rows: NDArray[np.int32],
+    group_sizes: NDArray[np.int64],
+    min_groups: int,
+) -> FeatureIndex:
     kept = pairs.sort_and_prune(names, counts, rows, group_sizes, min_groups)
     indptr = np.r_[0, counts[kept].cumsum()]
     return FeatureIndex(names.filter(kept).to_list(), indptr, rows, int(group_sizes.sum()))

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from rolloutdiff.config import Selection
 from rolloutdiff.features import Glossary, registry
@@ -17,7 +18,7 @@ from rolloutdiff.store.fit_cache import fit_once
 from rolloutdiff.store.fitting import KNOWN, Fit, Rollouts, group_numbers, renumber, with_fits
 from rolloutdiff.store.growth import GrowingIndex
 from rolloutdiff.store.index import SOURCE
-from rolloutdiff.store.inversion import build_index
+from rolloutdiff.store.inversion import build_index, narrow_index
 from rolloutdiff.store.manifest import ADDRESS, digest
 from rolloutdiff.store.pairs import ShardRows
 from rolloutdiff.store.run import FeatureIndex, Run
@@ -62,20 +63,29 @@ def _fits(
         return [fit_once(first.folder, key, each, rollouts, "pooled") for each in featurizers]
     if rollouts.table.height == first.table().height:
         return first.fits
-    selected = first.table()["rollout_id"].is_in(rollouts.table["rollout_id"].implode()).to_numpy()
+    selected = _selected(first, rollouts.table)
     positions = np.where(selected, selected.cumsum() - 1, -1)
     return [Fit(each.featurizer, renumber(each.index, positions)) for each in first.fits]
+
+
+def _selected(store: Contents, table: pl.DataFrame) -> NDArray[np.bool_]:
+    """Which of the store's rollouts are in the table."""
+    return store.table()["rollout_id"].is_in(table["rollout_id"].implode()).to_numpy()
 
 
 def _feature_index(
     stores: Sequence[Contents], table: pl.DataFrame, min_groups: int, growing: GrowingIndex | None
 ) -> FeatureIndex:
     first = stores[0]
-    whole = growing is None and len(stores) == 1 and table.height == first.table().height
+    alone = growing is None and len(stores) == 1
+    whole = alone and table.height == first.table().height
     key = digest(first.manifest.files, min_groups)
-    if whole and (cached := index_cache.read(first.folder, key)):
+    cached = index_cache.read(first.folder, key) if alone else None
+    if whole and cached:
         return cached
     groups = group_numbers(table)
+    if cached:
+        return narrow_index(cached, np.flatnonzero(_selected(first, table)), groups, min_groups)
     shards, rollouts = _shard_rows(stores, table), table.select("rollout_id", "group_id")
     if growing and (grown := growing.extend(rollouts, shards, groups, min_groups)):
         return grown

@@ -10,10 +10,12 @@ from rolloutdiff import store
 from rolloutdiff.analysis.core.context import Context
 from rolloutdiff.analysis.group import behaviours
 from rolloutdiff.analysis.group.behaviours import find_behaviours
+from rolloutdiff.analysis.group.candidates import prepare
 from rolloutdiff.analysis.group.consequences import Causes
 from rolloutdiff.analysis.group.merging import Pairs
 from rolloutdiff.analysis.screen.screening import screen_run
 from rolloutdiff.config import Config, Judging
+from rolloutdiff.stats import cluster
 from rolloutdiff.stats.cluster import Explainer
 from rolloutdiff.store.run import Run
 from scripts.calibration.runs import Case, get_run
@@ -132,3 +134,16 @@ def test_a_fixed_sentence_is_a_mere_concept_without_its_rule(monkeypatch):
     switch = Explainer, "_narrowed", lambda _, seed, free: seed
     found = leads_with_and_without(one_sentence(), monkeypatch, *switch)
     assert [leads[0].partition(":")[0] for leads in found] == ["text", "says"]
+
+
+@pytest.mark.parametrize("run", [mixed_habits, displaced_style])
+def test_dropping_the_placed_alerts_changes_no_cluster(run, monkeypatch):
+    dump = run()
+    loaded = dump if isinstance(dump, Run) else store.ingest(dump).load()
+    context = Context.build(loaded, Config(), Judging())
+    found, results = prepare(context, screen_run(context).shifts), []
+    for share in (0.0, 1.0):
+        monkeypatch.setattr(cluster, "STILL_FREE", share)
+        explainer = Explainer(found.alerts)
+        results.append((explainer.clusters(50, found.paid), explainer.change.tolist()))
+    assert results[0] == results[1] and len(results[0][0]) > 1

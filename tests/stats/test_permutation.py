@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from rolloutdiff.config import ScreenSettings
+from rolloutdiff.stats import permutation
 from rolloutdiff.stats.likelihood import group_dispersion
 from rolloutdiff.stats.permutation import Columns, Timeline, screen, step_down
 from tests.stats.helpers import draw, layout
@@ -54,6 +55,17 @@ def test_rises_falls_and_transients_are_found_beside_a_huge_change():
         <= 2
     )
     assert set(found.p_value) == {0.005}
+
+
+def test_what_the_permutations_skip_changes_no_p_value(monkeypatch):
+    groups, rng = layout(48, 6, 4), np.random.default_rng(4)
+    late = np.arange(48) >= 30
+    rates = [base * (1 + rise * late) for base in (0.01, 0.05, 0.3) for rise in (-1, -0.5, 0.5, 2)]
+    masks = np.vstack([draw(groups, rate, rng, 20) for rate in rates])
+    found = run_screen(groups, masks, level=1.0)
+    monkeypatch.setattr(permutation._Windows, "ignore_under", lambda *_: None)
+    assert found.p_value.tolist() == run_screen(groups, masks, level=1.0).p_value.tolist()
+    assert len(set(found.p_value)) > 10
 
 
 def test_one_odd_step_is_no_change():

@@ -120,6 +120,18 @@ def test_the_cached_index_is_used_only_while_it_is_right(dump, tmp_path, monkeyp
     assert loaded(run) == directly(run, 9)
 
 
+@pytest.mark.parametrize(
+    "selection", [Selection(2, 4), Selection(6, 6), Selection(where="reward > 0 or step = 6")]
+)
+def test_a_selection_is_cut_from_the_cached_index(sharded, selection, monkeypatch):
+    monkeypatch.setattr(index_cache, "MIN_PAIRS", 0)
+    whole = sharded.load(min_groups=3)
+    monkeypatch.setattr(loading, "build_index", None)
+    run = sharded.load(selection, 3)
+    assert loaded(run) == directly(run, 3)
+    assert len(run.index.names) < len(whole.index.names)
+
+
 def test_carriers_finds_a_feature_however_rare(sharded):
     assert sharded.carriers("call:os._exit").select("step", "source_row").rows() == [(6, 1)]
     assert sharded.carriers("call:os._exit", Selection(1, 5)).is_empty()
