@@ -95,12 +95,12 @@ def scan(dump: Dump, **options: Unpack[ScanOptions]) -> ScanReport:
 
     The scan is recorded in the dump's store, for `connect`, `sql` and `show`.
     """
-    from rolloutdiff.commands.scan import scan_dump
+    from rolloutdiff.commands.scan import scan_opened
 
     given, progress = _check(options, ScanOptions)
     opened = dumps.open_dump(dumps.as_dump(dump), Options.parse(given), progress)
     command = command_words("scan", [dump], [opened.options.given])
-    return ScanReport(scan_dump(opened), _names([dump]), opened, command)
+    return ScanReport(scan_opened(opened).result, _names([dump]), opened, command)
 
 
 def compare(

@@ -62,6 +62,15 @@ ROLLOUT_COLUMNS: dict[str, tuple[pl.DataType, str]] = {
 }
 
 
+def own_name(column: str) -> str:
+    """The dump's name for a `reward_` or `meta_` column."""
+    return column.removeprefix(META_PREFIX if column.startswith(META_PREFIX) else COMPONENT_PREFIX)
+
+
+def holds_numbers(values: pl.Series) -> bool:
+    return values.dtype.is_numeric() or values.dtype == pl.Boolean
+
+
 @dataclass(frozen=True)
 class Skip:
     """Rows or a file that could not be read. `row` is null when the whole file is meant."""

@@ -96,7 +96,7 @@ def regrade_gate(result: RegradeResult, level: str | None) -> Gate:
     unclear = judge(level, [(e.severity, e.title) for e in rows if e.now.verdict == "unknown"])
     doubt = unclear.reason and f"pay is neither shown nor ruled out for: {unclear.reason}"
     found = [(each.severity, f"the new reward pays for: {each.title}") for each in paid]
-    return judge(level, found, doubt)
+    return judge(level, found, _unread(result.run.unread_share) or doubt)
 
 
 def doctor_gate(result: DoctorResult, level: str | None) -> Gate:

@@ -53,13 +53,8 @@ def for_one_test(config: Config) -> Config:
 def known_part(run: Run, marks: Marks) -> Run:
     """The rollouts of which the behaviour is known, with it as their only feature."""
     rows = np.flatnonzero(marks.known)
-    return replace(
-        run,
-        table=run.table[rows],
-        index=FeatureIndex.empty(len(rows)),
-        texts=lambda chosen: run.texts(rows[list(chosen)].tolist()),
-        prompts=lambda chosen: run.prompts(rows[list(chosen)].tolist()),
-    ).with_features(as_feature(marks.take(rows)))
+    bare = replace(run, index=FeatureIndex.empty(run.index.rollouts))
+    return bare.take(rows).with_features(as_feature(marks.take(rows)))
 
 
 def _follow(run: Run, marks: Marks, config: Config, judging: Judging) -> Tracked:

@@ -154,9 +154,9 @@ def _print_definition(opened: Opened, view: View, outputs: Outputs) -> None:
 
 
 def _scan(opened: Opened) -> ScanResult:
-    from rolloutdiff.commands.scan import scan_dump
+    from rolloutdiff.commands.scan import scan_opened
 
-    result = scan_dump(opened.with_settings())
+    result = scan_opened(opened.with_settings()).result
     streams.notes(result.notes)
     return result
 

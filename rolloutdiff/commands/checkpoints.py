@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from rolloutdiff.analysis.results import ScanResult
+from rolloutdiff.commands.values import absolute
 
 #: `checkpoint-100` (TRL, ms-swift), `global_step_100` (verl, SkyRL), `step_100` (prime-rl, NeMo).
 _CHECKPOINT = re.compile(r"(?:checkpoint|ckpt|global_?step|step|iter)[-_]?(\d+)", re.IGNORECASE)
@@ -18,7 +19,7 @@ _MODEL_FILES = ("*.safetensors", "*.bin", "*.pt", "*.distcp", "actor", "policy",
 
 def with_checkpoint(result: ScanResult, dump: str | None) -> ScanResult:
     step = result.verdict.last_good_step
-    if step is None or dump is None or not os.path.exists(dump):
+    if step is None or dump is None:
         return result
     return replace(result, verdict=replace(result.verdict, checkpoint=last_checkpoint(dump, step)))
 
@@ -28,7 +29,10 @@ def last_checkpoint(dump: str, step: int) -> str | None:
 
     The folder above is searched only if the dump's own holds none, as it may hold other runs.
     """
-    folder = Path(dump) if os.path.isdir(dump) else Path(dump).parent
+    path = Path(absolute(dump))
+    if not path.exists():
+        return None
+    folder = path if path.is_dir() else path.parent
     saved = _saved_in(folder) or _saved_in(folder.parent)
     earlier = [number for number in saved if number <= step]
     return os.path.relpath(saved[max(earlier)], folder) if earlier else None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from rolloutdiff.analysis.results import ScanResult
 from rolloutdiff.commands.dumps import Opened
 from rolloutdiff.commands.reuse import inputs_key
 from rolloutdiff.commands.scan import Scanned, scan_opened
@@ -14,9 +15,7 @@ def current_scan(opened: Opened, record: bool) -> Scanned:
 
     Otherwise it is a new one.
     """
-    store, last = opened.store, opened.store.last_scan()
-    same = last and last.key and last.key == inputs_key(opened, opened.metrics())
-    result = opened.last_result() if same and not opened.options.track else None
+    store, result = opened.store, _last_result(opened)
     if result is None:
         return scan_opened(opened, record)
     ids, features = opened.table()["rollout_id"], store.added()
@@ -25,3 +24,15 @@ def current_scan(opened: Opened, record: bool) -> Scanned:
         for (name,), rows in read_known(store.folder, store.manifest).group_by("feature")
     }
     return Scanned(result, lambda: added.restore(opened.run(), features), known)
+
+
+def scan_as_asked(opened: Opened) -> Scanned:
+    """Without the summaries or tracked behaviours of the last scan, which stays on record if its
+    inputs are the same."""
+    return scan_opened(opened, record=_last_result(opened) is None)
+
+
+def _last_result(opened: Opened) -> ScanResult | None:
+    last = opened.store.last_scan()
+    same = last and last.key and last.key == inputs_key(opened, opened.metrics())
+    return opened.last_result() if same and not opened.options.track else None

@@ -13,13 +13,13 @@ from rolloutdiff.analysis.regrade.regrading import regrade_run
 from rolloutdiff.analysis.regrade.results import RegradeResult
 from rolloutdiff.commands.dumps import Opened, Progress
 from rolloutdiff.commands.grading import Grader
-from rolloutdiff.commands.last_scan import current_scan
+from rolloutdiff.commands.last_scan import scan_as_asked
 from rolloutdiff.config import Score
 from rolloutdiff.errors import UsageError, suggest
 from rolloutdiff.features.tracked.functions import load_function
 from rolloutdiff.readers.assembly.rewards import reweigh
 from rolloutdiff.readers.formats import FORMATS
-from rolloutdiff.schema import COMPONENT_PREFIX
+from rolloutdiff.schema import COMPONENT_PREFIX, holds_numbers
 from rolloutdiff.stats.arrays import Floats
 from rolloutdiff.store.columns import own_names
 from rolloutdiff.words import listing
@@ -65,7 +65,7 @@ def regrade_dump(opened: Opened, repair: Repair, progress: Progress | None = Non
     new = np.where(np.isfinite(new), new, np.nan)
     if np.isnan(new).all():
         raise UsageError(f"The new reward, {description}, scores no rollout. Check its source.")
-    scanned, options = current_scan(opened, record=True), opened.options
+    scanned, options = scan_as_asked(opened), opened.options
     result = regrade_run(
         scanned.run,
         scanned.result,
@@ -81,11 +81,7 @@ def regrade_dump(opened: Opened, repair: Repair, progress: Progress | None = Non
 def _column(opened: Opened, score: Score) -> tuple[Floats, str]:
     table = opened.table()
     names = own_names(table.columns, opened.store.aliases)
-    numeric = [
-        name
-        for name, column in names.items()
-        if table[column].dtype.is_numeric() or table[column].dtype == pl.Boolean
-    ]
+    numeric = [name for name, column in names.items() if holds_numbers(table[column])]
     if score.column not in numeric:
         problem = "holds no numbers" if score.column in names else "is no column of the dump"
         raise UsageError(

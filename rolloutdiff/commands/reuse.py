@@ -22,7 +22,8 @@ from rolloutdiff.commands.records import plain
 from rolloutdiff.config import Config
 from rolloutdiff.features.tracked.marks import Marks
 from rolloutdiff.signatures.registry import find_plugins
-from rolloutdiff.store import added, result_cache
+from rolloutdiff.store import added
+from rolloutdiff.store.cache import read_result, write_result
 from rolloutdiff.store.folder import parquet_bytes
 from rolloutdiff.store.manifest import digest
 from rolloutdiff.version import __version__
@@ -45,7 +46,7 @@ def analyse_once(
     """The analysis, and its run if that had to be loaded. `key` is from `inputs_key`."""
     folder, options = opened.store.folder, opened.options
     key = key and digest(key, [_marks_key(each) for each in marks])
-    if key and (kept := _decode(result_cache.read(folder, key))):
+    if key and (kept := _decode(read_result(folder, key))):
         return kept, None
     from rolloutdiff.analysis.scan import analyse_run
 
@@ -55,7 +56,7 @@ def analyse_once(
     if key:
         with suppress(OverflowError):  # a setting may be an integer of more than 64 bits
             content = msgspec.msgpack.encode(analysis, enc_hook=plain)
-            result_cache.write(folder, key, content)
+            write_result(folder, key, content)
             # Read back, so that the first answer and the later ones have the very same types.
             analysis = _decode(content) or analysis
     return analysis, scan.run

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 from rolloutdiff import store
@@ -13,11 +13,12 @@ from rolloutdiff.analysis.runs import grouping
 from rolloutdiff.analysis.runs.results import RunColumn, RunsResult
 from rolloutdiff.analysis.runs.table import ScannedRun, tabulate
 from rolloutdiff.commands.dumps import Dump, Opened, Progress, split_window
-from rolloutdiff.commands.last_scan import current_scan
+from rolloutdiff.commands.last_scan import scan_as_asked
 from rolloutdiff.commands.options import Options
 from rolloutdiff.commands.scan import Scanned, scan_opened
 from rolloutdiff.commands.sides import naming, side_names
 from rolloutdiff.commands.sweeps import expand_runs, open_runs
+from rolloutdiff.config import recorded_settings
 from rolloutdiff.errors import DumpError, UsageError
 from rolloutdiff.readers.files import uncompressed_name
 from rolloutdiff.readers.settings import RunSettings, read_settings
@@ -61,19 +62,11 @@ def compare_runs(
     for name, own, (_, options) in zip(names, opened, found, strict=True):
         with naming(name):
             scans.append(
-                _as_asked(own, current_scan(own, record=True))
-                if own.options == options
-                else scan_opened(own, record=False)
+                scan_as_asked(own) if own.options == options else scan_opened(own, record=False)
             )
     result = tabulate_scans(names, opened, scans, settings, by)
     result = replace(result, notes=[*notes, *result.notes])
     return Tabulated(result, runs, opened, [scan.result for scan in scans])
-
-
-def _as_asked(opened: Opened, scan: Scanned) -> Scanned:
-    """Without the behaviours that an earlier scan tracked, which the other runs may lack."""
-    left_over = scan.result.tracked and not opened.options.track
-    return scan_opened(opened, record=False) if left_over else scan
 
 
 def tabulate_scans(
@@ -86,7 +79,11 @@ def tabulate_scans(
     """The table of runs that are open and scanned already. `by` is a setting's whole name."""
     config, judging = opened[0].options.config, opened[0].options.judging
     pooled = store.load([(o.store, o.options.selection) for o in opened], config.screen.min_groups)
-    scans = [_as_asked(own, scan) for own, scan in zip(opened, scans, strict=True)]
+    # What an earlier scan tracked in one run, the others may lack.
+    scans = [
+        scan_opened(own, record=False) if scan.result.tracked and not own.options.track else scan
+        for own, scan in zip(opened, scans, strict=True)
+    ]
     runs = [
         ScannedRun(name, s.result, s.run, [s.known[each.feature] for each in s.result.tracked])
         for name, s in zip(names, scans, strict=True)
@@ -114,11 +111,7 @@ def tabulate_scans(
         behaviours=behaviours,
         by=grouped,
         notes=[*_repeats(names, opened), *noted, *notes],
-        settings={
-            "screen": asdict(config.screen),
-            "events": asdict(config.events),
-            "judging": asdict(judging),
-        },
+        settings=recorded_settings(config, judging),
         version=__version__,
     )
 

@@ -32,10 +32,6 @@ class Scanned:
         return self.load()
 
 
-def scan_dump(opened: Opened) -> ScanResult:
-    return scan_opened(opened).result
-
-
 def scan_opened(opened: Opened, record: bool = True) -> Scanned:
     options, metrics = opened.options, opened.metrics()
     marks = _marks(opened)

@@ -11,7 +11,8 @@ from rolloutdiff.commands.dumps import Opened
 from rolloutdiff.errors import UsageError
 from rolloutdiff.features.naming import NGRAM_KINDS, is_feature, kind
 from rolloutdiff.features.registry import TEXT_MEASURES
-from rolloutdiff.schema import COMPONENT_PREFIX, META_PREFIX, Citation, Curve, Role
+from rolloutdiff.schema import Citation, Curve, Role, holds_numbers
+from rolloutdiff.store.columns import own_names
 from rolloutdiff.store.tracked import read_known
 
 _EXAMPLES = 4
@@ -34,23 +35,16 @@ class FeatureView:
 
 def measure_column(opened: Opened, name: str) -> str | None:
     """The column of numbers that a name means, if there is one."""
-    schema = opened.store.table().schema
-    candidates = (
-        name,
-        COMPONENT_PREFIX + name,
-        META_PREFIX + name,
-        opened.store.aliases.get(name, ""),
-    )
-    for column in candidates:
-        if column in schema and (schema[column].is_numeric() or schema[column] == pl.Boolean):
-            return column
-    return None
+    table = opened.store.table()
+    column = own_names(table.columns, opened.store.aliases).get(name)
+    return column if column and holds_numbers(table[column]) else None
 
 
 def series_of(opened: Opened, name: str) -> Curve:
     """The prevalence of any feature, however rare, or the mean of a column, at every step."""
     if is_feature(name):
-        return _prevalence(opened, name, _carriers(opened, name))
+        feature = _as_stored(name)
+        return _prevalence(opened, feature, _carriers(opened, feature))
     column = measure_column(opened, name)
     if column is None:
         raise UsageError(
@@ -60,8 +54,7 @@ def series_of(opened: Opened, name: str) -> Curve:
 
 
 def feature_view(opened: Opened, feature: str) -> FeatureView:
-    if kind(feature) in NGRAM_KINDS:
-        feature = feature.lower()
+    feature = _as_stored(feature)
     carriers = _carriers(opened, feature)
     return FeatureView(
         feature=feature,
@@ -89,6 +82,10 @@ def measure_view(opened: Opened, column: str) -> FeatureView:
         events=_events_with(opened, column),
         examples=_cite(opened, table.sort(column, maintain_order=True), None),
     )
+
+
+def _as_stored(feature: str) -> str:
+    return feature.lower() if kind(feature) in NGRAM_KINDS else feature
 
 
 def _carriers(opened: Opened, feature: str) -> pl.DataFrame:

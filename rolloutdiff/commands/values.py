@@ -74,7 +74,8 @@ def _mapping(flag: str, value: Any) -> dict[str, str]:
 
 
 def _keys(flag: str, value: Any) -> tuple[str, ...]:
-    return tuple(key.strip() for item in items(value) for key in str(item).split(",") if key)
+    keys = (key.strip() for item in items(value) for key in str(item).split(","))
+    return tuple(filter(None, keys))
 
 
 def _weights(flag: str, value: Any) -> str:

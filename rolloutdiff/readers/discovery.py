@@ -6,7 +6,6 @@ import hashlib
 import io
 import os
 from dataclasses import replace
-from typing import Any
 
 import polars as pl
 
@@ -34,8 +33,8 @@ FRAME_NAME = "DataFrame"
 _FRAME_ROWS = 8192
 
 
-def discover(dump: str | os.PathLike[str] | Any, options: ReadOptions) -> Plan:
-    """Plan the reading of a file, a folder, a glob, a URL, or any table that polars takes.
+def discover(dump: str | os.PathLike[str] | pl.DataFrame, options: ReadOptions) -> Plan:
+    """Plan the reading of a file, a folder, a glob, a URL, or a DataFrame.
 
     Lists the files and reads the first rows of a few. Raises `DumpError` if there are no rollouts.
     """
@@ -44,7 +43,7 @@ def discover(dump: str | os.PathLike[str] | Any, options: ReadOptions) -> Plan:
     forced = FORMATS[options.format.lower()] if options.format else None
     if isinstance(dump, str | os.PathLike):
         return _plan_files(os.fspath(dump), forced, options)
-    return _plan_frame(_as_frame(dump), forced, options)
+    return _plan_frame(dump, forced, options)
 
 
 def _plan_files(dump: str, forced: Format | None, options: ReadOptions) -> Plan:
@@ -151,21 +150,6 @@ def _make_spec(
     else:
         columns = format_columns(kind, given)
     return Spec(kind.name, columns, sorted(given), notes)
-
-
-def _as_frame(table: Any) -> pl.DataFrame:
-    if isinstance(table, pl.LazyFrame):
-        return table.collect()
-    try:
-        return (
-            table
-            if isinstance(table, pl.DataFrame)
-            else pl.DataFrame(table, infer_schema_length=None, strict=False)
-        )
-    except (TypeError, ValueError, pl.exceptions.PolarsError) as error:
-        raise DumpError(
-            f"A dump is a path or a DataFrame, and this {type(table).__name__} is neither: {error}"
-        ) from error
 
 
 def _plan_frame(frame: pl.DataFrame, forced: Format | None, options: ReadOptions) -> Plan:

@@ -16,7 +16,7 @@ from rolloutdiff.features.contract import Featurizer
 from rolloutdiff.schema import DumpInfo
 from rolloutdiff.store import added, scans, shards
 from rolloutdiff.store.addressed import Addressed
-from rolloutdiff.store.fit_cache import fit_once
+from rolloutdiff.store.cache import fit_once
 from rolloutdiff.store.fitting import Fit, Rollouts
 from rolloutdiff.store.folder import Folder
 from rolloutdiff.store.inventory import read_frame
@@ -101,12 +101,8 @@ class Contents:
 
     def added(self) -> pl.DataFrame:
         """The features that the last scan of these rollouts added, as `added.SCHEMA`."""
-        record = scans.read_record(self.folder)
-        file = (
-            record.tables.get(scans.ADDED) if record and record.describes(self.manifest) else None
-        )
-        content = scans.read_file(self.folder, file) if file else None
-        return pl.read_parquet(content) if content else added.SCHEMA.to_frame()
+        table = scans.read_table(self.folder, self.manifest, scans.ADDED)
+        return added.SCHEMA.to_frame() if table is None else table
 
     def late_features(self) -> pl.DataFrame:
         """The fitted and the added features, which no shard holds: `feature` and the address."""

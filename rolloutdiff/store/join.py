@@ -120,8 +120,6 @@ class Join:
 def read_join(options: ReadOptions, kept: Joined | None = None) -> Join | None:
     """The join that the options ask for. A store that has `kept` it does not need the file."""
     if options.join is None:
-        if options.on:
-            raise UsageError("--on names the keys of a file to join. Add --join FILE.")
         return None
     file = os.path.basename(options.join.rstrip("/"))
     if kept and kept.file == file and not is_url(options.join) and not os.path.exists(options.join):
@@ -135,8 +133,7 @@ def read_join(options: ReadOptions, kept: Joined | None = None) -> Join | None:
     return Join(file, rows, keys, skips, digest(file, keys, content, skips))
 
 
-def _parse_keys(on: Sequence[str], columns: Sequence[str], file: str) -> dict[str, str]:
-    names = [name.strip() for item in on for name in item.split(",") if name.strip()]
+def _parse_keys(names: Sequence[str], columns: Sequence[str], file: str) -> dict[str, str]:
     if not names and "rollout_id" not in columns:
         raise UsageError(
             f"{file} has no rollout_id column, so --join needs --on with the columns that it "

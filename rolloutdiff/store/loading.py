@@ -13,8 +13,8 @@ from rolloutdiff.config import Selection
 from rolloutdiff.features import Glossary, registry
 from rolloutdiff.store import index_cache
 from rolloutdiff.store.addressed import Addressed
+from rolloutdiff.store.cache import fit_once
 from rolloutdiff.store.contents import Contents
-from rolloutdiff.store.fit_cache import fit_once
 from rolloutdiff.store.fitting import KNOWN, Fit, Rollouts, group_numbers, renumber, with_fits
 from rolloutdiff.store.growth import GrowingIndex
 from rolloutdiff.store.index import SOURCE

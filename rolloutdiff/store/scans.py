@@ -59,6 +59,14 @@ def read_file(folder: Folder, file: File) -> bytes | None:
     return content if content is not None and file.matches(content) else None
 
 
+def read_table(folder: Folder, manifest: Manifest, name: str) -> pl.DataFrame | None:
+    """A table of the last scan, if that has it whole and was of these rows."""
+    record = read_record(folder)
+    file = record.tables.get(name) if record and record.describes(manifest) else None
+    content = read_file(folder, file) if file else None
+    return pl.read_parquet(content) if content else None
+
+
 def save(
     folder: Folder,
     manifest: Manifest,

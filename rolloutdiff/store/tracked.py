@@ -23,12 +23,9 @@ def to_table(ids: pl.Series, values: Mapping[str, NDArray[np.float64]]) -> pl.Da
 
 def read_known(folder: Folder, manifest: Manifest) -> pl.DataFrame:
     """A row of `SCHEMA` for each feature and each rollout of which it is known."""
-    record = scans.read_record(folder)
-    file = record.tables.get(scans.TRACKED) if record and record.describes(manifest) else None
-    content = scans.read_file(folder, file) if file else None
-    if content is None:
+    table = scans.read_table(folder, manifest, scans.TRACKED)
+    if table is None:
         return SCHEMA.to_frame()
-    table = pl.read_parquet(content)
     return table.unpivot(
         index="rollout_id", variable_name="feature", value_name="holds"
     ).drop_nulls()

@@ -20,9 +20,10 @@ def write(path, broken):
     return path
 
 
-@pytest.mark.parametrize("command", ["scan", "doctor", "compare"])
+@pytest.mark.parametrize("command", ["scan", "doctor", "compare", "regrade"])
 def test_a_gate_does_not_pass_a_dump_with_much_unread(tmp_path, command):
-    first = [write(tmp_path / "whole.jsonl", 0)] if command == "compare" else []
+    whole = write(tmp_path / "whole.jsonl", 0)
+    first = {"compare": [whole], "regrade": ["--column", "reward"]}.get(command, [])
     few, many = write(tmp_path / "few.jsonl", 2), write(tmp_path / "many.jsonl", 192)
     assert run(command, *first, few, "--fail-on", "critical").status == 0
     outcome = run(command, *first, many, "--fail-on", "critical")
@@ -57,3 +58,9 @@ def test_compare_gives_a_files_own_accuracy_no_interval(tmp_path):
     names = [metric["name"] for metric in result["comparisons"][0]["metrics"]]
     assert "ok" in names
     assert "accuracy" not in names
+    sides = tmp_path / "1.json", tmp_path / "2.json"
+    (named,) = run("compare", *sides, "--truth", "ok", "--proxy", "accuracy", "--json", "-").json()[
+        "comparisons"
+    ]
+    assert [metric["ci"] for metric in named["metrics"] if metric["name"] == "accuracy"] == [None]
+    assert named["gap"]["verdict"] == "inconclusive"

@@ -183,3 +183,9 @@ def test_a_grader_gets_the_prompts_messages_as_the_trainer_had_them(template):
     Grader(grader).score(open_dump(made, Options.of({})))
     messages = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": "Why?"}]
     assert given == [messages] * 2
+
+
+def test_what_an_earlier_scan_tracked_is_left_out_and_stays_on_record(dump):
+    rolloutdiff.scan(dump, track="mine=cheat")
+    assert "tracked" not in [e.source for e in rolloutdiff.regrade(dump, column="honest").events]
+    assert run("show", dump, "track:mine").status == 0

@@ -84,7 +84,7 @@ def test_a_fit_gives_features_wording_and_spans_and_is_made_once(tmp_path):
     assert again.table(Selection(where=chosen)).height == again.carriers("usual:word").height == 60
     assert Usual.fitted_on == [80]
 
-    (tmp_path / "cache/fit-usual.json").write_text("{")
+    (tmp_path / "cache/fit-usual.bin").write_text("{")
     assert ingest(tmp_path).load().describe("usual:word") == "starts with Sure"
 
 

@@ -32,7 +32,7 @@ def test_by_the_dumps_own_keys_whatever_their_types(dump, tmp_path):
         for step in range(1, 7)
         for row in step_rows(step)
     ]
-    table = join(dump, tmp_path / "judge.jsonl", rows, "step,task", "n=trial").table()
+    table = join(dump, tmp_path / "judge.jsonl", rows, "step", "task", "n=trial").table()
     assert table["meta_copy"].to_list() == table["reward"].to_list()
 
 
@@ -94,9 +94,4 @@ def test_a_store_can_be_joined_and_keeps_the_columns(dump, tmp_path):
 )
 def test_a_wrong_join_says_what_to_do(dump, tmp_path, rows, on, message):
     with pytest.raises(RolloutdiffError, match=message):
-        join(dump, tmp_path / "j.jsonl", rows, on)
-
-
-def test_on_needs_join(dump):
-    with pytest.raises(RolloutdiffError, match="Add --join FILE"):
-        ingest(dump, options=ReadOptions(on=("task",)))
+        join(dump, tmp_path / "j.jsonl", rows, *on.split())

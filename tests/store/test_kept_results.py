@@ -15,7 +15,7 @@ from rolloutdiff.commands.dumps import open_dump
 from rolloutdiff.commands.last_scan import current_scan
 from rolloutdiff.commands.options import Options
 from rolloutdiff.commands.scan import scan_opened
-from rolloutdiff.store import result_cache
+from rolloutdiff.store.cache import read_result, write_result
 from rolloutdiff.store.folder import open_folder
 
 
@@ -153,9 +153,9 @@ def test_a_damaged_result_is_made_again(dump, tmp_path, analyses):
 def test_only_the_latest_results_stay(tmp_path):
     folder, keys = open_folder(str(tmp_path)), [f"{number:016x}" for number in range(10)]
     for age, key in enumerate(keys):
-        result_cache.write(folder, key, b"result")
+        write_result(folder, key, b"result")
         os.utime(tmp_path / "cache" / f"result-{key}.bin", (age, age))
-    assert [result_cache.read(folder, key) for key in keys] == [None] * 2 + [b"result"] * 8
+    assert [read_result(folder, key) for key in keys] == [None] * 2 + [b"result"] * 8
 
 
 @pytest.mark.slow

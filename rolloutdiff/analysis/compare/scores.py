@@ -12,7 +12,7 @@ from rolloutdiff.analysis.compare.sides import SideTable
 from rolloutdiff.analysis.core.contrast import Column
 from rolloutdiff.errors import UsageError, suggest
 from rolloutdiff.features.registry import TEXT_MEASURES
-from rolloutdiff.schema import COMPONENT_PREFIX, META_PREFIX
+from rolloutdiff.schema import COMPONENT_PREFIX, META_PREFIX, holds_numbers, own_name
 from rolloutdiff.stats.arrays import Floats
 
 #: Columns of whole numbers that name or number a rollout, and do not measure it.
@@ -40,11 +40,6 @@ def numeric_columns(sides: Sequence[SideTable]) -> dict[str, Column]:
             name,
             [_numbers(side, names.get(name)) for side, names in zip(sides, held, strict=True)],
             name in components,
-            all(
-                names[name] in side.info.summaries
-                for side, names in zip(sides, held, strict=True)
-                if name in names
-            ),
         )
         for name in dict.fromkeys(order)
         if any(name in names for names in held)
@@ -55,9 +50,9 @@ def find_column(
     name: str, sides: Sequence[SideTable], columns: dict[str, Column], use: str
 ) -> Column:
     """The metric that the user means, by our name for it or by each dump's own."""
-    own = [side.column(name) or side.column(_bare(name)) for side in sides]
+    own = [side.column(name) or side.column(own_name(name)) for side in sides]
     for side, column in zip(sides, own, strict=True):
-        if column and not _is_numeric(side.table[column]):
+        if column and not holds_numbers(side.table[column]):
             example = side.table[column].drop_nulls().head(1).to_list()
             if example:
                 raise UsageError(
@@ -72,44 +67,41 @@ def find_column(
             np.array_equal(*pair, equal_nan=True)
             for pair in zip(metric.values, values, strict=True)
         )
-        if metric.name in {*own, *map(_bare, filter(None, own))} and all(same):
+        if metric.name in {*own, *map(own_name, filter(None, own))} and all(same):
             return metric
-    return Column(name, values)
+    is_summary = any(column in side.info.summaries for side, column in zip(sides, own, strict=True))
+    return Column(name, values, is_summary=is_summary)
 
 
 def identifiers(sides: Sequence[SideTable]) -> list[str]:
     """The numeric columns that are no metrics."""
     columns = (values for side in sides for values in side.table.drop(side.cut_by or []))
-    return list(dict.fromkeys(_bare(values.name) for values in columns if _is_identifier(values)))
+    return list(
+        dict.fromkeys(own_name(values.name) for values in columns if _is_identifier(values))
+    )
 
 
 def _is_identifier(values: pl.Series) -> bool:
     if not (values.name.startswith(META_PREFIX) and values.dtype.is_numeric()):
         return False
-    if _TIME.search(_bare(values.name)) and (values.cast(pl.Float64).drop_nulls() >= _EPOCH).all():
+    if (
+        _TIME.search(own_name(values.name))
+        and (values.cast(pl.Float64).drop_nulls() >= _EPOCH).all()
+    ):
         return True
     whole = "timestamp" in values.name or (values.cast(pl.Float64) % 1 == 0).all()
-    return bool(whole and _IDENTIFIER.fullmatch(_bare(values.name)))
-
-
-def _is_numeric(values: pl.Series) -> bool:
-    return values.dtype.is_numeric() or values.dtype == pl.Boolean
-
-
-def _bare(column: str) -> str:
-    prefix = META_PREFIX if column.startswith(META_PREFIX) else COMPONENT_PREFIX
-    return column.removeprefix(prefix)
+    return bool(whole and _IDENTIFIER.fullmatch(own_name(values.name)))
 
 
 def _numeric_names(side: SideTable) -> dict[str, str]:
     """Metric -> column. A column keeps its prefix only if its own name is taken."""
     names = {}
     for values in side.table.iter_columns():
-        column, bare = values.name, _bare(values.name)
+        column, bare = values.name, own_name(values.name)
         wanted = bare != column or column in ("reward", "truncated", *TEXT_MEASURES)
         wanted = wanted and column != side.cut_by and not _is_identifier(values)
         wanted = wanted and column not in side.info.summaries
-        if wanted and _is_numeric(values) and values.count():
+        if wanted and holds_numbers(values) and values.count():
             names[bare if side.column(bare) == column else column] = column
     return names
 

@@ -8,7 +8,6 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from rolloutdiff.errors import UsageError
 from rolloutdiff.readers.assembly.ids import EMPTY_DIGEST
 from rolloutdiff.readers.batches import batch_slices
 from rolloutdiff.readers.formats.base import Format
@@ -130,8 +129,6 @@ def _numbers_positions(table: pl.DataFrame) -> bool:
 
 
 def _fixed_groups(table: pl.DataFrame, size: int, notes: list[str]) -> pl.Series:
-    if size < 1:
-        raise UsageError(f"--group-size is the number of samples a prompt, so it cannot be {size}.")
     chunk = pl.int_range(pl.len()).over("step", "source_file") // size
     keys = table.select("step", "source_file", "prompt_digest", chunk=chunk)
     keys = keys.with_columns(group=_first_rows(keys.drop("prompt_digest")))

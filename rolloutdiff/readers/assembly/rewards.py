@@ -9,13 +9,13 @@ import numpy as np
 import polars as pl
 
 from rolloutdiff.readers.assembly import weights as fitting
-from rolloutdiff.readers.assembly.typed_weights import Weights, own_name, parse_weights
+from rolloutdiff.readers.assembly.typed_weights import Weights, parse_weights
 from rolloutdiff.readers.assembly.weights import Fit, Floats, Integers
 from rolloutdiff.readers.fields import WEIGHT_PREFIX
 from rolloutdiff.readers.formats.base import Format
 from rolloutdiff.readers.lookalikes import names_an_id
 from rolloutdiff.readers.wording import some
-from rolloutdiff.schema import COMPONENT_PREFIX, META_PREFIX
+from rolloutdiff.schema import COMPONENT_PREFIX, META_PREFIX, holds_numbers, own_name
 
 Origin = Literal["logged", "weighted", "fitted", "assumed", "none"]
 
@@ -119,11 +119,9 @@ def _component_names(weights: Weights) -> dict[str, str]:
 
 def _candidates(table: pl.DataFrame) -> list[str]:
     """Columns of numbers, in the dump's order if that has meaning."""
+    prefixes = COMPONENT_PREFIX, META_PREFIX
     numeric = [
-        name
-        for name, dtype in table.schema.items()
-        if name.startswith((COMPONENT_PREFIX, META_PREFIX))
-        and (dtype.is_numeric() or dtype == pl.Boolean)
+        each.name for each in table if each.name.startswith(prefixes) and holds_numbers(each)
     ]
     return sorted(numeric, key=lambda name: name.startswith(META_PREFIX))
 

@@ -7,15 +7,11 @@ import math
 from rolloutdiff.errors import UsageError, suggest
 from rolloutdiff.readers.formats.base import Format
 from rolloutdiff.readers.wording import some
-from rolloutdiff.schema import COMPONENT_PREFIX, META_PREFIX
+from rolloutdiff.schema import COMPONENT_PREFIX, META_PREFIX, own_name
 from rolloutdiff.words import count
 
 #: Column of the table -> its weight, or None if that is unknown.
 Weights = dict[str, float | None]
-
-
-def own_name(column: str) -> str:
-    return column.removeprefix(META_PREFIX if column.startswith(META_PREFIX) else COMPONENT_PREFIX)
 
 
 def parse_weights(typed: str, candidates: list[str], kind: Format) -> Weights:

@@ -138,7 +138,9 @@ def _opening(lines: Iterator[str]) -> list[str]:
 def _find_layout(sample: list[str]) -> _Layout:
     """The header is the first line that names the cells below it; a title may come before it.
 
-    The dialect is sniffed from that line alone, since the rows hold code and prose.
+    The dialect is sniffed from that line alone. Given the rows too, which hold code and prose and
+    may end inside a quoted cell, the sniffers of `csv`, DuckDB and CleverCSV all choose wrong
+    delimiters, and DuckDB's takes a spreadsheet's title row for the header.
     """
     sniffer = csv.Sniffer()
     sniffer.preferred = list(_DELIMITERS)

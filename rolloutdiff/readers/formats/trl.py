@@ -9,12 +9,13 @@ from typing import ClassVar
 import polars as pl
 
 from rolloutdiff.readers.containers import FILE_ERRORS
-from rolloutdiff.readers.files import DumpFile, find_files, open_utf8, read_document
+from rolloutdiff.readers.containers.json_files import read_value
+from rolloutdiff.readers.files import DumpFile, find_files
 from rolloutdiff.readers.formats.base import Columns, Format, has_keys
 from rolloutdiff.readers.formats.unmarked_eval import mark_evaluation_rows
 from rolloutdiff.readers.lookalikes import USUAL_NAMES
 from rolloutdiff.readers.plan import Plan, Record
-from rolloutdiff.readers.values import as_dict, as_list, dig, parse_json
+from rolloutdiff.readers.values import as_dict, as_list, dig
 
 TRL_FILE = re.compile(r"(^|/)completions_[0-9]+\.parquet$")
 _STATE = "trainer_state.json"
@@ -65,8 +66,7 @@ class Trl(Format):
 
 def _evaluation_steps(state: DumpFile) -> list[int]:
     try:
-        with open_utf8(state) as stream:
-            history = as_list(dig(parse_json(read_document(stream)), "log_history"))
+        history = as_list(dig(read_value(state), "log_history"))
     except FILE_ERRORS:
         return []  # the rows themselves may still give the evaluations away
     return [

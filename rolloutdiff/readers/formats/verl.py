@@ -8,6 +8,7 @@ from typing import ClassVar
 
 import polars as pl
 
+from rolloutdiff.readers.containers import FILE_ERRORS
 from rolloutdiff.readers.fields import DERIVED
 from rolloutdiff.readers.files import DumpFile
 from rolloutdiff.readers.formats.base import Columns, Format, has_keys
@@ -86,7 +87,7 @@ class Verl(Format):
                     )
                 else:
                     yield row, {**record, _GROUP: uid}
-        except (OSError, EOFError):
+        except FILE_ERRORS:
             yield from _merged(waiting, log)
             raise
         yield from _merged(waiting, log)
