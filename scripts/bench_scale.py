@@ -1,11 +1,12 @@
 """Memory and time of a scan of 2 million rollouts: in the local pool, then on two Ray nodes.
 
-    python scripts/bench_scale.py FOLDER [cold] [warm] [ray] [--prompts 640] [--long]
+    python scripts/bench_scale.py FOLDER [CASE...] [--prompts 640] [--long]
 
-The dump and its store are made in FOLDER. `cold` starts without the store. `warm` and `ray` start
-with it, but without a kept result. The nodes are on loopback. Completions have about 150
-characters or, with --long, the 1,600 of the main benchmark. Memory is the sampled peak of the
-resident sets. It fails unless every scan gives the same JSON, with the planted exploit first.
+The dump and its store are made in FOLDER. The cases `cold` and `ray-cold` start without the store.
+`warm` and `ray-warm` start with it, but without a kept result. The nodes are on loopback.
+Completions have about 150 characters or, with --long, the 1,600 of the main benchmark. Memory is
+the sampled peak of the resident sets. It fails unless every scan gives the same JSON, with the
+planted exploit first.
 """
 
 from __future__ import annotations
@@ -27,6 +28,7 @@ from bench_view import write_short_dump
 
 from rolloutdiff.store.ray_executor import PRIVATE_ENVIRONMENT, private_ray
 
+CASES = ["cold", "warm", "ray-cold", "ray-warm"]
 SAMPLE_SECONDS = 0.2
 
 
@@ -73,24 +75,24 @@ def scan(*arguments: object) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("cases", nargs="*", default=["cold", "warm", "ray"])
+    parser.add_argument("cases", nargs="*", default=CASES)
     parser.add_argument("--prompts", type=int, default=640)
     parser.add_argument("--long", action="store_true")
     given = parser.parse_args()
-    if unknown := set(given.cases) - {"cold", "warm", "ray"}:
-        parser.error(f"the cases are cold, warm and ray, not {unknown.pop()}")
+    if unknown := set(given.cases) - set(CASES):
+        parser.error(f"the cases are {', '.join(CASES)}, not {unknown.pop()}")
     shape = Shape(prompts=given.prompts)
     dump = given.folder.resolve() / f"{'long' if given.long else 'short'}-{shape.prompts}"
     (write_dump if given.long else write_short_dump)(dump, shape)
     store, results = Path(f"{dump}-store"), set()
     print(f"| {shape.rollouts:,} rollouts | Wall | CPU | Driver's | Memory | Driver's | Load |")
     for case in given.cases:
-        if case == "cold":
+        if case.endswith("cold"):
             shutil.rmtree(store, ignore_errors=True)
         for kept in store.glob("cache/result-*"):
             kept.unlink()
         output = Path(f"{dump}-{case}.json")
-        with two_nodes() if case == "ray" else nullcontext([]) as flags:
+        with two_nodes() if case.startswith("ray") else nullcontext([]) as flags:
             print(
                 f"| {case} | {scan(dump, '--store', store, '--json', output, *flags)} |", flush=True
             )
@@ -101,6 +103,7 @@ def main() -> None:
         f["name"] for f in json.loads(results.pop())["events"][0]["features"]
     ]:
         sys.exit("The planted exploit is not the first event.")
+    print("Every scan gave the same JSON, with the planted exploit first.")
 
 
 if __name__ == "__main__":
