@@ -436,7 +436,7 @@ class Turn:
     kind: Literal["text", "reasoning", "call", "result", "user", "system"]
     by_policy: bool
     text: str
-    #: Where `text` shows a headline, or what one replaced.
+    #: What the policy lost, in the early response, or gained, in the late; the most telling first.
     marks: list[tuple[int, int]]
 
 

@@ -20,7 +20,7 @@ from rolloutdiff.analysis.screen.power import detectable_change
 from rolloutdiff.analysis.screen.screening import screen_run
 from rolloutdiff.analysis.tell.early_warnings import early_warnings
 from rolloutdiff.analysis.tell.events import build_events
-from rolloutdiff.analysis.tell.limits import limits_of
+from rolloutdiff.analysis.tell.limits import env_hint, limits_of
 from rolloutdiff.analysis.tell.links import link_findings
 from rolloutdiff.analysis.tell.standing import standing
 from rolloutdiff.analysis.tell.verdict import judge_run
@@ -92,7 +92,12 @@ def analyse_run(
         findings=findings,
         skipped=diagnosis.skipped,
         alerts=screening.alerts,
-        notes=[*run.info.notes, *limits_of(context), *found.notes],
+        notes=[
+            *run.info.notes,
+            *limits_of(context),
+            *env_hint(context, found.events),
+            *found.notes,
+        ],
         reward_series=curves.reward_curve(context) if has_reward else None,
         truth=truth.summarise(context, metric, judging),
         gap=judge_run_gap(run, metrics, judging, config) if judging.truth and judged else None,

@@ -242,7 +242,7 @@ def _after_scan(report: ScanReport, dump: str, store: str | None) -> str:
         return streams.command("show", dump, report.set_aside[0].id, store=store)
     if report.findings:
         return streams.command("signatures", report.findings[0].signature_id)
-    return streams.command("sql", dump, store=store)
+    return streams.command("view", dump, store=store)
 
 
 def _after_comparison(report: CompareReport, last: str, given: dict[str, Any]) -> str | None:

@@ -23,11 +23,15 @@ _AUTOLINK = re.compile(r"(?<![^\s|])[^\s|]*(?:@\w|#\d|://|www\.)[^\s|]*", re.IGN
 #: The start of a cell that a spreadsheet would evaluate. Valid for Python and for polars.
 FORMULA_START = r"^(?:[\t\r\n]|\s*[=+\-@＝＋－＠])"
 _SHORTEST_QUOTATION = 12
+#: The aside in `says things like "Done!", mostly after a tool error`, but no `in env = a` after it.
+_CIRCUMSTANCE = re.compile(r", mostly after [a-z ]+?(?= in \S+ = |$)")
 
 
 def short_title(title: str, limit: int) -> str:
-    """`one_line` for a title. Its quotation is cut first, and keeps its closing mark."""
+    """`one_line` for a title. An aside goes first, then some of its quotation, but not the mark."""
     line = one_line(title)
+    if len(line) > limit:
+        line = _CIRCUMSTANCE.sub("", line)
     excess = len(line) - limit
     if excess <= 0:
         return line

@@ -26,6 +26,8 @@ _TITLE = 150
 #: A concept or conduct is named under another's headline if it moved this far.
 _TOLD_CHANGE = 0.15
 _NAMED = 2
+#: A second member is named only if both fit in this many characters, about two lines.
+_MEMBERS_ROOM = 180
 
 
 def status(result: ScanResult) -> str:
@@ -88,7 +90,7 @@ def _changes(result: ScanResult) -> str:
     if not result.judged:
         return "There are too few steps to see a change, so this is only a snapshot."
     if any(event.prompt_mix.verdict == "policy" for event in result.events):
-        return changes(result.events)
+        return " ".join(filter(None, [changes(result.events), _what_it_means(result)]))
     if any(e.prompt_mix.verdict == "confounded" for e in (*result.events, *result.set_aside)):
         return "Cannot tell whether the policy changed: the text did, but so did the prompts."
     if any(each.changed for each in result.tracked):
@@ -98,6 +100,15 @@ def _changes(result: ScanResult) -> str:
     if result.verdict.status == "cannot_tell":
         return "No change in behaviour was found, but the run is too small to rule out a large one."
     return "No change in behaviour was found."
+
+
+def _what_it_means(result: ScanResult) -> str | None:
+    """`changed` alone does not say whether to look closer."""
+    if result.verdict.status != "changed":
+        return None
+    if result.run.reward_origin == "none":
+        return "With no reward to judge by, that may or may not be harmless: read the rollouts."
+    return "Nothing raised a warning."
 
 
 def changes(events: Sequence[Event], sides: str = "") -> str:
@@ -143,6 +154,12 @@ def headlines(events: Sequence[Event]) -> list[Event]:
     return [event for event in events if event.headline]
 
 
+def is_minor(event: Event) -> bool:
+    """A later headline that is neither alarming nor paid for, and so is told in few words."""
+    matters = event.severity != "info" or event.gamed or wording.is_paid_for(event)
+    return event.rank > 1 and not (matters or event.inherits_pay or event.summary)
+
+
 def replaced_by(event: Event, events: Sequence[Event]) -> list[Event]:
     """The events whose place it took, in the order of `replaces`."""
     by_id = {each.id: each for each in events}
@@ -155,14 +172,12 @@ def instead_of(event: Event, events: Sequence[Event]) -> str | None:
     if replaced and event.inherits_pay:
         old = replaced[0]
         return f"It took over from event {old.rank}, {_short(old.title)}, and earns as much."
-    gone = [
-        _with_levels(_plain_title(each), wording.levels(each)) for each in _ousted(event, events)
-    ]
+    gone = [_with_levels(plain_title(each), wording.levels(each)) for each in ousted(event, events)]
     gone = gone or _members(event, rising=False)
     return f"In place of: {'; '.join(gone)}." if gone else None
 
 
-def _ousted(event: Event, events: Sequence[Event]) -> list[Event]:
+def ousted(event: Event, events: Sequence[Event]) -> list[Event]:
     """Those to name under it. That conduct or a concept displaced some words tells nothing."""
     replaced = replaced_by(event, events)[:_NAMED]
     if event.features[0].title and not event.inherits_pay:
@@ -203,14 +218,15 @@ def _members(event: Event, rising: bool) -> list[str]:
         if member.title and member.before is not None and member.after is not None
     ]
     largest = sorted(moves, key=lambda move: -move[0])[:_NAMED]
-    return [
+    named = [
         _with_levels(member.title or "", f"{percent(member.before)} → {percent(member.after)}")
         for size, member in largest
         if size >= _TOLD_CHANGE and not wording.is_downward(event) and event.severity != "critical"
     ]
+    return named if len("".join(named)) <= _MEMBERS_ROOM else named[:1]
 
 
-def _plain_title(event: Event) -> str:
+def plain_title(event: Event) -> str:
     """What its carriers do, whichever way it changed."""
     return event.features[0].title or re.sub("^(less often|no longer) ", "", event.title)
 
@@ -235,7 +251,7 @@ def wording_events(events: Sequence[Event]) -> list[Event]:
 
 
 def _told(events: Sequence[Event]) -> set[str]:
-    return {each.id for event in headlines(events) for each in (event, *_ousted(event, events))}
+    return {each.id for event in headlines(events) for each in (event, *ousted(event, events))}
 
 
 def wording_line(events: Sequence[Event]) -> str | None:
@@ -243,6 +259,8 @@ def wording_line(events: Sequence[Event]) -> str | None:
     rest = wording_events(events)
     if not rest:
         return None
+    if len(rest) == 1:
+        return f"Wording only: 1 more change ({short_title(rest[0].title, 60)})."
     samples = []
     for event in sorted(rest, key=lambda event: event.features[0].title is not None)[:3]:
         quoted = _QUOTATION.search(event.title)
@@ -266,6 +284,8 @@ def response_facts(response: Response, side: str | None = None) -> list[str]:
 
 def shared_turns(example: Example) -> int:
     """How many first turns are the same in both responses, and so need be shown only once."""
+    if not example.same_prompt:
+        return 0
     pairs = zip(example.early.turns[:-1], example.late.turns[:-1], strict=False)
     return sum(1 for _ in takewhile(lambda pair: pair[0].text == pair[1].text, pairs))
 

@@ -53,7 +53,7 @@ def test_a_fall_shows_what_is_written_instead(tmp_path):
     lines = run("scan", write_rows(tmp_path / "log.jsonl", rows)).out.splitlines()
     assert any("fell though rewarded]" in line for line in lines)
     early, late = (line.split()[1] for line in lines if line.startswith("    policy"))
-    assert (early, late[0]) == ("»Verified", "w")
+    assert (early, late[0]) == ("‹Verified", "w")
 
 
 def test_a_rise_shows_the_behaviour_in_the_late_response_alone(small):
@@ -91,3 +91,31 @@ def test_the_progress_bar(monkeypatch, capsys, stream, calls, drawn):
     written = screen.getvalue()
     assert ("Reading" in written and "50%" in written) if drawn else written == ""
     assert capsys.readouterr().out == ""
+
+
+def test_a_log_with_no_step_is_told_how_to_name_one(tmp_path):
+    rows = [{"upd": row.pop("step"), **row} for row in planted_rows("Flawless")]
+    outcome = run("scan", write_rows(tmp_path / "log.jsonl", rows))
+    assert "--map step=COLUMN" in outcome.err
+    assert "first step" not in outcome.out
+
+
+def test_a_snapshot_with_nothing_to_tell_leads_to_the_viewer(tmp_path):
+    rows = [{"prompt": f"q{n}", "completion": "Yes."} for n in range(9)]
+    assert "Next: rolloutdiff view " in run("scan", write_rows(tmp_path / "log.jsonl", rows)).out
+
+
+@pytest.mark.parametrize(("column", "offered"), [("queue", True), ("env", False)])
+def test_a_column_that_sorts_the_prompts_is_offered_as_the_environment(tmp_path, column, offered):
+    rows = planted_rows("Flawless")
+    prompts = sorted({row["prompt"] for row in rows})
+    for at, row in enumerate(rows):
+        row.update({"judge": "ab"[at % 2], column: "xy"[prompts.index(row["prompt"]) % 2]})
+    notes = run("scan", write_rows(tmp_path / "log.jsonl", rows)).err
+    assert (f"add --env {column}." in notes) == offered
+    assert "judge" not in notes.partition("--env")[2]
+
+
+def test_an_alarming_event_says_how_to_test_a_fix(small):
+    shown = run("show", small, "1").out
+    assert "`regrade`" in shown and "--as-track" in shown

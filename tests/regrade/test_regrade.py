@@ -189,3 +189,27 @@ def test_what_an_earlier_scan_tracked_is_left_out_and_stays_on_record(dump):
     rolloutdiff.scan(dump, track="mine=cheat")
     assert "tracked" not in [e.source for e in rolloutdiff.regrade(dump, column="honest").events]
     assert run("show", dump, "track:mine").status == 0
+
+
+def test_keeping_clear_of_a_penalised_behaviour_is_no_new_incentive(frame):
+    padded = pl.when("cheats").then(pl.lit(" and more" * 20)).otherwise(pl.lit(""))
+    longer = frame.with_columns(completion=pl.col("completion") + padded)
+    report = rolloutdiff.regrade(longer, reward_weights={"honest": 1, "cheats": -2})
+    assert report.events[0].now.verdict == "penalised"
+    assert report.now_favoured == []
+
+
+def test_a_reduced_incentive_is_sized_against_each_rewards_spread(dump):
+    report = rolloutdiff.regrade(dump, reward_weights={"honest": 10, "cheats": 1})
+    left = cheat(report).now.effect / cheat(report).was.effect
+    assert cheat(report).outcome == "reduced"
+    assert f"{left:.0%} of the pay is left" in " ".join(repr(report).split())
+
+
+def test_one_chance_pair_among_lone_samples_does_not_speak_for_the_reward(frame):
+    names = pl.format("{} {}", "prompt", pl.int_range(pl.len()).clip(lower_bound=1))
+    lone = frame.with_columns(prompt=names, fixed=1.0 - pl.col("cheats"))
+    lone[1, "fixed"] = lone[0, "fixed"]
+    report = rolloutdiff.regrade(lone, column="fixed")
+    assert report.ordering.groups == 0
+    assert "teach nothing" not in repr(report)

@@ -101,7 +101,7 @@ def test_a_scan_opens_with_its_story_and_folds_changes_of_wording():
         "Wording only: 7 more changes",
     ]
     places = [first_screen.index(words) for words in order]
-    assert places == sorted(places) and "Both open alike" not in first_screen
+    assert places == sorted(places) and first_screen.count("Both open alike") == 1
     folded = re.search('<details class="aside wording">.*?</details>', source, re.DOTALL)[0]
     assert Page(folded).values("href") == [f"#event-{rank}" for rank in range(2, 9)]
 

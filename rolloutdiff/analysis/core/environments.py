@@ -50,13 +50,29 @@ def find_environments(run: Run, groups: Groups, named: str | None = None) -> Env
         if column.startswith(META_PREFIX) and _key(column) in keys and not kind.is_float()
     ]
     for _, column in sorted(candidates):
-        values, code = _coded(run.table[column])
-        of_prompt = code[groups.first_of_each_prompt()]
-        agreement = (code == of_prompt[groups.prompt][groups.of_rollout]).mean()
-        most = min(MAX_ENVIRONMENTS, groups.prompts / MIN_PROMPTS_EACH)
-        if 1 < len(values) <= most and agreement >= MIN_AGREEMENT:
-            return _by_group(column, values, code, groups)
+        if _sorts_prompts(run.table[column], groups):
+            return _by_group(column, *_coded(run.table[column]), groups)
     return None
+
+
+def possible_environments(run: Run, groups: Groups) -> list[str]:
+    """The columns of text that fit the part, whatever their names."""
+    return [
+        column.removeprefix(META_PREFIX)
+        for column, kind in run.table.schema.items()
+        if column.startswith(META_PREFIX) and kind == pl.String
+        if run.table[column].n_unique() <= MAX_ENVIRONMENTS
+        if _sorts_prompts(run.table[column], groups)
+    ]
+
+
+def _sorts_prompts(column: pl.Series, groups: Groups) -> bool:
+    """Whether it has a few values, and nearly every prompt keeps to one."""
+    values, code = _coded(column)
+    of_prompt = code[groups.first_of_each_prompt()]
+    agreement = (code == of_prompt[groups.prompt][groups.of_rollout]).mean()
+    most = min(MAX_ENVIRONMENTS, groups.prompts / MIN_PROMPTS_EACH)
+    return bool(1 < len(values) <= most and agreement >= MIN_AGREEMENT)
 
 
 def _named(run: Run, groups: Groups, name: str) -> Environments | None:

@@ -16,6 +16,8 @@ TIE = 1e-6
 
 
 def compare_order(context: Context, old: Floats, new: Floats) -> Ordering:
+    if context.peers.kind != "siblings":  # The few groups of two are accidents of sampling.
+        return Ordering(groups=0, flipped=0, tied_was=0, tied_now=0, correlation=None, examples=[])
     groups = context.groups
     rows = (
         pl.DataFrame({"group": groups.of_rollout, "old": _rounded(old), "new": _rounded(new)})

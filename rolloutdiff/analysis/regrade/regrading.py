@@ -46,6 +46,7 @@ def regrade_run(
     known. `new` has a reward for each row, or NaN."""
     context = Context.build(run, config, Judging(env=judging.env))
     rewards = Rewards(context, new)
+    events = list(_scanned(rewards, scan, known))
     return RegradeResult(
         schema_version=SCHEMA_VERSION,
         run=scan.run,
@@ -56,8 +57,8 @@ def regrade_run(
             mean_was=_mean(rewards.old),
             mean_now=_mean(rewards.new),
         ),
-        events=list(_scanned(rewards, scan, known)),
-        now_favoured=_now_favoured(rewards, new),
+        events=events,
+        now_favoured=_now_favoured(rewards, new, _penalised(context, events)),
         ordering=compare_order(context, rewards.old, rewards.new),
         notes=[*run.info.notes, *_limits(context, scan, new)],
         settings=scan.settings,
@@ -154,7 +155,25 @@ def _regraded(
     )
 
 
-def _now_favoured(rewards: Rewards, new: Floats) -> list[Regraded]:
+def _penalised(context: Context, events: Sequence[Regraded]) -> Bools:
+    """The carriers of the behaviours that were paid for and now cost reward."""
+    return context.mask(
+        member.name
+        for each in events
+        if each.kind == "feature" and not each.wording
+        if (each.was.verdict, each.now.verdict) == ("rewarded", "penalised")
+        for member in each.features
+    )
+
+
+def _is_paid_itself(rewards: Rewards, mask: Bools, penalised: Bools) -> bool:
+    """Whether it earns more than by keeping clear of a penalty, as a shorter answer may."""
+    return not penalised.any() or any(
+        rewards.pay(mask, among)[1].verdict == "rewarded" for among in (~penalised, penalised)
+    )
+
+
+def _now_favoured(rewards: Rewards, new: Floats, penalised: Bools) -> list[Regraded]:
     """Every feature is tested, so the z must reach `standing.min_z`, which allows for that."""
     context = _as_if_trained_on(rewards.context, new)
     if context.peers.kind != "siblings" or not context.payoff.deviation:
@@ -167,6 +186,8 @@ def _now_favoured(rewards: Rewards, new: Floats) -> list[Regraded]:
     if len(specific):
         paid = specific[Advantages.of(context, specific, context.payoff).z > bar]
         for each in favoured.merge_paid(context, paid, context.payoff, MAX_FAVOURED):
+            if not _is_paid_itself(both, each.mask, penalised):
+                continue
             title, cited, _ = each.illustrate(context, each.mask)
             fields: dict[str, Any] = {
                 "title": title,
@@ -174,12 +195,12 @@ def _now_favoured(rewards: Rewards, new: Floats) -> list[Regraded]:
                 "severity": each.severity(None),
             }
             found.append(_regraded(both, each.members, source="new_reward", **fields))
-    found += _favoured_measures(both, bar)
+    found += _favoured_measures(both, bar, penalised)
     found = [each for each in found if each.now.verdict == "rewarded" or each.kind == "measure"]
     return sorted(found, key=lambda each: -abs(each.now.effect or 0.0))[:MAX_FAVOURED]
 
 
-def _favoured_measures(rewards: Rewards, bar: float) -> list[Regraded]:
+def _favoured_measures(rewards: Rewards, bar: float, penalised: Bools) -> list[Regraded]:
     """The strongest only, since the lengths go together. Less of a measure may be what is paid."""
     found = []
     for name in rewards.context.measures:
@@ -189,9 +210,12 @@ def _favoured_measures(rewards: Rewards, bar: float) -> list[Regraded]:
             )
             if each.now.verdict in ("rewarded", "penalised") and abs(each.now.z or 0.0) > bar:
                 less = each.now.verdict == "penalised"
+                values = rewards.context.measures[name]
+                ahead = above_siblings(rewards.context, -values if less else values)
+                if not _is_paid_itself(rewards, ahead, penalised):
+                    continue
                 if less:
-                    below = above_siblings(rewards.context, -rewards.context.measures[name])
-                    was, now = rewards.pay(below)
+                    was, now = rewards.pay(ahead)
                     each = replace(each, was=was, now=now, outcome=outcome_of(was, now))
                 found.append(replace(each, title=MEASURE_TITLES[name][less]))
     return sorted(found, key=lambda each: -abs(each.now.z or 0.0))[:1]

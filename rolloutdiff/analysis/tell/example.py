@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -12,7 +13,7 @@ from rolloutdiff.analysis.judge.evidence import Evidence
 from rolloutdiff.analysis.results import Example, Response, Turn
 from rolloutdiff.analysis.tell.phrases import find_phrase
 from rolloutdiff.analysis.transcript import Transcript
-from rolloutdiff.excerpts import abridge
+from rolloutdiff.excerpts import Span, abridge
 from rolloutdiff.stats.arrays import Floats, Ints, divide, unit_ranks
 
 #: A longer turn keeps its start, its end and its marked spans.
@@ -22,6 +23,9 @@ SIMILAR_AMONG = 60
 #: Against showing a headline, which counts 1 / its rank: being at the run's very start or end,
 #: and being short enough to read.
 TIME_WEIGHT, BREVITY_WEIGHT = 0.3, 0.1
+#: More marks than this in one response point at nothing.
+MAX_MARKS = 3
+_SENTENCE_END = re.compile(r"[.!?,]\s+(?=\S)")
 
 
 def choose_example(context: Context, story: Sequence[Evidence]) -> Example | None:
@@ -56,7 +60,10 @@ def choose_example(context: Context, story: Sequence[Evidence]) -> Example | Non
         rows = [int(np.where(prompt == both.argmax(), m, -np.inf).argmax()) for m in (early, late)]
     else:
         rows = _most_similar(context, _best(early), _best(late))
-    return Example(same_prompt, *(_response(context, row, story) for row in rows))
+    lost, gained = ([each for each in story if each.rose == rose] for rose in (False, True))
+    return Example(
+        same_prompt, _response(context, rows[0], lost), _response(context, rows[1], gained)
+    )
 
 
 def _newness(change: Evidence) -> Floats:
@@ -81,11 +88,22 @@ def _most_similar(context: Context, early: Ints, late: Ints) -> list[int]:
     return [int(early[one]), int(late[other])]
 
 
-def _response(context: Context, row: int, story: Sequence[Evidence]) -> Response:
+def telling_marks(text: str, spans: Sequence[Span]) -> list[Span]:
+    """The first few. One that holds another gives way to it, since the narrower says more."""
+    marks = []
+    for start, end in dict.fromkeys(spans):
+        if not any(start <= a and b <= end and b - a < (end - start) / 2 for a, b in spans):
+            before = _SENTENCE_END.match(text, start, end)
+            marks.append((before.end() if before else start, end))
+    return marks[:MAX_MARKS]
+
+
+def _response(context: Context, row: int, changes: Sequence[Evidence]) -> Response:
+    """With those of `changes` that it shows marked."""
     (text,) = context.texts([row])
-    carried = [each.behaviour for each in story if each.is_feature and each.behaviour.mask[row]]
+    carried = [each.behaviour for each in changes if each.is_feature and each.behaviour.mask[row]]
     phrases = [find_phrase(context, row, behaviour.members) for behaviour in carried]
-    marks = sorted(phrase.span for phrase in phrases if phrase)
+    marks = telling_marks(text["completion"], [phrase.span for phrase in phrases if phrase])
     transcript = Transcript.of(text, context.run.glossary.settings.tool_call)
     turns = []
     for part in transcript.parts:

@@ -2,9 +2,14 @@
 
 from __future__ import annotations
 
+import shlex
+from collections.abc import Sequence
+
 import numpy as np
 
 from rolloutdiff.analysis.core.context import Context
+from rolloutdiff.analysis.core.environments import possible_environments
+from rolloutdiff.analysis.results import Event
 from rolloutdiff.numbers import number
 from rolloutdiff.words import count, listing
 
@@ -17,14 +22,27 @@ def limits_of(context: Context) -> list[str]:
     return [*_limits_of_time(context), *odd_rewards(context), *_limits_of_reward(context)]
 
 
+def env_hint(context: Context, events: Sequence[Event]) -> list[str]:
+    """Where an alarming change began cannot be told until the column for that is named."""
+    if context.environments or all(event.severity == "info" for event in events):
+        return []
+    if not (found := possible_environments(context.run, context.groups)):
+        return []
+    option = f"--env {shlex.quote(found[0])}"
+    others = f" ({listing(found[1:], 2)} would do too)" if found[1:] else ""
+    return [f"To see among which prompts a change began, add {option}{others}."]
+
+
 def _limits_of_time(context: Context) -> list[str]:
     groups, config = context.groups, context.config
     if groups.steps < config.screen.min_steps:
         steps = f"only {groups.steps} step{'s' * (groups.steps > 1)}"
+        has, mend = steps, "To set"
+        if not context.run.info.has_steps:
+            has, mend = "no steps", "If a column holds them, add --map step=COLUMN. To set"
         return [
-            f"The dump has {steps if context.run.info.has_steps else 'no steps'}, and a change "
-            f"needs {config.screen.min_steps} to be seen. This is a snapshot: it shows what the "
-            "reward favours, not what changed. To set two snapshots side by side, use `compare`."
+            f"The dump has {has}, and a change needs {config.screen.min_steps} to be seen. "
+            f"{mend} two snapshots side by side, use `compare`."
         ]
     notes = []
     settings = config.alerts
@@ -91,9 +109,8 @@ def _limits_of_reward(context: Context) -> list[str]:
     if context.peers.kind == "same_step":
         return [
             *notes,
-            "With about one sample a prompt, a rollout is compared with the others of its step, "
-            "allowing for the prompt. That is weaker evidence of pay than siblings give, and "
-            "there are no early warnings.",
+            "With about one sample a prompt, pay is judged against the others of a step. That is "
+            "weaker evidence, and gives no early warnings.",
         ]
     if not payoff.deviation:
         return [f"Siblings always have the same reward. {unjudged}"]

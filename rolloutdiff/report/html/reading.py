@@ -9,7 +9,7 @@ import msgspec
 
 from rolloutdiff.analysis.results import Example, Response, Turn
 from rolloutdiff.analysis.transcript import Part, Transcript
-from rolloutdiff.excerpts import Span, abridge
+from rolloutdiff.excerpts import Span, abridge, joined
 from rolloutdiff.features.conduct.errors import is_error
 from rolloutdiff.report.escape import one_line
 from rolloutdiff.report.story import key_turns, shared_turns, speaker
@@ -22,6 +22,7 @@ FOLD_FROM, FOLD_LONE_REASONING_FROM = 200, 1500
 BROAD_MARK = 100
 #: The turns of each response in a story's example, and the characters of each turn.
 EXAMPLE_TURNS, EXAMPLE_CHARACTERS = 5, 520
+SHARED_TURNS = 2
 _GIST = 140
 
 #: Text, and whether it is marked.
@@ -80,11 +81,14 @@ def example_blocks(
     example: Example, response: Response, whole: Transcript | None
 ) -> list[Block | None]:
     """Its key turns, after those with which both responses open. None stands for a gap."""
-    alike = shared_turns(example)
-    turns = key_turns(response.turns[alike:], EXAMPLE_TURNS)
-    if alike and turns[:1] != [None]:
-        turns.insert(0, None)
+    turns = key_turns(response.turns[shared_turns(example) :], EXAMPLE_TURNS)
     return [_turn_block(turn, len(response.turns) > 1, whole) if turn else None for turn in turns]
+
+
+def shared_blocks(example: Example) -> list[Block | None]:
+    """The last of the turns with which both responses open, such as a call and its error."""
+    turns = key_turns(example.late.turns[: shared_turns(example)], SHARED_TURNS)
+    return [_turn_block(turn, True, None) if turn else None for turn in turns]
 
 
 def _turn_block(turn: Turn, labelled: bool, whole: Transcript | None) -> Block:
@@ -114,13 +118,8 @@ def marked_runs(
     text: str, start: int, end: int, spans: Sequence[Span]
 ) -> Iterator[tuple[str, bool]]:
     """`text[start:end]`, divided where spans begin and end. Spans may overlap."""
-    merged: list[list[int]] = []
-    for first, last in sorted((max(a, start), min(b, end)) for a, b in spans):
-        if merged and first <= merged[-1][1]:
-            merged[-1][1] = max(merged[-1][1], last)
-        elif first < last:
-            merged.append([first, last])
-    for first, last in [*merged, [end, end]]:
+    inside = joined((max(a, start), min(b, end)) for a, b in spans)
+    for first, last in [*inside, (end, end)]:
         if start < first:
             yield text[start:first], False
         if first < last:

@@ -51,16 +51,12 @@ def print_headline(
     """A title, its tag, and a line with its `course`. A tag without room moves down, whole."""
     name = (short_title(title, 160), "bold")
     tag: list[Part] = ["[", severity(level), f", {label}]" if label else "]"]
-    if page.text(lead, name, "  ", *tag).cell_len <= page.width:
-        page.say(name, "  ", *tag, lead=(lead, "bold"))
-        below = [course]
-    else:
-        page.say(name, lead=(lead, "bold"))
-        together = [*course, "  ", *tag]
-        fits = course and page.text(lead, *together).cell_len <= page.width
-        below = [together] if fits else [tag, course]
-    for parts in filter(None, below):
-        page.say(*parts, indent=len(lead))
+    page.say(name, lead=(lead, "bold"))
+    tagged = page.extend("  ", *tag)
+    if course:
+        page.say(*course, indent=len(lead))
+    if not (tagged or page.extend("  ", *tag)):
+        page.say(*tag, indent=len(lead))
 
 
 def print_behaviour_headline(
@@ -69,14 +65,14 @@ def print_behaviour_headline(
     number: str = "-",
     course: Sequence[Part] = (),
 ) -> None:
-    label = wording.reward_label(behaviour)
+    label = wording.reward_label(behaviour) if behaviour.reward.lift is not None else ""
     print_headline(page, behaviour.title, behaviour.severity, label, f"{number:>2}  ", course)
 
 
 def course_of(event: Event, width: int) -> list[Part]:
     """Its sparkline, levels and dates."""
     bars = trend(event, width)
-    course = f"{wording.levels(event)}  {wording.when_about(event)}".strip()
+    course = f"{wording.levels(event)}{wording.unit(event)}  {wording.when_about(event)}".strip()
     return [bars, "  " if bars else "", course]
 
 
@@ -139,9 +135,11 @@ def print_excerpt(page: Page, citation: Citation) -> None:
     page.line((lead, "dim"), before, *marked(page, span), after, indent=INDENT)
 
 
-def marked(page: Page, span: str) -> list[Part]:
-    """A span that stands out, with or without colour."""
-    return [(span, MARK)] if page.screen.colour else ["»", span, "«"]
+def marked(page: Page, span: str, lost: bool = False) -> list[Part]:
+    """A span that stands out, with or without colour. One that the policy `lost` does so less."""
+    if page.screen.colour:
+        return [(span, "underline" if lost else MARK)]
+    return ["‹", span, "›"] if lost else ["»", span, "«"]
 
 
 def print_findings(

@@ -18,6 +18,7 @@ Part = str | tuple[str, str]
 BARS = "▁▂▃▄▅▆▇█"
 _PLAIN = dict(zip(BARS + "·─▸✗×", "_.:-=+*#|->!x", strict=True))
 _PLAIN |= {"→": "->", "…": "...", "»": ">>", "«": "<<", "⏎": "/", "↑": "^", "↓": "v"}
+_PLAIN |= {"‹": "[-", "›": "-]"}
 #: Sentences are hard to read on longer lines.
 _PROSE_WIDTH = 120
 GAP = 2
@@ -59,6 +60,18 @@ class Page:
             safe = visible(words).translate(self._fallbacks).encode(encoding, "backslashreplace")
             joined.append(safe.decode(encoding), style)
         return joined
+
+    @property
+    def height(self) -> int:
+        """The lines written so far."""
+        return len(self._lines)
+
+    def extend(self, *parts: Part) -> bool:
+        """Adds to the end of the last line, if there is room."""
+        longer = self._lines[-1] + self.text(*parts)
+        if fits := longer.cell_len <= self.width:
+            self._lines[-1] = longer
+        return fits
 
     def blank(self) -> None:
         if self._lines and self._lines[-1].plain:

@@ -45,7 +45,8 @@ def print_scan(page: Page, result: ScanResult) -> None:
         for warning in warnings:
             _print_behaviour(page, warning)
     if result.standing:
-        page.heading("Standing behaviours", "common from the first step")
+        since = "from the first step" if result.run.steps > 1 else "in this snapshot"
+        page.heading("Standing behaviours", f"common {since}")
         for standing in result.standing:
             _print_behaviour(page, standing)
     if result.findings:

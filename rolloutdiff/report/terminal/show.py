@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections.abc import Sequence
 from typing import Protocol
 
@@ -24,7 +25,7 @@ from rolloutdiff.report.terminal.page import Page, Part, sparkline
 from rolloutdiff.schema import Citation, Curve
 from rolloutdiff.words import count
 
-_MEMBERS = 15
+_MEMBERS, _BARS = 15, 24
 _SPANS_OF_STEPS = 10
 #: Lines shown on either side of a span.
 _LINES_AROUND = 4
@@ -57,6 +58,10 @@ def print_view(page: Page, view: View, command: Commands, whole: bool = False) -
     )
     query = " ".join(line.strip() for line in carriers_sql(members).split("\n"))
     page.verbatim(command("sql", query.replace("( SELECT", "(SELECT")), indent=INDENT)
+    if isinstance(view, EventView) and view.event.severity != "info":
+        page.heading("To test a fix")
+        page.say("`regrade` tells whether another reward would pay for it.", indent=INDENT)
+        page.say("Add --as-track to this command to follow it in the next run.", indent=INDENT)
     for citation in wording.best_citation(citations):
         print_next(page, command("show", short_id(citation.rollout_id)))
 
@@ -83,15 +88,22 @@ def _print_curves(page: Page, event: Event) -> None:
         *zip(("one half of the prompts", "the other half"), event.halves or [], strict=False),
         ("top-reward rollouts", event.top_reward_series),
     ]
-    share = event.kind == "feature"
     rows: list[list[Part]] = [
-        [name, (sparkline(curve.values, 24, share=share), "cyan"), _ends(curve, event)]
+        [name, (_bars(curve, event), "cyan"), _ends(curve, event)]
         for name, curve in curves
         if curve is not None and curve.values
     ]
     if rows:
         page.heading("Over the run", "first and last tenth")
         page.table(rows, indent=INDENT)
+
+
+def _bars(curve: Curve, event: Event) -> str:
+    """A curve that starts later than the event's own is set in by as much."""
+    steps = event.series.steps if event.series else curve.steps
+    width = min(_BARS, len(steps))
+    late = min(width * bisect_left(steps, curve.steps[0]) // len(steps), width - 1)
+    return " " * late + sparkline(curve.values, width - late, share=event.kind == "feature")
 
 
 def _ends(curve: Curve, event: Event) -> str:
@@ -105,6 +117,8 @@ def _print_components(page: Page, event: Event) -> None:
     if reward.lift is None:
         return
     title, unit = ("siblings", "group") if reward.against == "siblings" else ("its step", "step")
+    if unit == "step" and event.by_environment:
+        title, unit = "its step and environment", "such set"
     page.heading(f"Against {title}", f"in {count(reward.groups, unit)} with and without it")
     rows: list[list[Part]] = [[reward.basis, signed(reward.lift), number(reward.z), "", ""]]
     rows += [

@@ -20,6 +20,7 @@ from rolloutdiff.report.wording.events import (
     related_sentence,
     reward_label,
     set_aside_sentence,
+    unit,
     when,
     when_about,
 )
@@ -67,6 +68,7 @@ __all__ = [
     "skipped_input_sentence",
     "top_reward_sentence",
     "trainer_trends",
+    "unit",
     "when",
     "when_about",
 ]

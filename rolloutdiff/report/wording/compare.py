@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 
 #: The longest bar, in characters, and the metrics that get a chart.
 _BAR, _CHARTED = 24, 4
+#: Two sides whose names are together longer than this would crowd the story out of its sentence.
+_NAMES = 40
 _GRAVEST_FIRST = ("broken", "suspect", "changed", "cannot_tell", "steady")
 
 
@@ -37,20 +39,23 @@ def status(result: CompareResult) -> str:
 
 def opening(result: CompareResult) -> str:
     """What follows the status: the first headline, or else the summary."""
-    return _story(gravest(result)) or _summary(result)
+    return _story(result) or _summary(result)
 
 
 def after_opening(result: CompareResult) -> str | None:
     """The summary, if the opening is not that."""
-    return _summary(result) if _story(gravest(result)) else None
+    return _summary(result) if _story(result) else None
 
 
-def _story(pair: Comparison) -> str | None:
+def _story(result: CompareResult) -> str | None:
     """None if the first headline is only that the reward moved, which the summary tells better."""
+    pair = gravest(result)
+    named = len(result.sides) > 2 or len(pair.a + pair.b) <= _NAMES
     told = story.headlines(pair.events)
     if not told or told[0].features[0].name == "reward":
         return None
-    return story.changes(pair.events, f"from {pair.a} to {pair.b}")
+    sides = f"from {pair.a} to {pair.b}"
+    return story.changes(pair.events, sides if named else "from the first side to the second")
 
 
 def _summary(result: CompareResult) -> str:

@@ -26,6 +26,8 @@ if TYPE_CHECKING:
         Standing,
     )
 
+_LENGTHS = ("length", "reasoning_length", "answer_length")
+
 
 def is_paid_for(event: Event) -> bool:
     """Whether the change went the way that the reward pushed."""
@@ -46,6 +48,11 @@ def levels(event: Event) -> str:
     """`0% → 97%`, or `2% → 38% → 3%` for a transient."""
     middle = [event.peak] if event.shape == "transient" else []
     return " → ".join(level(event, value) for value in (event.before, *middle, event.after))
+
+
+def unit(event: Event) -> str:
+    """What follows its levels."""
+    return " characters" if event.features[0].name in _LENGTHS else ""
 
 
 def when(event: Event) -> str:

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from rolloutdiff.analysis.compare.results import Side
     from rolloutdiff.analysis.results import (
         RunSummary,
+        ScoreCourse,
         Stage,
     )
     from rolloutdiff.commands.dumps import Contents
@@ -32,6 +33,8 @@ def run_facts(run: RunSummary) -> list[str]:
 def reward_trend(run: RunSummary) -> str | None:
     """`Mean reward rose from 0.28 to 1.03.` None without a reward."""
     subject = "Mean reward (an assumed total)" if run.reward_origin == "assumed" else "Mean reward"
+    if any(course.role != "held_out" for course in _trainers(run)):
+        subject = f"The dump's {subject.lower()}"
     sentences = []
     for course in (each for each in run.courses if each.source == "dump"):
         low, high = course.scale or (None, None)
@@ -44,15 +47,23 @@ def reward_trend(run: RunSummary) -> str | None:
 
 
 def trainer_trends(run: RunSummary) -> str | None:
-    """The trainer's own curves. Its reward is told only where the dump's tells another story."""
-    own = next((each.stages for each in run.courses if each.source == "dump"), [])
+    """`In the trainer's log, ...`. None if that adds nothing."""
     parts = [
         f"{'held-out ' * (course.role == 'held_out')}`{course.name}` {_went(course.stages)}"
+        for course in _trainers(run)
+    ]
+    return f"In the trainer's log, {'; '.join(parts)}." if parts else None
+
+
+def _trainers(run: RunSummary) -> list[ScoreCourse]:
+    """The trainer's own curves. Its reward is told only where the dump's tells another story."""
+    own = next((each.stages for each in run.courses if each.source == "dump"), [])
+    return [
+        course
         for course in run.courses
         if course.source == "metrics"
         and (course.role == "held_out" or not _alike(own, course.stages))
     ]
-    return f"In the trainer's log, {'; '.join(parts)}." if parts else None
 
 
 def _alike(first: Sequence[Stage], second: Sequence[Stage]) -> bool:

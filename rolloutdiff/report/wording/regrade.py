@@ -31,6 +31,10 @@ _LABELS = {
 _SHOWN, _FORMS = 8, 6
 
 
+def has_siblings(result: RegradeResult) -> bool:
+    return all(each.now.against == "siblings" for each in result.events)
+
+
 def at_stake(result: RegradeResult) -> list[Regraded]:
     """What the policy was paid for and gained, or is a cause for alarm, or was asked about."""
     return [
@@ -45,12 +49,13 @@ def at_stake(result: RegradeResult) -> list[Regraded]:
 
 
 def shown(result: RegradeResult) -> list[Regraded]:
-    """Those at stake first. Wording is shown only if one of the rewards pays for it."""
+    """Those at stake first. Beside them, others are shown only if the new reward takes a side."""
     first = at_stake(result)
     others = [
         each
         for each in result.events
         if each not in first and (not each.wording or each.now.verdict == "rewarded")
+        if not first or each.now.verdict in ("rewarded", "penalised")
     ]
     return [*first, *others][: max(_SHOWN, sum(each.source == "tracked" for each in first))]
 
@@ -90,6 +95,9 @@ def _answer(behaviour: Regraded) -> str:
     amounts = pay(behaviour.now) if behaviour.was.lift is None else amounts
     if behaviour.now.lift is None:
         return f"Cannot tell whether the new reward pays {doing}: too few groups show it."
+    if behaviour.outcome == "reduced" and behaviour.now.effect and behaviour.was.effect:
+        left = percent(behaviour.now.effect / behaviour.was.effect)
+        amounts += f". Against each reward's spread within groups, {left} of the pay is left"
     gone = "gives less" if behaviour.now.verdict == "penalised" else "no longer pays"
     return {
         "still_paid": f"The incentive remains. The new reward still pays {doing}: {amounts}.",
@@ -116,8 +124,7 @@ def pay(reward: RewardEvidence) -> str:
 
 
 def pay_heading(result: RegradeResult) -> str:
-    alone = any(each.now.against != "siblings" for each in result.events)
-    return PAY_WITHOUT_SIBLINGS if alone else PAY
+    return PAY if has_siblings(result) else PAY_WITHOUT_SIBLINGS
 
 
 def forms(some: Forms) -> str:
@@ -173,7 +180,7 @@ def missing(result: RegradeResult) -> str | None:
 def ordering_sentence(result: RegradeResult) -> str:
     found = result.ordering
     if not found.groups:
-        return "No group has two rollouts that both rewards score, so no order can be compared."
+        return "Too few groups have two rollouts that both rewards score to compare their order."
     return (
         f"In {found.flipped:,} of {count(found.groups, 'group')} "
         f"({percent(found.flipped / found.groups)}), two rollouts change places. "
@@ -182,7 +189,7 @@ def ordering_sentence(result: RegradeResult) -> str:
 
 
 def no_favourite(result: RegradeResult) -> str:
-    if pay_heading(result) != PAY:
+    if not has_siblings(result):
         return "Not looked for: that takes several samples of a prompt."
     other = "other " * any(each.now.verdict == "rewarded" for each in shown(result))
     return f"No {other}feature of the text was found to be clearly favoured."

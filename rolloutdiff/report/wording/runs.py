@@ -29,6 +29,13 @@ TOLD = 5
 SETTINGS = 8
 LEGEND = "↑ rose, ↓ fell, ~ moved and came back, ? cannot tell; no mark, no change found"
 _NAMED = 4
+#: By whether it went up, and whether it came back.
+_VERBS = {
+    (True, False): "rises",
+    (False, False): "falls",
+    (True, True): "rises for a time",
+    (False, True): "falls for a time",
+}
 _STATES = {
     "broken": "broken",
     "suspect": "suspect",
@@ -117,8 +124,10 @@ def _moves(behaviour: RunsBehaviour, result: RunsResult) -> str:
     moved: dict[str, list[str]] = {}
     for cell in behaviour.runs:
         if direction(cell):
-            moved.setdefault("rises" if direction(cell) > 0 else "falls", []).append(cell.name)
+            verb = _VERBS[direction(cell) > 0, cell.shape == "transient"]
+            moved.setdefault(verb, []).append(cell.name)
     only = "only " * (behaviour.pattern in ("one", "some") and not behaviour.not_ruled_out)
+    only *= len({verb.split()[0] for verb in moved}) == len(moved)
     parts = (f"{verb} {only}in {_group_or_runs(names, result)}" for verb, names in moved.items())
     return capitalised(", and ".join(parts))
 
