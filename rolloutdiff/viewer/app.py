@@ -61,14 +61,22 @@ PAGES: dict[str, Callable[[Visit], str]] = {
 
 def prepare(token: str, state: State) -> None:
     """Makes the slow pages that a reader meets first, and loads what a list needs."""
+    prepare_home(token, state)
     for number in range(1, len(state.runs) + 1):
         visit = Visit(state, token, {"run": str(number)})
         pages.overview(visit)
         pages.rollouts(visit)
-    if _are_sides(state):
-        comparing.compare(Visit(state, token, {}), wait=None)
-    elif len(state.runs) > 1:
-        comparing.runs(Visit(state, token, {}), wait=None)
+
+
+def prepare_home(token: str, state: State) -> None:
+    """Makes the page at the viewer's address."""
+    visit = Visit(state, token, {})
+    if len(state.runs) == 1:
+        pages.overview(visit)
+    elif _are_sides(state):
+        comparing.compare(visit, wait=None)
+    else:
+        comparing.runs(visit, wait=None)
 
 
 def make_app(site: Site) -> Flask:

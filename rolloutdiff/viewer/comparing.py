@@ -5,8 +5,6 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 from rolloutdiff.analysis.compare.results import CompareResult
-from rolloutdiff.commands.compare import compare_opened
-from rolloutdiff.commands.runs import settings_of, tabulate_scans
 from rolloutdiff.commands.sides import OpenSide
 from rolloutdiff.commands.transcripts import Transcripts
 from rolloutdiff.errors import UsageError, suggest
@@ -37,6 +35,8 @@ def runs(visit: Visit, wait: float | None = PATIENCE) -> str:
         raise UsageError("The table of runs needs two dumps or more: `rolloutdiff view A B`")
 
     def work() -> str:
+        from rolloutdiff.commands.runs import settings_of, tabulate_scans  # late: slow to load
+
         names, opened = [run.name for run in every], [run.opened for run in every]
         notes: list[str] = []
         settings = settings_of(
@@ -112,6 +112,8 @@ def _compared(visit: Visit, wait: float | None) -> Compared:
     plain = replace(visit, parameters={})
 
     def work() -> Compared:
+        from rolloutdiff.commands.compare import compare_opened  # late: slow to load
+
         options = pair[0].opened.options
         settings = replace(options.config.compare, listed_prompts=MOST_MOVES)
         # A request must not run the user's Python or call a model.

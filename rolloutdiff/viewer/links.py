@@ -50,8 +50,10 @@ class Links:
         return self.to("prompt", id=prompt_id, **self.query.parameters(), page=page)
 
     def by_step(self, found: Found | None = None) -> Callable[[int, int], str]:
+        """A chart has a hundred of these, so the rest of the address is made once."""
         links = replace(self, query=_listing(found)) if found else self
-        return lambda first, last: links.rollouts(steps=f"{first}:{last}".removesuffix(f":{first}"))
+        head, _, tail = links.rollouts(steps=":").partition("steps=:")
+        return lambda first, last: f"{head}steps={first}{f':{last}' * (last != first)}{tail}"
 
     def feature(self, name: str) -> str | None:
         return self.rollouts(has=name) if is_feature(name) else self.rollouts(sort=f"-{name}")

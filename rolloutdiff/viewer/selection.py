@@ -9,9 +9,6 @@ from functools import cached_property
 
 import numpy as np
 
-from rolloutdiff.analysis.core.context import known
-from rolloutdiff.analysis.core.curves import curve
-from rolloutdiff.analysis.core.payoff import pay_of
 from rolloutdiff.analysis.results import RewardEvidence
 from rolloutdiff.analysis.transcript import Transcript
 from rolloutdiff.errors import UsageError, suggest
@@ -132,6 +129,8 @@ class Selected:
 
     def curve(self) -> Curve:
         """Of the subject, or else of a measure or the reward: at every step of the environment."""
+        from rolloutdiff.analysis.core.curves import curve  # late: the first page needs no scipy
+
         context = self.run.context
         name = (self.behaviour.measure if self.behaviour else None) or "reward"
         values: Floats | Bools
@@ -148,6 +147,8 @@ class Selected:
         return found is not None and not self._search and self.query.env == within_of(found)
 
     def pay(self) -> RewardEvidence | None:
+        from rolloutdiff.analysis.core.payoff import pay_of
+
         if not self.run.table["reward"].count():
             return None
         if self.is_as_scanned and self.behaviour and self.behaviour.found:
@@ -170,6 +171,8 @@ class Selected:
         return list(map(self._item, map(int, rows), self.run.read(rows)))
 
     def _item(self, row: int, transcript: Transcript) -> Item:
+        from rolloutdiff.analysis.core.context import known
+
         run, value = self.run, np.nan if self.subject is None else self.subject[row]
         marked = []
         if self._search:

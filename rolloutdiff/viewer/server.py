@@ -12,7 +12,7 @@ from functools import partial
 from waitress.server import create_server
 
 from rolloutdiff.errors import UsageError
-from rolloutdiff.viewer.app import make_app, prepare
+from rolloutdiff.viewer.app import make_app, prepare, prepare_home
 from rolloutdiff.viewer.links import Links
 from rolloutdiff.viewer.site import Site
 
@@ -31,15 +31,15 @@ def listen(port: int) -> socket.socket:
 
 
 def serve(site: Site, listening: socket.socket, announce: Callable[[str], None]) -> None:
-    """Until it is interrupted. `announce` gets the address, once pages are quick to come."""
-    ready = partial(prepare, site.token)
-    ready(site.state)
+    """Until it is interrupted. `announce` gets the address, once its page is made."""
+    prepare_home(site.token, site.state)
     logging.getLogger("waitress.queue").setLevel(logging.ERROR)  # it warns whenever a request waits
     server = create_server(make_app(site), sockets=[listening], max_request_body_size=1024)
     stop = threading.Event()
-    threading.Thread(target=site.follow, args=(ready, stop), daemon=True).start()
+    ready = partial(prepare, site.token)
     try:
         announce(f"http://{HOST}:{listening.getsockname()[1]}{Links(site.token).to('')}")
+        threading.Thread(target=site.follow, args=(ready, stop), daemon=True).start()
         server.run()
     finally:
         stop.set()

@@ -7,6 +7,7 @@ import threading
 import time
 from collections.abc import Callable, Hashable, Mapping
 from concurrent.futures import Future
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
@@ -76,6 +77,9 @@ class Site:
         self.trouble = None
 
     def follow(self, prepare: Callable[[State], None], stop: threading.Event) -> None:
+        """Prepares the present state, and then each new one."""
+        with suppress(RolloutdiffError):  # the page that meets it will say so
+            prepare(self.state)
         took = 0.0
         while not stop.wait(max(LOOK_EVERY, took / LOOKING_SHARE - took)):
             started = time.monotonic()

@@ -4,17 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
+from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
 from polars.selectors import boolean, numeric
 
-from rolloutdiff.analysis.core.context import Context
 from rolloutdiff.analysis.results import EarlyWarning, Event, Standing, Tracked
 from rolloutdiff.analysis.transcript import Transcript
 from rolloutdiff.commands.dumps import Opened
-from rolloutdiff.commands.options import Options
 from rolloutdiff.commands.scan import Scanned
 from rolloutdiff.commands.transcripts import Transcripts, read_transcripts
 from rolloutdiff.errors import UsageError, suggest
@@ -22,10 +21,13 @@ from rolloutdiff.excerpts import Span
 from rolloutdiff.features.glossary import Glossary
 from rolloutdiff.features.naming import is_feature, kind
 from rolloutdiff.report.wording import is_downward, open_warnings
-from rolloutdiff.stats.arrays import Bools, Ints
-from rolloutdiff.store.run import Run
+from rolloutdiff.stats.arrays import Bools, Floats, Ints
 from rolloutdiff.viewer.query import FEATURE_SEPARATOR, NotFoundError
 from rolloutdiff.viewer.search import Search
+
+if TYPE_CHECKING:
+    from rolloutdiff.analysis.core.context import Context
+    from rolloutdiff.analysis.core.environments import Environments
 
 Found = Event | EarlyWarning | Standing | Tracked
 #: A rollout is checked for this many of the scan's behaviours, whose masks are kept.
@@ -94,40 +96,51 @@ def _title(features: Sequence[str], glossary: Glossary) -> str:
     return glossary.describe(features[0]) + more
 
 
-def _context(run: Run, options: Options) -> Context:
-    """Without the truth, which may be a metric of the trainer's, and which no list needs."""
-    return Context.build(run, options.config, replace(options.judging, truth=None))
-
-
 class Viewed:
+    """The overview needs only the scan's result, so the run is loaded when a page first asks."""
+
     def __init__(self, name: str, opened: Opened, scanned: Scanned) -> None:
-        self.scanned, result = scanned, scanned.result
-        self.name, self.opened, self.result = name, opened, result
+        self.name, self.opened, self.scanned = name, opened, scanned
+        self.result, self.known = scanned.result, scanned.known
         self.store, self.table = opened.store, opened.table()
         self.has_steps = self.store.info.has_steps
-        self.context = _context(scanned.run, opened.options)
-        self.glossary, self.known = scanned.run.glossary, scanned.known
         self.transcripts = Transcripts([self.store])
-        found: list[Found] = [
-            *result.tracked,
-            *result.events,
-            *open_warnings(result),
-            *result.standing,
-        ]
-        self.behaviours = {
-            key_of(each): Behaviour.of(each, self.glossary) for each in (*found, *result.set_aside)
-        }
-        reward, groups = self.context.reward, self.context.groups
-        #: Each rollout's reward less its group's mean; NaN if it has no reward or no sibling.
-        self.edges = reward - groups.mean(reward)[groups.of_rollout]
-        self.edges[np.abs(self.edges) <= ROUNDING * np.abs(reward)] = 0
-        self.edges[groups.size[groups.of_rollout] == 1] = np.nan
-        self.environments = self.context.environments
-        numbers = scanned.run.table.select(numeric(), boolean()).columns
-        self._sortable = [name for name in numbers if name != "side"]
         self.mask = lru_cache(2 * MOST_BEHAVIOURS)(self._mask)
         self.order = lru_cache(8)(self._order)
         self.search = lru_cache(8)(lambda pattern: Search(self.store, self.table, pattern))
+
+    @cached_property
+    def context(self) -> Context:
+        """Without the truth, which may be a metric of the trainer's, and which no list needs."""
+        from rolloutdiff.analysis.core.context import Context
+
+        options = self.opened.options
+        return Context.build(self.scanned.run, options.config, replace(options.judging, truth=None))
+
+    @property
+    def glossary(self) -> Glossary:
+        return self.context.run.glossary
+
+    @property
+    def environments(self) -> Environments | None:
+        return self.context.environments
+
+    @cached_property
+    def behaviours(self) -> dict[str, Behaviour]:
+        scan = self.result
+        found: list[Found] = [*scan.tracked, *scan.events, *open_warnings(scan), *scan.standing]
+        return {
+            key_of(each): Behaviour.of(each, self.glossary) for each in (*found, *scan.set_aside)
+        }
+
+    @cached_property
+    def edges(self) -> Floats:
+        """Each rollout's reward less its group's mean; NaN if it has no reward or no sibling."""
+        reward, groups = self.context.reward, self.context.groups
+        edges = reward - groups.mean(reward)[groups.of_rollout]
+        edges[np.abs(edges) <= ROUNDING * np.abs(reward)] = 0
+        edges[groups.size[groups.of_rollout] == 1] = np.nan
+        return edges
 
     def behaviour(self, key: str) -> Behaviour:
         """One of the scan's, or any features."""
@@ -171,12 +184,13 @@ class Viewed:
         """Every row. Those without a value come last."""
         if sort == "shuffled":
             return np.random.default_rng(0).permutation(self.table.height)
+        sortable = self.context.run.table.drop("side").select(numeric(), boolean()).columns
         if (name := sort.removeprefix("-")) == "edge":
             values = self.edges
-        elif name in self._sortable:
+        elif name in sortable:
             values = self.context.run.numbers(name)
         else:
-            raise UsageError(f"Cannot sort by {name!r}. {suggest(name, self._sortable)}")
+            raise UsageError(f"Cannot sort by {name!r}. {suggest(name, sortable)}")
         return np.argsort(values if name == sort else -values, kind="stable")
 
     def row_of(self, rollout_id: str) -> int:
