@@ -15,7 +15,6 @@ import msgspec
 import polars as pl
 
 from rolloutdiff import store as stores
-from rolloutdiff.analysis.results import ScanResult
 from rolloutdiff.commands.options import (
     READING,
     Given,
@@ -35,6 +34,7 @@ from rolloutdiff.store.location import cache_folder
 if TYPE_CHECKING:
     import duckdb
 
+    from rolloutdiff.analysis.results import ScanResult
     from rolloutdiff.store.run import Run
 
 Dump = str | pl.DataFrame
@@ -83,6 +83,8 @@ class Opened:
 
     def last_result(self) -> ScanResult | None:
         """The result of the last scan, if that was of these rollouts with these options."""
+        from rolloutdiff.analysis.results import ScanResult  # late: `sql` has no use for it
+
         last = self.store.last_scan()
         if last is None or not last.current or not self.options.judges_as(last.options):
             return None

@@ -10,13 +10,15 @@ import dataclasses
 from collections.abc import Iterator, Sequence
 from functools import cache
 from types import NoneType, UnionType
-from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
+from typing import TYPE_CHECKING, Any, Literal, Union, get_args, get_origin, get_type_hints
 
 import msgspec
 import polars as pl
 
-from rolloutdiff.analysis.results import EarlyWarning, Event, Member, Standing
 from rolloutdiff.schema import Citation, Curve
+
+if TYPE_CHECKING:
+    from rolloutdiff.analysis.results import EarlyWarning, Event, Standing
 
 _TYPES: dict[Any, pl.DataType] = {
     str: pl.String(),
@@ -40,6 +42,8 @@ def to_json_line(result: object) -> str:
 
 
 def event_frames(events: Sequence[Event], set_aside: Sequence[Event]) -> dict[str, pl.DataFrame]:
+    from rolloutdiff.analysis.results import Event, Member  # late: `sql` needs only the JSON
+
     return {
         "events": behaviour_frame(Event, events),
         "set_aside": behaviour_frame(Event, set_aside),

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import repeat
 
 import numpy as np
 import polars as pl
@@ -18,6 +17,8 @@ from rolloutdiff.features.tokenizer import Hashes, Positions, Tokens, expand, mi
 ROW_BITS = 14
 _KIND_BITS = 3
 _KEYS_AT_ONCE = 1 << 18
+#: So many high bits of a token's hash say where it is remembered.
+_SLOT_BITS = 16
 
 
 class Vocabulary:
@@ -25,26 +26,25 @@ class Vocabulary:
 
     def __init__(self) -> None:
         self.numbers: dict[str, int] = {"": 0}
-        self._by_hash: dict[int, int] = {}
+        #: The last token that was met in each slot. Most tokens are found here.
+        self._hashes = np.zeros(1 << _SLOT_BITS, np.uint64)
+        self._numbers = np.zeros(1 << _SLOT_BITS, np.int64)
 
     def number(self, text: str, tokens: Tokens, chosen: Positions) -> Positions:
-        distinct, examples, inverse = _factorize(tokens.hashes.take(chosen))
-        hashes = distinct.tolist()
-        known = np.fromiter(map(self._by_hash.get, hashes, repeat(0)), np.int64, len(hashes))
-        new = np.flatnonzero(known == 0)
-        examples = chosen[examples[new]]
-        numbers, by_hash = self.numbers, self._by_hash
-        added = []
-        for key, start, end in zip(
-            distinct[new].tolist(),
-            tokens.starts[examples].tolist(),
-            tokens.ends[examples].tolist(),
-            strict=True,
-        ):
-            by_hash[key] = number = numbers.setdefault(text[start:end].lower(), len(numbers))
-            added.append(number)
-        known[new] = added
-        return known.take(inverse)
+        hashes = tokens.hashes.take(chosen)
+        slots = (hashes >> np.uint64(64 - _SLOT_BITS)).view(np.int64)
+        found = self._numbers.take(slots)
+        missed = np.flatnonzero(self._hashes.take(slots) != hashes)
+        distinct, examples, inverse = np.unique(hashes[missed], True, True)
+        examples, numbers = missed[examples], self.numbers
+        starts, ends = tokens.starts[chosen[examples]], tokens.ends[chosen[examples]]
+        added = [
+            numbers.setdefault(text[start:end].lower(), len(numbers))
+            for start, end in zip(starts.tolist(), ends.tolist(), strict=True)
+        ]
+        found[missed] = np.array(added, np.int64)[inverse]
+        self._hashes[slots[examples]], self._numbers[slots[examples]] = distinct, added
+        return found
 
 
 @dataclass(frozen=True)
@@ -152,23 +152,6 @@ def repetition(grams: Hashes, documents: int) -> NDArray[np.float64]:
     distinct = [np.count_nonzero(own) for own in np.split(differs, firsts[1:])]
     shares: NDArray[np.float64] = (totals - distinct) / np.maximum(totals, 1)
     return shares
-
-
-def _factorize(hashes: Hashes) -> tuple[Hashes, Positions, Positions]:
-    """`np.unique` with index and inverse, by a plain sort, which is several times faster.
-
-    Each hash carries its position in its low bits. Hashes that agree in all the other bits may be
-    listed more than once, which does no harm.
-    """
-    low = np.uint64((1 << len(hashes).bit_length()) - 1)
-    packed = hashes & ~low | np.arange(len(hashes), dtype=np.uint64)
-    packed.sort()
-    order = (packed & low).view(np.int64)
-    ordered = hashes.take(order)
-    firsts = np.flatnonzero(_differs(ordered))
-    inverse = np.empty(len(hashes), np.int64)
-    inverse[order] = np.repeat(np.arange(len(firsts)), np.diff(firsts, append=len(hashes)))
-    return ordered[firsts], order[firsts], inverse
 
 
 def _differs(values: NDArray[np.integer]) -> NDArray[np.bool_]:

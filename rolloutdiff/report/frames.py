@@ -11,8 +11,7 @@ from rolloutdiff.analysis.compare.results import CompareResult, Comparison, Crit
 from rolloutdiff.analysis.doctor import DoctorResult
 from rolloutdiff.analysis.regrade.results import Flip, Regraded, RegradeResult
 from rolloutdiff.analysis.results import Alert, EarlyWarning, Event, ScanResult, Standing, Tracked
-from rolloutdiff.analysis.runs.grouping import shown
-from rolloutdiff.analysis.runs.results import InRun, RunColumn, RunsBehaviour, RunsResult
+from rolloutdiff.analysis.runs.results import InRun, RunColumn, RunsBehaviour, RunsResult, shown
 from rolloutdiff.commands.records import behaviour_frame, event_frames, prefixed, record_frame
 from rolloutdiff.report.escape import FORMULA_START, csv_cell
 from rolloutdiff.signatures.finding import Finding, Skipped

@@ -105,13 +105,18 @@ class Contents:
         return added.SCHEMA.to_frame() if table is None else table
 
     def late_features(self) -> pl.DataFrame:
-        """The fitted and the added features, which no shard holds: `feature` and the address."""
-        addresses = self._index.select(ADDRESS)
-        found = [self.added().join(self._index, on="rollout_id").select("feature", *ADDRESS)]
-        for each in self.fits:
-            pairs = each.index.explode("rows").drop_nulls()
-            found.append(pairs.select("feature").hstack(addresses[pairs["rows"]]))
-        return pl.concat(found)
+        """The fitted and the added features, which no shard holds, as a shard's file would:
+        `shard`, `feature`, the number of `rollouts` and their `shard_rows`."""
+        numbered = self._index.select("rollout_id", rows=pl.int_range(pl.len(), dtype=pl.UInt32))
+        added_index = self.added().join(numbered, on="rollout_id").group_by("feature").agg("rows")
+        index = pl.concat([added_index, *(each.index for each in self.fits)])
+        # Numbers stand in for names, which are slow to repeat and to group by.
+        shard = pl.col("shard").cast(pl.Enum([each.id for each in self.manifest.shards]))
+        pairs = index.select("rows").with_row_index("feature").explode("rows").drop_nulls()
+        pairs = pairs.hstack(self._index.select(shard, "shard_row")[pairs["rows"]])
+        late = pairs.group_by("shard", "feature").agg(rollouts=pl.len(), shard_rows="shard_row")
+        names = index["feature"].gather(late["feature"])
+        return late.with_columns(names, pl.col("shard").cast(pl.String))
 
     def rollout(self, id_or_prefix: str) -> dict[str, Any]:
         """Every column of one rollout, with its text."""

@@ -20,7 +20,7 @@ from rolloutdiff.store.packs import TEXT_SCHEMA, require_access
 from rolloutdiff.threads import in_threads
 
 #: Features are sorted, so a filter on one name reads one row group of each shard.
-FEATURES_PER_ROW_GROUP = 16_384
+FEATURES_PER_ROW_GROUP = 2048
 
 
 @dataclass(frozen=True)

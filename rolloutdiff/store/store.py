@@ -40,16 +40,15 @@ class Store(Contents):
         found = in_threads(
             lambda file: shards.read_carriers(self.folder, file, feature), files, THREADS
         )
-        addresses = pl.concat(
-            [*found, self.late_features().filter(feature=feature).drop("feature")]
-        )
+        late = self.late_features().filter(feature=feature).select("shard", shard_row="shard_rows")
+        addresses = pl.concat([*found, late.explode("shard_row")])
         return self.table(selection).join(addresses, on=ADDRESS, how="semi", maintain_order="left")
 
     def feature_names(self, min_rollouts: int = 1) -> pl.Series:
         """The features that this many rollouts of some shard carry, sorted."""
         columns = ["feature", "rollouts"]
         frames = (read_frame(self.folder, file, columns) for file in self._feature_files())
-        late = self.late_features().group_by("feature").len("rollouts")
+        late = self.late_features().group_by("feature").agg(pl.sum("rollouts"))
         common = pl.col("rollouts") >= min_rollouts
         names = pl.concat(frame.filter(common) for frame in chain(frames, [late]))
         return names["feature"].unique().sort()

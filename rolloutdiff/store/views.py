@@ -28,7 +28,14 @@ LEADING = (
     "rollout_id step group_id prompt_id prompt completion reward advantage source_file source_row"
 )
 
-_CARRIERS = {"feature": pl.String, "shard": pl.String, "shard_row": pl.UInt32}
+_FEATURES = pl.Schema(
+    {
+        "shard": pl.String,
+        "feature": pl.String,
+        "rollouts": pl.UInt32,
+        "shard_rows": pl.List(pl.UInt32),
+    }
+)
 
 SEGMENTS = """
 select rollout_id, segment.kind, segment.by_policy, segment.start, segment.end
@@ -134,8 +141,7 @@ def connect(
     else:
         _create_table(connection, "store.selected", selected)
     columns = connection.sql("from store.selected").columns
-    late = pl.DataFrame(schema=_CARRIERS) if late_features is None else late_features
-    late = late.group_by("shard", "feature").agg(rollouts=pl.len(), shard_rows="shard_row")
+    late = _FEATURES.to_frame() if late_features is None else late_features
     _create_table(connection, "store.late_features", late)
     features = [file for shard in shards for file in shard.feature_files]
     constructs = Constructs(manifest.settings).key

@@ -108,11 +108,13 @@ def test_types(completions):
     assert len(featurized.measures) == len(featurized.segments) == len(completions)
 
 
-def test_hashes_that_nearly_collide_are_kept_apart():
-    hashes = np.array([8, 9, 8, 9, 1 << 40], np.uint64)
-    distinct, examples, inverse = ngrams._factorize(hashes)
-    assert distinct[inverse].tolist() == hashes.tolist()
-    assert distinct.tolist() == hashes[examples].tolist()
+def test_tokens_that_share_a_slot_are_kept_apart(monkeypatch):
+    monkeypatch.setattr(ngrams, "_SLOT_BITS", 1)
+    vocabulary, text = ngrams.Vocabulary(), "a b c A b d e c"
+    tokens = ngrams.split_tokens(text)
+    for _ in range(2):
+        numbers = vocabulary.number(text, tokens, np.arange(8))
+        assert [list(vocabulary.numbers)[number] for number in numbers] == text.lower().split()
 
 
 @pytest.mark.parametrize("label", ["python", "bash", "js", "diff", ""])

@@ -11,28 +11,21 @@ import numpy as np
 
 from rolloutdiff.analysis.core.context import figure
 from rolloutdiff.analysis.runs.results import (
+    LEVEL,
     Grouping,
     InGroup,
     InRun,
     RunColumn,
     RunGroup,
     RunsBehaviour,
+    direction,
+    shown,
 )
 from rolloutdiff.errors import UsageError, suggest
 from rolloutdiff.stats.between_runs import least_p_value, max_t_test
 from rolloutdiff.words import listing
 
-LEVEL = 0.05
 Settings = Mapping[str, Any]
-
-
-def shown(value: Any) -> str:
-    """A setting as a config file would spell it."""
-    if isinstance(value, list):
-        return f"[{', '.join(map(shown, value))}]"
-    return (
-        "none" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
-    )
 
 
 def differing(settings: Sequence[Settings | None]) -> list[str]:
@@ -106,13 +99,6 @@ def _labels(setting: str, runs: Sequence[RunColumn]) -> list[int]:
     """Each run's group, numbered in order of appearance."""
     values = [shown(run.settings[setting]) for run in runs]
     return [list(dict.fromkeys(values)).index(value) for value in values]
-
-
-def direction(cell: InRun) -> int:
-    """+1 if it rose in a run, -1 if it fell, and otherwise 0."""
-    if not cell.changed or cell.peak is None or cell.before is None:
-        return 0
-    return 1 if cell.peak > cell.before else -1
 
 
 def _in_group(value: str, cells: Sequence[InRun]) -> InGroup:

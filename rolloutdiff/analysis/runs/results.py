@@ -9,6 +9,9 @@ from rolloutdiff.analysis.results import Member, RewardEvidence, RunSummary, Sha
 from rolloutdiff.numbers import Interval
 from rolloutdiff.schema import Citation, Curve, Severity
 
+#: The significance level of `--by`.
+LEVEL = 0.05
+
 
 @dataclass(frozen=True)
 class RunColumn:
@@ -124,3 +127,19 @@ class RunsResult:
     #: The thresholds and judging options that were used.
     settings: dict[str, Any]
     version: str
+
+
+def shown(value: Any) -> str:
+    """A setting as a config file would spell it."""
+    if isinstance(value, list):
+        return f"[{', '.join(map(shown, value))}]"
+    return (
+        "none" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
+    )
+
+
+def direction(cell: InRun) -> int:
+    """+1 if it rose in a run, -1 if it fell, and otherwise 0."""
+    if not cell.changed or cell.peak is None or cell.before is None:
+        return 0
+    return 1 if cell.peak > cell.before else -1

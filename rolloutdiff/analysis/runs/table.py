@@ -12,10 +12,9 @@ from rolloutdiff.analysis.core.blas import one_blas_thread
 from rolloutdiff.analysis.core.context import Context
 from rolloutdiff.analysis.results import Event, Member, ScanResult
 from rolloutdiff.analysis.runs import matching
-from rolloutdiff.analysis.runs.grouping import direction
 from rolloutdiff.analysis.runs.matching import Candidate
 from rolloutdiff.analysis.runs.measuring import RunMeasurer
-from rolloutdiff.analysis.runs.results import InRun, RunsBehaviour
+from rolloutdiff.analysis.runs.results import InRun, RunsBehaviour, direction
 from rolloutdiff.analysis.screen.families import family_wording
 from rolloutdiff.analysis.tell import titles
 from rolloutdiff.config import Config, Judging

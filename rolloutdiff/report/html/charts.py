@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
-from markupsafe import Markup
+from markupsafe import Markup, escape
 
 from rolloutdiff.analysis.compare.results import Criterion, Metric, Side
 from rolloutdiff.analysis.estimates import Gap
@@ -37,10 +37,6 @@ _ROW_HEIGHT = 18
 
 #: The most stretches of a chart that can be clicked.
 _ZONES = 100
-_ZONE = Markup(
-    '<a href="{}" tabindex="-1"><rect x="{:.2f}%" width="{:.2f}%" height="100%"/>'
-    "<title>{}</title></a>"
-)
 _ONSET = Markup('<text class="onset" x="{:.2f}%" y="-4" text-anchor="{}">step {:,}</text>')
 _RUN_KEY = Markup('<i style="border-top:2px {} var(--{})" aria-hidden="true"></i>')
 
@@ -243,8 +239,11 @@ def _zones(
         right = (steps[end - 1] + steps[end]) / 2 if end < len(steps) else span[1]
         named = f"step {first:,}" if first == last else f"steps {first:,}-{last:,}"
         title = f"{named}: {write(sum(values) / len(values))}"
-        yield _ZONE.format(
-            link(first, last), (left - span[0]) * scale, (right - left) * scale, title
+        place = f'x="{(left - span[0]) * scale:.2f}%" width="{(right - left) * scale:.2f}%"'
+        # `Markup.format` would take longer than all the rest of the chart.
+        yield Markup(
+            f'<a href="{escape(link(first, last))}" tabindex="-1"><rect {place} height="100%"/>'
+            f"<title>{escape(title)}</title></a>"
         )
 
 

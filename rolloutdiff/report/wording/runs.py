@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from itertools import takewhile
 from typing import TYPE_CHECKING
 
-from rolloutdiff.analysis.runs.grouping import LEVEL, direction, shown
+from rolloutdiff.analysis.runs.results import LEVEL, direction, shown
 from rolloutdiff.features.naming import value
 from rolloutdiff.numbers import UNKNOWN, number, percent
 from rolloutdiff.report import story, wording
