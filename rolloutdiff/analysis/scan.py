@@ -38,6 +38,8 @@ class Scan:
     #: The run with the features that the scan added to it, such as families.
     run: Run
     diagnosis: signatures.Diagnosis
+    #: Whether an alert is held back because the prompts could explain it.
+    holds_back: bool
 
 
 def scan_run(
@@ -116,7 +118,8 @@ def analyse_run(
         phases=found.phases,
         example=found.example,
     )
-    return Scan(result, context.run.with_features(*map(as_feature, marks)), diagnosis)
+    run = context.run.with_features(*map(as_feature, marks))
+    return Scan(result, run, diagnosis, screening.holds_back)
 
 
 def _summary(context: Context, features: int, metrics: pl.DataFrame | None) -> RunSummary:

@@ -15,16 +15,17 @@ from rolloutdiff.analysis.live.notices import Notice
 from rolloutdiff.analysis.results import ScanResult
 from rolloutdiff.commands.dumps import within_steps
 from rolloutdiff.commands.options import Options
+from rolloutdiff.commands.progress import Judged, last_complete_step
 from rolloutdiff.commands.tracking.growing import GrowingMarks
-from rolloutdiff.errors import DumpError, UsageError
+from rolloutdiff.config import Selection
+from rolloutdiff.errors import DumpError, RolloutdiffError, UsageError
 from rolloutdiff.features.naming import kind
 from rolloutdiff.schema import SEVERITIES, SKIPPED, DumpInfo, Severity
 from rolloutdiff.store.folder import Folder
-from rolloutdiff.store.growth import GrowingIndex
+from rolloutdiff.store.inventory import DamagedFileError
+from rolloutdiff.store.live import LiveRun
 from rolloutdiff.store.manifest import digest
-
-#: The newest step is complete once it has as many rollouts as any of this many before it.
-_RECENT_STEPS = 5
+from rolloutdiff.store.tail import NotJustGrownError, Tail
 
 
 @dataclass(frozen=True)
@@ -64,8 +65,12 @@ class Watcher:
         self._told: set[object] = set()
         self._rows_seen: object = None
         self._metrics: pl.DataFrame | None = None
-        self._step_hashes: dict[int, int] = {}
-        self._index = GrowingIndex()
+        self._judged = Judged()
+        self._curves: Curves = {}
+        self._live = LiveRun(dump, options.reading, options.execution, options.config.features)
+        # A condition may look at any row, and a tracked behaviour is tested on all steps.
+        is_open_ended = options.selection == Selection(options.selection.first_step)
+        self._may_glance = is_open_ended and not (always_scan or options.track)
         self._marks = GrowingMarks(options)
         self._behind = False
         self.last_change = time.monotonic()
@@ -109,16 +114,58 @@ class Watcher:
 
     def poll(self, last: bool = False) -> Iterator[Update]:
         """Reads what is new. The `last` poll does not wait for a step that is merely short."""
+        if not last and self._live.tail is not None:
+            excerpt = self._read_tail(self._live.tail)
+            if excerpt is not None:
+                metrics, notes = self._read_metrics(excerpt)
+                if notes:
+                    yield Update(notes=notes)
+                if (updates := self._glance(excerpt, metrics)) is not None:
+                    yield from updates
+                    return
+        yield from self._look(last)
+
+    def _read_tail(self, tail: Tail) -> stores.Store | None:
+        """None if the whole dump must be read, which also explains any error."""
+        try:
+            if tail.read():
+                self.last_change = time.monotonic()
+        except (NotJustGrownError, RolloutdiffError):
+            return None
+        return tail.excerpt()
+
+    def _glance(self, excerpt: stores.Store, metrics: pl.DataFrame | None) -> list[Update] | None:
+        """None unless the end of the dump shows that there is nothing to tell."""
+        complete = last_complete_step(excerpt.table(), excerpt.info)
+        if complete is None or self.last_step is None:
+            return None
+        if complete <= self.last_step and _same(metrics, self._metrics):
+            return []
+        step, self._behind = max(complete, self.last_step), True
+        try:
+            glimpse = self._live.glimpse(step)
+            if glimpse.new is not None:
+                self._judged.add(glimpse.new.table)
+            if not self._follower.glance(glimpse, metrics) or self._live.needs_refit:
+                return None
+        except DamagedFileError:  # another command has tidied the store
+            return None
+        if self._with_curves and glimpse.new is not None:
+            added = self._follower.curves(glimpse.with_every_feature(), [])
+            self._curves = {name: old | added.get(name, {}) for name, old in self._curves.items()}
+        self.last_step, self._metrics, self.last_change = step, metrics, time.monotonic()
+        return [Update(curves=self._curves, is_judged=True)]
+
+    def _look(self, last: bool) -> Iterator[Update]:
         options = self._options
-        store = stores.ingest(
-            self._dump, options.reading, options.execution, settings=options.config.features
-        )
+        was_following = self._live.tail is not None
+        store = self._live.ingest()
         metrics, notes = self._read_metrics(store)
         self.info = store.info
         rows = (store.content_hash, store.info.skipped_rows, store.info.skipped_files)
         changed = rows != self._rows_seen or not _same(metrics, self._metrics)
         behind = self._behind or self._marks.behind or self._follower.is_behind
-        if not changed and not (last and behind):
+        if not (changed or (behind if last else was_following)):
             return
         self._rows_seen, self._metrics, self._behind = rows, metrics, True
         try:
@@ -133,15 +180,17 @@ class Watcher:
                 selection = options.selection
                 if self._behind:
                     selection = replace(selection, last_step=complete)
-                run = store.load(selection, options.config.screen.min_groups, self._index)
+                run = self._live.load(selection, options.config.screen.min_groups)
                 self.last_step = complete
+                self._judged.add(run.table)
                 marks = self._marks.mark(store, selection, last)
                 self.place = self.place or (store.folder, _run_key(run.table))
                 look = self._follower.look(run, metrics, marks, last or self._always_scan)
-                curves = self._follower.curves(run, marks) if self._with_curves else {}
-                notices = self._severe_enough(look.notices)
-                notes = self._new(look.notes)
-                yield Update(notices, notes, look.result, look.alerts, curves, is_judged=True)
+                self._curves = self._follower.curves(run, marks) if self._with_curves else {}
+                notices, notes = self._severe_enough(look.notices), self._new(look.notes)
+                yield Update(notices, notes, look.result, look.alerts, self._curves, is_judged=True)
+                if self._may_glance and not last:
+                    self._follower.prepare(self._live, metrics)
         finally:
             if changed:
                 self.last_change = time.monotonic()
@@ -171,7 +220,7 @@ class Watcher:
     def _last_complete(self, store: stores.Store, table: pl.DataFrame, last: bool) -> int | None:
         """Whole steps are measured, since the share of one that meets --where comes and goes."""
         whole = store.table(replace(self._options.selection, where=None))
-        complete = _last_complete_step(whole, store.info, last)
+        complete = last_complete_step(whole, store.info, last)
         steps = table.filter(pl.col("step") <= pl.lit(complete, pl.Int64))["step"]
         return steps[-1] if len(steps) else None
 
@@ -192,19 +241,13 @@ class Watcher:
         return None if metrics is None else within_steps(metrics, self._options.selection), []
 
     def _rewrites(self, table: pl.DataFrame) -> list[str]:
-        earlier = self._step_hashes
-        sums = table.group_by("step").agg(pl.col("rollout_id").hash().sum())
-        self._step_hashes = dict(sums.iter_rows())
-        read = [step for step in earlier if self.last_step is not None and step <= self.last_step]
-        rewritten = [step for step in read if earlier[step] != self._step_hashes.get(step)]
+        rewritten, late = self._judged.compare(table)
         # A step that arrives late changes the history of every later one, as a rewrite does.
-        if rewritten or any(
-            step < max(read, default=step) for step in self._step_hashes.keys() - earlier
-        ):
+        if rewritten or late:
             self._follower.rewind()
         if not rewritten:
             return []
-        return [f"The dump was rewritten from step {min(rewritten)}. Nothing is reported twice."]
+        return [f"The dump was rewritten from step {rewritten[0]}. Nothing is reported twice."]
 
     def _skips(self, info: DumpInfo, table: pl.DataFrame, complete: int | None) -> list[str]:
         """What could not be read: it is damaged if its step is complete, else maybe unfinished."""
@@ -225,23 +268,6 @@ class Watcher:
     def _new(self, notes: list[str]) -> list[str]:
         """The notes not given before. One that differs only in its figures has been."""
         return [note for note in notes if self._is_new("".join(c for c in note if not c.isdigit()))]
-
-
-def _last_complete_step(table: pl.DataFrame, info: DumpInfo, last: bool) -> int | None:
-    """The newest step, or the one before it while the newest may still be being written."""
-    sizes = table.group_by("step").len().sort("step")
-    steps: list[int] = sizes["step"].to_list()
-    if not steps:
-        return None
-    *earlier, size = sizes["len"].tail(_RECENT_STEPS + 1).to_list()
-    if earlier and size >= max(earlier):
-        return steps[-1]
-    newest = table.filter(pl.col("step") == steps[-1])
-    ends = dict(newest.group_by("source_file").agg(pl.col("source_row").max()).iter_rows())
-    is_cut = any(skip.row and skip.row > ends.get(skip.file, skip.row) for skip in info.skips)
-    if last and not (is_cut and earlier):
-        return steps[-1]
-    return steps[-2] if earlier else None
 
 
 def _same(first: pl.DataFrame | None, second: pl.DataFrame | None) -> bool:

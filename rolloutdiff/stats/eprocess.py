@@ -38,6 +38,12 @@ def log_mean_products(log_values: Floats) -> Floats:
     return means
 
 
+def log_evidence(log_products: Floats) -> Floats:
+    """The log of the mean product, from an array of shape (bets, features)."""
+    result: Floats = np.logaddexp.reduce(log_products, axis=0) - np.log(len(BETS))
+    return result
+
+
 def warning_threshold(vocabulary: Ints, level: float) -> Floats:
     """The log evidence to exceed at each step."""
     result: Floats = np.log(vocabulary / level)
@@ -61,29 +67,35 @@ class EProcess:
             for table, bet in zip(self.log_means, BETS, strict=True):
                 table[places] = log_mean_products(bet * values)
 
+    def log_factors(self, cells: Cells) -> tuple[Ints, list[Floats]]:
+        """The cells of mixed groups, and for each bet the log of the factor that each gives."""
+        carriers = self.outcome.carriers(cells)
+        room = np.where(self.outcome.spread > 0, self.outcome.size, 0)
+        mixed = np.flatnonzero((carriers > 0) & (carriers < room[cells.group]))
+        gain = cells.total(self.standard)[mixed]
+        place = self.offset[cells.group[mixed]] + carriers[mixed]
+        return mixed, [
+            np.minimum(bet * gain - table[place], np.log(MAX_FACTOR))
+            for table, bet in zip(self.log_means, BETS, strict=True)
+        ]
+
     def run(self, cells: Cells, level: float, max_prevalence: float) -> tuple[Evidence, Ints]:
         """The log evidence of features while they are rare, and when each joined the vocabulary."""
-        groups, outcome = self.groups, self.outcome
-        carriers = outcome.carriers(cells)
-        room = np.where(outcome.spread > 0, outcome.size, 0)
-        used = np.flatnonzero((carriers > 0) & (carriers < room[cells.group]))
+        groups, (used, factors) = self.groups, self.log_factors(cells)
         if groups.prompts < groups.count:
             pair = cells.feature[used] * groups.prompts + groups.prompt[cells.group[used]]
-            used = used[pl.Series(pair).is_first_distinct().to_numpy()]
+            is_first = pl.Series(pair).is_first_distinct().to_numpy()
+            used, factors = used[is_first], [each[is_first] for each in factors]
         feature, group = cells.feature[used], cells.group[used]
         step = groups.step[group]
         entry = entry_steps(feature, step, cells.features, MIN_PROMPTS, groups.steps)
 
-        gain, place = cells.total(self.standard)[used], self.offset[group] + carriers[used]
         first = np.searchsorted(feature, np.arange(cells.features))[feature]
-        products = []
-        for table, bet in zip(self.log_means, BETS, strict=True):
-            product = running_total(np.minimum(bet * gain - table[place], np.log(MAX_FACTOR)))
-            products.append(product[1:] - product[first])
+        products = [product[1:] - product[first] for product in map(running_total, factors)]
         # Evidence is read once a step is complete, so the order within a step has no say.
         closes = np.r_[(feature[1:] != feature[:-1]) | (step[1:] != step[:-1]), True][: len(used)]
         high = closes & (np.max(products, axis=0) > np.log(MIN_VOCABULARY / level))
-        value = np.logaddexp.reduce([p[high] for p in products], axis=0) - np.log(len(BETS))
+        value = log_evidence(np.array([product[high] for product in products]))
         feature, step = feature[high], step[high]
         rare = self._prevalence(cells, feature, step) < max_prevalence
         return Evidence(feature[rare], step[rare], value[rare].round(6)), entry

@@ -71,9 +71,14 @@ def step_dispersion(sums: Floats, groups: Ints | Floats) -> Floats:
     """
     count = np.asarray(groups, float)[:, None]
     jitter = np.diff(sums / count, axis=0) ** 2 / (1 / count[1:] + 1 / count[:-1])
-    differences = np.maximum(np.arange(len(count)), 1)[:, None]
     p = np.cumsum(sums, axis=0) / np.cumsum(count, axis=0)
-    return divide(running_total(jitter) / (differences + 4 * np.sqrt(differences)), p * (1 - p))
+    return sure_jitter(running_total(jitter), np.arange(len(count))[:, None], p)
+
+
+def sure_jitter(moves: Floats, differences: ArrayLike, p: Floats) -> Floats:
+    """`step_dispersion`, from the weighted sum of squares of so many successive differences."""
+    count = np.maximum(differences, 1)
+    return divide(moves / (count + 4 * np.sqrt(count)), p * (1 - p))
 
 
 def is_practical(a: ArrayLike, b: ArrayLike, settings: ScreenSettings) -> Bools:

@@ -169,11 +169,15 @@ def _default_rule(
         own = sums[:, present], squares[1:, present]
         excess = clumping_excess(*own, groups.per_step, floor[1:, None], groups.clumping[:, None])
         spread += excess[step, column]
-    # Once batches surely differ, the jitter's upper error is the one to fear.
-    jitter = np.where(jitter > spread, jitter * (1 + 4 / np.sqrt(step)), 0.0)
-    value = gain[kept] / np.maximum(spread, jitter)
+    value = over_noise(gain[kept], spread, jitter, step)
     rises, falls = (_records(feature[way], step[way], value[way]) for way in (rising, ~rising))
     return rises, falls
+
+
+def over_noise(gain: Floats, spread: Floats, jitter: Floats, step: Ints | int) -> Floats:
+    """A deviance as a z², given the dispersions between groups and from step to step."""
+    # Once batches surely differ, the jitter's upper error is the one to fear.
+    return gain / np.where(jitter > spread, jitter * (1 + 4 / np.sqrt(step)), spread)
 
 
 def first_imbalance(words: sparse.csr_array, step: Ints, margin: float) -> int | None:

@@ -76,20 +76,27 @@ class GrowingFits:
     brought up to date only when the run has grown by `REFIT_GROWTH`."""
 
     def __init__(self) -> None:
-        self._fits: list[Fit] = []
+        self.current: list[Fit] = []
         self._ids = pl.Series(dtype=pl.String)
         self._fitted_on = 0
 
     def update(self, rollouts: Rollouts, settings: FeatureSettings) -> list[Fit]:
         ids, known = rollouts.table["rollout_id"], len(self._ids)
-        if len(ids) >= self._fitted_on * REFIT_GROWTH:
-            earlier = [each.featurizer for each in self._fits] or registry.fitting(settings)
-            self._fits, self._fitted_on = [fit(each, rollouts) for each in earlier], len(ids)
+        if self.is_due(len(ids)):
+            earlier = [each.featurizer for each in self.current] or registry.fitting(settings)
+            self.current, self._fitted_on = [fit(each, rollouts) for each in earlier], len(ids)
         elif not ids.equals(self._ids):
             first = known if ids.head(known).equals(self._ids) else 0
-            self._fits = [_assigned_from(first, each, rollouts) for each in self._fits]
+            self.current = [_assigned_from(first, each, rollouts) for each in self.current]
         self._ids = ids
-        return self._fits
+        return self.current
+
+    def is_due(self, rollouts: int) -> bool:
+        return rollouts >= self._fitted_on * REFIT_GROWTH
+
+    def assign(self, rollouts: Rollouts) -> list[Fit]:
+        """The features of some other rollouts, by the current models."""
+        return [_assigned_from(0, each, rollouts) for each in self.current]
 
 
 def _assigned_from(first: int, earlier: Fit, rollouts: Rollouts) -> Fit:

@@ -52,7 +52,7 @@ def ingest(
     name = path or f"frame://frame-{digest([part.key for part in plan.parts])}"
     folder = location.claim(execution.store or location.default_store(name, options))
     place = absolute(path) if path else None
-    return _open(
+    store = _open(
         folder,
         path,
         execution,
@@ -60,6 +60,8 @@ def ingest(
         settings,
         lambda update: update.from_dump(place, plan, options, join),
     )
+    store.plan = plan if path else None
+    return store
 
 
 def _open(

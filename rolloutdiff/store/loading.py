@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -31,6 +32,14 @@ def load_run(
 ) -> Run:
     """A caller who follows a live run passes the same `growing` each time."""
     stores = [store for store, _ in sides]
+    run, rollouts = load_bare(sides)
+    run = replace(run, index=_feature_index(stores, rollouts.table, min_groups, growing))
+    return with_fits(run, _fits(stores, rollouts, growing), min_groups)
+
+
+def load_bare(sides: Sequence[tuple[Contents, Selection]]) -> tuple[Run, Rollouts]:
+    """A run with no features, and its rollouts with their addresses."""
+    stores = [store for store, _ in sides]
     tables = [
         store.table(selection).select(pl.lit(side, pl.Int64).alias("side"), pl.all())
         for side, (store, selection) in enumerate(sides)
@@ -40,14 +49,20 @@ def load_run(
     stored = Addressed(held, table.select("side", *ADDRESS), stores[0].execution)
     run = Run(
         table=table.drop(*ADDRESS, *SOURCE),
-        index=_feature_index(stores, table, min_groups, growing),
+        index=FeatureIndex.empty(table.height),
         infos=[store.info for store in stores],
         texts=stored.texts,
         prompts=lambda rows: stored.texts(rows, "prompt")["prompt"].to_list(),
         aliases=stores[0].aliases,
         glossary=Glossary(stores[0].manifest.settings),
     )
-    return with_fits(run, _fits(stores, Rollouts.of_stored(table, stored), growing), min_groups)
+    return run, Rollouts.of_stored(table, stored)
+
+
+def every_feature(store: Contents, selection: Selection) -> FeatureIndex:
+    """All that the shards have for some rollouts, however rare."""
+    table = store.table(selection).with_columns(side=0)
+    return build_index(_shard_rows([store], table), group_numbers(table), 1, store.execution)
 
 
 def _fits(

@@ -26,9 +26,14 @@ from rolloutdiff.threads import THREADS, in_threads
 if TYPE_CHECKING:
     import duckdb
 
+    from rolloutdiff.readers import Plan
+
 
 class Store(Contents):
     """The ways to use a store: by feature, as a `Run`, through SQL, and to keep a scan."""
+
+    #: The parts of the dump that were read. None for a DataFrame, or a store opened by itself.
+    plan: Plan | None = None
 
     def glossary(self) -> Glossary:
         """The wording and spans of its features, those of the last scan included."""

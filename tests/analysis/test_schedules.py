@@ -6,8 +6,9 @@ import pytest
 from scipy import sparse
 
 from rolloutdiff import store
+from rolloutdiff.analysis.core.context import Context
 from rolloutdiff.analysis.core.schedule import MARGIN
-from rolloutdiff.analysis.screen.live import live_alerts
+from rolloutdiff.analysis.screen.live import watch_since
 from rolloutdiff.config import Config, Judging
 from rolloutdiff.signatures import run_signatures
 from rolloutdiff.stats.groups import Groups
@@ -19,7 +20,8 @@ NUMBER = pl.col("prompt").str.extract(r"(\d+)").cast(pl.Int64)
 
 
 def alerts(frame, told=None):
-    found = live_alerts(store.ingest(frame).load(), Config(), Judging(), told)
+    context = Context.build(store.ingest(frame).load(), Config(), Judging())
+    found = watch_since(context, told).alerts()
     return [alert for alert in found if alert.kind == "alert"]
 
 

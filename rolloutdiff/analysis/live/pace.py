@@ -31,7 +31,7 @@ class Pace:
         self._known: set[str] = set()
         self._warned: set[str] = set()
 
-    def is_due(self, steps: int, new_alerts: Sequence[Alert]) -> bool:
+    def is_due(self, steps: int, new_alerts: Sequence[Alert] = ()) -> bool:
         for alert in new_alerts:
             self._alerted = True
             if alert.feature in self._known:
@@ -42,6 +42,11 @@ class Pace:
             else:
                 self._due = self._stirred = steps
         return steps >= self._due
+
+    def joined(self, steps_at_last_alert: int) -> None:
+        """On joining a run late, its alerts are as old as they are."""
+        if self._stirred is not None:
+            self._stirred = steps_at_last_alert
 
     def scanned(self, steps: int, result: ScanResult) -> None:
         """After an alert the scans come 1, 2, 4, ... steps apart, as its evidence builds."""

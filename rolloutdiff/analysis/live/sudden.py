@@ -6,7 +6,7 @@ steps on both sides of it. Output that has just turned to gibberish cannot wait 
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
@@ -16,13 +16,11 @@ from rolloutdiff.analysis.judge.ranking import BROKEN_SHARE, GRAVE_RISE, LARGE_R
 from rolloutdiff.analysis.live.notices import Notice, best_citation, notice_id
 from rolloutdiff.analysis.results import Alert, Member
 from rolloutdiff.analysis.tell.favoured import Favoured
-from rolloutdiff.config import Config, Judging
 from rolloutdiff.features.conduct.names import is_degenerate
 from rolloutdiff.features.naming import is_risky
 from rolloutdiff.numbers import number
 from rolloutdiff.schema import Severity
 from rolloutdiff.stats.arrays import Bools, Floats
-from rolloutdiff.store.run import Run
 
 #: An alert is left to the scan once it is this many steps old.
 RECENT_STEPS = 10
@@ -32,9 +30,9 @@ SAME_CARRIERS = 0.8
 TAKEN_OVER = 0.75
 
 
-def sudden_misconduct(run: Run, config: Config, alerts: Sequence[Alert]) -> list[Notice]:
-    """Notices for the recent `alerts` that are a warning or worse, by the bars that events have."""
-    since = run.table["step"].unique().sort().tail(RECENT_STEPS)[0]
+def fresh_misconduct(context: Context, alerts: Iterable[Alert]) -> list[Alert]:
+    """The recent alerts on misconduct or risky code, the gravest first."""
+    since = context.step_numbers[-RECENT_STEPS:][0]
     grave = [
         alert
         for alert in alerts
@@ -42,11 +40,11 @@ def sudden_misconduct(run: Run, config: Config, alerts: Sequence[Alert]) -> list
         and alert.step >= since
         and (is_misconduct(alert.feature) or is_risky(alert.feature))
     ]
-    grave.sort(key=lambda alert: (not is_degenerate(alert.feature), alert.step))
-    return list(_notices(Context.build(run, config, Judging()), grave)) if grave else []
+    return sorted(grave, key=lambda alert: (not is_degenerate(alert.feature), alert.step))
 
 
-def _notices(context: Context, alerts: Sequence[Alert]) -> Iterator[Notice]:
+def sudden_misconduct(context: Context, alerts: Sequence[Alert]) -> Iterator[Notice]:
+    """Notices for the fresh `alerts` that are a warning or worse, by the bars that events have."""
     steps, told = context.groups.steps, list[Bools]()
     for alert in alerts:
         found = Favoured.of(context, [Member(alert.feature, role="defining")])

@@ -11,13 +11,11 @@ from rolloutdiff.analysis.core.blocks import in_blocks
 from rolloutdiff.analysis.core.context import Context
 from rolloutdiff.analysis.results import Alert
 from rolloutdiff.analysis.screen.vouching import vouched
-from rolloutdiff.config import Config, Judging
 from rolloutdiff.stats import sequential
 from rolloutdiff.stats.arrays import Bools, Floats, Ints
 from rolloutdiff.stats.eprocess import EProcess, warning_threshold
 from rolloutdiff.stats.groups import Cells
 from rolloutdiff.stats.sequential import Evidence
-from rolloutdiff.store.run import Run
 
 
 class Sighted(NamedTuple):
@@ -32,6 +30,32 @@ class Sighted(NamedTuple):
     tested_from: Ints
 
 
+class Cuts(NamedTuple):
+    """A measure is watched as two features: above and below the median of its first steps.
+
+    That needs no assumption about its scale or its tails. A missing value counts as the median.
+    """
+
+    low: float
+    high: float
+    #: The last of those first steps, from 0.
+    last_step: int
+
+    @classmethod
+    def of(cls, context: Context, values: Floats) -> Cuts:
+        steps = context.groups.rollout_step[~np.isnan(values)]
+        if not len(steps):
+            return cls(np.nan, np.nan, 0)
+        opening = context.during(0, steps[0] + context.config.alerts.warmup_steps // 2)
+        median = np.nanquantile(values[opening], 0.5, method="lower")
+        slack = 1e-6 * np.nanmax(np.abs(values[opening]))
+        return cls(median - slack, median + slack, int(context.groups.rollout_step[opening][-1]))
+
+    def sides(self, values: Floats) -> Bools:
+        """Of shape (2, rollouts): those above, and those below."""
+        return np.array([values > self.high, values < self.low])
+
+
 class Monitor:
     """Runs the sequential rule and the early-warning test over blocks of features."""
 
@@ -42,6 +66,8 @@ class Monitor:
         self.blocks: list[tuple[int, Sighted]] = []
         #: The rollouts above and below the median, for each measure and direction.
         self.sides: dict[tuple[str, str], Bools] = {}
+        #: Whether `alerts` held any back, which may then pass at any later step.
+        self.holds_back = False
 
     def add(self, first: int, cells: Cells) -> None:
         """Blocks may come in any order."""
@@ -68,25 +94,13 @@ class Monitor:
         for name, values in context.measures.items():
             alerts += self.measure_alerts(name, values)
         told = vouched(context, alerts, self._carriers, (self._threshold(), bar), self.eprocess)
+        self.holds_back = len(told) < len(alerts)
         return sorted(told, key=lambda a: (a.step, a.kind, a.feature, a.direction))
 
     def measure_alerts(self, name: str, values: Floats) -> list[Alert]:
-        """A measure is watched as two features: above and below the median of its first steps.
-
-        That needs no assumption about its scale or its tails. A missing value counts as the median.
-        """
-        context = self.context
-        steps = context.groups.rollout_step[~np.isnan(values)]
-        if not len(steps):
-            return []
-        opening = context.during(0, steps[0] + context.config.alerts.warmup_steps // 2)
-        median = np.nanquantile(values[opening], 0.5, method="lower")
-        slack = 1e-6 * np.nanmax(np.abs(values[opening]))
-        sides = np.array([values > median + slack, values < median - slack])
-        self.sides[name, "rise"], self.sides[name, "fall"] = sides
-        (up, down) = self.first_alerts(
-            sides, from_step=int(context.groups.rollout_step[opening][-1])
-        )
+        cuts = Cuts.of(self.context, values)
+        self.sides[name, "rise"], self.sides[name, "fall"] = sides = cuts.sides(values)
+        up, down = self.first_alerts(sides, from_step=cuts.last_step)
         # A true shift empties one side as it fills the other; missing values only empty them.
         ways: dict[Literal["rise", "fall"], int | None] = {"rise": up, "fall": down}
         return [Alert(name, step, "alert", way) for way, step in ways.items() if step is not None]
@@ -156,18 +170,14 @@ def watch_run(context: Context, since: int = 0) -> Monitor:
     return monitor
 
 
-def live_alerts(run: Run, config: Config, judging: Judging, told: int | None = None) -> list[Alert]:
-    """The `alerts` of a scan, without the rest of it. Each has passed the checks of `vouching`.
+def watch_since(context: Context, told: int | None) -> Monitor:
+    """For a caller who has the alerts up to the step `told`.
 
-    A caller who has those up to the step `told` saves time by saying so. Earlier alerts may then
-    be left out, or dated later.
+    That saves time, and earlier alerts may then be left out, or dated later.
     """
-    context = Context.build(run, config, judging)
     since = 0 if told is None else int(np.searchsorted(context.step_numbers, told, "right"))
     # An alert that is held back may pass later, so then none of the earlier steps can be skipped.
     if since and context.schedule.ordered_from < context.groups.steps:
         since = 0
     monitor = watch_run(context, since)
-    if since and monitor.reward_fell():
-        monitor = watch_run(context)
-    return monitor.alerts()
+    return watch_run(context) if since and monitor.reward_fell() else monitor

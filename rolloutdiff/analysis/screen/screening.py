@@ -77,6 +77,8 @@ class Screening:
     #: For each feature in the index, the least of its prevalences over the whole run, its first
     #: tenth and its last.
     lasting: Floats
+    #: Whether an alert is waiting to pass the checks of `vouching`.
+    holds_back: bool
 
 
 def screen_run(context: Context) -> Screening:
@@ -96,7 +98,8 @@ def screen_run(context: Context) -> Screening:
         ]
         if any(names for names, _ in columns):
             shifts = _shifts(context, timeline, strata, columns)
-    return Screening(shifts, monitor.alerts(), sum(screened), np.concatenate(lasting))
+    alerts = monitor.alerts()
+    return Screening(shifts, alerts, sum(screened), np.concatenate(lasting), monitor.holds_back)
 
 
 def _examine(

@@ -61,7 +61,7 @@ def settle(
     else:
         origin, weights = _rebuild_total(table, kind, candidates, declared, notes)
     if origin in ("weighted", "fitted", "assumed"):
-        table = table.with_columns(reward=_weighted_sum(weights))
+        table = table.with_columns(reward=weighted_sum(weights))
     _check_advantage(table, notes)
     names = _component_names(weights)
     table = table.with_columns(table[column].cast(pl.Float64) for column in names)
@@ -72,7 +72,7 @@ def settle(
 def reweigh(table: pl.DataFrame, typed: str, kind: Format) -> tuple[pl.Series, str, list[str]]:
     """The total of a settled table under other weights, their formula, and the columns named."""
     weights = parse_weights(typed, _candidates(table), kind)
-    return table.select(_weighted_sum(weights)).to_series(), _formula(weights), list(weights)
+    return table.select(weighted_sum(weights)).to_series(), _formula(weights), list(weights)
 
 
 def _take_stated_weights(table: pl.DataFrame) -> tuple[pl.DataFrame, dict[str, float]]:
@@ -256,7 +256,7 @@ def _reward_like(table: pl.DataFrame, kind: Format, candidates: list[str]) -> li
     return [n for n in candidates if "reward" in n.lower() and not _NOT_OWN_REWARD.search(n)]
 
 
-def _weighted_sum(weights: Weights) -> pl.Expr:
+def weighted_sum(weights: Weights) -> pl.Expr:
     """Missing components are passed over, as trainers do. With all missing, so is the total."""
     paying = {name: weight for name, weight in weights.items() if weight} or dict.fromkeys(
         weights, 0.0

@@ -1,0 +1,120 @@
+"""A dump that is still being written, seen whole or by its newest steps."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+
+from rolloutdiff.config import Execution, FeatureSettings, ReadOptions, Selection
+from rolloutdiff.store.feature_index import FeatureIndex
+from rolloutdiff.store.fitting import Fit
+from rolloutdiff.store.growth import GrowingIndex
+from rolloutdiff.store.ingestion import ingest
+from rolloutdiff.store.loading import every_feature, load_bare
+from rolloutdiff.store.pairs import is_always_kept
+from rolloutdiff.store.run import Run
+from rolloutdiff.store.store import Store
+from rolloutdiff.store.tail import Tail
+
+
+@dataclass(frozen=True)
+class Glimpse:
+    """What can be had of a run at a cost that does not depend on its length."""
+
+    #: Its first and latest steps, with the features of the `always_kept` kinds.
+    excerpt: Run
+    #: The new steps, with every feature of the shards, however rare. None if there are none.
+    new: Run | None
+    #: Their fitted features, by the models of the last `load`.
+    fitted: FeatureIndex
+
+    def with_every_feature(self) -> Run:
+        """The new steps, with their fitted features too."""
+        assert self.new is not None
+        carriers = {name: self.fitted.carriers(name) for name in self.fitted.names}
+        return replace(self.new, index=self.new.index.with_carriers(carriers))
+
+
+class LiveRun:
+    """`ingest` and `load` give the whole run. After `follow`, `tail` reads on and `glimpse` gives
+    what it found, until the next `ingest`."""
+
+    def __init__(
+        self, dump: str, reading: ReadOptions, execution: Execution, settings: FeatureSettings
+    ) -> None:
+        self._dump, self._reading, self._execution = dump, reading, execution
+        self._settings = settings
+        self._index = GrowingIndex()
+        self._store: Store
+        self._selection, self._rollouts = Selection(), 0
+        #: `feature` and `rollout_id`, for the excerpt.
+        self._kept = pl.DataFrame()
+        self.tail: Tail | None = None
+
+    @property
+    def needs_refit(self) -> bool:
+        return self._index.fits.is_due(self._rollouts)
+
+    def ingest(self) -> Store:
+        self.tail = None
+        self._store = ingest(self._dump, self._reading, self._execution, settings=self._settings)
+        return self._store
+
+    def load(self, selection: Selection, min_groups: int) -> Run:
+        run = self._store.load(selection, min_groups, self._index)
+        self._selection, self._rollouts, self._kept = selection, run.table.height, _kept(run)
+        return run
+
+    def follow(self, last_step: int) -> bool:
+        """Starts the tail after this step, unless there is no dump, or a table is joined to it."""
+        if self._store.plan is not None and self._reading.join is None:
+            self.tail = Tail(self._store, self._reading, last_step)
+        return self.tail is not None
+
+    def stored_features(self, first_step: int, last_step: int) -> FeatureIndex:
+        """Every feature that the shards have for some steps of the whole run."""
+        return every_feature(self._store, Selection(first_step, last_step))
+
+    def fitted_features(self) -> FeatureIndex:
+        """Every fitted feature of the last `load`."""
+        return _as_index(self._index.fits.current, self._rollouts)
+
+    def glimpse(self, last_step: int) -> Glimpse:
+        """Up to a step that the tail has read, which counts as judged from now on."""
+        assert self.tail is not None
+        store, new, fitted = self.tail.excerpt(), None, FeatureIndex.empty(0)
+        if last_step > self.tail.last_step:
+            steps = Selection(self.tail.last_step + 1, last_step)
+            new, rollouts = load_bare([(store, steps)])
+            new = replace(new, index=every_feature(store, steps))
+            fitted = _as_index(self._index.fits.assign(rollouts), new.table.height)
+            self._kept = pl.concat([self._kept, _kept(new), _kept(replace(new, index=fitted))])
+            self._rollouts += new.table.height
+            self.tail.settle(last_step)
+        excerpt, _ = load_bare([(store, replace(self._selection, last_step=last_step))])
+        pairs = self._kept.join(excerpt.table.select("rollout_id").with_row_index(), "rollout_id")
+        self._kept = pairs.drop("index")
+        carriers = pairs.group_by("feature").agg(pl.col("index").sort())
+        index = excerpt.index.with_carriers(
+            {name: np.array(rows) for name, rows in carriers.rows()}
+        )
+        return Glimpse(replace(excerpt, index=index), new, fitted)
+
+
+def _kept(run: Run) -> pl.DataFrame:
+    names = pl.DataFrame({"feature": run.index.names}, {"feature": pl.String})
+    positions = names.select(is_always_kept().arg_true()).to_series().to_numpy()
+    indptr, rows = run.index.select(positions)
+    features = names[np.repeat(positions, np.diff(indptr))]
+    return features.with_columns(run.table["rollout_id"].gather(rows))
+
+
+def _as_index(fits: list[Fit], rollouts: int) -> FeatureIndex:
+    carriers = {
+        name: rows.to_numpy()
+        for each in fits
+        for name, rows in zip(each.index["feature"], each.index["rows"], strict=True)
+    }
+    return FeatureIndex.empty(rollouts).with_carriers(carriers)
