@@ -168,19 +168,35 @@ class Bench:
         yield peak("Code: peak memory", self.cold, anew)
 
     def watch_rows(self) -> Iterator[Row]:
-        """Ten new steps, so that the updates which merge small shards are among them."""
-        steps = range(self.shape.steps + 1, self.shape.steps + 11)
-        arrivals = [self.folder / f"{step}.jsonl" for step in steps]
-        for step, arrival in zip(steps, arrivals, strict=True):
-            arrival.write_bytes(step_lines(self.shape, step))
-        try:
-            output = measure("-c", WATCH, self.dump, self.store, *arrivals).output
-        finally:
-            for arrival in arrivals:
-                (self.dump / arrival.name).unlink(missing_ok=True)
-        seconds = [float(line) for line in output.split()]
+        """A run that grows by a quarter has had every kind of update: scans, and a refit."""
+        seconds = self.updates(self.shape, 10)
         measured = f"median {statistics.median(seconds):.2f} s, slowest {max(seconds):.2f} s"
         yield Row("Code: `watch`, update after one step", measured, "under 2 s", max(seconds) < 2)
+        shapes = [self.scaled(Shape(steps, prompts=4, samples=8)) for steps in (200, 2000)]
+        short, long = (self.updates(shape, shape.steps // 4) for shape in shapes)
+        figures = {
+            each.__name__: (each(short), each(long))
+            for each in (statistics.median, statistics.mean)
+        }
+        measured = "; ".join(
+            f"{name} {late / early:.2f} x ({early:.2f} s, {late:.2f} s)"
+            for name, (early, late) in figures.items()
+        )
+        is_flat = all(late <= 1.5 * early for early, late in figures.values())
+        yield Row("`watch`: an update, at ten times the steps", measured, "at most 1.5 x", is_flat)
+
+    def updates(self, shape: Shape, count: int) -> list[float]:
+        """The seconds that `watch` takes over each of so many further steps."""
+        dump, steps = self.dump_of(shape), range(shape.steps + 1, shape.steps + count + 1)
+        arrivals = [self.folder / f"{step}.jsonl" for step in steps]
+        for step, arrival in zip(steps, arrivals, strict=True):
+            arrival.write_bytes(step_lines(shape, step))
+        try:
+            output = measure("-c", WATCH, dump, self.store, *arrivals).output
+        finally:
+            for arrival in arrivals:
+                (dump / arrival.name).unlink(missing_ok=True)
+        return [float(line) for line in output.split()]
 
     def prose_rows(self) -> Iterator[Row]:
         dump = self.prose_of(ProseShape(), self.traces)

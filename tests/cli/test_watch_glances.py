@@ -174,9 +174,9 @@ def test_one_growing_file_leaves_no_pile_of_shards(tmp_path, monkeypatch):
 def test_curves_go_on_between_looks(tmp_path):
     trainer = Trainer(tmp_path, 0, curves=True)
     for step in range(1, 71):
-        trainer.write(step, lines(step, flawless=0.5 * (step > 30)))
+        trainer.write(step, lines(step, dropped=step > 15))
     trainer.poll()
-    curves = [trainer.step(step, flawless=0.5).curves for step in (71, 72)][-1]
+    curves = [trainer.step(step, dropped=True).curves for step in (71, 72)][-1]
     assert trainer.glanced and curves
     whole = trainer.poll(last=True)[-1].curves
     assert curves == {name: whole[name] for name in curves}
