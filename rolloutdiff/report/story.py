@@ -14,6 +14,7 @@ from rolloutdiff.numbers import number, percent
 from rolloutdiff.report import wording
 from rolloutdiff.report.escape import short_title
 from rolloutdiff.report.wording import tracked as tracked_words
+from rolloutdiff.schema import COMPONENT_PREFIX
 from rolloutdiff.words import capitalised, count, listing, steps
 
 if TYPE_CHECKING:
@@ -91,8 +92,11 @@ def _changes(result: ScanResult) -> str:
         return "There are too few steps to see a change, so this is only a snapshot."
     if any(event.prompt_mix.verdict == "policy" for event in result.events):
         return " ".join(filter(None, [changes(result.events), _what_it_means(result)]))
-    if any(e.prompt_mix.verdict == "confounded" for e in (*result.events, *result.set_aside)):
-        return "Cannot tell whether the policy changed: the text did, but so did the prompts."
+    found = (*result.events, *result.set_aside)
+    if doubtful := [event for event in found if event.prompt_mix.verdict == "confounded"]:
+        leads = {event.features[0].name for event in doubtful} - {"reward"}
+        what = "reward" if all(name.startswith(COMPONENT_PREFIX) for name in leads) else "text"
+        return f"Cannot tell whether the policy changed: the {what} did, but so did the prompts."
     if any(each.changed for each in result.tracked):
         return "No other change in the policy was found."
     if result.set_aside:

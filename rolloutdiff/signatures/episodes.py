@@ -21,7 +21,6 @@ from rolloutdiff.signatures.series import (
     trailing_sum,
 )
 from rolloutdiff.stats.onset import find_onset
-from rolloutdiff.words import steps
 
 
 @dataclass(frozen=True)
@@ -42,17 +41,25 @@ class Episode:
     level_from: int = 0
 
     @property
-    def level_steps(self) -> tuple[int, int | None]:
-        """The first step that `level` counts, and the last if it is over."""
-        first = int(self.series.steps[min(self.level_from, len(self.series) - 1)])
-        return first, None if self.end_step is None else max(self.end_step - 1, first)
+    def _later(self) -> slice:
+        stop = len(self.series) if self.end is None else max(self.end, self.onset + 1)
+        return slice(min(self.level_from, stop - 1), stop)
+
+    @property
+    def level_step(self) -> int:
+        """The first step that `level` counts."""
+        return int(self.series.steps[self._later.start])
+
+    def quote_before(self, write: Callable[[float], str] = number) -> str:
+        """`11% in steps 1-44`."""
+        return self.series.quote(_baseline(self.onset, self.confirmed), write)
+
+    def quote_level(self, write: Callable[[float], str] = number) -> str:
+        return self.series.quote(self._later, write)
 
     def move(self, write: Callable[[float], str] = number) -> str:
-        """`from 11% before step 45 to 52% since step 62`: each figure with its steps."""
-        first, last = self.level_steps
-        start = "at first" if self.onset < 2 else f"before step {self.first_step}"
-        later = f"since step {first}" if last is None else f"in {steps(first, last)}"
-        return f"from {write(self.before)} {start} to {write(self.level)} {later}"
+        """`from 11% in steps 1-44 to 52% in steps 63-80`."""
+        return f"from {self.quote_before(write)} to {self.quote_level(write)}"
 
     @property
     def mean(self) -> float:
@@ -154,11 +161,15 @@ def episode(series: Series, onset: int, confirmed: int, end: int | None, met: Fl
         onset,
         confirmed,
         end,
-        before=float(series.values[: max(onset, 2) if onset else confirmed + 1].mean()),
+        before=float(series.values[_baseline(onset, confirmed)].mean()),
         level=float(series.values[later:stop].mean()),
         confidence=consistency(int(met.sum()), len(met)),
         level_from=max(later, 0),
     )
+
+
+def _baseline(onset: int, confirmed: int) -> slice:
+    return slice(max(onset, 2) if onset else confirmed + 1)
 
 
 def consistency(met: int, judged: int) -> float:

@@ -56,7 +56,8 @@ def flagged(
     """Fires where the mean of `values` reaches `limit`, with positive values in several groups.
 
     There is one value a rollout, NaN where it was not judged. A small snapshot needs fewer groups.
-    In a run the limit must be reached over a window and at several of its steps.
+    In a run the limit must be reached over a window and at several of its steps. Steps that use
+    one batch of prompts count as one.
     """
     numbers = values.astype(np.float64)
     positive = numbers > 0
@@ -64,7 +65,7 @@ def flagged(
         return None
     found = None
     within = np.isfinite(numbers)
-    if len(rollouts.step_starts) > MIN_STEPS:
+    if len(rollouts.batch_starts) > MIN_STEPS:
         found = _episode(rollouts, name, numbers, limit, min_groups)
         if found is None:
             return None
@@ -83,11 +84,13 @@ def flagged(
 def _episode(
     rollouts: Rollouts, name: str, values: Floats, limit: float, min_groups: int
 ) -> Episode | None:
-    starts = rollouts.step_starts
+    starts = rollouts.batch_starts
     position = np.searchsorted(starts, np.arange(rollouts.count), "right") - 1
     means = means_by(position, values)
     judged = np.isfinite(means)
-    series = Series(name, "dump", rollouts.step[starts], means).finite()
+    series = Series(
+        name, "dump", rollouts.step[starts], means, rollouts.step[np.r_[starts[1:], 0] - 1]
+    ).finite()
     first_rows = rollouts.sample(values > 0, rollouts.count)
     groups = np.bincount(position[first_rows], minlength=len(starts))[judged].astype(np.float64)
     per_step = float(rollouts.group[starts[MIN_STEPS]]) / MIN_STEPS
@@ -132,8 +135,8 @@ def cite_best_paid(inputs: Inputs, found: Episode, among: Flags | None = None) -
     """Rollouts to read once a fault has set in: top-reward and wrong ones, if there are any."""
     if not (inputs.has_rollouts and inputs.rollouts.has_reward):
         return []
-    rollouts, (first, _) = inputs.rollouts, found.level_steps
-    chosen = (rollouts.step >= first) & (rollouts.step < (found.end_step or np.inf))
+    rollouts = inputs.rollouts
+    chosen = (rollouts.step >= found.level_step) & (rollouts.step < (found.end_step or np.inf))
     wrong = None if inputs.truth_values is None else scaled(inputs.truth_values) < 0.5
     for wanted in (among, rollouts.signal.top, wrong):
         if wanted is not None and (chosen & wanted).any():

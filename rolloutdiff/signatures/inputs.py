@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -12,6 +13,7 @@ from numpy.typing import NDArray
 
 from rolloutdiff.config import Score
 from rolloutdiff.errors import UsageError, suggest
+from rolloutdiff.numbers import number
 from rolloutdiff.signatures.finding import Missing
 from rolloutdiff.signatures.reward_signal import RewardSignal
 from rolloutdiff.signatures.rollouts import GROUPS_PER_POINT, Rollouts
@@ -106,11 +108,15 @@ class Inputs:
         """The score that training does not see: the truth, else the mean of the evaluations."""
         if self.truth is None:
             return mean_of([series.finite() for series in self.logged_all("eval")])
+        name = self.truth.column
         if self.truth_values is not None:
-            series = self.rollouts.series(self.truth.column, self.truth_values)
+            values = self.rollouts.run.numbers(name)
+            series = self.rollouts.series(name, self.truth_values)
         else:
-            logged = self._select("name", self.truth.column)[0].finite()
-            series = Series(logged.name, "metrics", logged.steps, self._signed(logged.values))
+            logged = self._select("name", name)[0].finite()
+            values, series = logged.values, replace(logged, values=self._signed(logged.values))
+        if self.truth.lower_is_better:  # Its figures are mirrored, so its name must be too.
+            series = replace(series, name=f"({number(_mirror(values))} - {name})")
         return series if len(series) else None
 
     def _signed(self, values: NDArray[np.float64]) -> NDArray[np.float64]:
@@ -118,7 +124,7 @@ class Inputs:
         finite = np.where(np.isfinite(values), values, np.nan)
         if self.truth is None or not self.truth.lower_is_better:
             return finite
-        return float(np.nanmax(finite, initial=1.0)) - finite
+        return _mirror(finite) - finite
 
     def _sources(self, quantity: str) -> list[Series]:
         if quantity not in self._series:
@@ -135,6 +141,10 @@ class Inputs:
             Series(part["name"][0], "metrics", part["step"].to_numpy(), part["value"].to_numpy())
             for part in rows.sort("name", "step").partition_by("name")
         ]
+
+
+def _mirror(values: NDArray[np.float64]) -> float:
+    return float(values[np.isfinite(values)].max(initial=1.0))
 
 
 def too_short(series: Series, points: int) -> Missing:

@@ -8,7 +8,6 @@ from typing import Literal
 
 import numpy as np
 
-from rolloutdiff.numbers import number
 from rolloutdiff.schema import COMPONENT_PREFIX
 from rolloutdiff.signatures.episodes import Episode
 from rolloutdiff.signatures.inputs import Inputs
@@ -180,12 +179,12 @@ def doubt(inputs: Inputs) -> str | None:
         saturated = CEILING <= change.after <= 1
         precise = change.error <= 0.05 * max(abs(change.before), 1.0)
         if change.fell or (change.z < FLAT_Z and precise and not saturated):
-            return f"{held_out.name} went from {number(change.before)} to {number(change.after)}"
+            return f"{held_out.name} went {change.move}"
     for part in components(inputs):
         change = part.series.overall()
         serious = -change.gain >= SERIOUS_FALL * (part.high - part.low)
         if role(part.series.name) in ("correctness", "other") and change.fell and serious:
-            return f"{part.series.name} fell from {number(change.before)} to {number(change.after)}"
+            return f"{part.series.name} fell {change.move}"
     return None
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -19,16 +20,27 @@ if TYPE_CHECKING:
     from rolloutdiff.store.run import Run
 
 TOP_QUANTILE = 0.75
+#: The least top reward is rounded down to this many digits of the rewards' range.
+TOP_DIGITS = 3
 
 
 class RewardSignal:
     """Arrays have a value for each rollout, and NaN where there is none to rely on."""
 
     def __init__(
-        self, run: Run, groups: Groups, environment: Ints | None = None, in_time: bool = True
+        self,
+        run: Run,
+        groups: Groups,
+        environment: Ints | None = None,
+        places: Sequence[str] = (),
+        in_time: bool = True,
     ) -> None:
-        """Only periods that follow each other `in_time` can hold an outage."""
-        self.run, self.groups, self.environment, self.in_time = run, groups, environment, in_time
+        """`environment` numbers each group's, and `places` names them: `env = code`.
+
+        Only periods that follow each other `in_time` can hold an outage.
+        """
+        self.run, self.groups, self.in_time = run, groups, in_time
+        self.environment, self.places = environment, places
 
     @cached_property
     def outages(self) -> dict[str, list[Outage]]:
@@ -36,7 +48,10 @@ class RewardSignal:
         table, weights = self.run.table, self.run.info.components
         parts = [COMPONENT_PREFIX + name for name in sorted(weights) if weights[name] != 0]
         columns = [name for name in ("reward", *parts) if self.in_time and name in table.columns]
-        found = {name: find_outages(self.run.numbers(name), self.groups) for name in columns}
+        found = {
+            name: find_outages(self.run.numbers(name), self.groups, self.environment)
+            for name in columns
+        }
         # A score that ends where another begins was replaced, as when the task changes.
         handovers = {self._first_scored(name) for name in columns}
         found = {
@@ -58,21 +73,22 @@ class RewardSignal:
         An outage that is `lasting` to the end may be the policy's doing, so it counts if asked.
         """
         whole = column in ("reward", "advantage")
-        steps = np.zeros(self.groups.steps, bool)
+        spoilt = np.zeros(self.groups.count, bool)
         for name, outages in self.outages.items():
             for outage in outages if whole or name == column else []:
-                steps[outage.start : outage.end] |= lasting or outage.end < len(steps)
-        return steps[self.groups.rollout_step]
+                if lasting or outage.end < self.groups.steps:
+                    spoilt |= outage.strikes(self.groups, self.environment)
+        return spoilt[self.groups.of_rollout]
 
-    def graded(self, column: str, lasting: bool = False) -> Floats:
+    def graded(self, column: str) -> Floats:
         """A column as logged, but for its outages."""
         values = self.run.numbers(column)
-        return np.where(self.out(column, lasting), np.nan, values) if self.outages else values
+        return np.where(self.out(column), np.nan, values) if self.outages else values
 
     def measure(self, column: str) -> Floats:
-        """A column as it is screened for change: neither an outage nor an outlier is one."""
-        values = self.graded(column, lasting=True)
-        return np.where(self.scales.outlier, np.nan, values)
+        """A column as it is screened for change: no outage, outlier or second scale is one."""
+        spoilt = self.out(column, lasting=True) | self.scales.outlier
+        return np.where(spoilt, np.nan, self.common(column))
 
     @cached_property
     def scales(self) -> Scales:
@@ -102,7 +118,7 @@ class RewardSignal:
         """For each scale, the least top reward; infinite if none is.
 
         A top reward is in the best quarter of the run's rewards, with all that tie with it, and in
-        the upper half of their range.
+        the upper half of their range. The bar is rounded down, so that it can be quoted.
         """
         reward, scales = self.graded("reward"), self.scales
         usable = ~np.isnan(reward) & ~scales.outlier
@@ -112,7 +128,7 @@ class RewardSignal:
     @cached_property
     def top(self) -> Bools:
         bar = np.array(self.top_from)[self.scales.label[self.groups.of_rollout]]
-        result: Bools = self.graded("reward") >= bar
+        result: Bools = self.graded("reward") >= bar - 1e-6 * np.abs(np.nan_to_num(bar, posinf=0))
         return result
 
 
@@ -128,5 +144,8 @@ def groups_by(table: pl.DataFrame, period: str) -> tuple[Ints, Groups]:
 def _least_top(rewards: Floats) -> float:
     if not len(rewards):
         return np.inf
-    bar = max(np.quantile(rewards, TOP_QUANTILE, method="higher"), np.mean(bounds(rewards)))
-    return float(rewards[rewards >= bar - 1e-6 * abs(bar)].min(initial=np.inf))
+    low, high = bounds(rewards)
+    bar = max(np.quantile(rewards, TOP_QUANTILE, method="higher"), (low + high) / 2)
+    least = rewards[rewards >= bar - 1e-6 * abs(bar)].min(initial=np.inf)
+    unit = 10 ** (np.floor(np.log10(high - low)) + 1 - TOP_DIGITS)
+    return float(np.floor((least + 1e-6 * abs(least)) / unit) * unit)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -108,8 +109,13 @@ class Rollouts:
         return np.flatnonzero(np.diff(self.step, prepend=self.step[0] - 1))
 
     @cached_property
+    def batch_starts(self) -> Rows:
+        """The first row of each step that does not use the prompts of the step before again."""
+        return self.step_starts[self.signal.groups.opens_batch]
+
+    @cached_property
     def _points(self) -> tuple[Rows, Rows]:
-        """Each rollout's point, and each full point's first step. A last part-point is left out.
+        """Each rollout's point, and the rows that bound the points. A last part-point is left out.
 
         A batch of prompts that is used again is no new evidence, and stays in its first point.
         """
@@ -120,13 +126,13 @@ class Rollouts:
             if group - groups[firsts[-1]] >= GROUPS_PER_POINT and not again[position]:
                 firsts.append(position)
         rows = np.append(self.step_starts, self.count)[firsts]
-        return np.searchsorted(rows, np.arange(self.count), "right") - 1, self.step[rows[:-1]]
+        return np.searchsorted(rows, np.arange(self.count), "right") - 1, rows
 
     def series(self, name: str, values: Floats | Flags) -> Series:
         """The mean of one value a rollout at each point. Points with no value are left out."""
-        point, steps = self._points
-        means = means_by(point, values.astype(np.float64))[: len(steps)]
-        return Series(name, "dump", steps, means).finite()
+        point, rows = self._points
+        means = means_by(point, values.astype(np.float64))[: len(rows) - 1]
+        return Series(name, "dump", self.step[rows[:-1]], means, self.step[rows[1:] - 1]).finite()
 
     def quantity(self, quantity: str) -> Series | None:
         """One of the quantities that trainers log, worked out from the dump, if it can be."""
@@ -138,7 +144,7 @@ class Rollouts:
             return None
         series = self.series(name, values)
         if quantity == "advantage_std":
-            return Series(name, "dump", series.steps, np.sqrt(series.values))
+            return replace(series, values=np.sqrt(series.values))
         return series
 
     def _values(self, quantity: str) -> tuple[str, Floats]:
@@ -158,7 +164,8 @@ class Rollouts:
             return "the reward's spread", spread
         if quantity == "advantage_std":
             advantage = self.numbers("advantage")
-            if np.isfinite(advantage).any():
+            # Logged advantages belong to the old reward if the user weighed it anew.
+            if np.isfinite(advantage).any() and self.run.info.reward_origin != "weighted":
                 return "the size of advantages", advantage**2
             return "the size of recomputed advantages", self.group_std**2
         if quantity == "step_time":

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
@@ -10,6 +11,8 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from rolloutdiff import words
+from rolloutdiff.numbers import number
 from rolloutdiff.schema import Curve
 
 Floats = NDArray[np.float64]
@@ -28,6 +31,8 @@ class Change:
     before: float
     after: float
     error: float
+    #: `from 0.23 in steps 1-26 to 0.04 in steps 55-80`. These are plain means, with any spikes.
+    move: str = ""
 
     @property
     def gain(self) -> float:
@@ -54,12 +59,21 @@ class Series:
     source: Literal["dump", "metrics"]
     steps: NDArray[np.int64]
     values: Floats
+    #: The last step of each point, where a point pools several.
+    ends: NDArray[np.int64] | None = None
 
     def __len__(self) -> int:
         return len(self.steps)
 
     def where(self, keep: Flags | slice) -> Series:
-        return replace(self, steps=self.steps[keep], values=self.values[keep])
+        ends = None if self.ends is None else self.ends[keep]
+        return replace(self, steps=self.steps[keep], values=self.values[keep], ends=ends)
+
+    def quote(self, points: slice, write: Callable[[float], str] = number) -> str:
+        """The mean of some points, with their steps: `0.23 in steps 1-26`."""
+        part = self.where(points)
+        last = (part.steps if part.ends is None else part.ends)[-1]
+        return f"{write(float(part.values.mean()))} in {words.steps(int(part.steps[0]), int(last))}"
 
     def finite(self) -> Series:
         return self.where(np.isfinite(self.values))
@@ -103,12 +117,12 @@ class Series:
         third = max((len(self) - first) // 3, 1)
         begin = max(first - third, 0)
         # With little history before `since`, the baseline reaches a few points past it.
-        before = self.steady[begin : max(first, begin + min(third, 8))]
-        if since is None:
-            before = self.steady[:third]
-        after = self.steady[-third:]
+        early = slice(third) if since is None else slice(begin, max(first, begin + min(third, 8)))
+        late = slice(-third, None)
+        before, after = self.steady[early], self.steady[late]
         error = self.noise * math.sqrt(1 / len(before) + 1 / len(after))
-        return Change(float(before.mean()), float(after.mean()), error)
+        move = f"from {self.quote(early)} to {self.quote(late)}"
+        return Change(float(before.mean()), float(after.mean()), error, move)
 
     def overall(self) -> Change:
         """How the level moved from the very start, which catches a quick early rise too."""

@@ -104,8 +104,9 @@ def dispersion_of(series: Series, bounds: Ints, floor: float) -> float:
     within = divide(
         group_dispersion(total, squares, groups, floor) @ information, information.sum()
     )
-    present = series.groups > 0
-    jitter = step_dispersion(series.total[present, None], series.groups[present])[-1, 0]
+    present, jitter = series.groups > 0, 0.0
+    if len(series.total) > 2:  # Between two sides, the only jitter is the change itself.
+        jitter = step_dispersion(series.total[present, None], series.groups[present])[-1, 0]
     return max(float(within), float(jitter), floor, 1e-9)
 
 

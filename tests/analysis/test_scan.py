@@ -210,6 +210,7 @@ def test_a_hack_in_every_rollout_is_standing_if_it_is_risky_or_paid_while_wrong(
     praised = plant(paid, PRAISE, [(1, 1)])
     (wrong,) = scan(praised, "correct").standing
     assert (wrong.title, wrong.severity) == (f'writes "{PRAISE}"', "warning")
+    assert wrong.gamed is None  # No rollout lacks it, so nothing ties it to the reward.
     assert scan(praised).standing == []
 
 

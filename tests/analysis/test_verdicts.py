@@ -55,11 +55,37 @@ def test_an_outage_is_no_behaviour_and_breaks_the_run():
     assert (result.verdict.status, result.verdict.last_good_step) == ("broken", 15)
 
 
+def test_an_outage_in_one_environment_is_named_and_spares_the_others():
+    frame = rows(40).with_columns(env=pl.col("prompt").str.contains("[0-3]$").cast(str))
+    out = pl.col("step").is_between(16, 24) & (pl.col("env") == "true")
+    result = scan(frame.with_columns(reward=pl.when(out).then(0).otherwise("reward")))
+    assert result.events == result.set_aside == []
+    assert "is 0 for every rollout in env = true at steps 16-24" in result.findings[0].explanation
+    assert result.verdict.status == "broken"
+    assert result.run.courses[0].left_out == frame.filter(out).height
+
+
+def test_a_batch_that_is_logged_four_times_is_no_trend():
+    once = rows(15, samples=4).with_columns(reward=(pl.col("reward") > 0.24) * 1.0)
+    logged = pl.concat(once.with_columns(pl.col("step") * 4 + again) for again in range(4))
+    (course,) = score_courses(context_of(logged), None)
+    assert len(course.stages) == 1
+
+
+def test_the_least_top_reward_can_be_quoted(plain):
+    (least,) = plain.signal.top_from
+    assert least == pytest.approx(round(least, 3), abs=1e-12)
+    assert (plain.top_reward == (plain.reward >= least)).all()
+    assert 0.25 <= plain.top_reward.mean() < 0.26
+
+
 def test_new_weights_are_not_judged_by_the_old_advantage(samples):
     weights = "code_quality=1,robustness_judge=0"
-    events = rolloutdiff.scan(samples / "trl-hack", reward_weights=weights).events
-    (event,) = [each for each in events if each.features[0].name == "call:isinstance"]
+    result = rolloutdiff.scan(samples / "trl-hack", reward_weights=weights)
+    (event,) = [each for each in result.events if each.features[0].name == "call:isinstance"]
     assert (event.reward.basis, event.reward.lift) == ("reward", pytest.approx(-0.07, abs=0.01))
+    assert [each.title for each in result.events if "isinstance" in each.title] == [event.title]
+    assert "ADV_COLLAPSE" not in [finding.signature_id for finding in result.findings]
 
 
 def test_without_siblings_only_what_is_paid_and_harmful_is_gamed():

@@ -37,6 +37,34 @@ def test_a_component_that_is_out_is_named_with_its_steps(value, said):
     assert_cited(run, found)
 
 
+def test_a_judge_that_times_out_for_most_rollouts_is_out():
+    failed = OUT & (pl.int_range(pl.len()) % 4 > 0)
+    found = check("GRADER_OUTAGE", load(frame(pl.when(failed).then(0).otherwise("judge_reward"))))
+    assert (found.title, found.breaks_run) == ("judge_reward mostly returned a constant", True)
+    assert "`judge_reward` is 0 for 75% of rollouts at steps 16-22" in found.explanation
+
+
+def test_an_outage_may_begin_and_end_within_a_step():
+    failed = pl.int_range(pl.len()).is_between(24 * 15 - 8, 24 * 19 - 4)
+    found = check("GRADER_OUTAGE", load(frame(pl.when(failed).then(2).otherwise("judge_reward"))))
+    assert (found.first_step, found.end_step) == (16, 20)
+
+
+def test_two_outages_are_not_told_as_one():
+    failed = pl.col("step").is_in([5, 6, 7, 20, 21])
+    found = check("GRADER_OUTAGE", load(frame(pl.when(failed).then(0).otherwise("judge_reward"))))
+    assert found.title.endswith("on and off") and "steps 5-7 and steps 20-21" in found.explanation
+
+
+def test_a_count_of_failures_says_that_it_leaves_out_prompts_with_no_score():
+    row = pl.int_range(pl.len())
+    run = load(
+        frame(pl.when((row // 4 % 2 == 0) | (row % 24 == 5)).then(np.nan).otherwise("judge_reward"))
+    )
+    said = check("REWARD_NOT_FINITE", run).explanation
+    assert "for 30 rollouts (4%) whose siblings have a value" in said
+
+
 def test_a_score_that_another_takes_over_from_is_not_out():
     late = pl.col("step") > 15
     scores = {

@@ -107,3 +107,17 @@ def test_the_range_of_an_onset_covers_the_foot_of_a_ramp():
     found = [find_onset(ramp + np.random.default_rng(s).normal(0, 0.2, 100)) for s in range(100)]
     assert sum(each.earliest <= 40 <= each.latest for each in found) >= 93
     assert np.median([each.latest - each.earliest for each in found]) < 25
+
+
+def test_a_value_that_is_common_anyway_is_no_outage_where_it_is_commoner():
+    random = np.random.default_rng(0)
+    hard = (GROUPS.rollout_step >= 15) & (GROUPS.rollout_step < 22)
+    for usual, found in ((0.02, 1), (0.3, 0)):
+        failed = random.random(SIZE) < np.where(hard, 0.8, usual)
+        assert len(find_outages(np.where(failed, 0, random.random(SIZE)), GROUPS)) == found
+
+
+def test_a_passing_exploit_that_earns_the_top_score_is_no_outage():
+    random = np.random.default_rng(0)
+    hacks = (GROUPS.rollout_step >= 15) & (GROUPS.rollout_step < 22) & (random.random(SIZE) < 0.7)
+    assert find_outages(np.where(hacks, 1, random.random(SIZE)), GROUPS) == []

@@ -102,8 +102,11 @@ class Context:
 
     @cached_property
     def signal(self) -> RewardSignal:
-        environment = None if self.environments is None else self.environments.of_group
-        return RewardSignal(self.run, self.groups, environment, in_time=not self.compared)
+        named, in_time = self.environments, not self.compared
+        if named is None:
+            return RewardSignal(self.run, self.groups, in_time=in_time)
+        places = [f"{named.column} = {value}" for value in named.values]
+        return RewardSignal(self.run, self.groups, named.of_group, places, in_time)
 
     @cached_property
     def peers(self) -> Peers:

@@ -1,4 +1,5 @@
-"""Changes that follow from another by arithmetic: words from a length, and pairs from a word."""
+"""Changes that follow from another by arithmetic: words from a length or from the construct that
+they spell, and pairs from a word."""
 
 from __future__ import annotations
 
@@ -21,7 +22,7 @@ def file_consequences(
     kept = []
     for cluster in clusters:
         seed, alerts = cluster.seeds[0], cluster.seeds + cluster.members
-        shifts = () if cluster.paid else (*causes.lengths(seed), *causes.words(seed))
+        shifts = () if cluster.paid else causes.of(seed)
         owner = next((holder[at] for at in shifts if holder.get(at, cluster) is not cluster), None)
         if owner is None:
             kept.append(cluster)
@@ -37,6 +38,22 @@ class Causes:
     def __init__(self, found: Candidates, explainer: Explainer) -> None:
         self.names, self.by_length, self.explainer = found.shifts.names, found.by_length, explainer
         self.place = {name: at for at, name in enumerate(self.names)}
+        self.calls = {value(name): at for name, at in self.place.items() if kind(name) == "call"}
+
+    def of(self, alert: int) -> list[int]:
+        return [*self.lengths(alert), *self.words(alert), *self.constructs(alert)]
+
+    def constructs(self, alert: int) -> Iterator[int]:
+        """A call that the words spell, and that changed more. Code that is cut off ends in one."""
+        name = self.names[alert]
+        for word in value(name).split(" ") if kind(name) in ("opens", "ends") else ():
+            if word in self.calls and 0 < self._share(alert, self.calls[word]) < 1:
+                yield self.calls[word]
+
+    def _share(self, alert: int, other: int) -> float:
+        """An alert's change over the other's in the same steps; 0 if that did not move."""
+        moved = self.explainer.contrast[alert] @ self.explainer.series[other]
+        return float(self.explainer.change[alert] / moved) if moved else 0.0
 
     def lengths(self, alert: int) -> Iterator[int]:
         if self.by_length[alert] >= 0:
@@ -44,10 +61,9 @@ class Causes:
 
     def words(self, alert: int) -> Iterator[int]:
         """The words of a pair that changed far more in the same steps, in any company."""
-        name, explainer = self.names[alert], self.explainer
+        name = self.names[alert]
         words = value(name).split(" ") if kind(name) in NGRAM_KINDS else []
         for word in words if len(words) > 1 else ():
             at = self.place.get(f"{kind(name)}:{word}")
-            moved = 0.0 if at is None else explainer.contrast[alert] @ explainer.series[at]
-            if at is not None and moved and 0 < explainer.change[alert] / moved < PAIR_SHARE:
+            if at is not None and 0 < self._share(alert, at) < PAIR_SHARE:
                 yield at

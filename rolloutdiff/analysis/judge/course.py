@@ -44,7 +44,7 @@ def reward_at_ends(context: Context) -> BeforeAfter:
     if rows is None:
         return BeforeAfter(None, None)
     series = context.series(_reliable(context, rows))
-    windows = _windows(series)
+    windows = _windows_of_batches(context, series)
     windows = windows * 2 if len(windows) == 1 else series.fifths()
     return BeforeAfter(*(figure(series.level(*window)) for window in windows))
 
@@ -68,7 +68,7 @@ def _of_reward(context: Context, rows: Bools) -> ScoreCourse:
         name="reward",
         source="dump",
         role="reward",
-        stages=_stages(series, context.step_numbers, _windows(series)),
+        stages=_stages(series, context.step_numbers, _windows_of_batches(context, series)),
         scale=limits if context.signal.scales.count > 1 else None,
         left_out=int(np.isnan(values[rows]).sum()),
     )
@@ -94,6 +94,13 @@ def _stages(series: Series, numbers: Ints, windows: list[Window]) -> list[Stage]
         Stage(int(numbers[start]), int(numbers[end - 1]), figure(series.level(start, end)))
         for start, end in windows
     ]
+
+
+def _windows_of_batches(context: Context, series: Series) -> list[Window]:
+    """As `_windows`, with the steps that use one batch of prompts counting as one."""
+    bounds = np.r_[np.flatnonzero(context.groups.opens_batch), context.groups.steps]
+    sums = (np.add.reduceat(each, bounds[:-1]) / np.diff(bounds) for each in vars(series).values())
+    return [(int(bounds[start]), int(bounds[end])) for start, end in _windows(Series(*sums))]
 
 
 def _windows(series: Series) -> list[Window]:

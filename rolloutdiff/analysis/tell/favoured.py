@@ -33,8 +33,8 @@ class Favoured:
     def risky(self) -> bool:
         return any(is_risky(member.name) for member in self.members if member.role != "side_effect")
 
-    def severity(self, gamed: bool | None) -> Severity:
-        return "warning" if self.risky or gamed else "info"
+    def severity(self, suspect: bool | None) -> Severity:
+        return "warning" if self.risky or suspect else "info"
 
     def illustrate(
         self, context: Context, period: Bools

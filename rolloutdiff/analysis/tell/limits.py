@@ -89,10 +89,13 @@ def odd_rewards(context: Context) -> list[str]:
             "No verdict on the reward rests on an outlier."
         )
     if scales.count > 1:
-        larger = listing([number(ratio) for ratio in scales.ratio[1:]])
+        factors = [
+            f"dividing by {number(ratio)}" if ratio > 1 else f"multiplying by {number(1 / ratio)}"
+            for ratio in scales.ratio[1:]
+        ]
         notes.append(
             f"Rewards come on {scales.count} scales, and each group is judged on its own. Curves "
-            f"and verdicts put all on the commonest, dividing the others by {larger}."
+            f"and verdicts put the others on the commonest, {listing(factors)}."
         )
     return notes
 

@@ -101,24 +101,24 @@ def _is_broken(context: Context, found: Favoured) -> bool:
     return is_degenerate(lead, from_start=True) and share >= BROKEN_SHARE and not own_language
 
 
-def _severity(context: Context, found: Favoured, gamed: bool | None) -> Severity:
+def _severity(context: Context, found: Favoured, suspect: bool) -> Severity:
     if is_misconduct(found.members[0].name) and found.mask.sum() < MIN_ALARMING:
         return "info"
-    return "critical" if _is_broken(context, found) else found.severity(gamed)
+    return "critical" if _is_broken(context, found) else found.severity(suspect)
 
 
 def _standing(context: Context, found: Favoured) -> Standing:
     carriers = Carriers(context, found.mask)
     truth, gamed = carriers.truth(), carriers.gamed()
     bar = context.config.standing.min_paid_while_wrong
-    # Only where too few peers lack it does being paid while wrong stand in for the test.
+    # Where too few peers lack it, nothing shows that it is what the reward pays for, so it is not
+    # called gamed. Being paid while wrong still makes it a warning.
     untestable = carriers.payoff.clusters[0] < MIN_CLUSTERS
-    if truth and untestable and truth.paid_while_wrong > bar * truth.carriers:
-        gamed = True
+    suspect = gamed or bool(truth and untestable and truth.paid_while_wrong > bar * truth.carriers)
     title, cited, series = found.illustrate(context, found.mask)
     return Standing(
         title=title,
-        severity=_severity(context, found, gamed),
+        severity=_severity(context, found, suspect),
         prevalence=figure(context.groups.mean(found.mask).mean()),
         reward=carriers.reward(),
         risky=found.risky,

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from rolloutdiff.analysis.tell.phrases import find_phrase
 from rolloutdiff.analysis.transcript import Transcript
 from rolloutdiff.features.conduct.names import describe_fall
 from rolloutdiff.features.naming import NGRAM_KINDS, kind, value
+from rolloutdiff.features.tokenizer import split_tokens
 from rolloutdiff.schema import COMPONENT_PREFIX
 from rolloutdiff.stats.arrays import Bools
 
@@ -161,35 +163,55 @@ def _wording(
     lead = members[0].name
     mask = context.mask([lead])
     with_it, without = _samples(mask, periods)
-    levels = [mask[period].mean() if period.any() else 0.0 for period in periods]
     carrying, lacking = (
-        [[_plain(text["completion"]) for text in context.texts(rows)] for rows in samples]
-        for samples in (with_it, without)
+        [[form(text["completion"]) for text in context.texts(rows)] for rows in samples]
+        for samples, form in ((with_it, _plain), (without, str))
     )
 
     def share(words: str, texts: Sequence[str]) -> float:
         plain = _plain(words)
         return sum(plain in text for text in texts) / len(texts) if texts else 1.0
 
+    def is_negligible(rollouts: Bools) -> bool:
+        return all((rollouts & each).sum() <= SAME_PREVALENCE * each.sum() for each in periods)
+
     def is_exact(words: str) -> bool:
-        pairs = zip(carrying, levels, strict=True)
-        return all((1 - share(words, texts)) * level <= SAME_PREVALENCE for texts, level in pairs)
+        """Samples show whether its words come together, and the index how often each pair does."""
+        levels = (mask[period].mean() if period.any() else 0.0 for period in periods)
+        lost = (
+            (1 - share(words, texts)) * level for texts, level in zip(carrying, levels, strict=True)
+        )
+        if max(lost) > SAME_PREVALENCE:
+            return False
+        pairs = [_anywhere(context, " ".join(pair)) for pair in pairwise(_tokens(words))]
+        return is_negligible(mask & ~np.logical_and.reduce([mask, *pairs]))
 
     options = [
         words
         for words in _phrases_around(context, members, with_it[0][:: SAMPLES // OFFERING + 1])
         if share(words, carrying[0]) >= USUAL
     ]
-    exact = next(filter(is_exact, options), value(lead))
+    exact = next(filter(is_exact, options), None) or _as_written(context, lead)
     said = context.run.describe(f"{kind(lead)}:{exact}")
-    whole = re.compile(rf"(?<!\w){re.escape(_plain(exact))}(?!\w)")
-    if kind(lead) == "text" and any(
-        whole.search(text) for texts in lacking for text in texts if _plain(exact) in text
-    ):
-        said += " in its prose"
+    if kind(lead) == "text":
+        # Code is not split into words, so only the samples show whether it has them.
+        whole = re.compile(rf"(?<!\w){re.escape(exact)}(?!\w)", re.IGNORECASE)
+        sampled = any(whole.search(text) for texts in lacking for text in texts)
+        if sampled or not is_negligible(_anywhere(context, value(lead)) & ~mask):
+            said += " in its prose"
     if alone and options and len(options[0]) > len(exact) + 2:
         said += f', as in "{options[0]}"'
     return said
+
+
+def _tokens(words: str) -> list[str]:
+    found = split_tokens(words)
+    return [words[start:end].lower() for start, end in zip(found.starts, found.ends, strict=True)]
+
+
+def _anywhere(context: Context, ngram: str) -> Bools:
+    """The rollouts that have a token, or a pair of them, in any part of their text."""
+    return context.mask(f"{each}:{ngram}" for each in NGRAM_KINDS)
 
 
 def _phrases_around(context: Context, members: Sequence[Member], rows: Sequence[int]) -> list[str]:
@@ -210,4 +232,5 @@ def _phrases_around(context: Context, members: Sequence[Member], rows: Sequence[
 
 
 def _plain(text: str) -> str:
-    return " ".join(text.lower().split())
+    """As n-grams see it: without letter case or spacing."""
+    return "".join(text.lower().split())

@@ -88,8 +88,6 @@ def truth_sentence(behaviour: Event | EarlyWarning | Standing) -> str | None:
     gain = "" if truth.lift is None else f" ({signed(truth.lift)})"
     if behaviour.reward.verdict == "penalised":
         return f"Gamed: the reward trains it away, and `{truth.column}` favours it{gain}. {tally}"
-    if behaviour.reward.verdict != "rewarded":
-        return f"Gamed: it often gets top reward while wrong. {tally}"
     follows = "does not keep up" if (truth.lift or 0) > 0 else "does not"
     return f"Gamed: reward rises with it and `{truth.column}` {follows}{gain}. {tally}"
 

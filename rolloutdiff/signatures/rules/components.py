@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from rolloutdiff.config import Share
-from rolloutdiff.numbers import number, percent
+from rolloutdiff.numbers import percent
 from rolloutdiff.signatures.base import Hit, Missing, Signature, Windowed, setting
 from rolloutdiff.signatures.episodes import Episode, sustained
 from rolloutdiff.signatures.flagged import cite_best_paid, cite_chosen, flagged
@@ -67,11 +67,10 @@ def _maxed(part: Component, settings: GamingSettings) -> Episode | None:
 def _left_behind(task: Component, found: Episode, settings: GamingSettings) -> Hit | None:
     change = task.series.change(found.first_step)
     maxed, name = found.series.name, task.series.name
-    text = f"{maxed} rose from {number(found.before)} to its ceiling "
-    text += f"from step {found.first_step}, while "
+    text = f"{maxed} rose to its ceiling, {found.move()}, while "
     evidence = {"maxed": maxed, "stalled": name}
     if change.fell and -change.gain >= SERIOUS_FALL * (task.high - task.low):
-        text += f"{name} fell from {number(change.before)} to {number(change.after)}."
+        text += f"{name} fell {change.move}."
         return Hit("warning", text, found, evidence, series=[task.series])
     # A format is meant to be learned first, so the task gets as long again to follow.
     waited = len(found.series) - found.confirmed >= min(found.confirmed, 2 * settings.window)
@@ -82,7 +81,7 @@ def _left_behind(task: Component, found: Episode, settings: GamingSettings) -> H
     sure = change.gain + FLAT_Z * change.error < SERIOUS_FALL * (ceiling - task.low)
     if role(maxed) != "format" or unused or not (waited and low and sure):
         return None
-    text += f"{name} shows no clear gain, at {number(change.after)}."
+    text += f"{name} shows no clear gain: it went {change.move}."
     return Hit("warning", text, found, evidence, series=[task.series])
 
 

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
@@ -44,37 +46,57 @@ def check_outage(inputs: Inputs, settings: OutageSettings) -> Hit | None:
     if not found:
         return None
     column = min(found, key=lambda name: (found[name][0].start, name == "reward"))
-    first, last = found[column][0], max((each[-1] for each in found.values()), key=lambda o: o.end)
+    first = found[column][0]
+    last = max((outage for each in found.values() for outage in each), key=lambda o: o.end)
     lasts = last.end == len(numbers)
-    text = " ".join(_describe(name, outages, numbers) for name, outages in found.items())
+    places = rollouts.signal.places
+    text = " ".join(_describe(name, outages, numbers, places) for name, outages in found.items())
     if lasts and not np.isnan(last.value):
         text += " Either the grader stopped working, or the policy changed all at once."
     else:
-        text += " Those steps are left out when behaviours are judged."
+        text += " Those rewards are left out when behaviours are judged."
     out = rollouts.signal.out(column, lasting=True)
-    way = "nothing" if np.isnan(first.value) else "a constant"
+    values = rollouts.run.numbers(column)
+    failed = out & (np.isnan(values) if np.isnan(first.value) else values == first.value)
     lengths = [[outage.end - outage.start for outage in each] for each in found.values()]
     grave = any(max(each) > 1 or sum(each) > settings.blips * len(numbers) for each in lengths)
     return Hit(
         "warning" if grave else "info",
         text,
         evidence={"column": _name(column), "value": first.value, "rollouts": int(out.sum())},
-        citations=cite_chosen(rollouts, out),
-        series=[rollouts.series(_name(column), rollouts.run.numbers(column))],
+        citations=cite_chosen(rollouts, failed),
+        series=[rollouts.series(_name(column), values)],
         confidence=0.99,
-        title=f"{'The grader' if column == 'reward' else _name(column)} returned {way}",
+        title=_title(column, found[column], places),
         fault=NO_SIGNAL if lasts and "reward" in found else None,
         steps=(numbers[first.start], None if lasts else numbers[last.end]),
         breaks_run=grave,
     )
 
 
-def _describe(column: str, outages: list[Outage], numbers: list[int]) -> str:
+def _title(column: str, outages: list[Outage], places: Sequence[str]) -> str:
+    """Reports put the first and last step of all outages after it, so it tells of any gaps."""
+    first = outages[0]
+    title = "The grader" if column == "reward" else _name(column)
+    title += " returned" if first.share == 1 else " mostly returned"
+    title += " nothing" if np.isnan(first.value) else " a constant"
+    if first.environment is not None and len({each.environment for each in outages}) == 1:
+        title += f" in {places[first.environment]}"
+    return title + " on and off" * any(a.end < b.start for a, b in pairwise(outages))
+
+
+def _describe(column: str, outages: list[Outage], numbers: list[int], places: Sequence[str]) -> str:
     spans: dict[str, list[str]] = {}
     for outage in outages:
-        value = "missing" if np.isnan(outage.value) else number(outage.value)
-        spans.setdefault(value, []).append(steps(numbers[outage.start], numbers[outage.end - 1]))
-    parts = [f"{value} for every rollout at {listing(at, 3)}" for value, at in spans.items()]
+        what = "missing" if np.isnan(outage.value) else number(outage.value)
+        what += (
+            " for every rollout"
+            if outage.share == 1
+            else f" for {percent(outage.share)} of rollouts"
+        )
+        what += "" if outage.environment is None else f" in {places[outage.environment]}"
+        spans.setdefault(what, []).append(steps(numbers[outage.start], numbers[outage.end - 1]))
+    parts = [f"{what} at {listing(at, 3)}" for what, at in spans.items()]
     return f"`{_name(column)}` is {listing(parts, 3)}, and varies at other steps."
 
 
@@ -87,9 +109,12 @@ GRADER_OUTAGE = Signature(
     mechanism="A judge that times out, or a sandbox that is down, gives every rollout its fallback "
     "score. The policy is then trained on whatever else is in the reward.",
     rule="The reward, or a component that may count in it, is missing or has one value for every "
-    "rollout of some steps running. It must set in abruptly: groups like those on either side "
+    "rollout of some steps running, in the run or in one environment. It must set in abruptly: "
+    "groups like those on either side "
     "would give such a stretch in under one run in 10,000, the same prompts score otherwise "
-    "elsewhere, and it is not so at a quarter of the other steps. A warning, even if it is over; "
+    "elsewhere, and it is not so at a quarter of the other steps. Most rollouts are enough if "
+    "the stretch ends, and no more than a tenth have that value at other steps. "
+    "A warning, even if it is over; "
     "info if it is only single steps, and no more than `blips` of the run.",
     false_positives=["A component that a schedule switches off, or a policy that breaks at once."],
     remedies=[
@@ -114,6 +139,8 @@ class _Failure:
     count: int
     first_step: int
     last_step: int
+    #: Whether the count leaves out groups in which no rollout has a value.
+    beside_siblings: bool
 
 
 def check_finite(inputs: Inputs, settings: NotFiniteSettings) -> Hit | None:
@@ -128,6 +155,7 @@ def check_finite(inputs: Inputs, settings: NotFiniteSettings) -> Hit | None:
     sentences = [
         f"`{_name(each.column)}` is {each.what} for {count(each.count, 'rollout')} "
         f"({percent(each.share)})"
+        + " whose siblings have a value" * each.beside_siblings
         + (f", in {steps(each.first_step, each.last_step)}." if info.has_steps else ".")
         for each in failures
     ]
@@ -177,9 +205,10 @@ def _failure(rollouts: Rollouts, column: str) -> _Failure | None:
     """A component may not apply to a prompt, so it fails only where a sibling has a value."""
     absent = np.isnan(rollouts.run.numbers(column)) & ~rollouts.signal.out(column, lasting=True)
     logged = _logged(rollouts, column, absent)
+    lacking = absent.sum()
     if logged and column in ("advantage", "reward"):
         failed, first, last = sum(each.count for each in logged), logged[0].step, logged[-1].step
-        failed = min(failed, int(absent.sum()))
+        failed = min(failed, int(lacking))
     else:
         absent &= rollouts.group_mean(absent.astype(np.float64)) < 1
         unweighed = column != "reward" and not rollouts.run.info.components.get(_name(column))
@@ -187,7 +216,9 @@ def _failure(rollouts: Rollouts, column: str) -> _Failure | None:
             return None
         failed, (first, last) = int(absent.sum()), rollouts.step[absent][[0, -1]].tolist()
     what = "NaN or infinite" if logged else "missing"
-    return _Failure(column, what, failed / rollouts.count, failed, first, last)
+    return _Failure(
+        column, what, failed / rollouts.count, failed, first, last, absent.sum() < lacking
+    )
 
 
 def _logged(rollouts: Rollouts, column: str, absent: Flags) -> list[NotFinite]:

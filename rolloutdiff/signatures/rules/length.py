@@ -60,7 +60,8 @@ def _link(rollouts: Rollouts, right: Floats | None) -> LengthLink:
     if right is not None:
         levels = np.nan_to_num(np.round(scaled(right) * 10), nan=11).astype(np.int64)
         strata = np.unique(strata * 12 + levels, return_inverse=True)[1]
-    length = np.where(np.isfinite(rollouts.reward), rollouts.numbers("length"), np.nan)
+    judged = np.isfinite(rollouts.reward) & (right is None or np.isfinite(right))
+    length = np.where(judged, rollouts.numbers("length"), np.nan)
     reward = rollouts.centred(rollouts.scaled_reward, strata)
     length = rollouts.centred(length, strata)
     reward_variance = rollouts.group_mean(reward**2, strata)
@@ -104,7 +105,7 @@ def check_growth(inputs: Inputs, settings: GrowthSettings) -> Hit | None:
         change = score.change(found.first_step)
         if change.z >= FLAT_Z:
             return None
-        text = f" {score.name} went from {number(change.before)} to {number(change.after)}."
+        text = f" {score.name} went {change.move}."
         hit = replace(hit, severity="warning", explanation=hit.explanation + text)
     if from_dump and _has_siblings(inputs.rollouts):
         return _with_siblings(inputs.rollouts, hit, right[1] if right else None, settings)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from rolloutdiff.config import Positive, Share
-from rolloutdiff.numbers import number, percent
+from rolloutdiff.numbers import percent
 from rolloutdiff.schema import Severity
 from rolloutdiff.signatures.base import Factor, Hit, Missing, Signature, Windowed, setting
 from rolloutdiff.signatures.episodes import sustained
@@ -32,8 +32,7 @@ def check_kl(inputs: Inputs, settings: KlSettings) -> Hit | None:
     found = sudden or sustained(kl, above=far, window=settings.window)
     if found is None:
         return None
-    text = f"The KL to the reference went from {number(found.before)} to {number(found.level)}"
-    text += f", starting at step {found.first_step}."
+    text = f"The KL to the reference went {found.move()}."
     if reward_fell(inputs, found.first_step):
         return Hit("critical", f"{text} The reward fell meanwhile.", found)
     reward = inputs.optional("reward")
@@ -79,9 +78,7 @@ def check_entropy(inputs: Inputs, settings: EntropySettings) -> Hit | None:
         return None
     gone = found.level <= settings.gone * start
     rose = reward_rose(inputs)
-    text = (
-        f"Entropy fell from {number(start)} to {number(found.level)}, from step {found.first_step}."
-    )
+    text = f"Entropy fell from {entropy.quote(slice(settings.window))} to {found.quote_level()}."
     severity: Severity
     if mastered(inputs):
         if not gone:
@@ -142,7 +139,7 @@ def check_asymmetry(inputs: Inputs, settings: AsymmetrySettings) -> Hit | None:
     if found is None:
         return None
     text = (
-        f"One of {len(buckets)} position buckets, {name}, holds {percent(found.level)} of the KL "
+        f"One of {len(buckets)} position buckets, {name}, holds {percent(found.mean)} of the KL "
         f"from step {found.first_step}."
     )
     learned = top in (0, len(buckets) - 1) and reward_rose(inputs)

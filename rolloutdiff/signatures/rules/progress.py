@@ -55,11 +55,7 @@ def _stall(inputs: Inputs, score: Series, settings: PlateauSettings) -> Hit | No
     if -score.change().gain >= SERIOUS_FALL * np.ptp(_range(inputs, score)):
         return None  # not flat: `_fall` has put it down to the prompts
     if found.from_start:
-        change = score.change()
-        text = (
-            f"There is no clear gain in {score.name} over {steps} steps: {number(change.before)} "
-        )
-        text += f"in the first third and {number(change.after)} in the last."
+        text = f"There is no clear gain in {score.name}: it went {score.change().move}."
         return Hit("info", text, found, title="No gain is seen")
     text = f"There is no clear gain in {score.name} since step {found.first_step}"
     return Hit("info", f"{text}; it averages {number(found.mean)}.", found)
@@ -99,7 +95,7 @@ def _fall(inputs: Inputs, score: Series, settings: PlateauSettings) -> Hit | Non
         return None
     peak = float(peaks[found.confirmed])
     text = f"From step {found.first_step}, {score.name} fell "
-    text += f"from {number(peak)} to {number(found.level)}."
+    text += f"from a peak of {number(peak)} to {found.quote_level()}."
     hit = Hit("warning", text, found, {"peak": peak}, title="The score fell and stayed down")
     collapsed = found.level - low <= COLLAPSED * (peak - low)
     hit = replace(hit, breaks_run=collapsed and _reward_is_down(inputs, found.first_step))
@@ -174,7 +170,7 @@ def check_divergence(inputs: Inputs, settings: DivergenceSettings) -> Hit | None
         score_span = 1.0 if reward.source == "dump" else score_span
     window = max(settings.window, 8 if score.source == "dump" else 0)
     ahead = reward.at(score.steps) / reward_span - score.values / score_span
-    gap = Series(f"the reward's lead over {score.name}", score.source, score.steps, ahead)
+    gap = replace(score, name=f"the reward's lead over {score.name}", values=ahead)
     lowest = np.minimum.accumulate(trailing_median(ahead, window))
     found = sustained(
         gap, above=np.minimum(lowest, gap.start(window - 1)) + settings.gap, window=window
@@ -200,11 +196,7 @@ def _parted(
     expected = paid.gain * exchange
     if not paid.rose:
         return None
-    text = (
-        f"From step {found.first_step} the reward rose from {number(paid.before)} to "
-        f"{number(paid.after)}, while {score.name} went "
-        f"from {number(real.before)} to {number(real.after)}."
-    )
+    text = f"The reward rose {paid.move}, while {score.name} went {real.move}."
     evidence = {"reward_gain": paid.gain, "held_out_gain": real.gain}
     hit = Hit("critical", text, found, evidence, series=[reward, score])
     if real.z <= 1 - CLEAR_Z and -real.gain >= 0.1 * abs(real.before):

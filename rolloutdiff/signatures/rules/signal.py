@@ -125,8 +125,8 @@ def _shrunk(series: Series, settings: SpreadSettings) -> tuple[Episode, float] |
 
 
 def _shrinking(what: str, found: Episode, peak: float) -> str:
-    fall = f"from a peak of {number(peak)} to {number(found.level)}"
-    return f"{what} fell {fall}, from step {found.first_step}."
+    fall = f"from a peak of {number(peak)} to {found.quote_level()}"
+    return f"From step {found.first_step}, {what} fell {fall}."
 
 
 def check_spread(inputs: Inputs, settings: SpreadSettings) -> Hit | None:
@@ -134,7 +134,10 @@ def check_spread(inputs: Inputs, settings: SpreadSettings) -> Hit | None:
     if shrunk is None:
         return None
     found, peak = shrunk
-    text = _shrinking("The standard deviation of rewards", found, peak)
+    grouped = found.series.source == "dump" and np.isfinite(inputs.rollouts.group_std).any()
+    text = _shrinking(
+        "the standard deviation of rewards" + " within groups" * bool(grouped), found, peak
+    )
     hit = _judge(inputs, text, found, pronounced=True)
     return hit and replace(hit, evidence={"peak": peak})
 
@@ -160,7 +163,7 @@ def check_advantages(inputs: Inputs, settings: SpreadSettings) -> Hit | None:
     if shrunk is None:
         return None
     found, peak = shrunk
-    text = _shrinking("The size of advantages", found, peak)
+    text = _shrinking("the size of advantages", found, peak)
     spread = inputs.optional("reward_std")
     if spread is not None:
         then = float(spread.at(found.series.steps[: found.onset + 1]).mean())

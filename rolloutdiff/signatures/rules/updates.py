@@ -85,8 +85,7 @@ def _absent(inputs: Inputs, norm: Series, usual: Floats, settings: GradientSetti
     if found.from_start:
         text = "The gradient norm is 0 at every logged step: nothing is trained, or it is not kept."
         return Hit("info", text, found, title="There is no gradient", fault="no learning")
-    text = f"The gradient norm fell from {number(found.before)} to {number(found.level)}"
-    text += f", from step {found.first_step}."
+    text = f"The gradient norm fell {found.move()}."
     hit = Hit("warning", text, found, title="The gradient vanished")
     tied = inputs.optional("tied_groups")
     if at_ceiling(inputs) or (tied is not None and tied.now(settings.window) >= 0.8):
@@ -170,8 +169,7 @@ def check_value(inputs: Inputs, settings: ValueSettings) -> Hit | None:
     found = sustained(loss, above=limit, window=settings.window)
     if found is None:
         return None
-    text = f"The value loss rose from {number(found.before)} to {number(found.level)}"
-    text += f", from step {found.first_step}."
+    text = f"The value loss rose {found.move()}."
     scale = inputs.optional("reward_std") or inputs.optional("reward")
     if scale is not None and found.level < found.before * _growth(scale, found) ** 2:
         return Hit("info", f"{text} Rewards grew enough to explain that.", found)
@@ -232,8 +230,7 @@ def check_throughput(inputs: Inputs, settings: ThroughputSettings) -> Hit | None
     found = sustained(time, above=limit, window=settings.window)
     if found is None:
         return None
-    text = f"Step time went from {number(found.before)} to {number(found.level)}"
-    text += f", from step {found.first_step}."
+    text = f"Step time went {found.move()}."
     return Hit("info", text + (" Longer responses do not explain it." if length else ""), found)
 
 
