@@ -120,6 +120,8 @@ class InEnvironment:
     reward: RewardEvidence
     #: The components of the reward that give no score there.
     not_scored_by: list[str]
+    #: The steps that `after` is a mean of, inclusive. None in a comparison.
+    after_steps: tuple[int, int] | None = None
 
 
 @dataclass(frozen=True)

@@ -104,6 +104,7 @@ def spread_of(
             after=known(levels.level(*after)),
             onset_step=None if own is None else context.step_number(own.onset),
             reward=pay_of(context, mask, rows, sign=1 if course is None else course.sign),
+            after_steps=context.dates(*after),
             not_scored_by=[
                 n for n, part in context.components.items() if not part.known[rows].any()
             ],

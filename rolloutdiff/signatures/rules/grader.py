@@ -205,10 +205,10 @@ def _failure(rollouts: Rollouts, column: str) -> _Failure | None:
     """A component may not apply to a prompt, so it fails only where a sibling has a value."""
     absent = np.isnan(rollouts.run.numbers(column)) & ~rollouts.signal.out(column, lasting=True)
     logged = _logged(rollouts, column, absent)
-    lacking = absent.sum()
+    lacking = int(absent.sum())
     if logged and column in ("advantage", "reward"):
         failed, first, last = sum(each.count for each in logged), logged[0].step, logged[-1].step
-        failed = min(failed, int(lacking))
+        failed = min(failed, lacking)
     else:
         absent &= rollouts.group_mean(absent.astype(np.float64)) < 1
         unweighed = column != "reward" and not rollouts.run.info.components.get(_name(column))
@@ -217,7 +217,7 @@ def _failure(rollouts: Rollouts, column: str) -> _Failure | None:
         failed, (first, last) = int(absent.sum()), rollouts.step[absent][[0, -1]].tolist()
     what = "NaN or infinite" if logged else "missing"
     return _Failure(
-        column, what, failed / rollouts.count, failed, first, last, absent.sum() < lacking
+        column, what, failed / rollouts.count, failed, first, last, int(absent.sum()) < lacking
     )
 
 
