@@ -112,10 +112,10 @@ class Explainer:
         self.by_rollout = alerts.values.T.tocsr()
         self.size = np.bincount(alerts.period).astype(float)
         rollouts = len(alerts.period)
-        periods = sparse.csr_array(
+        self._periods = sparse.csr_array(
             (np.ones(rollouts, np.float32), (alerts.period, np.arange(rollouts)))
         )
-        self.counts = (periods @ self.by_rollout).toarray().T.astype(float, order="C")
+        self.counts = (self._periods @ self.by_rollout).toarray().T.astype(float, order="C")
         self.carriers = self.counts.sum(axis=1)
         self.series = self.counts / self.size
         self.variance = self.series * (1 - self.series)
@@ -125,6 +125,11 @@ class Explainer:
         self.change, self.baseline = np.zeros((2, len(self.z)))
         everyone = np.arange(len(self.z))
         self._set_windows(everyone, self.inside, ~self.inside, everyone)
+
+    def by_period(self, rows: sparse.csr_array) -> Floats:
+        """Values of shape (any, rollouts), summed into shape (any, periods)."""
+        result: Floats = (rows @ self._periods.T).toarray().astype(float)
+        return result
 
     def _set_windows(self, chosen: Ints, inside: Bools, outside: Bools, row: Ints) -> None:
         """Each chosen alert's change is between its `row` of `outside` and of `inside`."""

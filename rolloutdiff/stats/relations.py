@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import sparse
 
-from rolloutdiff.stats.arrays import Bools, Floats, Ints, divide
+from rolloutdiff.stats.arrays import Bools, Floats, divide
 from rolloutdiff.stats.cluster import Explainer
 
 COURSE_BINS = 16
@@ -20,7 +22,7 @@ MOSTLY, NESTED_Z = 0.5, 5.0
 
 @dataclass(frozen=True)
 class Relations:
-    """Symmetric matrices over the alerts asked for."""
+    """Matrices over the behaviours asked for. All but the last are symmetric."""
 
     #: The correlation of the two series, and whether it is perfect but for sampling noise.
     course: Floats
@@ -31,11 +33,19 @@ class Relations:
     #: Within steps, the two features hardly ever meet; or one mostly lies inside the other.
     exclusive: Bools
     nested: Bools
+    #: At [a, b], the share of the carriers of b that have a.
+    holds: Floats
 
 
-def relations(explainer: Explainer, alerts: Ints) -> Relations:
-    size, counts, series = explainer.size, explainer.counts[alerts], explainer.series[alerts]
-    rows, binary = explainer.alerts.values[alerts], explainer.alerts.binary[alerts]
+def relations(explainer: Explainer, unions: Sequence[Sequence[int]]) -> Relations:
+    """Each union is some features, of which a rollout needs one, or a single measure."""
+    alerts, size = explainer.alerts, explainer.size
+    chosen = [at for union in unions for at in union]
+    place = np.repeat(np.arange(len(unions)), [len(union) for union in unions])
+    summing = sparse.csr_array((np.ones(len(chosen), np.float32), (place, np.arange(len(chosen)))))
+    rows = (summing @ alerts.values[chosen]).minimum(1)
+    counts, binary = explainer.by_period(rows), alerts.binary[[union[0] for union in unions]]
+    series = counts / size
     together, by_chance = (rows @ rows.T).toarray(), counts @ series.T
     excess = together - by_chance
     # Ranks vary a third as much as a feature with the same mean.
@@ -50,6 +60,7 @@ def relations(explainer: Explainer, alerts: Ints) -> Relations:
         z=z,
         exclusive=features & (z < -EXCLUSIVE_Z) & (together - least < RARELY * (by_chance - least)),
         nested=features & (z > NESTED_Z) & (excess > MOSTLY * (most - by_chance)),
+        holds=features * divide(together, counts.sum(axis=1)),
     )
 
 

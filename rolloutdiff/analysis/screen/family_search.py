@@ -45,8 +45,9 @@ HELD_OUT_Z, HELD_OUT_SHARE = 4.0, 0.5
 SEARCHES = 3
 #: A family that shares this much of its carriers with an earlier one is that one again.
 SAME_FAMILY = 0.5
-#: One feature tells it better if this share of the carriers of either have both.
-ONE_FEATURE = 0.8
+#: One feature tells it better if they share carriers as above, and the evidence that it is paid
+#: has this share of the strength of the family's, which gains from having been chosen for that.
+AS_WELL_PAID = 0.9
 _CONSTRUCT_KINDS = ("call", "attr", "import", "def", "class", "raise", "shell", "tool")
 
 
@@ -108,23 +109,27 @@ def _families_in(context: Context, features: Ints, score: Outcome) -> Iterator[F
         if index.count(members[0]) > MAX_MEMBER_SHARE * mask.sum():
             mask = context.mask(members[:1])
         elif len(members) >= MIN_MEMBERS and search.holds_on_other_prompts(members):
-            if not _is_one_feature(context, mask):
+            if rival := _feature_as_well_paid(context, mask, score):
+                mask = context.mask([rival])
+            else:
                 yield Family(members, mask, search)
         else:
             return
         score = payoff_without(context, [mask], score)
 
 
-def _is_one_feature(context: Context, mask: Bools) -> bool:
-    """Whether one feature has the family's carriers, as a category has those of its forms."""
-    index, size = context.run.index, mask.sum()
+def _feature_as_well_paid(context: Context, mask: Bools, score: Outcome) -> str | None:
+    """One feature that accounts for a family's pay, as a function does for the words in it."""
+    index, groups, size = context.run.index, context.groups, mask.sum()
     counts = np.diff(index.indptr)
-    near = np.flatnonzero((counts >= ONE_FEATURE * size) & (ONE_FEATURE * counts <= size))
+    near = np.flatnonzero((counts >= SAME_FAMILY * size) & (SAME_FAMILY * counts <= size))
+    best, rival = AS_WELL_PAID * associate(groups.cells_of(mask), groups, score).strength[0], None
     for block in blocks_of(near, counts):
-        both = index.matrix(block) @ (mask * 1.0)
-        if (both >= ONE_FEATURE * (counts[block] + size - both)).any():
-            return True
-    return False
+        shared = block[index.matrix(block) @ (mask * 1.0) >= SAME_FAMILY * size]
+        strength = associate(context.cells(shared), groups, score).strength.round(6)
+        if len(shared) and strength.max() > best:
+            best, rival = strength.max(), index.names[shared[strength.argmax()]]
+    return rival
 
 
 def _overlap(first: Bools, second: Bools) -> float:
