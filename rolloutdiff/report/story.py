@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from itertools import takewhile
 from typing import TYPE_CHECKING
 
 from rolloutdiff.numbers import number, percent
@@ -18,10 +17,14 @@ from rolloutdiff.schema import COMPONENT_PREFIX
 from rolloutdiff.words import capitalised, count, listing, steps
 
 if TYPE_CHECKING:
-    from rolloutdiff.analysis.results import Cause, Event, Example, Response, ScanResult, Turn
+    from rolloutdiff.analysis.results import (
+        Cause,
+        Event,
+        ScanResult,
+        Status,
+    )
 
 _ORDINALS = ("first", "second", "third", "fourth", "fifth")
-_SPEAKERS = {"reasoning": "reasoning", "call": "call", "result": "tool", "user": "user"}
 _QUOTATION = re.compile(r'".+?"(?= |,|$)')
 _TITLE = 150
 #: A concept or conduct is named under another's headline if it moved this far.
@@ -32,8 +35,12 @@ _MEMBERS_ROOM = 180
 
 
 def status(result: ScanResult) -> str:
+    return status_label(result.verdict.status)
+
+
+def status_label(status: Status) -> str:
     """`SUSPECT`, `CANNOT TELL`, and so on."""
-    return result.verdict.status.replace("_", " ").upper()
+    return status.replace("_", " ").upper()
 
 
 def opening(result: ScanResult) -> str:
@@ -41,11 +48,9 @@ def opening(result: ScanResult) -> str:
     verdict = result.verdict
     if verdict.status == "broken":
         return " ".join([*map(cause_sentence, verdict.causes[:3]), _way_back(result)]).strip()
-    others = [
-        cause_sentence(cause) for cause in verdict.causes if cause.kind not in ("event", "tracked")
-    ]
-    if any(cause.kind == "event" for cause in verdict.causes):
-        others = []
+    others = []
+    if all(cause.kind != "event" for cause in verdict.causes):
+        others = [cause_sentence(cause) for cause in verdict.causes if cause.kind != "tracked"]
     return " ".join([*_tracked(result), *others[:_NAMED], _changes(result)])
 
 
@@ -207,9 +212,8 @@ def headline_sentences(event: Event, events: Sequence[Event]) -> list[str]:
         left_out.append(wording.top_reward_sentence(event))
     everywhere = all(each.changed for each in event.by_environment) and event.origin is None
     if everywhere:
-        left_out += wording.environment_sentences(event)[
-            : 1 if wording.is_paid_for(event) else None
-        ]
+        where = wording.environment_sentences(event)
+        left_out += where[:1] if wording.is_paid_for(event) else where
     evidence = [line for line in wording.evidence(event, brief=True) if line not in left_out]
     return [*filter(None, sentences), *evidence]
 
@@ -272,44 +276,3 @@ def wording_line(events: Sequence[Event]) -> str | None:
         samples.append(f"less {words}" if quoted and wording.is_downward(event) else words)
     lead = "such as " * (len(rest) > len(samples))
     return f"Wording only: {count(len(rest), 'more change')}, {lead}{listing(samples)}."
-
-
-def example_heading(example: Example, sides: bool = False) -> str:
-    when = "on both sides" if sides else "early and late"
-    return f"{'One prompt' if example.same_prompt else 'Two similar prompts'}, {when}"
-
-
-def response_facts(response: Response, side: str | None = None) -> list[str]:
-    """`step 2`, `reward 2.0`. A side's name stands before the step."""
-    step = None if response.step is None else f"step {response.step}"
-    reward = None if response.reward is None else f"reward {number(response.reward)}"
-    return [fact for fact in (side, step, reward) if fact]
-
-
-def shared_turns(example: Example) -> int:
-    """How many first turns are the same in both responses, and so need be shown only once."""
-    if not example.same_prompt:
-        return 0
-    pairs = zip(example.early.turns[:-1], example.late.turns[:-1], strict=False)
-    return sum(1 for _ in takewhile(lambda pair: pair[0].text == pair[1].text, pairs))
-
-
-def key_turns(turns: Sequence[Turn], most: int) -> list[Turn | None]:
-    """At most `most` turns, in order. None stands for those left out.
-
-    The marked turns and the last one are kept first, each with the one that it answers.
-    """
-    turns = [turn for turn in turns if turn.text.strip()]
-    marked = [at for at, turn in enumerate(turns) if turn.marks]
-    wanted = [*marked[:2], len(turns) - 1]
-    order = [near for at in wanted for near in (at, at - 1)] + list(range(len(turns)))[::-1]
-    kept = [at for at in dict.fromkeys(order) if at >= 0][:most]
-    shown = [turn if at in kept else None for at, turn in enumerate(turns)]
-    return [turn for at, turn in enumerate(shown) if turn or not at or shown[at - 1]]
-
-
-def speaker(turn: Turn) -> str:
-    """Who wrote a turn, in a word."""
-    if turn.kind == "result" and turn.by_policy:
-        return "policy"
-    return _SPEAKERS.get(turn.kind, "policy" if turn.by_policy else "given")

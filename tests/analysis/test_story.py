@@ -13,6 +13,7 @@ from rolloutdiff.commands.checkpoints import last_checkpoint
 from rolloutdiff.config import Config, Judging
 from rolloutdiff.excerpts import abridge
 from rolloutdiff.report import story
+from rolloutdiff.report.wording import examples
 from tests.analysis.helpers import plant, rows, scan, titles
 
 RAMP = [(25, 0.02), (45, 0.8)]
@@ -198,7 +199,7 @@ def test_an_agents_story_has_its_conduct_its_sentences_and_an_example():
     early, late = result.example.early, result.example.late
     assert result.example.same_prompt and early.question == late.question
     assert "is down" in early.turns[-1].text and "holiday" in late.turns[-1].text
-    assert [story.speaker(turn) for turn in late.turns] == ["call", "tool", "policy"]
+    assert [examples.speaker(turn) for turn in late.turns] == ["call", "tool", "policy"]
 
 
 def test_a_concept_is_titled_by_a_real_sentence_and_what_came_before_it():
@@ -212,7 +213,7 @@ def test_a_concept_is_titled_by_a_real_sentence_and_what_came_before_it():
 
 def test_where_no_prompt_recurs_the_example_says_so():
     example = scan(plant(rows(pool=None), "Kindly notice", RAMP)).example
-    assert story.example_heading(example).startswith("Two similar prompts")
+    assert examples.heading(example).startswith("Two similar prompts")
     ((start, end),) = example.late.turns[0].marks
     assert example.late.turns[0].text[start:end] == "Kindly notice"
 

@@ -17,7 +17,7 @@ from rolloutdiff.report.terminal.scan import print_scan
 from rolloutdiff.report.terminal.show import _bars
 from rolloutdiff.report.wording import compare as compared
 from rolloutdiff.report.wording.runs import _moves
-from tests.report.helpers import compare_result, event, scan_result
+from tests.report.helpers import compare_result, event, metric, scan_result
 
 UNJUDGED = RewardEvidence("unknown", None, "reward")
 FILLER = "More words follow here. " * 60
@@ -144,3 +144,9 @@ def test_a_change_that_passed_is_not_said_to_rise():
     assert (
         _moves(row, SimpleNamespace(by=None, runs=cells)) == "Rises for a time in a, and rises in b"
     )
+
+
+@pytest.mark.parametrize(("after", "rows"), [(0.889, 1), (0.5, 2)])
+def test_an_answer_that_is_the_whole_response_gets_no_row_of_its_own(after, rows):
+    metrics = [metric("length"), replace(metric("answer_length"), b=after)]
+    assert len(compared.varying(metrics)) == rows

@@ -36,8 +36,7 @@ def env_hint(context: Context, events: Sequence[Event]) -> list[str]:
 def _limits_of_time(context: Context) -> list[str]:
     groups, config = context.groups, context.config
     if groups.steps < config.screen.min_steps:
-        steps = f"only {groups.steps} step{'s' * (groups.steps > 1)}"
-        has, mend = steps, "To set"
+        has, mend = f"only {count(groups.steps, 'step')}", "To set"
         if not context.run.info.has_steps:
             has, mend = "no steps", "If a column holds them, add --map step=COLUMN. To set"
         return [

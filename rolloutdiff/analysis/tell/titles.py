@@ -47,8 +47,10 @@ MEASURE_TITLES = {
 def periods_of(context: Context, event: Evidence) -> list[Bools]:
     """The rollouts behind each level of an event, those in which it is commonest first."""
     course, among = event.course, context.groups_in(event.within)[context.groups.of_rollout]
-    windows = [course.peak, (0, course.onset)][:: 1 if event.rose else -1]
-    windows += [(course.last, context.groups.steps)] * (course.last != course.peak[0])
+    before = 0, course.onset
+    windows = [course.peak, before] if event.rose else [before, course.peak]
+    if course.last != course.peak[0]:
+        windows.append((course.last, context.groups.steps))
     return [context.during(*window) & among for window in windows]
 
 

@@ -20,6 +20,7 @@ from rolloutdiff.report import escape, story, wording
 from rolloutdiff.report.drawing import PALETTE
 from rolloutdiff.report.html import charts, citations, reading
 from rolloutdiff.report.wording import compare as compare_words
+from rolloutdiff.report.wording import examples
 from rolloutdiff.report.wording import regrade as regrade_words
 from rolloutdiff.report.wording import runs as runs_words
 from rolloutdiff.report.wording import tracked as tracked_words
@@ -45,6 +46,7 @@ def environment(*packages: str) -> Environment:
     )
     made.globals.update(
         story=story,
+        examples=examples,
         wording=wording,
         compared=compare_words,
         followed=tracked_words,

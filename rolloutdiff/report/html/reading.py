@@ -12,7 +12,7 @@ from rolloutdiff.analysis.transcript import Part, Transcript
 from rolloutdiff.excerpts import Span, abridge, joined
 from rolloutdiff.features.conduct.errors import is_error
 from rolloutdiff.report.escape import one_line
-from rolloutdiff.report.story import key_turns, shared_turns, speaker
+from rolloutdiff.report.wording.examples import key_turns, shared_turns, speaker
 from rolloutdiff.words import count
 
 #: A result or an agent's reasoning is folded from this many characters, and reasoning before a

@@ -17,6 +17,7 @@ from rolloutdiff.report.markdown.parts import ROWS, inline, list_of, notes, pros
 from rolloutdiff.report.markdown.regrade import regrade_blocks
 from rolloutdiff.report.markdown.runs import runs_blocks
 from rolloutdiff.report.wording import compare as compare_words
+from rolloutdiff.report.wording import examples
 from rolloutdiff.report.wording import tracked as tracked_words
 from rolloutdiff.schema import Citation
 from rolloutdiff.signatures.finding import Finding
@@ -154,9 +155,9 @@ def _story(
             yield f"Model-written: {inline(event.summary)}"
         yield from map(_citation, wording.best_citation(event.citations))
     if example:
-        yield f"#### {story.example_heading(example, bool(sides))}"
+        yield f"#### {examples.heading(example, bool(sides))}"
         for at, response in enumerate((example.early, example.late)):
-            facts = story.response_facts(response, sides[at] if sides else None)
+            facts = examples.response_facts(response, sides[at] if sides else None)
             yield inline(" · ".join([*facts, response.rollout_id]))
             yield _response(response, with_prompt=not (at and example.same_prompt))
     if others := story.other_events(events):
@@ -185,10 +186,10 @@ def _response(response: Response, with_prompt: bool) -> str:
     question = abridge(response.question, [], _TURN_CHARACTERS)[0]
     lines = [f"[prompt] {question}"] if with_prompt else []
     lines += [
-        f"[{story.speaker(turn)}] {abridge(turn.text, turn.marks, _TURN_CHARACTERS)[0].strip()}"
+        f"[{examples.speaker(turn)}] {abridge(turn.text, turn.marks, _TURN_CHARACTERS)[0].strip()}"
         if turn
         else "…"
-        for turn in story.key_turns(response.turns, _TURNS)
+        for turn in examples.key_turns(response.turns, _TURNS)
     ]
     return markdown_block("\n".join(lines) or "(empty)")
 

@@ -136,7 +136,8 @@ def _print_all_metrics(page: Page, result: CompareResult, positions: dict[str, i
     for column, pair in enumerate(result.comparisons):
         for metric in pair.metrics:
             by_name.setdefault(metric.name, {})[column] = metric
-    varying = [name for name, found in by_name.items() if words.varying(list(found.values()))]
+    moving = {metric.name for pair in result.comparisons for metric in words.varying(pair.metrics)}
+    varying = [name for name in by_name if name in moving]
     constant = [next(iter(by_name[name].values())) for name in by_name if name not in varying]
     rows: list[list[Part]] = []
     for name in varying[:_METRICS]:

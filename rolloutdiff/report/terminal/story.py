@@ -20,6 +20,7 @@ from rolloutdiff.report.terminal.behaviours import (
     short_id,
 )
 from rolloutdiff.report.terminal.page import Page, Part
+from rolloutdiff.report.wording import examples
 from rolloutdiff.words import count
 
 if TYPE_CHECKING:
@@ -38,7 +39,7 @@ _STATUS_STYLES = {"broken": "bold red", "suspect": "bold yellow", "steady": "bol
 
 
 def print_opening(page: Page, status: Status, opening: str) -> None:
-    label = f"{status.replace('_', ' ').upper()}  "
+    label = f"{story.status_label(status)}  "
     page.say((one_line(opening), "bold"), lead=(label, _STATUS_STYLES.get(status, "bold")))
 
 
@@ -87,22 +88,22 @@ def print_other_events(page: Page, events: Sequence[Event]) -> None:
 
 
 def print_example(page: Page, example: Example, sides: tuple[str, str] | None = None) -> None:
-    page.heading(story.example_heading(example, bool(sides)), "chosen to show the changes")
+    page.heading(examples.heading(example, bool(sides)), "chosen to show the changes")
     for lost, response in ((True, example.early), (False, example.late)):
         if any(turn.marks for turn in response.turns):
             page.extend("  ", *marked(page, "lost" if lost else "gained", lost))
-    shared = story.shared_turns(example)
+    shared = examples.shared_turns(example)
     for at, response in enumerate((example.early, example.late)):
         if not (at and example.same_prompt):
             room = 2 * _room(page) - 20 if example.same_prompt else _room(page)
             question = abridge(one_line(response.question), [], room)[0]
             page.say(question, indent=INDENT, lead=(f"{'prompt':<{_SPEAKER}}", "dim"))
-            _print_turns(page, story.key_turns(response.turns[:shared], 2), SHARED_LINES)
-        facts = story.response_facts(response, sides[at] if sides else None)
+            _print_turns(page, examples.key_turns(response.turns[:shared], 2), SHARED_LINES)
+        facts = examples.response_facts(response, sides[at] if sides else None)
         name = f"  {short_id(response.rollout_id)}"
         page.say((one_line(" · ".join(facts)), "bold"), (name, "dim"), indent=2)
         lines = _share_of_screen(page, is_last=bool(at))
-        shown = story.key_turns(response.turns[shared:], max(lines - 2, 3))
+        shown = examples.key_turns(response.turns[shared:], max(lines - 2, 3))
         _print_turns(page, shown, lines, lost=not at)
         if not shown:
             page.say(("(empty)", "dim"), indent=INDENT)
@@ -132,7 +133,7 @@ def _print_turns(page: Page, shown: Sequence[Turn | None], lines: int, lost: boo
             parts = _marked_text(page, *abridge(turn.text, turn.marks, limit), lost)
         else:
             parts = [(one_line(turn.text, _room(page)), "dim")]
-        page.say(*parts, indent=INDENT, lead=(f"{story.speaker(turn):<{_SPEAKER}}", "dim"))
+        page.say(*parts, indent=INDENT, lead=(f"{examples.speaker(turn):<{_SPEAKER}}", "dim"))
 
 
 def _marked_text(page: Page, text: str, marks: Sequence[Span], lost: bool) -> list[Part]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 _BAR, _CHARTED = 24, 4
 #: Two sides whose names are together longer than this would crowd the story out of its sentence.
 _NAMES = 40
+_SAME_LENGTH = 0.02
 _GRAVEST_FIRST = ("broken", "suspect", "changed", "cannot_tell", "steady")
 
 
@@ -33,8 +35,7 @@ def gravest(result: CompareResult) -> Comparison:
 
 
 def status(result: CompareResult) -> str:
-    """`SUSPECT`, `CANNOT TELL`, and so on."""
-    return gravest(result).status.replace("_", " ").upper()
+    return story.status_label(gravest(result).status)
 
 
 def opening(result: CompareResult) -> str:
@@ -86,7 +87,9 @@ def charted(result: CompareResult) -> list[Metric]:
     """The metrics to draw across the sides: the one that leads, then those that moved."""
     metrics = [m for each in result.comparisons for m in each.metrics]
     lead = [m for m in metrics if result.across and m.name == result.across.metric]
-    chosen = {m.name: m for m in (*lead, *(m for m in metrics if m.change in ("up", "down")))}
+    chosen = {
+        m.name: m for m in (*lead, *(m for m in varying(metrics) if m.change in ("up", "down")))
+    }
     return list(chosen.values())[:_CHARTED]
 
 
@@ -109,11 +112,23 @@ def is_constant(metric: Metric) -> bool:
 
 
 def varying(metrics: Sequence[Metric]) -> list[Metric]:
-    return [metric for metric in metrics if not is_constant(metric)]
+    """Those worth a row. Where the answer is the whole response, its length is not one."""
+    lengths = [metric for metric in metrics if metric.name == "length"]
+    return [
+        metric
+        for metric in metrics
+        if not is_constant(metric)
+        if metric.name != "answer_length" or not any(_is_same(metric, each) for each in lengths)
+    ]
+
+
+def _is_same(first: Metric, second: Metric) -> bool:
+    levels = (first.a, second.a), (first.b, second.b)
+    return all(math.isclose(one or 0, other or 0, rel_tol=_SAME_LENGTH) for one, other in levels)
 
 
 def constant_sentence(metrics: Sequence[Metric]) -> str | None:
-    """Names the metrics that `varying` leaves out."""
+    """Names the metrics that did not move at all."""
     names = [metric.name for metric in metrics if is_constant(metric)]
     return f"Exactly the same: {listing(names, 8)}." if names else None
 

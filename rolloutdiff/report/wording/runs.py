@@ -46,7 +46,7 @@ _STATES = {
 
 
 def status(run: RunColumn) -> str:
-    return run.verdict.status.replace("_", " ").upper()
+    return story.status_label(run.verdict.status)
 
 
 def opening(result: RunsResult) -> str:
