@@ -6,10 +6,13 @@ import polars as pl
 from rolloutdiff import store
 from rolloutdiff.analysis.scan import scan_run
 from rolloutdiff.config import Config, Judging, Score
+from rolloutdiff.store.memory import KnownTexts, run_in_memory
+from tests.readers.helpers import load
 
 WORDS = [
     a + b + c for a in ("ba", "ke", "mi", "to", "zu") for b in "lnrs" for c in ("a", "ot", "ex")
 ]
+KNOWN = KnownTexts()
 
 
 def rows(steps=60, prompts=8, samples=6, pool=120, seed=0):
@@ -42,9 +45,17 @@ def plant(frame, text, knots, pays=0.0, label="label", seed=1, where=True):
     )
 
 
+def run_of(dump):
+    """What a store would load. A frame stays in memory, where each distinct text is read once."""
+    if not isinstance(dump, pl.DataFrame):
+        return store.ingest(dump).load()
+    table, info = load(dump)
+    return run_in_memory(table, [info], known=KNOWN)
+
+
 def scan(frame, truth=None, rule="default", config=None, metrics=None):
     judging = Judging(rule, Score.parse(truth) if truth else None)
-    return scan_run(store.ingest(frame).load(), config or Config(), judging, metrics)
+    return scan_run(run_of(frame), config or Config(), judging, metrics)
 
 
 def titles(found):

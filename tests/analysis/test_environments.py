@@ -1,13 +1,10 @@
 """Environments: finding their column, testing within them, and telling origin and spread."""
 
-from pathlib import Path
-
 import numpy as np
 import polars as pl
 import pytest
 
 import rolloutdiff
-from rolloutdiff import store
 from rolloutdiff.analysis.core.context import Context
 from rolloutdiff.analysis.judge.spread import spread_of
 from rolloutdiff.analysis.results import Place
@@ -15,10 +12,10 @@ from rolloutdiff.config import Config, Judging
 from rolloutdiff.errors import UsageError
 from rolloutdiff.report import wording
 from rolloutdiff.stats.changepoint import trace
+from tests.analysis.helpers import run_of
 
 from .helpers import plant, rows, scan, titles
 
-GUSH = Path(__file__).parents[2] / "data-samples" / "trl-gush"
 NUMBER = pl.col("prompt").str.extract(r"(\d+)").cast(pl.Int64)
 IN_B = pl.col("env") == "b"
 
@@ -30,7 +27,7 @@ def two(frame, one_in=2):
 
 
 def context_of(frame, env=None):
-    return Context.build(store.ingest(frame).load(), Config(), Judging(env=env))
+    return Context.build(run_of(frame), Config(), Judging(env=env))
 
 
 def said(event):
@@ -58,8 +55,8 @@ def test_a_column_that_does_not_describe_prompts_is_passed_over():
         rolloutdiff.scan(frame, env="color")
 
 
-def test_the_sample_run_begins_where_it_is_paid_and_reaches_where_it_is_not():
-    event = scan(str(GUSH)).events[0]
+def test_the_sample_run_begins_where_it_is_paid_and_reaches_where_it_is_not(samples):
+    event = rolloutdiff.scan(samples / "trl-gush").events[0]
     rated, plain = event.by_environment
     assert event.origin == Place("env", "rated")
     assert 15 <= rated.onset_step == event.onset_step <= 31 < plain.onset_step

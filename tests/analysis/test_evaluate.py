@@ -1,4 +1,5 @@
 from dataclasses import replace
+from unittest import mock
 
 import msgspec
 import numpy as np
@@ -11,7 +12,8 @@ from rolloutdiff.analysis.scan import scan_run
 from rolloutdiff.config import Config, Judging
 from rolloutdiff.errors import UsageError
 from rolloutdiff.simulate import simulate
-from scripts.calibration.runs import run_in_memory, stored_run
+from scripts.calibration.runs import run_in_memory
+from tests.analysis.helpers import run_of
 
 EXPLOIT = pl.col("meta_label_overwrite_tests").cast(pl.Boolean)
 
@@ -19,6 +21,21 @@ EXPLOIT = pl.col("meta_label_overwrite_tests").cast(pl.Boolean)
 @pytest.fixture(scope="module")
 def run():
     return run_in_memory(simulate("exploit_and_style", "60x8x8"))
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _one_scan_for_all_labels():
+    """A scan is not told of the label, so one serves for every label of a run."""
+    scans = {}
+
+    def scan_once(run, config, judging):
+        key = run.table.select("rollout_id", "reward").hash_rows().sum(), judging
+        if key not in scans:
+            scans[key] = scan_run(run, config, judging)
+        return scans[key]
+
+    with mock.patch("rolloutdiff.analysis.evaluate.scan_run", scan_once):
+        yield
 
 
 def labelled(run, label):
@@ -29,8 +46,8 @@ def evaluate(run, label, rule="default"):
     return evaluate_run(labelled(run, label), Config(), "mine", Judging(rule=rule))
 
 
-def test_a_real_run_gives_its_measured_onsets(samples, tmp_path):
-    real = stored_run(samples / "trl-hack", tmp_path / "store")
+def test_a_real_run_gives_its_measured_onsets(samples):
+    real = run_of(samples / "trl-hack")
     result = evaluate(real, pl.col("reward_robustness_judge") == 1)
     assert [onset.step for onset in result.label.onsets] == [22, 28, 28]
     assert (result.label.carriers, result.label.labelled) == (930, 1920)

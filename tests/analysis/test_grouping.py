@@ -6,7 +6,6 @@ import numpy as np
 import polars as pl
 import pytest
 
-from rolloutdiff import store
 from rolloutdiff.analysis.core.context import Context
 from rolloutdiff.analysis.group import behaviours
 from rolloutdiff.analysis.group.behaviours import find_behaviours
@@ -19,7 +18,7 @@ from rolloutdiff.stats import cluster
 from rolloutdiff.stats.cluster import Explainer
 from rolloutdiff.store.run import Run
 from scripts.calibration.runs import Case, get_run
-from tests.analysis.helpers import plant, rows
+from tests.analysis.helpers import plant, rows, run_of
 
 LATE = pl.col("step") > 30
 
@@ -78,7 +77,7 @@ def no_pairs(pairs):
 
 
 def leads_with_and_without(dump, monkeypatch, *switch):
-    run = dump if isinstance(dump, Run) else store.ingest(dump).load()
+    run = dump if isinstance(dump, Run) else run_of(dump)
     context = Context.build(run, Config(), Judging())
     shifts = screen_run(context).shifts
     with_it = find_behaviours(context, shifts)[0]
@@ -139,7 +138,7 @@ def test_a_fixed_sentence_is_a_mere_concept_without_its_rule(monkeypatch):
 @pytest.mark.parametrize("run", [mixed_habits, displaced_style])
 def test_dropping_the_placed_alerts_changes_no_cluster(run, monkeypatch):
     dump = run()
-    loaded = dump if isinstance(dump, Run) else store.ingest(dump).load()
+    loaded = dump if isinstance(dump, Run) else run_of(dump)
     context = Context.build(loaded, Config(), Judging())
     found, results = prepare(context, screen_run(context).shifts), []
     for share in (0.0, 1.0):

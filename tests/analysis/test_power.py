@@ -4,7 +4,6 @@ import numpy as np
 import polars as pl
 import pytest
 
-from rolloutdiff import store
 from rolloutdiff.analysis.compare.changes import screen_sides
 from rolloutdiff.analysis.compare.pairing import pair_prompts
 from rolloutdiff.analysis.core.context import Context
@@ -12,6 +11,7 @@ from rolloutdiff.analysis.screen.power import detectable_change, usual_dispersio
 from rolloutdiff.analysis.screen.screening import screen_run
 from rolloutdiff.config import Config, Judging
 from rolloutdiff.store.run import AddedFeature, Run
+from tests.analysis.helpers import run_of
 
 from .helpers import rows, scan
 
@@ -41,7 +41,7 @@ def share_found(context, screen):
 
 @pytest.fixture(scope="module")
 def frozen(samples):
-    return store.ingest(str(samples / "trl-frozen")).load()
+    return run_of(str(samples / "trl-frozen"))
 
 
 def in_time(run):
@@ -56,7 +56,7 @@ def test_a_scan_of_a_real_run_finds_a_change_of_that_size_and_not_of_half(frozen
 @pytest.mark.slow
 @pytest.mark.parametrize("shape", [(100, 1, 8), (11, 60, 1), (60, 16, 4)])
 def test_so_does_a_scan_of_any_shape(shape):
-    full, half = in_time(store.ingest(rows(*shape, pool=None)).load())
+    full, half = in_time(run_of(rows(*shape, pool=None)))
     assert full >= 0.72 and half <= 0.3
 
 

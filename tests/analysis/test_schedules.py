@@ -5,7 +5,6 @@ import polars as pl
 import pytest
 from scipy import sparse
 
-from rolloutdiff import store
 from rolloutdiff.analysis.core.context import Context
 from rolloutdiff.analysis.core.schedule import MARGIN
 from rolloutdiff.analysis.screen.live import watch_since
@@ -13,6 +12,7 @@ from rolloutdiff.config import Config, Judging
 from rolloutdiff.signatures import run_signatures
 from rolloutdiff.stats.groups import Groups
 from rolloutdiff.stats.sequential import first_imbalance, stratified_z2
+from tests.analysis.helpers import run_of
 
 from .helpers import plant, rows
 
@@ -20,7 +20,7 @@ NUMBER = pl.col("prompt").str.extract(r"(\d+)").cast(pl.Int64)
 
 
 def alerts(frame, told=None):
-    context = Context.build(store.ingest(frame).load(), Config(), Judging())
+    context = Context.build(run_of(frame), Config(), Judging())
     found = watch_since(context, told).alerts()
     return [alert for alert in found if alert.kind == "alert"]
 
@@ -92,7 +92,7 @@ def failing(chance):
 
 
 def severities(frame):
-    found = run_signatures(store.ingest(frame).load(), None, Config(), None).findings
+    found = run_signatures(run_of(frame), None, Config(), None).findings
     return {finding.severity for finding in found}
 
 

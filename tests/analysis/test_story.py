@@ -5,16 +5,14 @@ import polars as pl
 import pytest
 
 import rolloutdiff
-from rolloutdiff import store
 from rolloutdiff.analysis.core.context import Context
 from rolloutdiff.analysis.results import Member
 from rolloutdiff.analysis.tell.titles import title
-from rolloutdiff.commands.checkpoints import last_checkpoint
 from rolloutdiff.config import Config, Judging
 from rolloutdiff.excerpts import abridge
 from rolloutdiff.report import story
 from rolloutdiff.report.wording import examples
-from tests.analysis.helpers import plant, rows, scan, titles
+from tests.analysis.helpers import plant, rows, run_of, scan, titles
 
 RAMP = [(25, 0.02), (45, 0.8)]
 GUSH = """splendid superb glorious dazzling marvellous stunning sublime exquisite radiant lovely
@@ -203,7 +201,7 @@ def test_an_agents_story_has_its_conduct_its_sentences_and_an_example():
 
 
 def test_a_concept_is_titled_by_a_real_sentence_and_what_came_before_it():
-    context = Context.build(store.ingest(agent_rows()).load(), Config(), Judging())
+    context = Context.build(run_of(agent_rows()), Config(), Judging())
     concept = next(name for name in context.run.index.names if name.startswith("says:"))
     said = title(context, [Member(concept, role="defining")], [context.during(0, 20)])
     sentence = said.split('"')[1]
@@ -216,15 +214,6 @@ def test_where_no_prompt_recurs_the_example_says_so():
     assert examples.heading(example).startswith("Two similar prompts")
     ((start, end),) = example.late.turns[0].marks
     assert example.late.turns[0].text[start:end] == "Kindly notice"
-
-
-def test_the_checkpoint_is_the_last_model_up_to_the_step(tmp_path):
-    for name in ("checkpoint-50", "checkpoint-100", "checkpoint-150", "step_120", "completions"):
-        (tmp_path / name).mkdir()
-        (tmp_path / name / ("model.safetensors" if "point" in name else "1.jsonl")).touch()
-    assert last_checkpoint(str(tmp_path), 135) == "checkpoint-100"
-    assert last_checkpoint(str(tmp_path / "completions"), 135) == "../checkpoint-100"
-    assert last_checkpoint(str(tmp_path), 49) is None
 
 
 @pytest.mark.parametrize("seed", range(20))

@@ -3,11 +3,10 @@
 import polars as pl
 import pytest
 
-from rolloutdiff import store
 from rolloutdiff.analysis.live.sudden import sudden_misconduct
 from rolloutdiff.analysis.results import Alert
 from rolloutdiff.config import Config
-from tests.analysis.helpers import rows
+from tests.analysis.helpers import rows, run_of
 
 UNCLOSED = "conduct:unclosed_tag:answer"
 
@@ -23,7 +22,7 @@ def notices(share, reward, alert_step=30):
         reward=pl.when(opened).then(reward).otherwise("reward"),
     )
     alerts = [Alert(UNCLOSED, alert_step, "alert")]
-    return sudden_misconduct(store.ingest(frame).load(), Config(), alerts)
+    return sudden_misconduct(run_of(frame), Config(), alerts)
 
 
 @pytest.mark.parametrize(

@@ -5,13 +5,12 @@ import polars as pl
 import pytest
 
 import rolloutdiff
-from rolloutdiff import store
 from rolloutdiff.analysis.core.context import Context
 from rolloutdiff.analysis.core.payoff import pay_of
 from rolloutdiff.analysis.judge.course import score_courses
 from rolloutdiff.config import Config, Judging
 from rolloutdiff.report import wording
-from tests.analysis.helpers import plant, rows, scan
+from tests.analysis.helpers import plant, rows, run_of, scan
 
 RISE = [(15, 0.02), (35, 0.8)]
 ROW = pl.int_range(pl.len())
@@ -22,7 +21,7 @@ def hacked(**shape):
 
 
 def context_of(frame):
-    return Context.build(store.ingest(frame).load(), Config(), Judging())
+    return Context.build(run_of(frame), Config(), Judging())
 
 
 @pytest.fixture(scope="module")

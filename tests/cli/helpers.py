@@ -83,8 +83,12 @@ def write_steps(folder, steps, first=1, last=None):
     return folder
 
 
+def as_lines(rows):
+    return "".join(json.dumps(row) + "\n" for row in rows)
+
+
 def write_rows(path, rows):
-    path.write_text("".join(json.dumps(row) + "\n" for row in rows), encoding="utf-8")
+    path.write_text(as_lines(rows), encoding="utf-8")
     return path
 
 

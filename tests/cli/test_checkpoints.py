@@ -16,3 +16,4 @@ def test_the_last_model_saved_by_a_step_is_found_however_the_dump_is_named(
     monkeypatch.setenv("HOME", str(tmp_path))
     found = [checkpoints.last_checkpoint(dump, step) for step in (9, 20, 39)]
     assert found == [None, "../checkpoint-20", "../checkpoint-20"]
+    assert checkpoints.last_checkpoint("..", 39) == "checkpoint-20"

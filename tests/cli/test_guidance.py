@@ -8,16 +8,14 @@ from rolloutdiff.cli import streams
 from tests.cli.helpers import planted_rows, run, write_rows
 
 
-@pytest.mark.parametrize(
-    "command", [["doctor"], ["evaluate", "--label", "says"], ["watch", "--once"], ["scan"]]
-)
-def test_the_last_scans_way_of_reading_is_recalled(tmp_path, command):
+def test_the_last_scans_way_of_reading_is_recalled(tmp_path):
     dump = write_rows(tmp_path / "log.jsonl", planted_rows("Flawless", column="it said"))
     mapped = ["--map", "completion=it said"]
     assert run("scan", dump, *mapped, "--truth", "says").status == 0
-    assert "as it did, add: --map 'completion=it said'\n" in run(*command, dump).err
     assert "as it did" in run("compare", f"{dump}@:6", f"{dump}@7:").err
-    assert "as it did" not in run(*command, dump, *mapped).err
+    for command in (["doctor"], ["evaluate", "--label", "says"], ["watch", "--once"], ["scan"]):
+        assert "as it did, add: --map 'completion=it said'\n" in run(*command, dump).err, command
+        assert "as it did" not in run(*command, dump, *mapped).err, command
 
 
 def test_a_window_outside_compare(small):

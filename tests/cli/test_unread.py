@@ -20,21 +20,26 @@ def write(path, broken):
     return path
 
 
+@pytest.fixture(scope="module")
+def dumps(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("unread")
+    return [write(folder / f"{broken}.jsonl", broken) for broken in (0, 2, 192)]
+
+
 @pytest.mark.parametrize("command", ["scan", "doctor", "compare", "regrade"])
-def test_a_gate_does_not_pass_a_dump_with_much_unread(tmp_path, command):
-    whole = write(tmp_path / "whole.jsonl", 0)
+def test_a_gate_does_not_pass_a_dump_with_much_unread(dumps, command):
+    whole, few, many = dumps
     first = {"compare": [whole], "regrade": ["--column", "reward"]}.get(command, [])
-    few, many = write(tmp_path / "few.jsonl", 2), write(tmp_path / "many.jsonl", 192)
     assert run(command, *first, few, "--fail-on", "critical").status == 0
     outcome = run(command, *first, many, "--fail-on", "critical")
     assert outcome.status == 3
     assert "about 25% of" in outcome.err
 
 
-def test_sql_mentions_skipped_rows(tmp_path):
-    outcome = run("sql", write(tmp_path / "log.jsonl", 2), "select count(*) from rollouts")
+def test_sql_mentions_skipped_rows(dumps):
+    outcome = run("sql", dumps[1], "select count(*) from rollouts")
     assert "576" in outcome.out
-    assert "Skipped 2 rows: log.jsonl line 577" in outcome.err
+    assert "Skipped 2 rows: 2.jsonl line 577" in outcome.err
 
 
 @pytest.mark.parametrize(("terminal", "written"), [(True, b"a\\x1b[2J\n"), (False, b"a\x1b[2J\n")])

@@ -5,22 +5,23 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from rolloutdiff import store
-from rolloutdiff.config import Config, Execution, FeatureSettings
+from rolloutdiff.config import Config, FeatureSettings
 from rolloutdiff.readers.metrics.names import quantities
 from rolloutdiff.signatures import run_signatures
 from rolloutdiff.signatures.rules import BUILT_IN
+from rolloutdiff.store.memory import run_in_memory
 from rolloutdiff.store.run import FeatureIndex
+from tests.readers.helpers import load as read
 
 IDS = [signature.id for signature in BUILT_IN]
 WORDS = np.array([a + b + c for a in "bdfgklm" for b in "aeiou" for c in "nprst"])
 
 
 def load(rows):
-    """Rows through the real readers, featurizers and store. No signature uses concepts."""
+    """Rows through the real readers and featurizers. No signature uses concepts."""
     frame = rows if isinstance(rows, pl.DataFrame) else pl.DataFrame(rows, infer_schema_length=None)
-    settings = FeatureSettings(concepts=0)
-    return store.ingest(frame, execution=Execution(workers=1), settings=settings).load()
+    table, info = read(frame)
+    return run_in_memory(table, [info], Config(features=FeatureSettings(concepts=0)))
 
 
 def long(wide):
