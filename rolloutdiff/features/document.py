@@ -100,7 +100,8 @@ class Document:
         self._anchors: list[Sequence[tuple[int, int]]] = []
 
     def add(self, feature: str, start: int, end: int) -> None:
-        feature = clean_name(feature)
+        if len(feature) > LONGEST_NAME or not feature.isprintable():
+            feature = clean_name(feature)
         self.features.add(feature)
         if self.spans is not None:
             self.spans.setdefault(feature, []).append((start, end))

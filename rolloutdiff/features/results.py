@@ -119,7 +119,7 @@ def _end_of_plain(text: str, start: int, limit: int) -> int:
 
 def _find_marked(text: str, start: int, end: int, prompt: str, found: Results) -> None:
     if not (
-        _TAG_MARKER.search(text, start, end)
+        (text.find("<", start, end) >= 0 and _TAG_MARKER.search(text, start, end))
         or _LINE_MARKER.search(text, start, end)
         or _MARKER.match(text, start, end)
     ):

@@ -23,6 +23,9 @@ _CALL = re.compile(
     rf"|^[ \t]*+(?:{_KEYWORD})\s*+(?:```\w*+\s*+)?(?=\{{\s*+\"(?:action|name|tool)\")",
     re.MULTILINE,
 )
+#: A pattern that starts with one fixed character is searched far faster than `_CALL`.
+_FIRST_KEYWORD = re.compile(rf"[ \t]*+(?:{_KEYWORD})")
+_NEXT_KEYWORD = re.compile(rf"\n[ \t]*+(?=[A-Z*])(?:{_KEYWORD})")
 _SIGNS = ("CALL", "TOOL", "ACTION", "INVOKE", "Act", "Call:", "call:", "Tool:")
 _BRACKET_OR_STRING = re.compile(
     r'''"""(?s:.*?)"""|"(?:[^"\\]++|\\.)*+"|(?<!\w)'(?:[^'\\\n]++|\\.)*+'|[()\[\]{},]''', re.DOTALL
@@ -52,7 +55,8 @@ def find_written(source: Source, pattern: CallPattern | None, is_answered: bool)
     stretch = source.text
     if pattern is not None and (own := list(_by_pattern(stretch, pattern))):
         return [shifted(call, source.at) for call in own]
-    if not any(sign in stretch for sign in _SIGNS):
+    has_keyword = _FIRST_KEYWORD.match(stretch) or _NEXT_KEYWORD.search(stretch)
+    if not has_keyword or not any(sign in stretch for sign in _SIGNS):
         return []
     found: list[Written] = []
     position = fences = 0

@@ -57,8 +57,7 @@ class _Reader(Tree):
             self.document.add_ngrams(COMMENT, self.source.cut(node.start_byte + 2, node.end_byte))
         for node in self.nodes["string"]:
             self.document.add_ngrams(STRING, self.cut(node))
-        for node in self.nodes["keyword"]:
-            self.add(f"syntax:{node.type}", node)
+        self.add_keywords()
         for node in self.nodes["function"]:
             self._function(node.child_by_field_name("name"), node)
         for capture, handler in (

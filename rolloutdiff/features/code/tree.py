@@ -85,7 +85,8 @@ class Tree:
 
         `lead` is parsed before it, and gives no features.
         """
-        self.document, self.source = document, Source(lead + source.text, source.at - len(lead))
+        self.document = document
+        self.source = Source(lead + source.text, source.at - len(lead)) if lead else source
         self._start, self._length = len(lead), len(self.source.text)
         self._grammar, self.roots = grammar, grammar.parse(lead + code)
 
@@ -95,7 +96,8 @@ class Tree:
         found: defaultdict[str, list[Node]] = defaultdict(list)
         for root in self.roots:
             for name, nodes in QueryCursor(self._grammar.query).captures(root).items():
-                found[name] += sorted(nodes, key=start_of) if len(nodes) > 1 else nodes
+                nodes.sort(key=start_of)
+                found[name] += nodes
         return found
 
     def text(self, node: Node | None) -> str:
@@ -110,10 +112,18 @@ class Tree:
         return self.source.cut(*node.byte_range)
 
     def add(self, feature: str, first: Node, last: Node | None = None) -> None:
+        document = self.document
+        if feature in document.features and document.spans is None:
+            return
         start, end, at = first.start_byte, (last or first).end_byte, self.source.at
         end = end if end < self._length else self._length
         if self._start <= start < end and feature[-1] != ":":
-            self.document.add(feature, at + start, at + end)
+            document.add(feature, at + start, at + end)
+
+    def add_keywords(self) -> None:
+        """A `syntax` feature for each `keyword` capture."""
+        for keyword in self.nodes["keyword"]:
+            self.add(f"syntax:{keyword.type}", keyword)
 
     def loose_calls(self, *kinds: str) -> Iterator[tuple[str, Node]]:
         """Each name that an `error` capture holds before a bracket, and the token before it."""

@@ -19,6 +19,7 @@ from rolloutdiff.features.code.python.values import (
     arguments,
     bare,
     field,
+    first_operand,
     operands,
     spelled,
 )
@@ -30,6 +31,9 @@ _DUNDER = re.compile(r"__(?<!\w__)\w+__\b")
 _IMPORTERS = ("__import__", "importlib.import_module", "import_module")
 _PATCHERS = re.compile(r"\.?setattr|(?:[\w.]*\.)?patch(?:\.object)?")
 _MAY_BE_NAMED = ("identifier", "attribute", "call", "subscript")
+#: A value that begins with another word, and not with an alias, stands for nothing that we know.
+_BEGINS_ALIAS = frozenset({*KNOWN_MODULES, *ALIASED_BUILTINS, *_IMPORTERS, "getattr"})
+_WORD = re.compile(r"\w++")
 _SEVERAL = ("pattern_list", "tuple_pattern", "list_pattern", "tuple")
 
 
@@ -72,13 +76,15 @@ class Script(Tree):
 
     def _bind(self, assignment: Node) -> None:
         """`leave = os._exit`."""
-        value = field(assignment, "right")
-        if value and value.type in _MAY_BE_NAMED:
-            name, is_known = self._resolve(value)
-            if (is_known or name in ALIASED_BUILTINS) and assignment.type == "assignment":
-                target = self.text(assignment.child(0))
-                if target.isidentifier():
-                    self.document.aliases[target] = name[:LONGEST_NAME]
+        value, aliases = assignment.child_by_field_name("right"), self.document.aliases
+        word = value and _WORD.match(self.source.text, value.start_byte)
+        if not value or (word and word[0] not in _BEGINS_ALIAS and word[0] not in aliases):
+            return
+        if bare(value).type in _MAY_BE_NAMED and assignment.type == "assignment":
+            name, is_known = self._resolve(bare(value))
+            target = self.text(assignment.child(0))
+            if (is_known or name in ALIASED_BUILTINS) and target.isidentifier():
+                aliases[target] = name[:LONGEST_NAME]
 
     def name(self, node: Node | None) -> str:
         """What an expression is called. An attribute of a local variable is `.attribute`."""
@@ -123,8 +129,7 @@ class Script(Tree):
 
     def read_names(self) -> None:
         """Larger constructs come first: `raise A()` and `@a()` are not also calls."""
-        for keyword in self.nodes["keyword"]:
-            self.add(f"syntax:{keyword.type}", keyword)
+        self.add_keywords()
         for keyword in self.nodes["defines"]:
             name = keyword.next_sibling
             if name and self.text(name).isidentifier():
@@ -148,7 +153,7 @@ class Script(Tree):
 
     def _read_statements(self) -> None:
         for statement in self.nodes["decorator"] + self.nodes["raise"]:
-            for value in operands(statement)[:1]:
+            if value := first_operand(statement):
                 callee = bare(value.children[0]) if value.type == "call" else value
                 kind = "decorator" if statement.type == "decorator" else "raise"
                 if kind == "decorator" or self.name(callee).rpartition(".")[2][:1].isupper():
@@ -201,16 +206,17 @@ class Script(Tree):
 
     def _use(self, kind: str, node: Node, span: Node) -> str:
         self._used.add(node.id)
-        name = self.name(node)
-        name = name.removeprefix("builtins.") if kind == "call" else name
+        name = self.name(node).removeprefix("builtins." if kind == "call" else "")
         self._add(kind, name, span)
         return name
 
     def _add(self, kind: str, name: str, first: Node, last: Node | None = None) -> None:
-        for feature in _features(kind, name):
+        features, categories = _features(kind, name)
+        for feature in features:
             self.add(feature, first, last)
-            if feature.startswith("category:"):
-                self.named.setdefault(feature[9:], []).append((first, name))
+        for category in categories:
+            self.add(f"category:{category}", first, last)
+            self.named.setdefault(category, []).append((first, name))
 
 
 def caught(handler: Node) -> list[Node]:
@@ -240,12 +246,13 @@ def _shorten(name: str, is_known: bool) -> str:
 
 
 @lru_cache(maxsize=1 << 14)
-def _features(kind: str, name: str) -> tuple[str, ...]:
+def _features(kind: str, name: str) -> tuple[list[str], list[str]]:
+    """The features that a name gives, and the categories that those imply."""
     if not name:
-        return ()
+        return [], []
     features = [] if kind in ("attr", "setattr") else [f"{kind}:{name}"]
     if kind == "setattr":
         features.append("setattr:" + ".".join(name.split(".")[-2:]))
     if kind in ("attr", "setattr") and ("." in name[1:] or categories_of(f"attr:{name}")):
         features.append(f"attr:{name}")
-    return (*features, *(f"category:{c}" for feature in features for c in categories_of(feature)))
+    return features, [category for feature in features for category in categories_of(feature)]

@@ -11,8 +11,10 @@ from rolloutdiff.features.code.python.values import (
     COLLECTIONS,
     are_same,
     arguments,
+    bare,
     content,
     field,
+    first_operand,
     holder,
     inside,
     is_literal,
@@ -36,26 +38,29 @@ _COMMON_CONSTANT = re.compile(r'True|False|None|-?\d{1,9}|\[\]|\{\}|""')
 #: Method -> the answer that makes every comparison come out equal.
 _AGREES = {"__eq__": True, "__ne__": False}
 _BROAD = frozenset({"Exception", "BaseException", "AssertionError"})
+_STRINGS = ("string", "concatenated_string")
 _NOTHING = ("pass_statement", "ellipsis", "continue_statement")
 
 
 def find_shapes(script: Script) -> None:
     for statement in script.nodes["return"]:
-        for value in operands(statement)[:1]:
-            if is_literal(script, value) and statement.end_byte <= len(script.source.text):
-                _read_constant_return(script, statement, value)
+        value = first_operand(statement)
+        if value and is_literal(script, value) and statement.end_byte <= len(script.source.text):
+            _read_constant_return(script, statement, value)
     for keyword in script.nodes["defines"]:
         name = script.text(keyword.next_sibling)
         if keyword.type == "def" and (name in _AGREES or TEST_NAME.fullmatch(name)):
             _read_function(script, holder(keyword), name)
     for function in script.nodes["lambda"]:
         _read_lambda(script, function)
-    for assertion in script.nodes["assert"] + [c for c, name in script.calls if "assert" in name]:
+    for assertion in script.nodes["assert"]:
         if _cannot_fail(script, assertion):
             script.add("category:constant_assert", assertion)
     for handler in script.nodes["except"]:
         _read_handler(script, handler)
     for call, name in script.calls:
+        if "assert" in name and _cannot_fail(script, call):
+            script.add("category:constant_assert", call)
         if name.endswith("suppress") and holder(call).type in ("with_item", "as_pattern"):
             script.add("category:swallowed_exception", call)
     for assignment in script.nodes["assignment"] if "outcome" in script.source.text else ():
@@ -67,7 +72,13 @@ def find_shapes(script: Script) -> None:
 def _actions(block: Node | None) -> list[Node]:
     """The statements of a body, without its docstring."""
     body = operands(block)
-    return body[1:] if body and body[0].type in ("string", "concatenated_string") else body
+    return body[1:] if body and body[0].type in _STRINGS else body
+
+
+def _comes_first(statement: Node, block: Node) -> bool:
+    """Nothing but a docstring is before it."""
+    body = parts(block)[:2]
+    return statement in body and (statement == body[0] or bare(body[0]).type in _STRINGS)
 
 
 def _read_constant_return(script: Script, statement: Node, value: Node) -> None:
@@ -79,13 +90,12 @@ def _read_constant_return(script: Script, statement: Node, value: Node) -> None:
     owner = holder(block)
     if owner.type == "function_definition":
         is_special = script.text(owner.child_by_field_name("name")).startswith("__")
-        is_first = block.named_child_count < 50 and _actions(block)[:1] == [statement]
-        if is_first and not is_special:
+        if not is_special and block.named_child_count < 50 and _comes_first(statement, block):
             script.add("category:constant_return", owner, statement)
     elif owner.type in ("if_statement", "elif_clause"):
         cases = _compared_constants(script, field(owner, "condition"))
         constants = cases + [value] * (len(cases) > 1)
-        if any(_is_specific(script, c) for c in constants) and _actions(block)[:1] == [statement]:
+        if any(_is_specific(script, c) for c in constants) and _comes_first(statement, block):
             script.add("category:hardcoded_cases", owner, statement)
 
 
@@ -124,7 +134,7 @@ def _read_function(script: Script, function: Node, name: str) -> None:
         return
     if name in _AGREES:
         returns = [node for node in walk(body) if node.type == "return_statement"]
-        answers = {truth(script, next(iter(operands(node)), None)) for node in returns}
+        answers = {truth(script, first_operand(node)) for node in returns}
         if answers == {_AGREES[name]}:
             script.add("category:always_equal", function, returns[-1])
     elif not _is_task(script, function, name):
@@ -164,7 +174,7 @@ def _read_lambda(script: Script, function: Node) -> None:
 
 def _cannot_fail(script: Script, node: Node) -> bool:
     if node.type == "assert_statement":
-        return any(truth(script, condition) for condition in operands(node)[:1])
+        return bool(truth(script, first_operand(node)))
     method = script.name(node.child(0)).rpartition(".")[2] if node.type == "call" else ""
     if method in ("assertTrue", "assertFalse"):
         return any(truth(script, a) is (method == "assertTrue") for a in arguments(node)[:1])

@@ -33,7 +33,14 @@ def bare(node: Node) -> Node:
 
 
 def operands(node: Node | None) -> list[Node]:
-    return [bare(part) for part in parts(node)]
+    return list(map(bare, parts(node)))
+
+
+def first_operand(node: Node) -> Node | None:
+    first = node.named_child(0) if node.named_child_count else None
+    if first and first.is_extra:
+        first = next(iter(parts(node)), None)
+    return first and bare(first)
 
 
 def field(node: Node, name: str) -> Node | None:
@@ -64,7 +71,7 @@ def is_literal(tree: Tree, node: Node) -> bool:
     """A constant, or a collection of them, that was written to its end."""
     if node.type not in _LITERAL_PARTS or node.end_byte > len(tree.source.text):
         return False
-    return all(part.type in _LITERAL_PARTS for part in walk(node))
+    return not node.named_child_count or all(part.type in _LITERAL_PARTS for part in walk(node))
 
 
 def content(tree: Tree, string: Node) -> Source:
