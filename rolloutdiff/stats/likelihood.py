@@ -87,3 +87,10 @@ def is_practical(a: ArrayLike, b: ArrayLike, settings: ScreenSettings) -> Bools:
     multiplied = (high >= settings.min_ratio * low) & (high - low >= settings.min_rare_change)
     result: Bools = (high - low >= settings.min_change) | multiplied
     return result
+
+
+def least_practical(between: Floats, settings: ScreenSettings) -> Floats:
+    """No smaller change is practical, if `between` lies between its two prevalences."""
+    multiplied = np.maximum((1 - 1 / settings.min_ratio) * between, settings.min_rare_change)
+    result: Floats = np.minimum(multiplied, settings.min_change)
+    return result

@@ -13,7 +13,15 @@ import numpy as np
 from scipy import sparse
 
 from rolloutdiff.config import ScreenSettings
-from rolloutdiff.stats.arrays import Floats, Ints, divide, even_bins, run_starts, running_total
+from rolloutdiff.stats.arrays import (
+    Bools,
+    Floats,
+    Ints,
+    divide,
+    even_bins,
+    run_starts,
+    running_total,
+)
 from rolloutdiff.stats.groups import Groups
 from rolloutdiff.stats.likelihood import deviance
 from rolloutdiff.threads import in_threads
@@ -91,7 +99,7 @@ def step_down(observed: Floats, null: Floats) -> Floats:
     the maximum over all the features that are not listed.
     """
     weaker = np.maximum.accumulate(null[:, ::-1], axis=1)[:, :0:-1]
-    as_strong = (weaker >= observed * (1 - 1e-5)).sum(axis=0)
+    as_strong = _as_strong(weaker, observed).sum(axis=0)
     result: Floats = np.maximum.accumulate((1 + as_strong) / (1 + len(null)))
     return result
 
@@ -158,9 +166,11 @@ def screen(
         windows.ignore_under(own)
     batches = np.array_split(np.arange(len(orders)), len(orders) // _ORDERS_AT_ONCE + 1)
     found = in_threads(lambda batch: ratios(orders[batch]), batches if len(feature) else [])
+    as_strong = 0
     for batch, (permutation, _, which, ratio) in zip(batches, found, strict=False):
         np.maximum.at(null, (batch[permutation], column[which]), ratio + head_start[which])
-        if step_down(observed[:1], _top(null))[0] > settings.level:
+        as_strong += _as_strong(null[batch].max(axis=1), observed[0]).sum()
+        if (1 + as_strong) / (1 + len(null)) > settings.level:
             break  # Nothing can pass any more, which is how most unchanged runs end.
     p_value = step_down(observed, null)
     passed = p_value <= settings.level
@@ -171,8 +181,9 @@ def screen(
     return Screened(feature[passed], p_value[passed], start, end)
 
 
-def _top(null: Floats) -> Floats:
-    return np.repeat(null.max(axis=1, keepdims=True), 2, axis=1)
+def _as_strong(null: Floats, observed: Floats) -> Bools:
+    """Rounding must not break a tie."""
+    return null >= observed * (1 - 1e-5)
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,7 @@ from rolloutdiff.stats.likelihood import (
     deviance,
     group_dispersion,
     is_practical,
+    least_practical,
     step_dispersion,
 )
 from rolloutdiff.stats.series import Series
@@ -30,6 +31,8 @@ MIN_OCCURRENCES = 4
 SPARSE = 8
 #: Steps times features that are tested at once.
 _BLOCK = 300_000
+#: Room for the rounding of 32-bit floats.
+_SLACK = 0.9
 
 
 @dataclass(frozen=True)
@@ -150,7 +153,7 @@ def _default_rule(
     floor = divide(running_total(sum_by(groups.step, 1 / groups.size, steps)), seen)
 
     end, feature, start = _promising_windows(
-        total, squares, seen, floor, lowest[0], settings.warmup_steps, since
+        total, squares, seen, floor, lowest[0], settings.warmup_steps, since, screen
     )
     whole, before = total[end, feature], total[start, feature]
     now, earlier = (whole - before) / (seen[end] - seen[start]), before / seen[start]
@@ -244,10 +247,12 @@ def _promising_windows(
     lowest: float,
     warmup: int,
     since: int,
+    screen: ScreenSettings | None = None,
 ) -> tuple[Ints, Ints, Ints]:
     """(end, feature, start) of the windows whose likelihood ratio is worth computing.
 
-    The ratio is at most about twice Pearson's z², which needs no logarithm.
+    The ratio is at most about twice Pearson's z², which needs no logarithm. With `screen`, most
+    windows whose change is of no practical size are left out too.
     """
     count = np.maximum(seen, 1).astype(np.float32)[:, None]
     p = total.astype(np.float32) / count
@@ -257,6 +262,7 @@ def _promising_windows(
         tested * (1 - tested) * floor[since:, None].astype(np.float32),
     )
     limit = np.sqrt(np.maximum(variance, 0) * np.float32(lowest / 2.5)) + np.float32(1e-4)
+    least = np.zeros_like(tested) if screen is None else _SLACK * least_practical(tested, screen)
     found = [np.zeros((3, 0), np.int64)]
     for width in WINDOWS:
         first = max(warmup, width + warmup // 2, since + 1)
@@ -265,8 +271,11 @@ def _promising_windows(
         before = slice(first - width, -width)
         excess = p[first:] - p[before]
         np.abs(excess, out=excess)
-        excess *= np.sqrt(count[before] * count[first:] / (count[first:] - count[before]))
-        row, feature = np.divmod(np.flatnonzero(excess > limit[first - since :]), total.shape[1])
+        inside, own = count[first:] - count[before], slice(first - since, None)
+        excess *= count[first:] / inside  # Now the window's level less that before it.
+        needed = limit[own] * np.sqrt(count[first:] / (count[before] * inside))
+        np.maximum(needed, least[own], out=needed)
+        row, feature = np.divmod(np.flatnonzero(excess > needed), total.shape[1])
         found.append(np.array([row + first, feature, row + first - width]))
     end, feature, start = np.concatenate(found, axis=1)
     return end, feature, start

@@ -45,6 +45,7 @@ class WithinSteps:
         #: here, since errors are summed over each prompt.
         shared = np.diff((self.design.T @ indicators(self.prompt)).tocsr().indptr) > 1
         self.inflation = len(self.group) / max(len(self.group) - shared.sum(), 1)
+        self._last: tuple[Floats, Floats] = np.zeros(0), np.zeros(0)
 
     def _partial_out(self, values: Floats) -> Floats:
         left = values - values.mean()
@@ -52,9 +53,16 @@ class WithinSteps:
         result: Floats = np.where(np.abs(left) > 1e-6 * np.abs(values).max(), left, 0.0)
         return result
 
+    def _residual(self, score: Floats) -> Floats:
+        """The last one is kept, since one score is set against behaviour after behaviour."""
+        last, residual = self._last
+        if not np.array_equal(score, last):
+            self._last = _, residual = score, self._partial_out(score)
+        return residual
+
     def associate(self, mask: Bools, outcome: Outcome) -> Association:
         """For one behaviour. `groups` counts the strata that hold both carriers and others."""
-        residual, unit = self._partial_out(outcome.values[self.known]), outcome.unit[self.group]
+        residual, unit = self._residual(outcome.values[self.known]), outcome.unit[self.group]
         deviation = float(np.sqrt(residual @ residual / self.freedom))
         carries = mask[self.known]
         carriers = np.bincount(self.stratum, carries)

@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rolloutdiff.store.stored_rows import StoredRows
+from rolloutdiff.threads import in_threads
 
 if TYPE_CHECKING:
     from scipy import sparse
@@ -85,13 +86,15 @@ class FeatureIndex:
         """Over some of the rows, which are ascending, with every feature that any of them has."""
         position = np.full(self.rollouts, -1, np.int32)
         position[rows] = np.arange(len(rows))
-        counts, kept = [np.zeros(0, np.int64)], [self.rows[:0]]
-        for first, last in pairwise(divide_sizes(np.diff(self.indptr), READ_PAIRS)):
-            bounds = self.indptr[first : last + 1]
+
+        def cut(block: tuple[int, int]) -> tuple[NDArray[np.int64], NDArray[np.int32]]:
+            bounds = self.indptr[block[0] : block[1] + 1]
             moved = position.take(self.rows[bounds[0] : bounds[-1]])
             places = np.flatnonzero(moved >= 0)
-            counts.append(np.diff(np.searchsorted(places, bounds - bounds[0])))
-            kept.append(moved.take(places))
+            return np.diff(np.searchsorted(places, bounds - bounds[0])), moved.take(places)
+
+        blocks = list(pairwise(divide_sizes(np.diff(self.indptr), READ_PAIRS).tolist()))
+        counts, kept = zip(*in_threads(cut, blocks or [(0, 0)]), strict=True)
         sizes = np.concatenate(counts)
         names = [self.names[feature] for feature in np.flatnonzero(sizes)]
         indptr = np.r_[0, sizes[sizes > 0].cumsum()]

@@ -165,7 +165,8 @@ def with_fits(run: Run, fits: Sequence[Fit], min_groups: int) -> Run:
     for each in fits:
         for name, listed in zip(each.index["feature"], each.index["rows"], strict=True):
             rows, kind = listed.to_numpy(), naming.kind_of(name)
-            if (kind and kind.always_kept) or len(np.unique(groups[rows])) >= min_groups:
+            seen_in = np.count_nonzero(np.diff(groups[rows], prepend=-1))
+            if (kind and kind.always_kept) or seen_in >= min_groups:
                 carriers[name] = rows
     glossary = replace(run.glossary, fitted=by_class(fits))
     return replace(run, index=run.index.with_carriers(carriers), glossary=glossary)
