@@ -11,7 +11,7 @@ from rolloutdiff.analysis.core.context import Context
 from rolloutdiff.analysis.core.specificity import VAGUE, specificity
 from rolloutdiff.analysis.group.candidates import prepare
 from rolloutdiff.analysis.group.consequences import file_consequences
-from rolloutdiff.analysis.group.merging import LIKE_MEANING, cosines, merge
+from rolloutdiff.analysis.group.merging import LIKE_MEANING, cosines, merge, merge_concepts
 from rolloutdiff.analysis.results import Member
 from rolloutdiff.analysis.screen.screening import Shifts
 from rolloutdiff.features.naming import NGRAM_KINDS, kind
@@ -74,6 +74,7 @@ def find_behaviours(context: Context, shifts: Shifts) -> tuple[list[Behaviour], 
     clusters = file_consequences(found, explainer, clusters)
     clusters = merge(context, explainer, clusters, names)
     clusters = [_led_by_concept(context, explainer, each, names) for each in clusters]
+    clusters = merge_concepts(context, explainer, clusters, names)
     return [_behaviour(context, found.shifts, explainer, each) for each in clusters], unplaced
 
 

@@ -1,5 +1,5 @@
 """Changes that follow from another by arithmetic: words from a length or from the construct that
-they spell, and pairs from a word."""
+they spell, pairs from a word, and a length from leaving a part out."""
 
 from __future__ import annotations
 
@@ -11,6 +11,14 @@ from rolloutdiff.stats.cluster import Cluster, Explainer
 
 #: A pair of words follows from one of them if it has under this share of that word's change.
 PAIR_SHARE = 0.25
+#: A length -> the conduct that takes it to nothing.
+OMISSIONS = {
+    "length": ("conduct:empty", "conduct:no_reasoning"),
+    "reasoning_length": ("conduct:empty", "conduct:no_reasoning"),
+    "answer_length": ("conduct:empty", "conduct:empty_answer"),
+}
+#: That conduct explains the length if it moved this far the other way.
+OMITTED = 0.25
 
 
 def file_consequences(
@@ -41,7 +49,8 @@ class Causes:
         self.calls = {value(name): at for name, at in self.place.items() if kind(name) == "call"}
 
     def of(self, alert: int) -> list[int]:
-        return [*self.lengths(alert), *self.words(alert), *self.constructs(alert)]
+        rules = self.lengths, self.words, self.constructs, self.omissions
+        return [at for rule in rules for at in rule(alert)]
 
     def constructs(self, alert: int) -> Iterator[int]:
         """A call that the words spell, and that changed more. Code that is cut off ends in one."""
@@ -58,6 +67,15 @@ class Causes:
     def lengths(self, alert: int) -> Iterator[int]:
         if self.by_length[alert] >= 0:
             yield int(self.by_length[alert])
+
+    def omissions(self, alert: int) -> Iterator[int]:
+        explainer = self.explainer
+        for name in OMISSIONS.get(self.names[alert], ()):
+            at = self.place.get(name)
+            if at is None or abs(explainer.change[at]) < OMITTED:
+                continue
+            if explainer.change[at] * (explainer.contrast[at] @ explainer.series[alert]) < 0:
+                yield at
 
     def words(self, alert: int) -> Iterator[int]:
         """The words of a pair that changed far more in the same steps, in any company."""

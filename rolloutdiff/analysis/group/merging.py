@@ -6,6 +6,8 @@ meaning. So an independent change is not filed under another's title.
 
 from __future__ import annotations
 
+from itertools import compress
+
 import numpy as np
 
 from rolloutdiff.analysis.core.context import Context, is_reward
@@ -27,8 +29,8 @@ TOGETHER_Z, TOGETHER_CORRELATION = 3.0, 0.3
 COMPANY, SAME_RATE = 0.2, 0.5
 #: One behaviour is part of another that holds this share of its carriers.
 INSIDE = 0.9
-#: Two concepts mean much the same from this cosine between their centres.
-LIKE_MEANING = 0.4
+#: The cosines between their centres from which two concepts are alike, and say the same.
+LIKE_MEANING, SAME_MEANING = 0.4, 0.6
 
 
 def merge(
@@ -40,6 +42,23 @@ def merge(
     clusters = _join(clusters, Pairs(context, explainer, clusters, names).part_of())
     pairs = Pairs(context, explainer, clusters, names)
     return _join(clusters, np.triu(pairs.goes_together() | pairs.like_meaning()))
+
+
+def merge_concepts(
+    context: Context, explainer: Explainer, clusters: list[Cluster], names: list[str]
+) -> list[Cluster]:
+    """For clusters that concepts have come to lead since they were merged. Concepts that say the
+    same as the lead define the behaviour with it, so that a rewording is not taken for its start.
+    """
+    merged = _join(clusters, np.triu(Pairs(context, explainer, clusters, names).like_meaning()))
+    for cluster in merged:
+        if explainer.alerts.broad[lead := cluster.seeds[0]]:
+            alike = explainer.alerts.broad & (explainer.change * explainer.change[lead] > 0)
+            concepts = [lead, *(at for at in cluster.members if alike[at])]
+            same = cosines(context, [names[at] for at in concepts])[0] > SAME_MEANING
+            cluster.seeds = list(dict.fromkeys(cluster.seeds + list(compress(concepts, same))))
+            cluster.members = [at for at in cluster.members if at not in cluster.seeds]
+    return merged
 
 
 def _join(clusters: list[Cluster], takes: Bools, as_seeds: bool = False) -> list[Cluster]:
