@@ -145,7 +145,7 @@ def _least_top(rewards: Floats) -> float:
     if not len(rewards):
         return np.inf
     low, high = bounds(rewards)
-    bar = max(np.quantile(rewards, TOP_QUANTILE, method="higher"), (low + high) / 2)
+    bar = max(float(np.quantile(rewards, TOP_QUANTILE, method="higher")), (low + high) / 2)
     least = rewards[rewards >= bar - 1e-6 * abs(bar)].min(initial=np.inf)
     unit = 10 ** (np.floor(np.log10(high - low)) + 1 - TOP_DIGITS)
     return float(np.floor((least + 1e-6 * abs(least)) / unit) * unit)

@@ -167,13 +167,13 @@ class RunningEProcess:
             starts, moved = run_starts(slot_of_cell[own]), [slots[:0]]
             shares = np.add.reduceat(cells.share[own], starts)
             self._windows.add(slot_of_cell[own[starts]], shares, int(groups.per_step[step]))
-            for group in np.flatnonzero(groups.step == step):
+            for group in np.flatnonzero(groups.step == step).tolist():
                 at = of_group[group]
                 at = at[self._spend(prompts[group], slot_of_cell[mixed[at]])]
                 moved.append(slot := slot_of_cell[mixed[at]])
                 sums[0, slot] += 1
                 sums[1:, slot] += [each[at] for each in factors]
-                self.entered += np.count_nonzero(sums[0, slot] == eprocess.MIN_PROMPTS)
+                self.entered += int(np.count_nonzero(sums[0, slot] == eprocess.MIN_PROMPTS))
             if lowest < np.inf:
                 found.append(self._test(np.concatenate(moved), step, lowest))
         return _joined(found)

@@ -30,9 +30,9 @@ LEADING = (
 
 _FEATURES = pl.Schema(
     {
-        "shard": pl.String,
-        "feature": pl.String,
-        "rollouts": pl.UInt32,
+        "shard": pl.String(),
+        "feature": pl.String(),
+        "rollouts": pl.UInt32(),
         "shard_rows": pl.List(pl.UInt32),
     }
 )

@@ -3,9 +3,10 @@
 import polars as pl
 import pytest
 
-from rolloutdiff.analysis.live.sudden import sudden_misconduct
+from rolloutdiff.analysis.core.context import Context
+from rolloutdiff.analysis.live.sudden import fresh_misconduct, sudden_misconduct
 from rolloutdiff.analysis.results import Alert
-from rolloutdiff.config import Config
+from rolloutdiff.config import Config, Judging
 from tests.analysis.helpers import rows, run_of
 
 UNCLOSED = "conduct:unclosed_tag:answer"
@@ -22,7 +23,8 @@ def notices(share, reward, alert_step=30):
         reward=pl.when(opened).then(reward).otherwise("reward"),
     )
     alerts = [Alert(UNCLOSED, alert_step, "alert")]
-    return sudden_misconduct(run_of(frame), Config(), alerts)
+    context = Context.build(run_of(frame), Config(), Judging())
+    return list(sudden_misconduct(context, fresh_misconduct(context, alerts)))
 
 
 @pytest.mark.parametrize(

@@ -282,6 +282,10 @@ def test_reformatting_never_changes_features(seed):
         assert found(other) == found(code), other
 
 
+def test_a_field_with_a_field_inside_is_still_read_in_code_that_is_cut_off():
+    assert "call:eval" in found('x = f"{eval(y):<{width}}"\nprint(x,')
+
+
 def standard_features(code):
     """Some kinds of feature, worked out from the standard library's parser."""
     nodes = list(ast.walk(ast.parse(code)))

@@ -78,7 +78,7 @@ class _Features:
                 self._slots, place[new], len(self._slots) + np.arange(new.sum())
             )
             self._hashes = np.insert(self._hashes, place[new], distinct[new])
-        return self._slots[(place + np.cumsum(new) - new)[inverse]]
+        return np.take(self._slots, (place + np.cumsum(new) - new)[inverse])
 
     def has_news(
         self, index: FeatureIndex, stretch: _Stretch, bars: tuple[float, float], told: Iterable[Key]
@@ -137,7 +137,7 @@ class Lookout:
         stretch = _Stretch(new.table, payoff, repeats)
         self._held = _checksum(new.table, payoff, self._held)
         self._steps += stretch.groups.steps
-        measures = {name: new.numbers(name) for name in self._cuts}
+        measures: dict[str, Floats] = {name: new.numbers(name) for name in self._cuts}
         # Each of the three must take the steps, whatever the others say.
         found = [
             self._stored.has_news(new.index, stretch, bars, told),

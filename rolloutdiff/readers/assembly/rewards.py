@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Mapping
 from typing import Literal
 
 import numpy as np
@@ -256,7 +257,7 @@ def _reward_like(table: pl.DataFrame, kind: Format, candidates: list[str]) -> li
     return [n for n in candidates if "reward" in n.lower() and not _NOT_OWN_REWARD.search(n)]
 
 
-def weighted_sum(weights: Weights) -> pl.Expr:
+def weighted_sum(weights: Mapping[str, float | None]) -> pl.Expr:
     """Missing components are passed over, as trainers do. With all missing, so is the total."""
     paying = {name: weight for name, weight in weights.items() if weight} or dict.fromkeys(
         weights, 0.0

@@ -2,6 +2,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
+from rolloutdiff.commands.dumps import as_dump
 from rolloutdiff.errors import DumpError, UsageError
 from tests.readers.helpers import (
     assistant,
@@ -54,12 +55,8 @@ def test_names_may_differ_between_files(tmp_path, expected):
 
 
 def test_frames_of_any_library(expected):
-    for frame in (
-        pa.Table.from_pylist(plain_records()),
-        pl.LazyFrame(plain_records()),
-        plain_records(),
-    ):
-        assert load(frame)[0].select(CORE).equals(expected)
+    for frame in (pa.Table.from_pylist(plain_records()), pl.LazyFrame(plain_records())):
+        assert load(as_dump(frame))[0].select(CORE).equals(expected)
 
 
 def by_group():

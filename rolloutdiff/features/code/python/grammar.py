@@ -36,7 +36,8 @@ _HEADER = re.compile(
 )
 _CODE_LINE = re.compile(r"[ \t]*+[^\s#]")
 _FORMATTED = re.compile(r"\b(?:fr?|rf)\Z", re.IGNORECASE)
-_FIELD = re.compile(r"\{\{|(\{[^{}\n]++\})|.", re.DOTALL)
+#: A field of an f-string may hold others, as the width in `{name:<{width}}`.
+_FIELD = re.compile(r"\{\{|(\{(?:[^{}\n]++|\{[^{}\n]++\})++\})|.", re.DOTALL)
 _LAST_TOKEN = re.compile(r"(\w++|\.\.\.|\S)\s*+\Z")
 _EXPECTS_MORE = frozenset([*keyword.kwlist, *"([{,:=+-*/%<>&|^~.@"]) - {
     *("True", "False", "None", "pass", "break", "continue", "else", "try", "finally")
