@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 
 from rolloutdiff.analysis.core.context import Context
-from rolloutdiff.analysis.group import behaviours
+from rolloutdiff.analysis.group import behaviours, candidates, merging
 from rolloutdiff.analysis.group.behaviours import find_behaviours
 from rolloutdiff.analysis.group.candidates import prepare
 from rolloutdiff.analysis.group.consequences import Causes
@@ -18,7 +18,7 @@ from rolloutdiff.stats import cluster
 from rolloutdiff.stats.cluster import Explainer
 from rolloutdiff.store.run import Run
 from scripts.calibration.runs import Case, get_run
-from tests.analysis.helpers import plant, rows, run_of
+from tests.analysis.helpers import plant, rows, run_of, scan
 
 LATE = pl.col("step") > 30
 
@@ -68,6 +68,39 @@ def new_comma():
     return rows().with_columns(inserted.otherwise("completion"))
 
 
+def one_wording_gives_way():
+    frame = plant(rows(), "Zorble", [(20, 0), (28, 0.35), (40, 0.35), (60, 0.15)], label="first")
+    frame = plant(frame, "Quixit", [(20, 0), (60, 0.7)], seed=2, where=~pl.col("first"))
+    return closed(
+        plant(frame, "Plover", [(1, 0.3)], seed=3, where=pl.col("first") | pl.col("label"))
+    )
+
+
+def passing_part():
+    frame = closed(plant(rows(), "Zorble", [(10, 0), (50, 0.6)]))
+    knots = [(14, 0), (15, 1), (30, 1), (31, 0)]
+    return closed(plant(frame, "Plover", knots, seed=3, where=pl.col("label")))
+
+
+def both_in_one_step():
+    frame = closed(plant(rows(), "Zorble", [(30, 0), (31, 1)]))
+    return closed(plant(frame, "Plover", [(30, 0), (31, 1)], seed=2))
+
+
+def reasoning_halves_and_goes():
+    text, step = pl.col("completion"), pl.col("step")
+    longer = text + " " + text.shuffle(1)
+    thought = pl.when(step > 40).then(pl.lit("")).when(step > 15).then(text).otherwise(longer)
+    answer = "<answer>" + text.str.slice(0, 4) + "</answer>"
+    return rows().with_columns(completion="<think>" + thought + "</think>" + answer)
+
+
+def cut_off_at_a_new_call():
+    frame = rows().with_columns(completion="```python\n# " + pl.col("completion"))
+    frame = plant(plant(frame, "y = sorted(x)", [(15, 0.2), (20, 0.9)]), "z = 2", [(1, 1)])
+    return plant(frame, "z = sorted", [(40, 0), (42, 0.3)], seed=2)
+
+
 def none(explainer, *_):
     return np.zeros(len(explainer.change), bool)
 
@@ -93,6 +126,12 @@ def leads_with_and_without(dump, monkeypatch, *switch):
         (Explainer, "_faded", none, mixed_habits),
         (Pairs, "other_spelling", no_pairs, two_spellings),
         (Pairs, "goes_together", no_pairs, mixed_habits),
+        (Pairs, "same_company", no_pairs, one_wording_gives_way),
+        (Pairs, "part_of", no_pairs, passing_part),
+        (cluster, "CONCEPT_Z", np.inf, mixed_habits),
+        (cluster, "BETWEEN_STEPS", 0.0, both_in_one_step),
+        (Causes, "omissions", lambda *_: (), reasoning_halves_and_goes),
+        (Causes, "constructs", lambda *_: (), cut_off_at_a_new_call),
         (Causes, "lengths", lambda *_: (), twice_the_text),
         (Causes, "words", lambda *_: (), new_comma),
     ],
@@ -120,6 +159,44 @@ def test_concepts_of_like_meaning_are_split_without_their_rule(monkeypatch):
     monkeypatch.setattr(Explainer, "_narrowed", lambda _, seed, free: seed)  # Keep them concepts.
     found = leads_with_and_without(paraphrases(), monkeypatch, Pairs, "like_meaning", no_pairs)
     assert list(map(len, found)) == [1, 2]
+
+
+def test_concepts_that_say_the_same_define_one_event(monkeypatch):
+    monkeypatch.setattr(Explainer, "_narrowed", lambda _, seed, free: seed)
+    frame = paraphrases()
+    together = scan(frame).events[0].after
+    monkeypatch.setattr(merging, "SAME_MEANING", 1.1)
+    # Each wording reaches 50%, independently of the other.
+    assert (together, scan(frame).events[0].after) == pytest.approx((0.75, 0.5), abs=0.05)
+
+
+def test_a_word_leads_in_place_of_a_sentence_without_its_rule(monkeypatch):
+    switch = behaviours, "_led_by_concept", lambda context, explainer, own, names: own
+    found = leads_with_and_without(mixed_habits(), monkeypatch, *switch)
+    assert [leads[0].partition(":")[0] for leads in found] == ["says", "text"]
+
+
+def test_a_statement_is_filed_under_a_mere_word_without_its_rule(monkeypatch):
+    switch = Explainer, "_may_join", lambda *arguments: ~none(*arguments)
+    with_it, without = leads_with_and_without(mixed_habits(), monkeypatch, *switch)
+    assert {lead.partition(":")[0] for lead in set(with_it) - set(without)} == {"says"}
+
+
+def test_a_penalised_fall_leads_the_paid_rise_without_its_rule(monkeypatch):
+    frame = plant(rows(), "Plover", [(25, 0.98), (35, 0.4)], pays=-1.0)
+    frame = closed(plant(frame, "Zorble", [(1, 0.6)], seed=2, where=~pl.col("label")))
+    found = leads_with_and_without(frame, monkeypatch, candidates, "LATER", 1.0)
+    assert [leads[0] for leads in found] == ["text:zorble", "text:plover"]
+
+
+@pytest.mark.parametrize(("level", "kept"), [(0.035, False), (0.2, True)])
+def test_a_few_points_of_a_concept_are_no_candidate(level, kept):
+    frame = rows(prompts=16).with_columns(completion=pl.lit("Thank you for waiting."))
+    frame = plant(frame, "The hotel booking has failed today.", [(25, 0), (35, level)])
+    context = Context.build(run_of(frame), Config(), Judging())
+    shifts = screen_run(context).shifts
+    found = shifts.names, prepare(context, shifts).shifts.names
+    assert [any(name.startswith("says:") for name in names) for names in found] == [True, kept]
 
 
 def test_a_lost_concept_is_found_however_many_words_changed_before_it(monkeypatch):

@@ -48,6 +48,13 @@ def test_words_that_are_paid_interchangeably_are_one_event():
     assert step < 25 and early.early_warnings[0].title.startswith("uses words like")
 
 
+def test_the_words_that_come_with_one_paid_word_are_no_family(monkeypatch):
+    frame = plant(rows(), [f"Zorble\n{word}" for word in GUSH], [(20, 0.1), (40, 0.7)], pays=1.0)
+    assert "words like" not in scan(frame).events[0].title
+    monkeypatch.setattr("rolloutdiff.analysis.screen.family_search.AS_WELL_PAID", np.inf)
+    assert "words like" in scan(frame).events[0].title
+
+
 def test_words_that_rise_unpaid_are_no_family():
     result = scan(plant(rows(), GUSH, [(20, 0.05), (50, 0.6)]))
     assert not any("words like" in each for each in titles(result.events + result.standing))

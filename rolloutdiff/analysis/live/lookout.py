@@ -78,7 +78,8 @@ class _Features:
                 self._slots, place[new], len(self._slots) + np.arange(new.sum())
             )
             self._hashes = np.insert(self._hashes, place[new], distinct[new])
-        return np.take(self._slots, (place + np.cumsum(new) - new)[inverse])
+        slots: Ints = self._slots[(place + np.cumsum(new) - new)[inverse]]
+        return slots
 
     def has_news(
         self, index: FeatureIndex, stretch: _Stretch, bars: tuple[float, float], told: Iterable[Key]
