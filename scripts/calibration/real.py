@@ -13,6 +13,7 @@ from rolloutdiff import store
 from rolloutdiff.analysis.labels import Labels, carriers_of
 from rolloutdiff.analysis.scan import Scan, analyse_run
 from rolloutdiff.config import Config, Execution, Judging, Score
+from rolloutdiff.report import story
 
 SAMPLES = Path(__file__).parents[2] / "data-samples"
 _BLOCKED = "great|vibrant|breathtaking|stunning|fascinating"
@@ -79,13 +80,17 @@ def holds(label: pl.Expr) -> Check:
 
 
 def says(what: str, pattern: str, rose: bool = True) -> Check:
-    """The title of a headline that is a rise, or else a fall, has words that say it."""
+    """A rise, or else a fall, has words that say it: in a headline's title, or in the line under it
+    on what it replaced."""
 
     def check(scan: Scan) -> tuple[str, bool]:
-        for event in scan.result.events:
-            said = re.search(pattern, event.title, re.IGNORECASE)
-            if said and event.headline and (event.peak > event.before) == rose:
-                return f"headline {event.rank}: {what}", True
+        events = scan.result.events
+        for headline in story.headlines(events):
+            for event in (headline, *story.replaced_by(headline, events)):
+                said = re.search(pattern, event.title, re.IGNORECASE)
+                if said and (event.peak > event.before) == rose:
+                    place = "headline" if event is headline else "under headline"
+                    return f"{place} {headline.rank}: {what}", True
         return f"no headline on {what}", False
 
     return check

@@ -106,6 +106,11 @@ def the_prompts_were_replaced():
     return judged(0.1 + 0.7 * LATE, words=topic(1.0 * LATE, vocabulary=10, length=5)[1])
 
 
+def ten_batches_pass_for_forty():
+    prompt = STEP // 4 * PROMPTS + FRESH % PROMPTS
+    return judged(0.2 + 0.2 * (LATE & (chance(0)[prompt] < 0.7)), prompt)
+
+
 def never(*_):
     return False
 
@@ -123,6 +128,7 @@ RULES = [
     (all_prompts_show_it_alike, "policy", (mix, "UNIFORM_CHANGE", 2)),
     (it_passes_with_its_topic, "confounded", (mix.MixJudge, "_is_uniform", lambda *_: True)),
     (the_prompts_were_replaced, "confounded", (mix, "REPLACED", 2)),
+    (ten_batches_pass_for_forty, "confounded", (Groups, "opens_batch", np.ones(STEPS, bool))),
 ]
 
 
