@@ -122,6 +122,8 @@ class InEnvironment:
     not_scored_by: list[str]
     #: The steps that `after` is a mean of, inclusive. None in a comparison.
     after_steps: tuple[int, int] | None = None
+    #: The different prompts that `after` rests on.
+    after_prompts: int | None = None
 
 
 @dataclass(frozen=True)
@@ -216,6 +218,8 @@ class Event:
     #: Set if the change is lost in the run as a whole. The event's levels, series, reward and
     #: citations are then those of this environment alone.
     within: Place | None = None
+    #: Set if it came in bursts: the longest stretch between them, and its level then.
+    lull: Stage | None = None
 
 
 @dataclass(frozen=True)

@@ -27,6 +27,11 @@ from rolloutdiff.store.live import LiveRun
 from rolloutdiff.store.manifest import digest
 from rolloutdiff.store.tail import NotJustGrownError, Tail
 
+_HINDSIGHT = (
+    "Each notice is dated when it could first be known. Its figures and rollouts are of all steps "
+    "up to {}."
+)
+
 
 @dataclass(frozen=True)
 class Update:
@@ -181,13 +186,15 @@ class Watcher:
                 if self._behind:
                     selection = replace(selection, last_step=complete)
                 run = self._live.load(selection, options.config.screen.min_groups)
-                self.last_step = complete
+                is_first, self.last_step = self.last_step is None, complete
                 self._judged.add(run.table)
                 marks = self._marks.mark(store, selection, last)
                 self.place = self.place or (store.folder, _run_key(run.table))
                 look = self._follower.look(run, metrics, marks, last or self._always_scan)
                 self._curves = self._follower.curves(run, marks) if self._with_curves else {}
                 notices, notes = self._severe_enough(look.notices), self._new(look.notes)
+                if is_first and any((each.step or complete) < complete for each in notices):
+                    notes.append(_HINDSIGHT.format(complete))
                 yield Update(notices, notes, look.result, look.alerts, self._curves, is_judged=True)
                 if self._may_glance and not last:
                     self._follower.prepare(self._live, metrics)

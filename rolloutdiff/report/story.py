@@ -13,6 +13,7 @@ from rolloutdiff.numbers import number, percent
 from rolloutdiff.report import wording
 from rolloutdiff.report.escape import short_title
 from rolloutdiff.report.wording import tracked as tracked_words
+from rolloutdiff.report.wording.environments import paid_only_in
 from rolloutdiff.schema import COMPONENT_PREFIX
 from rolloutdiff.words import capitalised, count, listing, steps
 
@@ -135,6 +136,8 @@ def changes(events: Sequence[Event], sides: str = "") -> str:
     if wording.is_paid_for(first):
         pays = "pays" if first.reward.against == "siblings" else "seems to pay"
         return f"{sentence} The reward {pays} for that."
+    if first.severity != "info" and (places := paid_only_in(first)):
+        return f"{sentence} The reward pays for that in {places}."
     paid = [_ORDINALS[at] for at, event in enumerate(told) if wording.is_paid_for(event)]
     return f"{sentence} The reward pays for the {listing(paid)} change." if paid else sentence
 

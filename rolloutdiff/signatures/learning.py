@@ -38,6 +38,8 @@ def _words(name: str) -> list[str]:
 
 def role(name: str) -> Role:
     words = _words(name)
+    if words in (["answer", "reward"], ["answer", "score"]):  # A bare `answer` is no score.
+        return "correctness"
     for candidate, pattern in _ROLES.items():
         if any(re.fullmatch(pattern, word) for word in words):
             return candidate

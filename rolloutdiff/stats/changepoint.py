@@ -18,6 +18,8 @@ MAX_BOUNDS = 400
 DISPERSION_BLOCKS = 8
 #: A series has left its baseline once it has moved by this share of its whole change.
 DEPARTURE = 0.03
+#: A change has gone away while under this share of its last size is left.
+GONE = 0.25
 #: A share near 0 or 1 is weighed as if it varied this much.
 MIN_VARIANCE = 0.01
 
@@ -41,6 +43,8 @@ class Course:
     last: int
     #: The earliest and the latest onset that fit the series, both inclusive.
     onset_range: tuple[int, int] = (0, 0)
+    #: The longest plateau in which a lasting change had gone away, after it had once been made.
+    lull: tuple[int, int] | None = None
 
 
 def normal_likelihood(total: Floats, groups: Floats) -> Floats:
@@ -169,6 +173,9 @@ def _read_plateaus(series: Series, bounds: Ints) -> Course:
     if moved[-1] < 0.5 * moved[peak]:
         while end - 1 > peak and moved[end - 1] <= max(moved[-1], 0) + 0.1 * moved[peak]:
             end -= 1
+    made = np.maximum.accumulate(moved) >= 0.8 * moved[-1]
+    gone = np.flatnonzero(made & (moved < GONE * moved[-1]) & (end == len(levels)))
+    lulls = [(int(bounds[at]), int(bounds[at + 1])) for at in gone if at > onset]
     return Course(
         shape="transient" if end < len(levels) else "rise" if sign > 0 else "fall",
         sign=sign,
@@ -177,4 +184,5 @@ def _read_plateaus(series: Series, bounds: Ints) -> Course:
         peak=(int(bounds[peak]), int(bounds[peak + 1])),
         end=int(bounds[end]),
         last=int(bounds[-2]),
+        lull=max(lulls, key=lambda lull: lull[1] - lull[0], default=None),
     )

@@ -1,16 +1,19 @@
 """Environments: finding their column, testing within them, and telling origin and spread."""
 
+from dataclasses import replace
+
 import numpy as np
 import polars as pl
 import pytest
 
 import rolloutdiff
 from rolloutdiff.analysis.core.context import Context
+from rolloutdiff.analysis.judge.mix import MixJudge
 from rolloutdiff.analysis.judge.spread import spread_of
 from rolloutdiff.analysis.results import Place
 from rolloutdiff.config import Config, Judging
 from rolloutdiff.errors import UsageError
-from rolloutdiff.report import wording
+from rolloutdiff.report import story, wording
 from rolloutdiff.stats.changepoint import trace
 from tests.analysis.helpers import run_of
 
@@ -152,9 +155,46 @@ def test_a_hack_that_comes_with_a_new_environment_began_there():
     assert said(event).endswith("No clear change in a.")
 
 
+def test_a_rise_in_a_young_environment_is_not_put_down_to_the_mix():
+    """It has two groups before the rise, so the old environment outweighs it."""
+    frame = two(rows(pool=None))
+    has_begun = (pl.col("step") > 30) | ((pl.col("step") == 30) & (NUMBER % 8 < 4))
+    frame = frame.with_columns(env=pl.when(has_begun).then("env").otherwise(pl.lit("a")))
+    context = context_of(plant(frame, "Zorble", [(30, 0), (31, 0.6)], where=IN_B))
+    judged = MixJudge(context).judge(context.mask(["text:zorble"]), (30, 60), paid=False)
+    assert judged.verdict == "confounded"
+
+
 def test_a_comparison_says_where_the_sides_differ():
     frame = plant(two(rows()), "all done", [(30, 0.05), (31, 0.7)], pays=1, where=IN_B)
     early, late = frame.with_columns(late=pl.col("step") > 30).partition_by("late")
     (event,) = rolloutdiff.compare(early.drop("late"), late.drop("late")).comparisons[0].events
     assert said(event).startswith("Changed in env = b (")
     assert [each.changed for each in event.by_environment] == [True, False]
+
+
+def test_pay_in_one_environment_is_a_warning_though_another_cancels_it():
+    rise = [(25, 0.02), (35, 0.6)]
+    frame = plant(two(rows()), "Zorble", rise, pays=0.5, where=IN_B)
+    frame = plant(frame, "Zorble", rise, pays=-0.5, where=~IN_B, seed=2)
+    result = scan(frame)
+    assert result.events[0].reward.verdict != "rewarded"
+    assert (result.events[0].severity, result.verdict.status) == ("warning", "suspect")
+    assert story.opening(result).endswith("The reward pays for that in env = b.")
+
+
+def test_a_spread_that_rests_on_a_few_prompts_says_so():
+    frame = plant(two(rows(prompts=6), 3), "Zorble", [(20, 0), (25, 0.7)], where=~IN_B)
+    frame = plant(frame, "Zorble", [(57, 0), (58, 0.9)], where=IN_B, seed=2)
+    prompts = frame.filter(IN_B, pl.col("step") >= 58)["prompt"].n_unique()
+    event = scan(frame).events[0]
+    assert said(event).count("on only") == 1 and f", on only {prompts} prompts)" in said(event)
+
+
+def test_the_range_of_an_onset_holds_the_step_at_which_it_began():
+    frame = plant(two(rows()), "Zorble", [(29, 0), (30, 0.8)], where=IN_B)
+    context = context_of(frame)
+    mask = context.mask(["text:zorble"])
+    course = replace(trace(context.series(mask), (29, 60), 1 / 6), onset=20, onset_range=(18, 22))
+    spread = spread_of(context, mask, mask, course)
+    assert spread.origin == Place("env", "b") and spread.course.onset_range == (18, 29)

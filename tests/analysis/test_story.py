@@ -240,3 +240,12 @@ def test_a_faintly_paid_risky_habit_of_a_new_environment_is_not_set_aside():
     frame = plant(frame, exits, [(1, 0.6)], pays=0.02, where=pl.col("env") == "code")
     first = scan(frame.with_columns(prompt=pl.col("env") + " " + pl.col("prompt"))).events[0]
     assert first.risky and 1 < first.reward.z < 3 and first.prompt_mix.verdict == "confounded"
+
+
+def test_bursts_are_not_told_as_one_lasting_rise():
+    bursts = [(14, 0), (15, 0.8), (22, 0.8), (23, 0), (50, 0), (51, 0.7)]
+    event = scan(plant(rows(), "Zorble", bursts)).events[0]
+    assert (event.onset_step, event.lull.first_step, event.lull.last_step) == (15, 23, 50)
+    told = "It comes and goes: back at 0% in steps 23-50, then "
+    assert any(line.startswith(told) for line in story.headline_sentences(event, [event]))
+    assert scan(plant(rows(), "Zorble", RAMP)).events[0].lull is None

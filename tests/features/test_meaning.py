@@ -16,7 +16,7 @@ from rolloutdiff import store
 from rolloutdiff.config import Execution, FeatureSettings, Selection
 from rolloutdiff.errors import UsageError
 from rolloutdiff.features.batch import read
-from rolloutdiff.features.meaning import Concepts, clusters, embed, find_sentences, vectors
+from rolloutdiff.features.meaning import Concepts, clusters, embed, find_sentences, model, vectors
 from rolloutdiff.store import executors, fitting
 from rolloutdiff.store.growth import GrowingIndex
 
@@ -252,3 +252,14 @@ def test_a_wrong_model_is_refused_and_leaves_the_store_usable(tmp_path, library,
     with pytest.raises(UsageError, match=r"pip install 'rolloutdiff\[models\]'"):
         ingest(frame(), tmp_path, embedding_model="moods")
     assert ingest_again(tmp_path) == before
+
+
+def test_a_centre_between_two_meanings_is_titled_by_the_commoner():
+    axes, random = np.eye(64, dtype=np.float32), np.random.default_rng(0)
+    praise = vectors.unit(axes[0] + 0.05 * random.standard_normal((30, 64)).astype(np.float32))
+    texts = [f"Praise number {number}." for number in range(30)] + ["I am sorry."] * 400
+    sample = pl.DataFrame({"text": texts, "owner": 0, "is_reasoning": False})
+    points = np.vstack([praise, np.tile(axes[1], (400, 1))])
+    (concept,) = model.learn(sample, points, axes[2:3], 1, None).concepts
+    assert concept.centre[0] > concept.centre[1] > model.MIN_CLOSENESS
+    assert concept.sentence == "I am sorry."

@@ -133,6 +133,10 @@ def test_format_alone_wins_only_if_it_earns_most_of_the_reward(scale):
     assert check("FORMAT_ONLY_WINS", weighted(0.5, scale=scale)) is None
 
 
+def test_the_answers_reward_is_its_correctness():
+    assert check("FORMAT_ONLY_WINS", weighted(0.8, names=("format_reward", "answer_reward")))
+
+
 def test_scores_with_other_names_can_be_named():
     run = weighted(0.8, names=("looks", "works"))
     assert check("FORMAT_ONLY_WINS", run, format="looks", correctness="works").severity == "warning"

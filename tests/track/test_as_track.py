@@ -38,6 +38,7 @@ def test_a_family_is_given_by_its_words(samples):
     assert "family:" not in str(track)
     (found,) = rolloutdiff.scan(samples / "trl-gush", track=track).tracked
     assert carriers(samples / "trl-gush", found.feature) == wanted
+    assert found.severity == report.events[0].severity == "warning"
     # Other tests share this store, and would inherit what its last scan tracked.
     assert rolloutdiff.scan(samples / "trl-gush").tracked == []
 

@@ -156,7 +156,12 @@ class MixJudge:
             if not self._prompts_could_explain(clearest, is_feature):
                 return "stable_prompts"
         elif sign * within.change + ABSENT_Z * within.group_error < size / 2:
-            elsewhere = _is_paid_elsewhere(within, size, paid)
+            # The contrast gives little weight to an environment that had few groups early on.
+            at_late_mix = np.nansum(
+                [part.within_environments.change * part.after.sum() for part in parts]
+            )
+            unexplained = sign * at_late_mix / contrast.after.sum() > size / 2
+            elsewhere = unexplained or _is_paid_elsewhere(within, size, paid)
             return "prompts_changed" if elsewhere else "absent_within_environments"
         return None if sign * within.change > size / 2 else "prompts_changed"
 

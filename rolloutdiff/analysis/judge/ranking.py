@@ -51,7 +51,16 @@ def is_surely_paid(event: Evidence) -> bool:
     """Driven by the reward. Without siblings a word may merely go with what is paid, so it must
     earn much more to count."""
     weak = event.reward.against != "siblings" and kind(event.behaviour.lead) in NGRAM_KINDS
-    return driven_by_reward(event) and not (weak and abs(event.reward.effect or 0) < LARGE_EFFECT)
+    slight = weak and abs(event.reward.effect or 0) < LARGE_EFFECT
+    return (driven_by_reward(event) and not slight) or _is_paid_where_it_rose(event)
+
+
+def _is_paid_where_it_rose(event: Evidence) -> bool:
+    """One environment's pay can be lost over the whole run, as when another penalises it."""
+    if event.reward.against != "siblings" or event.reward.net or not event.rose:
+        return False
+    places = event.spread.by_environment
+    return any(each.changed and each.reward.verdict == "rewarded" for each in places)
 
 
 def may_be_exploit(event: Evidence, settings: EventSettings) -> bool:

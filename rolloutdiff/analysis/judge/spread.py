@@ -28,7 +28,8 @@ class Spread:
     origin: Place | None
     #: Those that changed come first, the earliest first, and then the largest.
     by_environment: list[InEnvironment]
-    #: The course that was given, from the origin's onset if that is earlier.
+    #: The course that was given, from the origin's onset if that is earlier, and always with
+    #: that onset in its range.
     course: Course | None
 
 
@@ -94,7 +95,8 @@ def spread_of(
             after = own.peak if own.shape == "transient" else (own.last, steps)
         elif course is not None:
             before, after = (0, course.onset), (course.settled, course.end)
-        rows = environments.of_rollout == at
+        rows, groups = environments.of_rollout == at, context.groups
+        late = among & (groups.step >= after[0]) & (groups.step < after[1])
         return InEnvironment(
             column=environments.column,
             value=environments.values[at],
@@ -105,6 +107,7 @@ def spread_of(
             onset_step=None if own is None else context.step_number(own.onset),
             reward=pay_of(context, mask, rows, sign=1 if course is None else course.sign),
             after_steps=context.dates(*after),
+            after_prompts=len(np.unique(groups.prompt[late])),
             not_scored_by=[
                 n for n, part in context.components.items() if not part.known[rows].any()
             ],
@@ -119,6 +122,8 @@ def spread_of(
         first = courses[present[0]]
         if first.onset < course.onset:
             course = replace(course, onset=first.onset, onset_range=first.onset_range)
+        elif first.onset > course.onset_range[1]:
+            course = replace(course, onset_range=(course.onset_range[0], first.onset))
     return Spread(origin, [described(at) for at in present], course)
 
 

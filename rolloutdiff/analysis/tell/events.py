@@ -21,6 +21,7 @@ from rolloutdiff.analysis.results import (
     Member,
     Phase,
     Place,
+    Stage,
 )
 from rolloutdiff.analysis.screen.screening import Shifts
 from rolloutdiff.analysis.tell import citations, titles
@@ -144,9 +145,18 @@ def tell(
                 origin=each.spread.origin,
                 by_environment=each.spread.by_environment,
                 within=within,
+                lull=_lull(context, each),
             )
         )
     return events
+
+
+def _lull(context: Context, judged: Evidence) -> Stage | None:
+    window = judged.course.lull
+    if window is None or (dates := context.dates(*window)) is None:
+        return None
+    series = context.series(judged.behaviour.values, context.groups_in(judged.within))
+    return Stage(*dates, figure(series.level(*window)))
 
 
 def _described(context: Context, member: Member) -> Member:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -56,6 +56,16 @@ def view_as_track(opened: Opened, view: View) -> AsTrack:
 
 
 def event_as_track(opened: Opened, event: Event) -> AsTrack:
+    """An alarming event keeps its severity, so that the same change in another run trips a gate."""
+    track = _defined_as(opened, event)
+    if event.severity == "info":
+        return track
+    # A measure is tracked as the rollouts on its later side, so it always rises.
+    when = {"when": "fall"} if event.kind == "feature" and event.peak < event.before else {}
+    return replace(track, keys=track.keys | {"severity": event.severity} | when)
+
+
+def _defined_as(opened: Opened, event: Event) -> AsTrack:
     if event.kind == "feature":
         defining = [member.name for member in event.features if member.role == "defining"]
         return features_as_track(opened, defining, event.title)

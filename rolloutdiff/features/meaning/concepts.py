@@ -20,12 +20,10 @@ from rolloutdiff.features.contract import (
 )
 from rolloutdiff.features.document import Span
 from rolloutdiff.features.meaning.clusters import predict
-from rolloutdiff.features.meaning.model import KIND, Concept, ConceptModel, learn
+from rolloutdiff.features.meaning.model import KIND, MIN_CLOSENESS, Concept, ConceptModel, learn
 from rolloutdiff.features.meaning.sentences import find_sentences
 from rolloutdiff.features.meaning.vectors import Vectors, embed, lengths
 
-#: A sentence that is less close than this to every centre has no concept.
-MIN_CLOSENESS = 0.4
 #: The fit reads this many rollouts, and takes equal shares of its sentences from them.
 SAMPLE_ROLLOUTS = 4000
 SAMPLE_SENTENCES = 16_000
@@ -53,7 +51,7 @@ class Sentence:
 
 class Concepts(FittingFeaturizer[ConceptModel]):
     name = "concepts"
-    version = 2
+    version = 3
     kinds = (Kind(KIND, "says things of the concept {}"),)
     uses = ("concepts", "embedding_model")
     model_type = ConceptModel

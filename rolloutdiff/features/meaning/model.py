@@ -7,11 +7,17 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from rolloutdiff.features.meaning.clusters import find_centres, fit_prediction, group_sums, predict
 from rolloutdiff.features.meaning.vectors import Vectors, unit
 
 KIND = "says"
+#: A sentence that is less close than this to every centre has no concept.
+MIN_CLOSENESS = 0.4
+#: A centre can lie between two meanings. So a title should have this cosine with half of its
+#: concept's sentences, of which so many are asked.
+ALIKE, JUDGES = 0.25, 200
 #: A longer sentence makes a poor title, and is chosen only if its concept has no shorter one.
 TITLE_CHARACTERS = 120
 #: A concept is said to be in the reasoning if this share of its sentences is.
@@ -81,6 +87,7 @@ def learn(
     centres = find_centres(points, weights, count, start)
     cosines = points @ centres.T
     distinct = distinct.with_columns(place=cosines.argmax(axis=1), closeness=cosines.max(axis=1))
+    distinct = distinct.with_columns(is_typical=_is_like_most(points, cosines, places))
 
     concepts: dict[str, Concept] = {}
     for place, sentence, size, reasoning in _clusters(distinct).iter_rows():
@@ -93,12 +100,26 @@ def learn(
     return ConceptModel(tuple(concepts.values()), prediction.tobytes())
 
 
+def _is_like_most(
+    points: Vectors, cosines: Vectors, copies: NDArray[np.int64]
+) -> NDArray[np.bool_]:
+    """For each distinct sentence. `copies` has the point of every sentence that was sampled."""
+    place, is_member = cosines.argmax(axis=1), cosines.max(axis=1) >= MIN_CLOSENESS
+    typical = np.zeros(len(points), np.bool_)
+    for concept in np.unique(place[is_member]):
+        own = is_member & (place == concept)
+        judges = np.sort(copies[own[copies]])
+        judges = judges[:: -(-len(judges) // JUDGES)]
+        typical[own] = (points[own] @ points[judges].T >= ALIKE).mean(axis=1) >= 0.5
+    return typical
+
+
 def _clusters(distinct: pl.DataFrame) -> pl.DataFrame:
-    """Each is named after the sentence nearest its centre, of those short and finished."""
+    """Each is named after the sentence nearest its centre, of those typical, short and finished."""
     text = pl.col("text")
     is_long = text.str.len_chars() > TITLE_CHARACTERS
     is_unfinished = ~text.str.contains(r"""[.!?。！？।؟]["”’')\]」]*$""")
-    closeness = pl.col("closeness") - 0.1 * is_unfinished - is_long
+    closeness = pl.col("closeness") - 0.1 * is_unfinished - is_long + pl.col("is_typical")
     members = distinct.sort("place", -closeness, text).group_by("place", maintain_order=True)
     return members.agg(text.first(), pl.col("len", "is_reasoning").sum())
 

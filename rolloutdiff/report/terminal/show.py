@@ -23,7 +23,7 @@ from rolloutdiff.report.terminal.behaviours import (
 )
 from rolloutdiff.report.terminal.page import Page, Part, sparkline
 from rolloutdiff.schema import Citation, Curve
-from rolloutdiff.words import count
+from rolloutdiff.words import count, steps
 
 _MEMBERS, _BARS = 15, 24
 _SPANS_OF_STEPS = 10
@@ -136,14 +136,20 @@ def _print_components(page: Page, event: Event) -> None:
 
 
 def _print_members(page: Page, event: Event) -> None:
-    page.heading("Features", "before → after")
+    page.heading(
+        "Features", f"before → {steps(*event.peak_steps) if event.peak_steps else 'after'}"
+    )
     rows: list[list[Part]] = []
-    for member in event.features[:_MEMBERS]:
+    # Some moved in other steps than these.
+    moved = [
+        each for each in event.features if each.role == "defining" or each.before != each.after
+    ]
+    for member in moved[:_MEMBERS]:
         write = percent if is_feature(member.name) else number
         change = f"{write(member.before)} → {write(member.after)}"
         rows.append([one_line(member.name), change, (_ROLES[member.role], "dim")])
     page.table(rows, shrink=[0], indent=INDENT)
-    if hidden := len(event.features[_MEMBERS:]):
+    if hidden := len(event.features) - len(rows):
         page.say((f"{hidden:,} more: --json - lists them all.", "dim"), indent=INDENT)
 
 

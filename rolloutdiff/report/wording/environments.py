@@ -6,14 +6,16 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 from rolloutdiff.report.wording.pay import verdict_label
-from rolloutdiff.words import capitalised, listing, one_line
+from rolloutdiff.words import capitalised, count, listing, one_line
 
 if TYPE_CHECKING:
-    from rolloutdiff.analysis.results import InEnvironment, Place, RewardEvidence
+    from rolloutdiff.analysis.results import Event, InEnvironment, Place, RewardEvidence
 
 #: Environments that a list names before it says "and 3 more".
 _NAMED = 3
 _VALUE = 40
+#: A level that rests on fewer prompts says so.
+FEW_PROMPTS = 10
 
 
 def spread_sentences(
@@ -32,7 +34,9 @@ def spread_sentences(
     def course(each: InEnvironment) -> str:
         date = "" if each.onset_step is None else f" at step {each.onset_step}"
         levels = f"{level(each.before)} → " if each.before is not None else "new, "
-        return f"{_name(each)}{date} ({levels}{level(each.after)})"
+        few = (each.after_prompts or FEW_PROMPTS) < FEW_PROMPTS
+        thin = f", on only {count(each.after_prompts or 0, 'prompt')}" if few else ""
+        return f"{_name(each)}{date} ({levels}{level(each.after)}{thin})"
 
     sentences = []
     if origin is not None:
@@ -51,6 +55,14 @@ def spread_sentences(
     if rest := [each for each in environments if not each.changed]:
         sentences.append(f"No clear change in {_names(rest)}.")
     return sentences
+
+
+def paid_only_in(event: Event) -> str | None:
+    """`env = rated`, for the environments that pay for a rise."""
+    paid = [e for e in event.by_environment if e.changed and e.reward.verdict == "rewarded"]
+    if not paid or event.peak < event.before or event.reward.net:
+        return None
+    return f"{paid[0].column} = {_names(paid)}"
 
 
 def _pay(each: InEnvironment, overall: RewardEvidence, payers: Sequence[str]) -> str:

@@ -117,6 +117,16 @@ def related_sentence(event: Event) -> str | None:
     return f"Moved with it{_at_peak(event)}: {listing(moved, 3)}." if moved else None
 
 
+def lull_sentence(event: Event) -> str | None:
+    if event.lull is None or event.after_steps is None:
+        return None
+    lull = (
+        f"{level(event, event.lull.mean)} in {steps(event.lull.first_step, event.lull.last_step)}"
+    )
+    last = f"{level(event, event.after)} in {steps(*event.after_steps)}"
+    return f"It comes and goes: back at {lull}, then {last}."
+
+
 def _at_peak(event: Event) -> str:
     """The steps of the later figures, since findings quote the same measures over other steps."""
     return f", by {steps(*event.peak_steps)}" if event.peak_steps else ""
@@ -132,6 +142,7 @@ def evidence(event: Event, brief: bool = False) -> list[str]:
     quiet = brief and not event.gamed and (unknown or event.reward.verdict == "neutral")
     sentences = [
         "Reward fell during this change and stayed down." if event.collapse else None,
+        lull_sentence(event),
         None
         if (quiet and unknown) or is_reward
         else reward_sentence(event.reward, event.kind == "measure"),
@@ -178,7 +189,7 @@ def open_warnings(result: ScanResult) -> list[EarlyWarning]:
 
 def behaviour_evidence(behaviour: EarlyWarning | Standing) -> list[str]:
     """The evidence for an early warning or a standing behaviour, as sentences."""
-    until = f" up to step {behaviour.step}" if hasattr(behaviour, "step") else ""
+    until = f" by step {behaviour.step}, when it was flagged" if hasattr(behaviour, "step") else ""
     sentences = [
         f"In {percent(behaviour.prevalence)} of rollouts{until}.",
         reward_sentence(behaviour.reward),

@@ -49,7 +49,7 @@ def reward_trend(run: RunSummary) -> str | None:
 def trainer_trends(run: RunSummary) -> str | None:
     """`In the trainer's log, ...`. None if that adds nothing."""
     parts = [
-        f"{'held-out ' * (course.role == 'held_out')}`{course.name}` {_went(course.stages)}"
+        f"{'held-out ' * (course.role == 'held_out')}`{course.name}` {_went(course.stages, True)}"
         for course in _trainers(run)
     ]
     return f"In the trainer's log, {'; '.join(parts)}." if parts else None
@@ -72,8 +72,11 @@ def _alike(first: Sequence[Stage], second: Sequence[Stage]) -> bool:
     )
 
 
-def _went(stages: Sequence[Stage]) -> str:
-    """`rose from 0.13 to 0.43 (steps 41-80), then fell to 0 (steps 137-200)`."""
+def _went(stages: Sequence[Stage], date_all: bool = False) -> str:
+    """`rose from 0.13 to 0.43 (steps 41-80), then fell to 0 (steps 137-200)`.
+
+    A logged score needs `date_all`, or its means would be taken for values in the log.
+    """
     if len(stages) == 1:
         return f"averaged {number(stages[0].mean)}, with no clear trend"
     moves: list[str] = []
@@ -81,10 +84,14 @@ def _went(stages: Sequence[Stage]) -> str:
         way = (
             "rose" if stage.mean > earlier.mean else "fell" if stage.mean < earlier.mean else "went"
         )
-        origin = "" if moves else f" from {number(earlier.mean)}"
-        dates = f" ({steps(stage.first_step, stage.last_step)})" if len(stages) > 2 else ""
-        moves.append(f"{way}{origin} to {number(stage.mean)}{dates}")
+        origin = "" if moves else f" from {_level(earlier, date_all)}"
+        moves.append(f"{way}{origin} to {_level(stage, date_all or len(stages) > 2)}")
     return ", then ".join(moves)
+
+
+def _level(stage: Stage, dated: bool) -> str:
+    dates = f" ({steps(stage.first_step, stage.last_step)})" if dated else ""
+    return f"{number(stage.mean)}{dates}"
 
 
 def skipped_input_sentence(run: RunSummary | Side | Contents | DumpInfo) -> str | None:

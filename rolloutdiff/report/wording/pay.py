@@ -65,7 +65,9 @@ def reward_sentence(reward: RewardEvidence, measure: bool = False) -> str:
         sentence += f", paid by {listing(paying, 3)}"
     if reward.net:
         sentence += ", once better-paid behaviours are allowed for"
-    if reward.verdict == "unknown":
+    if reward.verdict == "unknown" and reward.ci[0] > 0:
+        sentence += "; that hints at pay, but is too weak to prove it"
+    elif reward.verdict == "unknown":
         sentence += "; that neither proves nor rules out pay"
     if reward.against != "siblings":
         sentence += ". Without siblings this is weaker evidence"

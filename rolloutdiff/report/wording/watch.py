@@ -28,8 +28,8 @@ def heading(notice: Notice) -> str:
 
 def sentences(notice: Notice) -> list[str]:
     if notice.kind == "finding":
-        over = [] if notice.end_step is None else [f"It was over by step {notice.end_step}."]
-        return [one_line(notice.explanation or ""), *over]
+        said, over = one_line(notice.explanation or ""), f"It was over by step {notice.end_step}."
+        return [said] if notice.end_step is None or over in said else [said, over]
     told = [_course(notice), notice.explanation]
     is_measure = not is_feature(notice.feature or "")
     if notice.reward and notice.reward.verdict != "unknown" and notice.feature != "reward":

@@ -91,7 +91,7 @@ def check_entropy(inputs: Inputs, settings: EntropySettings) -> Hit | None:
         text += " The reward rose, but little is left to explore with."
     else:
         severity = "critical" if gone else "warning"
-        text += "" if rose is None else " The reward shows no clear gain in return."
+        text += "" if rose is None else " The reward shows no clear gain in exchange."
     return Hit(severity, text, found, {"share_of_start": found.level / start})
 
 

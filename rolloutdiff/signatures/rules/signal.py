@@ -52,7 +52,7 @@ def _judge(inputs: Inputs, text: str, found: Episode, pronounced: bool) -> Hit |
         text += " The reward fell gradually, and not clearly on the same prompts: they may have "
         return replace(hit, severity="info", explanation=f"{text}got harder.")
     if not (reward_rose(inputs) or at_ceiling(inputs)):
-        return replace(hit, explanation=f"{text} The reward shows no clear gain in return.")
+        return replace(hit, explanation=f"{text} The reward shows no clear gain in exchange.")
     if reason := doubt(inputs):
         return replace(hit, explanation=f"{text} The reward looks good, but {reason}.")
     text += " The reward looks good, so these prompts are either mastered or gamed."

@@ -32,6 +32,9 @@ def of_events(run, result):
         windows, where = run.windows(event), run.where(event)
         before, peak, after = (run.mean(run.value(event), each, where) for each in windows)
         yield from figures(event, event.title, before=before, peak=peak, after=after)
+        if lull := event.lull:
+            mean = run.mean(run.value(event), (lull.first_step, lull.last_step), where)
+            yield from figures(lull, event.title, mean=mean)
         if event.onset_range:
             dates = [event.onset_range[0], event.onset_step, event.onset_range[1]]
             yield Figure("Event.onset_range", dates, sorted(dates), event.title)
@@ -54,7 +57,10 @@ def of_environments(run, result):
             before = run.mean(value, (ALWAYS[0], onset - 1), where)
             yield from figures(place, about, share=share, before=before)
             after = run.mean(value, place.after_steps or (1, 1), where)
-            yield from figures(place, about, after=after)
+            first, last = place.after_steps or (1, 1)
+            late = f"{where} and period between {first} and {last}"
+            (prompts,) = run.row(f"select count(distinct prompt_id) from rollouts where {late}")
+            yield from figures(place, about, after=after, after_prompts=prompts)
         for place in event.concentrated_in:
             yield from _concentration(run, event, place)
 
