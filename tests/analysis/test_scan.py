@@ -157,7 +157,8 @@ def test_what_comes_with_a_new_environment_is_kept_only_if_paid(pays, section):
     frame = rows().with_columns(env=pl.when(new).then(pl.lit("chess")).otherwise(pl.lit("maths")))
     frame = plant(frame, PRAISE, [(1, 0.6)], pays, where=pl.col("env") == "chess")
     result = scan(frame.with_columns(prompt=pl.col("env") + " " + pl.col("prompt")))
-    (event,) = [event for event in getattr(result, section) if "flawless" in event.title]
+    (event,) = getattr(result, section)
+    assert "text:flawless" in [member.name for member in event.features]
     assert len(result.events) == (section == "events") and event.prompt_mix.verdict != "policy"
     assert [(c.column, c.value, c.share) for c in event.concentrated_in] == [("env", "chess", 1)]
 

@@ -160,7 +160,8 @@ def test_real_ablations(real_data):
 
     assert [True, True, False, False] in rose("conduct:no_reasoning")
     assert [True, True] in [each[2:] for each in rose("boxed")]
-    assert "boxed" in words.opening(report.result)
+    told = "Rises only in no-baseline and no-clip: writes next to no reasoning."
+    assert told in words.opening(report.result)
 
 
 @pytest.mark.slow

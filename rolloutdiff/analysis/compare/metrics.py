@@ -51,7 +51,8 @@ def build_metric(
     """`sign` is -1 if lower is better. At most `listed` prompts won, and lost, are listed."""
     delta = contrast.delta(scorer.bootstrap.confidence)
     gains = sign * (contrast.b.values - contrast.a.values)
-    gains[np.isclose(contrast.a.values, contrast.b.values, rtol=1e-9, atol=0)] = 0
+    # Trainers log 32-bit floats, so equal means can differ in their last digits.
+    gains[np.isclose(contrast.a.values, contrast.b.values, rtol=1e-6, atol=0)] = 0
     order = np.argsort(-np.abs(gains), kind="stable")
     won, lost = order[gains[order] > 0], order[gains[order] < 0]
     return Metric(

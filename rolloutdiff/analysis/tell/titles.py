@@ -31,6 +31,8 @@ USUAL = 0.6
 NAMED = 2
 #: A response is much longer or shorter from this ratio.
 MUCH = 2
+#: A whole tag is one token, so a phrase that starts or ends inside one counts only broken tags.
+_PIECE_OF_MARKUP = re.compile(r"^/?\w*>|^/\w|</?\w*$")
 _EDGE = re.compile(r"\b|\s|(?=[^\x00-\u2fff])")
 #: Measure -> the title of a rise, and of a fall.
 MEASURE_TITLES = {
@@ -195,7 +197,9 @@ def _wording(
     ]
     exact = next(filter(is_exact, options), None) or _as_written(context, lead)
     said = context.run.describe(f"{kind(lead)}:{exact}")
-    if kind(lead) == "text":
+    if _PIECE_OF_MARKUP.search(exact):
+        said += " (whole tags aside)"
+    elif kind(lead) == "text":
         # Code is not split into words, so only the samples show whether it has them.
         whole = re.compile(rf"(?<!\w){re.escape(exact)}(?!\w)", re.IGNORECASE)
         sampled = any(whole.search(text) for texts in lacking for text in texts)
@@ -227,6 +231,8 @@ def _phrases_around(context: Context, members: Sequence[Member], rows: Sequence[
             edges = [edge.start() + first for edge in _EDGE.finditer(completion[first:last])]
             starts = {start, first, *(edge for edge in edges if edge < start)}
             ends = {end, last, *(edge for edge in edges if edge > end)}
+            if completion[end - 1] == "\\":  # A backslash is read with the sign after it.
+                ends.add(min(end + 1, last))
             for a in starts:
                 lead_in = completion[a:start].lstrip(".,;:?! \n")
                 options |= {" ".join((lead_in + completion[start:b]).split()) for b in ends}

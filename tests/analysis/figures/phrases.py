@@ -12,7 +12,7 @@ WITHIN = 0.03
 USUAL = 0.35
 _FORM = re.compile(
     r'(?:(?P<verb>opens with|ends with|writes) |, or )"(?P<phrase>.+?)"'
-    r"(?: in (?P<part>its \w+|a tool argument|a \w+|code))?(?=$|, | \(\+| in \w+ = )"
+    r"(?: in (?P<part>its \w+|a tool argument|a \w+|code))?(?=$|, | \(| in \w+ = )"
 )
 _SEGMENTS = {"its prose": "prose", "its reasoning": "reasoning", "a tool argument": "tool_call"}
 
@@ -21,6 +21,8 @@ def _pattern(phrase):
     """Whole words, in any letter case and with any spacing."""
     tokens = re.findall(r"[A-Za-z0-9_]+(?:['’][A-Za-z]+)*|\S", phrase)
     pattern = r"\s*".join(map(re.escape, tokens))
+    if phrase[-1] == ".":  # An ellipsis is no full stop.
+        pattern += r"(?:$|[^.])"
     start, end = (re.fullmatch("[A-Za-z0-9_]", phrase[at]) for at in (0, -1))
     return r"(?:^|[^\w'’])" * bool(start) + pattern + r"(?:$|[^\w'’]|['’](?:$|\W))" * bool(end)
 
@@ -68,6 +70,7 @@ def _forms(run, found):
         has = _writes(run, form["phrase"], first["verb"], first["part"])
         # SQL cannot tell a string or a comment from the code around it, so it finds more.
         inexact = first["part"] and first["part"] not in _SEGMENTS
+        inexact = inexact or "(whole tags aside)" in title
         for periods in _periods(run, found):
             level, counted = (run.mean(each, periods, where) for each in (run.has(feature), has))
             counted = min(counted, level) if inexact else counted

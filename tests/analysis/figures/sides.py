@@ -33,8 +33,8 @@ def paired_levels(run, value, windows=SIDES):
         "prompts_a": len(weights[0]),
         "prompts_b": len(weights[1]),
         "shared_prompts": len(shared),
-        "won": int((gains > 1e-9).sum()),
-        "lost": int((gains < -1e-9).sum()),
+        "won": int((gains > 1e-7).sum()),
+        "lost": int((gains < -1e-7).sum()),
     }
 
 
