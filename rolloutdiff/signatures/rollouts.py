@@ -16,6 +16,7 @@ from rolloutdiff.signatures.episodes import Episode
 from rolloutdiff.signatures.finding import Missing
 from rolloutdiff.signatures.reward_signal import RewardSignal, groups_by
 from rolloutdiff.signatures.series import Flags, Floats, Series
+from rolloutdiff.stats.arrays import running_total
 from rolloutdiff.stats.scales import bounds
 
 if TYPE_CHECKING:
@@ -120,7 +121,7 @@ class Rollouts:
         A batch of prompts that is used again is no new evidence, and stays in its first point.
         """
         again = [*self.signal.groups.repeats.tolist(), False]
-        groups = [*self.group[self.step_starts].tolist(), int(self.group[-1]) + 1]
+        groups = running_total(self.signal.groups.per_step * ~self.signal.groups.repeats).tolist()
         firsts = [0]
         for position, group in enumerate(groups):
             if group - groups[firsts[-1]] >= GROUPS_PER_POINT and not again[position]:

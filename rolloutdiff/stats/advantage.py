@@ -139,7 +139,7 @@ def associate(
     sums = summed(groups.prompt[group])
     few = np.diff(sums.indptr) < FEW_PROMPTS
     if few.any() and groups.prompts < groups.count:
-        sums = summed(np.where(few[feature], group, groups.prompt[group]))
+        sums = summed(np.where(few[feature], groups.first_use[group], groups.prompt[group]))
     clusters = np.diff(sums.indptr)
     owner = np.repeat(np.arange(cells.features), clusters)
 

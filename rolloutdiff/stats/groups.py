@@ -132,6 +132,14 @@ class Groups:
         return result
 
     @cached_property
+    def first_use(self) -> Ints:
+        """For each group, the first of its batch that has its prompt; itself, unless its step
+        repeats a batch."""
+        key = np.cumsum(~self.repeats)[self.step] * self.prompts + self.prompt
+        _, first, place = np.unique(key, return_index=True, return_inverse=True)
+        return np.where(self.repeats[self.step], first[place], np.arange(self.count))
+
+    @cached_property
     def opens_batch(self) -> Bools:
         """For each step, whether it is a new unit of evidence when the whole run is looked at."""
         return ~self.repeats | (np.count_nonzero(~self.repeats) < MIN_BATCHES)

@@ -46,16 +46,22 @@ def group_dispersion(
 
 
 def clumping_excess(
-    sums: Floats, squares: Floats, groups: Ints, floor: float | Floats, clumping: float | Floats
+    sums: Floats,
+    squares: Floats,
+    groups: Ints,
+    floor: float | Floats,
+    clumping: float | Floats,
+    uses: float = 1.0,
 ) -> Floats:
     """What to add to the dispersion because using a prompt again does not average it away.
 
     The part between prompts is measured within steps, so that a real change is not taken for it.
     `sums` has shape (steps, features). The others, and the result, hold values up to each step.
+    If a row is a whole batch, it `uses` each prompt several times.
     """
     count = np.cumsum(groups)[:, None]
     p = np.cumsum(sums, axis=0) / count
-    freedom = count - np.arange(1, len(count) + 1)[:, None]
+    freedom = count - uses * np.arange(1, len(count) + 1)[:, None]
     within = divide(squares - np.cumsum(sums**2 / groups[:, None], axis=0), freedom)
     variance = np.where(freedom > count / 4, within, squares / count - p**2)
     result: Floats = np.maximum(divide(variance, p * (1 - p)) - floor, 0) * (clumping - 1)

@@ -6,13 +6,15 @@ import pytest
 from scipy import sparse
 
 from rolloutdiff.analysis.core.context import Context
+from rolloutdiff.analysis.core.payoff import pay_of
 from rolloutdiff.analysis.core.schedule import MARGIN
+from rolloutdiff.analysis.screen import screening
 from rolloutdiff.analysis.screen.live import watch_since
 from rolloutdiff.config import Config, Judging
 from rolloutdiff.signatures import run_signatures
 from rolloutdiff.stats.groups import Groups
 from rolloutdiff.stats.sequential import first_imbalance, stratified_z2
-from tests.analysis.helpers import run_of
+from tests.analysis.helpers import large, run_of, scan
 
 from .helpers import plant, rows
 
@@ -64,12 +66,9 @@ def test_a_rise_on_new_prompts_is_told_only_if_it_is_paid(pays):
 
 @pytest.mark.slow
 def test_a_batch_that_is_logged_again_counts_once():
-    def logged_four_times(frame):
-        return pl.concat(frame.with_columns(step=pl.col("step") * 4 + n) for n in range(4))
-
     frame = rows(steps=25, pool=None)
-    assert alerts(logged_four_times(frame)) == []
-    changed = logged_four_times(plant(frame, "done", [(14, 0), (15, 0.8)]))
+    assert alerts(copied(frame)) == []
+    changed = copied(plant(frame, "done", [(14, 0), (15, 0.8)]))
     assert {alert.step % 4 for alert in alerts(changed)} == {0}
 
 
@@ -133,3 +132,32 @@ def test_the_stratified_z_is_that_of_a_direct_loop():
         for n in (2, 4, 8, 16)
     )
     assert stratified_z2(values[:, None], stratum, step, 10, 1.0)[-1, 0] == pytest.approx(direct)
+
+
+def copied(frame):
+    return pl.concat(frame.with_columns(step=pl.col("step") * 4 + n) for n in range(4))
+
+
+def test_one_prompt_a_batch_gives_a_dispersion_that_no_order_of_batches_changes():
+    """Permutations share the true order's dispersion, so their level holds only if this does."""
+    once = rows(steps=30, prompts=1, samples=16, pool=None)
+    context = Context.build(run_of(copied(once)), Config(), Judging())
+    shares = np.random.default_rng(0).binomial(16, 0.3, 30) / 16
+    sums = 4 * np.column_stack([shares, np.sort(shares)])
+    found = screening._columns(context, np.full(30, 4), sums, (sums**2).sum(axis=0) / 4, 1 / 16)
+    between_prompts = shares.var() / (shares.mean() * (1 - shares.mean()))
+    assert found.dispersion == pytest.approx([4 * between_prompts] * 2, rel=0.15)
+    assert found.dispersion[0] == pytest.approx(found.dispersion[1])
+
+
+def test_a_change_is_still_found_with_one_copied_prompt_a_batch():
+    once = plant(rows(steps=30, prompts=1, samples=16, pool=None), "Zorble", [(15, 0), (16, 0.8)])
+    result = scan(copied(once))
+    assert [event.features[0].name for event in large(result.events)] == ["text:zorble"]
+
+
+def test_copies_of_a_batch_are_no_further_evidence_of_pay():
+    once = plant(rows(steps=12, prompts=1, pool=None), "Zorble", [(1, 0.4)], pays=0.1)
+    contexts = (Context.build(run_of(each), Config(), Judging()) for each in (once, copied(once)))
+    first, again = (pay_of(each, each.mask(["text:zorble"])).z for each in contexts)
+    assert again == pytest.approx(first)

@@ -20,7 +20,7 @@ from rolloutdiff.schema import COMPONENT_PREFIX
 from rolloutdiff.signatures.reward_signal import RewardSignal, groups_by
 from rolloutdiff.stats.advantage import Outcome
 from rolloutdiff.stats.arrays import Bools, Floats, Ints
-from rolloutdiff.stats.groups import Cells, Groups
+from rolloutdiff.stats.groups import SAME_BATCH, Cells, Groups
 from rolloutdiff.stats.scales import Scales, bounds
 from rolloutdiff.stats.series import Series
 from rolloutdiff.store.run import Run
@@ -210,6 +210,15 @@ class Context:
     def sampling_floor(self) -> float:
         """The dispersion of a feature whose carriers are independent."""
         return float(np.mean(1 / self.groups.size))
+
+    @cached_property
+    def logs_copies(self) -> bool:
+        """Whether the steps that repeat a batch of prompts repeat its very rollouts too."""
+        groups = self.groups
+        length, again = groups.total(self.measures["length"]), groups.repeats[groups.step]
+        return bool(
+            again.any() and (length == length[groups.first_use])[again].mean() >= SAME_BATCH
+        )
 
     def groups_in(self, environment: int | None) -> Bools:
         """The groups of an environment, or all of them."""

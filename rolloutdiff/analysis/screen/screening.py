@@ -198,9 +198,13 @@ def _columns(
     dispersion = np.maximum(spread, step_dispersion(used, sizes)[-1])
     inflation = np.ones(len(spread))
     if groups.clumping[-1] > 1:
-        clumped = spread + clumping_excess(used, squares, sizes, floor, groups.clumping[-1])[-1]
+        # Fresh samples average their own noise away, and copies do not.
+        fresh = 0.0 if context.logs_copies else floor
+        uses = groups.steps / np.count_nonzero(groups.opens_batch)
+        excess = clumping_excess(used, squares, sizes, fresh, groups.clumping[-1], uses)
+        clumped = spread + excess[-1]
         # Where whole batches are permuted, every order is clumped alike.
-        if not groups.opens_batch.all():
+        if uses > 1:
             dispersion = np.maximum(dispersion, clumped)
         inflation = np.maximum(clumped / dispersion, 1)
     return Columns(per_unit, sums.astype(np.float32), dispersion, np.zeros(len(spread)), inflation)
