@@ -106,6 +106,12 @@ def test_prompts_that_get_harder_raise_no_alert_and_no_warning():
     assert "warning" in severities(same)
 
 
+def test_ties_at_the_end_of_a_gradual_fall_are_put_down_to_harder_prompts(monkeypatch):
+    """Even if the reward has no room left to fall once they begin."""
+    monkeypatch.setattr("rolloutdiff.signatures.rules.signal.reward_fell", lambda *_: False)
+    assert severities(failing(1 - pl.col("step") / 35)) == {"info"}
+
+
 def test_prompts_that_are_drawn_alike_are_seldom_found_out_of_order():
     rng, step = np.random.default_rng(0), np.arange(60).repeat(8)
 

@@ -46,8 +46,10 @@ def _judge(inputs: Inputs, text: str, found: Episode, pronounced: bool) -> Hit |
     hit = Hit("warning", text, found, citations=cited, series=[reward] if reward else [])
     if reward is None:
         return hit
-    if reward_fell(inputs, found.first_step) and not at_ceiling(inputs):
-        if not may_be_harder_prompts(inputs, found):
+    # Under a curriculum, most of the fall is over by the time that the rewards tie.
+    meanwhile, harder = reward_fell(inputs, found.first_step), may_be_harder_prompts(inputs, found)
+    if (meanwhile or (harder and reward.overall().fell)) and not at_ceiling(inputs):
+        if not harder:
             return replace(hit, explanation=f"{text} The reward fell meanwhile.")
         text += " The reward fell gradually, and not clearly on the same prompts: they may have "
         return replace(hit, severity="info", explanation=f"{text}got harder.")
