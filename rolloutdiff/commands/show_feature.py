@@ -10,7 +10,7 @@ import polars as pl
 from rolloutdiff.commands.dumps import Opened
 from rolloutdiff.errors import UsageError
 from rolloutdiff.features.naming import NGRAM_KINDS, is_feature, kind
-from rolloutdiff.features.registry import TEXT_MEASURES
+from rolloutdiff.features.registry import MEASURES
 from rolloutdiff.schema import Citation, Curve, Role, holds_numbers
 from rolloutdiff.store.columns import own_names
 from rolloutdiff.store.tracked import read_known
@@ -75,7 +75,7 @@ def measure_view(opened: Opened, column: str) -> FeatureView:
         raise UsageError(f"No rollout has a value for {column}. Name a column that has some.")
     return FeatureView(
         feature=column,
-        title=TEXT_MEASURES.get(column, column).rstrip("."),
+        title=MEASURES.get(column, column).rstrip("."),
         carriers=None,
         rollouts=table.height,
         series=_curve(column, table, pl.col(column)),

@@ -37,7 +37,7 @@ class Featurized:
 
     @property
     def measures(self) -> pl.DataFrame:
-        """A row for each rollout, with the columns of `TEXT_MEASURES`."""
+        """A row for each rollout, with the columns of `MEASURES`."""
         return pl.DataFrame(
             self.extracts[each.name].columns[measure]
             for each in registry.FEATURIZERS

@@ -9,9 +9,11 @@ from __future__ import annotations
 import re
 import sys
 import unicodedata
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import chain
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,8 +27,8 @@ LONGEST_RUN = 4
 #: Texts up to this size keep their arrays in the processor's cache.
 CHUNK_CHARACTERS = 1 << 17
 
-_UNSEEN, _SPACE, _WORD, _SYMBOL, _SINGLE = range(5)
-_UNSPACED = re.compile(
+_SPACE, _WORD, _SYMBOL, _SINGLE = range(1, 5)
+UNSPACED = re.compile(
     "[\u0e00-\u109f\u1780-\u17ff\u2e80-\u31ff\u3400-\u9fff\uf900-\ufaff\uff66-\uff9f"
     "\U00020000-\U0003ffff]"
 )
@@ -36,8 +38,26 @@ _MARKUP = {
     "\\": re.compile(r"\\[A-Za-z]{2,40}"),
 }
 _BASE = 0x9E3779B97F4A7C15
-#: Code point -> class, filled in as characters are met.
-_classes = np.zeros(sys.maxunicode + 1, np.uint8)
+
+
+class CharacterTable:
+    """A number other than 0 for each code point, worked out when the character is first met."""
+
+    def __init__(self, number_of: Callable[[str], int], dtype: type = np.uint8) -> None:
+        self._number_of = number_of
+        self._numbers: NDArray[Any] = np.zeros(sys.maxunicode + 1, dtype)
+
+    def __call__(self, points: NDArray[np.uint32]) -> NDArray[Any]:
+        numbers = self._numbers.take(points)
+        if numbers.all():
+            return numbers
+        for point in np.unique(points[numbers == 0]).tolist():
+            self._numbers[point] = self._number_of(chr(point))
+        return self._numbers.take(points)
+
+
+def code_points(text: str) -> NDArray[np.uint32]:
+    return np.frombuffer(text.encode("utf-32-le", "surrogatepass"), np.uint32)
 
 
 @dataclass(frozen=True)
@@ -52,7 +72,7 @@ class Tokens:
 
 def split_tokens(text: str, cuts: Positions | None = None) -> Tokens:
     """The tokens of `text`. None of them spans one of the positions in `cuts`."""
-    points = np.frombuffer(text.encode("utf-32-le", "surrogatepass"), np.uint32)
+    points = code_points(text)
     classes = _classify(points)
     joined = _joins(text, points, classes)
     if cuts is not None:
@@ -62,7 +82,7 @@ def split_tokens(text: str, cuts: Positions | None = None) -> Tokens:
     ends = np.flatnonzero(visible & ~joined[1:]) + 1
     starts, ends = _cut_long(starts, ends, points, classes)
     line_ends = np.flatnonzero((points == 10) | (points == 13))
-    return Tokens(starts, ends, _hash(points, starts, ends), line_ends)
+    return Tokens(starts, ends, hash_tokens(points, starts, ends), line_ends)
 
 
 def expand(firsts: Positions, counts: Positions) -> Positions:
@@ -77,20 +97,14 @@ def _class_of(character: str) -> int:
     category = unicodedata.category(character)
     if category[0] == "Z" or category in ("Cc", "Cf", "Cs") or "\ufe00" <= character <= "\ufe0f":
         return _SPACE
-    if _UNSPACED.match(character):
+    if UNSPACED.match(character):
         return _SINGLE
     if category[0] in "LM" or category == "Nd" or character == "_":
         return _WORD
     return _SYMBOL if character.isascii() else _SINGLE
 
 
-def _classify(points: NDArray[np.uint32]) -> NDArray[np.uint8]:
-    classes = _classes.take(points)
-    if classes.all():
-        return classes
-    for point in np.unique(points[classes == _UNSEEN]).tolist():
-        _classes[point] = _class_of(chr(point))
-    return _classes.take(points)
+_classify = CharacterTable(_class_of)
 
 
 def _joins(text: str, points: NDArray[np.uint32], classes: NDArray[np.uint8]) -> NDArray[np.bool_]:
@@ -138,7 +152,7 @@ def _powers() -> tuple[Hashes, Hashes]:
     return powers, inverses
 
 
-def _hash(points: NDArray[np.uint32], starts: Positions, ends: Positions) -> Hashes:
+def hash_tokens(points: NDArray[np.uint32], starts: Positions, ends: Positions) -> Hashes:
     """A polynomial hash of each token, as a difference of running sums over a window of text."""
     powers, inverses = _powers()
     hashes = np.empty(len(starts), np.uint64)

@@ -20,7 +20,7 @@ from rolloutdiff.commands.show import EventView, ListView, RolloutView
 from rolloutdiff.commands.show_feature import FeatureView
 from rolloutdiff.commands.tracking.events import AsTrack
 from rolloutdiff.errors import UsageError, suggest
-from rolloutdiff.features.registry import TEXT_MEASURES
+from rolloutdiff.features.registry import MEASURES
 from rolloutdiff.schema import COMPONENT_PREFIX, META_PREFIX, ROLLOUT_COLUMNS
 from rolloutdiff.signatures.catalogue import SignatureInfo
 
@@ -66,7 +66,7 @@ def json_schema(name: str | None) -> dict[str, Any]:
 
 def _rollout() -> dict[str, Any]:
     columns = {name: {"type": "string", "description": meaning} for name, meaning in _IDS.items()}
-    typed = {name: (pl.Float64(), meaning) for name, meaning in TEXT_MEASURES.items()}
+    typed = {name: (pl.Float64(), meaning) for name, meaning in MEASURES.items()}
     own = {
         name: {"type": [_json_type(kind), "null"], "description": meaning}
         for name, (kind, meaning) in (ROLLOUT_COLUMNS | typed).items()

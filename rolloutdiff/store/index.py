@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import polars as pl
 
 from rolloutdiff.features.contract import Featurizer
-from rolloutdiff.features.registry import TEXT_MEASURES
+from rolloutdiff.features.registry import MEASURES
 from rolloutdiff.store.folder import File, Folder, parquet_bytes
 from rolloutdiff.store.manifest import ADDRESS, Shard, digest
 from rolloutdiff.store.shards import read_columns
@@ -22,7 +22,7 @@ def with_measures(
     folder: Folder, table: pl.DataFrame, shards: Sequence[Shard], featurizers: Sequence[Featurizer]
 ) -> pl.DataFrame:
     """The table in the order of the index, with the measures that the shards now have."""
-    table = table.drop(TEXT_MEASURES, strict=False)
+    table = table.drop(MEASURES, strict=False)
     for each in featurizers:
         measures = read_columns(folder, shards, each.key, each.measures) if each.measures else None
         if measures is not None:
@@ -33,7 +33,7 @@ def with_measures(
 
 def content_hash(table: pl.DataFrame) -> str:
     """Of the rows alone. `rollout_id` stands for the text, and so for what is measured on it."""
-    content = table.drop(*ADDRESS, *SOURCE, *TEXT_MEASURES)
+    content = table.drop(*ADDRESS, *SOURCE, *MEASURES)
     checksum = hashlib.sha256()
     for rows in content.select(sorted(content.columns)).iter_slices(100_000):
         checksum.update(rows.write_csv().encode())

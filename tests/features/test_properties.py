@@ -103,7 +103,7 @@ def test_the_batch_does_not_matter(monkeypatch):
 def test_types(completions):
     featurized = features.featurize(table(completions))
     assert featurized.index.schema == {"feature": pl.String, "rows": pl.List(pl.UInt32)}
-    assert featurized.measures.columns == list(registry.TEXT_MEASURES)
+    assert featurized.measures.columns == list(registry.MEASURES)
     assert featurized.segments.dtype == pl.List(schema.SEGMENT)
     assert len(featurized.measures) == len(featurized.segments) == len(completions)
 

@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from rolloutdiff.features.registry import TEXT_MEASURES
 from tests.features.helpers import (
     conversation,
     excerpts,
@@ -31,7 +32,8 @@ def test_only_the_policys_pieces_count():
         *("argument:red cats", "path:docs/a.md", "file:a.md", "reasoning:plan it", "ends:done"),
     } <= found
     assert not [name for name in found if "secret" in name or name.startswith("category:")]
-    assert measures_of(completion, pieces=pieces) == {
+    measures = measures_of(completion, pieces=pieces)
+    assert {name: measures[name] for name in TEXT_MEASURES} == {
         "length": len("Plan itsearchRed catsread./docs//a.mdDone"),
         "turns": 4,
         "tool_calls": 2,

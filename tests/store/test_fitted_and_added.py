@@ -106,7 +106,7 @@ def test_a_live_run_is_fitted_again_only_when_it_has_grown(tmp_path):
 def test_a_run_in_memory_is_what_a_store_loads(tmp_path):
     opened = ingest(frame(), tmp_path)
     stored = opened.load()
-    rows = stored.table.drop(*registry.TEXT_MEASURES).hstack(stored.texts(range(80)))
+    rows = stored.table.drop(*registry.MEASURES).hstack(stored.texts(range(80)))
     run = run_in_memory(rows.reverse(), [opened.info])
     assert run.table.select(stored.table.columns).equals(stored.table)
     assert run.index.names == stored.index.names

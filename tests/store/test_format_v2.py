@@ -19,6 +19,7 @@ def test_it_opens_whole(tmp_path):
     assert opened.rollout("r_037ba82e")["meta_phase"] == "early"
     assert set(opened.metrics()["name"]) == {"entropy", "reward"}
     assert len(opened.load().index.carriers("call:isinstance")) == 121
+    assert opened.table()["capital_share"].is_between(0, 1).all()  # a measure that it lacked
     assert json.loads(opened.last_scan().result_json)["events"]
     connection = opened.connect()
     for view in ("rollouts", "features", "segments", "series", "events", "citations"):

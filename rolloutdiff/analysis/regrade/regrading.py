@@ -21,9 +21,9 @@ from rolloutdiff.analysis.runs.measuring import above_siblings
 from rolloutdiff.analysis.screen.families import Families
 from rolloutdiff.analysis.tell import favoured
 from rolloutdiff.analysis.tell.events import event_id
-from rolloutdiff.analysis.tell.titles import MEASURE_TITLES
 from rolloutdiff.config import Config, Judging
 from rolloutdiff.features.naming import kind
+from rolloutdiff.features.registry import MEASURE_TITLES
 from rolloutdiff.schema import COMPONENT_PREFIX
 from rolloutdiff.stats.arrays import Bools, Floats
 from rolloutdiff.store.run import Run

@@ -16,6 +16,7 @@ from rolloutdiff.analysis.tell.phrases import find_phrase
 from rolloutdiff.analysis.transcript import Transcript
 from rolloutdiff.features.conduct.names import describe_fall
 from rolloutdiff.features.naming import NGRAM_KINDS, kind, value
+from rolloutdiff.features.registry import MEASURE_TITLES
 from rolloutdiff.features.tokenizer import split_tokens
 from rolloutdiff.schema import COMPONENT_PREFIX
 from rolloutdiff.stats.arrays import Bools
@@ -34,16 +35,6 @@ MUCH = 2
 #: A whole tag is one token, so a phrase that starts or ends inside one counts only broken tags.
 _PIECE_OF_MARKUP = re.compile(r"^/?\w*>|^/\w|</?\w*$")
 _EDGE = re.compile(r"\b|\s|(?=[^\x00-\u2fff])")
-#: Measure -> the title of a rise, and of a fall.
-MEASURE_TITLES = {
-    "length": ("writes longer responses", "writes shorter responses"),
-    "reasoning_length": ("reasons at greater length", "writes less reasoning"),
-    "answer_length": ("writes longer answers", "writes shorter answers"),
-    "turns": ("takes more turns", "takes fewer turns"),
-    "tool_calls": ("makes more tool calls", "makes fewer tool calls"),
-    "repetition": ("repeats itself more", "repeats itself less"),
-    "truncated": ("is cut off more often", "is cut off less often"),
-}
 
 
 def periods_of(context: Context, event: Evidence) -> list[Bools]:
