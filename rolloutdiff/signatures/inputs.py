@@ -15,6 +15,7 @@ from rolloutdiff.config import Score
 from rolloutdiff.errors import UsageError, suggest
 from rolloutdiff.numbers import number
 from rolloutdiff.signatures.finding import Missing
+from rolloutdiff.signatures.gold import Gold, read_gold
 from rolloutdiff.signatures.reward_signal import RewardSignal
 from rolloutdiff.signatures.rollouts import GROUPS_PER_POINT, Rollouts
 from rolloutdiff.signatures.series import Series
@@ -48,7 +49,9 @@ class Inputs:
         metrics: pl.DataFrame | None,
         truth: Score | None,
         signal: RewardSignal | None = None,
+        gold: Gold | None = None,
     ) -> None:
+        self._gold = gold
         self._rollouts = Rollouts(run, signal) if run is not None and run.table.height else None
         self._metrics = metrics
         self._series: dict[str, list[Series]] = {}
@@ -69,6 +72,11 @@ class Inputs:
         if self._rollouts is None:
             raise Missing("a dump of rollouts")
         return self._rollouts
+
+    @cached_property
+    def gold(self) -> Gold | None:
+        """Which rollouts give their gold answer, or None if the dump has none."""
+        return self._gold or read_gold(self.rollouts.run)
 
     def series(self, quantity: str, points: int = 16) -> Series:
         """A quantity with at least this many points: from the dump if it can, else the metrics."""

@@ -16,6 +16,7 @@ from rolloutdiff.errors import UsageError
 from rolloutdiff.schema import SEVERITIES, Citation
 from rolloutdiff.signatures.base import Hit, Missing, Signature
 from rolloutdiff.signatures.finding import Diagnosis, Finding, Skipped
+from rolloutdiff.signatures.gold import Gold
 from rolloutdiff.signatures.inputs import Inputs
 from rolloutdiff.signatures.registry import configure, load_signatures
 from rolloutdiff.signatures.reward_signal import RewardSignal
@@ -30,16 +31,18 @@ def run_signatures(
     config: Config,
     truth: Score | str | None = None,
     signal: RewardSignal | None = None,
+    gold: Gold | None = None,
 ) -> Diagnosis:
     """Judges a run, a trainer's metrics, or both. `truth` names a column or a metric.
 
     Every signature ends up in exactly one place: a finding or its `also`, `skipped`, `passed` or
-    `disabled`. Raises UsageError for wrong settings. `signal` is the run's, if that is at hand.
+    `disabled`. Raises UsageError for wrong settings. `signal` and `gold` are the run's, if they
+    are at hand.
     """
     registry = load_signatures()
     settings = configure(registry, config)
     score = Score.parse(truth) if isinstance(truth, str) else truth
-    inputs = Inputs(run, metrics, score, signal)
+    inputs = Inputs(run, metrics, score, signal, gold)
     result = Diagnosis()
     faults: dict[str, list[Finding]] = {}
     for signature in registry.signatures:
