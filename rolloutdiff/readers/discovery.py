@@ -53,7 +53,7 @@ def _plan_files(dump: str, forced: Format | None, options: ReadOptions) -> Plan:
     kind, families = _choose_format(dump, listing, families, forced, notes)
     gathered = kind.gather([s for each in families for s in each.files], listing.files, notes)
     families = [replace(each, files=[s for s in each.files if s in gathered]) for each in families]
-    places, runs = choose_run(dump, listing.kind, kind, families, options.split, notes)
+    places, runs = choose_run(dump, listing.kind, kind, families, options, notes)
     family = next(family for family in families if not places.keys().isdisjoint(family.files))
     assert family.sample is not None
     named = next(

@@ -7,7 +7,7 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from rolloutdiff.errors import DumpError, UsageError, suggest
-from rolloutdiff.readers.fields import FIELDS, INHERITED
+from rolloutdiff.readers.fields import DERIVED, FIELDS, INHERITED
 from rolloutdiff.readers.formats.base import Format
 from rolloutdiff.readers.hints import (
     NUMBER_FIELDS,
@@ -26,6 +26,7 @@ from rolloutdiff.readers.lookalikes import (
     counts_updates,
 )
 from rolloutdiff.readers.messages import is_conversation, split_conversation
+from rolloutdiff.readers.numbering import BY_NAME
 from rolloutdiff.readers.paths import split_name
 from rolloutdiff.readers.plan import Record
 from rolloutdiff.readers.values import (
@@ -53,6 +54,9 @@ def user_columns(given: Mapping[str, str], records: Sequence[Record]) -> dict[st
         if field not in FIELDS and not is_component:
             choices = [*FIELDS, *_SYNONYMS, COMPONENT_PREFIX + "NAME"]
             raise UsageError(f"--map has no field {typed!r}. {suggest(typed, choices)}")
+        if field == "step" and column.startswith(BY_NAME):
+            columns[field] = [DERIVED + column]  # no row has it, so each takes its file's step
+            continue
         head, _, rest = column.replace("[]", "").partition(".")
         through_list = any(isinstance(record.get(head), list) for record in records)
         if rest and through_list and not rest.partition(".")[0].lstrip("-").isdigit():
@@ -77,7 +81,7 @@ def guess_columns(
     Usual names that these lack stay in the mapping, since later rows may have them.
     """
     chosen = _choose(given, records, named_step is not None)
-    stated = ", ".join(f"{field}={column}" for field, column in chosen.items())
+    stated = ", ".join(f"{field}={column.lstrip(DERIVED)}" for field, column in chosen.items())
     guessed = [
         field
         for field in NUMBER_FIELDS
@@ -107,6 +111,11 @@ def guess_columns(
             unseen = [name for name in USUAL_NAMES[field] if name not in seen]
             columns[field] = columns.get(field, []) + unseen
     return columns
+
+
+def has_step(records: Sequence[Record]) -> bool:
+    names = column_names(records)
+    return any(plain_name(n) in USUAL_NAMES["step"] or is_lookalike("step", n) for n in names)
 
 
 def _fractions(column: str, records: Sequence[Record]) -> list[Any]:

@@ -11,7 +11,7 @@ _EVAL_WORDS = {"eval", "evals", "evaluation", "val", "valid", "validation", "tes
 _TRAIN_WORDS = {"train", "training"}
 #: In order of precedence: `epoch_1/step_40` is step 40.
 _STEP_PATTERNS = [
-    re.compile(rf"(?:{words})[-_= ]?([0-9]{{1,15}})(?![0-9])", re.IGNORECASE)
+    re.compile(rf"(?:{words})[-_= ]?([0-9]{{1,15}}(?:k(?![a-z]))?)(?![0-9])", re.IGNORECASE)
     for words in (
         "steps?",
         "(?<![a-z])(?:iteration|iter|it|checkpoint|ckpt|update)",
@@ -43,7 +43,7 @@ _BEFORE_A_STEP = re.compile(
     re.IGNORECASE,
 )
 #: A number after one of these words tells runs apart.
-_RUN_WORD = re.compile(
+RUN_WORD = re.compile(
     r"(?:(?<![a-z])(?:run|seed|exp|experiment|trial|model|version|v|lr|kl|beta|temp|job)|[0-9]e)"
     r"[-_= ]?$",
     re.IGNORECASE,
@@ -74,14 +74,18 @@ def stem(name: str) -> str:
     return base.rpartition(".")[0] or base
 
 
+def masked(name: str) -> str:
+    """A path without its suffixes, with a `*` for each shard, and for a time or id in its name."""
+    folder, slash, _ = name.rpartition("/")
+    return _SHARD.sub("*", folder + slash + _STAMP.sub("*", stem(name)))
+
+
 def locate(name: str) -> Place:
-    folders = name.split("/")[:-1]
-    own = _STAMP.sub("*", stem(name))
-    path = _SHARD.sub("*", "/".join([*folders, own]))
+    folders, path = name.split("/")[:-1], masked(name)
     step = None
     for pattern in _STEP_PATTERNS:
         if step is None and (found := pattern.findall(path)):
-            step = int(found[-1])
+            step = int(found[-1].lower().replace("k", "000"))
         path = pattern.sub(lambda match: match[0].removesuffix(match[1]) + "*", path)
     components = path.split("/")
     for position in reversed(range(len(components))):
@@ -89,7 +93,7 @@ def locate(name: str) -> Place:
         is_file = position == len(folders)
         number = _LAST_NUMBER.search(component)
         before = component[: number.start()] if number else ""
-        if not number or _RUN_WORD.search(before) or not _BEFORE_A_COUNT.search(before):
+        if not number or RUN_WORD.search(before) or not _BEFORE_A_COUNT.search(before):
             continue
         if is_file or (component.isdigit() and not _STAMP.fullmatch(component)):
             components[position] = before + "*"

@@ -4,19 +4,22 @@ from __future__ import annotations
 
 import os
 import shlex
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
+from rolloutdiff.config import ReadOptions
 from rolloutdiff.errors import DumpError
 from rolloutdiff.readers.files import DumpFile, natural_order, uncompressed_name
 from rolloutdiff.readers.formats.base import Format
+from rolloutdiff.readers.mapping import has_step
+from rolloutdiff.readers.numbering import BY_NAME, number_as_stated, number_files
 from rolloutdiff.readers.paths import Place, locate_folder, split_name
 from rolloutdiff.readers.plan import Log, Part
 from rolloutdiff.readers.survey import Family, first_records
 from rolloutdiff.readers.wording import some
 from rolloutdiff.words import count
 
-#: With this many differently named files of one rollout each, the names are those of tasks.
-_FEWEST_TASKS = 2
 _TASKS_PEEKED = 20
 _SUGGESTED_SIDES = 4
 
@@ -26,22 +29,25 @@ def choose_run(
     listed_as: str,
     kind: Format,
     families: list[Family],
-    split: str | None,
+    options: ReadOptions,
     notes: list[str],
 ) -> tuple[dict[DumpFile, Place], dict[str, str]]:
     """The files to read, in order, and `Plan.runs`."""
     places = {source: kind.locate(source.name) for family in families for source in family.files}
-    if any(place.step is None for place in places.values()) and _has_a_file_a_rollout(
-        kind, families
-    ):
-        places = _places_of_tasks(list(places))
+    if has_tasks := len(places) > 1 and _has_a_file_a_rollout(kind, families):
+        places = _places_of_tasks(places)
     elif len(families) > 1:
         for family in families:
             if _is_all_evaluation(kind, family):
                 places |= {
                     s: replace(places[s], split=places[s].split or "eval") for s in family.files
                 }
-    places = _one_split(_without_compressed_twins(places), split, notes)
+    places = _one_split(_without_compressed_twins(places), options.split, notes)
+    if (rule := options.map.get("step", "")).startswith(BY_NAME):
+        places = _numbered(places, partial(number_as_stated, rule=rule.removeprefix(BY_NAME)))
+    elif kind.name == "generic" and not has_tasks:
+        stepped = "step" in options.map or all(has_step(family.records) for family in families)
+        places = _numbered(places, partial(number_files, rows_have_steps=stepped))
     places = kind.choose(
         dict(sorted(places.items(), key=lambda item: natural_order(item[0].name))), notes
     )
@@ -61,6 +67,16 @@ def choose_run(
     raise several_runs(dump, {run: [file.name for file in files] for run, files in runs.items()})
 
 
+def _numbered(
+    places: dict[DumpFile, Place], number: Callable[[dict[str, Place]], dict[str, Place]]
+) -> dict[DumpFile, Place]:
+    """Training and evaluation files are numbered apart."""
+    found: dict[str, Place] = {}
+    for held_out in {place.split == "eval" for place in places.values()}:
+        found |= number({s.name: p for s, p in places.items() if (p.split == "eval") == held_out})
+    return {source: found[source.name] for source in places}
+
+
 def several_runs(dump: str, runs: dict[str, list[str]]) -> DumpError:
     """`runs` gives the names of each run's files."""
     targets = [_target(run, names, runs) for run, names in runs.items()]
@@ -69,7 +85,8 @@ def several_runs(dump: str, runs: dict[str, list[str]]) -> DumpError:
         f"{dump or 'The folder'} holds {len(runs)} runs: {some(targets, 8)}. Point at one of them, "
         f"or set them side by side: rolloutdiff runs {shlex.quote(dump or '.')}, or for snapshots, "
         f"rolloutdiff compare {sides}. If they are one run, "
-        f"give a glob: {shlex.quote(os.path.join(dump, '*'))}"
+        f"give a glob: {shlex.quote(os.path.join(dump, '*'))}, or say how their names give the "
+        f"steps, as in --map 'step={BY_NAME}_s{{}}' or, in order, --map step={BY_NAME}sft,grpo"
     )
 
 
@@ -95,19 +112,21 @@ def _is_all_evaluation(kind: Format, family: Family) -> bool:
 
 def _has_a_file_a_rollout(kind: Format, families: list[Family]) -> bool:
     """Whether a home-made log is files of one rollout each, named after their tasks."""
-    if kind.name != "generic" or len(families) < _FEWEST_TASKS:
+    if kind.name != "generic":
         return False
     samples = [(family.sample, Log("")) for family in families[:_TASKS_PEEKED] if family.sample]
     return all(len(first_records(kind.rollouts(p, {}, log), log, 2)) == 1 for p, log in samples)
 
 
-def _places_of_tasks(files: list[DumpFile]) -> dict[DumpFile, Place]:
-    """A task is a file, or a folder if each holds just one."""
-    folders = [source.name.rpartition("/")[0] for source in files]
-    alone = len(set(folders)) == len(files)
+def _places_of_tasks(places: dict[DumpFile, Place]) -> dict[DumpFile, Place]:
+    """A task is a file, or a folder if each holds just one. Its name may still have a step."""
+    folders = [source.name.rpartition("/")[0] for source in places]
+    alone = len(set(folders)) == len(places)
+    stepped = all(place.step is not None for place in places.values())
+    above = (locate_folder(folder.rpartition("/")[0] if alone else folder) for folder in folders)
     return {
-        source: locate_folder(folder.rpartition("/")[0] if alone else folder)
-        for source, folder in zip(files, folders, strict=True)
+        source: replace(own, run=place.run) if stepped else place
+        for (source, own), place in zip(places.items(), above, strict=True)
     }
 
 
