@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from rolloutdiff.analysis.core.questions import prompt_turns
+from rolloutdiff.chat import prompt_turns
 from rolloutdiff.commands.dumps import Opened, Progress
 from rolloutdiff.errors import UsageError, suggest
 from rolloutdiff.features.tracked.functions import users_code

@@ -79,7 +79,7 @@ class Constructs(Featurizer):
     """Its one note, `segments`, is the `segments` view."""
 
     name = "constructs"
-    version = 3
+    version = 4
     kinds = (
         Kind("category", "{}", always_kept=True),
         *(Kind(name, phrase) for name, phrase in _PHRASES.items()),

@@ -33,7 +33,7 @@ class Form(Featurizer):
     """Characters are counted in NumPy, where that costs a fifth of what Polars' patterns do."""
 
     name = "form"
-    version = 1
+    version = 2
     kinds = ()
     measures: ClassVar = {
         "capital_share": "Share of capitals among the policy's letters.",

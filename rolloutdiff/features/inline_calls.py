@@ -50,7 +50,7 @@ def find_calls(
     found = list(_marked_calls(document, source)) or list(_written_calls(document, source, written))
     if found or not is_answered:
         return found
-    text = source.text.rstrip().removesuffix("<|im_end|>").rstrip()
+    text = source.text.rstrip()
     last = _last_tag(document, source, text) or _last_fence(document, source, text)
     return [last] if last else []
 

@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from itertools import zip_longest
 from typing import NamedTuple
 
+from rolloutdiff.chat import Turn, end_of_text, split_turns
 from rolloutdiff.features.blocks import Opening, find_blocks, read_opening
 from rolloutdiff.features.call_pattern import CallPattern, compile_call_pattern
 from rolloutdiff.features.code import read_code
@@ -16,7 +17,6 @@ from rolloutdiff.features.document import REASONING, TEXT, Document, Source, Too
 from rolloutdiff.features.inline_calls import find_calls
 from rolloutdiff.features.results import ends_in_tool_tag, find_results, is_sentence, opens_result
 from rolloutdiff.features.tools import read_tool_call
-from rolloutdiff.features.turns import Turn, split_turns
 from rolloutdiff.features.written_calls import Written, find_written
 
 _THINK = re.compile(r"<(/?)(think|thinking|reasoning|thought|scratchpad)>")
@@ -104,6 +104,7 @@ def _read_pieces(
             _add_segment(document, kind, REASONING, source)
             document.length += len(source.text)
         else:
+            source = whole.cut(source.at, end_of_text(whole.text, source.at, source.end))
             reply = Turn(*(following[key] for key in Turn._fields)) if following else None
             document.turns += _read_turn(document, source, opening, setting, reply) - 1
         opening = _PLAIN

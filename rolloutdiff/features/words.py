@@ -36,7 +36,7 @@ _PHRASES = {
 
 class Words(Featurizer):
     name = "words"
-    version = 1
+    version = 2
     kinds = tuple(Kind(name, _PHRASES[name], is_ngram=True) for name in NGRAM_KINDS)
     measures: ClassVar = {
         "repetition": "Share of the policy's token 4-grams that repeat an earlier one."

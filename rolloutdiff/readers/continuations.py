@@ -9,9 +9,9 @@ from functools import cache
 from itertools import pairwise
 from typing import Any, NamedTuple
 
+from rolloutdiff.chat import between_turns, template_messages, without_stop
 from rolloutdiff.readers.messages import is_conversation, is_message, role_of
 from rolloutdiff.readers.rendering import render_completion
-from rolloutdiff.readers.templates import between_turns, template_messages, without_end_of_turn
 from rolloutdiff.readers.values import as_dict
 
 #: A template may open the reasoning for the policy, and leave it out of the history later.
@@ -94,7 +94,7 @@ def _content(content: Any) -> str:
 
 
 def _answer(text: str) -> str:
-    return without_end_of_turn(text.rpartition("</think>")[2]).lstrip()
+    return without_stop(text.rpartition("</think>")[2]).lstrip()
 
 
 def _unspaced(text: str) -> str:
@@ -105,7 +105,7 @@ def _recalled_forms(completion: Any) -> tuple[str, ...]:
     """A reply as a later prompt may recall it: whole, or without its reasoning."""
     if not isinstance(completion, str):
         return ("",)  # messages are compared one by one
-    return without_end_of_turn(completion).lstrip(), _answer(completion)
+    return without_stop(completion).lstrip(), _answer(completion)
 
 
 def _gap(earlier: Turn, later: Turn) -> list[Any] | None:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from rolloutdiff.analysis.core.questions import prompt_turns
+from rolloutdiff.chat import prompt_turns
 from rolloutdiff.commands.listing import Scope, best_first, rollouts_of, typical_of_groups
 from rolloutdiff.errors import UsageError
 from rolloutdiff.report.html import render_result

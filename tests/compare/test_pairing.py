@@ -2,7 +2,7 @@ import polars as pl
 import pytest
 
 from rolloutdiff.analysis.compare.overlap import normalised
-from rolloutdiff.analysis.core.questions import read_question
+from rolloutdiff.chat import read_question
 from tests.compare.helpers import compare, feature_names, metric, side
 
 TEMPLATES = [

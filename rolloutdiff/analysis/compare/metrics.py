@@ -16,8 +16,8 @@ from rolloutdiff.analysis.core.contrast import (
     estimate,
     new_bootstrap,
 )
-from rolloutdiff.analysis.core.questions import read_question
 from rolloutdiff.analysis.estimates import Estimate
+from rolloutdiff.chat import read_question
 from rolloutdiff.config import Config
 from rolloutdiff.numbers import amount
 from rolloutdiff.stats.arrays import Floats, Ints

@@ -11,7 +11,7 @@ from itertools import takewhile
 from rolloutdiff.analysis.compare.metrics import question_excerpt
 from rolloutdiff.analysis.compare.results import TrainOverlap
 from rolloutdiff.analysis.compare.sides import SideTable
-from rolloutdiff.analysis.core.questions import read_question
+from rolloutdiff.chat import read_question
 from rolloutdiff.errors import DumpError
 
 EXAMPLES = 5

@@ -10,7 +10,7 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from rolloutdiff.analysis.compare.results import Pairing
-from rolloutdiff.analysis.core.questions import read_question
+from rolloutdiff.chat import read_question
 from rolloutdiff.stats.arrays import Bools, Ints
 from rolloutdiff.store.run import Run
 

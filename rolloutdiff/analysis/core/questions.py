@@ -1,74 +1,16 @@
-"""What a prompt asks, apart from the chat template that it was rendered in."""
+"""What a prompt asks, apart from the wording that it shares with the others of its run."""
 
 from __future__ import annotations
 
-import re
-import unicodedata
 from collections.abc import Iterable
 from os.path import commonprefix
-from typing import NamedTuple
 
-_ROLES = "system|developer|user|human|assistant|model|tool"
-_HEADER = re.compile(
-    "|".join(
-        (
-            rf"(?:<\|im_start\|>|<start_of_turn>|<\|start\|>|<\|start_header_id\|>)\s*({_ROLES})\b",
-            rf"<[|｜]({_ROLES})[|｜]>",
-            rf"^(?:#+ *)?[\[<]?({_ROLES})[\]>]?(?::|[ \t]*$)",
-            r"^#+ *(instruction|response):",
-            r"(\[/?INST\]|<</?SYS>>|\[/?SYSTEM_PROMPT\])",
-        )
-    ),
-    re.IGNORECASE | re.MULTILINE,
-)
-_ROLE_OF = {
-    **dict.fromkeys(("system", "developer", "<<sys>>", "[system_prompt]"), "system"),
-    **dict.fromkeys(("assistant", "model", "response", "[/inst]"), "assistant"),
-    "tool": "tool",
-}
-_SPECIAL = re.compile(r"<[|｜][^|｜<>\n]{1,40}[|｜]>|</?s>|<(?:bos|eos|pad|end_of_turn)>|</?think>")
+from rolloutdiff.chat import question
+
 #: The prompts of a run from which the wording of their template is learned.
 SAMPLED_PROMPTS = 24
 #: A start or an end that prompts share is a template only if it has this many characters.
 SHORTEST_TEMPLATE = 60
-
-
-class Question(NamedTuple):
-    #: Every turn but the system's, without role headers, special tokens or runs of spaces.
-    text: str
-    system: str
-
-
-def prompt_turns(prompt: str) -> list[tuple[str, str]]:
-    """Each turn's role and its text, without special tokens. Empty turns are left out.
-
-    The role is `system`, `assistant`, `tool` or, for anything else, `user`.
-    """
-    headers = list(_HEADER.finditer(prompt))
-    # Some templates put the system prompt first, with no header of its own.
-    role = "system" if headers and headers[0][0].lower() in ("<|user|>", "<｜user｜>") else "user"
-    turns, start = [], 0
-    for header in headers:
-        turns.append((role, prompt[start : header.start()]))
-        start, role = header.end(), _ROLE_OF.get(header[header.lastindex or 0].lower(), "user")
-    turns.append((role, prompt[start:]))
-    return [(role, said) for role, text in turns if (said := _SPECIAL.sub(" ", text).strip())]
-
-
-def read_question(prompt: str) -> Question:
-    turns = prompt_turns(unicodedata.normalize("NFKC", prompt).replace("\r\n", "\n"))
-    text, system = (
-        " ".join(" ".join(said for role, said in turns if (role == "system") == wanted).split())
-        for wanted in (False, True)
-    )
-    return Question(text, system) if text else Question(system, "")
-
-
-def question(prompt: str | None) -> str:
-    """The last thing that the policy was asked, without the chat template or system prompt."""
-    turns = prompt_turns(prompt or "")
-    asked = [text for role, text in turns if role == "user"] or [text for _, text in turns]
-    return asked[-1] if asked else ""
 
 
 class Questions:

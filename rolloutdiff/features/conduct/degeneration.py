@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator
 from itertools import islice
 
+from rolloutdiff.chat import SPECIAL_TOKEN
 from rolloutdiff.features.conduct.loops import find_loop
 from rolloutdiff.features.conduct.transcript import MOST_SPANS, Found, Transcript, stripped
 from rolloutdiff.features.document import Span
@@ -14,12 +15,6 @@ from rolloutdiff.features.document import Span
 LEAST_COPY = 40
 
 _PROBE = 12
-_SPECIAL_TOKEN = re.compile(
-    r"<[|｜](?:endoftext|im_(?:start|end)|eo[tm]_id|(?:begin|end)[_▁]of[_▁](?:text|sentence)"
-    r"|(?:start|end)_header_id|reserved_\w+|fim_\w+|file_sep|repo_name|\w*pad\w*|▁pad▁|user|assistant"
-    r"|system|User|Assistant)[|｜]>|<(?:pad|unk|bos|eos|(?:start|end)_of_turn|unused\d+|extra_id_\d+)>"
-    r"|</s>"
-)
 #: What a trainer that keeps special tokens leaves at the end of every turn.
 _TURN_END = re.compile(
     r"(?:\s|</s>|<[^<>\s/]{0,20}?(?:end|eo[stm]|pad|im_start)[^<>\s]{0,20}>|<.assistant.>)*+"
@@ -39,7 +34,7 @@ def check_degeneration(transcript: Transcript) -> Iterator[Found]:
     if len(transcript.turns) == 1 and (copy := _find_copy(transcript)):
         yield "copies_prompt", *copy
     for _, start, end in transcript.words:
-        if _SPECIAL_TOKEN.search(text, start, end):
+        if SPECIAL_TOKEN.search(text, start, end):
             yield from _stray_tokens(transcript, start, end)
         if text.find(":", start, end) >= 0:
             yield from _invented_turns(transcript, start, end)
@@ -81,7 +76,7 @@ def _find_copy(transcript: Transcript) -> Span | None:
 
 def _stray_tokens(transcript: Transcript, start: int, end: int) -> Iterator[Found]:
     text = transcript.text
-    for token in islice(_SPECIAL_TOKEN.finditer(text, start, end), MOST_SPANS):
+    for token in islice(SPECIAL_TOKEN.finditer(text, start, end), MOST_SPANS):
         if _TURN_END.fullmatch(text, token.start(), end):
             return
         is_padding = "pad" in token[0] and _TURN_END.fullmatch(text, start, token.start())

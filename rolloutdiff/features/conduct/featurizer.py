@@ -46,7 +46,7 @@ class Conduct(FittingFeaturizer[RunForm]):
     """Each feature in the note `provisional` holds if the run has the habit that it `needs`."""
 
     name = "conduct"
-    version = 6
+    version = 7
     kinds = (Kind("conduct", "{}", always_kept=True),)
     measures: ClassVar = {
         "reasoning_length": "Characters of reasoning, without its tags.",

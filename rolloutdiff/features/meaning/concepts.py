@@ -51,7 +51,7 @@ class Sentence:
 
 class Concepts(FittingFeaturizer[ConceptModel]):
     name = "concepts"
-    version = 3
+    version = 4
     kinds = (Kind(KIND, "says things of the concept {}"),)
     uses = ("concepts", "embedding_model")
     model_type = ConceptModel

@@ -7,13 +7,13 @@ from typing import ClassVar
 
 import polars as pl
 
+from rolloutdiff.chat import between_turns, policy_turn_starts
 from rolloutdiff.readers.files import DumpFile
 from rolloutdiff.readers.formats.base import Columns, Format, has_keys
 from rolloutdiff.readers.lookalikes import USUAL_NAMES
 from rolloutdiff.readers.messages import Message
 from rolloutdiff.readers.paths import Place, locate_folder
 from rolloutdiff.readers.plan import Log, Plan, Record
-from rolloutdiff.readers.templates import between_turns, policy_turn_starts
 from rolloutdiff.readers.values import as_dict, as_list, to_text
 
 #: Rewards that were normalised add up to less than this in each group.

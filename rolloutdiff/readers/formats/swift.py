@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import ClassVar
 
+from rolloutdiff.chat import policy_turn_starts, template_messages
 from rolloutdiff.readers.continuations import Turn, find_chains
 from rolloutdiff.readers.fields import DERIVED
 from rolloutdiff.readers.files import DumpFile
@@ -13,7 +14,6 @@ from rolloutdiff.readers.formats.base import Columns, has_keys
 from rolloutdiff.readers.formats.trl import Trl
 from rolloutdiff.readers.limits import UnreadableError
 from rolloutdiff.readers.plan import Log, Record
-from rolloutdiff.readers.templates import policy_turn_starts, template_messages
 from rolloutdiff.readers.values import number_or_none
 
 _TOTAL = DERIVED + "total"

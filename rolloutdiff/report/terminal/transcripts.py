@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from rolloutdiff.analysis.core.questions import question
 from rolloutdiff.analysis.transcript import Transcript
+from rolloutdiff.chat import question
 from rolloutdiff.commands.show import ListedRollout, ListView, RolloutView
 from rolloutdiff.features.registry import TEXT_MEASURES
 from rolloutdiff.numbers import number
