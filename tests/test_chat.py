@@ -25,7 +25,7 @@ TEMPLATES = [
 def test_a_prompt_keeps_what_was_written_under_any_template(template):
     prompt = template.format(ASKED)
     assert prompt_turns(prompt) == [("system", "Be brief."), ("user", ASKED)]
-    assert prompt_turns(prompt + "<think>\n")[-1] == ("assistant", "<think>")
+    assert prompt_turns(prompt + "<think>\n", prefilled=True)[-1] == ("assistant", "<think>")
     for prefill in ("", "<think>\n", "<think>\n\n</think>\n\n"):
         assert read_question(prompt + prefill) == (ASKED, "Be brief.")
     assert split_reply(prompt + "It is 5.") == (prompt, "It is 5.")

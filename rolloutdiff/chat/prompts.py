@@ -22,7 +22,7 @@ _WORD_HEADER = re.compile(
     re.IGNORECASE | re.MULTILINE,
 )
 #: What a template writes for the policy, to start its reasoning or to skip it.
-_PREFILLED = re.compile(r"<think>\s*+(?:</think>\s*+)?\Z")
+_PREFILLED = re.compile(r"(?:(?<=[>\n\]])|(?<=[:\]] ))<think>\s*+(?:</think>\s*+)?\Z")
 _ANY_TOKEN = re.compile(rf"<[|｜][^|｜<>\n]{{1,40}}[|｜]>|{SPECIAL_TOKEN.pattern}")
 
 
@@ -36,11 +36,13 @@ def _headers(prompt: str) -> list[Turn]:
     return [header_of(m) for m in find_headers(prompt) or _WORD_HEADER.finditer(prompt)]
 
 
-def prompt_turns(prompt: str) -> list[tuple[str, str]]:
+def prompt_turns(prompt: str, prefilled: bool = False) -> list[tuple[str, str]]:
     """Each turn's role (`system`, `user`, `assistant` or `tool`) and its text as it was written.
 
-    Only the template's headers, and its tokens around a turn, are left out.
+    Only the template's headers, and its tokens around a turn, are left out. So is reasoning that
+    it opened for the policy, unless `prefilled`.
     """
+    prompt = prompt if prefilled else _PREFILLED.sub("", prompt)
     prompt = START_TOKENS.sub("", prompt, 1) if START_TOKENS.match(prompt) else prompt
     headers = _headers(prompt)
     # Some templates put the system prompt first, with no header of its own.
@@ -53,8 +55,7 @@ def prompt_turns(prompt: str) -> list[tuple[str, str]]:
 
 def read_question(prompt: str) -> Question:
     """What is asked, in a form that is the same under any chat template. It pairs prompts."""
-    prompt = unicodedata.normalize("NFKC", prompt)
-    turns = prompt_turns(_PREFILLED.sub("", prompt))
+    turns = prompt_turns(unicodedata.normalize("NFKC", prompt))
     text, system = (
         " ".join(said for role, said in turns if (role == "system") == wanted)
         for wanted in (False, True)

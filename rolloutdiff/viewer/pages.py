@@ -104,7 +104,7 @@ def rollout(visit: Visit) -> str:
         after=after,
         siblings=best_first(_of(run, "group", record["group_id"])),
         carried=run.carried(row),
-        asked=prompt_turns(record["prompt"] or ""),
+        asked=prompt_turns(record["prompt"] or "", prefilled=True),
         columns={
             name.removeprefix(META_PREFIX): value
             for name, value in record.items()
