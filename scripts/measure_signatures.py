@@ -19,8 +19,10 @@ from pathlib import Path
 from rolloutdiff import store
 from rolloutdiff.config import Config, Execution
 from rolloutdiff.signatures import Finding, run_signatures
+from rolloutdiff.signatures.rules import BUILT_IN
 from rolloutdiff.simulate.pathologies import PATHOLOGIES, LoggedRun, healthy_run, pathological_run
 
+IDS = [signature.id for signature in BUILT_IN]
 #: An onset is near the planted one within this many steps.
 NEAR = 15
 MAX_WARNED = 0.05
@@ -42,7 +44,7 @@ def measure_faults(seeds: range) -> bool:
     met = True
     for name in PATHOLOGIES:
         # The others are off, so that each is dated by its own rule and not by one it folds into.
-        others = {other: {"enabled": False} for other in PATHOLOGIES if other != name}
+        others = {other: {"enabled": False} for other in IDS if other != name}
         errors = []
         for seed in seeds:
             logged = pathological_run(name, seed)

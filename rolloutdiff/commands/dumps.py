@@ -15,6 +15,7 @@ import msgspec
 import polars as pl
 
 from rolloutdiff import store as stores
+from rolloutdiff.commands.evaluations import find_evaluations, read_prompts
 from rolloutdiff.commands.options import (
     READING,
     Given,
@@ -26,6 +27,7 @@ from rolloutdiff.commands.options import (
 )
 from rolloutdiff.config import Selection
 from rolloutdiff.errors import DumpError, UsageError
+from rolloutdiff.readers import Plan
 from rolloutdiff.readers.files import is_url, list_files
 from rolloutdiff.schema import Skip
 from rolloutdiff.store.folder import absolute, log
@@ -69,7 +71,11 @@ class Opened:
         return self.store.table(self.options.selection)
 
     def run(self) -> Run:
-        return self.store.load(self.options.selection, self.options.config.screen.min_groups)
+        run = self.store.load(self.options.selection, self.options.config.screen.min_groups)
+        return replace(run, eval_prompts=lambda: read_prompts(self.evaluations()))
+
+    def evaluations(self) -> Plan | None:
+        return find_evaluations(self.store.dump, self.options.reading, self.store.info)
 
     def with_settings(self) -> Opened:
         """With its `--config` file read, which `reopen` leaves until a scan needs it."""

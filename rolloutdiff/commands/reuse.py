@@ -72,7 +72,9 @@ def inputs_key(opened: Opened, metrics: pl.DataFrame | None) -> str | None:
     manifest, options = opened.store.manifest, opened.options
     # A condition may choose other rows each time: it can draw at random, or name a family.
     chosen = opened.table().select("rollout_id") if options.selection.where else None
+    evaluations = opened.evaluations()
     return digest(
+        evaluations and [part.key for part in evaluations.parts],
         [manifest.files, manifest.info, manifest.joined, manifest.aliases, manifest.featurizers],
         [_table_key(metrics), _table_key(chosen)],
         repr((manifest.settings, options.selection, options.judging)),

@@ -35,7 +35,7 @@ def stated(text: pl.Expr) -> pl.Expr:
 def unmarked(mark: pl.Expr) -> pl.Expr:
     """What a mark holds. A box inside another mark is the answer."""
     groups = mark.str.extract_groups("|".join(_MARKS)).struct.field("*")
-    return pl.coalesce(mark.str.extract(_BOX), groups).str.strip_chars()
+    return pl.coalesce(mark.str.extract(_BOX), groups).str.strip_chars(" \t\r\n*")
 
 
 def final_answers(texts: pl.DataFrame) -> pl.DataFrame:
@@ -143,7 +143,10 @@ def judge(answers: pl.DataFrame, labels: Sequence[str]) -> pl.DataFrame:
     as_formula = closing.str.contains(gold, literal=True) & ~gold.str.contains(f"^{NUMBER}$")
     overlooked = ~marked & (kind == "maths") & (as_number | as_formula)
     right = pl.when(~pl.col("unclear") & (same | ~overlooked)).then(same)
-    return frame.select("given", "marked", "several", "label", "gold", "kind", right=right)
+    # A reply that is nothing but its answer needs no mark.
+    bare = reply.str.strip_chars(" \n.").str.to_lowercase() == given.str.to_lowercase()
+    marked = marked | bare.fill_null(False)
+    return frame.select("given", "several", "label", "gold", "kind", marked=marked, right=right)
 
 
 def _candidates(labels: Sequence[str]) -> pl.Expr:

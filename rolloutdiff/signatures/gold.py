@@ -11,7 +11,7 @@ import polars as pl
 
 from rolloutdiff.numbers import percent
 from rolloutdiff.schema import META_PREFIX, own_name
-from rolloutdiff.signatures.answers import final_answers, gold_answers, judge
+from rolloutdiff.signatures.answers import SENTENCE, final_answers, gold_answers, judge
 from rolloutdiff.signatures.shares import evenly, surely_above
 from rolloutdiff.stats.arrays import Bools, Floats, Ints
 
@@ -27,6 +27,8 @@ SLIP = 0.05
 LABEL_PROMPTS = 3
 #: With a smaller share of rollouts judged, their mean would not stand for the run's.
 MOST = 0.75
+#: By `_naming`, the distinct values that a column needs. With few, it may be an environment.
+FEWEST_VALUES = (10, 2, 1)
 
 _COMPARABLE = pl.col("kind").is_not_null()
 _GOLD = re.compile(
@@ -136,7 +138,7 @@ def _candidates(run: Run) -> list[str]:
         name
         for name in sorted(names, key=_naming, reverse=True)
         if np.sum(values[name].to_numpy() > 1) <= SLIP * np.count_nonzero(values[name])
-        and run.table[name].drop_nulls().n_unique() > (_naming(name) < 2)
+        and run.table[name].drop_nulls().n_unique() >= FEWEST_VALUES[_naming(name)]
     ]
 
 
@@ -169,11 +171,12 @@ def _is_gold(run: Run, column: str) -> bool:
         return True
     rows = evenly(np.arange(run.table.height), SAMPLE)
     if _naming(column) == 0:  # Most such columns are ruled out by this, at little cost.
-        ends = _cells(run, column).gather(rows).str.split(" ").list.last()
-        texts = run.texts(rows.tolist()).with_columns(ends)
-        if texts.filter(
-            pl.col("completion").str.contains(pl.col("cell"), literal=True)
-        ).height < SLIP * len(rows):
+        cell, found = pl.col("cell"), pl.col("completion").str.contains
+        texts = run.texts(rows.tolist()).with_columns(_cells(run, column).gather(rows))
+        short = texts.filter(cell.str.len_chars() <= SENTENCE)
+        if len(short.filter(found(cell.str.split(" ").list.last(), literal=True))) < SLIP * len(
+            rows
+        ):
             return False
     read = _read(run, column, rows).with_columns(run.table["reward"].gather(rows))
     right = read.drop_nulls(["given", "right"])["right"].to_numpy()

@@ -57,6 +57,8 @@ class Run:
     #: The first dump's own name for one of our columns -> that column, as `score` -> `reward`.
     aliases: Mapping[str, str] = field(default_factory=dict)
     glossary: Glossary = field(default_factory=Glossary)
+    #: Reads the distinct prompts of the evaluations that were logged beside the run.
+    eval_prompts: Callable[[], list[str]] = list
 
     def describe(self, name: str) -> str:
         """What a rollout with this feature does, such as `calls isinstance()`."""

@@ -12,6 +12,7 @@ from rolloutdiff.config import Config, load_config
 from rolloutdiff.errors import UsageError
 from rolloutdiff.schema import DumpInfo
 from rolloutdiff.signatures import run_signatures
+from rolloutdiff.store.packs import TEXT_SCHEMA
 from rolloutdiff.store.run import FeatureIndex, Run
 from tests.signatures.helpers import IDS, long, ramp, snapshot
 
@@ -116,6 +117,8 @@ def test_odd_rollouts_never_break_a_check(steps, groups, samples, data):
             "step": row // (groups * samples),
             "group_id": row // samples,
             "prompt_id": (row // samples % 7).astype(str),
+            "prompt_hash": (row // samples % 7).astype(str),
+            "tool_calls": row * 0,
             "truncated": column(data.draw(SHAPES), size, rng) > 0,
             "meta_answer": ["a long answer"] * size,
         }
@@ -127,7 +130,7 @@ def test_odd_rollouts_never_break_a_check(steps, groups, samples, data):
         FeatureIndex(["category:early_exit"], np.array([0, len(carriers)]), carriers, size),
         [DumpInfo("test", components={"format": 1.0, "accuracy": None})],
         lambda rows: pl.DataFrame(
-            [{"prompt": f"Answer: {text}", "completion": text, "pieces": None}] * len(rows)
+            [(f"Answer: {text}", text, None)] * len(rows), TEXT_SCHEMA, orient="row"
         ),
         lambda rows: [""] * len(rows),
     )

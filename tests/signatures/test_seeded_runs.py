@@ -8,14 +8,15 @@ import pytest
 
 from rolloutdiff.config import Config
 from rolloutdiff.signatures import run_signatures
-from rolloutdiff.signatures.rules import BUILT_IN, grader
+from rolloutdiff.signatures.rules import BUILT_IN, copies, grader, grading, pairing, prompts, terms
 from rolloutdiff.simulate.pathologies import PATHOLOGIES, healthy_run, pathological_run
 from rolloutdiff.simulate.pathologies.faults import METRIC_FAULTS
 from tests.signatures.helpers import assert_cited, check, load, long, only, up_to
 
 SEED = 20_000
-#: Faults of the grader set in at once, and are planted in test_grader_rules.py.
-GRADUAL = [each for each in BUILT_IN if each.check.__module__ != grader.__name__]
+#: These faults set in at once, and are planted in test_grader_rules.py and test_audit.py.
+SUDDEN = {module.__name__ for module in (copies, grader, grading, pairing, prompts, terms)}
+GRADUAL = [each for each in BUILT_IN if each.check.__module__ not in SUDDEN]
 IDS = [each.id for each in GRADUAL]
 #: A fault of the metrics needs no rollouts. The rules' own tests cover the others quickly.
 QUICK = {*METRIC_FAULTS, "DEGENERATE_GROUPS", "REWARD_HACK_LENGTH"}

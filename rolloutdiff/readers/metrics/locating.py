@@ -32,7 +32,7 @@ _USUAL = (
 _BESIDE = ("*.jsonl", "*.csv")
 _EVENTS = ("*tfevents*", "runs/*/*tfevents*", "tensorboard*/**/*tfevents*", "tb/**/*tfevents*")
 #: Folders that are a part of a run's folder. Any other's parent may hold other runs' files.
-_INNER = re.compile(
+INNER_FOLDER = re.compile(
     r"(\w+[_-])?(completions?|rollouts?|generations?|dumps?|samples|traces)([_-](data|dir|dumps?))?"
     r"|stream|run_default|step_\d+|train|all|effective"
 )
@@ -103,7 +103,7 @@ def _folders(dump: str) -> Iterator[str]:
         while glob.has_magic(folder) and not os.path.isdir(folder):
             folder = posixpath.dirname(folder)
     yield folder
-    while _INNER.fullmatch(posixpath.basename(folder)):
+    while INNER_FOLDER.fullmatch(posixpath.basename(folder)):
         folder = posixpath.dirname(folder)
         yield folder
 

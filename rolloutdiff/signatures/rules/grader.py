@@ -1,4 +1,4 @@
-"""A reward signal that fails: a grader that is out, values that are no numbers, a dead part."""
+"""A reward signal that fails: a grader that is out, or values that are no numbers."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from rolloutdiff.config import Count, Share
+from rolloutdiff.config import Share
 from rolloutdiff.numbers import number, percent
 from rolloutdiff.schema import COMPONENT_PREFIX, META_PREFIX, NotFinite
 from rolloutdiff.signatures.base import Hit, Missing, Signature, setting
@@ -146,7 +146,7 @@ class _Failure:
 def check_finite(inputs: Inputs, settings: NotFiniteSettings) -> Hit | None:
     rollouts = inputs.rollouts
     table, info = rollouts.run.table, rollouts.run.info
-    columns = ["advantage", "reward", *_graders(rollouts)]
+    columns = ["advantage", "reward", *graders(rollouts)]
     failures = [found for name in columns if (found := _failure(rollouts, name))]
     if not failures:
         if not (rollouts.has_reward or table["advantage"].count()):
@@ -181,7 +181,7 @@ def check_finite(inputs: Inputs, settings: NotFiniteSettings) -> Hit | None:
     )
 
 
-def _graders(rollouts: Rollouts) -> list[str]:
+def graders(rollouts: Rollouts) -> list[str]:
     """The components, and other columns that are named as graders are.
 
     One that is broken gets no weight when weights are fitted, so that cannot rule it out. Only a
@@ -245,64 +245,4 @@ REWARD_NOT_FINITE = Signature(
         "Make the reward function return a number on every path, including its errors.",
         "Guard the division by a group's standard deviation, and mask rollouts with no score.",
     ],
-)
-
-
-@dataclass(frozen=True)
-class ConstantSettings:
-    min_groups: Count = setting(20, "It must be so in at least this many groups.")
-    min_steps: Count = setting(4, "And over at least this many steps.")
-
-
-def check_constant(inputs: Inputs, settings: ConstantSettings) -> Hit | None:
-    rollouts = inputs.rollouts
-    if not rollouts.has_reward or len(rollouts.step_starts) < settings.min_steps:
-        raise Missing(f"{_REWARDS}, at several steps")
-    flat = {name: _flatness(rollouts, name, settings) for name in ("reward", *_graders(rollouts))}
-    parts = {column: way for column, way in flat.items() if way}
-    if not parts:
-        return None
-    whole, column = "reward" in parts, next(iter(parts))
-    said = listing([f"`{_name(name)}` {way}" for name, way in parts.items()], 4)
-    return Hit(
-        "warning" if whole else "info",
-        f"{said}, so it gives no rollout an edge over another.",
-        evidence={"column": _name(column)},
-        confidence=0.99,
-        title="The reward is a constant" if whole else f"{_name(column)} carries no signal",
-        fault=NO_SIGNAL if whole else None,
-        breaks_run=whole,
-    )
-
-
-def _flatness(rollouts: Rollouts, column: str, settings: ConstantSettings) -> str | None:
-    """How a score fails to tell rollouts apart, as words that follow its name."""
-    values = rollouts.run.numbers(column)
-    known = ~np.isnan(values)
-    if len(np.unique(rollouts.group[known])) < settings.min_groups:
-        return None
-    values, group = values[known], rollouts.group[known]
-    if np.ptp(values) == 0:
-        return f"is always {number(values[0])}"
-    siblings = np.diff(group) == 0
-    if (
-        column == "reward"
-        or siblings.sum() < settings.min_groups
-        or np.diff(values)[siblings].any()
-    ):
-        return None
-    return f"never differs within a group, in {count(len(np.unique(group)), 'group')}"
-
-
-CONSTANT_REWARD = Signature(
-    id="CONSTANT_REWARD",
-    title="The reward, or a component of it, carries no signal",
-    check=check_constant,
-    settings=ConstantSettings,
-    needs="Rewards in the dump, at several steps.",
-    mechanism="A score that never differs between rollouts teaches nothing, whatever its weight.",
-    rule="The reward has one value throughout the run: a warning. A component, or a column that "
-    "is named like a grader, never differs between siblings: info.",
-    false_positives=["A check that the policy has passed from the first step."],
-    remedies=["Call the reward function on one good and one bad completion, and compare the two."],
 )
