@@ -205,10 +205,11 @@ def connect(
 
     >>> rolloutdiff.connect("runs/grpo").sql("select step, avg(reward) from rollouts group by 1")
 
-    Like `rolloutdiff sql`, it reuses the options of the dump's last scan, and logs them.
+    Like `rolloutdiff sql`, it reads the dump as its last scan did, and has all of its rollouts.
     """
     given, progress = _check(options, DumpOptions)
-    return dumps.reopen(dumps.as_dump(dump), given, not ignore_last_scan, progress).connect()
+    reuse = not ignore_last_scan
+    return dumps.reopen(dumps.as_dump(dump), given, reuse, progress, every_row=True).connect()
 
 
 def _check(options: Mapping[str, Any], kind: Any) -> tuple[dict[str, Any], dumps.Progress | None]:

@@ -14,6 +14,10 @@ import polars as pl
 
 COMPONENT_PREFIX = "reward_"
 META_PREFIX = "meta_"
+#: The column of JSON with the values that the table holds cut or not at all: see `readers.whole`.
+WHOLE = "whole"
+#: Stands in that JSON for a value that is not kept even there.
+LEFT_OUT = "<left out by rolloutdiff>"
 #: How the notes on rows and files that could not be read begin.
 SKIPPED = "Skipped"
 

@@ -81,7 +81,7 @@ def sql(dump: str, query: str | None, ignore_last_scan: bool, **given: Any) -> N
     """Query the rollouts with DuckDB's SQL.
 
     With no QUERY, it lists the views and their columns. A QUERY of -, or a pipe, is read from
-    standard input. The options of the dump's last scan are reused.
+    standard input. The dump is read as by its last scan, but no selection of rows is reused.
 
     \b
       rolloutdiff sql runs/grpo "select step, avg(reward) from rollouts group by 1 order by 1"
@@ -95,7 +95,7 @@ def sql(dump: str, query: str | None, ignore_last_scan: bool, **given: Any) -> N
     if query in ("-", None):
         query = streams.read_input(wait=query == "-")
     with streams.progress_bar() as progress:
-        opened = reopen(dump, given, not ignore_last_scan, progress)
+        opened = reopen(dump, given, not ignore_last_scan, progress, every_row=True)
     table = list_views(opened) if query is None else run_query(opened, query)
     outputs.write(
         lambda: table, json=lambda: rows.to_json(table), markdown=lambda: rows.to_markdown(table)

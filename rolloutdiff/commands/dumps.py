@@ -226,15 +226,23 @@ def recall_reading(dump: str, arguments: Mapping[str, Any]) -> None:
 
 
 def reopen(
-    dump: Dump, arguments: Mapping[str, Any], reuse: bool, progress: Progress | None = None
+    dump: Dump,
+    arguments: Mapping[str, Any],
+    reuse: bool,
+    progress: Progress | None = None,
+    every_row: bool = False,
 ) -> Opened:
-    """Opens a dump with the options of its last scan, but for those that are given anew."""
+    """Opens a dump with the options of its last scan, but for those that are given anew.
+
+    With `every_row`, the rows are selected only as `arguments` say.
+    """
     given = typed(arguments)
     reused: Given = {}
     if reuse and isinstance(dump, str):
         last = _last_options(dump, given)
         # A store has its rows, joined columns and metrics inside it.
         settled = {*given, *(READING if last and stores.is_store(dump) else ())}
+        settled |= {"steps", "where", "split"} if every_row else set()
         reused = {name: value for name, value in last.items() if name not in settled}
     if reused:
         log.warning(

@@ -17,7 +17,7 @@ from rolloutdiff.commands.dumps import Opened, Progress
 from rolloutdiff.errors import UsageError, suggest
 from rolloutdiff.features.tracked.functions import users_code
 from rolloutdiff.stats.arrays import Floats
-from rolloutdiff.store.columns import own_names
+from rolloutdiff.store.values import WholeValues
 from rolloutdiff.words import count, one_line
 
 #: A call gets whole groups of one step, and about this many rollouts at most.
@@ -39,14 +39,16 @@ class Grader:
     def score(self, opened: Opened, progress: Progress | None = None) -> Floats:
         """A number or NaN for each selected rollout."""
         table, store = opened.table(), opened.store
-        names = self._wanted(own_names(table.columns, store.aliases))
+        values = WholeValues(store)
+        names = self._wanted(values.names)
         scores: list[float] = []
         for batch in _batches(table):
-            texts = store.texts(batch, "prompt", "completion").fill_null("")
-            given = {"prompts": texts["prompt"], "completions": texts["completion"]}
-            whole = batch.hstack(texts)
-            given = {name: whole[column] for name, column in names.items()} | given
-            columns = {name: values.to_list() for name, values in given.items()}
+            found = values.read(batch, names.values())
+            found |= (
+                store.texts(batch, "prompt", "completion").fill_null("").to_dict(as_series=False)
+            )
+            columns = {name: found[column] for name, column in names.items()}
+            columns |= {"prompts": found["prompt"], "completions": found["completion"]}
             scores += self._score(columns, batch["rollout_id"].to_list(), first=not scores)
             if progress:
                 progress(len(scores), table.height)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from decimal import Decimal
+from functools import lru_cache
 from typing import Any
 
 import polars as pl
@@ -29,6 +30,7 @@ _NUMBER = r"^[-+−]?(\d+([.,]\d+)*[.,]?|[.,]\d+)(e[-+]?\d+)?%?$|^(np\.\w+|tenso
 _THOUSANDS = r"^-?([1-9]\d{0,2}(,\d{3})+|\d{1,3})$"
 
 
+@lru_cache(maxsize=4096)
 def is_answer(column: str) -> bool:
     return plain_name(column.removeprefix(META_PREFIX).rpartition(".")[2]) in ANSWER_NAMES
 

@@ -83,20 +83,18 @@ def follow(record: Record, path: Path) -> Any:
 def flatten(name: str, value: Any, into: Record, depth: int = 1) -> None:
     """Keep what is small. Lists, which is what token-level fields are, go no further."""
     kind = type(value)
-    if kind is str:
-        into[name] = value[: limits.META_CHARACTERS]
-    elif kind in NUMBERS:
+    if kind is str or kind in NUMBERS:
         into[name] = value
     elif value is None:
         return
     elif kind not in (dict, list, tuple, bytes) or (kind is not bytes and is_answer(name)):
-        into[name] = (to_text(value) or "")[: limits.META_CHARACTERS]
+        into[name] = to_text(value) or ""
     elif kind is dict:
         if depth < limits.META_DEPTH and len(value) <= limits.META_KEYS:
             for key, inner in value.items():
                 flatten(f"{name}.{key}", inner, into, depth + 1)
     elif kind is list and 0 < len(value) <= 8 and name.endswith(("tags", "labels")):
-        into[name] = ",".join(to_text(item) or "" for item in value)[: limits.META_CHARACTERS]
+        into[name] = ",".join(to_text(item) or "" for item in value)
 
 
 def frozen(columns: Mapping[str, Sequence[str]]) -> tuple[tuple[str, tuple[str, ...]], ...]:

@@ -17,7 +17,7 @@ BARREN_LINES = 100_000
 #: Opcodes in one pickle, not counting those of token-level lists.
 PICKLE_OPERATIONS = 10_000_000
 
-#: A cell of one of the dump's other columns is cut to this many characters.
+#: In the table of rollouts, a cell of the dump's other columns is cut to this many characters.
 META_CHARACTERS = 1000
 #: Objects become dotted columns down to this depth, unless they have more keys than `META_KEYS`.
 META_DEPTH = 4

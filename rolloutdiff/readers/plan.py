@@ -12,7 +12,7 @@ from rolloutdiff.readers.files import DumpFile
 from rolloutdiff.schema import Skip
 
 #: Part of every key. Raise it when the same file and options would give other rows.
-READER_VERSION = 7
+READER_VERSION = 8
 
 #: A part that starts inside a text file cannot know its first line's number. It counts from
 #: `index * PART_ROWS`, and `assemble` works out the true numbers.

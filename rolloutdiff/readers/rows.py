@@ -41,7 +41,8 @@ from rolloutdiff.readers.values import (
     to_step,
     to_text,
 )
-from rolloutdiff.schema import COMPONENT_PREFIX, META_PREFIX, PIECE, ROLLOUT_COLUMNS
+from rolloutdiff.readers.whole import take_whole
+from rolloutdiff.schema import COMPONENT_PREFIX, META_PREFIX, PIECE, ROLLOUT_COLUMNS, WHOLE
 
 _TOTAL_KEYS = ("total", "total_reward", "reward", "score", "overall", "final")
 _CUT_OFF = {"length", "max_tokens", "model_length", "truncated", "max_length", "max_new_tokens"}
@@ -58,6 +59,7 @@ class _Row:
     pieces: list[Piece] | None
     others: Record
     turn: Turn
+    whole: str | None
 
 
 class RowBuilder:
@@ -78,6 +80,7 @@ class RowBuilder:
         self._layouts: dict[tuple[str, ...], Layout] = {}
         self._rows: list[_Row] = []
         self._separators: Record = {}
+        self._is_typed = part.source.container != "csv"
         self.characters = 0
 
     def __len__(self) -> int:
@@ -113,8 +116,9 @@ class RowBuilder:
         ]
         others.update(self._separators)
         scope = (None if self._turns_span_steps else step, *ids)
-        self._rows.append(_Row(scalars, pieces, others, Turn(scope, asked, answered)))
-        self.characters += len(prompt) + len(completion)
+        whole = take_whole(record, layout, others, self._is_typed)
+        self._rows.append(_Row(scalars, pieces, others, Turn(scope, asked, answered), whole))
+        self.characters += len(prompt) + len(completion) + len(whole or "")
 
     def has_row_a_turn(self) -> bool:
         return bool(find_chains([row.turn for row in self._rows]))
@@ -245,6 +249,7 @@ class RowBuilder:
             table[series.name], marked = without_not_finite(series)
             if marked is not None:
                 table[NOT_FINITE_PREFIX + series.name] = marked
+        table[WHOLE] = text_series(WHOLE, [row.whole for row in rows])
         return pl.DataFrame(table)
 
 

@@ -6,8 +6,10 @@ from collections.abc import Mapping, Sequence
 
 import polars as pl
 
-from rolloutdiff.schema import COMPONENT_PREFIX, META_PREFIX
+from rolloutdiff.readers.limits import META_CHARACTERS
+from rolloutdiff.schema import COMPONENT_PREFIX, META_PREFIX, own_name
 from rolloutdiff.store.manifest import ADDRESS
+from rolloutdiff.words import listing
 
 TEXT_COLUMNS = ("prompt", "completion")
 #: Users never see these, so a dump's own `shard` or `side` keeps its name.
@@ -25,6 +27,14 @@ def own_names(columns: Sequence[str], aliases: Mapping[str, str]) -> dict[str, s
         if column in columns:
             names.setdefault(name, column)
     return names
+
+
+def cut_by_earlier_release(columns: Sequence[str]) -> str:
+    return (
+        f"This store has only the first {META_CHARACTERS:,} characters of some values of "
+        f"{listing([repr(own_name(column)) for column in columns], 3)}. To have them whole, run: "
+        "rolloutdiff ingest DUMP --store STORE"
+    )
 
 
 def find_aliases(fields: Mapping[str, Sequence[str]], table: pl.DataFrame) -> dict[str, str]:

@@ -66,7 +66,7 @@ def _merge(
 ) -> Pack:
     folder = inventory.folder
     name = packs.pack_id(dump, [part for pack in batch for part in pack.parts])
-    writer = packs.PackWriter(folder, name, lambda rows: rows.drop(packs.TEXT_SCHEMA))
+    writer = packs.PackWriter(folder, name, lambda rows: rows.drop(packs.STORED_SCHEMA))
     parts = []
     for pack in batch:
         texts = {shard.id: read_frame(folder, shard.text) for shard in pack.shards}

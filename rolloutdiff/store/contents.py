@@ -132,6 +132,7 @@ class Contents:
                 f"{found.height:,} rollouts have an id that starts with {id_or_prefix!r}, such as "
                 f"{' and '.join(found['rollout_id'].head(2))}. Give more of it."
             )
+        found = self._texts.uncut(found, found.columns)
         return found.hstack(self.texts(found)).drop(ADDRESS).row(0, named=True)
 
     def _select_steps(self, selection: Selection) -> pl.DataFrame:

@@ -59,7 +59,9 @@ class Join:
                 "If the two name it differently, write --on FILE_COLUMN=DUMP_COLUMN."
             )
         column = known[name]
-        return (texts(table, [column]) if column in TEXT_COLUMNS else table)[column]
+        return (texts(table, [column]) if column in TEXT_COLUMNS else texts.uncut(table, [column]))[
+            column
+        ]
 
     def _refuse_duplicates(self, keys: pl.DataFrame) -> None:
         complete = keys.drop_nulls()

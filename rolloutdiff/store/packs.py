@@ -19,7 +19,7 @@ import polars as pl
 
 from rolloutdiff import readers
 from rolloutdiff.errors import StoreError
-from rolloutdiff.schema import PIECE, Skip
+from rolloutdiff.schema import PIECE, WHOLE, Skip
 from rolloutdiff.store.folder import File, Folder, parquet_bytes
 from rolloutdiff.store.inventory import Inventory, read_frame
 from rolloutdiff.store.manifest import ADDRESS, MARKER, Shard, decode, digest
@@ -37,6 +37,8 @@ ROW_GROUP_BYTES = 128 << 10
 TEXT_SCHEMA = pl.Schema(
     {"prompt": pl.String(), "completion": pl.String(), "pieces": pl.List(PIECE)}
 )
+#: What a file of `text/` holds of a rollout. Those of releases 1 and 2 lack the last column.
+STORED_SCHEMA = pl.Schema({**TEXT_SCHEMA, WHOLE: pl.String()})
 _RECEIPT = re.compile(r"work/[0-9a-f]{16}\.json")
 
 
@@ -238,7 +240,7 @@ class PackWriter:
             rows = pl.concat([rows for _, rows in batches], rechunk=True).with_columns(
                 shard=pl.lit(shard_id), shard_row=pl.int_range(pl.len(), dtype=pl.UInt32) + first
             )
-            texts.append(rows.select(*ADDRESS, *TEXT_SCHEMA).cast(TEXT_SCHEMA))
+            texts.append(rows.select(*ADDRESS, *STORED_SCHEMA).cast(STORED_SCHEMA))
             self._thin[file].append(self._make_thin(rows))
             first += rows.height
         row_group = max(1, self._rollouts * ROW_GROUP_BYTES // max(self._size, ROW_GROUP_BYTES))

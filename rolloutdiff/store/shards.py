@@ -13,10 +13,13 @@ from rolloutdiff.config import FeatureSettings
 from rolloutdiff.errors import StoreError
 from rolloutdiff.features import registry
 from rolloutdiff.features.contract import INDEX, Extract
+from rolloutdiff.readers.limits import META_CHARACTERS
+from rolloutdiff.readers.values import parse_json, to_text
+from rolloutdiff.schema import META_PREFIX, WHOLE
 from rolloutdiff.store.folder import File, Folder, parquet_bytes
 from rolloutdiff.store.inventory import PARQUET_ERRORS, Inventory, damaged, read_frame
 from rolloutdiff.store.manifest import ADDRESS, Output, Shard, decode
-from rolloutdiff.store.packs import TEXT_SCHEMA, require_access
+from rolloutdiff.store.packs import STORED_SCHEMA, TEXT_SCHEMA, require_access
 from rolloutdiff.threads import in_threads
 
 #: Features are sorted, so a filter on one name reads one row group of each shard.
@@ -59,7 +62,8 @@ def featurize_shard(task: FeaturizeTask) -> Shard:
             "Install the same rolloutdiff on every node."
         )
     require_access(task.folder)
-    found = features.featurize(read_frame(task.folder, task.shard.text), wanted).extracts
+    texts = read_frame(task.folder, task.shard.text, TEXT_SCHEMA.names())
+    found = features.featurize(texts, wanted).extracts
     return save_outputs(task.folder, task.shard, {each.key: found[each.name] for each in wanted})
 
 
@@ -126,15 +130,32 @@ class Texts:
         """`columns` of the text table for rows of the index, in their order."""
         addresses = rollouts.select(ADDRESS)
         if addresses.is_empty():
-            return TEXT_SCHEMA.to_frame().select(columns)
+            return STORED_SCHEMA.to_frame().select(columns)
         wanted = addresses.group_by("shard").agg(pl.col("shard_row").unique()).rows()
         found = pl.concat(in_threads(lambda task: self._fetch(task[0], task[1], columns), wanted))
         return addresses.join(found, on=ADDRESS, how="left", maintain_order="left").select(columns)
+
+    def uncut(self, rollouts: pl.DataFrame, columns: Sequence[str]) -> pl.DataFrame:
+        """Rows of the index, with the whole text in the cells of `columns` that it has cut."""
+        for name in columns:
+            cells = rollouts[name]
+            if name.startswith(META_PREFIX) and cells.dtype == pl.String:
+                rows = (cells.str.len_chars() == META_CHARACTERS).arg_true()
+                kept = (parse_json(text or "{}") for text in self(rollouts[rows], [WHOLE])[WHOLE])
+                whole = [
+                    to_text(own.get(name, cells[at])) for at, own in zip(rows, kept, strict=True)
+                ]
+                rollouts = rollouts.with_columns(
+                    cells.scatter(rows, pl.Series(whole, dtype=pl.String))
+                )
+        return rollouts
 
     def _fetch(self, shard: str, rows: list[int], columns: Sequence[str]) -> pl.DataFrame:
         file = self._shards[shard].text
         text = pl.scan_parquet(self._folder.parquet_source(file.name), glob=False)
         try:
+            if WHOLE in columns and WHOLE not in text.collect_schema():
+                text = text.with_columns(pl.lit(None, pl.String).alias(WHOLE))
             return text.filter(pl.col("shard_row").is_in(rows)).select(*ADDRESS, *columns).collect()
         except PARQUET_ERRORS as error:
             raise damaged(self._folder, file) from error

@@ -5,17 +5,21 @@ from __future__ import annotations
 import os
 import tempfile
 import uuid
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any
 
 import duckdb
 import polars as pl
 
 from rolloutdiff.features.constructs import Constructs
+from rolloutdiff.readers.limits import META_CHARACTERS
+from rolloutdiff.schema import META_PREFIX, WHOLE
 from rolloutdiff.store import scans, tracked
-from rolloutdiff.store.folder import File, Folder, RemoteFolder
+from rolloutdiff.store.columns import cut_by_earlier_release
+from rolloutdiff.store.folder import File, Folder, RemoteFolder, log
 from rolloutdiff.store.manifest import ADDRESS, Manifest
 from rolloutdiff.store.quoting import quote_name, quote_text
 from rolloutdiff.store.sql_errors import OURS
@@ -140,7 +144,6 @@ def connect(
         connection.execute(f"create view store.selected as {_files(folder, [manifest.index])}")
     else:
         _create_table(connection, "store.selected", selected)
-    columns = connection.sql("from store.selected").columns
     late = _FEATURES.to_frame() if late_features is None else late_features
     _create_table(connection, "store.late_features", late)
     features = [file for shard in shards for file in shard.feature_files]
@@ -152,13 +155,13 @@ def connect(
         "store.measures": _files(folder, (shard.outputs[constructs].columns for shard in shards)),
         "store.carriers": "select shard, feature, unnest(shard_rows) as shard_row "
         "from store.features",
-        "rollouts": _rollouts(columns),
         "segments": SEGMENTS,
         "features": FEATURES,
         "series": SERIES + WITH_ERRORS,
     }
     for name, query in definitions.items():
         connection.execute(f"create view {name} as {query}")
+    connection.execute(f"create view rollouts as {_rollouts(connection, manifest)}")
     return connection
 
 
@@ -204,13 +207,29 @@ def _files(folder: Folder, files: Iterable[File | None]) -> str:
     return f"from read_parquet([{listed}], hive_partitioning = false)"
 
 
-def _rollouts(columns: Sequence[str]) -> str:
-    leading = LEADING.split()
-    names = [*leading, *(name for name in columns if name not in (*leading, *ADDRESS))]
-    return (
-        f"select {', '.join(map(quote_name, names))} "
-        "from store.text join store.selected using (shard, shard_row)"
-    )
+def _rollouts(connection: duckdb.DuckDBPyConnection, manifest: Manifest) -> str:
+    """Cells that the index has cut are taken from beside the text."""
+    selected = connection.sql("from store.selected")
+    names = [name for name in (*LEADING.split(), *selected.columns) if name not in ADDRESS]
+    values = {name: quote_name(name) for name in names}
+    joined = manifest.joined.columns if manifest.joined else []
+    is_cut = {
+        name: f"length({quote_name(name)}) = {META_CHARACTERS}"
+        for name, kind in zip(selected.columns, selected.types, strict=True)
+        if name.startswith(META_PREFIX) and str(kind) == "VARCHAR" and name not in joined
+    }
+    checks = ", ".join(["count(*)", *(f"bool_or({test})" for test in is_cut.values())])
+    ((_, *found),) = selected.aggregate(checks).fetchall()
+    cut = list(compress(is_cut, found))
+    if cut and WHOLE not in connection.sql("from store.text").columns:
+        log.warning("%s", cut_by_earlier_release(cut))
+        cut = []
+    for name in cut:
+        pointer = quote_text("/" + name.replace("~", "~0").replace("/", "~1"))
+        whole = f"coalesce({WHOLE} ->> {pointer}, {values[name]})"
+        values[name] = f"if({is_cut[name]}, {whole}, {values[name]}) as {values[name]}"
+    listed = ", ".join(values.values())
+    return f"select {listed} from store.text join store.selected using (shard, shard_row)"
 
 
 def _create_table(connection: duckdb.DuckDBPyConnection, name: str, frame: pl.DataFrame) -> None:

@@ -41,8 +41,8 @@ def test_the_last_scans_options_are_reused_and_named(tmp_path, monkeypatch):
     (tmp_path / "settings.toml").unlink()
     query = "select min(step) as first, min(completion) as text from rollouts"
     outcome = run("sql", dump, query, "--json", "-")
-    assert outcome.json() == [{"first": 2, "text": "The answer is 0.\n"}]
-    assert "--map completion=zzz --steps 2:" in outcome.err
+    assert outcome.json() == [{"first": 1, "text": "The answer is 0.\n"}]
+    assert "--map completion=zzz" in outcome.err and "--steps" not in outcome.err
     assert rows(dump, query, "--steps", "5:")[0]["first"] == 5
     assert rows(dump, query, "--ignore-last-scan", "--map", "completion=zzz")[0]["first"] == 1
     shown = run("show", dump, 1)

@@ -133,7 +133,7 @@ def _by_sql(definition: Definition, sides: Sequence[Rollouts], config: Config) -
 def _by_python(definition: Definition, sides: Sequence[Rollouts], config: Config) -> Answers:
     function = definition.function or load_function(definition.text, definition.folder)
     for side in sides:
-        columns = ["prompt", *side.names]
+        columns = ["prompt", *side.values.names]
         predicate = Predicate(function, [*columns, "completion", "segments", "text"])
         for rollout in side.read(columns=columns):
             parts = (rollout["completion"][slice(*span)] for span in _passages(definition, rollout))

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from rolloutdiff.config import Selection
 from rolloutdiff.store import Store
-from rolloutdiff.store.columns import own_names
+from rolloutdiff.store.values import WholeValues
 from rolloutdiff.store.views import ArrowStream
 
 _BATCH = 4096
@@ -26,8 +26,7 @@ class Rollouts:
     def __init__(self, store: Store, selection: Selection) -> None:
         self.store, self.selection = store, selection
         self.table = store.table(selection)
-        #: Every name by which a column may be meant -> that column.
-        self.names = own_names(self.table.columns, store.aliases)
+        self.values = WholeValues(store)
 
     def only(self, kept: pl.Series) -> Rollouts:
         some = copy.copy(self)
@@ -49,13 +48,17 @@ class Rollouts:
     ) -> Iterator[dict[str, Any]]:
         """Each one's `rollout_id`, `completion`, `segments` and `columns`, in the order given.
 
-        Of `columns`, `prompt` is the text and the rest are keys of `names`.
+        Of `columns`, `prompt` is the text and the rest are keys of `values.names`.
         """
         table = self.table if rows is None else self.table[rows]
         texts = ["completion", *({"prompt"} & set(columns))]
-        wanted = [name for name in ("rollout_id", *columns) if name not in (*texts, "segments")]
-        own = {name: self.names[name] for name in wanted}
+        own = {
+            name: self.values.names[name] for name in columns if name not in (*texts, "segments")
+        }
         for batch in table.iter_slices(_BATCH):
-            found = batch.select(**own).hstack(self.store.texts(batch, *texts).fill_null(""))
-            joined = found.join(self._segments, on="rollout_id", how="left", maintain_order="left")
-            yield from joined.with_columns(pl.col("segments").fill_null([])).iter_rows(named=True)
+            found = batch.select("rollout_id").hstack(self.store.texts(batch, *texts).fill_null(""))
+            found = found.join(self._segments, on="rollout_id", how="left", maintain_order="left")
+            found = found.with_columns(pl.col("segments").fill_null([]))
+            values = self.values.read(batch, own.values())
+            for row, rollout in enumerate(found.iter_rows(named=True)):
+                yield {name: values[column][row] for name, column in own.items()} | rollout

@@ -15,6 +15,7 @@ import numpy as np
 
 from rolloutdiff.errors import UsageError, suggest
 from rolloutdiff.features.document import Span
+from rolloutdiff.unavailable import UnavailableError
 from rolloutdiff.words import one_line
 
 #: A function that takes `completions` has the signature of a TRL reward function: lists in, and a
@@ -61,6 +62,8 @@ def users_code(doing: str) -> Iterator[None]:
     try:
         with redirect_stdout(sys.stderr):
             yield
+    except UnavailableError as error:
+        raise UsageError(f"{doing} used a value that is not there. {error}") from error
     except (Exception, SystemExit) as error:
         problem = one_line(f"{type(error).__name__}: {error}", 300).rstrip(".")
         raise UsageError(f"{doing} raised {problem}.") from error

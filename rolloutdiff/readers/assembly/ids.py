@@ -7,14 +7,15 @@ import polars as pl
 from numpy.typing import NDArray
 
 from rolloutdiff.readers.plan import text_digest
-from rolloutdiff.schema import COMPONENT_PREFIX, META_PREFIX
+from rolloutdiff.schema import COMPONENT_PREFIX, META_PREFIX, WHOLE
 
 EMPTY_DIGEST = int.from_bytes(text_digest(b""), "little")
 
 
 def thin(rows: pl.DataFrame) -> pl.DataFrame:
     """The same rows with 64-bit digests in place of their texts."""
-    kept = [series for series in rows if series.name not in ("prompt", "completion", "pieces")]
+    texts = ("prompt", "completion", "pieces", WHOLE)
+    kept = [series for series in rows if series.name not in texts]
     return pl.DataFrame([*kept, _digests(rows["prompt"]), _digests(rows["completion"])])
 
 
