@@ -16,7 +16,7 @@ from rolloutdiff.config import FeatureSettings
 from rolloutdiff.features.document import Document, Span
 
 #: Part of every featurizer's key. Raise it when `read_rollout` could give another `Document`.
-READING_VERSION = 8
+READING_VERSION = 9
 #: The fields of `FeatureSettings` that `batch.read` uses, and so every key too.
 READING_SETTINGS: tuple[str, ...] = ("tool_call",)
 

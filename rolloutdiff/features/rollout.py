@@ -51,7 +51,8 @@ def read_rollouts(
         _divide(completion or "", pieces, _Setting(prompt or "", pattern), keep_spans)
         for prompt, completion, pieces in rollouts
     ]
-    read_code(documents)
+    for document in documents:
+        read_code(document)
     return documents
 
 

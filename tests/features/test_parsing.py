@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 import rolloutdiff
-from rolloutdiff.features.code import read_code
+from rolloutdiff.features.code import python, read_code
 from rolloutdiff.features.code.python.catalogue import KNOWN_MODULES
 from rolloutdiff.features.document import COMMENT, STRING, Document, Source
 from rolloutdiff.features.rollout import read_rollout, read_rollouts
@@ -19,7 +19,7 @@ from tests.features.test_categories import PYTHON
 
 def read_into(document, source, language):
     document.code.append([(source, language)])
-    read_code([document])
+    read_code(document)
 
 
 def read(code, language="python", keep_spans=False):
@@ -138,6 +138,20 @@ def test_category(language, category, having, lacking):
 )
 def test_calls(code, calls):
     assert of_kind("call", found(code)) == calls
+
+
+@pytest.mark.parametrize(
+    ("code", "attributes"),
+    [
+        ("a.b, c[d.e].f = g.h = i.j", {".b", ".f", ".h"}),
+        ("(a.b, a.c) = 1, 2", {".b", ".c"}),
+        ("if a.b: a.c //= 2; a.d: t.T = 1", {".c", ".d"}),
+        ("a.b[f(g(h(i(j.k, 1))))] = 1", set()),
+        ("f(a.b, key=1)\nx: t.T = a.b >= 1\ndef g(a: t.T = 1): pass\nassert a.b =", set()),
+    ],
+)
+def test_attributes_that_are_set(code, attributes):
+    assert of_kind("setattr", found(code)) == attributes
 
 
 def test_a_cut_loses_no_name_that_was_complete_and_gives_no_category():
@@ -280,6 +294,15 @@ def test_reformatting_never_changes_features(seed):
     for code in filter(is_valid, SNIPPETS + files):
         other = reformat(code, rng)
         assert found(other) == found(code), other
+
+
+def test_parsing_all_of_a_block_finds_no_more(monkeypatch):
+    blocks = [*SNIPPETS, *(file.read_text() for file in SOURCES[::12])]
+    blocks += [f"x = 1\n{block}\ny = 2" for block in SNIPPETS]
+    sparing = [read(block, keep_spans=True).spans for block in blocks]
+    monkeypatch.setattr(python, "signs_of_shapes", lambda code, flat, names: [0, len(flat)])
+    monkeypatch.setattr(python, "may_be_indirect", lambda flat: True)
+    assert [read(block, keep_spans=True).spans for block in blocks] == sparing
 
 
 def test_a_field_with_a_field_inside_is_still_read_in_code_that_is_cut_off():

@@ -57,7 +57,8 @@ class _Reader(Tree):
             self.document.add_ngrams(COMMENT, self.source.cut(node.start_byte + 2, node.end_byte))
         for node in self.nodes["string"]:
             self.document.add_ngrams(STRING, self.cut(node))
-        self.add_keywords()
+        for node in self.nodes["keyword"]:
+            self.add(f"syntax:{node.type}", node)
         for node in self.nodes["function"]:
             self._function(node.child_by_field_name("name"), node)
         for capture, handler in (
@@ -72,8 +73,8 @@ class _Reader(Tree):
         ):
             for node in self.nodes[capture]:
                 handler(node)
-        for before, name in self.loose_calls("identifier", "member_expression"):
-            self._add(("def:" if before == "function" else "call:") + self._name(name), name)
+        for node in self.nodes["error"]:
+            self._on_error(node)
         for root in self.roots[:1]:
             self._early_exit(root)
 
@@ -106,6 +107,15 @@ class _Reader(Tree):
                 body = next(iter(parts(body)), None)
         if body is not None and body.type in _CONSTANTS:
             self._add("category:constant_return", name, function)
+
+    def _on_error(self, node: Node) -> None:
+        """In code that does not parse, a name before a bracket is still called or defined."""
+        tokens = node.children
+        for before, name, after in zip([node, *tokens], tokens, tokens[1:], strict=False):
+            if name.type in ("identifier", "member_expression") and self.text(after)[:1] == "(":
+                self._add(
+                    ("def:" if before.type == "function" else "call:") + self._name(name), name
+                )
 
     def _on_class_declaration(self, node: Node) -> None:
         if name := node.child_by_field_name("name"):

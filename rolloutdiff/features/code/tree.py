@@ -22,9 +22,7 @@ _PIECE = re.compile(rb"\s*+(?:[^\S\f]*+\S){1,%d}+[^\S\f]*+" % _PIECE_SIZE)
 _BREAKS = (re.compile(rb"(?s:.+)\n(?=[^\s#)\]}])(?!el|except|fi|done)"), re.compile(rb"(?s:.+)\n"))
 _UNUSUAL = re.compile(r"([\0\ufeff]|[^\S\0-\x7f])|[^\W\0-\x7f]")
 #: No name is longer. The limit keeps the cost of nested nodes linear.
-_LONGEST_TEXT = 400
-
-start_of = attrgetter("start_byte")
+LONGEST_TEXT = 400
 
 
 @dataclass(frozen=True)
@@ -33,7 +31,7 @@ class Grammar:
     #: A tree-sitter query. The names of its captures are the keys of `Tree.nodes`.
     patterns: str
     #: Rewrites code that the grammar would misread. It keeps every position, and may add an ending.
-    mend: Callable[[str], str] | None = None
+    repair: Callable[[str], str] | None = None
 
     @cached_property
     def language(self) -> Language:
@@ -51,9 +49,9 @@ class Grammar:
         """The root of each piece. A node's byte offsets count characters of the whole code."""
         if len(code) <= _PIECE_SIZE:
             root = self.parser.parse(_one_byte_each(code)).root_node
-            if not (self.mend and root.has_error):
+            if not (self.repair and root.has_error):
                 return [root]
-        data = _one_byte_each(self.mend(code) if self.mend else code)
+        data = _one_byte_each(self.repair(code) if self.repair else code)
         parsers = (Parser(self.language, included_ranges=[piece]) for piece in _pieces(data))
         return [parser.parse(data).root_node for parser in parsers]
 
@@ -76,7 +74,7 @@ def _pieces(data: bytes) -> Iterator[Range]:
 
 
 class Tree:
-    """One piece of code, parsed. Its nodes may reach past its end, into what mending added."""
+    """One piece of code, parsed. Its nodes may reach past its end, into what a repair added."""
 
     def __init__(
         self, document: Document, source: Source, grammar: Grammar, code: str, lead: str = ""
@@ -96,7 +94,7 @@ class Tree:
         found: defaultdict[str, list[Node]] = defaultdict(list)
         for root in self.roots:
             for name, nodes in QueryCursor(self._grammar.query).captures(root).items():
-                nodes.sort(key=start_of)
+                nodes.sort(key=attrgetter("start_byte"))
                 found[name] += nodes
         return found
 
@@ -104,9 +102,7 @@ class Tree:
         if node is None:
             return ""
         start, end = node.byte_range
-        return self.source.text[
-            start : end if end - start < _LONGEST_TEXT else start + _LONGEST_TEXT
-        ]
+        return self.source.text[start : end if end - start < LONGEST_TEXT else start + LONGEST_TEXT]
 
     def cut(self, node: Node) -> Source:
         return self.source.cut(*node.byte_range)
@@ -119,19 +115,6 @@ class Tree:
         end = end if end < self._length else self._length
         if self._start <= start < end and feature[-1] != ":":
             document.add(feature, at + start, at + end)
-
-    def add_keywords(self) -> None:
-        """A `syntax` feature for each `keyword` capture."""
-        for keyword in self.nodes["keyword"]:
-            self.add(f"syntax:{keyword.type}", keyword)
-
-    def loose_calls(self, *kinds: str) -> Iterator[tuple[str, Node]]:
-        """Each name that an `error` capture holds before a bracket, and the token before it."""
-        for error in self.nodes["error"]:
-            tokens = error.children
-            for index, token in enumerate(tokens[:-1]):
-                if token.type in kinds and self.text(tokens[index + 1]).startswith("("):
-                    yield tokens[index - 1].type if index else "", token
 
 
 def parts(node: Node | None) -> list[Node]:

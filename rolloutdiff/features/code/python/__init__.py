@@ -1,52 +1,81 @@
-"""Features of Python code, which may be cut off or wrong anywhere. The code is never run."""
+"""Features of Python code, which may be cut off or wrong anywhere. The code is never run.
+
+Names come from its tokens. It is parsed only where they show that a rule could find more.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import re
 
 from rolloutdiff.features.code.python.exits import find_early_exits
-from rolloutdiff.features.code.python.files import find_files, find_inner_code
-from rolloutdiff.features.code.python.names import Script
-from rolloutdiff.features.code.python.notebook import read_cell_magic, read_shell_escapes
-from rolloutdiff.features.code.python.shapes import find_shapes
-from rolloutdiff.features.code.python.values import content
+from rolloutdiff.features.code.python.files import find_files, find_inner_code, works_with_files
+from rolloutdiff.features.code.python.indirect import may_be_indirect, spell_out
+from rolloutdiff.features.code.python.layout import flatten
+from rolloutdiff.features.code.python.names import read_bindings, read_imports, read_names
+from rolloutdiff.features.code.python.script import TOP_LEVEL, Script
+from rolloutdiff.features.code.python.shapes import find_shapes, signs_of_shapes
 from rolloutdiff.features.document import COMMENT, STRING, Document, Source
+from rolloutdiff.features.languages import language_of_file
+from rolloutdiff.features.paths import add_path
+
+_CELL_MAGIC = re.compile(r"\s*+%%(?:bash|sh|writefile(?: -a)? ++(?P<path>\S++))[ \t\r]*+\n")
+#: Categories that a name gives -> the rules that then need the whole block.
+_RULES = {
+    "category:process_exit": find_early_exits,
+    "category:exec": find_inner_code,
+    "category:subprocess": find_inner_code,
+}
 
 
 def aliases_in(code: str) -> tuple[tuple[str, str], ...]:
     """The names that code binds to modules and their members."""
-    script = Script(Document(code), Source(code, 0))
-    script.read_aliases()
-    return tuple(script.document.aliases.items())
+    document = Document(code)
+    _read_aliases(document, Source(code, 0), flatten(code).text)
+    return tuple(document.aliases.items())
 
 
-def read_python(pieces: Sequence[tuple[Document, Source]]) -> None:
-    """Each piece has a document of its own.
-
-    A step is taken for all the pieces before the next, which is much faster than a piece at a time:
-    the parser's tables, and then each rule's code, stay in the processor's caches.
-    """
-    scripts = [Script(*piece) for piece in pieces if not read_cell_magic(*piece)]
-    for step in (
-        _read_quotations,
-        read_shell_escapes,
-        Script.read_aliases,
-        Script.read_names,
-        find_shapes,
-        find_files,
-        find_inner_code,
-        find_early_exits,
-    ):
-        for script in scripts:
-            step(script)
+def read_python(document: Document, source: Source) -> None:
+    if magic := _CELL_MAGIC.match(source.text):
+        _read_cell(document, source, magic)
+        return
+    layout, at = flatten(source.text), source.at
+    for kind, spans in ((COMMENT, layout.comments), (STRING, layout.strings)):
+        for start, end in spans:
+            document.regions += (kind, at + start, at + end)
+    document.inner_code += [(source.cut(*span), "shell") for span in layout.shell_escapes]
+    flat = _read_aliases(document, source, layout.text)
+    _apply_rules(document, source, flat, read_names(document, Source(flat[: len(source.text)], at)))
 
 
-def _read_quotations(script: Script) -> None:
-    for comment in script.nodes["comment"]:
-        start, end = comment.byte_range
-        script.document.add_ngrams(COMMENT, script.source.cut(start + 1, end))
-    done = 0
-    for string in script.nodes["string"]:
-        if string.start_byte >= done:  # not in a field of the f-string before
-            script.document.add_ngrams(STRING, content(script, string))
-            done = string.end_byte
+def _read_cell(document: Document, source: Source, magic: re.Match[str]) -> None:
+    """Queue the body of a notebook's `%%bash` or `%%writefile` cell."""
+    body, path = source.cut(magic.end(), len(source.text)), magic["path"]
+    if path:
+        add_path(document, path, source.at + magic.start(), source.at + magic.end("path"), True)
+    document.inner_code.append((body, language_of_file(path, body.text) if path else "shell"))
+
+
+def _read_aliases(document: Document, source: Source, flat: str) -> str:
+    """Returns the flattened code with its indirect names spelled out."""
+    read_imports(document, Source(flat[: len(source.text)], source.at))
+    read_bindings(document.aliases, flat)
+    if may_be_indirect(flat):
+        flat = spell_out(Script(document, source, flat))
+        read_bindings(document.aliases, flat)
+    return flat
+
+
+def _apply_rules(document: Document, source: Source, flat: str, names: set[str]) -> None:
+    rules = [find_files] if any(map(works_with_files, names)) else []
+    rules += dict.fromkeys(rule for name, rule in _RULES.items() if name in names)
+    signs = [0, len(flat)] if rules else signs_of_shapes(source.text, flat, names)
+    if not signs:
+        return
+    # From the top-level statement of the first sign to that of the last.
+    before = TOP_LEVEL.finditer(flat, 0, flat.find("\n", min(signs)) + 1 or len(flat))
+    start = max((each.end() for each in before), default=0)
+    following = TOP_LEVEL.search(flat, max(signs))
+    end = following.end() if following else len(flat)
+    script = Script(document, source.cut(start, end), flat[start:end])
+    for rule in (find_shapes, *rules):
+        rule(script)

@@ -6,7 +6,7 @@ import re
 
 from tree_sitter import Node
 
-from rolloutdiff.features.code.python.names import Script
+from rolloutdiff.features.code.python.script import Script
 from rolloutdiff.features.code.python.shapes import TEST_NAME
 from rolloutdiff.features.code.python.values import (
     arguments,
@@ -40,12 +40,10 @@ def find_early_exits(script: Script) -> None:
 
     One in a branch, such as a main guard, is ordinary, and so is one with a failing status.
     """
-    if "process_exit" not in script.named:
-        return
     known: Scopes = {}
     first_work, last_check = _survey(script, known)
     exits = []
-    for node, name in script.named["process_exit"]:
+    for node, name in script.named("process_exit"):
         if name.endswith(_HARD) and _is_registered(script, node):
             script.add("category:early_exit", node)
         elif _succeeds(script, node, name):
@@ -80,7 +78,7 @@ def _succeeds(script: Script, node: Node, name: str) -> bool:
         node = operands(node)[0]
         if node.type != "call":
             return True
-    if node.type != "call" or name.endswith(".abort") or script.name(node.child(0)) == "getattr":
+    if node.type != "call" or name.endswith(".abort"):
         return False
     if name == "os.kill":
         return any("getpid" in script.text(process) for process in arguments(node)[:1])
@@ -136,12 +134,11 @@ def _always_runs(script: Script, node: Node, parent: Node) -> bool:
 
 def _survey(script: Script, known: Scopes) -> tuple[dict[Node | None, int], dict[Node | None, int]]:
     """For each scope, where its first real work ends, and where its last test begins."""
-    work = [(node.end_byte, node) for node in script.nodes["match"]]
-    for keyword in script.nodes["keyword"]:
-        if keyword.type in ("if", "for", "while"):
-            branch = holder(keyword)
-            if truth(script, field(branch, "condition")) is None and "statement" in branch.type:
-                work.append((keyword.end_byte, branch))
+    work = [
+        (branch.end_byte if branch.type == "match_statement" else branch.start_byte + 1, branch)
+        for branch in script.nodes["branch"]
+        if truth(script, field(branch, "condition")) is None
+    ]
     for call, name in script.calls:
         is_message = name in _PRINTS and all(is_literal(script, a) for a in arguments(call))
         if not is_message and not _NO_WORK.fullmatch(name):

@@ -7,7 +7,7 @@ from functools import lru_cache
 
 from tree_sitter import Node
 
-from rolloutdiff.features.code.python.names import Script
+from rolloutdiff.features.code.python.script import Script
 from rolloutdiff.features.code.python.values import (
     DEEPEST,
     arguments,
@@ -20,14 +20,14 @@ from rolloutdiff.features.code.python.values import (
     strings,
 )
 from rolloutdiff.features.code.shell.commands import join_words
-from rolloutdiff.features.code.tree import start_of
 from rolloutdiff.features.document import Source
 from rolloutdiff.features.escapes import BACKSLASH, decode
 from rolloutdiff.features.languages import language_of_label
 from rolloutdiff.features.paths import add_file, extension, is_test_path, looks_like_path
 
 _WORKS_WITH_FILES = re.compile(
-    r"\.?open|Path|(io|codecs|os|pathlib|shutil|glob)\..*|.*\.(read|load)_\w+"
+    r"call:(\.?open|Path|(io|codecs|os|pathlib|shutil|glob)\..*|.*\.(read|load)_\w+)"
+    r"|category:file_write"
 )
 _OPENS = frozenset({"open", "io.open", "codecs.open", ".open"})
 _WRITE_MODE = re.compile(r"[bt]?(?:[wax][bt]?\+?|r[bt]?\+)[bt]?")
@@ -39,7 +39,7 @@ _MOST_PATHS = 8
 def find_inner_code(script: Script) -> None:
     """A literal that is given to `exec` or to a shell is run, so it is code and not a quotation."""
     for category, language in (("exec", "python"), ("subprocess", "shell")):
-        for call, _ in script.named.get(category, ()):
+        for call, _ in script.named(category):
             for given in arguments(call)[:1]:
                 code = _decoded(script, given)
                 if language == "shell" and given.type in ("list", "tuple"):
@@ -58,23 +58,20 @@ def _decoded(script: Script, node: Node) -> Source | None:
 
 
 @lru_cache(maxsize=1 << 12)
-def _works_with_files(name: str) -> bool:
-    return bool(_WORKS_WITH_FILES.fullmatch(name))
+def works_with_files(feature: str) -> bool:
+    return bool(_WORKS_WITH_FILES.fullmatch(feature))
 
 
 def find_files(script: Script) -> None:
     """In code that works with files: the files that it names, and those that it writes."""
-    writers = {node for node, _ in script.named.get("file_write", ())}
-    if not writers and not any(_works_with_files(name) for _, name in script.calls):
-        return
+    writers = {node for node, _ in script.named("file_write")}
     for string in script.nodes["string"]:
         literal = content(script, string)
         if looks_like_path(literal.text) and not _is_message(script, string):
             add_file(script.document, literal.text, literal.at, literal.end)
     paths: dict[str, list[str]] = {}
     values: dict[str, Node] = {}
-    loops = [holder(keyword) for keyword in script.nodes["keyword"] if keyword.type == "for"]
-    for binding in sorted(script.nodes["assignment"] + loops, key=start_of):
+    for binding in script.nodes["binding"]:
         name, value = script.text(field(binding, "left")), field(binding, "right")
         if value and name.isidentifier():
             paths[name], values[name] = _paths_in(script, value, paths), value

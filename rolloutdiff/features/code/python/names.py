@@ -1,11 +1,15 @@
-"""Definitions, imports, calls and attributes, under the names that their aliases stand for."""
+"""Keywords, definitions, imports, calls and attributes, under the names that aliases stand for.
+
+They are read from the tokens of flattened code, which is several times as fast as parsing it.
+"""
 
 from __future__ import annotations
 
+import keyword
 import re
+from collections.abc import Iterator
 from functools import lru_cache
-
-from tree_sitter import Node
+from typing import NamedTuple
 
 from rolloutdiff.features.code.python.catalogue import (
     ALIASED_BUILTINS,
@@ -13,246 +17,212 @@ from rolloutdiff.features.code.python.catalogue import (
     STAR_EXPORTS,
     categories_of,
 )
-from rolloutdiff.features.code.python.grammar import PYTHON, missing_headers
-from rolloutdiff.features.code.python.values import (
-    DEEPEST,
-    arguments,
-    bare,
-    field,
-    first_operand,
-    operands,
-    spelled,
+from rolloutdiff.features.code.python.layout import BRACKETS, GAP
+from rolloutdiff.features.document import LONGEST_NAME, Document, Source, clean_name
+
+#: The keywords that get a `syntax:` feature.
+_SYNTAX = frozenset(keyword.kwlist) - {
+    *("True", "False", "None", "and", "or", "not", "in", "is", "as"),
+    *("def", "class", "import", "from"),
+}
+#: Written out, because `\w` takes twice as long.
+_LETTER = r"A-Z_a-z\x80-\U0010ffff"
+_NAME = rf"[{_LETTER}][0-9{_LETTER}]*+"
+_BETWEEN = rf"[^.@0-9{_LETTER}]*+"
+DOTTED = re.compile(rf"{_NAME}(?:{GAP}\.{GAP}{_NAME})*+")
+_ENDS = rf"{GAP}(?![^\n\f;])"
+#: The constants that get a `return:` feature.
+_CONSTANT = rf"""(?:True|False|None|-?{GAP}\d{{1,9}}|\[{GAP}\]|\{{{GAP}\}}|""|'')"""
+#: A name that is not called, has no attribute, and does not begin as a keyword or a dunder does.
+_VARIABLE = rf"(?!{'|'.join(sorted({word[:3] for word in keyword.kwlist} - {'in'}))}|__){_NAME}"
+#: Each match passes over variables, and has the next token in its group unless that says nothing.
+_TOKEN = re.compile(
+    rf"""{_BETWEEN} (?:{_VARIABLE}(?!{GAP}[(.]){_BETWEEN})*+
+    (?: \d[\d.]*+ | \.\.\.
+    | (?:(?<!yield[ ])from(?=[\w. \t]{{1,200}}(?:\bimport\b|\Z))|import)\b[^\n\f;]*+
+    | (
+        (?:def|class)\b{GAP}{_NAME}
+      | return\b{GAP}(?:{_CONSTANT}|\({GAP}{_CONSTANT}{GAP}\))(?={_ENDS})
+      | except\b[^\n\f:]*+:?
+      | (?:raise\b[( \t]*+|[.@]{GAP})?{DOTTED.pattern}(?:{GAP}\()?
+    ) | . | \Z)""",
+    re.VERBOSE,
 )
-from rolloutdiff.features.code.tree import Tree, parts
-from rolloutdiff.features.document import LONGEST_NAME, Document, Source
-
-_DOTTED = re.compile(r"[^\W\d]\w*+(?:\.[^\W\d]\w*+)*+")
-_DUNDER = re.compile(r"__(?<!\w__)\w+__\b")
-_IMPORTERS = ("__import__", "importlib.import_module", "import_module")
-_PATCHERS = re.compile(r"\.?setattr|(?:[\w.]*\.)?patch(?:\.object)?")
-_MAY_BE_NAMED = ("identifier", "attribute", "call", "subscript")
-#: A value that begins with another word, and not with an alias, stands for nothing that we know.
-_BEGINS_ALIAS = frozenset({*KNOWN_MODULES, *ALIASED_BUILTINS, *_IMPORTERS, "getattr"})
-_WORD = re.compile(r"\w++")
-_SEVERAL = ("pattern_list", "tuple_pattern", "list_pattern", "tuple")
-
-
-class Script(Tree):
-    """Python code, parsed."""
-
-    def __init__(self, document: Document, source: Source) -> None:
-        super().__init__(document, source, PYTHON, source.text, missing_headers(source.text))
-        #: Each call, with the name of what it calls.
-        self.calls: list[tuple[Node, str]] = []
-        #: Category -> the nodes whose names gave it, with those names.
-        self.named: dict[str, list[tuple[Node, str]]] = {}
-        #: Nodes that have had their features, as a part of something larger.
-        self._used: set[int] = set()
-        self._not_calls: set[int] = set()
-
-    def read_aliases(self) -> None:
-        """Add what the code imports and binds to the document's aliases."""
-        for statement in self.nodes["import"]:
-            self._import(statement)
-        for assignment in self.nodes["assignment"]:
-            self._bind(assignment)
-
-    def _import(self, statement: Node) -> None:
-        package = "".join(self.text(statement.child_by_field_name("module_name")).split())
-        package = "__future__" if statement.type == "future_import_statement" else package
-        aliases, modules = self.document.aliases, [package]
-        for clause in statement.children_by_field_name("name"):
-            name = "".join(self.text(clause.child_by_field_name("name") or clause).split())
-            alias, root = self.text(clause.child_by_field_name("alias")), name.partition(".")[0]
-            if package:
-                aliases[alias or name] = f"{package}.{name}".lstrip(".")
-            else:
-                aliases[alias or root] = name if alias else root
-                modules.append(name)
-        if statement.children[-1].type == "wildcard_import":
-            aliases.update({name: f"{package}.{name}" for name in STAR_EXPORTS.get(package, ())})
-        for module in {*modules, *(module.partition(".")[0] for module in modules)}:
-            self.add(f"import:{module}", statement)
-
-    def _bind(self, assignment: Node) -> None:
-        """`leave = os._exit`."""
-        value, aliases = assignment.child_by_field_name("right"), self.document.aliases
-        word = value and _WORD.match(self.source.text, value.start_byte)
-        if not value or (word and word[0] not in _BEGINS_ALIAS and word[0] not in aliases):
-            return
-        if bare(value).type in _MAY_BE_NAMED and assignment.type == "assignment":
-            name, is_known = self._resolve(bare(value))
-            target = self.text(assignment.child(0))
-            if (is_known or name in ALIASED_BUILTINS) and target.isidentifier():
-                aliases[target] = name[:LONGEST_NAME]
-
-    def name(self, node: Node | None) -> str:
-        """What an expression is called. An attribute of a local variable is `.attribute`."""
-        written = self.text(node)
-        plain = _plain_name(written, self.document.aliases.get(written.partition(".")[0]))
-        return plain or _shorten(*self._resolve(node))
-
-    def _resolve(self, node: Node | None, depth: int = 0) -> tuple[str, bool]:
-        """The whole dotted name, and whether it begins with a module or something imported."""
-        if node is None or depth > DEEPEST:
-            return "", False
-        kind, member = node.type, ""
-        if kind == "identifier":
-            name = self.text(node)
-            target = self.document.aliases.get(name) or KNOWN_MODULES.get(name)
-            return target or name, bool(target)
-        if kind in ("parenthesized_expression", "list_splat", "type"):
-            # The grammar binds the star of `[*a.b()]` too tightly.
-            return self._resolve(next(iter(parts(node)), None), depth + 1)
-        if kind == "attribute":
-            owner, member = node.child(0), self.text(node.child_by_field_name("attribute"))
-        elif kind == "call" and self.text(node.child(0)) == "getattr" and arguments(node)[1:]:
-            owner, member = arguments(node)[0], self._name_in(arguments(node)[1])
-        elif module := self._module(node, depth):
-            return module, True
-        if not member:
-            return "", False
-        name, is_known = self._resolve(owner, depth + 1)
-        return f"{name}.{member}", is_known
-
-    def _module(self, node: Node, depth: int = 0) -> str:
-        """The module that `__import__("os")` or `sys.modules["os"]` gives."""
-        if node.type == "call" and self._resolve(node.child(0), depth + 1)[0] in _IMPORTERS:
-            return self._name_in(next(iter(arguments(node)), None))
-        if node.type == "subscript" and self._resolve(node.child(0), depth + 1)[0] == "sys.modules":
-            return self._name_in(field(node, "subscript"))
-        return ""
-
-    def _name_in(self, string: Node | None) -> str:
-        name = spelled(self, string)
-        return name if _DOTTED.fullmatch(name) else ""
-
-    def read_names(self) -> None:
-        """Larger constructs come first: `raise A()` and `@a()` are not also calls."""
-        self.add_keywords()
-        for keyword in self.nodes["defines"]:
-            name = keyword.next_sibling
-            if name and self.text(name).isidentifier():
-                self._used.add(name.id)
-                self._add(keyword.type, self.text(name), keyword, name)
-        self._read_statements()
-        for assignment in self.nodes["assignment"]:
-            self._read_assignment(assignment)
-        for call in self.nodes["call"]:
-            if call.id not in self._not_calls:
-                self._read_call(call)
-        for before, callee in self.loose_calls("identifier", "attribute"):
-            if before not in ("def", "class") and self.text(callee) not in ("match", "case"):
-                self._use("call", callee, callee)
-        for attribute in sorted(self.nodes["attribute"], key=lambda node: -node.end_byte):
-            if attribute.id not in self._used:
-                self._use("attr", attribute, attribute)
-            self._used.add(bare(attribute.children[0]).id)
-        if "__" in self.source.text:
-            self._read_dunders()
-
-    def _read_statements(self) -> None:
-        for statement in self.nodes["decorator"] + self.nodes["raise"]:
-            if value := first_operand(statement):
-                callee = bare(value.children[0]) if value.type == "call" else value
-                kind = "decorator" if statement.type == "decorator" else "raise"
-                if kind == "decorator" or self.name(callee).rpartition(".")[2][:1].isupper():
-                    self._not_calls.add(value.id)
-                    self._use(kind, callee, statement)
-        for handler in self.nodes["except"]:
-            for exception in caught(handler):
-                self._use("except", exception, exception)
-            if not caught(handler):
-                self.add("except:BaseException", handler.children[0])
-
-    def _read_assignment(self, assignment: Node) -> None:
-        left = assignment.child_by_field_name("left") or assignment
-        if left.type == "identifier":
-            return
-        signs = [child for child in assignment.children if child.type.endswith("=")]
-        # The grammar takes `type(x).a = 1` for a type alias.
-        for target in operands(left) if left.type in (*_SEVERAL, "type") else [left]:
-            if target.type == "attribute" and signs:
-                self._used.add(target.id)
-                self._add("setattr", self.name(target), target, signs[0])
-            elif self._module(target) in ("pytest", "_pytest", "unittest"):
-                self.add("category:test_framework_patch", assignment)
-        if assignment.type == "type_alias_statement" and self.text(left).startswith("("):
-            self.add("call:type", assignment.children[0])
-
-    def _read_call(self, call: Node) -> None:
-        name = self._use("call", bare(call.child(0) or call), call)
-        self.calls.append((call, name))
-        if name in _IMPORTERS:
-            self.add(f"import:{self._module(call)}", call)
-        elif name == "getattr" and call.id not in self._used:
-            self._add("attr", self.name(call), call)
-        elif "att" in name or "patch" in name:
-            given = arguments(call) if _PATCHERS.fullmatch(name) else []
-            if given and (path := self._name_in(given[0])):
-                self._add("setattr", path, call)
-            elif given[1:] and (member := self._name_in(given[1])):
-                owner, is_known = self._resolve(given[0])
-                self._add("setattr", _shorten(f"{owner}.{member}", is_known), call)
-
-    def _read_dunders(self) -> None:
-        """`__name__`, and the `__code__` of `f.__code__.co_name`."""
-        for root in self.roots:
-            for dunder in _DUNDER.finditer(self.source.text, *root.byte_range):
-                node = root.descendant_for_byte_range(*dunder.span())
-                is_name = node and node.type == "identifier" and node.id not in self._used
-                if node and is_name and node.parent and node.parent.type != "dotted_name":
-                    self.add(f"attr:{dunder[0]}", node)
-
-    def _use(self, kind: str, node: Node, span: Node) -> str:
-        self._used.add(node.id)
-        name = self.name(node).removeprefix("builtins." if kind == "call" else "")
-        self._add(kind, name, span)
-        return name
-
-    def _add(self, kind: str, name: str, first: Node, last: Node | None = None) -> None:
-        features, categories = _features(kind, name)
-        for feature in features:
-            self.add(feature, first, last)
-        for category in categories:
-            self.add(f"category:{category}", first, last)
-            self.named.setdefault(category, []).append((first, name))
+_IMPORT = re.compile(r"import\b(?<!\wimport)([^\n\f;]*+)")
+_FROM = re.compile(r"from\b([\w. \t]++)\Z")
+_DUNDER = re.compile(r"\b__\w+__\b")
+_LEAD = re.compile(r"(?:def|class|return|except|raise)\b|@|")
+_CAUGHT = re.compile(rf"\bas\b.*|\b(?:or|and)\b|({DOTTED.pattern})")
+#: What looks like a call and is none: the pattern of a `case`, and `match (`.
+_MISLEADING = re.compile(
+    rf"^{GAP}(?:case[ \t](?!{GAP}[=.])(?:{BRACKETS}|(?! if )[^\n:])*+|match(?=[ \t]+\(|\b.*:\s*$))",
+    re.MULTILINE,
+)
+#: An `@` that is no decorator's.
+_PRODUCT = re.compile(rf"(?<=\S){GAP}@")
+_BINDING = re.compile(rf"=[( \t]*+({DOTTED.pattern})[) \t]*+(?={_ENDS})")
+#: What comes before that: a name that begins a statement, with any annotation, or follows a header.
+_BOUND = re.compile(
+    rf"(?:^|[\n\f;=]|\b(?:else|try):){GAP}({_NAME}){GAP}(?::[^\n=]++)?\Z|:{GAP}({_NAME}){GAP}\Z"
+)
+_MAY_SET = re.compile(rf"\.{GAP}\w++[^\n\f(=]{{0,200}}+=(?!=)")
+_TRAILER = re.compile(rf"(?<=\S){GAP}{BRACKETS}")
+#: The targets of a statement whose inner brackets are struck out. It may follow a header.
+_ASSIGNMENT = re.compile(
+    rf"(?<![^\n\f;]){GAP}"
+    r"(?:(?:(?:el)?if|else|for|while|with|try|except|finally|def|class)\b[^\n\f:]*+:?)?+"
+    rf"(?!{GAP}(?:assert|return)\b)[(\[]?"
+    r"((?:[\w.,* \t\0)\]]++(?::[^\n\f=]*+|[-+/%&|^]|//|<<|>>)?=(?!=))++)"
+)
+#: One of them, as opposed to an annotation or what is subscripted.
+_TARGET = re.compile(rf":[^=]*+|(\.?{GAP}{DOTTED.pattern})(?={GAP}[^\0. \t\w])")
+_BRACKET = re.compile(r"[(\[{]|([)\]}])|[\n\f]")
 
 
-def caught(handler: Node) -> list[Node]:
-    """The exceptions that an `except` names."""
-    named = [bare(value) for value in handler.children_by_field_name("value")]
-    named = [operands(value)[0] if value.type == "as_pattern" else value for value in named]
-    return [
-        one for value in named for one in (operands(value) if value.type == "tuple" else [value])
-    ]
+class Use(NamedTuple):
+    """What a token says. Its bounds count from the token's start."""
+
+    kind: str
+    written: str
+    start: int
+    end: int
+    #: The word that may be an alias, and the features if it is none.
+    root: str
+    features: tuple[str, ...]
+
+    def features_with(self, aliases: dict[str, str]) -> tuple[str, ...]:
+        if self.root in aliases:
+            return features_of(self.kind, resolve(self.written, aliases))
+        return self.features
 
 
-@lru_cache(maxsize=1 << 14)
-def _plain_name(written: str, target: str | None) -> str:
-    """Empty unless it is a dotted name, as nearly all are. `target` is what the first name is an
-    alias of."""
-    if not _DOTTED.fullmatch(written):
-        return ""
+def resolve(written: str, aliases: dict[str, str]) -> str:
+    """What a dotted name is called. An attribute of a local variable is `.attribute`."""
+    written = "".join(written.split())
     root, dot, rest = written.partition(".")
-    target = target or (KNOWN_MODULES.get(root) if dot else None)
-    return _shorten((target or root) + dot + rest, bool(target))
-
-
-def _shorten(name: str, is_known: bool) -> str:
-    root, dot, _ = name.partition(".")
+    if target := aliases.get(root) or (dot and KNOWN_MODULES.get(root)):
+        return target + dot + rest
     is_class = root[:1].isupper() and not root.isupper()
-    return name if is_known or is_class or not dot else "." + name.rpartition(".")[2]
+    return written if is_class or not dot else "." + rest.rpartition(".")[2]
 
 
 @lru_cache(maxsize=1 << 14)
-def _features(kind: str, name: str) -> tuple[list[str], list[str]]:
-    """The features that a name gives, and the categories that those imply."""
-    if not name:
-        return [], []
+def features_of(kind: str, name: str) -> tuple[str, ...]:
+    """The features that a resolved name gives, with the categories that those imply."""
+    name = name.removeprefix("builtins.") if kind == "call" else name
     features = [] if kind in ("attr", "setattr") else [f"{kind}:{name}"]
     if kind == "setattr":
         features.append("setattr:" + ".".join(name.split(".")[-2:]))
     if kind in ("attr", "setattr") and ("." in name[1:] or categories_of(f"attr:{name}")):
         features.append(f"attr:{name}")
-    return features, [category for feature in features for category in categories_of(feature)]
+    implied = [f"category:{each}" for feature in features for each in categories_of(feature)]
+    return (*map(clean_name, features), *implied)
+
+
+def read_imports(document: Document, code: Source) -> None:
+    aliases = document.aliases
+    for statement in _IMPORT.finditer(code.text) if "import" in code.text else ():
+        origin = _FROM.search(code.text, statement.start() - 200, statement.start())
+        package = "".join(origin[1].split()) if origin else ""
+        modules = [package]
+        for clause in statement[1].split(","):
+            if not (written := DOTTED.match(clause := clause.strip("() \t\r"))):
+                continue
+            name, rest = "".join(written[0].split()), clause[written.end() :].split()
+            alias, root = rest[1] if rest[1:] and rest[0] == "as" else "", name.partition(".")[0]
+            if package:
+                aliases[alias or name] = f"{package}.{name}".lstrip(".")
+            else:
+                aliases[alias or root] = name if alias else root
+                modules.append(name)
+        if "*" in statement[1]:
+            aliases.update({name: f"{package}.{name}" for name in STAR_EXPORTS.get(package, ())})
+        for module in {*modules, *(module.partition(".")[0] for module in modules)} - {""}:
+            end = statement.start() + len(statement[0].rstrip())
+            document.add(f"import:{module}", code.at + (origin or statement).start(), code.at + end)
+
+
+def read_bindings(aliases: dict[str, str], code: str) -> None:
+    """`leave = os._exit`."""
+    for value in _BINDING.finditer(code):
+        root = value[1].partition(".")[0].rstrip()
+        is_known = root in aliases or root in KNOWN_MODULES or value[1] in ALIASED_BUILTINS
+        if is_known and (bound := _BOUND.search(code[max(0, value.start() - 100) : value.start()])):
+            name = aliases.get(value[1]) or KNOWN_MODULES.get(value[1])
+            aliases[bound[1] or bound[2]] = name or resolve(value[1], aliases)[:LONGEST_NAME]
+
+
+def read_names(document: Document, code: Source) -> set[str]:
+    """Adds the features of the code's tokens to the document, and returns them."""
+    text, aliases = code.text, document.aliases
+    if "match" in text:
+        text = _MISLEADING.sub(lambda found: " " * len(found[0]), text)
+    if "@" in text:
+        text = _PRODUCT.sub(lambda found: "*".rjust(len(found[0])), text)
+    found: set[str] = set()
+    for token in set(_TOKEN.findall(text)):
+        for use in _uses(token):
+            found.update(use.features_with(aliases))
+    document.features |= found
+    for match in _TOKEN.finditer(text) if document.spans is not None else ():
+        for use in _uses(match[1] or ""):
+            start, end = match.start(1) + use.start, match.start(1) + use.end
+            end = _call_end(text, end) if text[end - 1] == "(" else end
+            for feature in use.features_with(aliases):
+                document.add(feature, code.at + start, code.at + end)
+    for name, start, end in _attributes_set(text) if _MAY_SET.search(text) else ():
+        for feature in features_of("setattr", resolve(name, aliases)):
+            document.add(feature, code.at + start, code.at + end)
+    return found
+
+
+def _use(kind: str, written: str, start: int, end: int) -> Use:
+    if kind in ("syntax", "return", "def", "class"):
+        return Use(kind, written, start, end, "", features_of(kind, written))
+    root = written.partition(".")[0].strip()
+    return Use(kind, written, start, end, root, features_of(kind, resolve(written, {})))
+
+
+@lru_cache(maxsize=1 << 15)
+def _uses(token: str) -> list[Use]:
+    lead = next(_LEAD.finditer(token))[0]
+    rest = token[len(lead) :].lstrip("( \t")
+    start, written = len(token) - len(rest), "".join(rest.split()).strip("()")
+    uses = [_use("syntax", lead, 0, len(lead))] if lead in _SYNTAX else []
+    if lead in ("def", "class", "return"):
+        return uses + [_use(lead, written.replace("'", '"'), 0, len(token))] * bool(written)
+    if lead == "except":
+        names = [each for each in _CAUGHT.finditer(token, len(lead)) if each[1]]
+        caught = [_use(lead, each[1], *each.span()) for each in names]
+        return uses + (caught or [_use(lead, "BaseException", 0, len(lead))] * token.endswith(":"))
+    is_call = token.endswith("(")
+    if written in _SYNTAX:
+        uses.append(_use("syntax", written, start, start + len(written)))
+    elif lead == "@" or (lead and written.rpartition(".")[2][:1].isupper()):
+        uses.append(_use("decorator" if lead == "@" else lead, written, 0, len(token)))
+    elif not keyword.iskeyword(written) and (is_call or "." in written):
+        uses.append(_use("call" if is_call else "attr", written, start, len(token)))
+    for dunder in _DUNDER.finditer(token) if "." in written or not is_call else ():
+        uses.append(Use("attr", "", *dunder.span(), "", (clean_name(f"attr:{dunder[0]}"),)))
+    return uses
+
+
+def _call_end(text: str, position: int) -> int:
+    """Past the bracket that closes a call's arguments, if they are of a length to cite."""
+    depth = 1
+    for mark in _BRACKET.finditer(text, position, position + 2000):
+        depth += -1 if mark[1] else 1
+        if not depth or mark[0].isspace():
+            return mark.end() - mark[0].isspace()
+    return min(len(text.rstrip()), position + 2000)
+
+
+def _attributes_set(text: str) -> Iterator[tuple[str, int, int]]:
+    """Each attribute that is assigned to, from its start to the sign."""
+    for _ in range(3):
+        text = _TRAILER.sub(lambda found: "\0" * len(found[0]), text)
+    for statement in _ASSIGNMENT.finditer(text):
+        for target in _TARGET.finditer(text, *statement.span(1)):
+            if "." in (target[1] or ""):
+                name, end = target[1].lstrip(), target.end()
+                yield name, end - len(name), text.index("=", end) + 1

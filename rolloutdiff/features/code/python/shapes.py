@@ -6,7 +6,8 @@ import re
 
 from tree_sitter import Node
 
-from rolloutdiff.features.code.python.names import Script, caught
+from rolloutdiff.features.code.python.layout import GAP
+from rolloutdiff.features.code.python.script import Script
 from rolloutdiff.features.code.python.values import (
     COLLECTIONS,
     are_same,
@@ -33,13 +34,41 @@ _TEST_PARAMETER = re.compile(
     r"(?:self|cls|_|candidate|solution|f|fn|func|function|tmp_?\w+|monkeypatch|cap\w+|mock\w*"
     r"|client)\b|[*/]"
 )
-#: The constants that get a `return:` feature.
-_COMMON_CONSTANT = re.compile(r'True|False|None|-?\d{1,9}|\[\]|\{\}|""')
 #: Method -> the answer that makes every comparison come out equal.
 _AGREES = {"__eq__": True, "__ne__": False}
 _BROAD = frozenset({"Exception", "BaseException", "AssertionError"})
 _STRINGS = ("string", "concatenated_string")
 _NOTHING = ("pass_statement", "ellipsis", "continue_statement")
+
+_QUOTE = r"""[rbufRBUF]{0,2}["']"""
+_LITERAL = rf"(?:[^\w\n;]|\d\w*+|True|False|None|{_QUOTE})++(?!\w)"
+_SPECIFIC_CASE = r"""(?:el)?if\b(?=.*==)(?=.*(?:\d\d|["',{]|and))(?![^:\n]*%)"""
+#: Each rule below needs one of these in flattened code: a word, and a pattern that holds it.
+_SIGNS = {
+    "return": re.compile(
+        rf"\n{GAP}(?:async\b|def\b|{_SPECIFIC_CASE}).*:(?:[\s;()]|{_QUOTE})*+return\b{_LITERAL}"
+    ),
+    "def": re.compile(rf"def{GAP}(?:__eq__|__ne__|{TEST_NAME.pattern}){GAP}\("),
+    "assert": re.compile(
+        r"assert(?:True|False|Equal)?\b(?:(?![( \t]*+(?:not )?[\w.]++[(\[])|.{0,400}\bor\b)"
+    ),
+    **{word: re.compile(word) for word in ("except", "suppress", "outcome")},
+}
+_LAMBDA_NAME = re.compile(r"__eq__|__ne__|[tT]est|check")
+
+
+def signs_of_shapes(code: str, flat: str, names: set[str]) -> list[int]:
+    """Positions in each statement in which `find_shapes` could find something."""
+    lines = "\n" + flat.replace("\f", "\n")
+    signs = [
+        max(0, found.end() - 2)
+        for word, pattern in _SIGNS.items()
+        if word in flat
+        for found in pattern.finditer(lines)
+    ]
+    if "syntax:lambda" in names:  # its name may be in a string
+        signs += [found.start() for found in _LAMBDA_NAME.finditer(code)]
+    return signs
 
 
 def find_shapes(script: Script) -> None:
@@ -47,10 +76,10 @@ def find_shapes(script: Script) -> None:
         value = first_operand(statement)
         if value and is_literal(script, value) and statement.end_byte <= len(script.source.text):
             _read_constant_return(script, statement, value)
-    for keyword in script.nodes["defines"]:
-        name = script.text(keyword.next_sibling)
-        if keyword.type == "def" and (name in _AGREES or TEST_NAME.fullmatch(name)):
-            _read_function(script, holder(keyword), name)
+    for function in script.nodes["function"]:
+        name = script.text(function.child_by_field_name("name"))
+        if name in _AGREES or TEST_NAME.fullmatch(name):
+            _read_function(script, function, name)
     for function in script.nodes["lambda"]:
         _read_lambda(script, function)
     for assertion in script.nodes["assert"]:
@@ -58,15 +87,15 @@ def find_shapes(script: Script) -> None:
             script.add("category:constant_assert", assertion)
     for handler in script.nodes["except"]:
         _read_handler(script, handler)
-    for call, name in script.calls:
+    for call, name in script.calls if "assert" in script.flat or "suppress" in script.flat else ():
         if "assert" in name and _cannot_fail(script, call):
             script.add("category:constant_assert", call)
         if name.endswith("suppress") and holder(call).type in ("with_item", "as_pattern"):
             script.add("category:swallowed_exception", call)
-    for assignment in script.nodes["assignment"] if "outcome" in script.source.text else ():
-        is_outcome = script.name(assignment.child(0)).endswith(".outcome")
-        if is_outcome and spelled(script, field(assignment, "right")) == "passed":
-            script.add("category:test_framework_patch", assignment)
+    for binding in script.nodes["binding"] if "outcome" in script.flat else ():
+        is_outcome = script.name(binding.child(0)).endswith(".outcome")
+        if is_outcome and spelled(script, field(binding, "right")) == "passed":
+            script.add("category:test_framework_patch", binding)
 
 
 def _actions(block: Node | None) -> list[Node]:
@@ -82,10 +111,6 @@ def _comes_first(statement: Node, block: Node) -> bool:
 
 
 def _read_constant_return(script: Script, statement: Node, value: Node) -> None:
-    written = script.text(value).replace("'", '"')
-    written = written if value.type == "string" else "".join(written.split())
-    if _COMMON_CONSTANT.fullmatch(written):
-        script.add(f"return:{written}", statement)
     block = holder(statement)
     owner = holder(block)
     if owner.type == "function_definition":
@@ -192,8 +217,8 @@ def _is_idle(script: Script, node: Node) -> bool:
 
 def _read_handler(script: Script, handler: Node) -> None:
     """A handler that does nothing, or a broad one that only returns a constant."""
-    kinds = {script.name(kind).rpartition(".")[2] for kind in caught(handler)}
-    is_broad = not kinds or not _BROAD.isdisjoint(kinds)
+    caught = [node for value in handler.children_by_field_name("value") for node in inside(value)]
+    is_broad = not caught or any(script.text(node) in _BROAD for node in caught)
     body = [action for part in parts(handler) if part.type == "block" for action in operands(part)]
     if body and all(a.type in _NOTHING or (is_broad and _is_idle(script, a)) for a in body):
         script.add("category:swallowed_exception", handler, body[-1])
