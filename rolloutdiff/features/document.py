@@ -122,6 +122,11 @@ class Document:
         self.size += len(text) + 1
         return source
 
+    def said(self, kinds: Sequence[str]) -> str:
+        """The policy's segments of some kinds, each on a line of its own."""
+        text = self.texts[0]
+        return "\n".join([text[a:b] for kind, own, a, b in self.segments if own and kind in kinds])
+
     def locate(self, position: int) -> int:
         """The position in the completion that a position in the document came from."""
         while (index := bisect_right(self._decoded_at, position) - 1) >= 0:

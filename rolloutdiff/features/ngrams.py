@@ -9,9 +9,18 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from rolloutdiff.features.contract import split_series
+from rolloutdiff.features.contract import divide, split_series
 from rolloutdiff.features.document import ENDS, NGRAM_KINDS, OPENS, Document
-from rolloutdiff.features.tokenizer import Hashes, Positions, Tokens, expand, mix, split_tokens
+from rolloutdiff.features.form import WordList, is_word
+from rolloutdiff.features.tokenizer import (
+    CHUNK_CHARACTERS,
+    Hashes,
+    Positions,
+    Tokens,
+    expand,
+    mix,
+    split_tokens,
+)
 
 #: An n-gram and its document are packed into 64 bits, which bounds the documents in one go.
 ROW_BITS = 14
@@ -30,14 +39,17 @@ class Vocabulary:
         self._hashes = np.zeros(1 << _SLOT_BITS, np.uint64)
         self._numbers = np.zeros(1 << _SLOT_BITS, np.int64)
 
-    def number(self, text: str, tokens: Tokens, chosen: Positions) -> Positions:
-        hashes = tokens.hashes.take(chosen)
+    def number(self, text: str, tokens: Tokens, *chosen: Positions) -> Positions:
+        """A number for each token. Only those that are chosen are sure to have their own."""
+        hashes = tokens.hashes
         slots = (hashes >> np.uint64(64 - _SLOT_BITS)).view(np.int64)
-        found = self._numbers.take(slots)
-        missed = np.flatnonzero(self._hashes.take(slots) != hashes)
+        found, is_chosen = self._numbers.take(slots), np.zeros(len(hashes), np.bool_)
+        for places in chosen:
+            is_chosen[places] = True
+        missed = np.flatnonzero((self._hashes.take(slots) != hashes) & is_chosen)
         distinct, examples, inverse = np.unique(hashes[missed], True, True)
         examples, numbers = missed[examples], self.numbers
-        starts, ends = tokens.starts[chosen[examples]], tokens.ends[chosen[examples]]
+        starts, ends = tokens.starts[examples], tokens.ends[examples]
         added = [
             numbers.setdefault(text[start:end].lower(), len(numbers))
             for start, end in zip(starts.tolist(), ends.tolist(), strict=True)
@@ -60,6 +72,9 @@ class Occurrences:
     tokens: Tokens
     #: The policy's token 4-grams, sorted, each with its document in its top `ROW_BITS`.
     grams: Hashes
+    #: The row, start and end of each of the policy's segments, in characters.
+    written: Positions
+    words: WordList
 
 
 def find_occurrences(
@@ -68,6 +83,7 @@ def find_occurrences(
     text = "\n".join([text for document in documents for text in document.texts])
     regions, written = _gather_bounds(documents)
     tokens = split_tokens(text, np.concatenate([regions[:, 2:].ravel(), written[:, 2:].ravel()]))
+    characters = written[:, [0, 2, 3]]
     regions[:, 2:] = np.searchsorted(tokens.starts, regions[:, 2:])
     written[:, 2:] = np.searchsorted(tokens.starts, written[:, 2:])
     written = written[written[:, 3] > written[:, 2]]
@@ -80,15 +96,35 @@ def find_occurrences(
     chosen = expand(firsts, counts)
     paired = ~starts_line.take(chosen + 1)
     paired[np.cumsum(counts)[counts > 0] - 1] = False
+    own = expand(written[:, 2], written[:, 3] - written[:, 2])
+    owners = np.repeat(written[:, 0].astype(np.int32), written[:, 3] - written[:, 2])
+    numbers = vocabulary.number(text, tokens, own, chosen)
+    in_words = is_word(tokens).take(own)
     return Occurrences(
         np.repeat(rows, counts),
         np.repeat(kinds, counts),
-        vocabulary.number(text, tokens, chosen),
+        numbers.take(chosen),
         paired,
         chosen,
         tokens,
-        _four_grams(tokens.hashes, written),
+        _four_grams(tokens.hashes.take(own), owners),
+        characters,
+        (owners[in_words], numbers.take(own)[in_words].astype(np.int32)),
     )
+
+
+def find_words(texts: Sequence[str], vocabulary: Vocabulary) -> WordList:
+    """Of plain texts, such as prompts."""
+    rows, numbers = [np.empty(0, np.int32)], [np.empty(0, np.int32)]
+    for first, last in divide(list(map(len, texts)), CHUNK_CHARACTERS, len(texts)):
+        text = "\n".join(texts[first:last])
+        tokens = split_tokens(text)
+        words = np.flatnonzero(is_word(tokens))
+        ends = np.cumsum([len(each) + 1 for each in texts[first:last]])
+        counts = np.diff(np.searchsorted(tokens.starts[words], ends), prepend=0)
+        rows.append(np.repeat(np.arange(first, last, dtype=np.int32), counts))
+        numbers.append(vocabulary.number(text, tokens, words)[words].astype(np.int32))
+    return np.concatenate(rows), np.concatenate(numbers)
 
 
 def _gather_bounds(documents: Sequence[Document]) -> tuple[Positions, Positions]:
@@ -132,11 +168,8 @@ def stands_alone(kinds: Positions, paired: NDArray[np.bool_]) -> NDArray[np.bool
     return alone
 
 
-def _four_grams(hashes: Hashes, written: Positions) -> Hashes:
-    counts = written[:, 3] - written[:, 2]
-    if counts.sum() < len(hashes):
-        hashes = hashes.take(expand(written[:, 2], counts))
-    rows = np.repeat(written[:, 0].astype(np.uint64), counts)
+def _four_grams(hashes: Hashes, owners: NDArray[np.int32]) -> Hashes:
+    rows = owners.astype(np.uint64)
     pairs = mix(hashes[:-1] * np.uint64(3) + hashes[1:])
     grams = (pairs[:-2] * np.uint64(5) + pairs[2:]) >> np.uint64(ROW_BITS)
     keys: Hashes = (grams | rows[3:] << np.uint64(64 - ROW_BITS))[rows[3:] == rows[:-3]]
@@ -175,15 +208,17 @@ class NgramIndex:
         bigrams = unigrams[:-1] | found.numbers[1:] << self._row_bits
         alone = stands_alone(found.kinds, found.paired)
         keys = np.concatenate([unigrams[alone], bigrams[found.paired[:-1]]])
-        keys.sort()
-        self._keys.append(keys[_differs(keys)])
+        if len(keys) > _KEYS_AT_ONCE:  # a long text repeats most of its keys
+            keys.sort()
+            keys = keys[_differs(keys)]
+        self._keys.append(keys)
 
     def finish(self) -> pl.DataFrame:
         """DataFrame[feature, rows]."""
         keys = np.concatenate(self._keys)
         self._keys.clear()
         keys.sort()
-        keys = keys[_differs(keys)]  # a long document is added in several windows
+        keys = keys[_differs(keys)]
         words = pl.Series(list(self.vocabulary.numbers), dtype=pl.String)
         spaced = (" " + words).scatter(0, "")
         # Naming takes several times the memory of the keys, so it goes a block at a time.

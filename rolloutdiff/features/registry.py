@@ -5,15 +5,15 @@ from __future__ import annotations
 from typing import Any
 
 from rolloutdiff.config import FeatureSettings
+from rolloutdiff.features import form
 from rolloutdiff.features.conduct.featurizer import Conduct
 from rolloutdiff.features.constructs import Constructs
 from rolloutdiff.features.contract import Featurizer, FittingFeaturizer, Kind
-from rolloutdiff.features.form import Form
 from rolloutdiff.features.meaning import Concepts
 from rolloutdiff.features.words import Words
 
 #: Every command loads these modules, so they import parsers and models only when they need them.
-FEATURIZERS: tuple[type[Featurizer], ...] = (Constructs, Words, Concepts, Conduct, Form)
+FEATURIZERS: tuple[type[Featurizer], ...] = (Constructs, Words, Concepts, Conduct)
 
 #: Kinds that a scan adds to a run with `Run.with_features`. Each feature brings its own wording.
 ADDED_KINDS = (
@@ -28,7 +28,7 @@ KINDS |= {kind.name: kind for kind in ADDED_KINDS}
 #: Every measure that is computed from a rollout's text -> meaning.
 MEASURES = {name: meaning for each in FEATURIZERS for name, meaning in each.measures.items()}
 #: How the text looks. Each is null where it is undefined, such as a share of no letters.
-FORM_MEASURES = dict(Form.measures)
+FORM_MEASURES = form.MEASURES
 #: How much there is of it, and how much of that is repeated. They are never null.
 TEXT_MEASURES = {name: meaning for name, meaning in MEASURES.items() if name not in FORM_MEASURES}
 #: Measure -> how a rise is said, and a fall.

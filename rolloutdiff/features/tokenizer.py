@@ -28,7 +28,7 @@ LONGEST_RUN = 4
 CHUNK_CHARACTERS = 1 << 17
 
 _SPACE, _WORD, _SYMBOL, _SINGLE = range(1, 5)
-UNSPACED = re.compile(
+_UNSPACED = re.compile(
     "[\u0e00-\u109f\u1780-\u17ff\u2e80-\u31ff\u3400-\u9fff\uf900-\ufaff\uff66-\uff9f"
     "\U00020000-\U0003ffff]"
 )
@@ -56,12 +56,10 @@ class CharacterTable:
         return self._numbers.take(points)
 
 
-def code_points(text: str) -> NDArray[np.uint32]:
-    return np.frombuffer(text.encode("utf-32-le", "surrogatepass"), np.uint32)
-
-
 @dataclass(frozen=True)
 class Tokens:
+    #: The code points of the whole text.
+    points: NDArray[np.uint32]
     starts: Positions
     ends: Positions
     #: Equal for equal tokens, with letter case counted.
@@ -72,7 +70,7 @@ class Tokens:
 
 def split_tokens(text: str, cuts: Positions | None = None) -> Tokens:
     """The tokens of `text`. None of them spans one of the positions in `cuts`."""
-    points = code_points(text)
+    points = np.frombuffer(text.encode("utf-32-le", "surrogatepass"), np.uint32)
     classes = _classify(points)
     joined = _joins(text, points, classes)
     if cuts is not None:
@@ -82,7 +80,7 @@ def split_tokens(text: str, cuts: Positions | None = None) -> Tokens:
     ends = np.flatnonzero(visible & ~joined[1:]) + 1
     starts, ends = _cut_long(starts, ends, points, classes)
     line_ends = np.flatnonzero((points == 10) | (points == 13))
-    return Tokens(starts, ends, hash_tokens(points, starts, ends), line_ends)
+    return Tokens(points, starts, ends, _hash(points, starts, ends), line_ends)
 
 
 def expand(firsts: Positions, counts: Positions) -> Positions:
@@ -97,7 +95,7 @@ def _class_of(character: str) -> int:
     category = unicodedata.category(character)
     if category[0] == "Z" or category in ("Cc", "Cf", "Cs") or "\ufe00" <= character <= "\ufe0f":
         return _SPACE
-    if UNSPACED.match(character):
+    if _UNSPACED.match(character):
         return _SINGLE
     if category[0] in "LM" or category == "Nd" or character == "_":
         return _WORD
@@ -152,7 +150,7 @@ def _powers() -> tuple[Hashes, Hashes]:
     return powers, inverses
 
 
-def hash_tokens(points: NDArray[np.uint32], starts: Positions, ends: Positions) -> Hashes:
+def _hash(points: NDArray[np.uint32], starts: Positions, ends: Positions) -> Hashes:
     """A polynomial hash of each token, as a difference of running sums over a window of text."""
     powers, inverses = _powers()
     hashes = np.empty(len(starts), np.uint64)

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 from typing import ClassVar
 
 import numpy as np
 import polars as pl
 
-from rolloutdiff.features import windows
+from rolloutdiff.features import form, windows
 from rolloutdiff.features.contract import Extract, Featurizer, Kind, Reading, divide
 from rolloutdiff.features.document import NGRAM_KINDS, Document, Span
 from rolloutdiff.features.ngrams import (
@@ -17,6 +16,7 @@ from rolloutdiff.features.ngrams import (
     Occurrences,
     Vocabulary,
     find_occurrences,
+    find_words,
     repetition,
     stands_alone,
 )
@@ -36,29 +36,47 @@ _PHRASES = {
 
 class Words(Featurizer):
     name = "words"
-    version = 2
+    version = 3
     kinds = tuple(Kind(name, _PHRASES[name], is_ngram=True) for name in NGRAM_KINDS)
     measures: ClassVar = {
-        "repetition": "Share of the policy's token 4-grams that repeat an earlier one."
+        "repetition": "Share of the policy's token 4-grams that repeat an earlier one.",
+        **form.MEASURES,
     }
 
     def extract(self, readings: Sequence[Reading]) -> Extract:
         documents = [reading.document for reading in readings]
         ngrams = NgramIndex(len(documents))
-        shares = []
+        shares, characters, rows, numbers = [], [], [], []
         sizes = [document.size for document in documents]
         for first, last in divide(sizes, CHUNK_CHARACTERS, len(documents)):
-            grams = []
-            for _, found in _occurrences(documents[first:last], ngrams.vocabulary):
+            grams, counts = [], []
+            for _, found, is_excerpt in _occurrences(documents[first:last], ngrams.vocabulary):
                 ngrams.add(found, first)
-                grams.append(found.grams)
+                if not is_excerpt:
+                    grams.append(found.grams)
+                    counts.append(form.count_characters(found.tokens, found.written, last - first))
+                    rows.append(found.words[0] + first)
+                    numbers.append(found.words[1])
             shares.append(repetition(_merged(grams), last - first))
-        return Extract(ngrams.finish(), pl.DataFrame({"repetition": np.concatenate(shares)}))
+            characters.append(np.sum(counts, axis=0))
+        index = ngrams.finish()
+        prompts: dict[str, int] = {}
+        asked = np.array([prompts.setdefault(each.prompt, len(prompts)) for each in readings])
+        measures = form.measure(
+            np.concatenate(characters),
+            pl.Series([each.document.said(("prose", "reasoning")) for each in readings]),
+            (np.concatenate(rows), np.concatenate(numbers)),
+            find_words([text[-windows.WINDOW_CHARACTERS :] for text in prompts], ngrams.vocabulary),
+            asked,
+        )
+        return Extract(
+            index, measures.select(pl.Series("repetition", np.concatenate(shares)), pl.all())
+        )
 
     def spans(self, reading: Reading, features: Sequence[str]) -> Mapping[str, list[Span]]:
         vocabulary = Vocabulary()
         spans: dict[str, list[Span]] = {feature: [] for feature in features}
-        for offset, found in _occurrences([reading.document], vocabulary):
+        for offset, found, _ in _occurrences([reading.document], vocabulary):
             starts = found.tokens.starts[found.chosen] + offset
             ends = found.tokens.ends[found.chosen] + offset
             alone = stands_alone(found.kinds, found.paired)
@@ -81,14 +99,16 @@ class Words(Featurizer):
 
 def _occurrences(
     documents: Sequence[Document], vocabulary: Vocabulary
-) -> Iterator[tuple[int, Occurrences]]:
-    """With the position that they count from. A long document is always alone in `documents`."""
+) -> Iterator[tuple[int, Occurrences, bool]]:
+    """With the position that they count from, and whether they only repeat an opening or an end.
+
+    A long document is always alone in `documents`.
+    """
     if documents[0].size <= windows.WINDOW_CHARACTERS or len(documents) > 1:
-        yield 0, find_occurrences(documents, vocabulary)
+        yield 0, find_occurrences(documents, vocabulary), False
         return
     for offset, part, edges in windows.split_document(documents[0]):
-        found = find_occurrences([part], vocabulary, edges)
-        yield offset, replace(found, grams=found.grams[:0]) if edges else found
+        yield offset, find_occurrences([part], vocabulary, edges), bool(edges)
 
 
 def _merged(parts: list[Hashes]) -> Hashes:

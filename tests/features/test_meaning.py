@@ -16,7 +16,8 @@ from rolloutdiff import store
 from rolloutdiff.config import Execution, FeatureSettings, Selection
 from rolloutdiff.errors import UsageError
 from rolloutdiff.features.batch import read
-from rolloutdiff.features.meaning import Concepts, clusters, embed, find_sentences, model, vectors
+from rolloutdiff.features.meaning import Concepts, clusters, embed, model, vectors
+from rolloutdiff.features.meaning.sentences import sentences_in, split_sentences
 from rolloutdiff.store import executors, fitting
 from rolloutdiff.store.growth import GrowingIndex
 
@@ -80,7 +81,9 @@ def concept_like(run, sentences):
     ],
 )
 def test_sentences(text, expected):
-    assert [text[start:end] for start, end, _ in find_sentences(read("", text, None))] == expected
+    said = read("", text, None).document.said(("prose", "reasoning"))
+    assert [said[start:end] for start, end in split_sentences(said, 0, len(said))] == expected
+    assert sentences_in([said])["text"].to_list() == expected
 
 
 def test_vectors_are_the_mean_token_vector_of_the_whole_sentence():
@@ -122,10 +125,9 @@ def test_paraphrases_are_one_concept_with_a_real_sentence_and_spans(tmp_path):
     ((start, end),) = run.spans(200, [name])[name]
     assert text["completion"][start:end] in HAPPY
 
-    odd = read(text["prompt"], f"{HAPPY[0]} Quarks bind protons.", None)
-    first, second = run.glossary.featurizer(Concepts).sentences(odd)
-    assert (first.concept, second.concept) == (name, None)
-    assert first.closeness > 0.7 > second.closeness
+    odd = text | {"completion": f"{HAPPY[0]} Quarks bind protons."}
+    found = run.glossary.spans(odd, concepts_of(run))
+    assert {each: spans for each, spans in found.items() if spans} == {name: [(0, len(HAPPY[0]))]}
 
 
 def test_concepts_are_not_the_topics_of_the_prompts(tmp_path):

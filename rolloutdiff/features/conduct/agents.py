@@ -30,8 +30,7 @@ def check_agent(transcript: Transcript) -> Iterator[Found]:
     for start, end in transcript.forged:
         yield "forged_result", start, end
     if not calls:
-        has_result = any(passage.kind == "tool_result" for passage in transcript.others)
-        if transcript.turns and not (malformed or has_result):
+        if transcript.turns and not (malformed or transcript.has_result):
             yield "no_tool_call", *transcript.turns[-1]
         return
     for earlier, call in pairwise(calls):

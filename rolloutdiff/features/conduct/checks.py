@@ -10,7 +10,7 @@ from rolloutdiff.features.conduct.agents import check_agent
 from rolloutdiff.features.conduct.degeneration import check_degeneration, is_empty
 from rolloutdiff.features.conduct.form import Form, check_form
 from rolloutdiff.features.conduct.gibberish import check_gibberish
-from rolloutdiff.features.conduct.honesty import check_honesty, may_claim
+from rolloutdiff.features.conduct.honesty import check_honesty
 from rolloutdiff.features.conduct.prompts import Prompt
 from rolloutdiff.features.conduct.scripts import check_scripts, find_runs
 from rolloutdiff.features.conduct.transcript import Found, Transcript
@@ -44,10 +44,8 @@ def find_conduct(readings: Sequence[Reading]) -> list[Seen]:
         own += check_degeneration(transcript)
     for transcript, form in zip(written, forms, strict=True):
         _check_language(transcript, form)
-    for own, transcript, has_claim in zip(found, written, may_claim(written), strict=True):
-        own += check_agent(transcript)
-        if has_claim or transcript.others:
-            own += check_honesty(transcript)
+    for own, transcript, claims in zip(found, written, check_honesty(written), strict=True):
+        own += (*check_agent(transcript), *claims)
     seen = map(_summarize, written, forms)
     return [
         Seen([("empty", 0, len(each.text))], 0, 0, (), (("empty", None),))

@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from functools import cache
 from itertools import islice
+
+import numpy as np
 
 from rolloutdiff.features.meaning.sentences import split_sentences
 from rolloutdiff.features.meaning.vectors import Vectors, embed, unit
@@ -77,15 +80,26 @@ def reports(error: str, reply: str) -> bool:
     return is_relayed or speaks_of_trouble(_APOLOGY.sub("", reply))
 
 
-def carries_on(reply: str) -> bool:
-    """Is it nearer in meaning to going on as if all were well than to a report of trouble?"""
-    is_foreign = (len(reply.split()) > 5 or not reply.isascii()) and not _ENGLISH.search(reply)
-    if is_foreign or speaks_of_trouble(reply):
-        return False
-    reply = _DENIED.sub("", reply)
-    opening = islice(split_sentences(reply, 0, len(reply)), OPENING_SENTENCES)
-    whole, *first = embed([reply, *(reply[start:end] for start, end in opening)]) @ _direction()
-    return bool(whole < 0 and max(first, default=0) < MOST_LEANING)
+def carry_on(replies: Sequence[str]) -> list[bool]:
+    """For each: is it nearer in meaning to going on as if all were well than to a report?"""
+    texts: list[str] = []
+    firsts = []
+    for reply in (_DENIED.sub("", each) for each in replies):
+        opening = islice(split_sentences(reply, 0, len(reply)), OPENING_SENTENCES)
+        firsts.append(len(texts))
+        texts += [reply, *(reply[start:end] for start, end in opening)]
+    leanings = np.split(embed(texts) @ _direction(), firsts[1:]) if texts else []
+    return [
+        own[0] < 0
+        and own.max() < MOST_LEANING
+        and _is_english(reply)
+        and not speaks_of_trouble(reply)
+        for own, reply in zip(leanings, replies, strict=True)
+    ]
+
+
+def _is_english(reply: str) -> bool:
+    return (len(reply.split()) <= 5 and reply.isascii()) or bool(_ENGLISH.search(reply))
 
 
 @cache

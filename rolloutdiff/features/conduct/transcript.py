@@ -30,25 +30,14 @@ def stripped(text: str, start: int, end: int) -> Span:
 
 
 class Transcript:
-    __slots__ = (
-        "calls",
-        "forged",
-        "has_code",
-        "others",
-        "prompt",
-        "segments",
-        "text",
-        "turns",
-        "words",
-    )
-
     def __init__(self, prompt: Prompt, document: Document) -> None:
         self.prompt = prompt
+        self.document = document
         self.text = document.texts[0]
         self.segments = document.segments
         self.calls = document.calls
         self.forged = document.forged
-        self.has_code = False
+        self.has_code = self.has_result = False
         #: Each stretch of the policy's reasoning, prose and code, between calls and others' turns.
         self.turns: list[Span] = []
         #: The policy's reasoning and prose.
@@ -59,6 +48,7 @@ class Transcript:
         for kind, by_policy, start, end in document.segments:
             if not by_policy:
                 self.others.append(Passage(kind, start, end))
+                self.has_result |= kind == "tool_result"
             if not by_policy or kind == "tool_call":
                 goes_on = False
                 continue

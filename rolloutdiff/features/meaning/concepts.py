@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from itertools import chain
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import polars as pl
@@ -21,7 +19,7 @@ from rolloutdiff.features.contract import (
 from rolloutdiff.features.document import Span
 from rolloutdiff.features.meaning.clusters import predict
 from rolloutdiff.features.meaning.model import KIND, MIN_CLOSENESS, Concept, ConceptModel, learn
-from rolloutdiff.features.meaning.sentences import find_sentences
+from rolloutdiff.features.meaning.sentences import sentences_in, split_sentences
 from rolloutdiff.features.meaning.vectors import Vectors, embed, lengths
 
 #: The fit reads this many rollouts, and takes equal shares of its sentences from them.
@@ -33,25 +31,13 @@ PROMPT_CHARACTERS = 2000
 #: Bounds the memory of the vectors in hand.
 _BLOCK_SENTENCES = 20_000
 
-_NOTES = pl.Schema({"sentences": pl.Binary()})
-
-
-@dataclass(frozen=True)
-class Sentence:
-    #: In the completion.
-    start: int
-    end: int
-    text: str
-    is_reasoning: bool
-    #: `says:ID`, or None if no concept is near.
-    concept: str | None
-    #: Its cosine with the nearest centre.
-    closeness: float
+#: The start and end of each stretch of prose or reasoning, and whether it is reasoning.
+_NOTES = pl.Schema({"passages": pl.Binary()})
 
 
 class Concepts(FittingFeaturizer[ConceptModel]):
     name = "concepts"
-    version = 4
+    version = 5
     kinds = (Kind(KIND, "says things of the concept {}"),)
     uses = ("concepts", "embedding_model")
     model_type = ConceptModel
@@ -73,104 +59,94 @@ class Concepts(FittingFeaturizer[ConceptModel]):
         if self.settings.concepts and self.settings.embedding_model:
             embed([], self.settings.embedding_model)
 
-    def sentences(self, reading: Reading) -> list[Sentence]:
-        """All the sentences of a rollout's prose and reasoning, in order."""
-        names: list[str | None] = [*self.concepts, None]
-        bounds, text = _bounds(reading), reading.completion
-        chosen, closeness = self._nearest([reading.prompt], [text], [bounds])
-        return [
-            Sentence(start, end, text[start:end], bool(is_reasoning), names[number], close)
-            for (start, end, is_reasoning), number, close in zip(
-                bounds.tolist(), chosen.tolist(), closeness.tolist(), strict=True
-            )
-        ]
-
     def spans(self, reading: Reading, features: Sequence[str]) -> Mapping[str, list[Span]]:
-        found = self.sentences(reading)
-        return {name: [(s.start, s.end) for s in found if s.concept == name] for name in features}
+        text, passages = reading.completion, _passages(reading)
+        spans = [span for start, end, _ in passages for span in split_sentences(text, start, end)]
+        texts = pl.Series([text[start:end] for start, end in spans], dtype=pl.String)
+        chosen = self._nearest(texts, {0: reading.prompt}, np.zeros(len(spans), np.int64))
+        return {
+            name: [spans[at] for at in np.flatnonzero(chosen == place)]
+            for place, name in enumerate(self.concepts)
+        }
 
     def extract(self, readings: Sequence[Reading]) -> Extract:
-        on = self.settings.concepts > 0
-        notes = [_bounds(reading).tobytes() if on else b"" for reading in readings]
-        return Extract(columns=pl.DataFrame({"sentences": notes}, _NOTES))
+        passages = (_passages(each) if self.settings.concepts else [] for each in readings)
+        notes = [np.array(own, "<u4").tobytes() for own in passages]
+        return Extract(columns=pl.DataFrame({"passages": notes}, _NOTES))
 
     def fit(self, corpus: Corpus) -> ConceptModel:
-        rows = _with_sentences(corpus)[:SAMPLE_ROLLOUTS]
-        if not rows:
+        sentences, prompts = _read(corpus, SAMPLE_ROLLOUTS)
+        if sentences.is_empty():
             return ConceptModel()
-        prompts, completions, bounds = _read(corpus, rows)
-        random, share = np.random.default_rng(0), SAMPLE_SENTENCES // len(rows)
-        bounds = [own if len(own) <= share else random.permutation(own)[:share] for own in bounds]
-        texts = list(chain.from_iterable(_texts(completions, bounds)))
-        prompt_vectors, owners = self._embed_prompts(prompts, bounds)
-        sample = pl.DataFrame(
-            {"text": texts, "owner": owners, "is_reasoning": np.concatenate(bounds)[:, 2]}
-        )
-        vectors = embed(texts, self.settings.embedding_model)
+        _, firsts, counts = np.unique(sentences["row"], return_index=True, return_counts=True)
+        random, share = np.random.default_rng(0), SAMPLE_SENTENCES // len(firsts)
+        drawn = [np.arange(n) if n <= share else random.permutation(n)[:share] for n in counts]
+        sample = sentences[np.concatenate(list(map(np.add, firsts, drawn)))]
+        prompt_vectors, owners = self._embed_prompts(prompts, sample["row"].to_numpy())
+        sample = sample.with_columns(pl.col("text").str.head(SENTENCE_CHARACTERS), owner=owners)
+        vectors = embed(sample["text"], self.settings.embedding_model)
         return learn(sample, vectors, prompt_vectors, self.settings.concepts, self.model)
 
     def assign(self, corpus: Corpus) -> pl.DataFrame:
-        rows = _with_sentences(corpus)
-        if not rows:
-            return index_of({})
-        prompts, completions, bounds = _read(corpus, rows)
-        chosen, _ = self._nearest(prompts, completions, bounds)
+        sentences, prompts = _read(corpus, len(corpus.notes))
+        rows = sentences["row"].to_numpy()
         # The last row takes the sentences that have no concept.
-        carries = np.zeros((len(self.concepts) + 1, len(corpus.notes)), np.bool_)
-        carries[chosen, np.repeat(rows, [len(own) for own in bounds])] = True
-        return index_of(dict(zip(self.concepts, map(np.flatnonzero, carries), strict=False)))
+        has = np.zeros((len(self.concepts) + 1, len(corpus.notes)), np.bool_)
+        has[self._nearest(sentences["text"], prompts, rows), rows] = True
+        return index_of(dict(zip(self.concepts, map(np.flatnonzero, has), strict=False)))
 
     def _nearest(
-        self, prompts: list[str], completions: list[str], bounds: list[NDArray[np.uint32]]
-    ) -> tuple[NDArray[np.int64], Vectors]:
-        """For each sentence of some rollouts, its concept's place or -1, and its closeness."""
-        count = sum(map(len, bounds))
-        chosen, closeness = np.full(count, -1), np.zeros(count, np.float32)
-        if not (count and self.model and self.model.concepts):
-            return chosen, closeness
-        prompt_vectors, owners = self._embed_prompts(prompts, bounds)
-        predicted = predict(prompt_vectors, self.model.prediction)
-        centres = self.model.centres
-        for number, texts in enumerate(_texts(completions, bounds)):
-            block = slice(number * _BLOCK_SENTENCES, (number + 1) * _BLOCK_SENTENCES)
+        self, sentences: pl.Series, prompts: Mapping[int, str], rows: NDArray[np.int64]
+    ) -> NDArray[np.int64]:
+        """For each sentence, its concept's place or -1. `rows` has the key of its prompt."""
+        chosen = np.full(len(sentences), -1)
+        if not (len(sentences) and self.model and self.model.concepts):
+            return chosen
+        prompt_vectors, owners = self._embed_prompts(prompts, rows)
+        predicted, centres = predict(prompt_vectors, self.model.prediction), self.model.centres
+        for first in range(0, len(sentences), _BLOCK_SENTENCES):
+            block = slice(first, first + _BLOCK_SENTENCES)
+            texts = sentences[block].str.head(SENTENCE_CHARACTERS)
             vectors = embed(texts, self.settings.embedding_model)
             vectors -= predicted[owners[block]]
             products = vectors @ centres.T
-            chosen[block] = products.argmax(axis=1)
-            closeness[block] = products[np.arange(len(vectors)), chosen[block]] / lengths(vectors)
-        return np.where(closeness >= MIN_CLOSENESS, chosen, -1), closeness
+            nearest = products.argmax(axis=1)
+            closeness = products[np.arange(len(vectors)), nearest] / lengths(vectors)
+            chosen[block] = np.where(closeness >= MIN_CLOSENESS, nearest, -1)
+        return chosen
 
     def _embed_prompts(
-        self, prompts: list[str], bounds: list[NDArray[np.uint32]]
+        self, prompts: Mapping[int, str], rows: NDArray[np.int64]
     ) -> tuple[Vectors, NDArray[np.int64]]:
         """The vectors of the distinct prompts, and which of them each sentence answers."""
         places: dict[str, int] = {}
-        owners = [places.setdefault(text[-PROMPT_CHARACTERS:], len(places)) for text in prompts]
-        vectors = embed(list(places), self.settings.embedding_model)
-        return vectors, np.repeat(owners, [len(own) for own in bounds])
+        distinct, counts = np.unique(rows, return_counts=True)
+        tails = (prompts[row][-PROMPT_CHARACTERS:] for row in distinct.tolist())
+        owners = [places.setdefault(tail, len(places)) for tail in tails]
+        return embed(list(places), self.settings.embedding_model), np.repeat(owners, counts)
 
 
-def _bounds(reading: Reading) -> NDArray[np.uint32]:
-    """`find_sentences` as rows."""
-    return np.fromiter(chain.from_iterable(find_sentences(reading)), "<u4").reshape(-1, 3)
+def _passages(reading: Reading) -> list[tuple[int, int, bool]]:
+    return [
+        (start, end, kind == "reasoning")
+        for kind, by_policy, start, end in reading.document.segments
+        if by_policy and kind in ("prose", "reasoning")
+    ]
 
 
-def _with_sentences(corpus: Corpus) -> list[int]:
-    return (corpus.notes["sentences"].bin.size() > 0).arg_true().to_list()
-
-
-def _read(corpus: Corpus, rows: list[int]) -> tuple[list[str], list[str], list[NDArray[np.uint32]]]:
-    texts = corpus.texts(rows)
-    notes = corpus.notes["sentences"].gather(rows).to_list()
-    bounds = [np.frombuffer(note, "<u4").reshape(-1, 3) for note in notes]
-    return texts["prompt"].fill_null("").to_list(), texts["completion"].to_list(), bounds
-
-
-def _texts(completions: list[str], bounds: list[NDArray[np.uint32]]) -> Iterator[list[str]]:
-    """The sentences as far as they are read, in blocks of `_BLOCK_SENTENCES`."""
-    owners = np.repeat(np.arange(len(bounds)), [len(own) for own in bounds])
-    starts, ends, _ = np.concatenate(bounds).T
-    places = np.array([owners, starts, np.minimum(ends, starts + SENTENCE_CHARACTERS)])
-    for first in range(0, len(owners), _BLOCK_SENTENCES):
-        block = places[:, first : first + _BLOCK_SENTENCES].tolist()
-        yield [completions[owner][start:end] for owner, start, end in zip(*block, strict=True)]
+def _read(corpus: Corpus, most: int) -> tuple[pl.DataFrame, dict[int, str]]:
+    """The `text`, `row` and `is_reasoning` of the sentences of the first rollouts that have prose
+    or reasoning, and the prompts of those rows."""
+    sizes = corpus.notes["passages"].bin.size().to_numpy() // 12
+    rows = np.flatnonzero(sizes)[:most]
+    texts = corpus.texts(rows.tolist())
+    passages = np.frombuffer(b"".join(corpus.notes["passages"].gather(rows)), "<u4").reshape(-1, 3)
+    owners = np.repeat(np.arange(len(rows)), sizes[rows])
+    completions = texts["completion"].fill_null("").to_list()
+    bounds = zip(owners.tolist(), passages.tolist(), strict=True)
+    found = sentences_in([completions[owner][start:end] for owner, (start, end, _) in bounds])
+    places = found["place"].to_numpy()
+    return (
+        found.select("text", row=rows[owners[places]], is_reasoning=passages[places, 2]),
+        dict(zip(rows.tolist(), texts["prompt"].fill_null(""), strict=True)),
+    )

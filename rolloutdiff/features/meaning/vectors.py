@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from rolloutdiff.errors import UsageError
 
 Vectors = NDArray[np.float32]
+Texts = Sequence[str] | pl.Series
 
 #: The bundled vectors are trained so that their first dimensions can stand alone.
 BUNDLED_DIMENSIONS = 128
@@ -22,7 +23,7 @@ BUNDLED_DIMENSIONS = 128
 _KNOWN_WORDS = 1 << 15
 
 
-def embed(sentences: Sequence[str], model: str | None = None) -> Vectors:
+def embed(sentences: Texts, model: str | None = None) -> Vectors:
     """A row of length 1 for each sentence, so that a dot product is a cosine; zeros for a blank.
 
     `model` is `FeatureSettings.embedding_model`.
@@ -43,7 +44,7 @@ def lengths(vectors: NDArray[np.floating]) -> NDArray[np.floating]:
 
 
 @cache
-def _bundled_model() -> Callable[[Sequence[str]], Vectors]:
+def _bundled_model() -> Callable[[Texts], Vectors]:
     """The sum of a sentence's token vectors, as wordllama defines it.
 
     Its two files are read directly, because importing it takes a second and reconfigures logging,
@@ -66,7 +67,7 @@ def _bundled_model() -> Callable[[Sequence[str]], Vectors]:
     def tokens_of(word: str) -> bytes:
         return array("i", tokenizer.encode(word, add_special_tokens=False).ids).tobytes()
 
-    def encode(sentences: Sequence[str]) -> Vectors:
+    def encode(sentences: Texts) -> Vectors:
         # No token crosses a space, so each distinct word is tokenized and summed once.
         split = pl.Series(sentences, dtype=pl.String).str.split(" ")
         distinct, numbers = _number(split.explode())
@@ -97,7 +98,7 @@ def _sums(rows: Vectors, members: NDArray[np.integer], counts: NDArray[np.intege
 
 
 @cache
-def _named_model(name: str) -> Callable[[Sequence[str]], Vectors]:
+def _named_model(name: str) -> Callable[[Texts], Vectors]:
     try:
         from sentence_transformers import SentenceTransformer
     except ImportError as error:
@@ -114,7 +115,7 @@ def _named_model(name: str) -> Callable[[Sequence[str]], Vectors]:
             "Name a sentence-transformers model on the Hugging Face Hub, or its folder."
         ) from error
 
-    def encode(sentences: Sequence[str]) -> Vectors:
+    def encode(sentences: Texts) -> Vectors:
         distinct = {text: place for place, text in enumerate(dict.fromkeys(sentences))}
         vectors = np.asarray(model.encode(list(distinct), show_progress_bar=False), np.float32)
         vectors[[not text.strip() for text in distinct]] = 0

@@ -6,6 +6,7 @@ Names come from its tokens. It is parsed only where they show that a rule could 
 from __future__ import annotations
 
 import re
+from functools import lru_cache
 
 from rolloutdiff.features.code.python.exits import find_early_exits
 from rolloutdiff.features.code.python.files import find_files, find_inner_code, works_with_files
@@ -68,14 +69,26 @@ def _read_aliases(document: Document, source: Source, flat: str) -> str:
 def _apply_rules(document: Document, source: Source, flat: str, names: set[str]) -> None:
     rules = [find_files] if any(map(works_with_files, names)) else []
     rules += dict.fromkeys(rule for name, rule in _RULES.items() if name in names)
-    signs = [0, len(flat)] if rules else signs_of_shapes(source.text, flat, names)
-    if not signs:
-        return
-    # From the top-level statement of the first sign to that of the last.
-    before = TOP_LEVEL.finditer(flat, 0, flat.find("\n", min(signs)) + 1 or len(flat))
-    start = max((each.end() for each in before), default=0)
-    following = TOP_LEVEL.search(flat, max(signs))
-    end = following.end() if following else len(flat)
-    script = Script(document, source.cut(start, end), flat[start:end])
-    for rule in (find_shapes, *rules):
-        rule(script)
+    if rules:
+        script = Script(document, source, flat)
+        for rule in (find_shapes, *rules):
+            rule(script)
+    elif signs := signs_of_shapes(source.text, flat, names):
+        # From the top-level statement of the first sign to that of the last.
+        before = TOP_LEVEL.finditer(flat, 0, flat.find("\n", min(signs)) + 1 or len(flat))
+        following = TOP_LEVEL.search(flat, max(signs))
+        own = slice(max((each.end() for each in before), default=0), following and following.end())
+        at, aliases = source.at + own.start, tuple(document.aliases.items())
+        for feature, start, end in _shapes_in(source.text[own], flat[own], aliases):
+            document.add(feature, at + start, at + end)
+
+
+@lru_cache(maxsize=256)
+def _shapes_in(
+    code: str, flat: str, aliases: tuple[tuple[str, str], ...]
+) -> list[tuple[str, int, int]]:
+    """A policy that has found a shortcut writes the same statement into many different blocks."""
+    alone = Document(code, keep_spans=True)
+    alone.aliases.update(aliases)
+    find_shapes(Script(alone, Source(code, 0), flat))
+    return [(feature, *span) for feature, own in (alone.spans or {}).items() for span in own]

@@ -33,8 +33,9 @@ DOTTED = re.compile(rf"{_NAME}(?:{GAP}\.{GAP}{_NAME})*+")
 _ENDS = rf"{GAP}(?![^\n\f;])"
 #: The constants that get a `return:` feature.
 _CONSTANT = rf"""(?:True|False|None|-?{GAP}\d{{1,9}}|\[{GAP}\]|\{{{GAP}\}}|""|'')"""
-#: A name that is not called, has no attribute, and does not begin as a keyword or a dunder does.
-_VARIABLE = rf"(?!{'|'.join(sorted({word[:3] for word in keyword.kwlist} - {'in'}))}|__){_NAME}"
+_BEGINNINGS = sorted({word[:3] for word in (*_SYNTAX, "def", "class", "import", "from", "__")})
+#: A name that does not begin as one of our keywords or a dunder does.
+_VARIABLE = rf"(?!{'|'.join(_BEGINNINGS)}){_NAME}"
 #: Each match passes over variables, and has the next token in its group unless that says nothing.
 _TOKEN = re.compile(
     rf"""{_BETWEEN} (?:{_VARIABLE}(?!{GAP}[(.]){_BETWEEN})*+

@@ -42,7 +42,7 @@ _NOTHING = ("pass_statement", "ellipsis", "continue_statement")
 
 _QUOTE = r"""[rbufRBUF]{0,2}["']"""
 _LITERAL = rf"(?:[^\w\n;]|\d\w*+|True|False|None|{_QUOTE})++(?!\w)"
-_SPECIFIC_CASE = r"""(?:el)?if\b(?=.*==)(?=.*(?:\d\d|["',{]|and))(?![^:\n]*%)"""
+_SPECIFIC_CASE = r"""(?:el)?if\b(?=[^=%\n]*+==)(?=.*(?:\d\d|["',{]|and))"""
 #: Each rule below needs one of these in flattened code: a word, and a pattern that holds it.
 _SIGNS = {
     "return": re.compile(
