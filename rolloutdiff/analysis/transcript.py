@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import re
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from operator import itemgetter
 from typing import Any, Literal
 
 from rolloutdiff.excerpts import Span
@@ -140,6 +142,7 @@ def _parts(row: Mapping[str, Any], document: Document) -> Iterator[Part]:
         if feature.startswith(("tool:", "shell:"))
         for start, end in spans
     ]
+    named.sort(key=lambda found: (found[0], -found[1]))
     arguments = {piece["start"] for piece in pieces if piece["key"] is not None}
     parts: list[Part] = []
     for segment, by_policy, start, end in document.segments:
@@ -162,10 +165,8 @@ def _continues(last: Part, part: Part, text: str, arguments: set[int]) -> bool:
 
 def _call_name(call: Part, named: Sequence[tuple[int, int, str]]) -> str:
     """`bash` says nothing, so a shell's call is named after its first real command."""
-    inside = sorted(
-        (found for found in named if call.start <= found[0] <= call.end),
-        key=lambda found: (found[0], -found[1]),
-    )
+    first = bisect_left(named, call.start, key=itemgetter(0))
+    inside = named[first : bisect_right(named, call.end, key=itemgetter(0))]
     programs = (_SHELL_PROGRAM.fullmatch(feature) for _, _, feature in inside)
     tools = [name.removeprefix("tool:") for _, _, name in inside if name.startswith("tool:")]
     tool = tools[0] if tools else "call"

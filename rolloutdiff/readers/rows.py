@@ -287,5 +287,6 @@ def _pieces_series(pieces: list[tuple[Any, ...]], count: int) -> pl.Series:
     ]
     flat = pl.DataFrame({"row": owners, "pieces": pl.DataFrame(fields).to_struct()})
     lists = flat.group_by("row", maintain_order=True).agg("pieces")
-    every_row = pl.DataFrame({"row": pl.int_range(count, eager=True)})
-    return every_row.join(lists, on="row", how="left", maintain_order="left")["pieces"]
+    # A join would set aside the longest list's room for every row.
+    without = pl.DataFrame({"row": list(set(range(count)) - set(owners))}, {"row": pl.Int64})
+    return pl.concat([lists, without], how="diagonal").sort("row")["pieces"]
