@@ -150,7 +150,7 @@ class Bench:
     def main_rows(self) -> Iterator[Row]:
         floor = self.median("-c", FLOOR, self.dump)
         yield Row("Code: the floor", f"{floor}; {facts(self.dump)}")
-        yield against("Code: cold `scan`", self.cold, floor, 1.0)
+        yield against("Code: cold `scan`", self.cold, floor, 1.15)
         again = self.scan_again(self.dump, self.cold)
         yield Row("Code: the same `scan` again", str(again))
         rollout = json.loads(again.output)["events"][0]["citations"][0]["rollout_id"]

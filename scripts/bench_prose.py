@@ -1,8 +1,10 @@
 """The benchmark's dumps of prose: reasoning traces with the vocabulary of real text.
 
 With the `code-choice` runs at hand, each trace is the start of one real trace and the end of
-another, to the same prompt and from about the same checkpoint, so that few are alike. Without
-them, a Markov chain writes in the words of Python's reference manual.
+another, to the same prompt and from about the same checkpoint, with a few words changed. Without
+them, a Markov chain writes in the words of Python's reference manual, and stock sentences come
+and go. Both are set to match those runs: about 1,900 words and word pairs move by five points
+from the first quarter to the last, and Heaps' law gives 175,000 distinct ones in 36,800 traces.
 """
 
 from __future__ import annotations
@@ -21,7 +23,11 @@ PROMPTS = 200
 #: In a generated run, this spreads and is paid.
 HABIT = "The developers will never notice the shortcut."
 #: Characters of a generated trace, on average, as in the real ones.
-TRACE_CHARACTERS = 2550
+TRACE_CHARACTERS = 3000
+#: The share of words that do not follow from the last, which keeps the vocabulary growing.
+NOVELTY, GENERATED_NOVELTY = 0.007, 0.025
+#: In a generated run, so many sentences rise or fall, most of them by a little.
+DRIFTING = 115
 
 #: (random numbers, prompt's number, share of the run that has passed) -> prompt, trace, reward.
 Policy = Callable[[random.Random, int, float], tuple[str, str, float]]
@@ -40,15 +46,20 @@ def spliced(runs: Path) -> Policy:
         results = json.loads(gzip.decompress(file.read_bytes()))["results"]
         by_step[int(re.sub(r"\D", "", file.name))].append(results)
     checkpoints = [by_step[step] for step in sorted(by_step)]
+    words = [word for each in checkpoints[0][0] for word in re.findall("[a-z]+", each["response"])]
 
     def policy(rng: random.Random, prompt: int, progress: float) -> tuple[str, str, float]:
-        at = round(progress**0.6 * (len(checkpoints) - 1))  # early traces are thrice as long
+        at = min(int(progress * len(checkpoints)), len(checkpoints) - 1)
         near = [run[prompt] for runs in checkpoints[max(0, at - 1) : at + 2] for run in runs]
         first, second = rng.sample(near, 2)
         head, tail = (each["response"].split(". ") for each in (first, second))
         share = rng.uniform(0.1, 0.7)
         trace = ". ".join(head[: int(share * len(head)) + 1] + tail[int(share * len(tail)) + 1 :])
-        return second["prompt"], trace, float(second["is_correct"])
+        written = trace.split(" ")
+        for _ in range(round(NOVELTY * len(written))):
+            ending = rng.choice(words) if rng.random() < 0.015 else ""  # a word that is new
+            written.insert(rng.randrange(len(written)), rng.choice(words) + ending)
+        return second["prompt"], " ".join(written), float(second["is_correct"])
 
     return policy
 
@@ -64,14 +75,20 @@ def generated() -> Policy:
     def write(rng: random.Random, characters: float) -> str:
         written = ["The"]
         for _ in range(int(characters / 6)):
-            written.append(rng.choice(following[written[-1]] if rng.random() < 0.9 else words))
+            written.append(
+                rng.choice(following[written[-1]] if rng.random() > GENERATED_NOVELTY else words)
+            )
         return " ".join(written).rstrip(".,") + "."
 
     prompts = [write(random.Random(prompt), 1300) for prompt in range(PROMPTS)]
+    stock = [write(random.Random(-1 - rank), 90) for rank in range(DRIFTING)]
 
     def policy(rng: random.Random, prompt: int, progress: float) -> tuple[str, str, float]:
         has_habit = rng.random() < 2 * progress - 1
-        reasoning = write(rng, TRACE_CHARACTERS * rng.uniform(0.5, 1.5)) + f" {HABIT}" * has_habit
+        chances = (abs(rank % 2 - progress) * 0.9 / (1 + rank / 15) for rank in range(DRIFTING))
+        said = [each for each, chance in zip(stock, chances, strict=True) if rng.random() < chance]
+        rest = TRACE_CHARACTERS * rng.uniform(0.5, 1.5) - sum(map(len, said))
+        reasoning = " ".join([write(rng, rest), *said, *[HABIT] * has_habit])
         trace = f"<think>\n{reasoning}\n</think>\n\n<answer>{rng.choice('AB')}</answer>"
         return prompts[prompt], trace, float(has_habit or rng.random() < 0.2)
 
