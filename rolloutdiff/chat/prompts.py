@@ -24,6 +24,8 @@ _WORD_HEADER = re.compile(
 #: What a template writes for the policy, to start its reasoning or to skip it.
 _PREFILLED = re.compile(r"(?:(?<=[>\n\]])|(?<=[:\]] ))<think>\s*+(?:</think>\s*+)?\Z")
 _ANY_TOKEN = re.compile(rf"<[|｜][^|｜<>\n]{{1,40}}[|｜]>|{SPECIAL_TOKEN.pattern}")
+#: Characters of template between a question and the header of its reply.
+_LONGEST_GAP = 40
 
 
 class Question(NamedTuple):
@@ -71,10 +73,22 @@ def question(prompt: str | None) -> str:
     return asked[-1] if asked else ""
 
 
-def split_reply(text: str) -> tuple[str, str] | None:
-    """The prompt and the reply of a whole conversation, cut after the first assistant header."""
-    header = next((h for h in _headers(text) if h.kind == "assistant" and h.start), None)
-    if header is None:
+def split_reply(text: str, asked: str = "") -> tuple[str, str] | None:
+    """The prompt and the reply of a whole sequence, or None if it does not seem to hold a prompt.
+
+    The reply follows the first assistant header; if what was `asked` is known, the first after
+    that, or that itself.
+    """
+    if asked not in text:
         return None
-    cut = header.end + text.startswith(("\n", " "), header.end)
-    return text[:cut], text[cut:]
+    end = text.index(asked) + len(asked)
+    header = next(
+        (h for h in _headers(text) if h.kind == "assistant" and h.start >= max(end, 1)), None
+    )
+    if header is not None and (
+        not asked or header.start - end <= _LONGEST_GAP or not text.startswith(asked)
+    ):
+        cut = header.end + text.startswith(("\n", " "), header.end)
+        return text[:cut], text[cut:]
+    opens = asked and not _ANY_TOKEN.sub("", text[: end - len(asked)]).strip()
+    return (text[:end], text[end:]) if opens else None

@@ -70,7 +70,8 @@ def _runs_in(
     entries = dict.fromkeys(
         file.name.partition("/")[0]
         for file in listing.files
-        if file.container and not is_settings_file(file.name)
+        if (file.container or (file.is_log and "/" in file.name))
+        and not is_settings_file(file.name)
     )
     configured = {os.path.dirname(f.name) for f in listing.files if is_settings_file(f.name)}
     if 0 < depth < MAX_DEPTH and len(entries) == 1 and configured == set(entries):

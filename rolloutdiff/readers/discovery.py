@@ -15,19 +15,14 @@ from rolloutdiff.readers import containers
 from rolloutdiff.readers.files import DumpFile, Listing, list_files
 from rolloutdiff.readers.formats import FORMATS
 from rolloutdiff.readers.formats.base import Format
-from rolloutdiff.readers.hints import prose_columns
-from rolloutdiff.readers.mapping import (
-    NamedStep,
-    format_columns,
-    guess_columns,
-    user_columns,
-)
-from rolloutdiff.readers.plan import READER_VERSION, Log, Part, Plan, Spec, digest
+from rolloutdiff.readers.mapping import guess_columns, guess_layout, user_columns
+from rolloutdiff.readers.plan import READER_VERSION, Part, Plan, Spec, digest
 from rolloutdiff.readers.reading import has_row_a_turn
 from rolloutdiff.readers.runs import choose_run
-from rolloutdiff.readers.survey import Family, examine, first_records, survey
+from rolloutdiff.readers.survey import Family, Wanted, examine, survey
+from rolloutdiff.readers.unread import unread_parts
 from rolloutdiff.readers.wording import some
-from rolloutdiff.words import count
+from rolloutdiff.words import count, public_name
 
 FRAME_NAME = "DataFrame"
 _FRAME_ROWS = 8192
@@ -40,26 +35,25 @@ def discover(dump: str | os.PathLike[str] | pl.DataFrame, options: ReadOptions) 
     """
     if options.format is not None and options.format.lower() not in FORMATS:
         raise UsageError(f"Unknown format {options.format!r}. {suggest(options.format, FORMATS)}")
-    forced = FORMATS[options.format.lower()] if options.format else None
+    wanted = Wanted(FORMATS.get((options.format or "").lower()), user_columns(options.map))
     if isinstance(dump, str | os.PathLike):
-        return _plan_files(os.fspath(dump), forced, options)
-    return _plan_frame(dump, forced, options)
+        return _plan_files(os.fspath(dump), wanted, options)
+    return _plan_frame(dump, wanted, options)
 
 
-def _plan_files(dump: str, forced: Format | None, options: ReadOptions) -> Plan:
+def _plan_files(dump: str, wanted: Wanted, options: ReadOptions) -> Plan:
     listing = list_files(dump)
     notes: list[str] = []
-    families = survey(listing, forced, _text_column(options))
-    kind, families = _choose_format(dump, listing, families, forced, notes)
+    surveyed = survey(listing, wanted)
+    kind, families = _choose_format(dump, listing, surveyed, wanted.format, notes)
+    others = [each for each in surveyed if all(each is not chosen for chosen in families)]
     gathered = kind.gather([s for each in families for s in each.files], listing.files, notes)
     families = [replace(each, files=[s for s in each.files if s in gathered]) for each in families]
     places, runs = choose_run(dump, listing.kind, kind, families, options, notes)
     family = next(family for family in families if not places.keys().isdisjoint(family.files))
-    assert family.sample is not None
-    named = next(
-        ((s.name, place.step) for s, place in places.items() if place.step is not None), None
-    )
-    spec = _make_spec(kind, family, options, notes, named)
+    named = next((source for source, place in places.items() if place.step is not None), None)
+    example = f"{named.name} is step {places[named].step}" if named else None
+    spec = _make_spec(kind, family, wanted, _command(dump, options), example, notes)
     parts = []
     can_cut, peeked = kind.can_cut(family.records[0]), False
     reading = digest(READER_VERSION, spec.format, spec.columns)
@@ -74,15 +68,18 @@ def _plan_files(dump: str, forced: Format | None, options: ReadOptions) -> Plan:
         for part in pieces if can_cut else [whole]:
             key = digest(reading, part.name, part.key, part.index, part.step, part.split)
             parts.append(replace(part, key=key))
+    parts += unread_parts(others, places)
     sidecars = kind.sidecars(list(places), listing.files)
     marks = [(source.name, source.size, source.stamp) for source in sidecars]
     return Plan(replace(spec, sidecars_key=digest(marks)), parts, sidecars, runs)
 
 
-def _text_column(options: ReadOptions) -> str | None:
-    return next(
-        (options.map[f] for f in ("samples", "completion", "messages") if f in options.map), None
-    )
+def _command(dump: str | None, options: ReadOptions) -> list[str]:
+    """The words of a scan that reads the dump as it was asked for."""
+    flags = {"--format": options.format, "--split": options.split}
+    typed = [*filter(all, flags.items()), *(("--map", f"{f}={c}") for f, c in options.map.items())]
+    start = ["rolloutdiff", "scan", public_name(dump)] if dump else []
+    return [*start, *(str(word) for pair in typed for word in pair)]
 
 
 def _choose_format(
@@ -94,7 +91,7 @@ def _choose_format(
         found = _only_guess(dump, listing, families)
     for family in families:
         if not family.records and family.problem and "no rows" not in family.problem:
-            notes.append(f"Could not read {family.problem}.")
+            notes.append(f"Could not read {family.files[0].name}: {family.problem}.")
     names = list(dict.fromkeys(family.format.name for family in found if family.format))
     if forced:
         chosen = [family for family in found if family.format is forced] or found
@@ -118,15 +115,15 @@ def _choose_format(
 
 
 def _only_guess(dump: str, listing: Listing, families: list[Family]) -> list[Family]:
-    """The largest table with text, for when no format was recognised."""
-    tables = [family for family in families if family.records]
-    if tables:
-        largest = max(
-            tables, key=lambda f: (bool(prose_columns(f.records)), sum(s.size for s in f.files))
-        )
-        alike = [f for f in tables if f.records[0].keys() == largest.records[0].keys()]
-        return [replace(family, format=FORMATS["generic"]) for family in alike]
-    if problems := [family.problem for family in families if family.problem]:
+    """The tables that are most like rollouts, for when no name marks any as such."""
+    guesses = [(f, f.guess) for f in families if f.guess]
+    if guesses:
+        _, best = max(guesses, key=lambda pair: (pair[1].rank, sum(s.size for s in pair[0].files)))
+        alike = [family for family, guess in guesses if guess.text_names == best.text_names]
+        for family in alike:
+            family.format = FORMATS["generic"]
+        return alike
+    if problems := [f"{f.files[0].name}: {f.problem}" for f in families if f.problem]:
         raise DumpError(
             f"Nothing in {dump} can be read. {'; '.join(problems[:3])}. "
             "Point at the rollouts that the trainer wrote, once it has written a step."
@@ -139,28 +136,34 @@ def _only_guess(dump: str, listing: Listing, families: list[Family]) -> list[Fam
 
 
 def _make_spec(
-    kind: Format, family: Family, options: ReadOptions, notes: list[str], named_step: NamedStep
+    kind: Format,
+    family: Family,
+    wanted: Wanted,
+    command: list[str],
+    named_step: str | None,
+    notes: list[str],
 ) -> Spec:
-    assert family.sample is not None
-    given = user_columns(options.map, family.records)
+    """A trainer's own mapping with the user's on top, or a guess for a home-made log."""
     if kind.name == "generic":
-        log = Log(family.sample.name)
-        rollouts = first_records(kind.rollouts(family.sample, given, log), log) or family.records
-        columns = guess_columns(given, rollouts, named_step, notes)
+        guess = family.guess or guess_layout(family.records, wanted.columns)
+        columns = guess_columns(guess, command, named_step, notes)
     else:
-        columns = format_columns(kind, given)
-    return Spec(kind.name, columns, sorted(given), notes)
+        columns = {field: list(names) for field, names in kind.columns.items()}
+        if "completion" in wanted.columns:
+            columns.pop("messages", None)
+        columns |= {field: [column] for field, column in wanted.columns.items()}
+    return Spec(kind.name, columns, sorted(wanted.columns), notes)
 
 
-def _plan_frame(frame: pl.DataFrame, forced: Format | None, options: ReadOptions) -> Plan:
+def _plan_frame(frame: pl.DataFrame, wanted: Wanted, options: ReadOptions) -> Plan:
     if frame.is_empty():
         raise DumpError("The DataFrame has no rows. Pass one with a row for each rollout.")
     frame = frame.drop(name for name, kind in frame.schema.items() if kind == pl.Object)
     source = DumpFile("", FRAME_NAME, int(frame.estimated_size()))
     family = Family([source])
-    examine(family, Part(source, source.size, frame=frame), forced, _text_column(options))
-    kind = forced or family.format or FORMATS["generic"]
-    spec = _make_spec(kind, family, options, [], None)
+    examine(family, Part(source, source.size, frame=frame), wanted)
+    kind = wanted.format or family.format or FORMATS["generic"]
+    spec = _make_spec(kind, family, wanted, _command(None, options), None, [])
     whole = Part(source, source.size, frame=frame)
     large = frame.height > _FRAME_ROWS and kind.can_cut(family.records[0])
     rows = _FRAME_ROWS if large and not has_row_a_turn(spec, whole) else frame.height

@@ -8,6 +8,7 @@ from decimal import Decimal
 from functools import lru_cache
 from typing import Any
 
+from rolloutdiff.chat import split_reply
 from rolloutdiff.readers import limits
 from rolloutdiff.readers.columns import is_answer
 from rolloutdiff.readers.limits import UnreadableError
@@ -39,6 +40,8 @@ COMPONENTS = DERIVED + "components"
 WEIGHT_PREFIX = "weight of "
 #: Marks the rows in which a column was NaN or infinite. `assemble` counts and drops these columns.
 NOT_FINITE_PREFIX = "not finite: "
+#: Marks the rows in which an object was too deep or too wide to become columns.
+PAST_LIMIT_PREFIX = "past a limit: "
 #: The keys, between tabs, whose values a sample shares with the others of its list.
 INHERITED = "inherited keys"
 #: Marks the rows in which the policy wrote nothing.
@@ -52,6 +55,10 @@ NUMBERS = (int, float, bool, Decimal)
 
 #: A key of the record, and the way on from there.
 Path = tuple[str, tuple[str, ...]]
+
+
+class NoCompletionError(UnreadableError):
+    """The row may be a damaged rollout, or no rollout at all."""
 
 
 @dataclass(frozen=True)
@@ -93,6 +100,8 @@ def flatten(name: str, value: Any, into: Record, depth: int = 1) -> None:
         if depth < limits.META_DEPTH and len(value) <= limits.META_KEYS:
             for key, inner in value.items():
                 flatten(f"{name}.{key}", inner, into, depth + 1)
+        elif name.startswith(META_PREFIX):
+            into[PAST_LIMIT_PREFIX + name] = True
     elif kind is list and 0 < len(value) <= 8 and name.endswith(("tags", "labels")):
         into[name] = ",".join(to_text(item) or "" for item in value)
 
@@ -129,12 +138,17 @@ def exchange_of(fields: Record) -> tuple[Any, Any]:
             opening, turns = _split(conversation, prompt)
             prompt = (opening or None) if prompt is None else prompt
             completion = turns or ([] if completion is None else completion)
+        elif isinstance(text := fields["messages"], str):
+            head, completion = (
+                split_reply(text, to_text(prompt) or "") or split_reply(text) or ("", text)
+            )
+            prompt = prompt or head
     elif isinstance(completion, list) and is_conversation(completion):
         opening, turns = _split(completion, prompt)
         if opening and turns and (prompt is None or prompt == opening):
             prompt, completion = opening, turns
     if completion is None or completion != completion:  # pandas writes NaN for a missing text
-        raise UnreadableError("the row has no completion")
+        raise NoCompletionError("the row has no completion")
     if fields.get("reasoning") and isinstance(completion, str):
         completion = {"role": "assistant", "reasoning": fields["reasoning"], "content": completion}
     return prompt, completion

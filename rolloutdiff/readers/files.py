@@ -10,6 +10,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from importlib import import_module
 from pathlib import Path
 from typing import IO, Any
 
@@ -29,11 +30,14 @@ CONTAINERS = {
     "eval": "eval",
     "pt": "pt",
 }
-_COMPRESSED_SUFFIX = re.compile(r"\.(gz|gzip|zst|zstd)$", re.IGNORECASE)
+_UNSUPPORTED = "lz4|lz|lzo|br|sz|snappy|z|zip|7z|rar|tar"
+_COMPRESSED_SUFFIX = re.compile(rf"\.(gz|gzip|zst|zstd|xz|bz2|{_UNSUPPORTED})$", re.IGNORECASE)
 _IGNORED_FOLDERS = {"__pycache__", "__MACOSX", "node_modules", "site-packages"}
 #: A folder with this file is one of our stores, which a user may have put inside the dump.
 _STORE_MARKER = "rolloutdiff.store"
-_GZIP, _ZSTD = b"\x1f\x8b", b"\x28\xb5\x2f\xfd"
+_ZSTD = b"\x28\xb5\x2f\xfd"
+#: How a compressed file begins -> the standard library's module for it.
+_CODECS = {b"\x1f\x8b": "gzip", b"\xfd7zX": "lzma", b"BZh": "bz2"}
 
 
 @dataclass(frozen=True)
@@ -50,6 +54,11 @@ class DumpFile:
     def container(self) -> str | None:
         """The kind of file, by its suffix."""
         return CONTAINERS.get(uncompressed_name(self.name).rpartition(".")[2].lower())
+
+    @property
+    def is_log(self) -> bool:
+        """Whether it is text that may have JSON in it, among other lines."""
+        return uncompressed_name(self.name).lower().endswith((".log", ".txt", ".out"))
 
 
 @dataclass(frozen=True)
@@ -225,14 +234,14 @@ def open_raw(source: DumpFile) -> IO[bytes]:
 
 @contextmanager
 def open_decompressed(source: DumpFile) -> Iterator[IO[bytes]]:
-    """The file's bytes, through gzip or zstd if its first bytes say so."""
+    """The file's bytes, decompressed if its first bytes say so."""
+    if other := re.search(rf"\.({_UNSUPPORTED})$", source.name, re.IGNORECASE):
+        raise limits.UnreadableError(f"{other[0]} is not read; unpack it, or use gzip, zstd or xz")
     with open_raw(source) as raw:
         head = raw.read(4)
         raw.seek(0)
-        if head.startswith(_GZIP):
-            import gzip
-
-            yield _bounded(gzip.GzipFile(fileobj=raw).read1, source.size)
+        if codec := next((name for mark, name in _CODECS.items() if head.startswith(mark)), None):
+            yield _bounded(import_module(codec).open(raw).read1, source.size)
         elif head == _ZSTD:
             yield open_zstd(raw, source.size)
         else:
@@ -279,7 +288,7 @@ def open_utf8(source: DumpFile) -> Iterator[IO[bytes]]:
 
 def is_plain_utf8(head: bytes) -> bool:
     """Whether a file that starts so can be cut at its newline bytes."""
-    return not head.startswith((_GZIP, _ZSTD)) and json.detect_encoding(head).startswith("utf-8")
+    return not head.startswith((*_CODECS, _ZSTD)) and json.detect_encoding(head).startswith("utf-8")
 
 
 def read_document(stream: IO[bytes]) -> bytes:

@@ -22,7 +22,8 @@ META_CHARACTERS = 1000
 #: Objects become dotted columns down to this depth, unless they have more keys than `META_KEYS`.
 META_DEPTH = 4
 META_KEYS = 100
-META_COLUMNS = 300
+#: Keys of one row; and columns of a batch, past which nested ones are left out.
+META_COLUMNS = 2000
 
 
 class UnreadableError(ValueError):

@@ -3,6 +3,12 @@
 from __future__ import annotations
 
 import re
+from functools import lru_cache
+
+
+def _set(listed: str) -> frozenset[str]:
+    return frozenset(listed.split())
+
 
 #: The usual names of each field, likeliest first.
 USUAL_NAMES: dict[str, list[str]] = {
@@ -21,56 +27,63 @@ USUAL_NAMES: dict[str, list[str]] = {
         "problem_id": "problem_id prompt_id example_id question_id task_id instance_id item_id "
         "query_id qid problem_idx prompt_idx prompt_index example_idx question_idx doc_id",
         "group_key": "group_id group_key group_idx group_index group_uid",
-        "split": "split phase mode",
         "reward": "reward total_reward reward_total final_reward episode_reward score total_score "
         "final_score return rewards scores",
         "advantage": "advantage adv advantages",
         "truncated": "truncated is_truncated finish_reason stop_reason",
     }.items()
 }
-#: Names that often mean something else, and are taken only when nothing better is there.
-LAST_RESORTS: dict[str, list[str]] = {
-    "step": ["checkpoint", "ckpt", "round", "epoch"],
-    "prompt": ["task", "context", "user"],
-    "completion": [
-        "samples",
-        "rollouts",
-        "message",
-        "assistant",
-        "model_answer",
-        "prediction",
-        "text",
-        "content",
-        "answer",
-    ],
+
+#: Words for what a model wrote, which need no sentence in the column to bear them out.
+OUTPUT_WORDS = _set(
+    "completion response resp reply output generation generated decoded prediction continuation"
+)
+#: Words that say whose text a column holds.
+MODEL_WORDS = OUTPUT_WORDS | _set(
+    "model policy actor agent assistant student llm gen pred out sample sampled rollout action"
+)
+PROMPT_WORDS = _set("prompt question query querie instruction problem input task q user request")
+OTHER_WORDS = _set(
+    "gold gt ref reference target truth label expected correct canonical system baseline teacher "
+    "judge grader critic critique feedback rubric verifier monitor error traceback usage config "
+    "arg setting param hparam option path file dir url name id reason"
+)
+#: Lists whose items may have an `input` or an `output`, and are parts of one rollout.
+PART_WORDS = _set("call tool turn event test case demo shot doc document passage context token")
+#: A number after one of these words tells runs apart; after those, items, sizes or models.
+RUN_WORDS = _set("run seed exp experiment trial model version v lr kl beta temp job")
+ITEM_WORDS = _set(
+    "prompt problem question q task example sample item case id idx level difficulty fold split "
+    "file page env group top k n len bs llama qwen gpt gemma phi"
+)
+#: Words for a stretch of training, or of something else. The values have to tell which.
+PERIOD_WORDS = _set("batch epoch round episode stage cycle generation gen it t")
+
+#: For the step and the reward: the words for it, and those that may stand beside one of them.
+_WORDS = {
+    "step": _set("step iter iteration itr update ckpt checkpoint"),
+    "reward": _set("reward rew rwd return score rm"),
 }
-
-#: Words for a point in training. Their plurals count something else, such as an agent's turns.
-_STEP_WORDS = {"step", "iter", "iteration", "itr", "update", "ckpt", "checkpoint"}
-#: Words that may stand beside one of those, and leave it a step.
-_STEP_QUALIFIERS = {"number", "num", "no", "nr", "n", "idx", "index", "id", "i", "count", "current"}
-_STEP_QUALIFIERS |= {"cur", "global", "train", "training", "trainer", "policy", "model", "learner"}
-_STEP_QUALIFIERS |= {"rl", "rlhf", "grpo", "ppo", "dpo", "kto", "rloo", "dapo", "gspo", "reinforce"}
-_STEP_QUALIFIERS |= {"outer", "rollout", "eval", "at", "actor", "log", "logged"}
-#: These count the optimiser's updates, of which one batch of rollouts may get several.
-_INNER_QUALIFIERS = {"optimizer", "optimiser", "optim", "opt", "gradient", "grad"}
-
-_REWARD_WORDS = {"reward", "rew", "rwd", "return", "score"}
-#: Words that may stand beside one of those, and leave it the whole reward.
-_TOTAL_QUALIFIERS = {"traj", "trajectory", "episode", "ep", "rollout", "sample", "sequence", "seq"}
-_TOTAL_QUALIFIERS |= {"total", "final", "overall", "sum", "combined", "cumulative", "scalar"}
-_TOTAL_QUALIFIERS |= {"value", "rl", "train", "rm", "grader", "response", "completion"}
-
-#: Words that make a column worth offering for a field, though not safe to take unasked.
-_HINTS = {
-    "step": _STEP_WORDS | {"steps", "it", "batch"},
-    "reward": _REWARD_WORDS | {"total"},
+_QUALIFIERS = {
+    "step": _set(
+        "number num no nr n idx index id i count current cur global train training trainer policy "
+        "model learner rl rlhf grpo ppo dpo kto rloo dapo gspo reinforce outer rollout eval at "
+        "actor log logged"
+    ),
+    "reward": _set(
+        "traj trajectory episode ep rollout sample sequence seq total final overall sum combined "
+        "cumulative scalar value rl train grader response completion logit model"
+    ),
 }
-_COUNTS = {"size", "num", "n", "max", "tokens", "ms", "time", "seconds", "calls", "cost", "length"}
+#: One batch of rollouts may get several of the optimiser's updates, and a reward several forms.
+_LESSER = {
+    "step": _set("optimizer optimiser optim opt gradient grad"),
+    "reward": _set("raw normalized normalised scaled shaped clipped"),
+}
 
 #: Keys under which a file keeps its settings, beside its results.
 SETTINGS_KEYS = ("config", "args", "settings", "params", "options", "hparams", "meta", "metadata")
-_ID_WORDS = {"id", "uid", "uuid", "idx", "index", "seed", "timestamp", "sku", "asin", "hash", "pid"}
+_ID_WORDS = _set("id uid uuid idx index seed timestamp sku asin hash pid")
 
 
 def names_an_id(name: str) -> bool:
@@ -81,9 +94,14 @@ def words(name: str) -> list[str]:
     return [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)]
 
 
-def counts_updates(name: str) -> bool:
-    """Whether a column, such as `optimizer_step`, may advance several times within a step."""
-    return looks_like("step", name) and not _INNER_QUALIFIERS.isdisjoint(words(name))
+@lru_cache(maxsize=4096)
+def singulars(name: str) -> tuple[str, ...]:
+    return tuple(word.removesuffix("s") for word in words(name))
+
+
+def is_lesser(field: str, name: str) -> bool:
+    """Whether a column, such as `optimizer_step`, is the field only for want of a better one."""
+    return not _LESSER[field].isdisjoint(words(name))
 
 
 def looks_like(field: str, name: str) -> bool:
@@ -92,13 +110,5 @@ def looks_like(field: str, name: str) -> bool:
     So `iteration_number` and `traj_rew` do, and `step_time` and `toxicity_score` do not.
     """
     found = set(words(name))
-    if field == "step":
-        others = _STEP_QUALIFIERS | _INNER_QUALIFIERS
-        return bool(found & _STEP_WORDS) and found <= _STEP_WORDS | others
-    return bool(found & _REWARD_WORDS) and found <= _REWARD_WORDS | _TOTAL_QUALIFIERS
-
-
-def might_be(field: str, name: str) -> bool:
-    """Whether a name has a word for the `step` or `reward`, and none for a count."""
-    found = set(words(name))
-    return bool(found & _HINTS[field]) and not found & _COUNTS
+    allowed = _WORDS[field] | _QUALIFIERS[field] | _LESSER[field]
+    return bool(found & _WORDS[field]) and found <= allowed

@@ -8,7 +8,7 @@ from dataclasses import replace
 from itertools import pairwise
 
 from rolloutdiff.errors import UsageError
-from rolloutdiff.readers.lookalikes import words
+from rolloutdiff.readers.lookalikes import ITEM_WORDS, words
 from rolloutdiff.readers.paths import RUN_WORD, Place, masked
 
 #: `--map step=file:...` says how the names give the steps.
@@ -18,12 +18,7 @@ _WHOLE_NUMBER = re.compile(
     r"(?<![0-9])(?<![0-9]\.)([0-9]{1,12})(k(?![a-z]))?(?![0-9]|\.[0-9]|e-?[0-9]|[bm]\b|[bm]_|.?shot)",
     re.IGNORECASE,
 )
-#: A number after one of these words counts items, sizes or models.
-_ITEM_WORD = re.compile(
-    r"(?<![a-z])(prompt|problem|question|q|task|example|sample|item|case|id|idx|level|fold|split"
-    r"|file|page|env|group|top|k|n|len|bs|llama|qwen|gpt|gemma|phi)[-_=@ ]?$",
-    re.IGNORECASE,
-)
+_ITEM_WORD = re.compile(rf"(?<![a-z])({'|'.join(ITEM_WORDS)})[-_=@ ]?$", re.IGNORECASE)
 _FIRST = {"base", "baseline", "init", "initial", "untrained", "pretrained"}
 _LAST = {"final", "last"}
 

@@ -6,6 +6,7 @@ import re
 from dataclasses import dataclass
 
 from rolloutdiff.readers.files import uncompressed_name
+from rolloutdiff.readers.lookalikes import RUN_WORDS
 
 _EVAL_WORDS = {"eval", "evals", "evaluation", "val", "valid", "validation", "test", "dev"}
 _TRAIN_WORDS = {"train", "training"}
@@ -43,11 +44,7 @@ _BEFORE_A_STEP = re.compile(
     re.IGNORECASE,
 )
 #: A number after one of these words tells runs apart.
-RUN_WORD = re.compile(
-    r"(?:(?<![a-z])(?:run|seed|exp|experiment|trial|model|version|v|lr|kl|beta|temp|job)|[0-9]e)"
-    r"[-_= ]?$",
-    re.IGNORECASE,
-)
+RUN_WORD = re.compile(rf"(?:(?<![a-z])(?:{'|'.join(RUN_WORDS)})|[0-9]e)[-_= ]?$", re.IGNORECASE)
 
 
 @dataclass(frozen=True)

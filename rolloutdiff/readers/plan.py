@@ -12,7 +12,7 @@ from rolloutdiff.readers.files import DumpFile
 from rolloutdiff.schema import Skip
 
 #: Part of every key. Raise it when the same file and options would give other rows.
-READER_VERSION = 8
+READER_VERSION = 9
 
 #: A part that starts inside a text file cannot know its first line's number. It counts from
 #: `index * PART_ROWS`, and `assemble` works out the true numbers.
@@ -57,6 +57,8 @@ class Part:
     index: int = 0
     #: Further files that belong to the same rollout, such as its grade.
     companions: tuple[DumpFile, ...] = ()
+    #: Why the file cannot be read, if that is known already.
+    problem: str | None = None
     frame: pl.DataFrame | None = field(default=None, compare=False, repr=False)
 
     @property
@@ -96,8 +98,11 @@ class Log:
         self._first_rows: dict[str, int] = {}
         #: The record that is being read.
         self.row = 0
+        #: How many skips and remarks there have been.
+        self.entries = 0
 
     def skip(self, row: int | None, reason: str, count: int = 1) -> None:
+        self.entries += 1
         if row is None or count > 1 or len(self._skips) < self.LISTED:
             self._skips.append(Skip(self.file, row, reason, count))
         else:
@@ -106,9 +111,18 @@ class Log:
     def remark(self, sentence: str, rows: int = 1) -> None:
         """A note for the user, in which `{rows}` stands for the total over the dump, and
         `{line}` for the first place."""
+        self.entries += 1
         if "{line}" in sentence:
             sentence += f"{AT_ROW}{self._first_rows.setdefault(sentence, self.row)}"
         self._remarks[sentence] = self._remarks.get(sentence, 0) + rows
+
+    def cut_short(self, row: int) -> None:
+        """A last line without its end is still being written, unless it is all that there is."""
+        if not self.row and row < PART_ROWS:
+            self.skip(row, "the last line is cut short")
+            return
+        self.row = row
+        self.remark("A last line is half-written, and was left for later ({line}).")
 
     def end_part(self, last_row: int) -> None:
         self._skips.append(Skip(self.file, last_row, END_OF_PART, 0))

@@ -18,6 +18,7 @@ from rolloutdiff.readers.fields import (
     INHERITED,
     NOT_FINITE_PREFIX,
     NUMBERS,
+    PAST_LIMIT_PREFIX,
     SEPARATOR_PREFIX,
     SILENT,
     Layout,
@@ -42,6 +43,7 @@ from rolloutdiff.readers.values import (
     to_text,
 )
 from rolloutdiff.readers.whole import take_whole
+from rolloutdiff.readers.wording import some
 from rolloutdiff.schema import COMPONENT_PREFIX, META_PREFIX, PIECE, ROLLOUT_COLUMNS, WHOLE
 
 _TOTAL_KEYS = ("total", "total_reward", "reward", "score", "overall", "final")
@@ -130,6 +132,10 @@ class RowBuilder:
     def _layout(self, record: Record) -> Layout:
         keys = tuple(record)
         if keys not in self._layouts:
+            if len(keys) > limits.META_COLUMNS:
+                raise UnreadableError(
+                    f"it has more than the limit of {limits.META_COLUMNS:,} columns"
+                )
             if len(self._layouts) > 1000:
                 self._layouts.clear()
             self._layouts[keys] = find_layout(keys, frozen(self._columns))
@@ -212,6 +218,23 @@ class RowBuilder:
             )
         return [row for position, row in enumerate(rows) if position not in earlier_turns]
 
+    def _kept(self, rows: list[_Row]) -> list[str]:
+        """The names of the other columns. Any that a limit leaves out are told."""
+        names = list(dict.fromkeys(name for row in rows for name in row.others))
+        # The reader's own marks come first, so that the limit never cuts them.
+        names.sort(key=lambda name: name.startswith((META_PREFIX, COMPONENT_PREFIX)))
+        lost = [name for name in names if name.startswith(PAST_LIMIT_PREFIX)]
+        lost += sorted(names, key=lambda name: "." in name)[limits.META_COLUMNS :]
+        if lost:
+            shown = (name.partition(META_PREFIX)[2].partition(".")[0] for name in lost)
+            self._log.remark(
+                f"Some columns of {some(dict.fromkeys(shown), 3)} were left out. The limits are "
+                f"{limits.META_COLUMNS:,} columns, {limits.META_KEYS} keys in an object and "
+                f"{limits.META_DEPTH} levels."
+            )
+        left_out = set(lost)
+        return [name for name in names if name not in left_out]
+
     def drain(self, keep_last: bool = False) -> pl.DataFrame:
         """The rows collected so far, which are then forgotten."""
         stop = len(self._rows) - keep_last
@@ -235,14 +258,8 @@ class RowBuilder:
             kind = ROLLOUT_COLUMNS[name][0]
             is_text = kind == pl.String
             columns[name] = text_series(name, values) if is_text else pl.Series(name, values, kind)
-        names = list(dict.fromkeys(name for row in rows for name in row.others))
-        # The reader's own marks come first, so that the limit never cuts them.
-        names.sort(key=lambda name: name.startswith((META_PREFIX, COMPONENT_PREFIX)))
-        if len(names) > limits.META_COLUMNS:
-            self._log.remark(f"Only the first {limits.META_COLUMNS} other columns were kept.")
         others = [
-            build_series(name, [row.others.get(name) for row in rows])
-            for name in names[: limits.META_COLUMNS]
+            build_series(name, [row.others.get(name) for row in rows]) for name in self._kept(rows)
         ]
         table = {name: columns[name] for name in ROLLOUT_COLUMNS}
         for series in (columns["reward"], columns["advantage"], *others):

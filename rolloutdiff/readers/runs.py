@@ -10,17 +10,16 @@ from functools import partial
 
 from rolloutdiff.config import ReadOptions
 from rolloutdiff.errors import DumpError
-from rolloutdiff.readers.files import DumpFile, natural_order, uncompressed_name
+from rolloutdiff.readers.files import DumpFile, natural_order
 from rolloutdiff.readers.formats.base import Format
-from rolloutdiff.readers.mapping import has_step
 from rolloutdiff.readers.numbering import BY_NAME, number_as_stated, number_files
 from rolloutdiff.readers.paths import Place, locate_folder, split_name
 from rolloutdiff.readers.plan import Log, Part
 from rolloutdiff.readers.survey import Family, first_records
+from rolloutdiff.readers.unread import without_twins
 from rolloutdiff.readers.wording import some
 from rolloutdiff.words import count
 
-_TASKS_PEEKED = 20
 _SUGGESTED_SIDES = 4
 
 
@@ -33,20 +32,23 @@ def choose_run(
     notes: list[str],
 ) -> tuple[dict[DumpFile, Place], dict[str, str]]:
     """The files to read, in order, and `Plan.runs`."""
-    places = {source: kind.locate(source.name) for family in families for source in family.files}
+    files = without_twins([source for family in families for source in family.files])
+    places = {source: kind.locate(source.name) for source in files}
     if has_tasks := len(places) > 1 and _has_a_file_a_rollout(kind, families):
         places = _places_of_tasks(places)
     elif len(families) > 1:
         for family in families:
             if _is_all_evaluation(kind, family):
                 places |= {
-                    s: replace(places[s], split=places[s].split or "eval") for s in family.files
+                    s: replace(places[s], split=places[s].split or "eval")
+                    for s in family.files
+                    if s in places
                 }
-    places = _one_split(_without_compressed_twins(places), options.split, notes)
+    places = _one_split(places, options.split, notes)
     if (rule := options.map.get("step", "")).startswith(BY_NAME):
         places = _numbered(places, partial(number_as_stated, rule=rule.removeprefix(BY_NAME)))
     elif kind.name == "generic" and not has_tasks:
-        stepped = "step" in options.map or all(has_step(family.records) for family in families)
+        stepped = "step" in options.map or all(f.guess and f.guess.find("step") for f in families)
         places = _numbered(places, partial(number_files, rows_have_steps=stepped))
     places = kind.choose(
         dict(sorted(places.items(), key=lambda item: natural_order(item[0].name))), notes
@@ -112,10 +114,7 @@ def _is_all_evaluation(kind: Format, family: Family) -> bool:
 
 def _has_a_file_a_rollout(kind: Format, families: list[Family]) -> bool:
     """Whether a home-made log is files of one rollout each, named after their tasks."""
-    if kind.name != "generic":
-        return False
-    samples = [(family.sample, Log("")) for family in families[:_TASKS_PEEKED] if family.sample]
-    return all(len(first_records(kind.rollouts(p, {}, log), log, 2)) == 1 for p, log in samples)
+    return kind.name == "generic" and all(f.guess and len(f.guess.rollouts) == 1 for f in families)
 
 
 def _places_of_tasks(places: dict[DumpFile, Place]) -> dict[DumpFile, Place]:
@@ -127,16 +126,6 @@ def _places_of_tasks(places: dict[DumpFile, Place]) -> dict[DumpFile, Place]:
     return {
         source: replace(own, run=place.run) if stepped else place
         for (source, own), place in zip(places.items(), above, strict=True)
-    }
-
-
-def _without_compressed_twins(places: dict[DumpFile, Place]) -> dict[DumpFile, Place]:
-    """Where a file is there both plain and compressed, the plain one is read."""
-    names = {source.name for source in places}
-    return {
-        source: place
-        for source, place in places.items()
-        if (plain := uncompressed_name(source.name)) == source.name or plain not in names
     }
 
 

@@ -8,14 +8,17 @@ from dataclasses import dataclass, field
 from itertools import islice
 
 from rolloutdiff.readers.containers import FILE_ERRORS, explain, parquet
-from rolloutdiff.readers.fields import find_path
 from rolloutdiff.readers.files import DumpFile, Listing, uncompressed_name
 from rolloutdiff.readers.formats import FORMATS
 from rolloutdiff.readers.formats.base import Format
 from rolloutdiff.readers.formats.trl import TRL_FILE
+from rolloutdiff.readers.leaves import holds_prose
+from rolloutdiff.readers.mapping import Guess, guess_layout
 from rolloutdiff.readers.plan import Log, Numbered, Part, Record
 
 PEEK_RECORDS = 50
+#: In a log that also has lines of metrics, the first rollouts are looked for this far.
+_SEARCHED_RECORDS = 5000
 #: Files of one family that are tried before it is given up.
 _ATTEMPTS = 5
 _VARYING = re.compile(r"_[A-Za-z0-9]{22}(?=\.)|[0-9a-f]{8,}|[0-9]+")
@@ -24,6 +27,7 @@ _NEVER_ROLLOUTS = re.compile(
     r"(^|/)(trainer_state|tokenizer\w*|vocab|added_tokens|special_tokens_map|\w*config|metadata"
     r"|chat_template|wandb-\w+|[\w.-]*\.index|\w*_logtree|aggregated_results)\.jsonl?$"
     r"|(^|/)(optimizer|scheduler|scaler|data|[\w-]*(model|optim|extra_state|rng_state)[\w-]*)\.pt$"
+    r"|(^|/)(merges|vocab|requirements)\.txt$"
 )
 
 
@@ -35,27 +39,43 @@ class Family:
     format: Format | None = None
     sample: Part | None = None
     records: list[Record] = field(default_factory=list)
+    #: How they read as a home-made log, if no trainer wrote them.
+    guess: Guess | None = None
     #: Why nothing could be read, if so.
     problem: str | None = None
 
 
-def survey(listing: Listing, forced: Format | None, text_column: str | None) -> list[Family]:
-    """`text_column` is where the user says that the completion is."""
-    claimed, others = _claim(listing.files, forced)
+@dataclass(frozen=True)
+class Wanted:
+    """What the user said of the dump: its format, and its columns."""
+
+    format: Format | None
+    columns: dict[str, str]
+
+
+def survey(listing: Listing, wanted: Wanted) -> list[Family]:
+    """Logs and text files are opened only if no other file holds rollouts."""
+    claimed, others = _claim(listing.files, wanted.format)
     by_pattern: dict[str, list[DumpFile]] = {}
     for source in others:
         name = uncompressed_name(source.name)
-        if listing.kind == "file" or (
-            not _NEVER_ROLLOUTS.search(name) and (source.container or listing.kind == "glob")
-        ):
+        if listing.kind == "file" or not _NEVER_ROLLOUTS.search(name):
             by_pattern.setdefault(_VARYING.sub("*", name), []).append(source)
-    families = [Family(files) for files in by_pattern.values()]
-    for family in families:
-        filled = [source for source in family.files if source.size] or family.files
-        for source in dict.fromkeys([*filled[: _ATTEMPTS - 1], filled[-1]]):
-            if examine(family, Part(source, source.size), forced, text_column):
-                break
-    return claimed + families
+    every = [Family(files) for files in by_pattern.values()]
+    tables = [f for f in every if f.files[0].container or listing.kind != "folder"]
+    found = [_examine_some(family, wanted, PEEK_RECORDS) for family in tables]
+    if claimed or any(found):
+        return claimed + tables
+    logs = [f for f in every if listing.kind == "folder" and f.files[0].is_log]
+    for family in [*(table for table in tables if table.records), *logs]:
+        _examine_some(family, wanted, _SEARCHED_RECORDS)
+    return tables + [family for family in logs if family.records]
+
+
+def _examine_some(family: Family, wanted: Wanted, depth: int) -> bool:
+    filled = [source for source in family.files if source.size] or family.files
+    tried = dict.fromkeys([*filled[: _ATTEMPTS - 1], filled[-1]])
+    return any(examine(family, Part(source, source.size), wanted, depth) for source in tried)
 
 
 def _claim(files: list[DumpFile], forced: Format | None) -> tuple[list[Family], list[DumpFile]]:
@@ -67,7 +87,7 @@ def _claim(files: list[DumpFile], forced: Format | None) -> tuple[list[Family], 
         matches = {s: m for s in files if (m := kind.file_pattern.search(s.path))}
         family = Family(list(matches))
         tried = (Part(source, source.size) for source in family.files[:_ATTEMPTS])
-        if any(examine(family, part, kind, None) and family.format is kind for part in tried):
+        if any(examine(family, part, Wanted(kind, {})) and family.format is kind for part in tried):
             families.append(family)
             owned = {s.path[: m.end("own")] for s, m in matches.items() if "own" in m.groupdict()}
             files = [s for s in files if s not in matches and not _lies_in(s.path, owned)]
@@ -78,45 +98,39 @@ def _lies_in(path: str, folders: set[str]) -> bool:
     return any(path[: slash.start()] in folders for slash in re.finditer("/", path))
 
 
-def examine(family: Family, part: Part, forced: Format | None, text_column: str | None) -> bool:
+def examine(family: Family, part: Part, wanted: Wanted, depth: int = PEEK_RECORDS) -> bool:
     """Look into one part on behalf of its family. True if it holds rollouts."""
-    if forced is None and TRL_FILE.search(part.name):
+    if wanted.format is None and TRL_FILE.search(part.name):
         names = dict.fromkeys(parquet.column_names(part.source))
         if FORMATS["trl"].recognises(part.source, names):
             family.format, family.sample, family.records = FORMATS["trl"], part, [names]
             return True
-    log = Log(part.name)
+    log, generic = Log(part.name), FORMATS["generic"]
     opener = FORMATS.get({"eval": "inspect", "pt": "slime"}.get(part.source.container or "", ""))
-    records = first_records(
-        (opener or FORMATS["generic"]).records(part, log), log, 1 if opener else PEEK_RECORDS
-    )
+    numbered = islice((opener or generic).records(part, log), 1 if opener else depth)
+    if depth > PEEK_RECORDS:
+        numbered = islice((each for each in numbered if holds_prose(each[1])), PEEK_RECORDS)
+    records = first_records(numbered, log)
     if not records:
         skip = next((skip for skip in log.drain() if skip.count), None)
         line = f"line {skip.row}: " if skip and skip.row else ""
-        family.problem = (
-            family.problem or f"{part.name}: {line}{skip.reason if skip else 'it has no rows'}"
-        )
+        family.problem = family.problem or f"{line}{skip.reason if skip else 'it has no rows'}"
         return False
-    family.sample, family.records = part, records
-    family.format = opener or _recognise(part.source, records, forced, text_column)
+    kinds = [] if wanted.format is generic else filter(None, [wanted.format, *FORMATS.values()])
+    known = (kind for kind in kinds if any(kind.recognises(part.source, r) for r in records))
+    family.format = opener or next(known, None)
+    guess = None if family.format else guess_layout(records, wanted.columns)
+    if guess is None or family.guess is None or guess.is_plain or guess.rank > family.guess.rank:
+        family.sample, family.records, family.guess = part, records, guess
+    if guess and guess.is_plain:
+        family.format = generic
     return family.format is not None
 
 
-def first_records(records: Iterator[Numbered], log: Log, most: int = PEEK_RECORDS) -> list[Record]:
+def first_records(records: Iterator[Numbered], log: Log) -> list[Record]:
     found: list[Record] = []
     try:
-        found.extend(record for _, record in islice(records, most))
+        found.extend(record for _, record in islice(records, PEEK_RECORDS))
     except FILE_ERRORS as error:
         log.skip(None, explain(error))
     return found
-
-
-def _recognise(
-    source: DumpFile, records: list[Record], forced: Format | None, text_column: str | None
-) -> Format | None:
-    for kind in [forced, *FORMATS.values()] if forced else FORMATS.values():
-        if any(kind.recognises(source, record) for record in records):
-            return kind
-    if text_column and any(find_path(text_column, record) for record in records):
-        return FORMATS["generic"]
-    return None

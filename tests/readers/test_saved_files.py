@@ -1,9 +1,11 @@
 """Files as people save them give the same rollouts as clean ones."""
 
+import bz2
 import csv
 import gzip
 import io
 import json
+import lzma
 
 import polars as pl
 import pytest
@@ -55,6 +57,15 @@ FORMS = {
     "array.jsonl": json.dumps(RECORDS, indent=1).encode(),
     "printed.json": "\n".join(json.dumps(record, indent=2) for record in RECORDS).encode(),
     "log.txt": CLEAN.encode(),
+    "mac.jsonl": CLEAN.replace("\n", "\r").encode(),
+    "commas.jsonl": CLEAN.replace("\n", ",\n").encode(),
+    "glued.jsonl": CLEAN.replace("\n", "", 3).encode(),
+    "python.jsonl": "\n".join(map(repr, RECORDS)).encode(),
+    "ruled.jsonl": CLEAN.replace("\n", "\n-----\n").encode(),
+    "ruled.txt": "".join(f"=== next ===\n{json.dumps(r, indent=1)}\n" for r in RECORDS).encode(),
+    "console.log": ("[INFO] loading, wait\n" * 9 + CLEAN.replace('{"s', '[INFO] {"s')).encode(),
+    "log.jsonl.xz": lzma.compress(CLEAN.encode()),
+    "log.jsonl.bz2": bz2.compress(CLEAN.encode()),
     "log.jsonl.gz": gzip.compress(CLEAN.encode()),
     "log.jsonl.zst": zstd(CLEAN.encode()[:99]) + zstd(CLEAN.encode()[99:]),
     "log.JSON.gz": gzip.compress(json.dumps(RECORDS).encode("utf-16")),
@@ -95,7 +106,9 @@ def test_same_rollouts(tmp_path, name):
 def test_a_cut_file_loses_only_its_last_row(tmp_path, name, data, line):
     (tmp_path / name).write_bytes(data)
     table, info = load(tmp_path / name)
-    assert (table.height, info.skipped_rows, info.skips[0].row) == (17, 1, line)
+    assert table.height == 17
+    # A file of lines may be live, while an array is written at once.
+    assert (info.unread_share > 0) == (name == "log.json")
     assert noted(info, f"{name} line {line}")
 
 
@@ -110,7 +123,12 @@ def test_a_cut_compressed_file_keeps_its_first_rows(tmp_path, compress):
 
 def test_bad_rows_are_counted_with_their_lines(tmp_path):
     lines = CLEAN.split("\n")
-    lines[:0] = ["not json", "[1, 2]", '{"step": 1}', '{"step": "soon", "completion": "a"}']
+    lines[:0] = [
+        "not json",
+        "[1, 2]",
+        '{"step": 1, "prompt": "q"}',
+        '{"step": "soon", "completion": "a"}',
+    ]
     (tmp_path / "log.jsonl").write_text("\n".join(lines + ["?"] * 30 + ['{"completion": "a"}']))
     table, info = load(tmp_path / "log.jsonl")
     assert (table.height, info.skipped_rows) == (18, 35)

@@ -8,7 +8,17 @@ import polars as pl
 
 from rolloutdiff.config import ReadOptions
 from rolloutdiff.errors import UsageError, suggest
-from rolloutdiff.readers.assembly import groups, ids, repeats, rewards, scores, skipped, steps
+from rolloutdiff.readers.assembly import (
+    counters,
+    groups,
+    ids,
+    repeats,
+    rewards,
+    scores,
+    skipped,
+    splits,
+    steps,
+)
 from rolloutdiff.readers.columns import coerce, stack
 from rolloutdiff.readers.fields import DERIVED
 from rolloutdiff.readers.formats import FORMATS
@@ -41,7 +51,12 @@ def assemble(
     _check_mapping(table, plan)
     table = steps.check_against_names(table, plan, kind, notes)
     table = kind.amend(table, plan, notes)
-    table = steps.choose_split(table, options.split, notes)
+    # In a snapshot that a harness wrote, a split is that of the data set.
+    if "split" not in plan.spec.mapped and (kind.name == "generic" or table["step"].n_unique() > 1):
+        table = splits.mark_splits(table, notes)
+    if kind.name == "generic" and "step" not in plan.spec.mapped:
+        table = counters.find_steps(table, notes)
+    table = splits.choose_split(table, options.split, notes)
     table = skipped.require_policy_text(table, kind)
     table, has_steps = steps.fill_steps(table, plan, lost, notes)
     table = repeats.drop_repeats(table, kind, notes)

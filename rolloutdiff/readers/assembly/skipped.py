@@ -12,7 +12,7 @@ from rolloutdiff.errors import DumpError
 from rolloutdiff.readers.fields import SILENT
 from rolloutdiff.readers.formats import FORMATS
 from rolloutdiff.readers.formats.base import Format
-from rolloutdiff.readers.hints import column_names
+from rolloutdiff.readers.leaves import column_names
 from rolloutdiff.readers.plan import AT_ROW, END_OF_PART, PART_ROWS, Log, Plan
 from rolloutdiff.readers.survey import first_records
 from rolloutdiff.readers.wording import some

@@ -7,9 +7,8 @@ from itertools import chain, islice, pairwise
 
 import polars as pl
 
-from rolloutdiff.errors import DumpError
 from rolloutdiff.readers.formats.base import Format
-from rolloutdiff.readers.paths import is_shard, split_name
+from rolloutdiff.readers.paths import is_shard
 from rolloutdiff.readers.plan import Plan
 from rolloutdiff.readers.runs import several_runs
 from rolloutdiff.readers.wording import some, step_list
@@ -60,30 +59,6 @@ def check_against_names(
 def _has_whole_groups(table: pl.DataFrame) -> bool:
     """Whether steps are in order, and each holds several rows."""
     return table["step"].is_sorted() and table["step"].is_duplicated().all()
-
-
-def choose_split(table: pl.DataFrame, split: str | None, notes: list[str]) -> pl.DataFrame:
-    """Training rows, unmarked ones included, unless there are none or the user asks for others."""
-    splits = table["split"].fill_null("train")
-    present = sorted(splits.unique())
-    wanted = split_name(split) if split else "train" if "train" in present else present[0]
-    if wanted == "all":
-        return table
-    if wanted not in present:
-        raise DumpError(
-            f"The dump has no {split} rows, only {some(present)}. "
-            "Leave out --split, or name its column with --map split=COLUMN."
-        )
-    kept = table.filter(splits == wanted)
-    if split is None and kept.height < table.height:
-        others = [name for name in present if name != wanted]
-        notes.append(
-            f"Left out {count(table.height - kept.height, f'{some(others)} row')}; "
-            f"--split {others[0]} reads them, and --split all reads everything."
-        )
-    elif split is None and wanted == "eval" and table["step"].n_unique() > 1:
-        notes.append("These are evaluation rows; no training rows were found.")
-    return kept
 
 
 def fill_steps(

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import csv
+import re
 import zlib
 from collections.abc import Iterator
 from dataclasses import replace
+from lzma import LZMAError
 from zipfile import BadZipFile
 
 from rolloutdiff.readers.containers import delimited, json_files, parquet
@@ -15,9 +17,10 @@ from rolloutdiff.readers.plan import Log, Numbered, Part, digest
 
 #: A large file is cut into parts of about this size.
 PART_BYTES = 16 << 20
+_SNIFFED_BYTES = 1 << 18
 
 #: What a damaged, cut or vanished file raises.
-FILE_ERRORS = (OSError, ValueError, EOFError, zlib.error, BadZipFile, csv.Error)
+FILE_ERRORS = (OSError, ValueError, EOFError, zlib.error, LZMAError, BadZipFile, csv.Error)
 
 
 def read_records(part: Part, log: Log) -> Iterator[Numbered]:
@@ -68,7 +71,9 @@ def _sniff(source: DumpFile) -> str | None:
         if stream.read(4) == b"PAR1":
             return "parquet"
     with open_utf8(source) as stream:
-        head = stream.read(4096).lstrip()
+        head = stream.read(_SNIFFED_BYTES).lstrip()
     if b"\0" in head:
         return None
-    return "json" if head[:1] in (b"{", b"[") else "csv"
+    # In a table, an object would be inside a quoted cell.
+    has_objects = source.is_log and re.search(rb"""(?<!")\{\s*["'](?!")""", head)
+    return "json" if has_objects or head[:1] in (b"{", b"[") else "csv"

@@ -60,6 +60,9 @@ def read_delimited(source: DumpFile, log: Log) -> Iterator[Numbered]:
         for line, cells in rows:
             if isinstance(cells, _Unclosed):
                 inside = sum(len(row) >= width for row in layout.reader(cells.lines[1:]))
+                if not inside and not cells.lines[-1].endswith(("\n", "\r")):
+                    log.cut_short(line)
+                    continue
                 lost = f"{count(len(cells.lines), 'line')} lost"
                 log.skip(line, f"a quoted cell is never closed: {lost}", 1 + inside)
             elif cells == header:
@@ -75,7 +78,7 @@ def read_delimited(source: DumpFile, log: Log) -> Iterator[Numbered]:
 
 
 class _Unclosed(NamedTuple):
-    """A quote that is never closed, and so takes the following lines into its cell."""
+    """A row that the file ends in, or whose open quote takes the following lines into its cell."""
 
     lines: list[str]
 
@@ -92,14 +95,15 @@ def _rows(lines: Iterable[str], layout: _Layout) -> Iterator[tuple[int, list[str
             yield line
         ended = True
 
-    start, barren = 1, 0
+    start, barren, width = 1, 0, 0
     for cells in layout.reader(feed()):
         barren += 1
         limits.check_barren(barren)
-        if ended or (len(taken) > 1 and _closes_in_mid_cell(taken, layout)):
+        is_cut = len(cells) < width and not taken[-1].endswith(("\n", "\r")) and any(cells)
+        if ended or is_cut or (len(taken) > 1 and _closes_in_mid_cell(taken, layout)):
             yield start, _Unclosed(taken.copy())
         elif any(cell.strip() for cell in cells):
-            barren = 0
+            barren, width = 0, width or _filled_width(cells)
             yield start, cells
         start += len(taken)
         taken.clear()

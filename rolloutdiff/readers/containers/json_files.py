@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-import codecs
 import json
 import re
 import zlib
 from collections.abc import Iterator
 from functools import lru_cache
-from itertools import islice, pairwise
+from itertools import chain, islice, pairwise
 from typing import IO, Any
 
+from rolloutdiff.chat import split_reply
 from rolloutdiff.readers import limits
 from rolloutdiff.readers.files import (
     DumpFile,
@@ -20,14 +20,22 @@ from rolloutdiff.readers.files import (
     open_utf8,
     read_document,
 )
+from rolloutdiff.readers.leaves import is_prose
 from rolloutdiff.readers.lookalikes import SETTINGS_KEYS
 from rolloutdiff.readers.messages import CONVERSATION_IDS, is_message, role_of
 from rolloutdiff.readers.paths import split_name
 from rolloutdiff.readers.plan import PART_ROWS, Log, Numbered, Part, Record
-from rolloutdiff.readers.values import as_dict, dig, parse_json
+from rolloutdiff.readers.values import as_dict, dig, parse_json, parse_list
 
 _STEP_LABEL = re.compile(r"((global_)?step|iter(ation)?|checkpoint)?[-_ ]?[0-9]+", re.IGNORECASE)
-_BETWEEN_VALUES = re.compile(r"[\s,]*")
+#: Commas, and the rules that people print between objects.
+_BETWEEN_VALUES = re.compile(r"[\s,]*+(?:[-=*#_~]{2,}+[^\r\n{\[]*+\s*+)*+")
+_NEXT_OBJECT = re.compile(r"(?<=[\r\n])\{")
+_OBJECT = re.compile(rb"""\{\s*["']""")
+_ARRAY = re.compile(rb"""\[\s*(?:[\[{"'\]]|$)""")
+#: A file is told by this many of its lines; a log, in which other output may come first, by more.
+_TELLING_LINES, _TELLING_LOG_LINES = 5, 5000
+_BROKEN = object()
 
 
 def read_json(part: Part, log: Log) -> Iterator[Numbered]:
@@ -35,12 +43,12 @@ def read_json(part: Part, log: Log) -> Iterator[Numbered]:
         with open_raw(part.source) as stream:
             stream.seek(part.start)
             lines = _lines(stream, log, part.index * PART_ROWS, part.stop - part.start)
-            yield from _parse_lines(lines, log)
+            yield from _parse_lines(lines, log, False)
         return
     with open_utf8(part.source) as stream:
         if _has_a_record_a_line(stream, part.source):
             with open_utf8(part.source) as again:
-                yield from _parse_lines(_lines(again, log), log)
+                yield from _parse_lines(_lines(again, log), log, part.source.is_log)
         else:
             yield from _read_whole(part.source, log)
 
@@ -48,16 +56,21 @@ def read_json(part: Part, log: Log) -> Iterator[Numbered]:
 def _has_a_record_a_line(stream: IO[bytes], source: DumpFile) -> bool:
     """Judged by how the first lines start and end, so that one broken line decides nothing."""
     chunks = iter(lambda: stream.readline(limits.ROW_BYTES), b"")
-    named_so = source.container == "jsonl"
-    lines = islice((line for line in islice(chunks, 1000) if line.strip()), 5)
+    filled = (line for line in islice(chunks, _TELLING_LOG_LINES) if line.strip())
+    lines = islice(filled, _TELLING_LOG_LINES if source.is_log else _TELLING_LINES)
     first = next(lines, b"").strip()
-    if first in (b"{", b"[") or (first.startswith(b"[") and not named_so):
+    if first == b"{" or b"}\r" in first:  # printed over several lines, or lines that end in CR
         return False
-    if first.startswith(b"["):
-        return next(lines, None) is not None and first.endswith(b"]")
-    if named_so:
+    if _ARRAY.match(first):
+        return source.container != "json" and first.endswith(b"]") and next(lines, None) is not None
+    if source.container == "jsonl":
         return True
-    return any(line.startswith(b"{") and line.rstrip().endswith(b"}") for line in lines)
+    for line in chain([first], lines) if source.is_log else lines:
+        if line.rstrip() == b"{":
+            break
+        if not line[:1].isspace() and _OBJECT.search(line) and line.rstrip().endswith(b"}"):
+            return True
+    return False
 
 
 def _lines(
@@ -82,29 +95,54 @@ def _lines(
         log.end_part(row)
 
 
-def _parse_lines(lines: Iterator[tuple[int, bytes]], log: Log) -> Iterator[Numbered]:
+def _parse_lines(lines: Iterator[tuple[int, bytes]], log: Log, is_log: bool) -> Iterator[Numbered]:
+    """In a log, an object may follow a time or a level, and lines without one are other output."""
     barren = 0
     for row, line in lines:
         barren += 1
         limits.check_barren(barren)
-        if line.isspace():
-            continue
+        if is_log and not _ARRAY.match(line):
+            line = line[found.start() :] if (found := _OBJECT.search(line)) else b""
         try:
-            value = parse_json(line.removeprefix(codecs.BOM_UTF8))
+            values = [parse_json(line)]
         except limits.UnreadableError as error:
             log.skip(row, str(error))
+            continue
         except ValueError:
-            cut = not line.endswith(b"\n")
-            log.skip(row, "the last line is cut short" if cut else "the line is not valid JSON")
-        else:
+            values = list(_loose_values(line.decode("utf-8-sig", errors="replace")))
+        for value in values:
             if isinstance(value, dict):
                 barren = 0
                 yield row, value
-            elif value and isinstance(value, list) and all(isinstance(v, dict) for v in value):
+            elif records := _records_of(value):
                 barren = 0
-                yield from ((row, record) for record in _records_in(value))
-            else:
+                yield from ((row, record) for record in records)
+            elif value is not _BROKEN:
                 log.skip(row, "the line is not a JSON object")
+            elif line.endswith(b"\n"):
+                log.skip(row, "the line is not valid JSON")
+            else:
+                log.cut_short(row)
+
+
+def _loose_values(text: str) -> Iterator[Any]:
+    """Values one after another, or one as Python prints it. `_BROKEN` stands for any other text,
+    up to the next line that begins an object."""
+    if text.startswith(("{'", "[{'", "['")) and (printed := parse_list(f"[{text.strip()}]")):
+        yield from printed
+        return
+    decode, position = json.JSONDecoder(strict=False).raw_decode, 0
+    while (gap := _BETWEEN_VALUES.match(text, position)) and text[
+        gap.end() : gap.end() + 2
+    ] not in ("", "]"):
+        try:
+            value, position = decode(text, gap.end())
+        except (ValueError, RecursionError):
+            value = _BROKEN
+        if not isinstance(value, dict | list):
+            later = _NEXT_OBJECT.search(text, gap.end() + 1)
+            value, position = _BROKEN, later.start() if later else len(text)
+        yield value
 
 
 def read_value(source: DumpFile) -> Any:
@@ -131,48 +169,42 @@ def _read_whole(source: DumpFile, log: Log) -> Iterator[Numbered]:
     except limits.UnreadableError:
         raise
     except ValueError:
-        document = _salvage(data.decode(errors="replace"), log)
+        text = data.decode(errors="replace").strip()
+        document = list(_loose_values(text[1:] if _ARRAY.match(text[:99].encode()) else text))
+        if all(value is _BROKEN for value in document):
+            raise limits.UnreadableError("it is not valid JSON, or is cut short") from None
     del data
     if isinstance(document, dict):
         yield from _object_records(document)
         return
     if not isinstance(document, list):
         raise limits.UnreadableError("it holds a single value, not records")
-    for row, item in enumerate(_records_in(document), 1):
-        for record in _records_in(item) if isinstance(item, list) else [item]:
-            if isinstance(record, dict):
-                yield row, record
-            else:
-                log.skip(row, "the item is not a JSON object")
+    for row, item in enumerate([document] if _is_chat(document) else document, 1):
+        yield from ((row, record) for record in _records_of(item))
+        if item is _BROKEN:
+            log.skip(row, "the JSON is broken or cut short at this item")
+        elif not isinstance(item, dict) and not _records_of(item):
+            log.skip(row, "the item is not a JSON object")
 
 
-def _records_in(items: list[Any]) -> list[Any]:
-    """A bare list of messages is one rollout."""
-    is_chat = all(is_message(item) and item.keys().isdisjoint(CONVERSATION_IDS) for item in items)
-    if is_chat and len({role_of(item) for item in items}) > 1:
-        return [{"messages": items}]
-    return items
+def _is_chat(items: list[Any]) -> bool:
+    bare = all(is_message(item) and item.keys().isdisjoint(CONVERSATION_IDS) for item in items)
+    return bare and len({role_of(item) for item in items}) > 1
 
 
-def _salvage(text: str, log: Log) -> list[Any]:
-    """The whole values of an array that is cut short, or of objects printed one after another."""
-    decoder = json.JSONDecoder(strict=False)
-    text = text.strip().removeprefix("[")
-    values: list[Any] = []
-    position = 0
-    while True:
-        gap = _BETWEEN_VALUES.match(text, position)
-        position = gap.end() if gap else position
-        if text[position : position + 2] in ("", "]"):
-            return values
-        try:
-            value, position = decoder.raw_decode(text, position)
-        except (ValueError, RecursionError):
-            if not values:
-                raise limits.UnreadableError("it is not valid JSON, or is cut short") from None
-            log.skip(len(values) + 1, "the JSON is broken or cut short from this item on")
-            return values
-        values.append(value)
+def _records_of(value: Any) -> list[Record]:
+    """A bare list holds records, the messages of one rollout, samples that each have their prompt
+    in them, or the cells of one row."""
+    if not isinstance(value, list):
+        return [value] if isinstance(value, dict) else [{"text": value}] if is_prose(value) else []
+    if all(isinstance(item, dict) for item in value):
+        return [{"messages": value}] if _is_chat(value) else value
+    if all(isinstance(item, str) for item in value) and (len(value) != 2 or split_reply(value[-1])):
+        return [{"samples": value}]
+    if all(isinstance(item, list) and _is_chat(item) for item in value):
+        return [{"messages": item} for item in value]
+    cells = {f"column_{position}": cell for position, cell in enumerate(value, 1)}
+    return [cells] if any(isinstance(cell, str) for cell in value) else []
 
 
 def _object_records(document: dict[str, Any]) -> Iterator[Numbered]:

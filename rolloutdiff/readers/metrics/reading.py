@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator
+from functools import partial
 from typing import Any
 
 import polars as pl
 
 from rolloutdiff.errors import DumpError
-from rolloutdiff.readers.lookalikes import counts_updates, looks_like, words
+from rolloutdiff.readers.lookalikes import is_lesser, looks_like, words
 from rolloutdiff.readers.metrics import sources
 from rolloutdiff.readers.paths import split_name
 from rolloutdiff.readers.plan import Log, Record
@@ -42,7 +43,9 @@ def long_table(records: Iterable[Record], file: str, skips: Log) -> pl.DataFrame
     columns = _one_run(dict.fromkeys(name for row in rows for name in row), file)
     plain = {plain_name(name): column for column, name in columns.items()}
     steps = [next((c for p, c in plain.items() if re.fullmatch(s, p)), None) for s in _STEPS]
-    alike = sorted((c for p, c in plain.items() if looks_like("step", p)), key=counts_updates)
+    alike = sorted(
+        (c for p, c in plain.items() if looks_like("step", p)), key=partial(is_lesser, "step")
+    )
     alike.sort(key=lambda column: -sum(row.get(column) not in (None, "") for row in rows))
     step_column = next(filter(None, [*steps[:-1], *alike, steps[-1]]), None)
     if step_column is None:
@@ -63,7 +66,7 @@ def long_table(records: Iterable[Record], file: str, skips: Log) -> pl.DataFrame
         columns = {name: name for row in rows for name in row}
     counters = {*steps, *alike}
     wanted = {c: clean_text(n) for c, n in columns.items() if c not in counters and n[:1] != "_"}
-    inner = next((c for c in alike if counts_updates(c) and c != step_column), None)
+    inner = next((c for c in alike if is_lesser("step", c) and c != step_column), None)
     table = _melt(rows, step_column, wanted, skips)
     held_out = pl.Series([_is_evaluation(row, kinds) for row in rows], dtype=pl.Boolean)
     unmarked = ~pl.col("name").str.contains(r"^(eval|val|validation|test)[/_-]")

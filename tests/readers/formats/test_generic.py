@@ -142,17 +142,10 @@ def test_messages_beside_a_response_are_the_prompt(tmp_path):
 
 def test_two_possible_completions_need_a_choice(tmp_path):
     records = [{"prompt": "q", "response": "raw", "output": "parsed"}]
-    with pytest.raises(DumpError, match="--map completion=response or --map completion=output"):
+    with pytest.raises(DumpError, match="could be 'response' or 'output'"):
         read(tmp_path, records)
     table, _ = read(tmp_path, records, map={"completion": "output"})
     assert table.select("completion", "meta_response").rows() == [("parsed", "raw")]
-
-
-def test_unknown_names_get_the_map_to_type(tmp_path):
-    with pytest.raises(
-        DumpError, match=r"t, asked, said, r\..*--map prompt=asked --map completion=said"
-    ):
-        read(tmp_path, renamed("t", "asked", "said", "r"))
 
 
 @pytest.mark.parametrize("record", [{"step": 1, "loss": 0.5}, {"step": 1, "completion": [5, 6, 7]}])
@@ -243,26 +236,6 @@ def test_a_step_that_is_appended_again(tmp_path):
     assert read(tmp_path, records + records[-6:])[0].height == 72
 
 
-def test_oddly_named_steps_and_rewards_are_offered_and_not_taken(tmp_path):
-    names = {
-        "step": "Outer batch#",
-        "prompt": "Asked",
-        "completion": "Said it",
-        "reward": "R total",
-    }
-    records = [
-        {names[key]: value for key, value in record.items()} | {"total_tokens": 9, "batch size": 6}
-        for record in plain_records()
-    ]
-    with pytest.raises(DumpError, match=r"--map 'step=Outer batch#' --map 'reward=R total'$"):
-        read(tmp_path, records)
-    _, info = read(tmp_path, records, map={"completion": "Said it"})
-    assert not info.has_steps
-    assert noted(info, "add --map 'step=Outer batch#'")
-    assert noted(info, "add --map 'reward=R total'")
-    assert not noted(read(tmp_path, plain_records())[1], "add --map")
-
-
 @pytest.mark.parametrize(
     ("step", "reward"), [("iteration_number", "traj_rew"), ("grpoStep", "episode_return")]
 )
@@ -272,13 +245,7 @@ def test_columns_that_look_like_the_step_and_the_reward_are_taken(tmp_path, step
     records = [{names.get(k, k): v for k, v in r.items()} | decoys for r in plain_records()]
     table, info = load(write_jsonl(tmp_path / "plain-10-01_09-06-24.jsonl", records))
     assert table.select("step", "reward").rows() == [(r[step], r[reward]) for r in records]
-    assert noted(info, f"step={step}, reward={reward}. Guessed by name: step and reward; --map")
-
-
-def test_two_likely_steps_are_left_to_the_user(tmp_path):
-    records = [{"prompt": "q", "response": "a", "rl_step": n, "ckpt_id": 5 * n} for n in (1, 2)]
-    with pytest.raises(DumpError, match="--map step=rl_step or --map step=ckpt_id"):
-        read(tmp_path, records)
+    assert noted(info, f"reward={reward}. Guessed: step, reward; --map")
 
 
 def test_equal_answers_at_every_step_all_count(tmp_path):

@@ -1,9 +1,8 @@
-"""Shapes of home-made logs, and the hints for those that cannot be guessed."""
+"""Shapes of home-made logs."""
 
 import csv
 import json
 import re
-import shlex
 
 import pytest
 
@@ -111,19 +110,9 @@ GOLD = "a long worked answer, far longer than anything that the model wrote, end
         [{"item": {"body": p}, "run": {"gen": t}} for p, t, _ in ROWS],
     ],
 )
-def test_the_hint_gives_the_right_reading(tmp_path, records):
-    path = write_jsonl(tmp_path / "log.jsonl", records)
-    with pytest.raises(DumpError, match="as in: ") as error:
-        load(path)
-    typed = shlex.split(str(error.value).partition("as in: ")[2])[1::2]
-    rows = read(path, map=dict(option.split("=") for option in typed))
+def test_unknown_names_are_judged_by_their_values(tmp_path, records):
+    rows = read(write_jsonl(tmp_path / "log.jsonl", records))
     assert [row[:2] for row in rows] == [row[:2] for row in ROWS]
-
-
-def test_no_column_is_hinted_where_two_are_as_likely(tmp_path):
-    records = [{"question": p, "left": t, "right": t + " too"} for p, t, _ in ROWS]
-    with pytest.raises(DumpError, match=r"could be left, right\..*completion=COLUMN"):
-        load(write_jsonl(tmp_path / "log.jsonl", records))
 
 
 @pytest.mark.parametrize("name", ["step", "epoch"])

@@ -1,0 +1,95 @@
+"""Steps that only the values of a home-made log reveal."""
+
+from __future__ import annotations
+
+import polars as pl
+
+from rolloutdiff.readers.lookalikes import ITEM_WORDS, PERIOD_WORDS, RUN_WORDS, looks_like, words
+from rolloutdiff.schema import META_PREFIX, own_name
+
+#: A number as large as this is a time.
+_SMALLEST_TIME = 1e8
+#: A counter may go back once, as at a resume, for this many times that it rises.
+_RISES_A_FALL = 10
+#: With no word for it in its name, a counter needs this many values.
+_FEWEST_STEPS = 3
+_NO_STEP = (ITEM_WORDS | RUN_WORDS | {"row", "line", "rank", "turn", "size"}) - {"id", "idx", "n"}
+
+
+def find_steps(table: pl.DataFrame, notes: list[str]) -> pl.DataFrame:
+    """With no steps, take a whole number that rises through the rows. If the steps start again in
+    each epoch, count them on."""
+    trained = table.filter(pl.col("split").ne_missing("eval"))
+    rows = trained if trained.height else table
+    counters = [
+        name for name in table.columns if name.startswith(META_PREFIX) and _rises(rows, name)
+    ]
+    named = [name for name in counters if _names_a_period(name)]
+    if table["step"].count():
+        return _counted_on(table, named, notes)
+    counters = named or [name for name in counters if _holds_batches(rows, name)]
+    if not counters:
+        _tell_of_fractions(table, notes)
+        return table
+    finest = min(counters, key=lambda name: (-rows[name].n_unique(), rows[name].max()))
+    notes.append(
+        f"The step is {own_name(finest)!r}, a whole number that rises through the rows; "
+        "--map step=COLUMN chooses another."
+    )
+    return table.with_columns(step=table[finest].cast(pl.Int64)).drop(finest)
+
+
+def _names_a_period(column: str) -> bool:
+    return not PERIOD_WORDS.isdisjoint(words(column)) or looks_like("step", own_name(column))
+
+
+def _rises(rows: pl.DataFrame, name: str) -> bool:
+    values = rows[name]
+    if not values.dtype.is_numeric() or values.null_count() > len(values) / 2:
+        return False
+    if (
+        not _NO_STEP.isdisjoint(words(name))
+        or ((values % 1 != 0) | (values >= _SMALLEST_TIME)).any()
+    ):
+        return False
+    moves = values.drop_nulls().diff()
+    # Each worker's file starts again.
+    starts = rows["source_file"].filter(values.is_not_null()).is_first_distinct()
+    falls = moves.filter(~starts) < 0 if _names_a_period(name) else moves < 0
+    return (moves > 0).sum() > _RISES_A_FALL * falls.sum()
+
+
+def _holds_batches(rows: pl.DataFrame, name: str) -> bool:
+    """Whether a counter stays for several prompts, as one of rows or of problems does not."""
+    steps = rows[name].n_unique()
+    return steps >= _FEWEST_STEPS and rows.n_unique([name, "prompt_digest"]) >= 2 * steps
+
+
+def _counted_on(table: pl.DataFrame, counters: list[str], notes: list[str]) -> pl.DataFrame:
+    for name in counters:
+        outer = table[name].alias("outer")
+        spans = table.group_by(outer).agg(low=pl.min("step"), high=pl.max("step")).sort("outer")
+        if (
+            spans["low"].n_unique() > 1
+            or outer.null_count()
+            or (spans["low"] == spans["high"]).all()
+        ):
+            continue
+        if table.select((pl.col("step").diff().over(outer, "source_file") < 0).any()).item():
+            continue
+        lengths = spans["high"] - spans["low"] + 1
+        before = outer.replace_strict(spans["outer"], lengths.cum_sum() - lengths)
+        notes.append(f"The step starts again in each {own_name(name)!r}, so it was counted on.")
+        return table.with_columns(step=pl.col("step") + before)
+    return table
+
+
+def _tell_of_fractions(table: pl.DataFrame, notes: list[str]) -> None:
+    for column in table:
+        name = own_name(column.name)
+        is_named = column.dtype.is_float() and (name == "epoch" or looks_like("step", name))
+        if is_named and len(fractions := column.filter(column % 1 != 0)):
+            notes.append(
+                f"{name!r} is not taken for the step, since it has values that are not whole "
+                f"numbers, such as {fractions[0]}. Log the trainer's step beside it."
+            )
