@@ -13,6 +13,7 @@ from rolloutdiff.readers import limits
 from rolloutdiff.readers.columns import is_answer
 from rolloutdiff.readers.limits import UnreadableError
 from rolloutdiff.readers.messages import (
+    as_turns,
     is_conversation,
     split_conversation,
     unwrapped,
@@ -134,7 +135,7 @@ def exchange_of(fields: Record) -> tuple[Any, Any]:
     if conversation is not None:
         conversation = parse_nested(conversation)
         if isinstance(conversation, list):
-            conversation = with_simulated_user(unwrapped(conversation))
+            conversation = with_simulated_user(as_turns(unwrapped(conversation)))
             opening, turns = _split(conversation, prompt)
             prompt = (opening or None) if prompt is None else prompt
             completion = turns or ([] if completion is None else completion)

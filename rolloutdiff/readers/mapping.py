@@ -14,6 +14,7 @@ from rolloutdiff.readers.fields import DERIVED, FIELDS
 from rolloutdiff.readers.leaves import Leaf, column_names, find_leaves, leaf_at
 from rolloutdiff.readers.limits import UnreadableError
 from rolloutdiff.readers.lookalikes import USUAL_NAMES, is_lesser, looks_like
+from rolloutdiff.readers.messages import as_turns
 from rolloutdiff.readers.numbering import BY_NAME
 from rolloutdiff.readers.plan import Record
 from rolloutdiff.readers.samples import may_list_samples, unnest
@@ -100,6 +101,7 @@ def guess_layout(records: Sequence[Record], given: dict[str, str], levels: int =
     named = next((column for column in given.values() if _list_on(column, leaves)), None)
     if levels and (stated := given.get("samples") or (named and _list_on(named, leaves))):
         return _within(stated, records, given, levels)
+    leaves = [_as_conversation(leaf, leaves) for leaf in leaves]
     lists = [leaf for leaf in leaves if levels and may_list_samples(leaf, leaves)]
     single = [leaf for leaf in leaves if leaf not in lists or not leaf.is_text]
     texts = choose_texts(single, {name: leaf_at(column, records) for name, column in given.items()})
@@ -108,6 +110,18 @@ def guess_layout(records: Sequence[Record], given: dict[str, str], levels: int =
         return here
     inner = (_within(leaf.name, records, given, levels) for leaf in lists)
     return max([here, *inner], key=lambda guess: guess.rank)
+
+
+def _as_conversation(leaf: Leaf, leaves: list[Leaf]) -> Leaf:
+    """A list of turns is one rollout if it lies beside a prompt or a reward."""
+    if leaf.own not in ("steps", *USUAL_NAMES["messages"]) or leaf.conversations:
+        return leaf
+    if not any(
+        other.usual_place("reward") or other.own in ("task", *USUAL_NAMES["prompt"])
+        for other in leaves
+    ):
+        return leaf
+    return replace(leaf, values=[as_turns(v) if isinstance(v, list) else v for v in leaf.values])
 
 
 def _list_on(column: str, leaves: list[Leaf]) -> str | None:

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
+from rolloutdiff.readers.lookalikes import MODEL_WORDS, OTHER_WORDS, PROMPT_WORDS, singulars
 from rolloutdiff.readers.values import as_dict, as_list, parse_nested
 
 Message = dict[str, Any]
@@ -31,6 +32,7 @@ _ROLES = {
     "function_call_output": "tool",
     **dict.fromkeys(("function_response", "tool_response", "tool_result", "tool_output"), "tool"),
 }
+_SEEN_WORDS = PROMPT_WORDS | {"observation", "ob", "state", "result", "feedback", "env", "tool"}
 #: Roles that stand for a tool in some logs, and for a simulated user in others.
 _EITHER_ROLES = ("environment", "env")
 #: The APIs add a type for each new tool, and name them all in these ways.
@@ -99,6 +101,22 @@ def unwrapped(items: Iterable[Any]) -> list[Any]:
         else:
             messages.append(item)
     return messages
+
+
+def as_turns(items: list[Any]) -> list[Any]:
+    """Messages from a home-made list of turns: objects of what was seen and what was said."""
+    if not items or is_conversation(items):
+        return items
+    texts = [pair for item in items for pair in as_dict(item).items() if isinstance(pair[1], str)]
+    messages: list[Message] = []
+    for key, text in texts:
+        said = set(singulars(key))
+        if said & _SEEN_WORDS and not (messages and messages[-1]["content"] == text):
+            role = "user" if said & PROMPT_WORDS or not messages else "tool"
+            messages.append({"role": role, "content": text})
+        elif said & {*MODEL_WORDS, "thought"} and not said & (OTHER_WORDS | _SEEN_WORDS):
+            messages.append({"role": "assistant", "content": text})
+    return messages if any(map(by_policy, messages)) else items
 
 
 def with_simulated_user(messages: list[Any]) -> list[Any]:

@@ -1,6 +1,7 @@
 """Writing small dumps, and reading one the way the store does."""
 
 import json
+import tarfile
 
 import numpy as np
 import polars as pl
@@ -33,6 +34,14 @@ def write_json(path, document):
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(json.dumps(document), encoding="utf-8")
     return path
+
+
+def unpack(path, folder):
+    with tarfile.open(path) as archive:
+        for member in filter(tarfile.TarInfo.isfile, archive):
+            (folder / member.name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / member.name).write_bytes(archive.extractfile(member).read())
+    return folder
 
 
 def noted(info, words):

@@ -3,7 +3,6 @@
 They are in `cases.tar.xz`, a folder or file for each. TOOLTEXT marks the output of a tool.
 """
 
-import tarfile
 from pathlib import Path
 
 import polars as pl
@@ -12,17 +11,12 @@ import pytest
 import rolloutdiff
 from rolloutdiff.errors import DumpError
 from rolloutdiff.readers.metrics import find_metrics, read_metrics
-from tests.readers.helpers import group_sizes, load, noted, policy_text
+from tests.readers.helpers import group_sizes, load, noted, policy_text, unpack
 
 
 @pytest.fixture(scope="module")
 def cases(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("cases")
-    with tarfile.open(Path(__file__).with_name("cases.tar.xz")) as archive:
-        for member in filter(tarfile.TarInfo.isfile, archive):
-            (folder / member.name).parent.mkdir(parents=True, exist_ok=True)
-            (folder / member.name).write_bytes(archive.extractfile(member).read())
-    return folder
+    return unpack(Path(__file__).with_name("cases.tar.xz"), tmp_path_factory.mktemp("cases"))
 
 
 def calls(row):

@@ -10,7 +10,7 @@ from typing import Any
 from rolloutdiff.readers.containers.json_files import read_value
 from rolloutdiff.readers.fields import COMPONENTS
 from rolloutdiff.readers.files import DumpFile, find_files, natural_order, uncompressed_name
-from rolloutdiff.readers.formats.agent_runs import NAMED_TASK, AgentRuns
+from rolloutdiff.readers.formats.agent_runs import CUT_OFF, NAMED_TASK, AgentRuns
 from rolloutdiff.readers.formats.base import Columns
 from rolloutdiff.readers.messages import BY_POLICY, Message
 from rolloutdiff.readers.paths import Place, locate_folder, stem
@@ -24,6 +24,7 @@ _TRAJECTORY = (
     r"(?:/steps/(?P<stage>[^/]+))?/agent/trajectory(?:\.cont-[0-9]+)?(?i:\.json(?:\.\w+)?)$"
 )
 _TRIAL = re.compile(rf"^(?P<own>.*?){_TRAJECTORY}")
+_LIMIT_ERROR = re.compile(r"(AgentTimeout|(Context|Output)\w+Exceeded)Error")
 _GRADES = ("result.json", "verifier/reward.json", "verifier/reward.txt")
 
 
@@ -79,6 +80,16 @@ class Harbor(AgentRuns):
 
     def expand(self, record: Record, columns: Columns, log: Log) -> Iterable[Record]:
         result, rewards = as_dict(record.get("result")), record.get("rewards")
+        errors = [
+            dig(r, "exception_info", "exception_type")
+            for r in (result, *as_list(result.get("step_results")))
+        ]
+        if result.get("reward_valid") is False:
+            log.remark(
+                "Harbor marks the reward of {rows} as not valid, so it counts as missing. "
+                "The column `error` says why."
+            )
+            rewards = None
         scores = dict(rewards) if isinstance(rewards, dict) else {"reward": rewards}
         total = scores.pop("reward", None)
         yield {
@@ -91,7 +102,10 @@ class Harbor(AgentRuns):
             "data_source": result.get("source"),
             "agent": dig(record, "agent", "name"),
             "model": dig(record, "agent", "model_name"),
-            "error": dig(result, "exception_info", "exception_type"),
+            "error": next(filter(None, errors), None),
+            CUT_OFF: any(_LIMIT_ERROR.fullmatch(str(error)) for error in errors)
+            if result
+            else None,
             "final_metrics": record.get("final_metrics"),
             "reward": total,
         } | ({COMPONENTS: scores} if total is None else scores)

@@ -17,6 +17,7 @@ from rolloutdiff.readers.plan import Log, Numbered, Part, Record
 from rolloutdiff.readers.values import as_list, dig, number_or_none, parse_nested, to_text
 
 _NAME = re.compile(r"(?:samples_)?(?P<task>.*?)(?:_(?P<time>[0-9]{4}-[0-9-]{5}T[0-9.-]+))?")
+_SCORE = re.compile(r"-?(?:[0-9]+\.[0-9e+-]+|inf|nan)")
 _PROBLEM = DERIVED + "problem"
 
 
@@ -58,7 +59,11 @@ class LmEval(Format):
     def expand(self, record: Record, columns: Columns, log: Log) -> Iterable[Record]:
         """With repeats, a score is that of all the responses together, so it is no reward."""
         responses = as_list(dig(record, "resps", 0))
-        if responses and not isinstance(responses[0], str):
+        # A request to generate has settings; one for a perplexity has only a text.
+        is_bare = dig(record, "arguments", "gen_args_0", "arg_1") is None
+        if responses and (
+            not isinstance(responses[0], str) or (is_bare and _SCORE.fullmatch(responses[0]))
+        ):
             log.remark("Left out {rows} of tasks that score given texts, and generate none.")
             return
         scores = {n: v for n, v in record["scores"].items() if number_or_none(v) is not None}

@@ -9,7 +9,7 @@ from typing import Any
 from rolloutdiff.readers.files import DumpFile
 from rolloutdiff.readers.formats.agent_runs import CUT_OFF, NAMED_TASK, AgentRuns
 from rolloutdiff.readers.formats.base import Columns, has_keys
-from rolloutdiff.readers.messages import split_conversation, unwrapped
+from rolloutdiff.readers.messages import is_message, split_conversation, unwrapped
 from rolloutdiff.readers.plan import Log, Record
 from rolloutdiff.readers.values import as_dict, as_list, dig
 
@@ -45,6 +45,8 @@ def _messages(logged: list[Any]) -> Iterator[Any]:
     for message in logged:
         if rejected := dig(message, "extra", "model_response"):
             yield {"role": "assistant", "content": rejected}
+        elif dig(message, "extra", "interrupt_type") and dig(message, "extra", "response"):
+            yield from filter(is_message, unwrapped([message["extra"]["response"]]))
         if dig(message, "role") != "exit":
             yield message
 

@@ -27,7 +27,8 @@ class OpenHands(AgentRuns):
 
     def recognises(self, source: DumpFile, record: Record) -> bool:
         event = as_dict(record if self.is_own(source.path) else dig(record, "history", 0))
-        return "source" in event and isinstance(event.get("kind"), str)
+        is_v0 = "id" in event and isinstance(event.get("action"), str) and "args" in event
+        return "source" in event and (is_v0 or isinstance(event.get("kind"), str))
 
     def gather(
         self, files: Sequence[DumpFile], listed: Sequence[DumpFile], notes: list[str]
@@ -44,12 +45,12 @@ class OpenHands(AgentRuns):
     def expand(self, record: Record, columns: Columns, log: Log) -> Iterable[Record]:
         """A conversation does not name its task, and its system prompt may hold the date. So the
         user's first message stands for the task."""
-        messages = _messages([as_dict(event) for event in as_list(record.get("history"))])
-        asked = next((m.get("content") for m in messages if m.get("role") == "user"), None)
-        texts = [dig(block, "text") for block in as_list(asked)] or asked
-        task = record.get("instance_id") or (asked and f"task-{digest(texts)[:12]}")
         others = {key: value for key, value in record.items() if key not in _BULKY}
-        yield others | {"messages": messages, "task": task}
+        for messages in _branches([as_dict(event) for event in as_list(record.get("history"))]):
+            asked = next((m.get("content") for m in messages if m.get("role") == "user"), None)
+            texts = [dig(block, "text") for block in as_list(asked)] or asked
+            task = record.get("instance_id") or (asked and f"task-{digest(texts)[:12]}")
+            yield others | {"messages": messages, "task": task}
 
     def task_of(self, path: str) -> str | None:
         return None
@@ -58,6 +59,45 @@ class OpenHands(AgentRuns):
         if not re.search(r"(^|/)event-[0-9]{5,}-[^/]*$", name):
             return locate(name)
         return locate_folder("/".join(name.split("/")[:-3]))
+
+
+def _branches(events: list[Record]) -> list[list[Message]]:
+    """The conversation up to each last event. One with no parent follows the one before it."""
+    places: dict[str, int] = {}
+    parents = []
+    for place, event in enumerate(events):
+        parent = event.get("parent_id")
+        parents.append(place - 1 if parent is None else places.get(str(parent), -1))
+        places[str(event.get("id"))] = place
+    branches: list[list[Message]] = []
+    for place in sorted(set(range(len(events))) - set(parents)):
+        path = [place]
+        while parents[path[-1]] >= 0:
+            path.append(parents[path[-1]])
+        branches.append(_messages([events[n] for n in reversed(path)]))
+    # A change of state hangs off the tree, and is no branch of the conversation.
+    return [
+        branch
+        for n, branch in enumerate(branches)
+        if branch not in branches[:n]
+        if not any(
+            len(other) > len(branch) and other[: len(branch)] == branch for other in branches
+        )
+    ]
+
+
+def _v0_messages(event: Record) -> list[Message]:
+    """Before the SDK, an event was an `action` with `args`, or an `observation`."""
+    action, args = event.get("action"), as_dict(event.get("args"))
+    if action in ("message", "system"):
+        role = "system" if action == "system" else event.get("source")
+        return [{"role": role, "content": args.get("content") or event.get("message")}]
+    if action is None:
+        is_seen = event.get("observation") not in ("agent_state_changed", "recall", "null")
+        return [{"role": "tool", "content": event.get("content")}] if is_seen else []
+    call = {"name": action, "arguments": {k: v for k, v in args.items() if k != "thought"}}
+    reply = {"role": "assistant", "content": args.get("thought"), "tool_calls": [call]}
+    return [reply] if event.get("source") == "agent" and action != "condensation" else []
 
 
 def _messages(events: list[Record]) -> list[Message]:
@@ -78,7 +118,9 @@ def _messages(events: list[Record]) -> list[Message]:
             response = event.get("llm_response_id")
             continue
         said = len(messages)
-        if kind == "MessageEvent":
+        if kind is None:
+            messages += _v0_messages(event)
+        elif kind == "MessageEvent":
             message = as_dict(event.get("llm_message"))
             by_agent = event.get("source") == "agent"
             role = "user" if event.get("source") == "user" else "system"

@@ -6,16 +6,18 @@ import re
 from collections.abc import Iterable
 from typing import Any, ClassVar
 
+import polars as pl
+
 from rolloutdiff.readers.fields import DERIVED
 from rolloutdiff.readers.files import DumpFile
 from rolloutdiff.readers.formats.agent_runs import CUT_OFF, AgentRuns
 from rolloutdiff.readers.formats.base import Columns, has_keys
-from rolloutdiff.readers.limits import UnreadableError
 from rolloutdiff.readers.messages import join_exchanges, role_of
-from rolloutdiff.readers.plan import Log, Record
-from rolloutdiff.readers.values import as_dict, as_list, dig, score_or_none, to_text
+from rolloutdiff.readers.plan import Log, Plan, Record
+from rolloutdiff.readers.values import as_dict, as_list, dig, parse_list, to_text
 
 _GROUP = DERIVED + "group"
+_PRINTED_CALL = re.compile(r"\w+\(name='([^']*)', arguments=(.*?)(?:, metadata=.*)?\)\Z", re.DOTALL)
 
 
 class Rllm(AgentRuns):
@@ -34,28 +36,41 @@ class Rllm(AgentRuns):
         """Each agent of an episode has a trajectory, and is set against its own kind."""
         trajectories = [as_dict(each) for each in as_list(record.get("trajectories"))]
         if not trajectories:
-            raise UnreadableError("the episode ended before any agent ran")
+            log.remark("Left out {rows} for episodes that failed before any agent ran.")
+        task = str(record.get("episode_id")).rpartition(":")[0]
         ending = str(record.get("termination_reason")).lower()
         shared = {k: v for k, v in record.items() if k not in ("trajectories", "metrics")}
         for trajectory in trajectories:
             steps = [as_dict(step) for step in as_list(trajectory.get("steps"))]
+            stated = trajectory.get("reward")
             yield (
                 as_dict(record.get("metrics"))
                 | shared
                 | {
-                    "messages": _conversation(steps, record.get("task")),
-                    "reward": _reward(trajectory, steps),
+                    "messages": list(map(_with_calls, _conversation(steps, record.get("task")))),
+                    "reward": dig(steps, -1, "reward") if stated is None else stated,
                     "agent": trajectory.get("name"),
-                    CUT_OFF: "exceeded" in ending,
-                    _GROUP: to_text(trajectory.get("name")),
+                    CUT_OFF: "exceeded" in ending or "timeout" in ending,
+                    _GROUP: f"{task}/{trajectory.get('name')}",
                 }
             )
 
+    def amend(self, table: pl.DataFrame, plan: Plan, notes: list[str]) -> pl.DataFrame:
+        """The hash is of a task's metadata, which tasks with different prompts may share."""
+        rows = table.with_columns(task=pl.col("group_key").str.extract(r"^(.*)/"))
+        several = [pl.n_unique(n).over("step", "problem_id") > 1 for n in ("task", "prompt_digest")]
+        shared = pl.col("problem_id").is_in(rows.filter(several)["problem_id"].implode())
+        return table.with_columns(problem_id=pl.when(~shared).then("problem_id"))
 
-def _reward(trajectory: Record, steps: list[Record]) -> Any:
-    scores = [score for step in steps if (score := score_or_none(step.get("reward"))) is not None]
-    stated = trajectory.get("reward")
-    return sum(scores) if stated is None and scores else stated
+
+def _with_calls(message: Any) -> Any:
+    """The logger writes a call that is a dataclass as its `repr`."""
+    calls = []
+    for call in as_list(dig(message, "tool_calls")):
+        if found := isinstance(call, str) and _PRINTED_CALL.match(call):
+            call = {"name": found[1], "arguments": dig(parse_list(f"[{found[2]}]"), 0) or found[2]}
+        calls.append(call)
+    return message | {"tool_calls": calls} if calls else message
 
 
 def _conversation(steps: list[Record], task: Any) -> list[Any]:

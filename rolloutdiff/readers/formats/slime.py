@@ -14,7 +14,7 @@ from rolloutdiff.readers.limits import UnreadableError
 from rolloutdiff.readers.plan import Log, Numbered, Part, Record
 from rolloutdiff.readers.values import as_dict, as_list, to_text
 
-_STEP = DERIVED + "step"
+_STEP, _SPLIT = DERIVED + "step", DERIVED + "split"
 
 
 class Slime(Format):
@@ -24,6 +24,7 @@ class Slime(Format):
         "prompt": ["prompt"],
         "completion": ["response"],
         "group_key": ["group_index"],
+        "split": [_SPLIT],
         "reward": ["reward"],
         "truncated": ["status"],
     }
@@ -59,4 +60,6 @@ class Slime(Format):
             rollouts[key] = sample
         for sample in rollouts.values():
             sample.pop("rollout_id", None)
-            yield sample | {_STEP: record.get("rollout_id")}
+            # A removed sample is masked out of the loss.
+            split = "removed" if sample.get("remove_sample") else None
+            yield sample | {_STEP: record.get("rollout_id"), _SPLIT: split}

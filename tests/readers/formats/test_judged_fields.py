@@ -7,7 +7,7 @@ import shlex
 import pytest
 
 from rolloutdiff.errors import DumpError
-from tests.readers.helpers import assistant, load, noted, user, write_json, write_jsonl
+from tests.readers.helpers import assistant, load, noted, policy_text, user, write_json, write_jsonl
 
 #: (step, prompt, completion, reward)
 ROWS = [
@@ -242,3 +242,14 @@ def test_a_limit_on_columns_is_named(tmp_path):
     assert noted(info, "columns of tests were left out. The limits are 2,000 columns, 100 keys")
     with pytest.raises(DumpError, match="limit of 2,000 columns"):
         load(write_jsonl(tmp_path / "b.jsonl", [base | {f"c{n}": n for n in range(2001)}]))
+
+
+def test_a_list_of_turns_is_one_rollout(tmp_path):
+    steps = [
+        {"obs": "A dark room.", "action": "light lamp"},
+        {"obs": "A door.", "action": "open it"},
+    ]
+    records = [{"iteration": n, "steps": steps, "total_reward": n} for n in range(3)]
+    table, _ = load(write_jsonl(tmp_path / "log.jsonl", records))
+    assert table["prompt"].to_list() == ["A dark room."] * 3
+    assert policy_text(table.row(0, named=True)) == ["light lamp", "open it"]
