@@ -56,6 +56,9 @@ ITEM_WORDS = _set(
     "prompt problem question q task example sample item case id idx level difficulty fold split "
     "file page env group top k n len bs llama qwen gpt gemma phi"
 )
+#: Words for the policy before training, and after it.
+FIRST_WORDS = _set("base baseline init initial untrained pretrained")
+LAST_WORDS = _set("final last")
 #: Words for a stretch of training, or of something else. The values have to tell which.
 PERIOD_WORDS = _set("batch epoch round episode stage cycle generation gen it t")
 

@@ -8,7 +8,7 @@ from dataclasses import replace
 from itertools import pairwise
 
 from rolloutdiff.errors import UsageError
-from rolloutdiff.readers.lookalikes import ITEM_WORDS, words
+from rolloutdiff.readers.lookalikes import FIRST_WORDS, ITEM_WORDS, LAST_WORDS, words
 from rolloutdiff.readers.paths import RUN_WORD, Place, masked
 
 #: `--map step=file:...` says how the names give the steps.
@@ -19,8 +19,6 @@ _WHOLE_NUMBER = re.compile(
     re.IGNORECASE,
 )
 _ITEM_WORD = re.compile(rf"(?<![a-z])({'|'.join(ITEM_WORDS)})[-_=@ ]?$", re.IGNORECASE)
-_FIRST = {"base", "baseline", "init", "initial", "untrained", "pretrained"}
-_LAST = {"final", "last"}
 
 
 def number_files(places: dict[str, Place], rows_have_steps: bool) -> dict[str, Place]:
@@ -83,7 +81,7 @@ def _numbers(name: str) -> list[tuple[str, int, str]]:
 
 def _ends(places: dict[str, Place]) -> list[str]:
     """The files with a word for the start or the end of training that the others lack."""
-    said = {name: set(words(name)) & (_FIRST | _LAST) for name in places}
+    said = {name: set(words(name)) & (FIRST_WORDS | LAST_WORDS) for name in places}
     shared = set.intersection(*said.values())
     return [name for name, place in places.items() if place.step is None and said[name] - shared]
 
@@ -107,7 +105,9 @@ def _placed(
             placed[name] = replace(places[name], run=f"{before}*{after}", step=step)
     known = [place for name, place in placed.items() if name not in ends]
     numbers = [place.step for place in known if place.step is not None]
-    last = {name for name in ends if _FIRST.isdisjoint(set(words(name)) - set(words(known[0].run)))}
+    last = {
+        name for name in ends if FIRST_WORDS.isdisjoint(set(words(name)) - set(words(known[0].run)))
+    }
     kinds = {(name in last, masked(name)) for name in ends}
     if numbers and len({p.run for p in known}) == 1 and len(kinds) == len(dict(kinds)):
         for name in ends:

@@ -92,7 +92,7 @@ def test_the_progress_bar(monkeypatch, capsys, stream, calls, drawn):
 
 
 def test_a_log_with_no_step_is_told_how_to_name_one(tmp_path):
-    rows = [{"upd": row.pop("step"), **row} for row in planted_rows("Flawless")]
+    rows = [{"upd": -row.pop("step"), **row} for row in planted_rows("Flawless")]
     outcome = run("scan", write_rows(tmp_path / "log.jsonl", rows))
     assert "--map step=COLUMN" in outcome.err
     assert "first step" not in outcome.out

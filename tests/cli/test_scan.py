@@ -97,7 +97,7 @@ def test_json_is_the_same_from_another_path_and_from_the_store(small, tmp_path):
 
 def test_skipped_rows_are_named_with_their_line(small):
     with small.open("a") as file:
-        file.write('{"step": 12, "prompt": "cut')
+        file.write('{"step": 12, "prompt": "cut\n')
     assert "log.jsonl:481" in run("scan", small).out
     assert "log.jsonl:481" in run("scan", small, "--json", "-").err
 

@@ -57,6 +57,8 @@ FORMS = {
     "array.jsonl": json.dumps(RECORDS, indent=1).encode(),
     "printed.json": "\n".join(json.dumps(record, indent=2) for record in RECORDS).encode(),
     "log.txt": CLEAN.encode(),
+    "comment.jsonl": ("# second try\n" + CLEAN).encode(),
+    "fenced.json": f"```json\n{json.dumps(RECORDS, indent=1)}\n```".encode(),
     "mac.jsonl": CLEAN.replace("\n", "\r").encode(),
     "commas.jsonl": CLEAN.replace("\n", ",\n").encode(),
     "glued.jsonl": CLEAN.replace("\n", "", 3).encode(),

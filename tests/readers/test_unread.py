@@ -103,3 +103,9 @@ def test_evaluation_rows_are_left_out_however_they_are_marked(tmp_path, training
 def test_a_verdict_or_a_topic_is_no_split(tmp_path, name, values):
     records = [record | {name: values[n % 2]} for n, record in enumerate(RECORDS)]
     assert load(write_jsonl(tmp_path / "log.jsonl", records))[0].height == 24
+
+
+def test_an_array_that_breaks_in_the_middle_counts_what_follows(tmp_path):
+    text = json.dumps(RECORDS)
+    (tmp_path / "log.json").write_text(text.replace('{"step": 3', "{step: 3", 1))
+    assert load(tmp_path / "log.json")[1].unread_share == 0.5

@@ -4,7 +4,14 @@ from __future__ import annotations
 
 import polars as pl
 
-from rolloutdiff.readers.lookalikes import ITEM_WORDS, PERIOD_WORDS, RUN_WORDS, looks_like, words
+from rolloutdiff.readers.lookalikes import (
+    FIRST_WORDS,
+    ITEM_WORDS,
+    PERIOD_WORDS,
+    RUN_WORDS,
+    looks_like,
+    words,
+)
 from rolloutdiff.schema import META_PREFIX, own_name
 
 #: A number as large as this is a time.
@@ -19,14 +26,16 @@ _NO_STEP = (ITEM_WORDS | RUN_WORDS | {"row", "line", "rank", "turn", "size"}) - 
 def find_steps(table: pl.DataFrame, notes: list[str]) -> pl.DataFrame:
     """With no steps, take a whole number that rises through the rows. If the steps start again in
     each epoch, count them on."""
-    trained = table.filter(pl.col("split").ne_missing("eval"))
-    rows = trained if trained.height else table
+    labels = [e for e in table if e.dtype == pl.String and _names_a_period(e.name)]
+    numbered = table.with_columns(map(_numbers_in, labels))
+    trained = numbered.filter(pl.col("split").ne_missing("eval"))
+    rows = trained if trained.height else numbered
     counters = [
         name for name in table.columns if name.startswith(META_PREFIX) and _rises(rows, name)
     ]
     named = [name for name in counters if _names_a_period(name)]
     if table["step"].count():
-        return _counted_on(table, named, notes)
+        return _counted_on(table, [n for n in named if table[n].dtype.is_numeric()], notes)
     counters = named or [name for name in counters if _holds_batches(rows, name)]
     if not counters:
         _tell_of_fractions(table, notes)
@@ -36,7 +45,13 @@ def find_steps(table: pl.DataFrame, notes: list[str]) -> pl.DataFrame:
         f"The step is {own_name(finest)!r}, a whole number that rises through the rows; "
         "--map step=COLUMN chooses another."
     )
-    return table.with_columns(step=table[finest].cast(pl.Int64)).drop(finest)
+    return table.with_columns(step=numbered[finest].cast(pl.Int64)).drop(finest)
+
+
+def _numbers_in(labels: pl.Series) -> pl.Series:
+    """`12`, `ckpt-12` or `base`. Any other text, such as that of a row of totals, is null."""
+    texts = labels.str.strip_chars().str.replace(f"(?i)^({'|'.join(FIRST_WORDS)})$", "0")
+    return texts.str.extract(r"^(?:[A-Za-z][A-Za-z_ -]*)?([0-9]{1,15})$").cast(pl.Int64)
 
 
 def _names_a_period(column: str) -> bool:

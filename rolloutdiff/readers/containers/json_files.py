@@ -8,7 +8,7 @@ import zlib
 from collections.abc import Iterator
 from functools import lru_cache
 from itertools import chain, islice, pairwise
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 from rolloutdiff.chat import split_reply
 from rolloutdiff.readers import limits
@@ -28,14 +28,20 @@ from rolloutdiff.readers.plan import PART_ROWS, Log, Numbered, Part, Record
 from rolloutdiff.readers.values import as_dict, dig, parse_json, parse_list
 
 _STEP_LABEL = re.compile(r"((global_)?step|iter(ation)?|checkpoint)?[-_ ]?[0-9]+", re.IGNORECASE)
-#: Commas, and the rules that people print between objects.
-_BETWEEN_VALUES = re.compile(r"[\s,]*+(?:[-=*#_~]{2,}+[^\r\n{\[]*+\s*+)*+")
+#: Commas, comments, fences, and the rules that people print between objects.
+_BETWEEN_VALUES = re.compile(r"[\s,]*+(?:(?:[-=*_~`/]{2,}+|#)[^\r\n{\[]*+\s*+)*+")
 _NEXT_OBJECT = re.compile(r"(?<=[\r\n])\{")
 _OBJECT = re.compile(rb"""\{\s*["']""")
 _ARRAY = re.compile(rb"""\[\s*(?:[\[{"'\]]|$)""")
 #: A file is told by this many of its lines; a log, in which other output may come first, by more.
 _TELLING_LINES, _TELLING_LOG_LINES = 5, 5000
-_BROKEN = object()
+
+
+class _Broken(NamedTuple):
+    """Text that is no value."""
+
+    characters: int
+    cause: str
 
 
 def read_json(part: Part, log: Log) -> Iterator[Numbered]:
@@ -117,7 +123,7 @@ def _parse_lines(lines: Iterator[tuple[int, bytes]], log: Log, is_log: bool) -> 
             elif records := _records_of(value):
                 barren = 0
                 yield from ((row, record) for record in records)
-            elif value is not _BROKEN:
+            elif not isinstance(value, _Broken):
                 log.skip(row, "the line is not a JSON object")
             elif line.endswith(b"\n"):
                 log.skip(row, "the line is not valid JSON")
@@ -126,7 +132,7 @@ def _parse_lines(lines: Iterator[tuple[int, bytes]], log: Log, is_log: bool) -> 
 
 
 def _loose_values(text: str) -> Iterator[Any]:
-    """Values one after another, or one as Python prints it. `_BROKEN` stands for any other text,
+    """Values one after another, or one as Python prints it. `_Broken` stands for any other text,
     up to the next line that begins an object."""
     if text.startswith(("{'", "[{'", "['")) and (printed := parse_list(f"[{text.strip()}]")):
         yield from printed
@@ -137,11 +143,13 @@ def _loose_values(text: str) -> Iterator[Any]:
     ] not in ("", "]"):
         try:
             value, position = decode(text, gap.end())
-        except (ValueError, RecursionError):
-            value = _BROKEN
-        if not isinstance(value, dict | list):
+            cause = "" if isinstance(value, dict | list) else "a value is no object"
+        except (ValueError, RecursionError) as error:
+            cause = str(error).partition(" (char")[0]
+        if cause:
             later = _NEXT_OBJECT.search(text, gap.end() + 1)
-            value, position = _BROKEN, later.start() if later else len(text)
+            position = later.start() if later else len(text)
+            value = _Broken(position - gap.end(), cause)
         yield value
 
 
@@ -169,10 +177,7 @@ def _read_whole(source: DumpFile, log: Log) -> Iterator[Numbered]:
     except limits.UnreadableError:
         raise
     except ValueError:
-        text = data.decode(errors="replace").strip()
-        document = list(_loose_values(text[1:] if _ARRAY.match(text[:99].encode()) else text))
-        if all(value is _BROKEN for value in document):
-            raise limits.UnreadableError("it is not valid JSON, or is cut short") from None
+        document = _salvaged(data.decode(errors="replace").strip(), log)
     del data
     if isinstance(document, dict):
         yield from _object_records(document)
@@ -181,10 +186,25 @@ def _read_whole(source: DumpFile, log: Log) -> Iterator[Numbered]:
         raise limits.UnreadableError("it holds a single value, not records")
     for row, item in enumerate([document] if _is_chat(document) else document, 1):
         yield from ((row, record) for record in _records_of(item))
-        if item is _BROKEN:
-            log.skip(row, "the JSON is broken or cut short at this item")
-        elif not isinstance(item, dict) and not _records_of(item):
+        if not isinstance(item, dict | _Broken) and not _records_of(item):
             log.skip(row, "the item is not a JSON object")
+
+
+def _salvaged(text: str, log: Log) -> Any:
+    """The whole values of a broken array, or of objects that were printed one after another."""
+    is_array = _ARRAY.match(text[:99].encode())
+    values = list(_loose_values(text[1:] if is_array else text))
+    broken = {row: value for row, value in enumerate(values, 1) if isinstance(value, _Broken)}
+    if len(broken) == len(values):
+        cause = f" ({values[0].cause})" if values else ""
+        raise limits.UnreadableError(f"it is not valid JSON, or is cut short{cause}")
+    usual = (len(text) - sum(each.characters for each in broken.values())) / (
+        len(values) - len(broken)
+    )
+    for row, each in broken.items():
+        lost = max(1, round(each.characters / usual))
+        log.skip(row, f"the JSON is broken or cut short ({each.cause})", lost)
+    return values[0] if len(values) == 1 and not is_array else values
 
 
 def _is_chat(items: list[Any]) -> bool:

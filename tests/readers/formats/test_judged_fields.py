@@ -54,6 +54,7 @@ FLAT = {
         },
         "Training Metrics": {"Loss": 0.1, "Normalized Reward": r},
     },
+    "labels": lambda s, p, c, r: {"stage": f"s{s}", "q": p, "y": c, "rew": r},
     "original": lambda s, p, c, r: {"response": c, "reward": r, "step": s, "original_input": p},
     "no names": lambda s, p, c, r: {"z": s, "a": p, "b": c, "score": r, "tag": "two words"},
     "gold": lambda s, p, c, r: {"step": s, "question": p, "answer": gold(p), "y": c, "reward": r},
