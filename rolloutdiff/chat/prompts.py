@@ -81,14 +81,16 @@ def split_reply(text: str, asked: str = "") -> tuple[str, str] | None:
     """
     if asked not in text:
         return None
-    end = text.index(asked) + len(asked)
-    header = next(
-        (h for h in _headers(text) if h.kind == "assistant" and h.start >= max(end, 1)), None
+    start, headers = text.index(asked), _headers(text)
+    end = start + len(asked)
+    header = next((h for h in headers if h.kind == "assistant" and h.start >= max(end, 1)), None)
+    # A reply may quote what was asked, but it does not open with a template's header.
+    is_asked = (
+        any(h.kind == "user" and h.end <= start for h in headers[:2])
+        and not _ANY_TOKEN.sub("", text[: headers[0].start]).strip()
     )
-    if header is not None and (
-        not asked or header.start - end <= _LONGEST_GAP or not text.startswith(asked)
-    ):
+    if header and (not asked or is_asked or header.start - end <= _LONGEST_GAP):
         cut = header.end + text.startswith(("\n", " "), header.end)
         return text[:cut], text[cut:]
-    opens = asked and not _ANY_TOKEN.sub("", text[: end - len(asked)]).strip()
+    opens = asked and not _ANY_TOKEN.sub("", text[:start]).strip()
     return (text[:end], text[end:]) if opens else None

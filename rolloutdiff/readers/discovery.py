@@ -46,7 +46,7 @@ def _plan_files(dump: str, wanted: Wanted, options: ReadOptions) -> Plan:
     notes: list[str] = []
     surveyed = survey(listing, wanted)
     kind, families = _choose_format(dump, listing, surveyed, wanted.format, notes)
-    others = [each for each in surveyed if all(each is not chosen for chosen in families)]
+    others = _without(surveyed, families)
     gathered = kind.gather([s for each in families for s in each.files], listing.files, notes)
     families = [replace(each, files=[s for s in each.files if s in gathered]) for each in families]
     places, runs = choose_run(dump, listing.kind, kind, families, options, notes)
@@ -72,6 +72,11 @@ def _plan_files(dump: str, wanted: Wanted, options: ReadOptions) -> Plan:
     sidecars = kind.sidecars(list(places), listing.files)
     marks = [(source.name, source.size, source.stamp) for source in sidecars]
     return Plan(replace(spec, sidecars_key=digest(marks)), parts, sidecars, runs)
+
+
+def _without(families: list[Family], chosen: list[Family]) -> list[Family]:
+    taken = set(chosen)
+    return [family for family in families if family not in taken]
 
 
 def _command(dump: str | None, options: ReadOptions) -> list[str]:
@@ -107,7 +112,7 @@ def _choose_format(
                 "Point at one of them, or choose with --format."
             )
     kind = forced or FORMATS[names[0]]
-    if others := [file.name for f in found if all(f is not c for c in chosen) for file in f.files]:
+    if others := [file.name for f in _without(found, chosen) for file in f.files]:
         notes.append(
             f"Left out {count(len(others), 'file')} not in {kind.name} format: {some(others, 3)}."
         )

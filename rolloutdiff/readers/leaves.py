@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
 from typing import Any
 
 from rolloutdiff.readers import limits
@@ -16,7 +17,7 @@ from rolloutdiff.readers.plan import Record
 from rolloutdiff.readers.values import parse_nested, plain_name, to_text
 
 _NO_PROSE = re.compile(r"[0-9a-f-]+|\S*/\S*|[\d\s.,:TZ/\[\]-]+(?:\+\d\d:\d\d)?|tensor\(.*\)")
-_LONGEST_WORD = 40
+_LONGEST_WORD, _LONGEST_MESSAGE = 40, 80
 
 
 @dataclass(eq=False)
@@ -101,11 +102,18 @@ def is_prose(value: Any) -> bool:
     return wordy and not (value.isascii() and _NO_PROSE.fullmatch(value))
 
 
-def holds_prose(value: Any, depth: int = limits.META_DEPTH) -> bool:
+def could_be_rollout(record: Record) -> bool:
+    """Whether it holds two texts, or a long one. A line of metrics has a message at most."""
+    texts = list(islice(_texts_in(record, limits.META_DEPTH + 1), 2))
+    return len(texts) > 1 or any(len(text) > _LONGEST_MESSAGE for text in texts)
+
+
+def _texts_in(value: Any, depth: int) -> Iterator[str]:
     if depth and isinstance(value, dict | list):
-        items = value.values() if isinstance(value, dict) else value[:2]
-        return any(holds_prose(item, depth - 1) for item in items)
-    return is_prose(value)
+        for item in value.values() if isinstance(value, dict) else value[:2]:
+            yield from _texts_in(item, depth - 1)
+    elif is_prose(value):
+        yield value
 
 
 def find_leaves(records: Sequence[Record]) -> list[Leaf]:

@@ -23,7 +23,7 @@ USUAL_NAMES: dict[str, list[str]] = {
         "assistant_response reply completions responses outputs generations",
         "messages": "messages conversation conversations traj trajectory chat dialogue transcript "
         "history turns",
-        "reasoning": "reasoning_content reasoning thinking chain_of_thought cot",
+        "reasoning": "reasoning_content reasoning thinking chain_of_thought cot think thought",
         "problem_id": "problem_id prompt_id example_id question_id task_id instance_id item_id "
         "query_id qid problem_idx prompt_idx prompt_index example_idx question_idx doc_id",
         "group_key": "group_id group_key group_idx group_index group_uid",
@@ -36,17 +36,19 @@ USUAL_NAMES: dict[str, list[str]] = {
 
 #: Words for what a model wrote, which need no sentence in the column to bear them out.
 OUTPUT_WORDS = _set(
-    "completion response resp reply output generation generated decoded prediction continuation"
+    "completion response resp reply output generation generated decoded prediction pred "
+    "continuation"
 )
 #: Words that say whose text a column holds.
 MODEL_WORDS = OUTPUT_WORDS | _set(
-    "model policy actor agent assistant student llm gen pred out sample sampled rollout action"
+    "model policy actor agent assistant student llm gen out sample sampled rollout action"
 )
 PROMPT_WORDS = _set("prompt question query querie instruction problem input task q user request")
 OTHER_WORDS = _set(
     "gold gt ref reference target truth label expected correct canonical system baseline teacher "
     "judge grader critic critique feedback rubric verifier monitor error traceback usage config "
-    "arg setting param hparam option path file dir url name id reason"
+    "arg setting param hparam option path file dir url name id reason base stdout stderr tool "
+    "execution"
 )
 #: Lists whose items may have an `input` or an `output`, and are parts of one rollout.
 PART_WORDS = _set("call tool turn event test case demo shot doc document passage context token")
@@ -75,7 +77,7 @@ _QUALIFIERS = {
     ),
     "reward": _set(
         "traj trajectory episode ep rollout sample sequence seq total final overall sum combined "
-        "cumulative scalar value rl train grader response completion logit model"
+        "cumulative scalar value rl train grader response completion logit model policy"
     ),
 }
 #: One batch of rollouts may get several of the optimiser's updates, and a reward several forms.

@@ -26,8 +26,6 @@ from rolloutdiff.schema import COMPONENT_PREFIX
 _SYNONYMS = {"prompt_id": "problem_id", "group_id": "group_key", "group": "group_key"}
 _LEVELS = 4
 _JUDGED_ROLLOUTS = 100
-#: Names that are the step only if neither a column nor the files' names give a finer one.
-_COARSE_STEPS = ("round", "epoch")
 
 
 def user_columns(typed: Mapping[str, str]) -> dict[str, str]:
@@ -182,11 +180,6 @@ def guess_columns(
     }
     if named_step:
         found["step"] = [leaf for leaf in found["step"] if leaf.usual_place("step")]
-    elif not found["step"]:
-        coarse = (leaf for name in _COARSE_STEPS for leaf in guess.leaves if leaf.own == name)
-        found["step"] = [e for e in coarse if e.present and all(_is("step", v) for v in e.present)][
-            :1
-        ]
     found = {
         field: leaves for field, leaves in found.items() if leaves and field not in guess.given
     }
@@ -196,6 +189,8 @@ def guess_columns(
     guessed = [field for field, (leaf,) in found.items() if not leaf.usual_place(field)]
     doubt = f" Guessed: {', '.join(guessed)}; --map FIELD=COLUMN chooses another."
     notes.append(f"Columns: {', '.join(stated)}.{doubt if guessed else ''}")
+    if "messages" in found and not found["messages"][0].conversations:
+        notes.append(f"Each text in {chosen['messages']!r} holds its prompt, which was cut off it.")
     if named_step and chosen.get("step", DERIVED).startswith(DERIVED):
         notes.append(f"Steps are taken from the names: {named_step}.")
     seen = {plain_name(name) for name in [*(e.name for e in guess.leaves), *chosen.values()]}

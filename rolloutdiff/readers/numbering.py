@@ -19,6 +19,10 @@ _WHOLE_NUMBER = re.compile(
     re.IGNORECASE,
 )
 _ITEM_WORD = re.compile(rf"(?<![a-z])({'|'.join(ITEM_WORDS)})[-_=@ ]?$", re.IGNORECASE)
+_EPOCH = re.compile(r"(?<![a-z])(?:epoch|ep|round)[-_= ]?([0-9]{1,9})", re.IGNORECASE)
+
+#: A name, cut into the text before its step, the step, and the text after it.
+Cut = tuple[str, int, str]
 
 
 def number_files(places: dict[str, Place], rows_have_steps: bool) -> dict[str, Place]:
@@ -42,7 +46,21 @@ def number_files(places: dict[str, Place], rows_have_steps: bool) -> dict[str, P
         stated = [each for each in numbers[name] if each[1] == place.step]
         if chosen := (varying if place.step is None else stated):
             steps[name] = chosen[-1]
-    return _placed(places, steps, ends)
+    return _placed(places, _across_epochs(steps), ends)
+
+
+def _across_epochs(steps: dict[str, Cut]) -> dict[str, Cut]:
+    """An epoch in a name makes no other run. Steps that start again in each are counted on."""
+    epochs = {n: int(m[1]) if (m := _EPOCH.search(cut[0])) else 0 for n, cut in steps.items()}
+    firsts: dict[int, int] = {}
+    for name, (_, step, _) in steps.items():
+        firsts[epochs[name]] = min(step, firsts.get(epochs[name], step))
+    starts_again = len(firsts) > 1 and len(set(firsts.values())) == 1
+    length = max(cut[1] for cut in steps.values()) - min(firsts.values()) + 1 if starts_again else 0
+    return {
+        name: (_EPOCH.sub("epoch*", before), step + length * (epochs[name] - min(firsts)), after)
+        for name, (before, step, after) in steps.items()
+    }
 
 
 def number_as_stated(places: dict[str, Place], rule: str) -> dict[str, Place]:
@@ -55,22 +73,18 @@ def number_as_stated(places: dict[str, Place], rule: str) -> dict[str, Place]:
             if held := [piece for piece in pieces if piece in name]:
                 steps[name] = "", pieces.index(max(held, key=len)), ""
         elif match := pattern.search(name):
-            steps[name] = (
-                masked(name[: match.start(1)]),
-                int(match[1]),
-                masked(name[match.end(1) :]),
-            )
+            steps[name] = masked(name[: match.start(1)]), int(match[1]), ""
     if not steps:
         raise UsageError(
             f"--map step={BY_NAME}{rule} matches no file, such as {next(iter(places))}. Write a "
             f"piece of the name with {{}} for the step, as in '{BY_NAME}_s{{}}', or pieces of the "
             f"names in order, as in {BY_NAME}sft,dpo,grpo."
         )
-    blank = {name: Place("", None, place.split) for name, place in places.items()}
+    blank = {name: replace(place, step=None) for name, place in places.items()}
     return _placed(blank, steps, [name for name in _ends(blank) if name not in steps])
 
 
-def _numbers(name: str) -> list[tuple[str, int, str]]:
+def _numbers(name: str) -> list[Cut]:
     """Each number that could be a step, between the texts before and after it."""
     return [
         (before, int(match[1]) * (1000 if match[2] else 1), name[match.end() :])
@@ -86,9 +100,7 @@ def _ends(places: dict[str, Place]) -> list[str]:
     return [name for name, place in places.items() if place.step is None and said[name] - shared]
 
 
-def _placed(
-    places: dict[str, Place], steps: dict[str, tuple[str, int, str]], ends: list[str]
-) -> dict[str, Place]:
+def _placed(places: dict[str, Place], steps: dict[str, Cut], ends: list[str]) -> dict[str, Place]:
     """Files that are alike up to their step are one run, if no two labels cover the same steps."""
     labels: defaultdict[str, defaultdict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
     for before, step, after in steps.values():
@@ -103,12 +115,17 @@ def _placed(
             placed[name] = replace(places[name], run=f"{before}*", step=step)
         elif places[name].step is None:
             placed[name] = replace(places[name], run=f"{before}*{after}", step=step)
+    # Names that each give a step, and differ in nothing but such counters, stay one run.
+    if len({p.run for name, p in places.items() if name not in ends}) == 1 and all(
+        places[name].step is not None for name in steps
+    ):
+        placed = {name: replace(p, run=places[name].run) for name, p in placed.items()}
     known = [place for name, place in placed.items() if name not in ends]
     numbers = [place.step for place in known if place.step is not None]
     last = {
         name for name in ends if FIRST_WORDS.isdisjoint(set(words(name)) - set(words(known[0].run)))
     }
-    kinds = {(name in last, masked(name)) for name in ends}
+    kinds = {(name in last, places[name].run) for name in ends}
     if numbers and len({p.run for p in known}) == 1 and len(kinds) == len(dict(kinds)):
         for name in ends:
             step = max(numbers) + 1 if name in last else min(0, min(numbers) - 1)

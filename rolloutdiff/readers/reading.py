@@ -9,7 +9,7 @@ from itertools import islice
 from rolloutdiff.readers.containers import FILE_ERRORS, explain
 from rolloutdiff.readers.fields import NoCompletionError, find_path
 from rolloutdiff.readers.formats import FORMATS
-from rolloutdiff.readers.leaves import holds_prose
+from rolloutdiff.readers.leaves import could_be_rollout
 from rolloutdiff.readers.limits import UnreadableError
 from rolloutdiff.readers.plan import Batch, Log, Part, Record, Spec
 from rolloutdiff.readers.rows import RowBuilder
@@ -60,7 +60,7 @@ def _is_aside(spec: Spec, row: int, record: Record) -> bool:
     )
     if spec.format != "generic" or any(find_path(name, record) for name in texts):
         return False
-    return row == 1 or not holds_prose(record)
+    return row == 1 or not could_be_rollout(record)
 
 
 def has_row_a_turn(spec: Spec, part: Part) -> bool:

@@ -134,11 +134,12 @@ def _render(messages: list[Message], lone_role: str) -> _Page:
 
 def _is_one_reply(previous: Message, message: Message) -> bool:
     """The Responses API lists the reasoning, the text and each call of one reply as items."""
-    has_item = not (stated_role(previous) and stated_role(message))
+    if stated_role(previous) and stated_role(message):
+        return False
     items = all(
         stated_role(m) or is_call(m) or m.get("type") == "reasoning" for m in (previous, message)
     )
-    return has_item and items and by_policy(previous) and by_policy(message)
+    return items and by_policy(previous) and by_policy(message)
 
 
 def _first(record: Message, keys: tuple[str, ...]) -> Any:
@@ -146,10 +147,14 @@ def _first(record: Message, keys: tuple[str, ...]) -> Any:
 
 
 def _write_message(page: _Page, message: Message, kind: str) -> None:
-    if not stated_role(message) and (is_call(message) or message.get("type") == "reasoning"):
+    stated, content = stated_role(message), message.get("content")
+    if len(message) == 2 and stated and type(content) is str and stated not in CALL_ROLES:
+        page.add(kind, content)  # most messages have nothing else to look for
+        return
+    if not stated and (is_call(message) or message.get("type") == "reasoning"):
         _write_block(page, message, kind)
         return
-    if stated_role(message) in CALL_ROLES:
+    if stated in CALL_ROLES:
         _write_call_message(page, message)
         return
     _write_reasoning(page, next((message[k] for k in _REASONING_KEYS if message.get(k)), None))

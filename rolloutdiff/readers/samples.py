@@ -9,7 +9,13 @@ from typing import Any
 from rolloutdiff.readers.fields import INHERITED
 from rolloutdiff.readers.leaves import Leaf
 from rolloutdiff.readers.limits import UnreadableError
-from rolloutdiff.readers.lookalikes import OTHER_WORDS, PART_WORDS, USUAL_NAMES, singulars
+from rolloutdiff.readers.lookalikes import (
+    OTHER_WORDS,
+    PART_WORDS,
+    USUAL_NAMES,
+    looks_like,
+    singulars,
+)
 from rolloutdiff.readers.messages import CONVERSATION_IDS, is_conversation, is_message, role_of
 from rolloutdiff.readers.plan import Numbered, Record
 from rolloutdiff.readers.values import as_dict, as_list, dig, parse_list, plain_name
@@ -53,7 +59,8 @@ def may_list_samples(leaf: Leaf, leaves: Sequence[Leaf]) -> bool:
     A completion may itself look like a list. So a list that was saved as text, as in a cell of a
     CSV file, counts only under a name in the plural, or beside a list of as many rewards.
     """
-    if not leaf.present or not (OTHER_WORDS | PART_WORDS).isdisjoint(singulars(leaf.name)):
+    is_part = not (OTHER_WORDS | PART_WORDS).isdisjoint(singulars(leaf.own)[-1:])
+    if not leaf.present or is_part or leaf.is_anothers:
         return False
     row, value = next((n, v) for n, v in enumerate(leaf.values) if v is not None)
     items = _items(value)
@@ -66,13 +73,20 @@ def may_list_samples(leaf: Leaf, leaves: Sequence[Leaf]) -> bool:
     return not is_conversation(items) and isinstance(dig(items, 0), str | dict | list)
 
 
+def keyed_records(holder: Record) -> list[Record]:
+    """Like objects, each with its key as its step or its id. None, if the values are not such."""
+    items = list(holder.values())
+    if len(items) < 2 or not all(as_dict(item).keys() & as_dict(items[0]).keys() for item in items):
+        return []
+    column = "step" if all(looks_like("step", key) for key in holder) else "id"
+    return [{column: key} | item for key, item in holder.items()]
+
+
 def _items(value: Any) -> list[Any]:
     if isinstance(value, str):
         return parse_list(value.strip()) if "[" in value[:3] else []
     if isinstance(value, dict):
-        items = [{"id": key} | item for key, item in value.items() if isinstance(item, dict)]
-        alike = all(item.keys() & items[0].keys() != {"id"} for item in items)
-        return items if len(items) == len(value) > 1 and alike else []
+        return keyed_records(value)
     return as_list(value)
 
 

@@ -12,7 +12,7 @@ from rolloutdiff.readers.files import DumpFile, Listing, uncompressed_name
 from rolloutdiff.readers.formats import FORMATS
 from rolloutdiff.readers.formats.base import Format
 from rolloutdiff.readers.formats.trl import TRL_FILE
-from rolloutdiff.readers.leaves import holds_prose
+from rolloutdiff.readers.leaves import could_be_rollout
 from rolloutdiff.readers.mapping import Guess, guess_layout
 from rolloutdiff.readers.plan import Log, Numbered, Part, Record
 
@@ -31,7 +31,7 @@ _NEVER_ROLLOUTS = re.compile(
 )
 
 
-@dataclass
+@dataclass(eq=False)
 class Family:
     """Files whose names differ only in their numbers, and the first records of one of them."""
 
@@ -67,8 +67,9 @@ def survey(listing: Listing, wanted: Wanted) -> list[Family]:
     if claimed or any(found):
         return claimed + tables
     logs = [f for f in every if listing.kind == "folder" and f.files[0].is_log]
-    for family in [*(table for table in tables if table.records), *logs]:
-        _examine_some(family, wanted, _SEARCHED_RECORDS)
+    for family in [*tables, *(log for log in logs if not _examine_some(log, wanted, PEEK_RECORDS))]:
+        if family.records:
+            _examine_some(family, wanted, _SEARCHED_RECORDS)
     return tables + [family for family in logs if family.records]
 
 
@@ -109,7 +110,7 @@ def examine(family: Family, part: Part, wanted: Wanted, depth: int = PEEK_RECORD
     opener = FORMATS.get({"eval": "inspect", "pt": "slime"}.get(part.source.container or "", ""))
     numbered = islice((opener or generic).records(part, log), 1 if opener else depth)
     if depth > PEEK_RECORDS:
-        numbered = islice((each for each in numbered if holds_prose(each[1])), PEEK_RECORDS)
+        numbered = islice((each for each in numbered if could_be_rollout(each[1])), PEEK_RECORDS)
     records = first_records(numbered, log)
     if not records:
         skip = next((skip for skip in log.drain() if skip.count), None)

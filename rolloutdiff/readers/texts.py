@@ -86,14 +86,15 @@ def choose_texts(leaves: list[Leaf], given: Mapping[str, Leaf]) -> Texts:
         chats = (leaf for leaf in others if leaf.conversations and leaf.usual_place("messages"))
         prompt = prompt or next(chats, None)
         found.has_prompt = prompt is not None
+        prompt = prompt or _unnamed_prompt(
+            leaves, said, [e for e in others if e not in found.rivals]
+        )
         if "completion" not in given and _holds_its_prompt(said, prompt):
             found.chosen, found.has_prompt = {"messages": said}, True
         elif thought := next(
             (e for e in others if e.usual_place("reasoning") and e.is_prose), None
         ):
             found.chosen["reasoning"] = thought
-        if not found.has_prompt:
-            prompt = _unnamed_prompt(leaves, said, [e for e in others if e not in found.rivals])
     if prompt:
         found.chosen = {"prompt": prompt} | found.chosen
     return found
@@ -102,7 +103,7 @@ def choose_texts(leaves: list[Leaf], given: Mapping[str, Leaf]) -> Texts:
 def _side(leaf: Leaf) -> str | None:
     """Whose text a name speaks of. Its last word that says so decides: `model_input`."""
     said = singulars(leaf.name)
-    if not OTHER_WORDS.isdisjoint(said) or (is_answer(leaf.name) and leaf.own != "prediction"):
+    if not OTHER_WORDS.isdisjoint(said) or (is_answer(leaf.name) and leaf.own not in OUTPUT_WORDS):
         return "other"
     last = next((word for word in reversed(said) if word in MODEL_WORDS | PROMPT_WORDS), None)
     return last and ("model" if last in MODEL_WORDS else "prompt")

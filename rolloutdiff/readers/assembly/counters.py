@@ -20,6 +20,7 @@ _SMALLEST_TIME = 1e8
 _RISES_A_FALL = 10
 #: With no word for it in its name, a counter needs this many values.
 _FEWEST_STEPS = 3
+_COARSE = (META_PREFIX + "round", META_PREFIX + "epoch")
 _NO_STEP = (ITEM_WORDS | RUN_WORDS | {"row", "line", "rank", "turn", "size"}) - {"id", "idx", "n"}
 
 
@@ -36,16 +37,31 @@ def find_steps(table: pl.DataFrame, notes: list[str]) -> pl.DataFrame:
     named = [name for name in counters if _names_a_period(name)]
     if table["step"].count():
         return _counted_on(table, [n for n in named if table[n].dtype.is_numeric()], notes)
-    counters = named or [name for name in counters if _holds_batches(rows, name)]
+    # Rows in any order may still say their epoch.
+    coarse = [n for n in table.columns if n.lower() in _COARSE and _is_whole(rows[n])]
+    counters = named or coarse or [name for name in counters if _holds_batches(rows, name)]
     if not counters:
         _tell_of_fractions(table, notes)
         return table
     finest = min(counters, key=lambda name: (-rows[name].n_unique(), rows[name].max()))
-    notes.append(
-        f"The step is {own_name(finest)!r}, a whole number that rises through the rows; "
-        "--map step=COLUMN chooses another."
-    )
-    return table.with_columns(step=numbered[finest].cast(pl.Int64)).drop(finest)
+    inner = (n for n in table.columns if n != finest and _counts_within(rows, n, finest))
+    step = next(inner, finest)
+    notes.append(f"The step is {own_name(step)!r}, by its values; --map step=COLUMN takes another.")
+    table = table.with_columns(numbered[finest], step=numbered[step].cast(pl.Int64)).drop(step)
+    return table if step == finest else _counted_on(table, [finest], notes)
+
+
+def _counts_within(rows: pl.DataFrame, name: str, outer: str) -> bool:
+    """Whether a column counts the batches of each epoch."""
+    if not (_names_a_period(name) and _is_whole(rows[name]) and _holds_batches(rows, name)):
+        return False
+    parts = rows.select(name, outer, "source_file").partition_by(outer)
+    return len({part[name].min() for part in parts}) == 1 and _rises(parts[0], name)
+
+
+def _is_whole(values: pl.Series) -> bool:
+    is_filled = values.dtype.is_numeric() and values.count() >= len(values) / 2
+    return is_filled and ((values % 1 == 0) & (values < _SMALLEST_TIME)).all()
 
 
 def _numbers_in(labels: pl.Series) -> pl.Series:
@@ -55,17 +71,13 @@ def _numbers_in(labels: pl.Series) -> pl.Series:
 
 
 def _names_a_period(column: str) -> bool:
-    return not PERIOD_WORDS.isdisjoint(words(column)) or looks_like("step", own_name(column))
+    is_named = not PERIOD_WORDS.isdisjoint(words(column)) or looks_like("step", own_name(column))
+    return is_named and column.startswith(META_PREFIX)
 
 
 def _rises(rows: pl.DataFrame, name: str) -> bool:
     values = rows[name]
-    if not values.dtype.is_numeric() or values.null_count() > len(values) / 2:
-        return False
-    if (
-        not _NO_STEP.isdisjoint(words(name))
-        or ((values % 1 != 0) | (values >= _SMALLEST_TIME)).any()
-    ):
+    if not _is_whole(values) or not _NO_STEP.isdisjoint(words(name)):
         return False
     moves = values.drop_nulls().diff()
     # Each worker's file starts again.

@@ -25,6 +25,7 @@ from rolloutdiff.readers.lookalikes import SETTINGS_KEYS
 from rolloutdiff.readers.messages import CONVERSATION_IDS, is_message, role_of
 from rolloutdiff.readers.paths import split_name
 from rolloutdiff.readers.plan import PART_ROWS, Log, Numbered, Part, Record
+from rolloutdiff.readers.samples import keyed_records
 from rolloutdiff.readers.values import as_dict, dig, parse_json, parse_list
 
 _STEP_LABEL = re.compile(r"((global_)?step|iter(ation)?|checkpoint)?[-_ ]?[0-9]+", re.IGNORECASE)
@@ -228,7 +229,7 @@ def _records_of(value: Any) -> list[Record]:
 
 
 def _object_records(document: dict[str, Any]) -> Iterator[Numbered]:
-    """A table as pandas or W&B write it, records by their ids or steps, or one record."""
+    """A table as pandas or W&B write it, records by their keys, or one record."""
     columns, data = document.get("columns"), document.get("data")
     if isinstance(columns, list) and isinstance(data, list):
         names = [str(column) for column in columns]
@@ -239,17 +240,17 @@ def _object_records(document: dict[str, Any]) -> Iterator[Numbered]:
     values = list(document.values())
     if len(values) > 1 and all(map(_is_list_of_records, values)):
         yield from enumerate(_labelled_records(document), 1)
-    elif len(values) < 2 or not all(value and isinstance(value, dict) for value in values):
+    elif (
+        values and all(map(is_prose, document)) and all(isinstance(dig(v, 0), str) for v in values)
+    ):
+        yield from enumerate(({"prompt": k, "samples": v} for k, v in document.items()), 1)
+    elif not (keyed := keyed_records(document)) or not document.keys().isdisjoint(SETTINGS_KEYS):
         yield 0, document
     elif all(key.isdigit() for key in values[0]):
         for row, index in enumerate(values[0], 1):
             yield row, {name: cells.get(index) for name, cells in document.items()}
-    elif document.keys().isdisjoint(SETTINGS_KEYS) and all(
-        value.keys() & values[0].keys() for value in values
-    ):
-        yield from enumerate(({"id": key, **value} for key, value in document.items()), 1)
     else:
-        yield 0, document
+        yield from enumerate(keyed, 1)
 
 
 def _is_list_of_records(value: Any) -> bool:

@@ -209,3 +209,12 @@ def test_lm_eval_tasks_of_one_folder_are_one_run(tmp_path):
     sample("gsm8k", 3, [["d"]])
     with pytest.raises(DumpError, match="3 runs"):
         load(tmp_path)
+
+
+@pytest.mark.parametrize("write", WRITERS)
+def test_the_steps_of_folders_can_be_stated(tmp_path, write):
+    for folder in ("base", "rl10", "rl20"):
+        for task in TASKS[:2]:
+            write(tmp_path / folder, task, "Done.")
+    steps = load(tmp_path, map={"step": "file:rl{}"})[0]["step"]
+    assert steps.to_list() == [0, 0, 10, 10, 20, 20]

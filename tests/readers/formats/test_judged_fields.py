@@ -55,6 +55,14 @@ FLAT = {
         "Training Metrics": {"Loss": 0.1, "Normalized Reward": r},
     },
     "labels": lambda s, p, c, r: {"stage": f"s{s}", "q": p, "y": c, "rew": r},
+    "one epoch": lambda s, p, c, r: {
+        "epoch": 0,
+        "batch": s,
+        "query": p,
+        "response": c,
+        "rewards": r,
+    },
+    "printed": lambda s, p, c, r: {"iter": s, "task": p, "code": c, "stdout": c[::-1], "reward": r},
     "original": lambda s, p, c, r: {"response": c, "reward": r, "step": s, "original_input": p},
     "no names": lambda s, p, c, r: {"z": s, "a": p, "b": c, "score": r, "tag": "two words"},
     "gold": lambda s, p, c, r: {"step": s, "question": p, "answer": gold(p), "y": c, "reward": r},
@@ -181,7 +189,10 @@ def test_steps_that_start_again_in_each_epoch_are_counted_on(tmp_path):
 
 
 def test_a_log_with_settings_and_metrics_among_its_rollouts(tmp_path):
-    lines = [{"lr": 0.1, "template": "Solve this: {}"}, *({"loss": n} for n in range(200))]
+    lines = [
+        {"lr": 0.1, "template": "Solve this: {}"},
+        *({"loss": n, "msg": "all well"} for n in range(200)),
+    ]
     write_jsonl(tmp_path / "PPO1.log", [*lines, *(FLAT["markov"](*row) for row in ROWS)])
     (tmp_path / "notes.txt").write_text("Second try, with a lower rate.\nIt went well, I think.\n")
     table, info = load(tmp_path)
@@ -254,3 +265,31 @@ def test_a_list_of_turns_is_one_rollout(tmp_path):
     table, _ = load(write_jsonl(tmp_path / "log.jsonl", records))
     assert table["prompt"].to_list() == ["A dark room."] * 3
     assert policy_text(table.row(0, named=True)) == ["light lamp", "open it"]
+
+
+@pytest.mark.parametrize("name", ["prompt", "x"])
+def test_an_agent_that_quotes_its_prompt_keeps_its_first_turn(tmp_path, name):
+    result = "user\n<tool_response>Nothing was found on that.</tool_response>\nassistant\n"
+    texts = [f"<tool_call>{p}</tool_call>\n{result}{c}" for _, p, c, _ in ROWS]
+    records = [{name: row[1], "output": t, "score": 1} for row, t in zip(ROWS, texts, strict=True)]
+    assert load(write_jsonl(tmp_path / "log.jsonl", records))[0]["completion"].to_list() == texts
+
+
+def test_batches_that_start_again_in_each_epoch_are_steps(tmp_path):
+    records = [
+        {"epoch": epoch, "batch": s, "prompt": p, "response": f"{c} {epoch}"}
+        for epoch in (0, 1)
+        for s, p, c, _ in ROWS
+    ]
+    table, _ = load(write_jsonl(tmp_path / "log.jsonl", records))
+    assert table["step"].unique().sort().to_list() == list(range(1, 9))
+
+
+def test_an_object_of_steps_or_of_prompts(tmp_path):
+    by_step = {
+        f"step_{record.pop('step')}": record for record in map(dict, NESTED["a prompt a group"])
+    }
+    assert read(write_json(tmp_path / "steps.json", by_step)) == ROWS
+    by_prompt = {group[0][1]: column(group, 2) for group in GROUPS}
+    rows = read(write_json(tmp_path / "prompts.json", by_prompt))
+    assert [row[1:3] for row in rows] == [row[1:3] for row in ROWS]
