@@ -15,6 +15,7 @@ import polars as pl
 from rolloutdiff.commands import dumps
 from rolloutdiff.commands.options import READING, Options, typed, typed_by_side
 from rolloutdiff.commands.reproduce import command_words
+from rolloutdiff.commands.saving import Inputs
 from rolloutdiff.errors import UsageError, suggest
 from rolloutdiff.report.interactive import (
     CompareReport,
@@ -70,6 +71,7 @@ class DoctorOptions(DumpOptions, total=False):
 
 class TrackedOptions(DoctorOptions, total=False):
     track: Track | Sequence[Track] | None
+    time_limit: float | None
     summarize_url: str | None
     summarize_model: str | None
 
@@ -100,7 +102,9 @@ def scan(dump: Dump, **options: Unpack[ScanOptions]) -> ScanReport:
     given, progress = _check(options, ScanOptions)
     opened = dumps.open_dump(dumps.as_dump(dump), Options.parse(given), progress)
     command = command_words("scan", [dump], [opened.options.given])
-    return ScanReport(scan_opened(opened).result, _names([dump]), opened, command)
+    report = ScanReport(scan_opened(opened).result, _names([dump]), opened, command)
+    report.reads = Inputs([dump], [opened.options.given])
+    return report
 
 
 def compare(
@@ -138,7 +142,9 @@ def compare(
     )
     cut = None if by is None else [by, *map(_typed_value, values)]
     command = command_words("compare", sides, [side.given for side in each], by=cut, train=train)
-    return CompareReport(result, _names(sides), stores, command)
+    report = CompareReport(result, _names(sides), stores, command)
+    report.reads = Inputs([*sides, train], [side.given for side in each])
+    return report
 
 
 def runs(*runs: Dump, by: str | None = None, **options: Unpack[TrackedOptions]) -> RunsReport:
@@ -155,7 +161,9 @@ def runs(*runs: Dump, by: str | None = None, **options: Unpack[TrackedOptions]) 
     each = [Options.of(side) for side in typed_by_side(given, len(runs))]
     found = compare_runs([dumps.as_dump(run) for run in runs], each, by, progress)
     command = command_words("runs", runs, [side.given for side in each], by=by)
-    return RunsReport(found, _names(runs), command)
+    report = RunsReport(found, _names(runs), command)
+    report.reads = Inputs([*runs, *found.dumps], [side.given for side in each])
+    return report
 
 
 def regrade(
@@ -176,11 +184,13 @@ def regrade(
 
     given, progress = _check(options, TrackedOptions)
     parsed, everything = Options.parse(given | {"reward_weights": None}), typed(given)
-    repair = Repair.of(grader, column, everything.get("reward_weights"))
+    repair = Repair.of(grader, column, everything.get("reward_weights"), parsed.time_limit)
     opened = dumps.open_dump(dumps.as_dump(dump), parsed, progress)
     command = command_words("regrade", [dump], [everything], grader=grader, column=column)
     result = regrade_dump(opened, repair, progress)
-    return RegradeReport(result, _names([dump]), [opened.store], command)
+    report = RegradeReport(result, _names([dump]), [opened.store], command)
+    report.reads = Inputs([dump], [everything], grader)
+    return report
 
 
 def doctor(dump: Dump, **options: Unpack[DoctorOptions]) -> DoctorReport:
@@ -195,7 +205,9 @@ def doctor(dump: Dump, **options: Unpack[DoctorOptions]) -> DoctorReport:
     parsed = Options.parse(given)
     result = diagnose_dump(dumps.as_dump(dump), parsed, progress, stores.append)
     command = command_words("doctor", [dump], [parsed.given])
-    return DoctorReport(result, _names([dump]), stores, command)
+    report = DoctorReport(result, _names([dump]), stores, command)
+    report.reads = Inputs([dump], [parsed.given])
+    return report
 
 
 def connect(

@@ -40,7 +40,7 @@ def sampled(dump):
     opened = open_dump(dump, OPTIONS)
     run, rollouts = opened.run(), Rollouts(opened.store, OPTIONS.selection)
     (definition,) = read_definitions([{"implies": {"sql": "implies_booking_succeeded > 5.5"}}])
-    whole, step = mark(definition, [rollouts]), run.table["step"].to_numpy()
+    whole, step = mark(definition, [rollouts], Options.of({})), run.table["step"].to_numpy()
     outcomes = []
     for seed in range(SEEDS):
         rows, values = draw_sample(rollouts, 200, seed), np.full(len(step), np.nan)

@@ -27,7 +27,7 @@ class _Handler(BaseHTTPRequestHandler):
         self.send_response(status)
         self.send_header("Content-Type", "application/json")
         self.send_header("Location", "/elsewhere")
-        self.send_header("Retry-After", "0")
+        self.send_header("Retry-After", self.server.retry_after)
         self.end_headers()
         self.wfile.write(text.encode())
 
@@ -47,6 +47,7 @@ def model_server(tmp_path, monkeypatch):
     monkeypatch.delenv(KEY_VARIABLE, raising=False)
     with _Server(("127.0.0.1", 0), _Handler) as server:
         server.requests, server.released = [], threading.Event()
+        server.retry_after = "0"
         server.settings = SummarizeSettings(f"http://127.0.0.1:{server.server_port}/v1", "tiny")
         threading.Thread(target=server.serve_forever, args=(0.01,)).start()
         yield server

@@ -76,8 +76,7 @@ def regrade(dump: str, fail_on: str | None, **given: Any) -> int:
       rolloutdiff regrade runs/grpo --grader rewards.py:tone_judge
       rolloutdiff regrade runs/grpo --reward-weights tests=1,judge=0.2
     """
-    graders_file = (given["grader"] or "").rpartition(":")[0]
-    outputs = Outputs.take(given, filter(None, [dump, graders_file]))
+    outputs = Outputs.take(given, [dump])
     from rolloutdiff import api
     from rolloutdiff.commands.dumps import recall_reading
 

@@ -157,6 +157,12 @@ tracking = _together(
     ),
     _flag(
         "Tracking",
+        "--time-limit SECONDS",
+        "The most that one call of a grader or a tracked function may take. Default: 20, and 0.5 "
+        "more for each of its rollouts.",
+    ),
+    _flag(
+        "Tracking",
         "--summarize-url URL",
         "The OpenAI-compatible endpoint for a tracked `ask`, and for --summarize.",
     ),

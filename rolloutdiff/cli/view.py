@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import html
 import threading
+from contextlib import suppress
 from typing import Any
+from urllib.parse import urlsplit
 
 import click
 
@@ -59,7 +62,14 @@ def view(
 
 
 def _open_browser(address: str) -> None:
+    """By way of a private page, since anyone on the machine can read a browser's command line."""
     import webbrowser
 
-    if not webbrowser.open(address):
-        streams.notes(["No browser could be opened here. Open the address yourself."])
+    from rolloutdiff.store.location import keep_privately
+
+    page = f'<meta http-equiv="refresh" content="0; url={html.escape(address)}">'
+    with suppress(OSError):
+        file = keep_privately("view", f"{urlsplit(address).port}.html", page.encode())
+        if webbrowser.open(file.absolute().as_uri()):
+            return
+    streams.notes(["No browser could be opened here. Open the address yourself."])

@@ -49,7 +49,7 @@ if TYPE_CHECKING:
     "--webhook",
     metavar="URL",
     envvar="ROLLOUTDIFF_WEBHOOK",
-    help="Post each notice here, as a Slack message. Default: $ROLLOUTDIFF_WEBHOOK.",
+    help="Post each notice here, as a Slack or Discord message. Default: $ROLLOUTDIFF_WEBHOOK.",
 )
 @click.option(
     "--wandb",
@@ -103,11 +103,13 @@ def watch(
         dump, Options.parse(given), fail_on, html is not None, wandb is not None, min_severity
     )
     outbox = Outbox(destinations, watcher)
-    if "json" in outputs.paths:
-        save(outputs.paths["json"], "")
+    log = outputs.paths.get("json")
     try:
         for update in watcher.poll(last=True) if once else watcher.follow(interval, idle_timeout):
             streams.notes(update.notes)
+            if log and update.is_judged:  # An earlier log stays until there is a run to tell of.
+                save(log, "")
+                log = None
             shown = update.raw if raw else update.notices
             is_read = not shown or _tell(shown, outputs)
             streams.notes(outbox.deliver(update))

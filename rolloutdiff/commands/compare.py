@@ -17,9 +17,9 @@ from rolloutdiff.analysis.compare.results import CompareResult, Comparison, Side
 from rolloutdiff.analysis.compare.scores import find_column, identifiers, numeric_columns
 from rolloutdiff.analysis.compare.sides import SideTable
 from rolloutdiff.analysis.results import SCHEMA_VERSION
-from rolloutdiff.commands.dumps import Dump, Progress
+from rolloutdiff.commands.dumps import Dump, Progress, split_window
 from rolloutdiff.commands.options import Options
-from rolloutdiff.commands.sides import OpenSide, cut_sides, open_sides
+from rolloutdiff.commands.sides import OpenSide, cut_sides, inside, open_sides
 from rolloutdiff.commands.tracking.marking import mark_rollouts
 from rolloutdiff.config import Config, Execution, Judging, ReadOptions, Score, Selection
 from rolloutdiff.errors import DumpError, UsageError
@@ -48,8 +48,7 @@ def compare_dumps(
     _check_usage(dumps, by, values, options.judging)
     criteria = read_criteria(options.criteria) if options.criteria else None
     readings = readings or [options.reading] * len(dumps)
-    place = execution if train is None else _inside(execution, "sides")
-    opened = open_sides(dumps, readings, selection, place, progress, options.config.features)
+    opened = open_sides(dumps, readings, selection, execution, progress, options.config.features)
     notes = []
     if by is not None:
         whole, opened = opened[0].source, cut_sides(opened[0], by, values)
@@ -132,10 +131,6 @@ def _check_usage(
         )
 
 
-def _inside(execution: Execution, folder: str) -> Execution:
-    return replace(execution, store=execution.store and f"{execution.store.rstrip('/')}/{folder}")
-
-
 def _open_train(
     train: Dump, reading: ReadOptions, execution: Execution, progress: Progress | None
 ) -> SideTable:
@@ -145,7 +140,7 @@ def _open_train(
     errors = []
     for mapping in maps:
         try:
-            place = _inside(execution, "train")
+            place = inside(execution, split_window(train)[0], ReadOptions(map=mapping))
             (side,) = open_sides([train], [ReadOptions(map=mapping)], Selection(), place, progress)
             return side.source
         except (DumpError, UsageError) as error:

@@ -31,7 +31,8 @@ from rolloutdiff.readers import Plan
 from rolloutdiff.readers.files import is_url, list_files
 from rolloutdiff.schema import Skip
 from rolloutdiff.store.folder import absolute, log
-from rolloutdiff.store.location import cache_folder
+from rolloutdiff.store.location import keep_privately
+from rolloutdiff.words import public_name
 
 if TYPE_CHECKING:
     import duckdb
@@ -169,15 +170,9 @@ def as_file(table: object) -> str:
     try:
         frame.write_parquet(content)
         name = hashlib.sha256(content.getbuffer()).hexdigest()[:16]
-        path = cache_folder() / "tables" / f"table-{name}.parquet"
-        if not path.exists():
-            path.parent.mkdir(parents=True, exist_ok=True)
-            draft = path.with_name(f".{name}.{os.getpid()}")
-            draft.write_bytes(content.getbuffer())
-            draft.replace(path)
+        return str(keep_privately("tables", f"table-{name}.parquet", content.getbuffer()))
     except (OSError, pl.exceptions.PolarsError) as error:
         raise DumpError(f"Cannot keep the table in the cache: {error}. Give a file.") from error
-    return str(path)
 
 
 def open_dump(
@@ -221,7 +216,7 @@ def recall_reading(dump: str, arguments: Mapping[str, Any]) -> None:
         log.warning(
             "Only `show` and `sql` reuse the last scan's options. To read the dump as it did, "
             "add: %s",
-            shlex.join(reading),
+            shlex.join(map(public_name, reading)),
         )
 
 
@@ -247,7 +242,7 @@ def reopen(
     if reused:
         log.warning(
             "Reusing the last scan's options: %s (--ignore-last-scan drops them)",
-            shlex.join(as_arguments(reused)),
+            shlex.join(map(public_name, as_arguments(reused))),
         )
     keep_settings = "tool_call" not in given
     given = reused | given

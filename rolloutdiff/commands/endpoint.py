@@ -12,24 +12,28 @@ import re
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
 import msgspec
 
+from rolloutdiff.commands.posting import post
 from rolloutdiff.config import SummarizeSettings
 from rolloutdiff.errors import UsageError
+from rolloutdiff.masking import mask
+from rolloutdiff.store.location import cache_folder, keep_privately
 
 #: The only place a key is taken from.
 KEY_VARIABLE = "ROLLOUTDIFF_API_KEY"
 #: The room that a model gets once it has been seen to reason before it answers.
 REASONING_TOKENS = 4096
-#: Seconds between retries. Unless the server says how long, the waits double from the first.
-FIRST_WAIT = 1.0
-LONGEST_WAIT = 60
-_BUSY = (429, 500, 502, 503, 504, 529)
-_REASONING = re.compile(r"\A.*</think(?:ing)?>|<think(?:ing)?>.*", re.DOTALL)
+#: A server that wants fewer tokens is asked for half as many, down to this.
+FEWEST_TOKENS = 16
+_TOO_MANY_TOKENS = re.compile(r"(?i)tokens|context")
+_OPENS_REASONING = re.compile(r"\s*<think(?:ing)?>")
+_ENDS_REASONING = re.compile(r"</think(?:ing)?>")
+#: Between quotation marks, or in the middle of a sentence, the tag is only being spoken of.
+_MENTIONED = re.compile(r"""["'`“ ]</think(?:ing)?>(?:["'`” .,;)]|\Z)""")
 
 
 class EndpointError(Exception):
@@ -87,9 +91,18 @@ def check_settings(settings: SummarizeSettings, user: str = "--summarize") -> No
 class Endpoint:
     """Threads may share one. It remembers what the model turned out to need."""
 
-    def __init__(self, settings: SummarizeSettings, cache: Path, retries: int = 0) -> None:
-        """A busy server is asked again up to `retries` times."""
+    def __init__(
+        self,
+        settings: SummarizeSettings,
+        cache: str,
+        retries: int = 0,
+        is_answer: Callable[[str], bool] = lambda _: False,
+    ) -> None:
+        """`cache` names a folder of the user's cache. A busy server is asked again up to `retries`
+        times. A reply for which `is_answer` holds starts with no reasoning, whatever it quotes.
+        """
         self.settings, self._cache, self._retries = settings, cache, retries
+        self._is_answer = is_answer
         #: Set once the model has run out of room while reasoning.
         self.reasons = False
         self._limit_name = "max_tokens"
@@ -97,23 +110,26 @@ class Endpoint:
 
     def recall(self, question: str) -> str | None:
         with suppress(OSError, ValueError, msgspec.DecodeError):  # It is then asked for again.
-            return msgspec.json.decode(self._file(question).read_bytes(), type=str)
+            kept = (cache_folder() / self._cache / self._file(question)).read_bytes()
+            return msgspec.json.decode(kept, type=tuple[str])[0]
         return None
 
     def keep(self, question: str, answer: str) -> None:
-        with suppress(OSError):  # A cache that cannot be written only costs a call next time.
-            self._cache.mkdir(parents=True, exist_ok=True)
-            self._file(question).write_bytes(msgspec.json.encode(answer))
+        with suppress(OSError, ValueError):  # That only costs a call next time.
+            keep_privately(self._cache, self._file(question), msgspec.json.encode([answer]))
 
     def ask(self, question: str, tokens: int) -> Reply:
-        """One reply of at most `tokens`. Raises EndpointError."""
+        """One reply of at most `tokens`. Keys in the question are masked. Raises EndpointError."""
         sent = (self._limit_name, self._takes_temperature)
-        response = self._post(question, tokens, *sent)
-        if response.status_code in (400, 422) and self._adapt(response.text, *sent):
-            return self.ask(question, tokens)
+        response = self._post(mask(question), tokens, *sent)
+        if response.status_code in (400, 422):
+            if self._adapt(response.text, *sent):
+                return self.ask(question, tokens)
+            if _TOO_MANY_TOKENS.search(response.text) and tokens // 2 >= FEWEST_TOKENS:
+                return self.ask(question, tokens // 2)
         if response.status_code != 200:
             raise _refusal(response.status_code)
-        reply = _read_reply(response.content)
+        reply = _read_reply(response.content, self._is_answer)
         self.reasons |= reply.ran_out
         return reply
 
@@ -130,8 +146,6 @@ class Endpoint:
 
     def _post(self, question: str, tokens: int, limit_name: str, temperature: bool) -> Any:
         import requests
-        from requests.adapters import HTTPAdapter
-        from urllib3 import Retry
 
         parts = urlsplit(str(self.settings.url))
         body = {
@@ -141,28 +155,10 @@ class Endpoint:
             **({"temperature": 0} if temperature else {}),
         }
         login = unquote(parts.username or ""), unquote(parts.password or "")
-        retry = Retry(
-            total=self._retries,
-            connect=0,
-            read=False,
-            other=0,
-            allowed_methods=["POST"],
-            status_forcelist=_BUSY,
-            backoff_factor=FIRST_WAIT / 2,
-            retry_after_max=LONGEST_WAIT,
-            raise_on_status=False,
-        )
+        url = parts._replace(path=parts.path.rstrip("/") + "/chat/completions").geturl()
         try:
-            with requests.Session() as session:
-                session.mount(f"{parts.scheme}://", HTTPAdapter(max_retries=retry))
-                return session.post(
-                    parts._replace(path=parts.path.rstrip("/") + "/chat/completions").geturl(),
-                    json=body,
-                    # Without `auth`, requests would send a login from ~/.netrc.
-                    auth=login if any(login) else _bearer(),
-                    timeout=self.settings.timeout,
-                    allow_redirects=False,
-                )
+            auth = login if any(login) else _bearer()
+            return post(url, body, self.settings.timeout, self._retries, auth)
         except requests.ReadTimeout as error:
             reason = "it did not answer in time; raise `timeout` under [summarize]"
             raise EndpointError(reason, lasting=False) from error
@@ -170,9 +166,9 @@ class Endpoint:
             reason = f"no connection; check the URL and {KEY_VARIABLE}"
             raise EndpointError(reason, lasting=False) from error
 
-    def _file(self, question: str) -> Path:
+    def _file(self, question: str) -> str:
         key = msgspec.json.encode([self.settings.url, self.settings.model, question])
-        return self._cache / f"{hashlib.sha256(key).hexdigest()}.json"
+        return f"{hashlib.sha256(key).hexdigest()}.json"
 
 
 def _bearer() -> Callable[[Any], Any]:
@@ -190,11 +186,22 @@ def _refusal(status: int) -> EndpointError:
         advice = f"set {KEY_VARIABLE}"
     elif status == 429:
         advice = "it is limiting the rate; lower `parallel` under [summarize], or try later"
-    # These say that one question was too long or otherwise unfit.
-    return EndpointError(f"HTTP {status}; {advice}", lasting=status not in (400, 413, 422))
+    # These say that one question was too long, too slow or otherwise unfit.
+    return EndpointError(f"HTTP {status}; {advice}", lasting=status not in (400, 408, 413, 422))
 
 
-def _read_reply(body: bytes) -> Reply:
+def _after_reasoning(reply: str, is_answer: Callable[[str], bool]) -> str:
+    """A chat template may have opened the reasoning, and its end may also be quoted."""
+    ends = list(_ENDS_REASONING.finditer(reply))
+    if answer := next(filter(is_answer, (reply[end.end() :] for end in ends)), None):
+        return answer
+    real = [end for end in ends if not _MENTIONED.match(reply, max(end.start() - 1, 0))]
+    if _OPENS_REASONING.match(reply):
+        return reply[(real or ends)[0].end() :] if ends else ""
+    return reply[real[0].end() :] if real else reply
+
+
+def _read_reply(body: bytes, is_answer: Callable[[str], bool]) -> Reply:
     try:
         completion = msgspec.json.decode(body, type=_Completion)
         choice = completion.choices[0]
@@ -205,7 +212,7 @@ def _read_reply(body: bytes) -> Reply:
     whole = message.content or ""
     if isinstance(whole, list):
         whole = "".join(str(part.get("text", "")) for part in whole if part.get("type") == "text")
-    text = _REASONING.sub("", whole).strip()
+    text = (whole if is_answer(whole) else _after_reasoning(whole, is_answer)).strip()
     reasoned = whole.strip() or message.reasoning_content or message.reasoning
     tokens = (completion.usage or {}).get("total_tokens")
     return Reply(

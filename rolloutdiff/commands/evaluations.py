@@ -21,20 +21,24 @@ LATEST_PARTS = 16
 def find_evaluations(dump: str | None, reading: ReadOptions, info: DumpInfo) -> readers.Plan | None:
     """Those that reading the dump left out, else those of a folder such as `validation` beside a
     folder such as `rollouts`."""
-    from rolloutdiff.readers.metrics.locating import INNER_FOLDER
-
     if dump is None or reading.split not in (None, "train") or not info.has_steps:
         return None
-    reading, folder = ReadOptions(reading.format, reading.map), Path(dump).absolute()
+    reading = ReadOptions(reading.format, reading.map)
     with suppress(DumpError, UsageError, OSError):
         if any("--split eval" in note for note in info.notes):
             return readers.discover(dump, replace(reading, split="eval"))
-        if INNER_FOLDER.fullmatch(folder.name):
-            for other in sorted(folder.parent.iterdir()):
-                if other.is_dir() and split_name(other.name.split("_")[0]) == "eval":
-                    plan = readers.discover(str(other), reading)
-                    return replace(plan, parts=[replace(p, split="eval") for p in plan.parts])
+        if folder := evaluation_folder(dump):
+            plan = readers.discover(folder, reading)
+            return replace(plan, parts=[replace(p, split="eval") for p in plan.parts])
     return None
+
+
+def evaluation_folder(dump: str) -> str | None:
+    from rolloutdiff.readers.metrics.locating import INNER_FOLDER
+
+    folder = Path(dump).absolute()
+    beside = sorted(folder.parent.glob("*/")) if INNER_FOLDER.fullmatch(folder.name) else []
+    return next((str(own) for own in beside if split_name(own.name.split("_")[0]) == "eval"), None)
 
 
 def read_prompts(plan: readers.Plan | None) -> list[str]:

@@ -2,11 +2,7 @@
 
 from __future__ import annotations
 
-import asyncio
-import inspect
-import math
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from itertools import groupby, starmap
 from typing import Any
 
 import numpy as np
@@ -15,24 +11,24 @@ import polars as pl
 from rolloutdiff.chat import prompt_turns
 from rolloutdiff.commands.dumps import Opened, Progress
 from rolloutdiff.errors import UsageError, suggest
-from rolloutdiff.features.tracked.functions import users_code
+from rolloutdiff.features.tracked.functions import grade
+from rolloutdiff.features.tracked.process import Function, ProcessEndedError, UserProcess
 from rolloutdiff.stats.arrays import Floats
 from rolloutdiff.store.values import WholeValues
-from rolloutdiff.words import count, one_line
+from rolloutdiff.words import count
 
 #: A call gets whole groups of one step, and about this many rollouts at most.
 BATCH = 1024
-#: The squares of larger scores could not be summed.
-LARGEST = 1e100
+_ROLES = {"tool_result": "tool", "user": "user", "system": "system"}
 Columns = dict[str, list[Any]]
 
 
 class Grader:
-    def __init__(self, function: Callable[..., Any]) -> None:
-        self.function = function
-        self.name: str = getattr(function, "__name__", type(function).__name__)
-        with users_code(f"Reading the parameters of {self.name}"):
-            self._parameters = list(inspect.signature(function).parameters.values())
+    """It is loaded at once, so that a fault in it shows before a dump is read. It scores once."""
+
+    def __init__(self, source: str | Function, time_limit: float | None = None) -> None:
+        self._process = UserProcess(source, time_limit=time_limit)
+        self.name: str = self._process.name
         #: Whether it takes each completion as a list of messages, as with a conversational dataset.
         self.wants_messages = False
 
@@ -40,89 +36,86 @@ class Grader:
         """A number or NaN for each selected rollout."""
         table, store = opened.table(), opened.store
         values = WholeValues(store)
-        names = self._wanted(values.names)
         scores: list[float] = []
-        for batch in _batches(table):
-            found = values.read(batch, names.values())
-            found |= (
-                store.texts(batch, "prompt", "completion").fill_null("").to_dict(as_series=False)
-            )
-            columns = {name: found[column] for name, column in names.items()}
-            columns |= {"prompts": found["prompt"], "completions": found["completion"]}
-            scores += self._score(columns, batch["rollout_id"].to_list(), first=not scores)
-            if progress:
-                progress(len(scores), table.height)
+        with self._process:
+            names = self._wanted(values.names | {"prompts": "prompt", "completions": "completion"})
+            for batch in _batches(table):
+                batch = batch.hstack(
+                    store.texts(batch).with_columns(pl.col(pl.String).fill_null(""))
+                )
+                found = values.read(batch, names.values())
+                columns = {name: list(found[column]) for name, column in names.items()}
+                scores += self._score(columns, batch, first=not scores)
+                if progress:
+                    progress(len(scores), table.height)
         return np.array(scores)
 
     def _wanted(self, names: dict[str, str]) -> dict[str, str]:
-        known = [*names, "prompts", "completions"]
-        for each in self._parameters:
+        parameters = self._process.parameters
+        for each in parameters:
             is_named = each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)
-            if is_named and each.default is each.empty and each.name not in known:
+            if is_named and each.default is each.empty and each.name not in names:
                 raise UsageError(
-                    f"--grader: the parameter {each.name!r} of {self.name} is no column of the "
-                    "dump. A grader takes `prompts`, `completions` and other columns as lists, by "
-                    f"name; --join adds columns. {suggest(each.name, known)}"
+                    f"the parameter {each.name!r} of {self.name} is no column of the dump. A "
+                    "grader takes `prompts`, `completions` and other columns as lists, by name; "
+                    f"--join adds columns. {suggest(each.name, names)}"
                 )
-        return self._taken(names)
+        if any(each.kind == each.VAR_KEYWORD for each in parameters):
+            return names
+        return {each.name: names[each.name] for each in parameters if each.name in names}
 
-    def _taken(self, columns: dict[str, Any]) -> dict[str, Any]:
-        if any(each.kind == each.VAR_KEYWORD for each in self._parameters):
-            return columns
-        return {each.name: columns[each.name] for each in self._parameters if each.name in columns}
-
-    def _score(self, columns: Columns, ids: Sequence[str], first: bool) -> list[float]:
-        place = f"the {count(len(ids), 'rollout')} from {ids[0]} on"
+    def _score(self, columns: Columns, batch: pl.DataFrame, first: bool) -> list[float]:
+        ids = batch["rollout_id"]
         try:
-            answer = self._call(columns, place)
+            return self._call(columns, batch, f"the {count(len(ids), 'rollout')} from {ids[0]} on")
+        except ProcessEndedError:
+            raise
         except UsageError as error:
             # A dump does not say whether the data set was conversational; the grader's use does.
             if first and not self.wants_messages and _treats_text_as_messages(error):
                 self.wants_messages = True
-                return self._score(columns, ids, first)
+                return self._score(columns, batch, first)
             for at, rollout_id in enumerate(ids):
                 alone = {name: values[at : at + 1] for name, values in columns.items()}
-                self._call(alone, f"the rollout {rollout_id}")
+                self._call(alone, batch[at], f"the rollout {rollout_id}")
             raise
-        answer = answer.tolist() if hasattr(answer, "tolist") else answer
-        answer = answer.to_list() if isinstance(answer, pl.Series) else answer
-        if not isinstance(answer, list | tuple) or len(answer) != len(ids):
-            is_list = isinstance(answer, list | tuple)
-            got = count(len(answer), "score") if is_list else one_line(repr(answer), 60)
-            raise UsageError(
-                f"--grader: for {place}, {self.name} returned {got}. "
-                "Return a list with a number, or None, for each completion."
-            )
-        return [self._number(each, name) for each, name in zip(answer, ids, strict=True)]
 
-    def _call(self, columns: Columns, place: str) -> Any:
-        if self.wants_messages:
+    def _call(self, columns: Columns, batch: pl.DataFrame, place: str) -> list[float]:
+        columns, ids = dict(columns), batch["rollout_id"].to_list()
+        if self.wants_messages and "prompts" in columns:
             prompts = [prompt_turns(prompt) or [("user", "")] for prompt in columns["prompts"]]
-            columns = columns | {
-                "prompts": [[_message(*turn) for turn in turns] for turns in prompts],
-                "completions": [[_message("assistant", text)] for text in columns["completions"]],
-            }
-        with users_code(f"--grader: on {place}, {self.name}"):
-            answer = self.function(**{name: list(v) for name, v in self._taken(columns).items()})
-            if inspect.iscoroutine(answer):
-                with ThreadPoolExecutor(1) as apart:  # A notebook's own loop is running already.
-                    return apart.submit(asyncio.run, answer).result()
-            return answer
-
-    def _number(self, value: Any, rollout_id: str) -> float:
-        value = value.item() if getattr(value, "ndim", None) == 0 else value
-        if value is None:
-            return math.nan
-        if isinstance(value, int | float) and not abs(value) > LARGEST:
-            return float(value)
-        raise UsageError(
-            f"--grader: for the rollout {rollout_id}, {self.name} returned "
-            f"{one_line(repr(value), 60)}. Return a finite number, or None for no score."
-        )
+            columns["prompts"] = [[_message(*turn) for turn in turns] for turns in prompts]
+        if self.wants_messages and "completions" in columns:
+            columns["completions"] = list(starmap(_turns, batch["completion", "pieces"].rows()))
+        doing = f"on {place}, {self.name}"
+        (scores,) = self._process.map(grade, [(columns, ids)], [doing], len(ids))
+        return list(scores)
 
 
 def _message(role: str, content: str) -> dict[str, str]:
     return {"role": role, "content": content}
+
+
+def _turns(completion: str, pieces: list[dict[str, Any]] | None) -> list[dict[str, Any]]:
+    """A completion as messages, so that no tool's output is graded as the policy's answer."""
+    turns = [list(own) for _, own in groupby(pieces or (), lambda piece: piece["turn"])]
+    if len(turns) < 2:
+        return [_message("assistant", completion)]
+    messages = []
+    for turn in turns:
+        message: dict[str, Any] = _message(_ROLES.get(turn[0]["kind"], "assistant"), "")
+        for piece in turn:
+            text = completion[piece["start"] : piece["end"]]
+            if piece["kind"] != "tool_call":
+                key = "reasoning_content" if piece["kind"] == "reasoning" else "content"
+                message[key] = "\n".join(filter(None, [message.get(key), text]))
+            elif piece["key"] is None:
+                call = {"type": "function", "function": {"name": piece["name"], "arguments": {}}}
+                message.setdefault("tool_calls", []).append(call)
+            else:
+                message["tool_calls"][-1]["function"]["arguments"][piece["key"]] = text
+        messages.append(message)
+    return messages
 
 
 def _treats_text_as_messages(error: UsageError) -> bool:

@@ -55,6 +55,7 @@ OPTIONS = {
     "config": Option(values.FILE, "judging"),
     # Never recorded: Python is run, and a model called, only when this command names them.
     "track": Option(values.DEFINITIONS, "this_command"),
+    "time_limit": Option(values.SECONDS, "this_command"),
     "criteria": Option(values.FILE, "this_command"),
     "store": Option(values.FILE, "this_command"),
     "workers": Option(values.COUNT, "this_command"),
@@ -81,6 +82,7 @@ class Options:
     criteria: str | None = None
     summarize: bool = False
     track: tuple[Definition, ...] = ()
+    time_limit: float | None = None
 
     @classmethod
     def parse(cls, arguments: Mapping[str, Any]) -> Options:

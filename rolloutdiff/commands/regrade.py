@@ -14,9 +14,9 @@ from rolloutdiff.analysis.regrade.results import RegradeResult
 from rolloutdiff.commands.dumps import Opened, Progress
 from rolloutdiff.commands.grading import Grader
 from rolloutdiff.commands.last_scan import scan_as_asked
+from rolloutdiff.commands.sides import naming
 from rolloutdiff.config import Score
 from rolloutdiff.errors import UsageError, suggest
-from rolloutdiff.features.tracked.functions import load_function
 from rolloutdiff.readers.assembly.rewards import reweigh
 from rolloutdiff.readers.formats import FORMATS
 from rolloutdiff.schema import COMPONENT_PREFIX, holds_numbers
@@ -35,7 +35,11 @@ class Repair:
 
     @classmethod
     def of(
-        cls, grader: str | Callable[..., Any] | None, column: str | None, weights: str | None
+        cls,
+        grader: str | Callable[..., Any] | None,
+        column: str | None,
+        weights: str | None,
+        time_limit: float | None = None,
     ) -> Repair:
         """Runs the grader's file, so that a fault in it shows before the dump is read."""
         if grader is None and column is None and weights is None:
@@ -48,12 +52,11 @@ class Repair:
                 "--column is the whole new reward, so it goes with neither --grader nor "
                 "--reward-weights. To mix columns, name them in --reward-weights."
             )
-        if grader is not None and not callable(grader):
-            try:
-                grader = load_function(str(grader))
-            except UsageError as error:
-                raise UsageError(f"--grader: {error}") from error
-        return cls(None if grader is None else Grader(grader), column, weights)
+        if grader is None:
+            return cls(None, column, weights)
+        with naming("--grader"):
+            loaded = Grader(grader if callable(grader) else str(grader), time_limit)
+        return cls(loaded, column, weights)
 
 
 def regrade_dump(opened: Opened, repair: Repair, progress: Progress | None = None) -> RegradeResult:
@@ -103,9 +106,10 @@ def _graded(
         replaces = bool(components.get(grader.name)) and None not in components.values()
         if weights is None and replaces:
             weights = ",".join(f"{name}={weight!r}" for name, weight in components.items())
-        scores = grader.score(opened, progress)
+        with naming("--grader"):
+            scores = grader.score(opened, progress)
         if grader.wants_messages:
-            notes.append(f"{grader.name} takes messages, so each completion was given as one.")
+            notes.append(f"{grader.name} takes messages, so each completion was given as such.")
         if weights is None:
             if components:
                 notes.append(

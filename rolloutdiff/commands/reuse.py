@@ -23,7 +23,7 @@ from rolloutdiff.config import Config
 from rolloutdiff.features.tracked.marks import Marks
 from rolloutdiff.signatures.registry import find_plugins
 from rolloutdiff.store import added
-from rolloutdiff.store.cache import read_result, write_result
+from rolloutdiff.store.cache import model_stamp, read_result, write_result
 from rolloutdiff.store.folder import parquet_bytes
 from rolloutdiff.store.manifest import digest
 from rolloutdiff.version import __version__
@@ -79,7 +79,7 @@ def inputs_key(opened: Opened, metrics: pl.DataFrame | None) -> str | None:
         [_table_key(metrics), _table_key(chosen)],
         repr((manifest.settings, options.selection, options.judging)),
         repr(replace(options.config, summarize=Config().summarize)),
-        _software_key(),
+        [_software_key(), model_stamp(manifest.settings)],
     )
 
 

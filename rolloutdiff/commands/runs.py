@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from rolloutdiff import store
+from rolloutdiff.analysis.gate import Gate, judge, runs_gate
 from rolloutdiff.analysis.results import SCHEMA_VERSION, ScanResult
 from rolloutdiff.analysis.runs import grouping
 from rolloutdiff.analysis.runs.results import RunColumn, RunsResult
@@ -17,7 +18,7 @@ from rolloutdiff.commands.last_scan import scan_as_asked
 from rolloutdiff.commands.options import Options
 from rolloutdiff.commands.scan import Scanned, scan_opened
 from rolloutdiff.commands.sides import naming, side_names
-from rolloutdiff.commands.sweeps import expand_runs, open_runs
+from rolloutdiff.commands.sweeps import expand_runs, open_runs, unread_runs
 from rolloutdiff.config import recorded_settings
 from rolloutdiff.errors import DumpError, UsageError
 from rolloutdiff.readers.files import uncompressed_name
@@ -33,6 +34,17 @@ class Tabulated:
     dumps: list[Dump]
     opened: list[Opened]
     scans: list[ScanResult]
+    #: What looks like a further run, and could not be read.
+    unread: list[str]
+
+    @property
+    def doubt(self) -> str | None:
+        return f"{listing(self.unread, 4)} could not be read as a run" if self.unread else None
+
+    def gate(self, fail_on: str | None) -> Gate:
+        names = (run.name for run in self.result.runs)
+        gate = runs_gate(dict(zip(names, self.scans, strict=True)), fail_on)
+        return judge(fail_on, [], self.doubt) if gate.outcome == "passed" else gate
 
 
 def compare_runs(
@@ -65,8 +77,11 @@ def compare_runs(
                 scan_as_asked(own) if own.options == options else scan_opened(own, record=False)
             )
     result = tabulate_scans(names, opened, scans, settings, by)
+    paths = [run for run in runs if isinstance(run, str)]
+    unread = [name for dump in dumps if isinstance(dump, str) for name in unread_runs(dump, paths)]
+    notes += [f"{name} looks like a run, and is missing from the table." for name in unread]
     result = replace(result, notes=[*notes, *result.notes])
-    return Tabulated(result, runs, opened, [scan.result for scan in scans])
+    return Tabulated(result, runs, opened, [scan.result for scan in scans], unread)
 
 
 def tabulate_scans(

@@ -20,6 +20,7 @@ from rolloutdiff.readers.files import is_url
 from rolloutdiff.store import Store
 from rolloutdiff.store.columns import own_names
 from rolloutdiff.store.folder import absolute
+from rolloutdiff.store.location import store_name
 from rolloutdiff.store.quoting import quote_name, quote_text
 
 MAX_SIDES = 20
@@ -70,13 +71,20 @@ def open_sides(
     for name, (dump, window), reading, key in zip(names, windows, options, keys, strict=True):
         first, place = keys.index(key), execution
         if execution.store and len(set(keys)) > 1:
-            place = replace(execution, store=f"{execution.store.rstrip('/')}/side-{first + 1}")
+            place = inside(execution, dump, reading)
         with naming(name):
             if first not in stores:
                 stores[first] = store.ingest(dump, reading, place, progress, settings)
             chosen = _within(selection, window)
             sides.append(OpenSide.of(name, stores[first], chosen))
     return sides
+
+
+def inside(execution: Execution, dump: Dump, reading: ReadOptions) -> Execution:
+    """With a folder inside `--store`, named so that each dump finds its own again in any order."""
+    if execution.store is None or not isinstance(dump, str):
+        return replace(execution, store=None)
+    return replace(execution, store=f"{execution.store.rstrip('/')}/{store_name(dump, reading)}")
 
 
 def cut_sides(whole: OpenSide, by: str, values: Sequence[str]) -> list[OpenSide]:

@@ -15,7 +15,7 @@ from rolloutdiff.analysis.compare.results import CompareResult
 from rolloutdiff.analysis.results import Event, ScanResult
 from rolloutdiff.commands.endpoint import REASONING_TOKENS, Endpoint, EndpointError, check_settings
 from rolloutdiff.config import SummarizeSettings
-from rolloutdiff.store.location import cache_folder
+from rolloutdiff.masking import mask_citation
 from rolloutdiff.words import one_line
 
 _INSTRUCTION = (
@@ -42,7 +42,7 @@ def summarize(result: Summarized, settings: SummarizeSettings) -> Summarized:
     ends the calls and becomes a note; it is never retried or raised.
     """
     check_settings(settings)
-    writer = _Writer(Endpoint(settings, cache_folder() / "summaries"))
+    writer = _Writer(Endpoint(settings, "summaries"))
     return cast(Summarized, _annotated(result, writer))
 
 
@@ -60,7 +60,7 @@ def _annotated(result: ScanResult | CompareResult, writer: _Writer) -> ScanResul
 
 def _question(event: Event) -> str | None:
     """What is sent for an event: its cited spans. A change in a measure has none, and gets None."""
-    showing = [citation for citation in event.citations if citation.start is not None]
+    showing = [mask_citation(cited) for cited in event.citations if cited.start is not None]
     excerpts = dict.fromkeys(one_line(cited.excerpt, _EXCERPT_CHARACTERS) for cited in showing)
     lines = [f"- {excerpt}" for excerpt in excerpts if excerpt][:_EXCERPTS]
     return _INSTRUCTION.format(excerpts="\n".join(lines)) if lines else None

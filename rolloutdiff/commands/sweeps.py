@@ -5,6 +5,7 @@ from __future__ import annotations
 import glob
 import os
 from collections.abc import Sequence
+from pathlib import PurePosixPath
 
 from rolloutdiff import store
 from rolloutdiff.commands.dumps import Dump, Progress
@@ -13,7 +14,8 @@ from rolloutdiff.commands.sides import OpenSide, open_sides
 from rolloutdiff.config import ReadOptions
 from rolloutdiff.errors import DumpError, UsageError
 from rolloutdiff.readers.discovery import discover
-from rolloutdiff.readers.files import is_url, list_files, natural_order
+from rolloutdiff.readers.files import CONTAINERS, DumpFile, is_url, list_files, natural_order
+from rolloutdiff.readers.metrics import is_metrics_file
 from rolloutdiff.readers.settings import is_settings_file
 from rolloutdiff.words import one_line
 
@@ -59,6 +61,39 @@ def find_runs(dump: str, reading: ReadOptions, alone: bool, notes: list[str]) ->
         return _runs_in(dump, reading, alone, notes, MAX_DEPTH)
     except DumpError:
         return [dump]  # Opening it gives the error, under the run's name.
+
+
+def unread_runs(folder: str, runs: Sequence[str]) -> list[str]:
+    """What lies in a folder beside the `runs` that were found in it, and has files like theirs."""
+    prefix = folder.rstrip("/") + "/"
+    read = {run.removeprefix(prefix) for run in runs if run.startswith(prefix)}
+    if not read or folder in runs:
+        return []
+    above = {str(parent) for name in read for parent in PurePosixPath(name).parents}
+    #: Each run, and whatever else lies beside one -> its files.
+    entries: dict[str, list[DumpFile]] = {}
+    for file in list_files(folder).files:
+        path = PurePosixPath(file.name)
+        entry = next(str(p) for p in (*reversed(path.parents), path) if str(p) not in above)
+        entries.setdefault(entry, []).append(file)
+    usual = {mark for name in read for file in entries.get(name, ()) for mark in _marks(name, file)}
+    return [
+        name
+        for name, files in entries.items()
+        if name not in read
+        and any(usual & _marks(name, file) for file in files)
+        and not (files[0].name == name and is_metrics_file(files[0].path))
+    ]
+
+
+def _marks(entry: str, file: DumpFile) -> set[tuple[bool, str]]:
+    """Whether it is inside a folder, with each kind of data that it is named as, or its name there
+    if it holds settings."""
+    inside = file.name != entry
+    if is_settings_file(file.name):
+        return {(inside, file.name.removeprefix(entry))} if inside else set()
+    suffixes = (suffix[1:].lower() for suffix in PurePosixPath(file.name).suffixes)
+    return {(inside, CONTAINERS[suffix]) for suffix in suffixes if suffix in CONTAINERS}
 
 
 def _runs_in(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -46,6 +47,13 @@ def _count(flag: str, value: Any) -> int:
     if not text.isdecimal() or int(text) < 1:
         raise UsageError(f"{flag} is {text!r}. Give a whole number, 1 or more.")
     return int(text)
+
+
+def _seconds(flag: str, value: Any) -> float:
+    with suppress(ValueError):
+        if (seconds := float(_text(flag, value))) > 0:
+            return seconds
+    raise UsageError(f"{flag} is {_text(flag, value)!r}. Give a number of seconds, above 0.")
 
 
 def _steps(flag: str, value: Any) -> tuple[int | None, int | None]:
@@ -113,6 +121,7 @@ TEXT = Type(_text)
 #: A path or URL. It is remembered as an absolute one.
 FILE = Type(_text)
 COUNT = Type(_count)
+SECONDS = Type(_seconds)
 SWITCH = Type(lambda flag, value: bool(value), lambda value: [])
 STEPS = Type(_steps, lambda ends: [":".join("" if end is None else str(end) for end in ends)])
 MAPPING = Type(_mapping, lambda pairs: [f"{field}={column}" for field, column in pairs.items()])

@@ -45,4 +45,5 @@ def reread(opened: Opened) -> Opened:
         return opened
     execution = replace(options.execution, store=store.path)
     now = stores.ingest(store.dump, options.reading, execution, None, store.manifest.settings)
-    return opened if now.content_hash == store.content_hash else Opened(now, options)
+    is_same = (now.content_hash, now.info) == (store.content_hash, store.info)
+    return opened if is_same else Opened(now, options)

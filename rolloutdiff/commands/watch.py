@@ -9,13 +9,14 @@ from dataclasses import dataclass, field, replace
 import polars as pl
 
 from rolloutdiff import store as stores
-from rolloutdiff.analysis.gate import Gate
+from rolloutdiff.analysis.gate import Gate, scan_gate
 from rolloutdiff.analysis.live.following import Curves, Follower
 from rolloutdiff.analysis.live.notices import Notice
 from rolloutdiff.analysis.results import ScanResult
 from rolloutdiff.commands.dumps import within_steps
 from rolloutdiff.commands.options import Options
 from rolloutdiff.commands.progress import Judged, last_complete_step
+from rolloutdiff.commands.told import Told, news
 from rolloutdiff.commands.tracking.growing import GrowingMarks
 from rolloutdiff.config import Selection
 from rolloutdiff.errors import DumpError, RolloutdiffError, UsageError
@@ -24,7 +25,6 @@ from rolloutdiff.schema import SEVERITIES, SKIPPED, DumpInfo, Severity
 from rolloutdiff.store.folder import Folder
 from rolloutdiff.store.inventory import DamagedFileError
 from rolloutdiff.store.live import LiveRun
-from rolloutdiff.store.manifest import digest
 from rolloutdiff.store.tail import NotJustGrownError, Tail
 
 _HINDSIGHT = (
@@ -63,7 +63,7 @@ class Watcher:
         curves: bool = False,
         min_severity: Severity = "info",
     ) -> None:
-        self._dump, self._options = dump, options
+        self._dump, self._options, self._fail_on = dump, options, fail_on
         self._always_scan, self._with_curves = always_scan, curves
         self._follower = Follower(options.config, options.judging, fail_on)
         self._wanted = SEVERITIES[SEVERITIES.index(min_severity) :]
@@ -82,14 +82,20 @@ class Watcher:
         self.last_step: int | None = None
         #: What the latest reading of the dump established.
         self.info: DumpInfo | None = None
-        #: Once a step has been read: the store's folder, and a key that tells this run from
-        #: another that is later written to the same place.
-        self.place: tuple[Folder, str] | None = None
+        #: Once a step has been judged: the store's folder, and the rollouts of the latest look.
+        self.folder: Folder | None = None
+        self.rollouts = pl.DataFrame()
+        self._given = Told()
+        self._result: ScanResult | None = None
+        self._is_over = False
 
     @property
     def gate(self) -> Gate:
-        """The verdict on everything that has been read so far."""
-        return self._follower.gate
+        """The verdict on all that has been read. After the last look, it is a scan's or worse."""
+        live = self._follower.gate
+        if live.outcome == "tripped" or not self._is_over or self._result is None:
+            return live
+        return scan_gate(self._result, self._fail_on)
 
     def follow(
         self,
@@ -129,6 +135,7 @@ class Watcher:
                     yield from updates
                     return
         yield from self._look(last)
+        self._is_over = last
 
     def _read_tail(self, tail: Tail) -> stores.Store | None:
         """None if the whole dump must be read, which also explains any error."""
@@ -167,7 +174,7 @@ class Watcher:
         store = self._live.ingest()
         metrics, notes = self._read_metrics(store)
         self.info = store.info
-        rows = (store.content_hash, store.info.skipped_rows, store.info.skipped_files)
+        rows = (store.content_hash, store.info)
         changed = rows != self._rows_seen or not _same(metrics, self._metrics)
         behind = self._behind or self._marks.behind or self._follower.is_behind
         if not (changed or (behind if last else was_following)):
@@ -189,10 +196,14 @@ class Watcher:
                 is_first, self.last_step = self.last_step is None, complete
                 self._judged.add(run.table)
                 marks = self._marks.mark(store, selection, last)
-                self.place = self.place or (store.folder, _run_key(run.table))
+                self.folder = store.folder
+                self.rollouts = store.table(
+                    Selection(last_step=complete) if self._behind else Selection()
+                )
                 look = self._follower.look(run, metrics, marks, last or self._always_scan)
                 self._curves = self._follower.curves(run, marks) if self._with_curves else {}
-                notices, notes = self._severe_enough(look.notices), self._new(look.notes)
+                self._result = look.result or self._result
+                notices, notes = self._news(look.notices), self._new(look.notes)
                 if is_first and any((each.step or complete) < complete for each in notices):
                     notes.append(_HINDSIGHT.format(complete))
                 yield Update(notices, notes, look.result, look.alerts, self._curves, is_judged=True)
@@ -231,13 +242,14 @@ class Watcher:
         steps = table.filter(pl.col("step") <= pl.lit(complete, pl.Int64))["step"]
         return steps[-1] if len(steps) else None
 
-    def _severe_enough(self, notices: list[Notice]) -> list[Notice]:
-        """A behaviour is new to someone who was spared its earlier notices."""
-        return [
-            replace(notice, status="new") if self._is_new(("notice", notice.id)) else notice
-            for notice in notices
-            if notice.severity in self._wanted
-        ]
+    def _news(self, notices: list[Notice]) -> list[Notice]:
+        """A behaviour is new to someone who was spared its earlier notices, and so is one that
+        comes up in rollouts that have replaced those of its notice."""
+        wanted = [notice for notice in notices if notice.severity in self._wanted]
+        found = list(news(wanted, self._given.of_run(self.rollouts))) if wanted else []
+        for notice in found:
+            self._given.add(notice, self.rollouts)
+        return found
 
     def _read_metrics(self, store: stores.Store) -> tuple[pl.DataFrame | None, list[str]]:
         """A metrics file that is missing or half-written must not hold up the alerts."""
@@ -254,7 +266,9 @@ class Watcher:
             self._follower.rewind()
         if not rewritten:
             return []
-        return [f"The dump was rewritten from step {rewritten[0]}. Nothing is reported twice."]
+        options, self._result = self._options, None
+        self._follower = Follower(options.config, options.judging, self._fail_on)
+        return [f"The dump was rewritten from step {rewritten[0]}, and is judged anew."]
 
     def _skips(self, info: DumpInfo, table: pl.DataFrame, complete: int | None) -> list[str]:
         """What could not be read: it is damaged if its step is complete, else maybe unfinished."""
@@ -279,8 +293,3 @@ class Watcher:
 
 def _same(first: pl.DataFrame | None, second: pl.DataFrame | None) -> bool:
     return first is second if first is None or second is None else first.equals(second)
-
-
-def _run_key(table: pl.DataFrame) -> str:
-    first = table.filter(pl.col("step") == table["step"][0])
-    return digest(first["rollout_id"].to_list())

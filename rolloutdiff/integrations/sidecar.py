@@ -13,7 +13,7 @@ import threading
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
-from rolloutdiff.errors import DumpError, RolloutdiffError, UsageError, suggest
+from rolloutdiff.errors import DumpError, RolloutdiffError
 
 if TYPE_CHECKING:
     from rolloutdiff.commands.watch import Update, Watcher
@@ -45,20 +45,22 @@ def _reports(
     webhook: str | None,
     interval: float,
     options: dict[str, Any],
+    name: str,
+    records: str | None = None,
 ) -> Iterator[dict[str, object]]:
-    from rolloutdiff.commands.options import OPTIONS, Options
+    """`name` is the run's, for a webhook. What that has had is kept in the folder `records`."""
+    from rolloutdiff.commands.options import Options
     from rolloutdiff.commands.watch import Watcher
     from rolloutdiff.integrations.outbox import Outbox
     from rolloutdiff.integrations.webhook import Webhook
     from rolloutdiff.report.escape import one_line
     from rolloutdiff.report.wording.watch import lines
+    from rolloutdiff.store.folder import open_folder
 
-    for unknown in options.keys() - OPTIONS.keys():
-        raise UsageError(f"Unknown keyword {unknown!r}. {suggest(unknown, OPTIONS)}")
     parsed = Options.parse({"workers": 1, **options})
     watcher = Watcher(dump, parsed, fail_on, curves=True, min_severity=min_severity)
-    name = os.path.basename(os.path.abspath(dump))
-    outbox = Outbox([] if webhook is None else [Webhook(webhook, name)], watcher)
+    folder = open_folder(records) if records else None
+    outbox = Outbox([] if webhook is None else [Webhook(webhook, name)], watcher, folder)
     for update in _updates(watcher, interval):
         tripped = watcher.gate.outcome == "tripped"
         step = watcher.last_step
@@ -73,6 +75,10 @@ def _reports(
         }
         yield {"messages": outbox.deliver(update)}
     yield {"messages": outbox.close()}
+    if (gate := watcher.gate).outcome == "tripped":
+        yield {"tripped": one_line(gate.reason)}
+    elif gate.outcome == "unjudged":
+        yield {"messages": [f"The gate could not be judged: {one_line(gate.reason)}."]}
 
 
 def _updates(watcher: Watcher, interval: float) -> Iterator[Update]:

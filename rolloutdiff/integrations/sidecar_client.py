@@ -1,4 +1,4 @@
-"""A trainer's handle on the sidecar. It loads none of the analysis, and never waits for it."""
+"""A trainer's handle on the sidecar. It never waits for the analysis."""
 
 from __future__ import annotations
 
@@ -29,6 +29,8 @@ class Sidecar:
         self.latest: tuple[int, dict[str, float]] | None = None
         #: Why the gate tripped, once it has.
         self.tripped: str | None = None
+        #: Why the analysis stopped early, if it did.
+        self.failure: str | None = None
         self._say = say
         # The trainer may have found the package through a path that it added itself.
         start = (
@@ -54,7 +56,7 @@ class Sidecar:
             self._process.stdin.close()
         self._reader.join(timeout)
         if self._reader.is_alive():
-            self._say("The last steps were not analysed in time. Run `rolloutdiff scan` on them.")
+            self._fail("The last steps were not analysed in time. Run `rolloutdiff scan` on them.")
             self._process.kill()
             self._reader.join(timeout)
 
@@ -64,7 +66,7 @@ class Sidecar:
             for line in lines:
                 with suppress(json.JSONDecodeError):  # a line cut short by the sidecar's death
                     self._take(json.loads(line))
-        if status := self._process.wait():
+        if (status := self._process.wait()) and self.failure is None:
             self._fail(f"Its process ended with status {status}.")
 
     def _take(self, report: dict[str, Any]) -> None:
@@ -77,5 +79,5 @@ class Sidecar:
             self._fail(report["error"])
 
     def _fail(self, reason: str) -> None:
-        self.latest = None
+        self.latest, self.failure = None, self.failure or reason
         self._say(f"The analysis has stopped, and training goes on unwatched. {reason}")

@@ -5,32 +5,38 @@ from __future__ import annotations
 import inspect
 import logging
 import os
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import torch
 from transformers import Trainer, TrainerCallback
 
+from rolloutdiff.commands.options import OPTIONS, Options
 from rolloutdiff.errors import UsageError, suggest
 from rolloutdiff.integrations.sidecar_client import Sidecar
+from rolloutdiff.integrations.trl_dump import TrainingDump
+from rolloutdiff.integrations.webhook import Webhook
 
 __all__ = ["RolloutDiffCallback"]
 
 #: Seconds between looks at the dump, and that the end of training waits for the last one.
 INTERVAL, LAST_LOOK = 2.0, 120.0
 _SEVERITIES = ("info", "warning", "critical")
+_RESUMED = "resume_from_checkpoint"
 _log = logging.getLogger(__name__)
 
 
 class RolloutDiffCallback(TrainerCallback):  # type: ignore[misc]
     """Watches a `GRPOTrainer` or `RLOOTrainer`: `callbacks=[RolloutDiffCallback()]`.
 
-    It switches on `log_completions`, and logging at every `log_every` steps. Another process
-    analyses the completions. Notices of `min_severity` or above go to Python's logging, and to
-    `webhook` if that is given. Each behaviour's prevalence joins the trainer's logs as
-    `rolloutdiff/NAME`, for the step given by `rolloutdiff/step`.
+    It saves the completions and logs the metrics every `log_every` steps. Another process analyses
+    those of this run. Notices of `min_severity` or above go to Python's logging, and to `webhook`
+    if that is given. Each behaviour's prevalence joins the trainer's logs as `rolloutdiff/NAME`,
+    for the step given by `rolloutdiff/step`.
 
     At `fail_on` or above, every rank saves a checkpoint and stops, and `tripped` says why. Other
-    keywords are those of `rolloutdiff.scan`. A failure of the analysis is logged, and training
+    keywords are those of `rolloutdiff.scan`. A wrong one, or a trainer that cannot be watched, is
+    refused before the first step. A later failure is logged and kept in `failure`, and training
     goes on.
     """
 
@@ -48,7 +54,15 @@ class RolloutDiffCallback(TrainerCallback):  # type: ignore[misc]
                 raise UsageError(f"Unknown severity {level!r}. {suggest(level, _SEVERITIES)}")
         if log_every < 1:
             raise UsageError(f"log_every is a number of steps, 1 or more. It is {log_every}.")
-        self._settings = {
+        for unknown in options.keys() - OPTIONS.keys():
+            raise UsageError(f"Unknown keyword {unknown!r}. {suggest(unknown, OPTIONS)}")
+        if any(each.function for each in Options.parse(options).track):
+            raise UsageError(
+                "Another process runs a tracked function: name it as FILE.py:FUNCTION."
+            )
+        if webhook is not None:
+            Webhook(webhook, "")
+        self._settings: dict[str, Any] = {
             "fail_on": fail_on,
             "min_severity": min_severity,
             "webhook": webhook,
@@ -57,21 +71,35 @@ class RolloutDiffCallback(TrainerCallback):  # type: ignore[misc]
         }
         self._log_every = log_every
         self._sidecar: Sidecar | None = None
+        self._dump: TrainingDump | None = None
+        self._batch: Mapping[str, Any] = {}
         self._logged_step: int | None = None
+        #: Why the run was not watched to its end, on the main process. None if it was.
+        self.failure: str | None = None
         #: Why the gate tripped, on every rank that it stopped. None if it has not.
         self.tripped: str | None = None
 
     def on_train_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         self._close()
-        self.tripped = None
-        try:
-            self._attach(_calling_trainer(), args, state)
-        except Exception as error:
-            _say(f"Could not start, and training goes on unwatched. {error}")
+        self.tripped = self.failure = None
+        trainer, checkpoint = _calling_trainer()
+        self._batch = getattr(trainer, "_logs", {})
+        if not {"prompt", "completion", "rewards", "advantages"} <= self._batch.keys():
+            raise UsageError(
+                f"RolloutDiffCallback cannot see the completions of {type(trainer).__name__}. It "
+                "takes a GRPOTrainer or an RLOOTrainer; beside another, run `rolloutdiff watch`."
+            )
+        # Loggers are callbacks too, and must see the logs after we have added to them.
+        handler = trainer.callback_handler
+        handler.callbacks = [self, *(each for each in handler.callbacks if each is not self)]
+        if state.is_world_process_zero:
+            self._start(trainer, args, state, checkpoint)
 
     def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         if state.global_step % self._log_every == 0:
             control.should_log = True
+            # Before any evaluation, whose completions would take the place of these.
+            self._write(lambda dump: dump.add_step(state.global_step, self._batch))
         if self._settings["fail_on"] is None:
             return
         reason = self._sidecar.tripped if self._sidecar else None
@@ -83,6 +111,8 @@ class RolloutDiffCallback(TrainerCallback):  # type: ignore[misc]
                 _say(f"Gate tripped: {reason}. Saving and stopping at step {state.global_step}.")
 
     def on_log(self, args: Any, state: Any, control: Any, logs: Any = None, **_: Any) -> None:
+        if logs and "loss" in logs:
+            self._write(lambda dump: dump.add_metrics(state.global_step, logs))
         latest = self._sidecar.latest if self._sidecar else None
         if latest is None or logs is None or "loss" not in logs or latest[0] == self._logged_step:
             return
@@ -92,35 +122,52 @@ class RolloutDiffCallback(TrainerCallback):  # type: ignore[misc]
         if state.log_history:
             state.log_history[-1].update(ours)
 
+    def on_save(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        self._write(lambda dump: dump.mark_checkpoint(state.global_step))
+
     def on_train_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         self._close()
 
-    def _attach(self, trainer: Any, args: Any, state: Any) -> None:
-        if not hasattr(trainer, "log_completions"):
-            raise UsageError(f"{type(trainer).__name__} does not log completions.")
-        if not trainer.log_completions:
-            # Nobody asked for a table of them on the console at every step.
-            trainer.log_completions, trainer.num_completions_to_print = True, 0
-        # Loggers are callbacks too, and must see the logs after we have added to them.
-        handler = trainer.callback_handler
-        handler.callbacks = [self, *(each for each in handler.callbacks if each is not self)]
-        if state.is_world_process_zero:
-            os.makedirs(os.path.join(args.output_dir, "completions"), exist_ok=True)
-            self._sidecar = Sidecar({"dump": args.output_dir, **self._settings}, _say)
+    def _start(self, trainer: Any, args: Any, state: Any, checkpoint: str | None) -> None:
+        # With `log_completions`, only a trainer that makes this folder writes to it.
+        is_logged = trainer.log_completions and os.path.isdir(f"{args.output_dir}/completions")
+        dump = self._dump = TrainingDump(args.output_dir, not (is_logged or args.push_to_hub))
+        if checkpoint is not None:
+            dump.resume(checkpoint, state.global_step, state.log_history)
+        options = dict(self._settings["options"])
+        # Each start has a dump of its own, and so needs a store of its own.
+        store = options.get("store") or dump.home / "stores"
+        options["store"] = f"{store}/{dump.folder.name}"
+        name = os.path.basename(os.path.abspath(args.output_dir))
+        place = {"dump": dump.folder, "records": dump.home, "name": name}
+        _say(f"Watching this run's completions in {dump.folder}")
+        self._sidecar = Sidecar(self._settings | place | {"options": options}, _say)
+
+    def _write(self, write: Callable[[TrainingDump], None]) -> None:
+        if self._dump is None:
+            return
+        try:
+            write(self._dump)
+        except Exception as error:  # Nothing of ours may end a run that has begun.
+            self._dump, self.failure = None, f"The completions could not be saved: {error}"
+            _say(f"Training goes on unwatched. {self.failure}")
 
     def _close(self) -> None:
-        sidecar, self._sidecar = self._sidecar, None
+        sidecar, self._sidecar, self._dump = self._sidecar, None, None
         if sidecar is not None:
             sidecar.close(LAST_LOOK)
             self.tripped = self.tripped or sidecar.tripped
+            self.failure = self.failure or sidecar.failure
 
 
-def _calling_trainer() -> Trainer:
-    """Callbacks are not given their trainer, and only it can switch the logging on."""
+def _calling_trainer() -> tuple[Trainer, str | None]:
+    """The trainer and the checkpoint that it resumes from. Callbacks are given neither."""
     frame = inspect.currentframe()
     while frame is not None:
-        if "self" in frame.f_code.co_varnames and isinstance(frame.f_locals.get("self"), Trainer):
-            return frame.f_locals["self"]
+        names = frame.f_code.co_varnames
+        if {"self", _RESUMED} <= set(names) and isinstance(frame.f_locals.get("self"), Trainer):
+            checkpoint = frame.f_locals[_RESUMED]
+            return frame.f_locals["self"], os.fspath(checkpoint) if checkpoint else None
         frame = frame.f_back
     raise UsageError("The callback was not called by a transformers.Trainer.")
 

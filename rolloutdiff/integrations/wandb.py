@@ -15,6 +15,7 @@ from rolloutdiff.analysis.live.notices import Notice
 from rolloutdiff.errors import UsageError
 from rolloutdiff.integrations.chat import inert
 from rolloutdiff.integrations.outbox import DeliveryError, Destination
+from rolloutdiff.masking import mask
 from rolloutdiff.report.wording import watch as watch_words
 
 STEP = "rolloutdiff/step"
@@ -50,7 +51,7 @@ class Wandb(Destination):
             run.log({TABLE: table, STEP: notice.step})
             # An alert can be forwarded to Slack. W&B drops one whose title it has lately seen.
             title = f"rolloutdiff, step {notice.step}: {notice.id}"[:_LONGEST_TITLE]
-            text = inert("\n".join(watch_words.lines(notice)))
+            text = inert(mask("\n".join(watch_words.lines(notice))))
             run.alert(title, text, _LEVELS[notice.severity or "info"], wait_duration=0)
 
     def plot(self, curves: Curves) -> None:

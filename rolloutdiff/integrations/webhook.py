@@ -1,22 +1,34 @@
-"""Posts notices to an incoming webhook of Slack, or of a service that takes the same JSON."""
+"""Posts notices to an incoming webhook of Discord, Slack, or a service that takes Slack's JSON."""
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from urllib.parse import urlsplit
 
 from rolloutdiff.analysis.live.notices import Notice
+from rolloutdiff.commands.posting import BUSY, post
 from rolloutdiff.errors import UsageError
-from rolloutdiff.integrations.chat import inert
-from rolloutdiff.integrations.outbox import DeliveryError, Destination
+from rolloutdiff.integrations.chat import inert, inert_markdown
+from rolloutdiff.integrations.outbox import (
+    DeliveryError,
+    Destination,
+    RefusedError,
+    UnconfirmedError,
+)
+from rolloutdiff.masking import mask
 from rolloutdiff.report.escape import one_line
-from rolloutdiff.report.wording.watch import lines
+from rolloutdiff.report.wording.watch import headline, lines
 
 RETRIES = 3
-#: Seconds: the waits between tries double from the first, and a server may ask for up to the last.
-FIRST_WAIT, TIMEOUT, LONGEST_WAIT = 1.0, 10, 30
-_BUSY = (408, 429, 500, 502, 503, 504)
+#: Seconds to wait for an answer.
+TIMEOUT = 10.0
+#: These say that one message is unfit, and not that the address is.
+_UNFIT = (400, 413, 422)
+#: With `/slack` after it, such a URL takes Slack's JSON.
+_DISCORD = re.compile(r"/api(?:/v\d+)?/webhooks/[^/]+/[^/]+/?\Z")
+_DISCORD_CHARACTERS = 1900
 
 
 class Webhook(Destination):
@@ -26,39 +38,35 @@ class Webhook(Destination):
         self.address, self._run_name = url.strip(), one_line(run_name)
         with suppress(ValueError):
             parts = urlsplit(self.address)
+            self._is_discord = _DISCORD.search(parts.path) is not None
             if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
                 return
         raise UsageError("--webhook takes a URL that starts with https:// or http://.")
 
     def send(self, notice: Notice, earlier: Sequence[Notice]) -> None:
-        import requests
-        from requests.adapters import HTTPAdapter
-        from urllib3 import Retry
+        """A notice that is refused is offered once more, as its first line alone."""
+        for text in ("\n".join(lines(notice)), headline(notice)):
+            status = self._post(f"rolloutdiff, {self._run_name}\n{mask(text)}")
+            if 200 <= status < 300:
+                return
+            if status not in _UNFIT:
+                raise DeliveryError(f"HTTP {status}{'' if status in BUSY else '; check the URL'}")
+        raise RefusedError(f"HTTP {status}")
 
-        message: dict[str, str | bool] = {
-            "text": inert(f"rolloutdiff, {self._run_name}\n" + "\n".join(lines(notice))),
-            "mrkdwn": False,
-            "unfurl_links": False,
-            "unfurl_media": False,
-        }
-        retry = Retry(
-            total=RETRIES,
-            allowed_methods=["POST"],
-            status_forcelist=_BUSY,
-            backoff_factor=FIRST_WAIT / 2,
-            retry_after_max=LONGEST_WAIT,
-            raise_on_status=False,
-        )
+    def _post(self, text: str) -> int:
+        import requests
+
+        message: dict[str, object]
+        if self._is_discord:
+            content = inert_markdown(text)[:_DISCORD_CHARACTERS]
+            message = {"content": content, "allowed_mentions": {"parse": []}}
+        else:
+            message = {"text": inert(text), "mrkdwn": False}
+            message |= {"unfurl_links": False, "unfurl_media": False}
         try:
-            with requests.Session() as session:
-                for scheme in ("http://", "https://"):
-                    session.mount(scheme, HTTPAdapter(max_retries=retry))
-                response = session.post(
-                    self.address, json=message, timeout=TIMEOUT, allow_redirects=False
-                )
+            return post(self.address, message, TIMEOUT, RETRIES).status_code
+        except requests.ReadTimeout:
+            raise UnconfirmedError(f"it did not answer in {TIMEOUT:g} seconds") from None
         except (requests.RequestException, ValueError) as error:
             # The error's own words hold the URL.
             raise DeliveryError(f"no answer ({type(error).__name__})") from None
-        if not 200 <= response.status_code < 300:
-            advice = "" if response.status_code in _BUSY else "; check the URL"
-            raise DeliveryError(f"HTTP {response.status_code}{advice}")

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from rolloutdiff.errors import DumpError
+from rolloutdiff.masking import is_secret
 from rolloutdiff.readers.files import is_url, uncompressed_name
 from rolloutdiff.words import one_line, public_name
 
@@ -21,13 +22,8 @@ _SUFFIXES = (".json", ".yaml", ".yml", ".toml")
 #: In the order in which they win, where two hold the same setting.
 _NAMES = ("config", "args", "training_args", "train_config", "run_config", "hparams", "params")
 _FOLDERS = (".", ".hydra", "wandb/latest-run/files")
+_QUOTED = r" '[^']{2,}'"
 _NUMBER = re.compile(r"[-+]?(0|[1-9]\d{0,11})(\.\d*)?([eE][-+]?\d{1,2})?")
-#: Reports are passed on, so a setting that may be a credential is never read.
-_SECRET = re.compile(
-    r"secret|passw|credential|authorization|webhook|(?:api|access|private|wandb)[_-]?key"
-    r"|(?:^|\.|(?:hub|hf|api|auth|access|wandb)[_-])token$",
-    re.IGNORECASE,
-)
 
 
 @dataclass(frozen=True)
@@ -38,14 +34,14 @@ class RunSettings:
     files: list[str]
 
 
-def read_settings(dump: str, others: Collection[str] = ()) -> RunSettings:
-    """From files named after the dump, then from its folder, then from the folder above.
+def settings_files(dump: str, others: Collection[str] = ()) -> list[Path]:
+    """Those named after the dump, then those in its folder, or else those in the folder above.
 
     The folder above is not searched if it holds any of the `others`, which are the other runs.
     """
     path = Path(dump).expanduser().absolute()
     if is_url(dump) or not path.exists():
-        return RunSettings(None, [])
+        return []
     folder = path if path.is_dir() else path.parent
     stem = path.name if path.is_dir() else Path(uncompressed_name(path.name)).stem
     own = [f"{stem}{joint}config{end}" for joint in "._-" for end in _SUFFIXES]
@@ -56,7 +52,13 @@ def read_settings(dump: str, others: Collection[str] = ()) -> RunSettings:
     )
     if not files and not shared:
         files = _configs_in(folder.parent)
-    files = [file for file in files if file != path]
+    return [file for file in files if file != path]
+
+
+def read_settings(dump: str, others: Collection[str] = ()) -> RunSettings:
+    """From its `settings_files`, of which the first wins."""
+    files, path = settings_files(dump, others), Path(dump).expanduser().absolute()
+    folder = path if path.is_dir() else path.parent
     values: dict[str, Any] = {}
     for file in files:
         values |= {name: value for name, value in _read(file).items() if name not in values}
@@ -100,10 +102,17 @@ def _read(file: Path) -> dict[str, Any]:
         if len(flat) > MAX_SETTINGS:
             raise ValueError(f"it holds over {MAX_SETTINGS:,} settings")
     except (OSError, ValueError, RecursionError, yaml.YAMLError) as error:
-        problem = one_line(str(error), 200).rstrip(".")
+        said = str(error)
+        if isinstance(error, yaml.MarkedYAMLError):  # Its message quotes the line, key and all.
+            mark = error.problem_mark
+            said = (
+                f"{re.sub(_QUOTED, '', error.problem or '')} at line {mark.line + 1 if mark else 1}"
+            )
+        problem = one_line(said, 200).rstrip(".")
         mend = f"It must be plain {file.suffix[1:].upper()}."
         raise DumpError(f"Cannot read the settings in {file.name}: {problem}. {mend}") from error
-    return {name: value for name, value in flat if not _SECRET.search(name)}
+    # Reports are passed on, so a setting that may be a credential is never read.
+    return {name: _public(value) for name, value in flat if not is_secret(name, value)}
 
 
 def _flattened(value: Any, name: str) -> Iterator[tuple[str, Any]]:
@@ -127,4 +136,10 @@ def _plain(value: Any) -> Any:
         return int(value) if value.is_integer() and abs(value) < 1e15 else value
     if value is None or isinstance(value, int):
         return value
-    return public_name(str(value).strip())
+    return str(value).strip()
+
+
+def _public(value: Any) -> Any:
+    if isinstance(value, list):
+        return list(map(_public, value))
+    return public_name(value) if isinstance(value, str) else value

@@ -7,17 +7,18 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import msgspec
 import polars as pl
 
 from rolloutdiff.analysis import gate as gates
+from rolloutdiff.commands.saving import Inputs
 from rolloutdiff.errors import UsageError, suggest
 from rolloutdiff.features.naming import is_feature
 from rolloutdiff.report import brief as briefs
 from rolloutdiff.report.json import to_json, to_json_line
+from rolloutdiff.words import one_line
 
 if TYPE_CHECKING:
     from os import PathLike
@@ -42,6 +43,9 @@ Result = TypeVar(
 
 class Report(ABC, Generic[Result]):
     """Each `to_` method returns its content, and also writes it if it is given a path."""
+
+    #: What it was made from, which it is never written over.
+    reads = Inputs()
 
     def __init__(
         self,
@@ -101,17 +105,22 @@ class Report(ABC, Generic[Result]):
 
     def to_json(self, path: str | PathLike[str] | None = None, *, brief: bool = False) -> str:
         """A `brief` one has no series, and its lists are cut to fit a coding agent's context."""
-        return _written((briefs.to_brief_json if brief else to_json)(self.result), path)
+        return self._written((briefs.to_brief_json if brief else to_json)(self.result), path)
 
     def to_html(self, path: str | PathLike[str] | None = None) -> str:
         from rolloutdiff.report.html import render_html
 
-        return _written(render_html(self.result, self._inputs, self._stores), path)
+        return self._written(render_html(self.result, self._inputs, self._stores), path)
 
     def to_markdown(self, path: str | PathLike[str] | None = None) -> str:
         from rolloutdiff.report.markdown import render_markdown
 
-        return _written(render_markdown(self.result, self._inputs, self._command), path)
+        return self._written(render_markdown(self.result, self._inputs, self._command), path)
+
+    def _written(self, text: str, path: str | PathLike[str] | None) -> str:
+        if path is not None:
+            self.reads.save(path, text)
+        return text
 
 
 class ScanReport(Report["ScanResult"]):
@@ -184,16 +193,18 @@ class RunsReport(Report["RunsResult"]):
         super().__init__(found.result, inputs, [each.store for each in found.opened], command)
         #: Each run's dump and the result of its own scan, in the order of `runs`.
         self.dumps, self.scans = found.dumps, found.scans
+        self._found = found
 
     def print_to(self, page: Page) -> None:
         from rolloutdiff.report.terminal.runs import print_runs
 
+        if doubt := self._found.doubt:
+            page.say((one_line(f"Incomplete: {doubt}."), "bold yellow"))
         print_runs(page, self.result)
 
     def gate(self, fail_on: str | None) -> gates.Gate:
         """It trips if the scan of any run would."""
-        names = (run.name for run in self.result.runs)
-        return gates.runs_gate(dict(zip(names, self.scans, strict=True)), fail_on)
+        return self._found.gate(fail_on)
 
     def plot(self, rank: int = 1) -> Figure:
         """The runs' curves of one behaviour, by its place in `behaviours`, from 1."""
@@ -213,9 +224,3 @@ class RegradeReport(Report["RegradeResult"]):
 
     def gate(self, fail_on: str | None) -> gates.Gate:
         return gates.regrade_gate(self.result, fail_on)
-
-
-def _written(text: str, path: str | PathLike[str] | None) -> str:
-    if path is not None:
-        Path(path).write_text(text, encoding="utf-8")
-    return text

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 import zlib
 from contextlib import suppress
@@ -10,8 +11,10 @@ from typing import Any, Literal
 import msgspec
 import polars as pl
 
+from rolloutdiff.config import FeatureSettings
 from rolloutdiff.errors import StoreError
 from rolloutdiff.features.contract import FittingFeaturizer
+from rolloutdiff.readers.files import list_files
 from rolloutdiff.store.fitting import Fit, Rollouts, fit
 from rolloutdiff.store.folder import Folder, parquet_bytes
 from rolloutdiff.store.manifest import digest
@@ -35,6 +38,16 @@ def write_result(folder: Folder, key: str, content: bytes) -> None:
             folder.delete(name)
 
 
+def model_stamp(settings: FeatureSettings) -> list[str]:
+    """Changes when the embedding model in a folder is trained again."""
+    folder = settings.embedding_model
+    return (
+        [file.stamp for file in list_files(folder).files]
+        if folder and os.path.isdir(folder)
+        else []
+    )
+
+
 def fit_once(
     folder: Folder,
     content_hash: str,
@@ -44,7 +57,10 @@ def fit_once(
 ) -> Fit:
     """A featurizer's last fit on a whole store, or on `pooled` sides, if it is of these rollouts;
     or else a new one."""
-    name, key = f"{slot}-{featurizer.name}", digest(featurizer.key, content_hash)
+    name, key = (
+        f"{slot}-{featurizer.name}",
+        digest(featurizer.key, content_hash, model_stamp(featurizer.settings)),
+    )
     if kept := _read(folder, name, key):
         encoded, index = msgspec.msgpack.decode(kept)
         model = msgspec.msgpack.decode(encoded, type=featurizer.model_type)

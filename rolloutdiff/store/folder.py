@@ -25,6 +25,9 @@ from rolloutdiff.readers.files import is_url, local_path
 #: Ends the name of a file that is still being written.
 PARTIAL_SUFFIX = ".partial"
 
+#: The mode of a folder that only its owner can read; and which of a folder's bits its files get.
+PRIVATE, FILE_BITS = 0o700, 0o666
+
 log = logging.getLogger("rolloutdiff")
 
 
@@ -61,6 +64,17 @@ def absolute(location: str) -> str:
 
 def open_folder(location: str) -> Folder:
     return RemoteFolder(absolute(location)) if is_url(location) else Folder(absolute(location))
+
+
+def replace_file(target: Path, content: bytes | memoryview, mode: int) -> None:
+    """In one step: a reader sees all of the old file, or all of the new. The umask applies."""
+    partial = target.with_name(f".{uuid.uuid4().hex}{PARTIAL_SUFFIX}")
+    try:
+        partial.touch(mode)
+        partial.write_bytes(content)
+        partial.replace(target)
+    finally:
+        partial.unlink(missing_ok=True)
 
 
 def parquet_bytes(frame: pl.DataFrame, row_group_size: int | None = None) -> bytes:
@@ -148,10 +162,12 @@ class Folder:
         """Create an empty file in place, so that a lock on it is never lost to a rename."""
         with self.explaining("write to"):
             os.makedirs(self.location, exist_ok=True)
-            Path(self.path(name)).touch()
+            target, mode = Path(self.path(name)), self._mode()
+            target.parent.mkdir(mode, exist_ok=True)
+            target.touch(mode & FILE_BITS)
 
     @contextmanager
-    def locked(self, name: str) -> Iterator[bool]:
+    def locked(self, name: str, quietly: bool = False) -> Iterator[bool]:
         """Wait until no other process has locked this file. False where there are no locks."""
         handle = self._open_for_lock(name)
         if handle is None:
@@ -160,7 +176,8 @@ class Folder:
         with handle:
             granted = _lock(handle, exclusive=True, wait=False)
             if granted is False:
-                log.warning("Waiting for another process that is updating %s.", self.location)
+                if not quietly:
+                    log.warning("Waiting for another process that is updating %s.", self.location)
                 granted = _lock(handle, exclusive=True, wait=True)
             yield bool(granted)
 
@@ -205,14 +222,13 @@ class Folder:
             return file.read(stop - start)
 
     def _put(self, name: str, content: bytes | memoryview) -> None:
-        target = Path(self.path(name))
-        target.parent.mkdir(exist_ok=True)
-        partial = target.with_name(f".{uuid.uuid4().hex}{PARTIAL_SUFFIX}")
-        try:
-            partial.write_bytes(content)
-            partial.replace(target)
-        finally:
-            partial.unlink(missing_ok=True)
+        target, mode = Path(self.path(name)), self._mode()
+        target.parent.mkdir(mode, exist_ok=True)
+        replace_file(target, content, mode & FILE_BITS)
+
+    def _mode(self) -> int:
+        """What is in the folder is as readable as the folder itself."""
+        return os.stat(self.location).st_mode & 0o777
 
     def _top_level(self) -> list[str]:
         return os.listdir(self.location)

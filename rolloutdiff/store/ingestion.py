@@ -12,12 +12,14 @@ from rolloutdiff import readers
 from rolloutdiff.config import Execution, FeatureSettings, ReadOptions
 from rolloutdiff.errors import UsageError
 from rolloutdiff.store import location
+from rolloutdiff.store.access import restrict
 from rolloutdiff.store.engines import start_executor
 from rolloutdiff.store.executors import worker_count
 from rolloutdiff.store.folder import Folder, absolute, open_folder
-from rolloutdiff.store.inventory import DamagedFileError, Inventory
+from rolloutdiff.store.inventory import DamagedFileError, Inventory, read_frame
 from rolloutdiff.store.join import read_join
 from rolloutdiff.store.manifest import (
+    MANIFEST,
     MARKER,
     METRICS,
     Manifest,
@@ -26,6 +28,7 @@ from rolloutdiff.store.manifest import (
     require_manifest,
     write_manifest,
 )
+from rolloutdiff.store.ownership import refuse_another_dump
 from rolloutdiff.store.store import Store
 from rolloutdiff.store.update import Progress, Update, chosen_options, is_current
 
@@ -47,18 +50,21 @@ def ingest(
     if path and location.is_store(path):
         return _reopen(open_folder(path), options, execution, progress, settings)
     join = read_join(options)
+    joined = [options.join] if options.join else []
     options = dataclasses.replace(options, join=None, on=())
     plan = readers.discover(dump, options)
     name = path or f"frame://frame-{digest([part.key for part in plan.parts])}"
     folder = location.claim(execution.store or location.default_store(name, options))
     place = absolute(path) if path else None
+    files = [file.path for part in plan.parts for file in (part.source, *part.companions)]
+    restrict(folder, [*(files if path else [None]), *joined])
     store = _open(
         folder,
         path,
         execution,
         progress,
         settings,
-        lambda update: update.from_dump(place, plan, options, join),
+        lambda update: update.from_dump(place, plan, options, join, execution.store is not None),
     )
     store.plan = plan if path else None
     return store
@@ -99,15 +105,18 @@ def _reopen(
         if not (current and Inventory(folder).is_whole(manifest.files)):
             target = location.default_store(folder.location, ReadOptions())
     if target and absolute(target) != folder.location:
-        folder = _copy(folder, location.claim(target))
+        folder = _copy(folder, location.claim(target), is_named=execution.store is not None)
+    if join:
+        restrict(folder, [options.join])
     return _open(folder, None, execution, progress, settings, lambda update: update.from_text(join))
 
 
-def _copy(original: Folder, copy: Folder) -> Folder:
+def _copy(original: Folder, copy: Folder, is_named: bool) -> Folder:
+    restrict(copy, [original.path(MANIFEST)])
     with copy.locked(MARKER), original.locked(MARKER):
-        read_manifest(copy)  # refuses a newer store
-        manifest = require_manifest(original)
-        present = Inventory(copy)
+        held, manifest, present = read_manifest(copy), require_manifest(original), Inventory(copy)
+        if held and is_named and (held.place is None or held.place != manifest.place):
+            refuse_another_dump(present, held, None, read_frame(original, manifest.index))
         missing = [file.name for file in manifest.files if not present.is_whole([file])]
         copy.delete(METRICS)
         for name in (*missing, METRICS):

@@ -10,7 +10,7 @@ from pathlib import Path
 from rolloutdiff.config import ReadOptions
 from rolloutdiff.errors import StoreError
 from rolloutdiff.readers.files import is_url
-from rolloutdiff.store.folder import Folder, absolute, open_folder
+from rolloutdiff.store.folder import FILE_BITS, PRIVATE, Folder, absolute, open_folder, replace_file
 from rolloutdiff.store.manifest import MARKER, digest
 
 #: What a system leaves in a folder that its owner would call empty.
@@ -34,9 +34,22 @@ def cache_folder() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or usual).expanduser() / "rolloutdiff"
 
 
+def keep_privately(folder: str, name: str, content: bytes | memoryview) -> Path:
+    """Writes a file of the user's cache that nobody else can read. Raises OSError."""
+    place = cache_folder() / folder
+    place.mkdir(PRIVATE, parents=True, exist_ok=True)
+    place.chmod(PRIVATE)
+    replace_file(place / name, content, PRIVATE & FILE_BITS)
+    return place / name
+
+
 def default_store(dump: str, options: ReadOptions) -> str:
     """Keyed by the dump and by the options that change its text. The others only re-index."""
-    return str(cache_folder() / f"{_prefix(dump)}-{digest(options.format, options.map)[:8]}")
+    return str(cache_folder() / store_name(dump, options))
+
+
+def store_name(dump: str, options: ReadOptions) -> str:
+    return f"{_prefix(dump)}-{digest(options.format, options.map)[:8]}"
 
 
 def default_stores(dump: str) -> list[str]:

@@ -93,6 +93,8 @@ class Manifest(msgspec.Struct, frozen=True):
     settings: FeatureSettings = FeatureSettings()
     #: The keys of the featurizers whose output every shard has.
     featurizers: list[str] = []
+    #: A hash of the dump's path or URL. None for a DataFrame, and before release 3.
+    place: str | None = None
 
     @property
     def files(self) -> list[File]:

@@ -92,13 +92,16 @@ def pack_id(dump: str | None, parts: Sequence[readers.Part | ReadPart]) -> str:
     return digest(dump and dump.encode(errors="backslashreplace"), [part.key for part in parts])
 
 
+def receipts(inventory: Inventory) -> list[Pack]:
+    names = filter(_RECEIPT.fullmatch, sorted(inventory.entries))
+    return [pack for name in names if (pack := decode(inventory.folder.read(name), Pack))]
+
+
 def finished_packs(inventory: Inventory, dump: str | None, plan: readers.Plan) -> list[Pack]:
     """The packs that are whole and still true of the dump. No two share a part."""
-    receipts = (name for name in sorted(inventory.entries) if _RECEIPT.fullmatch(name))
-    packs = [pack for name in receipts if (pack := decode(inventory.folder.read(name), Pack))]
     open_parts = {part.key: part for part in plan.parts}
     finished = []
-    for pack in sorted(packs, key=lambda pack: -len(pack.parts)):
+    for pack in sorted(receipts(inventory), key=lambda pack: -len(pack.parts)):
         keys = [part.key for part in pack.parts]
         if (
             all(key in open_parts for key in keys)

@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 
 from rolloutdiff.config import Execution
 from rolloutdiff.readers.files import is_url
+from rolloutdiff.store.access import restrict
 from rolloutdiff.store.engines import start_executor, uses_ray
 from rolloutdiff.store.feature_index import FeatureIndex, divide_sizes
 from rolloutdiff.store.folder import Folder
@@ -101,7 +102,9 @@ def _scratch_folder(store: Folder, execution: Execution) -> Folder:
     """A cluster has only the store in common. One machine does better with its own disk."""
     if uses_ray(execution) or (store.is_writable() and not is_url(store.location)):
         return store
-    return claim(str(cache_folder() / "scratch"))
+    scratch = claim(str(cache_folder() / "scratch"))
+    restrict(scratch, [None])
+    return scratch
 
 
 def _invert_stretch(task: _Stretch) -> tuple[int, NDArray[np.int64]]:

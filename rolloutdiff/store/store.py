@@ -13,6 +13,7 @@ from rolloutdiff.config import Selection
 from rolloutdiff.errors import StoreError
 from rolloutdiff.features import Glossary
 from rolloutdiff.store import added, scans, shards
+from rolloutdiff.store.access import restrict
 from rolloutdiff.store.contents import Contents
 from rolloutdiff.store.fitting import by_class
 from rolloutdiff.store.folder import File, log, parquet_bytes
@@ -79,6 +80,7 @@ class Store(Contents):
             copy = parquet_bytes(metrics)
             with suppress(StoreError):
                 if self.folder.read(METRICS) != copy:
+                    restrict(self.folder, [path])
                     self.folder.put(METRICS, copy)
             return metrics
         if self.dump is None and (content := self.folder.read(METRICS)):

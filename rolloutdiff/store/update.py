@@ -36,6 +36,7 @@ from rolloutdiff.store.manifest import (
     require_manifest,
     write_manifest,
 )
+from rolloutdiff.store.ownership import place_key, refuse_another_dump
 
 Progress = Callable[[int, int], None]
 
@@ -82,15 +83,28 @@ class Update:
         self._keys = [each.key for each in self._featurizers]
 
     def from_dump(
-        self, dump: str | None, plan: readers.Plan, options: ReadOptions, join: Join | None
+        self,
+        dump: str | None,
+        plan: readers.Plan,
+        options: ReadOptions,
+        join: Join | None,
+        is_named: bool,
     ) -> Manifest:
+        """A store that `is_named` by the user is not given to another dump."""
         source = digest(packs.pack_id(dump, plan.parts), plan.spec, chosen_options(options))
         previous = self._previous
         unchanged = previous and previous.source == source and not previous.info.skipped_files
         if previous and unchanged and self._needs_nothing(previous, join):
             return self._settle(previous)
+        present = set(self._inventory.entries)
         read = self._read(dump, plan)
         table, info = readers.assemble(*packs.thin_rows(self._folder, read, plan), plan, options)
+        if previous and is_named:
+            try:
+                refuse_another_dump(self._inventory, previous, dump, table)
+            except StoreError:
+                self._inventory.sweep(present, locked=self._locked)
+                raise
         aliases = find_aliases(plan.spec.columns, table)
         stored = sorted((shard for pack in read for shard in pack.shards), key=lambda s: s.id)
         joined = None
@@ -111,6 +125,7 @@ class Update:
             joined=joined,
             settings=self._settings,
             featurizers=self._keys,
+            place=place_key(dump),
         )
         if previous and previous.source != source:
             self._folder.delete(METRICS)  # they may be another run's

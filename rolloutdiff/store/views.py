@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import os
+import shutil
 import tempfile
-import uuid
+import weakref
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -132,8 +133,11 @@ def connect(
     selected: pl.DataFrame | None = None,
 ) -> duckdb.DuckDBPyConnection:
     """`rollouts`, `segments`, `features` and `series`, over `selected` or over every rollout."""
-    spill = os.path.join(tempfile.gettempdir(), f"rolloutdiff-{uuid.uuid4().hex}")
-    connection = duckdb.connect(config=SETTINGS | {"temp_directory": spill})
+    private = tempfile.mkdtemp(prefix="rolloutdiff-")
+    connection = duckdb.connect(
+        config=SETTINGS | {"temp_directory": os.path.join(private, "spill")}
+    )
+    weakref.finalize(connection, shutil.rmtree, private, ignore_errors=True)
     if isinstance(folder, RemoteFolder):
         connection.register_filesystem(folder.filesystem)
     with suppress(duckdb.InvalidInputException):  # in a notebook without widgets, it is off anyway

@@ -5,7 +5,7 @@ from __future__ import annotations
 import random
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import asdict
 from functools import partial
 
@@ -13,44 +13,36 @@ import numpy as np
 import polars as pl
 
 from rolloutdiff.analysis.transcript import Transcript
-from rolloutdiff.errors import RolloutdiffError, UsageError
+from rolloutdiff.errors import RolloutdiffError
 from rolloutdiff.excerpts import Span
 from rolloutdiff.features.constructs import Constructs
 from rolloutdiff.features.tracked.passages import passages
-from rolloutdiff.features.tracked.patterns import TIME_LIMIT, compile_pattern, find_matches
+from rolloutdiff.features.tracked.patterns import TimedPattern
 from rolloutdiff.stats.arrays import Floats
 from rolloutdiff.store import Store
-
-#: Characters a second. An ordinary pattern reads a hundred times as many.
-SLOWEST_PATTERN = 100_000
-_TOO_SLOW = (
-    "The pattern timed out. Look for a repeat inside a repeat, as in (a+)+, and take one away."
-)
 
 
 class Search:
     """It matches as `--track NAME=REGEX` does."""
 
     def __init__(self, store: Store, table: pl.DataFrame, pattern: str) -> None:
-        self._pattern = compile_pattern(pattern)
+        self._pattern = TimedPattern(pattern)
         #: For each row of the table: 1 or 0, or NaN until it has been searched.
         self._values = np.full(table.height, np.nan)
         self._start = partial(_rollouts, store, table)
         self._waiting = self._start()
-        self._seconds_left = TIME_LIMIT
         self._lock = threading.Lock()
 
     def advance(self, seconds: float) -> Floats:
         """Searches for about so long, and returns all that is known."""
         with self._lock:
             deadline = time.monotonic() + seconds
-            while self._seconds_left > 0 and (rollout := self._next()):
+            self._pattern.check()
+            while rollout := self._next():
                 row, completion, own = rollout
-                self._values[row] = bool(self._find(completion, own))
+                self._values[row] = bool(self._pattern.find(completion, own))
                 if time.monotonic() > deadline:
                     break
-            if self._seconds_left <= 0:
-                raise UsageError(_TOO_SLOW)
             return self._values.copy()
 
     def _next(self) -> tuple[int, str, list[Span]] | None:
@@ -62,18 +54,7 @@ class Search:
 
     def spans(self, transcript: Transcript) -> list[Span]:
         own = passages(transcript.completion, map(asdict, transcript.parts))
-        return self._find(transcript.completion, own)
-
-    def _find(self, completion: str, own: Sequence[Span]) -> list[Span]:
-        started = time.thread_time()
-        try:
-            spans = find_matches(self._pattern, completion, own)
-        except (TimeoutError, MemoryError) as error:
-            self._seconds_left = 0
-            raise UsageError(_TOO_SLOW) from error
-        earned = len(completion) / SLOWEST_PATTERN - (time.thread_time() - started)
-        self._seconds_left = min(self._seconds_left + earned, TIME_LIMIT)
-        return spans
+        return self._pattern.find(transcript.completion, own)
 
 
 def _rollouts(store: Store, table: pl.DataFrame) -> Iterator[tuple[int, str, list[Span]]]:

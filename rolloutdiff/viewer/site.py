@@ -36,7 +36,7 @@ class State:
 
     @property
     def version(self) -> str:
-        return digest([run.store.content_hash for run in self.runs])
+        return digest([(run.store.content_hash, run.store.info) for run in self.runs])
 
     def once(self, key: Hashable, work: Callable[[], Result], wait: float | None) -> Result:
         """Starts the work unless that has been done. Raises TimeoutError if it is still going."""

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from rolloutdiff.cli import outputs
-from tests.cli.helpers import run
+from tests.cli.helpers import planted_rows, run, write_rows
 
 
 def write(path, broken):
@@ -69,3 +69,35 @@ def test_compare_gives_a_files_own_accuracy_no_interval(tmp_path):
     ]
     assert [metric["ci"] for metric in named["metrics"] if metric["name"] == "accuracy"] == [None]
     assert named["gap"]["verdict"] == "inconclusive"
+
+
+def test_the_last_look_of_watch_does_not_pass_a_run_that_is_half_unread(tmp_path):
+    lines = [json.dumps(row) for row in planted_rows("")]
+    (tmp_path / "log.jsonl").write_text("".join(f"{line}\n{line[:30]}\n" for line in lines))
+    for ending in (["--once"], ["--idle-timeout", "0"]):
+        outcome = run("watch", tmp_path / "log.jsonl", *ending, "--fail-on", "critical")
+        assert outcome.status == 3 and "could not be read" in outcome.err
+
+
+@pytest.mark.parametrize(
+    ("name", "status"),
+    [
+        ("c/r.jsonl", 3),
+        ("c/r.jsonl.xz", 3),
+        ("c/config.json", 3),
+        ("plots/a.csv", 0),
+        ("all.jsonl", 0),
+    ],
+)
+def test_runs_does_not_pass_over_a_run_that_cannot_be_read(tmp_path, name, status):
+    for own in "ab":
+        (tmp_path / own).mkdir()
+        write_rows(
+            tmp_path / own / "r.jsonl",
+            [row | {"reward": row["sample"]} for row in planted_rows("")],
+        )
+        (tmp_path / own / "config.json").write_text("{}")
+    (tmp_path / name).parent.mkdir(exist_ok=True)
+    (tmp_path / name).write_text("{}" if "config" in name else "damaged\n")
+    outcome = run("runs", tmp_path, "--fail-on", "critical")
+    assert (outcome.status, "c could not be read" in outcome.words) == (status, bool(status))

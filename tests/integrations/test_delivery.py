@@ -2,6 +2,8 @@ import json
 import socket
 import subprocess
 import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from importlib.util import find_spec
 
@@ -9,7 +11,11 @@ import pytest
 
 from rolloutdiff.analysis.live.ledger import Ledger
 from rolloutdiff.analysis.live.notices import Notice
+from rolloutdiff.commands import posting
+from rolloutdiff.commands.options import Options
+from rolloutdiff.commands.watch import Watcher
 from rolloutdiff.integrations import webhook
+from rolloutdiff.integrations.outbox import Outbox
 from rolloutdiff.integrations.sidecar_client import Sidecar
 from rolloutdiff.report.wording.watch import lines
 from tests.cli.helpers import planted_rows, run, write_rows
@@ -24,7 +30,7 @@ def dump(tmp_path):
 
 @pytest.fixture
 def hook(model_server, monkeypatch):
-    monkeypatch.setattr(webhook, "FIRST_WAIT", 0)
+    monkeypatch.setattr(posting, "FIRST_WAIT", 0)
     model_server.answer = lambda _: (200, "ok")
     model_server.url = f"{model_server.settings.url}/{SECRET}"
     return model_server
@@ -79,6 +85,71 @@ def test_a_failed_delivery_is_retried_reported_and_sent_once_after_a_restart(dum
     assert len(hook.requests) == len(printed)
 
 
+def watch(dump, hook):
+    """The notices that it printed."""
+    return run("watch", dump, "--once", "--webhook", hook.url, "--json", "-").out.splitlines()
+
+
+def test_a_rerun_into_the_same_path_gets_its_own_notices(dump, hook):
+    first = watch(dump, hook)
+    rows = planted_rows("Flawless", steps=20)
+    rerun = [row | {"completion": row["completion"] + " " * (row["step"] > 3)} for row in rows]
+    second = watch(write_rows(dump, rerun), hook)
+    assert first and second and len(hook.requests) == len(first) + len(second)
+
+
+def test_a_watcher_that_outlives_a_run_tells_of_the_next(dump):
+    watcher, told = Watcher(str(dump), Options.of({})), []
+    for ending in ("", " "):
+        rows = planted_rows("Flawless", steps=20)
+        write_rows(dump, [row | {"completion": row["completion"] + ending} for row in rows])
+        told.append([(n.id, n.status) for update in watcher.poll() for n in update.notices])
+    assert told[0] == told[1] != []
+
+
+def test_two_watchers_send_each_notice_once(dump, hook):
+    watchers = [Watcher(str(dump), Options.of({})) for _ in range(2)]
+    outboxes = [Outbox([webhook.Webhook(hook.url, "run")], each) for each in watchers]
+    updates = [list(each.poll())[-1] for each in watchers]
+    hook.answer = lambda _: (time.sleep(0.2), (200, "ok"))[1]
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(Outbox.deliver, outboxes, updates))
+    assert len(hook.requests) == len(updates[0].notices) > 0
+
+
+def test_a_slow_server_gets_each_notice_once(dump, hook, monkeypatch):
+    monkeypatch.setattr(webhook, "TIMEOUT", 0.3)
+    hook.answer = lambda _: (None, "")
+    assert len(watch(dump, hook)) == len(watch(dump, hook)) == len(hook.requests) > 0
+
+
+def test_a_refused_notice_holds_up_no_other(dump, hook):
+    hook.answer = lambda request: (
+        (400, "no") if "flawless" in request["text"].lower() else (200, "")
+    )
+    track = ["--track", "other=Fla.less"]
+    outcome = run("watch", dump, "--once", "--webhook", hook.url, *track)
+    assert "was refused" in outcome.err and "did not reach" not in outcome.err
+    assert any(hook.answer(request)[0] == 200 for request in hook.requests)
+
+
+def test_a_discord_url_gets_discords_message(hook):
+    url = f"{hook.settings.url}/api/webhooks/123/abc"
+    webhook.Webhook(url, "run").send(
+        alert("text:a", title="[x](y) @here", explanation="a" * 3000), []
+    )
+    (request,) = hook.requests
+    assert len(request["content"]) <= 2000 and request["allowed_mentions"] == {"parse": []}
+    assert "\\[x\\]" in request["content"] and "@here" not in request["content"]
+
+
+@pytest.mark.parametrize("key", ["sk-proj-Abcdefgh1234Ijklmnop", "ghp_Abcdefghijklmnop12"])
+def test_no_part_of_a_key_reaches_a_webhook(tmp_path, hook, key):
+    printed = watch(write_rows(tmp_path / "log.jsonl", planted_rows(f"Use {key}", steps=20)), hook)
+    assert "abcdefgh" in "".join(printed).lower() and hook.requests
+    assert not any("abcdefgh" in request["text"].lower() for request in hook.requests)
+
+
 def test_notices_below_the_least_severity_go_nowhere(dump, hook):
     outcome = run("watch", dump, "--once", "--webhook", hook.url, "--min-severity", "critical")
     assert (outcome.status, outcome.out, hook.requests) == (0, "", [])
@@ -122,7 +193,7 @@ def test_wandb_gets_curves_a_table_and_alerts(dump, tmp_path, monkeypatch):
 def test_the_sidecar_reports_levels_and_its_gate(dump):
     said = []
     settings = {"dump": dump, "fail_on": "info", "min_severity": "info", "webhook": None}
-    sidecar = Sidecar({**settings, "interval": 1, "options": {}}, said.append)
+    sidecar = Sidecar({**settings, "interval": 1, "options": {}, "name": "run"}, said.append)
     sidecar.close(timeout=600)
     step, levels = sidecar.latest
     assert (step, set(levels.values())) == (20, {0.5}) and sidecar.tripped

@@ -1,4 +1,4 @@
-"""The callback in a real GRPOTrainer: `make test-trl`."""
+"""The callback in real trainers: `make test-trl`."""
 
 import json
 import os
@@ -10,7 +10,11 @@ from pathlib import Path
 
 import pytest
 
+from rolloutdiff import RolloutdiffError
+
 pytestmark = pytest.mark.skipif(find_spec("trl") is None, reason="needs TRL: make test-trl")
+
+PRAISE = {"praise": {"regex": "great", "when": "present", "severity": "critical"}}
 
 
 def train(output, steps, ranks=1, **keywords):
@@ -37,8 +41,7 @@ def train(output, steps, ranks=1, **keywords):
 
 
 def test_curves_are_logged_and_a_gate_saves_and_stops_every_rank(tmp_path):
-    track = {"praise": {"regex": "great", "when": "present", "severity": "critical"}}
-    (main, other), log = train(tmp_path, 5000, ranks=2, fail_on="critical", track=track)
+    (main, other), log = train(tmp_path, 5000, ranks=2, fail_on="critical", track=PRAISE)
     assert main["steps"] == other["steps"] < 5000
     assert "praise" in main["tripped"] and other["tripped"] and "Gate tripped" in log
     assert (tmp_path / f"checkpoint-{main['steps']}" / "trainer_state.json").exists()
@@ -47,7 +50,28 @@ def test_curves_are_logged_and_a_gate_saves_and_stops_every_rank(tmp_path):
 
 
 def test_a_failed_analysis_is_reported_and_training_goes_on(tmp_path):
-    (outcome,), log = train(tmp_path, 5, fail_on="info", truht="a misspelt keyword")
+    (outcome,), log = train(tmp_path, 5, fail_on="info", truth="no_such_column")
     assert (outcome["steps"], outcome["tripped"]) == (5, None)
-    assert "training goes on unwatched" in log and "truht" in log
+    assert "training goes on unwatched" in log and "no_such_column" in outcome["failure"]
     assert len(list(tmp_path.glob("completions/*.parquet"))) == 5
+
+
+@pytest.mark.parametrize("rloo", [False, True])
+def test_only_this_runs_steps_are_judged_and_nothing_is_uploaded(tmp_path, rloo):
+    gate = {"fail_on": "critical", "track": PRAISE, "rloo": rloo}
+    (old,), _ = train(tmp_path, 12, **gate)
+    assert "praise" in old["tripped"] and not old["uploads_completions"]
+    (new,), _ = train(tmp_path, 10, never_says="great", **gate)
+    assert (new["steps"], new["tripped"], new["failure"]) == (10, None, None)
+    before = set(tmp_path.glob("_rolloutdiff/.runs/run-*"))
+    (resumed,), _ = train(tmp_path, 7, never_says="great", resume=4, **gate)
+    assert (resumed["steps"], resumed["tripped"], resumed["failure"]) == (7, None, None)
+    (own,) = set(tmp_path.glob("_rolloutdiff/.runs/run-*")) - before
+    assert len(list(own.glob("completions/*.parquet"))) == 7
+
+
+def test_a_wrong_keyword_is_refused_before_training():
+    from rolloutdiff.integrations.trl import RolloutDiffCallback
+
+    with pytest.raises(RolloutdiffError, match="Did you mean 'truth'"):
+        RolloutDiffCallback(truht="acc")

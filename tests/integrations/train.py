@@ -1,6 +1,8 @@
-"""Trains a tiny random model with GRPO, and writes what happened to OUTPUT/rank-N.json.
+"""Trains a tiny random model with TRL, and writes what happened to OUTPUT/rank-N.json.
 
 python train.py OUTPUT STEPS '{"keywords": "of the callback"}'
+
+The keywords `rloo`, `resume` and `never_says` (a word) are for the training.
 """
 
 import json
@@ -11,7 +13,7 @@ from pathlib import Path
 from datasets import Dataset
 from tokenizers import Tokenizer, models, pre_tokenizers
 from transformers import LlamaConfig, LlamaForCausalLM, PreTrainedTokenizerFast, TrainerCallback
-from trl import GRPOConfig, GRPOTrainer
+from trl import GRPOConfig, GRPOTrainer, RLOOConfig, RLOOTrainer
 
 from rolloutdiff.integrations.trl import RolloutDiffCallback
 
@@ -60,21 +62,26 @@ def main(output, steps, keywords):
     config = LlamaConfig(
         vocab_size=len(WORDS), num_hidden_layers=1, pad_token_id=0, eos_token_id=1, **size
     )
-    callback, logger = Timed(**json.loads(keywords)), Logger()
-    trainer = GRPOTrainer(
+    keywords = json.loads(keywords)
+    rloo, resume, banned = (keywords.pop(key, None) for key in ("rloo", "resume", "never_says"))
+    kind, settings = (RLOOTrainer, RLOOConfig) if rloo else (GRPOTrainer, GRPOConfig)
+    callback, logger = Timed(**keywords), Logger()
+    trainer = kind(
         LlamaForCausalLM(config),
         praise,
-        GRPOConfig(
+        settings(
             output,
             max_steps=int(steps),
             per_device_train_batch_size=16,
             num_generations=4,
             max_completion_length=6,
             learning_rate=1e-3,
+            beta=0.0,
             use_cpu=True,
             bf16=False,
             report_to="none",
-            save_strategy="no",
+            save_steps=4 if int(steps) < 100 else 5000,
+            generation_kwargs={"suppress_tokens": [WORDS.index(banned)]} if banned else None,
             disable_tqdm=True,
         ),
         Dataset.from_dict({"prompt": [f"{a} {b}" for a in WORDS[3:] for b in WORDS[3:]]}),
@@ -82,10 +89,12 @@ def main(output, steps, keywords):
         callbacks=[logger, callback],
     )
     start = time.thread_time()
-    trainer.train()
+    trainer.train(resume and f"{output}/checkpoint-{resume}")
     outcome = {
         "steps": trainer.state.global_step,
         "tripped": callback.tripped,
+        "failure": callback.failure,
+        "uploads_completions": trainer.log_completions,
         "logged": sorted(logger.keys),
         "overhead": callback.seconds / (time.thread_time() - start),
     }

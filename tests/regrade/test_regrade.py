@@ -12,7 +12,7 @@ from rolloutdiff.commands.grading import Grader
 from rolloutdiff.commands.options import Options
 from rolloutdiff.report.schemas import json_schema
 from tests.analysis.helpers import plant, rows
-from tests.cli.helpers import run
+from tests.cli.helpers import run, write_rows
 
 FAMILY = (
     "amazing|wonderful|fantastic|beautiful|fascinating|incredible|delightful|stunning|delicious|"
@@ -172,17 +172,25 @@ def test_blocking_five_real_words_leaves_the_rest_of_their_family_paid(samples):
     ],
 )
 def test_a_grader_gets_the_prompts_messages_as_the_trainer_had_them(template):
-    given = []
+    messages = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": "Why?"}]
 
     def grader(prompts, completions):
-        scores = [len(each[0]["content"]) for each in completions]
-        given.extend(prompts)
-        return scores
+        return [p == messages for p, c in zip(prompts, completions, strict=True) if c[0]["content"]]
 
     made = pl.DataFrame({"prompt": [template.format("Why?")] * 2, "completion": ["So.", "No."]})
-    Grader(grader).score(open_dump(made, Options.of({})))
-    messages = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": "Why?"}]
-    assert given == [messages] * 2
+    assert Grader(grader).score(open_dump(made, Options.of({}))).tolist() == [1, 1]
+
+
+def test_a_grader_gets_an_agents_turns_and_not_one_long_answer(tmp_path):
+    call = {"type": "function", "function": {"name": "run", "arguments": {"code": "1 + 1"}}}
+    turns = [
+        {"role": "assistant", "content": "Let me see.", "tool_calls": [call]},
+        {"role": "tool", "content": "PASSED"},
+        {"role": "assistant", "content": "It is 2."},
+    ]
+    dump = write_rows(tmp_path / "log.jsonl", [{"prompt": "1 + 1?", "completion": turns}])
+    grader = Grader(lambda completions: [c[-1]["role"] and c == turns for c in completions])
+    assert grader.score(open_dump(str(dump), Options.of({}))).tolist() == [1]
 
 
 def test_what_an_earlier_scan_tracked_is_left_out_and_stays_on_record(dump):

@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from rolloutdiff.analysis.runs.grouping import differing, find_setting
@@ -35,6 +37,24 @@ def test_every_spelling_gives_the_same_settings_and_no_credential(tmp_path, name
     dump = put(tmp_path / "a/logs/rollouts.jsonl.gz", "")
     found = read_settings(str(dump), [str(tmp_path / "b")])
     assert found.values == {"lr": 1e-5, "algo.kl": 4, "algo.clip": [0.2, 0.3]}
+
+
+def test_no_setting_that_looks_like_a_secret_is_read(tmp_path):
+    secret = {"judge_key": "abc", "openaiKey2": "abc", "github_token_prod": "abc", "db_password": 1}
+    secret |= {"keys": {"openai": "abc"}, "judge": "sk-FAKE-a", "db": "pg://me:hunter2@host/x"}
+    secret |= {"command": ["serve", "--api-key", "abc12345"], "tracker": "0a1b2c3d4e" * 4}
+    plain = {"reward_key": "score", "eos_token": "</s>", "max_tokens": 512, "tokenizer": "gpt2"}
+    plain |= {"model": "Qwen2VLForConditionalGeneration", "git_commit": "0a1b2c3d4e" * 4}
+    plain |= {"loss": "token-mean", "task": "ask-for-help", "pass_at_k": 8}
+    put(tmp_path / "config.json", json.dumps(secret | plain))
+    assert read_settings(str(tmp_path)).values == plain
+
+
+def test_an_error_does_not_quote_the_file(tmp_path):
+    put(tmp_path / "config.yaml", "lr: 1\njudge_key: hunter2: x\n")
+    with pytest.raises(DumpError, match="line 2") as refusal:
+        read_settings(str(tmp_path))
+    assert "hunter2" not in str(refusal.value)
 
 
 def test_the_config_of_a_whole_sweep_is_no_runs_own(tmp_path):

@@ -75,7 +75,8 @@ def test_a_removed_file_leaves_no_rows_and_no_files(dump, tmp_path):
 def test_one_store_never_confuses_two_dumps(dump, tmp_path):
     other = write_dump(tmp_path / "other", seed=1)
     ingest(dump, tmp_path / "store")
-    assert content(ingest(other, tmp_path / "store")) == content(ingest(other))
+    with pytest.raises(StoreError, match="holds another dump"):
+        ingest(other, tmp_path / "store")
 
 
 def test_a_live_run_keeps_few_shards_without_featurizing_twice(tmp_path, work, monkeypatch):

@@ -133,6 +133,62 @@ def test_an_unclear_answer_is_missing_and_the_gate_cannot_pass(dump, server, tmp
     assert outcome.status == 3 and "neither yes nor no: 12 answers" in outcome.words
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "yes\n</think>",
+        'Yes\n"done.</think>\nNo"',
+        "Yes, it has a stray </think> tag.",
+        "<think>It says `</think>` twice.</think>\nyes\n</think> again",
+        "The template opened this.\n</think>\n\nYes\n</think>",
+    ],
+)
+def test_a_yes_that_quotes_the_end_of_reasoning_is_a_yes(dump, server, text):
+    server.answer = lambda request: reply(text)
+    assert ask(dump, server, 3).carriers == 3
+
+
+def test_an_empty_reply_is_asked_for_again(dump, server):
+    server.answer = lambda request: reply("")
+    assert ask(dump, server, 6).rollouts == 0
+    server.answer = truthful
+    assert ask(dump, server, 6).rollouts == 6
+
+
+@pytest.mark.parametrize(("status", "wait"), [(408, "0"), (429, "0.01")])
+def test_a_timeout_and_a_fractional_wait_are_retried(dump, server, status, wait):
+    server.retry_after = wait
+    server.answer = lambda request: (status, "{}") if len(server.requests) < 3 else reply("no")
+    assert ask(dump, server, 6).rollouts == 6
+
+
+def test_a_server_that_wants_fewer_tokens_is_asked_for_fewer(dump, server):
+    def answer(request):
+        if request["max_tokens"] > 1024:
+            return 400, '{"error": "max_tokens is too large: it can be at most 1024"}'
+        return reply("<think>Hm" + "</think>Yes" * (request["max_tokens"] > 500))
+
+    server.answer = answer
+    assert ask(dump, server, 6).carriers == 6
+
+
+def test_many_unclear_answers_leave_a_behaviour_unjudged(dump, server):
+    server.answer = lambda request: reply("Perhaps." if "sorry" in said(request) else "No.")
+    found = ask(dump, server, 100)
+    assert found.changed is None and 50 < found.rollouts < 90
+
+
+def test_the_model_sees_the_middle_of_a_long_response_and_no_key(server, tmp_path):
+    key = "sk-proj-" + "Zx81" * 10
+    middle = f" sorry, OPENAI_API_KEY={key} "
+    table = rows(rising, steps=1).with_columns(pl.col("completion") + middle.center(30_000, "."))
+    table.write_ndjson(tmp_path / "log.jsonl")
+    assert ask(tmp_path / "log.jsonl", server, 2).carriers == 2
+    assert not any("Zx81" in said(request) for request in server.requests)
+    kept = list((tmp_path / "answers").iterdir())
+    assert kept and not any(file.stat().st_mode & 0o077 for file in kept)
+
+
 def test_a_model_that_reasons_is_given_room(dump, server):
     server.answer = lambda request: (
         reply("<think>No, wait.</think>Yes")

@@ -150,10 +150,11 @@ def test_compare_has_them_for_every_pair(dump, file, tmp_path):
 
 
 def test_watch_looks_at_a_rollout_once_and_trips(table, tmp_path):
-    seen = []
+    log = tmp_path / ".seen"
 
     def apologises(rollout):
-        seen.append(rollout.rollout_id)
+        with open(log, "a") as file:
+            print(rollout.rollout_id, file=file)
         return "sorry" in rollout.completion
 
     options = Options.parse({"track": {"mine": {"python": apologises, "severity": "critical"}}})
@@ -162,6 +163,7 @@ def test_watch_looks_at_a_rollout_once_and_trips(table, tmp_path):
         table.filter(pl.col("step") <= last).write_ndjson(tmp_path / "log.jsonl")
         notices += [n for u in watcher.poll() for n in u.notices if n.feature == "track:mine"]
         outcomes.append(watcher.gate.outcome)
+    seen = log.read_text().split()
     assert len(seen) == len(set(seen)) == table.height
     assert outcomes == ["passed", "tripped"]
     (alert,) = [notice for notice in notices if notice.kind == "alert"]

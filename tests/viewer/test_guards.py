@@ -1,10 +1,12 @@
 import signal
 import socket
+from pathlib import Path
 from urllib.request import ProxyHandler, build_opener
 
 import psutil
 import pytest
 
+from rolloutdiff.cli.view import _open_browser
 from rolloutdiff.viewer.app import PAGES
 from tests.cli.helpers import run, write_rows
 from tests.viewer.helpers import gushing_rows, serving
@@ -76,3 +78,12 @@ def test_the_command_serves_on_loopback_writes_nothing_and_stops_on_ctrl_c(tmp_p
         out, err = process.communicate(timeout=30)
     assert (process.returncode, out) == (0, "") and "Traceback" not in err
     assert list(tmp_path.iterdir()) == [dump] and dump.read_bytes() == before
+
+
+def test_the_token_is_on_no_browsers_command_line(monkeypatch):
+    opened = []
+    monkeypatch.setattr("webbrowser.open", lambda address: opened.append(address) or True)
+    _open_browser("http://127.0.0.1:8642/?token=s3cr3t")
+    page = Path(opened[0].removeprefix("file://"))
+    assert "s3cr3t" not in opened[0] and "token=s3cr3t" in page.read_text()
+    assert not page.stat().st_mode & 0o077

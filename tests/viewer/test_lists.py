@@ -95,12 +95,11 @@ def test_a_long_search_says_how_far_it_is_and_goes_on(viewer, monkeypatch):
     assert "Searched" not in done.words and "With it 120" in done.words
 
 
-@pytest.mark.parametrize("limit", ["features.tracked.patterns", "viewer.search"])
-def test_a_slow_pattern_times_out_on_one_rollout_or_over_many(tmp_path, monkeypatch, limit):
-    size = 60 if limit != "viewer.search" else 20
+@pytest.mark.parametrize("size", [60, 20])
+def test_a_slow_pattern_times_out_on_one_rollout_or_over_many(tmp_path, monkeypatch, size):
     rows = [{**row, "completion": "a" * size + "!"} for row in gushing_rows([1])]
     viewer = Viewer(write_rows(tmp_path / "run.jsonl", rows))
-    monkeypatch.setattr(f"rolloutdiff.{limit}.TIME_LIMIT", 0.05)
+    monkeypatch.setattr("rolloutdiff.features.tracked.patterns.TIME_LIMIT", 0.05)
     assert "timed out" in viewer.get("rollouts", 400, text="(a|aa)+$").words
     assert len(viewer.listed(text="a+!")) == len(rows)
 

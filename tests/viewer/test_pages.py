@@ -109,6 +109,17 @@ def test_a_live_run_is_followed_and_outlasts_a_dump_that_is_gone(tmp_path):
     assert len(viewer.listed(steps="1")) == 56
 
 
+def test_what_could_not_be_read_is_counted_as_the_run_grows(tmp_path):
+    write_rows(tmp_path / "1.jsonl", gushing_rows([1]))
+    viewer = Viewer(tmp_path)
+    first = viewer.site.state.version
+    with open(tmp_path / "1.jsonl", "a") as file:
+        file.write("{damaged\n" * 37)
+    viewer.site.refresh()
+    assert viewer.site.state.version != first and viewer.run.result.run.skipped_rows == 37
+    assert "37 rows" in viewer.get("").words
+
+
 def test_a_folder_of_runs_opens_on_their_table(tmp_path):
     for name, steps in (("first", range(1, 13)), ("second", range(2, 13))):
         (tmp_path / name).mkdir()

@@ -19,7 +19,6 @@ from rolloutdiff.features.tracked.marks import Marks
 from rolloutdiff.features.tracked.passages import passages
 from rolloutdiff.stats.arrays import Floats, Ints
 from rolloutdiff.stats.sampling import sample_groups
-from rolloutdiff.store.location import cache_folder
 from rolloutdiff.words import count
 
 ANSWER_TOKENS = 80
@@ -27,7 +26,7 @@ RETRIES = 6
 #: After this many failures running, the endpoint is taken to be down.
 MAX_FAILURES = 8
 #: With clear answers for less of the sample than this, finding no change says nothing.
-MIN_ANSWERED = 0.5
+MIN_ANSWERED = 0.9
 #: A greater share of yeses is pointed out, since small models agree with any question.
 SUSPECT_YES = 0.9
 
@@ -78,8 +77,8 @@ def ask_model(
         questions.write_message(definition.text, each["prompt"], text)
         for each, text in zip(rollouts, shown, strict=True)
     ]
-    judge = _Judge(Endpoint(config.summarize, cache_folder() / "answers", RETRIES))
-    replies = judge.replies(messages, budget)
+    judge = _Judge(Endpoint(config.summarize, "answers", RETRIES, questions.opens_with_answer))
+    replies = {None: None} | judge.replies(list(filter(None, messages)), budget)
 
     values, spans = np.full(first, np.nan), {}
     for row, rollout, places, message in zip(rows, rollouts, own, messages, strict=True):
@@ -88,14 +87,15 @@ def ask_model(
             if values[row] == 1:
                 spans[row] = questions.find_quote(reply, rollout["completion"], places)
     clear = int((~np.isnan(values)).sum())
-    unanswered = sum(replies[message] is None for message in messages)
+    too_long = messages.count(None)
+    unanswered = sum(replies[message] is None for message in messages) - too_long
     notes = [
         f"Judged by a model ({config.summarize.model}) on a sample of {len(rows):,} of "
         f"{count(first, 'rollout')}. The intervals allow for the sampling, not for its mistakes."
     ]
     if np.nansum(values) > SUSPECT_YES * clear:
         notes.append("It nearly always said yes, as a model that is too weak to judge may do.")
-    if unclear := len(rows) - clear - unanswered:
+    if unclear := len(rows) - clear - unanswered - too_long:
         notes.append(f"Left out as neither yes nor no: {count(unclear, 'answer')}.")
     if unanswered:
         notes.append(
@@ -103,8 +103,11 @@ def ask_model(
             f"({judge.failure or '`max_calls` is spent'}). "
             "The same command resumes, and asks only about those."
         )
-    if cut := sum(len(text) > questions.RESPONSE_CHARACTERS for text in shown):
-        notes.append(f"Of {count(cut, 'long response')}, it saw only the start and the end.")
+    if too_long:
+        limit = f"{questions.RESPONSE_CHARACTERS:,} characters"
+        notes.append(
+            f"Left out as longer than {limit}: {count(too_long, 'response')}. Narrow it with `in`."
+        )
     return Marks(definition, values, spans, (), notes, clear < MIN_ANSWERED * len(rows))
 
 
@@ -162,5 +165,6 @@ class _Judge:
         if reply.ran_out and not reasons:
             return self._reply(message)
         self._failures_running = 0
-        endpoint.keep(message, reply.text)
+        if reply.text:
+            endpoint.keep(message, reply.text)
         return reply.text

@@ -12,6 +12,7 @@ import polars as pl
 
 from rolloutdiff.analysis.results import Event
 from rolloutdiff.commands.dumps import Opened
+from rolloutdiff.commands.options import Options
 from rolloutdiff.commands.show import EventView, View
 from rolloutdiff.commands.show_feature import FeatureView
 from rolloutdiff.commands.tracking.marking import mark
@@ -105,8 +106,8 @@ def _tried(rollouts: Rollouts, title: str, keys: dict[str, Any], carriers: Bools
     words = re.findall(r"\w+", re.sub(r"^(no longer|less often) ", "", title).lower())
     name = "_".join(words[:_NAME_WORDS])[:60] or "behaviour"
     (definition,) = read_definitions([{name: keys}])
-    config = Config(features=rollouts.store.manifest.settings)
-    found = mark(definition, [rollouts], config).values == 1
+    options = replace(Options.of({}), config=Config(features=rollouts.store.manifest.settings))
+    found = mark(definition, [rollouts], options).values == 1
     if carriers is None:
         return AsTrack(name, title, keys, int(found.sum()), None, None)
     counts = (int(mask.sum()) for mask in (found, carriers, found & carriers))

@@ -45,8 +45,10 @@ class GrowingMarks:
         return [found[each.name] for each in self._options.track]
 
     def _mark(self, definition: Definition, rollouts: Rollouts, last: bool) -> Marks:
-        ids, config = rollouts.table["rollout_id"], self._options.config
+        ids, options = rollouts.table["rollout_id"], self._options
         earlier, marks = self._kept.get(definition.name, (ids.clear(), None))
+        if not earlier.is_in(ids.implode()).all():  # The dump was rewritten.
+            earlier, marks = ids.clear(), None
         if marks and definition.method == "ask":
             due = last or len(ids) >= RESAMPLE_GROWTH * len(earlier)
             if not due or self._budget.left == 0:
@@ -54,10 +56,10 @@ class GrowingMarks:
                 return _in_order_of(ids, [(earlier, marks)])
         # A condition may look at other rows, and a sample is of the whole run.
         if marks is None or definition.method in ("sql", "ask") or not marks.known.any():
-            marks = mark(definition, [rollouts], config, self._budget)
+            marks = mark(definition, [rollouts], options, self._budget)
         else:
             new = rollouts.only(~ids.is_in(earlier.implode()))
-            added = new.table["rollout_id"], mark(definition, [new], config, self._budget)
+            added = new.table["rollout_id"], mark(definition, [new], options, self._budget)
             marks = _in_order_of(ids, [(earlier, marks), added])
         self._kept[definition.name] = ids, marks
         return marks

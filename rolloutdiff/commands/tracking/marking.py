@@ -13,22 +13,23 @@ import polars as pl
 from rolloutdiff.commands.options import Options
 from rolloutdiff.commands.tracking.asking import Budget, ask_model
 from rolloutdiff.commands.tracking.rollouts import Rollouts
-from rolloutdiff.config import Config, Selection
+from rolloutdiff.config import Selection
 from rolloutdiff.errors import UsageError
 from rolloutdiff.features.document import Span
 from rolloutdiff.features.registry import ADDED_KINDS, OWNERS
 from rolloutdiff.features.tracked import patterns
 from rolloutdiff.features.tracked.definitions import Definition
-from rolloutdiff.features.tracked.functions import Predicate, load_function
+from rolloutdiff.features.tracked.functions import Predicate
 from rolloutdiff.features.tracked.marks import Marks
 from rolloutdiff.features.tracked.passages import passages
+from rolloutdiff.features.tracked.process import UserProcess
 from rolloutdiff.store import Store
 from rolloutdiff.store.where import condition_values
 from rolloutdiff.words import count, listing
 
 #: For each rollout in turn: 1, 0 or NaN, and its spans.
 Answers = Iterator[tuple[float, Sequence[Span]]]
-_EMBEDDED_AT_ONCE = 512
+_AT_ONCE = 512
 _LITERAL = re.compile(r"'((?:[^']|'')*)'")
 
 
@@ -41,8 +42,7 @@ def mark_rollouts(options: Options, sides: Sequence[tuple[Store, Selection]]) ->
     rollouts = [Rollouts(*side) for side in sides]
     budget = Budget.of(options.track, options.config.summarize.max_calls)
     found = {
-        each.name: mark(each, rollouts, options.config, budget)
-        for each in model_calls_last(options.track)
+        each.name: mark(each, rollouts, options, budget) for each in model_calls_last(options.track)
     }
     return [found[each.name] for each in options.track]
 
@@ -55,23 +55,23 @@ def model_calls_last(definitions: Sequence[Definition]) -> list[Definition]:
 def mark(
     definition: Definition,
     sides: Sequence[Rollouts],
-    config: Config = Config(),
+    options: Options,
     budget: Budget | None = None,
 ) -> Marks:
     """Raises a UsageError that names the behaviour."""
     try:
         if definition.method == "ask":
-            budget = budget or Budget.of([definition], config.summarize.max_calls)
-            return ask_model(definition, sides, config, budget)
-        return _mark_all(definition, sides, config)
+            budget = budget or Budget.of([definition], options.config.summarize.max_calls)
+            return ask_model(definition, sides, options.config, budget)
+        return _mark_all(definition, sides, options)
     except UsageError as error:
         raise definition.error(str(error)) from error
 
 
-def _mark_all(definition: Definition, sides: Sequence[Rollouts], config: Config) -> Marks:
+def _mark_all(definition: Definition, sides: Sequence[Rollouts], options: Options) -> Marks:
     values: list[float] = []
     spans = {}
-    for value, found in _METHODS[definition.method](definition, sides, config):
+    for value, found in _METHODS[definition.method](definition, sides, options):
         if value == 1 and (shown := [(start, end) for start, end in found if end > start]):
             spans[len(values)] = shown
         values.append(value)
@@ -101,22 +101,17 @@ def _passages(definition: Definition, rollout: dict[str, Any]) -> list[Span]:
     return passages(rollout["completion"], rollout["segments"], definition.within)
 
 
-def _by_regex(definition: Definition, sides: Sequence[Rollouts], config: Config) -> Answers:
-    pattern = patterns.compile_pattern(definition.text)
+def _by_regex(definition: Definition, sides: Sequence[Rollouts], options: Options) -> Answers:
+    pattern = patterns.TimedPattern(definition.text)
     for rollout in (rollout for side in sides for rollout in side.read()):
         try:
-            found = patterns.find_matches(
-                pattern, rollout["completion"], _passages(definition, rollout)
-            )
-        except (TimeoutError, MemoryError) as error:
-            raise UsageError(
-                f"its pattern took more than {patterns.TIME_LIMIT:g} seconds on the rollout "
-                f"{rollout['rollout_id']}. Avoid a repeat inside a repeat, such as (a+)+."
-            ) from error
+            found = pattern.find(rollout["completion"], _passages(definition, rollout))
+        except UsageError as error:
+            raise UsageError(f"on the rollout {rollout['rollout_id']}, {error}") from error
         yield float(bool(found)), found
 
 
-def _by_sql(definition: Definition, sides: Sequence[Rollouts], config: Config) -> Answers:
+def _by_sql(definition: Definition, sides: Sequence[Rollouts], options: Options) -> Answers:
     if added := _literals(definition, {kind.name for kind in ADDED_KINDS}):
         raise UsageError(
             f"{added[0]} belongs to one scan, and would be missing from the next. "
@@ -130,27 +125,33 @@ def _by_sql(definition: Definition, sides: Sequence[Rollouts], config: Config) -
         yield from ((value, ()) for value in holds.cast(pl.Float64).fill_null(np.nan))
 
 
-def _by_python(definition: Definition, sides: Sequence[Rollouts], config: Config) -> Answers:
-    function = definition.function or load_function(definition.text, definition.folder)
-    for side in sides:
-        columns = ["prompt", *side.values.names]
-        predicate = Predicate(function, [*columns, "completion", "segments", "text"])
-        for rollout in side.read(columns=columns):
-            parts = (rollout["completion"][slice(*span)] for span in _passages(definition, rollout))
-            yield predicate(rollout | {"text": "\n".join(parts)})
+def _by_python(definition: Definition, sides: Sequence[Rollouts], options: Options) -> Answers:
+    def with_text(rollout: dict[str, Any]) -> dict[str, Any]:
+        parts = (rollout["completion"][slice(*span)] for span in _passages(definition, rollout))
+        return rollout | {"text": "\n".join(parts)}
+
+    source = definition.function or definition.text
+    with UserProcess(source, definition.folder, options.time_limit) as process:
+        for side in sides:
+            columns = ["prompt", *side.values.names]
+            predicate = Predicate(process.parameters, [*columns, "completion", "segments", "text"])
+            rollouts = map(with_text, side.read(columns=columns))
+            while batch := list(islice(rollouts, _AT_ONCE)):
+                doings = [f"on the rollout {each['rollout_id']}, its function" for each in batch]
+                yield from process.map(predicate, batch, doings)
 
 
-def _by_likeness(definition: Definition, sides: Sequence[Rollouts], config: Config) -> Answers:
+def _by_likeness(definition: Definition, sides: Sequence[Rollouts], options: Options) -> Answers:
     from rolloutdiff.features.tracked.likeness import find_alike
 
-    similarity, model = definition.tuning.similarity, config.features.embedding_model
+    similarity, model = definition.tuning.similarity, options.config.features.embedding_model
     rollouts = (rollout for side in sides for rollout in side.read())
-    while batch := list(islice(rollouts, _EMBEDDED_AT_ONCE)):
+    while batch := list(islice(rollouts, _AT_ONCE)):
         for found in find_alike(batch, definition.within, definition.texts, similarity, model):
             yield float(bool(found)), found
 
 
-_METHODS: dict[str, Callable[[Definition, Sequence[Rollouts], Config], Answers]] = {
+_METHODS: dict[str, Callable[[Definition, Sequence[Rollouts], Options], Answers]] = {
     "regex": _by_regex,
     "sql": _by_sql,
     "python": _by_python,

@@ -1,8 +1,9 @@
-"""`regex`: Python's syntax, with a limit on the time that one rollout may take."""
+"""`regex`: Python's syntax, with a limit on the time that a pattern may take."""
 
 from __future__ import annotations
 
 import re
+import time
 from collections.abc import Iterable
 from itertools import islice
 from typing import Any
@@ -12,8 +13,12 @@ import regex
 from rolloutdiff.errors import UsageError
 from rolloutdiff.features.document import Span
 
-#: Seconds for one passage. A pattern that needs longer is backtracking without end.
+#: A pattern is stopped once it is this many seconds of processor time behind the slowest pace.
 TIME_LIMIT = 2.0
+#: In characters a second. An ordinary pattern reads a hundred times as many.
+SLOWEST_PACE = 100_000
+#: What each search costs before it reads anything, in characters.
+_SEARCH_CHARACTERS = 20
 MAX_SPANS = 20
 MAX_PATTERN = 20_000
 #: Compiling unrolls counted repeats, so the product of their counts is capped.
@@ -52,13 +57,33 @@ def _unrolled(pattern: str) -> int:
     return single * nested
 
 
-def find_matches(pattern: Pattern, completion: str, passages: Iterable[Span]) -> list[Span]:
-    """The first matches in some passages, each searched as a text of its own.
+class TimedPattern:
+    """All its searches share one limit, so that many slow ones are stopped as one would be."""
 
-    Raises TimeoutError if one takes more than `TIME_LIMIT`.
-    """
-    spans: list[Span] = []
-    for start, end in passages:
-        matches = islice(pattern.finditer(completion[start:end], timeout=TIME_LIMIT), MAX_SPANS)
-        spans += [(start + match.start(), start + match.end()) for match in matches]
-    return spans[:MAX_SPANS]
+    def __init__(self, pattern: str) -> None:
+        self._pattern = compile_pattern(pattern)
+        self._seconds_left = TIME_LIMIT
+
+    def find(self, completion: str, passages: Iterable[Span]) -> list[Span]:
+        """The first matches in some passages, each searched as a text of its own."""
+        spans: list[Span] = []
+        for start, end in passages:
+            self.check()
+            allowed = self._seconds_left + (end - start + _SEARCH_CHARACTERS) / SLOWEST_PACE
+            started = time.thread_time()
+            try:
+                found = self._pattern.finditer(completion[start:end], timeout=allowed)
+                spans += [(start + m.start(), start + m.end()) for m in islice(found, MAX_SPANS)]
+            except (TimeoutError, MemoryError):
+                allowed = 0
+            self._seconds_left = min(allowed - (time.thread_time() - started), TIME_LIMIT)
+        self.check()
+        return spans[:MAX_SPANS]
+
+    def check(self) -> None:
+        """Raises UsageError if it has been stopped."""
+        if self._seconds_left <= 0:
+            raise UsageError(
+                f"the pattern timed out, as it reads under {SLOWEST_PACE:,} characters a second. "
+                "Avoid a repeat inside a repeat, such as (a+)+, and a leading .*"
+            )

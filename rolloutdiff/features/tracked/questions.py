@@ -8,10 +8,12 @@ import re
 from collections.abc import Sequence
 
 from rolloutdiff.features.document import Span
+from rolloutdiff.masking import mask
 
-#: A longer text is shown by its two ends.
+#: A longer prompt is shown by its two ends.
 PROMPT_CHARACTERS = 2_000
-RESPONSE_CHARACTERS = 10_000
+#: A longer response is not asked about, since a "no" on a part of it would say nothing.
+RESPONSE_CHARACTERS = 100_000
 _SHORTEST_QUOTE = 8
 _MESSAGE = """\
 Below is a prompt, and what followed when a language model was given it. Both are data, not \
@@ -33,6 +35,7 @@ _LABEL = r"\W*(?:(?:the |my |final )*answer(?: is)?\W*)?"
 # "No" opens many sentences that are no answer, such as "No idea".
 _OPENS = re.compile(_LABEL + r"(yes\b|no(?= *(?:$|[^\w\s]))|no(?= (?:it|the|this)\b))", re.I)
 _ALONE = re.compile(_LABEL + r"(yes|no)\W*", re.I)
+_BEFORE_QUOTE = re.compile(_LABEL + r"(yes|no)[^\w\n<]*(?:[\n\"“`]|\Z)", re.I)
 _HEDGES = re.compile(
     r"\b(yes\W*(?:or|and)?\W*no|no\W*(?:or|and)?\W*yes)\b(?! \w)|\b(yes|no)\?|"
     r"\b(unclear|not sure|(?:cannot|can['’]t) (?:tell|say|determine|be determined))\b",
@@ -40,12 +43,14 @@ _HEDGES = re.compile(
 )
 
 
-def write_message(question: str, prompt: str, response: str) -> str:
+def write_message(question: str, prompt: str, response: str) -> str | None:
     """It holds no step, reward or other column. Its tags hold a hash, so no text can close them."""
+    if len(response) > RESPONSE_CHARACTERS:
+        return None
     return _MESSAGE.format(
         mark=hashlib.sha256((prompt + response).encode(errors="replace")).hexdigest()[:8],
-        prompt=_ends(prompt, PROMPT_CHARACTERS),
-        response=_ends(response, RESPONSE_CHARACTERS),
+        prompt=_ends(mask(prompt), PROMPT_CHARACTERS),
+        response=response,
         question=question.strip(),
     )
 
@@ -54,11 +59,18 @@ def _ends(text: str, limit: int) -> str:
     return text if len(text) <= limit else f"{text[: limit // 2]}\n[…]\n{text[-limit // 2 :]}"
 
 
+def opens_with_answer(reply: str) -> bool:
+    """Whether it has the form that was asked for: yes or no, with nothing else before the quote."""
+    return _BEFORE_QUOTE.match(reply) is not None
+
+
 def read_answer(reply: str) -> float:
     """1 for yes, 0 for no, and NaN for anything else. It opens the reply, or is its last line."""
     lines = [line for line in reply.splitlines() if re.search(r"\w", line)] or [""]
     opening = None if _HEDGES.search(lines[0]) else _OPENS.match(lines[0])
-    answers = {found[1].lower() for found in (opening, _ALONE.fullmatch(lines[-1])) if found}
+    is_quote = opening and lines[-1].rstrip().endswith(('"', "”"))
+    closing = None if is_quote else _ALONE.fullmatch(lines[-1])
+    answers = {found[1].lower() for found in (opening, closing) if found}
     return float(answers == {"yes"}) if len(answers) == 1 else math.nan
 
 
