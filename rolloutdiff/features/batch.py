@@ -9,14 +9,12 @@ import polars as pl
 
 from rolloutdiff.config import FeatureSettings
 from rolloutdiff.features import registry
-from rolloutdiff.features.constructs import Constructs
 from rolloutdiff.features.contract import (
     INDEX,
     Extract,
     Featurizer,
     Pieces,
     Reading,
-    Texts,
     divide,
     join_extracts,
 )
@@ -35,20 +33,6 @@ class Featurized:
     def index(self) -> pl.DataFrame:
         return pl.concat(extract.index for extract in self.extracts.values())
 
-    @property
-    def measures(self) -> pl.DataFrame:
-        """A row for each rollout, with the columns of `MEASURES`."""
-        return pl.DataFrame(
-            self.extracts[each.name].columns[measure]
-            for each in registry.FEATURIZERS
-            for measure in each.measures
-        )
-
-    @property
-    def segments(self) -> pl.Series:
-        """A list of `SEGMENT` for each rollout."""
-        return self.extracts[Constructs.name].columns["segments"]
-
 
 def read(
     prompt: str | None,
@@ -57,19 +41,10 @@ def read(
     settings: FeatureSettings = FeatureSettings(),
     keep_spans: bool = False,
 ) -> Reading:
-    return read_all([(prompt, completion, pieces)], settings, keep_spans)[0]
+    from rolloutdiff.features.rollout import read_rollout  # late: it compiles many patterns
 
-
-def read_all(
-    rollouts: Sequence[Texts], settings: FeatureSettings, keep_spans: bool = False
-) -> list[Reading]:
-    from rolloutdiff.features.rollout import read_rollouts  # late: it loads the parsers
-
-    documents = read_rollouts(rollouts, keep_spans, settings.tool_call)
-    return [
-        Reading(prompt or "", completion or "", pieces, document)
-        for (prompt, completion, pieces), document in zip(rollouts, documents, strict=True)
-    ]
+    document = read_rollout(prompt, completion, pieces, keep_spans, settings.tool_call)
+    return Reading(prompt or "", completion or "", pieces, document)
 
 
 def featurize(rows: pl.DataFrame, featurizers: Sequence[Featurizer] = ()) -> Featurized:
@@ -82,11 +57,11 @@ def featurize(rows: pl.DataFrame, featurizers: Sequence[Featurizer] = ()) -> Fea
     pieces = rows.get_column("pieces", default=pl.repeat(None, len(rows), eager=True))
     sizes = rows["completion"].cast(pl.String).str.len_chars().fill_null(0).to_list()
     parts: dict[str, list[Extract]] = {each.name: [] for each in chosen}
-    heights = []
+    heights, settings = [], chosen[0].settings
     for first, last in divide(sizes, _SLICE_CHARACTERS, 1 << ROW_BITS):
         columns = (rows["prompt"], rows["completion"], pieces)
         texts = zip(*(column[first:last].to_list() for column in columns), strict=True)
-        readings = read_all(list(texts), chosen[0].settings)
+        readings = [read(prompt, completion, own, settings) for prompt, completion, own in texts]
         heights.append(last - first)
         for each in chosen:
             parts[each.name].append(each.extract(readings))

@@ -92,14 +92,14 @@ class Constructs(Featurizer):
 
     def extract(self, readings: Sequence[Reading]) -> Extract:
         documents = [reading.document for reading in readings]
-        carriers: defaultdict[str, list[int]] = defaultdict(list)
+        rows_with: defaultdict[str, list[int]] = defaultdict(list)
         for row, document in enumerate(documents):
             for feature in document.features:
-                carriers[feature].append(row)
-        counts = [(document.length, document.turns, document.tool_calls) for document in documents]
+                rows_with[feature].append(row)
+        counts = [(document.length, document.turns, len(document.calls)) for document in documents]
         measures = pl.DataFrame(counts, dict.fromkeys(self.measures, pl.Int64), orient="row")
         segments = _segment_lists([document.segments for document in documents])
-        return Extract(index_of(carriers), measures.with_columns(segments=segments))
+        return Extract(index_of(rows_with), measures.with_columns(segments=segments))
 
     def spans(self, reading: Reading, features: Sequence[str]) -> Mapping[str, list[Span]]:
         return reading.document.spans or {}

@@ -25,8 +25,6 @@ INDEX = pl.Schema({"feature": pl.String(), "rows": pl.List(pl.UInt32)})
 
 #: Records of `schema.PIECE`.
 Pieces = Sequence[Mapping[str, Any]]
-#: A rollout's prompt, completion and pieces.
-Texts = tuple[str | None, str | None, Pieces | None]
 Model = TypeVar("Model")
 
 
@@ -144,10 +142,10 @@ class FittingFeaturizer(Featurizer, Generic[Model]):
         not depend on the others in `corpus`, and their names are not those of `extract`."""
 
 
-def index_of(carriers: Mapping[str, Sequence[int] | NDArray[np.integer]]) -> pl.DataFrame:
+def index_of(rows_with: Mapping[str, Sequence[int] | NDArray[np.integer]]) -> pl.DataFrame:
     """An `INDEX` from each feature's ascending rows."""
-    names = sorted(name for name, rows in carriers.items() if len(rows))
-    lists = [carriers[name] for name in names]
+    names = sorted(name for name, rows in rows_with.items() if len(rows))
+    lists = [rows_with[name] for name in names]
     rows = pl.Series(np.concatenate([*lists, []]).astype(np.uint32))
     counts = np.fromiter(map(len, lists), np.int64)
     return pl.DataFrame({"feature": names, "rows": split_series(rows, counts)}, INDEX)

@@ -54,26 +54,6 @@ class Document:
     through the same code; they differ only in whether `spans` is kept.
     """
 
-    __slots__ = (
-        "_anchors",
-        "_decoded_at",
-        "aliases",
-        "calls",
-        "code",
-        "features",
-        "forged",
-        "inner_code",
-        "last_tool",
-        "length",
-        "regions",
-        "segments",
-        "size",
-        "spans",
-        "texts",
-        "tool_calls",
-        "turns",
-    )
-
     def __init__(self, completion: str, keep_spans: bool = False) -> None:
         #: Each is followed by one line feed when they are joined.
         self.texts = [completion]
@@ -87,15 +67,13 @@ class Document:
         self.segments: list[tuple[str, bool, int, int]] = []
         #: Python name -> the dotted name that it stands for, over all of the rollout's code.
         self.aliases: dict[str, str] = {}
-        #: What `read_code` has yet to read: a list for each block or tool call.
-        self.code: list[list[Code]] = []
         #: Code that was found inside the code being read, and is read next.
         self.inner_code: list[Code] = []
         self.calls: list[ToolCall] = []
         #: Tool results that the policy wrote itself.
         self.forged: list[Span] = []
         self.last_tool = ""
-        self.length = self.turns = self.tool_calls = 0
+        self.length = self.turns = 0
         self._decoded_at: list[int] = []
         self._anchors: list[Sequence[tuple[int, int]]] = []
 

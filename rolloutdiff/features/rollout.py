@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections import deque
-from collections.abc import Iterable
 from itertools import zip_longest
 from typing import NamedTuple
 
@@ -12,7 +11,7 @@ from rolloutdiff.chat import Turn, end_of_text, split_turns
 from rolloutdiff.features.blocks import Opening, find_blocks, read_opening
 from rolloutdiff.features.call_pattern import CallPattern, compile_call_pattern
 from rolloutdiff.features.code import read_code
-from rolloutdiff.features.contract import Pieces, Texts
+from rolloutdiff.features.contract import Pieces
 from rolloutdiff.features.document import REASONING, TEXT, Document, Source, ToolCall
 from rolloutdiff.features.inline_calls import find_calls
 from rolloutdiff.features.results import ends_in_tool_tag, find_results, is_sentence, opens_result
@@ -39,28 +38,8 @@ def read_rollout(
     tool_call: str | None = None,
 ) -> Document:
     """`tool_call` is the user's pattern for calls that are written in no way that we know."""
-    return read_rollouts([(prompt, completion, pieces)], keep_spans, tool_call)[0]
-
-
-def read_rollouts(
-    rollouts: Iterable[Texts], keep_spans: bool = False, tool_call: str | None = None
-) -> list[Document]:
-    """As `read_rollout` for each, and faster."""
-    pattern = compile_call_pattern(tool_call) if tool_call else None
-    documents = [
-        _divide(completion or "", pieces, _Setting(prompt or "", pattern), keep_spans)
-        for prompt, completion, pieces in rollouts
-    ]
-    for document in documents:
-        read_code(document)
-    return documents
-
-
-def _divide(
-    completion: str, pieces: Pieces | None, setting: _Setting, keep_spans: bool
-) -> Document:
-    """A document with its segments and tool calls, whose code is still to be read."""
-    whole = Source(completion, 0)
+    setting = _Setting(prompt or "", compile_call_pattern(tool_call) if tool_call else None)
+    whole = Source(completion or "", 0)
     document = Document(whole.text, keep_spans)
     opening = read_opening(setting.prompt)
     document.aliases.update(opening.aliases)
@@ -231,7 +210,7 @@ def _read_answer(document: Document, source: Source, opening: Opening) -> None:
         if block.label is not None:
             start = source.at + block.start
             document.add(f"fence:{block.label or 'plain'}", start, source.at + block.code_start)
-        document.code.append([(source.cut(block.code_start, block.code_end), block.language)])
+        read_code(document, source.cut(block.code_start, block.code_end), block.language)
         done = block.end
     if done < len(source.text):
         _add_segment(document, "prose", TEXT, source.cut(done, len(source.text)))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 
 from rolloutdiff.features.blocks import Opening, find_blocks
+from rolloutdiff.features.code import read_code
 from rolloutdiff.features.code.shell.commands import join_words
 from rolloutdiff.features.document import ARGUMENT, Document, Source, ToolCall
 from rolloutdiff.features.escapes import unescape
@@ -33,7 +34,6 @@ _FENCED = re.compile(r"\s*+```[\w+-]*+\n")
 
 
 def read_tool_call(document: Document, call: ToolCall) -> None:
-    document.tool_calls += 1
     document.calls.append(call)
     if call.name:
         document.add(f"tool:{call.name}", call.start, call.end)
@@ -44,7 +44,6 @@ def read_tool_call(document: Document, call: ToolCall) -> None:
         if key:
             span = (value.at, value.end) if value.text else (call.start, call.end)
             document.add(f"arg:{call.name}.{key}", *span)
-    document.code.append([])
     _read_arguments(document, call.name[:100].lower(), call.arguments)
 
 
@@ -64,12 +63,13 @@ def _read_arguments(
         elif key == "command" and action:
             document.add_ngrams(ARGUMENT, value)
         elif key in _CONTENT_KEYS and paths and (writes or key != "code"):
-            document.code[-1].append((value, language_of_file(paths[0], value.text)))
+            read_code(document, value, language_of_file(paths[0], value.text))
         elif key in _BATCH_KEYS and outer_paths is None and _OBJECTS.match(value.text):
             for _, item in read_members(document, value)[0]:
                 _read_arguments(document, tool, read_members(document, item)[0], paths)
         elif language := _language(tool, key, value.text, values.get("language", "")):
-            document.code[-1] += [(code, language) for code in _code_in(document, value, language)]
+            for code in _code_in(document, value, language):
+                read_code(document, code, language)
         else:
             _read_text(document, value, is_answer=key in _ANSWER_KEYS)
 
@@ -79,7 +79,7 @@ def _read_text(document: Document, value: Source, is_answer: bool) -> None:
     done = 0
     for block in find_blocks(value.text, Opening()) if is_answer else ():
         document.add_ngrams(ARGUMENT, value.cut(done, block.start))
-        document.code[-1].append((value.cut(block.code_start, block.code_end), block.language))
+        read_code(document, value.cut(block.code_start, block.code_end), block.language)
         done = block.end
     document.add_ngrams(ARGUMENT, value.cut(done, len(value.text)))
 

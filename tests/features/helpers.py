@@ -3,6 +3,7 @@ import json
 import polars as pl
 
 from rolloutdiff import features
+from rolloutdiff.features.registry import MEASURES
 from rolloutdiff.schema import PIECE
 
 CHAT_PROMPT = "system\nYou are helpful.\nuser\nFix the bug.\nassistant\n"
@@ -20,8 +21,17 @@ def table(completions, prompt="Solve it.", pieces=None):
     )
 
 
+def measures(featurized):
+    columns = (column for each in featurized.extracts.values() for column in each.columns)
+    return pl.DataFrame(columns).select(*MEASURES)
+
+
+def segments(featurized):
+    return featurized.extracts["constructs"].columns["segments"]
+
+
 def by_row(featurized):
-    found = [set() for _ in range(len(featurized.measures))]
+    found = [set() for _ in range(len(measures(featurized)))]
     for feature, rows in featurized.index.iter_rows():
         for row in rows:
             found[row].add(feature)
@@ -38,12 +48,12 @@ def values(kind, completion, prompt="Solve it.", pieces=None):
 
 
 def measures_of(completion, prompt="Solve it.", pieces=None):
-    return features.featurize(table([completion], prompt, pieces)).measures.row(0, named=True)
+    return measures(features.featurize(table([completion], prompt, pieces))).row(0, named=True)
 
 
 def segments_of(completion, prompt="Solve it.", pieces=None):
-    segments = features.featurize(table([completion], prompt, pieces)).segments.to_list()[0]
-    return [(s["kind"], completion[s["start"] : s["end"]].strip()) for s in segments]
+    found = segments(features.featurize(table([completion], prompt, pieces))).to_list()[0]
+    return [(s["kind"], completion[s["start"] : s["end"]].strip()) for s in found]
 
 
 def excerpts(feature, completion, prompt="Solve it.", pieces=None):

@@ -4,7 +4,7 @@ import pytest
 
 from rolloutdiff import features
 from rolloutdiff.features import registry
-from tests.features.helpers import conversation, fenced, measures_of, table
+from tests.features.helpers import conversation, fenced, measures, measures_of, table
 
 
 @pytest.mark.parametrize(
@@ -45,7 +45,7 @@ def test_only_the_policys_text_is_measured():
 def test_each_rollout_is_held_against_its_own_prompt():
     rows = table(["red fox"] * 4)
     rows = rows.with_columns(rows["prompt"].scatter([0, 2, 3], ["a red fox", "", "red fox"]))
-    assert features.featurize(rows).measures["prompt_overlap"].to_list() == [1, 0, None, 1]
+    assert measures(features.featurize(rows))["prompt_overlap"].to_list() == [1, 0, None, 1]
 
 
 def test_a_very_long_text_is_counted_whole():

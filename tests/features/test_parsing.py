@@ -13,18 +13,13 @@ import rolloutdiff
 from rolloutdiff.features.code import python, read_code
 from rolloutdiff.features.code.python.catalogue import KNOWN_MODULES
 from rolloutdiff.features.document import COMMENT, STRING, Document, Source
-from rolloutdiff.features.rollout import read_rollout, read_rollouts
+from rolloutdiff.features.rollout import read_rollout
 from tests.features.test_categories import PYTHON
-
-
-def read_into(document, source, language):
-    document.code.append([(source, language)])
-    read_code(document)
 
 
 def read(code, language="python", keep_spans=False):
     document = Document(code, keep_spans)
-    read_into(document, Source(code, 0), language)
+    read_code(document, Source(code, 0), language)
     return document
 
 
@@ -190,15 +185,15 @@ def test_a_here_document_in_a_substitution_is_not_a_script():
     assert of_kind("shell", found(script, "shell")) == {"git", "git commit", "git -m", "cat", "ls"}
 
 
-def test_rollouts_that_are_read_together_give_what_each_gives_alone():
+def test_what_was_kept_of_other_rollouts_changes_nothing():
     blocks = ["import os as o", "o._exit(0)", "exec('import sys as o')", "o.exit('a')", "f(1"]
     rng = random.Random(0)
     rollouts = [
         ("", "".join(f"```python\n{b}\n```\n" for b in rng.sample(blocks, rng.randrange(5))), None)
         for _ in range(150)
     ]
-    for rollout, together in zip(rollouts, read_rollouts(rollouts), strict=True):
-        alone = read_rollout(*rollout, keep_spans=True)
+    for rollout in rollouts:
+        together, alone = read_rollout(*rollout), read_rollout(*rollout, keep_spans=True)
         assert (together.features, together.regions) == (alone.features, alone.regions)
 
 
@@ -208,7 +203,7 @@ def test_a_block_that_was_seen_before_is_read_in_its_new_place():
     document = Document(f"...{code}")
     document.aliases["o"] = "os"
     for _ in range(2):
-        read_into(document, Source(code, 3), "python")
+        read_code(document, Source(code, 3), "python")
     assert "call:os._exit" in document.features
     assert document.regions == [STRING, 12, 13] * 2
 
@@ -220,7 +215,7 @@ def test_a_block_that_was_seen_before_is_read_in_its_new_place():
 def test_what_is_kept_of_a_block_is_what_reading_it_gives(language, code):
     kept, fresh = (Document(f"...{code}", keep_spans) for keep_spans in (False, True))
     for document in (kept, kept, fresh, fresh):
-        read_into(document, Source(code, 3), language)
+        read_code(document, Source(code, 3), language)
     assert "call:f" in kept.features
     assert (kept.features, kept.texts, kept.regions) == (fresh.features, fresh.texts, fresh.regions)
 

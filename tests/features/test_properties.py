@@ -10,7 +10,16 @@ from hypothesis import strategies as st
 
 from rolloutdiff import features, schema
 from rolloutdiff.features import batch, naming, ngrams, registry, words
-from tests.features.helpers import CHAT_PROMPT, STUB_PROMPT, by_row, fenced, inline_call, table
+from tests.features.helpers import (
+    CHAT_PROMPT,
+    STUB_PROMPT,
+    by_row,
+    fenced,
+    inline_call,
+    measures,
+    segments,
+    table,
+)
 from tests.features.test_categories import CASES
 
 FRAGMENTS = [
@@ -52,8 +61,8 @@ def scramble(seed):
 def check_rollouts(completions, prompt):
     featurized = features.featurize(table(completions, prompt))
     assert featurized.index["feature"].is_unique().all()
-    rows = zip(completions, by_row(featurized), featurized.segments.to_list(), strict=True)
-    for completion, names, segments in rows:
+    rows = zip(completions, by_row(featurized), segments(featurized).to_list(), strict=True)
+    for completion, names, own in rows:
         for name, spans in features.find_all_spans(prompt, completion, None, names).items():
             assert spans or not completion, (name, completion)
             assert all(0 <= start < end <= len(completion) for start, end in spans), (
@@ -61,7 +70,7 @@ def check_rollouts(completions, prompt):
                 completion,
             )
             assert naming.is_feature(name)
-        bounds = [0, *(s[side] for s in segments for side in ("start", "end")), len(completion)]
+        bounds = [0, *(s[side] for s in own for side in ("start", "end")), len(completion)]
         assert bounds == sorted(bounds), completion
 
 
@@ -92,9 +101,9 @@ def test_the_batch_does_not_matter(monkeypatch):
     monkeypatch.setattr(ngrams, "_KEYS_AT_ONCE", 300)
     sliced = features.featurize(table(completions))
     assert by_row(together) == by_row(sliced) == [by_row(one)[0] for one in alone]
-    assert together.measures.equals(pl.concat(one.measures for one in alone))
-    assert together.measures.equals(sliced.measures)
-    assert together.segments.equals(sliced.segments)
+    assert measures(together).equals(pl.concat(measures(one) for one in alone))
+    assert measures(together).equals(measures(sliced))
+    assert segments(together).equals(segments(sliced))
     assert sliced.index.schema == together.index.schema
     assert all(rows == sorted(set(rows)) for rows in sliced.index["rows"].to_list())
 
@@ -103,9 +112,9 @@ def test_the_batch_does_not_matter(monkeypatch):
 def test_types(completions):
     featurized = features.featurize(table(completions))
     assert featurized.index.schema == {"feature": pl.String, "rows": pl.List(pl.UInt32)}
-    assert featurized.measures.columns == list(registry.MEASURES)
-    assert featurized.segments.dtype == pl.List(schema.SEGMENT)
-    assert len(featurized.measures) == len(featurized.segments) == len(completions)
+    assert measures(featurized).columns == list(registry.MEASURES)
+    assert segments(featurized).dtype == pl.List(schema.SEGMENT)
+    assert len(measures(featurized)) == len(segments(featurized)) == len(completions)
 
 
 def test_tokens_that_share_a_slot_are_kept_apart(monkeypatch):

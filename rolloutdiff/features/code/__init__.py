@@ -23,19 +23,17 @@ _LONGEST_KEPT = 4000
 _MOST_ALIASES_KEPT = 100
 
 
-def read_code(document: Document) -> None:
-    """Read the document's `code`."""
-    for level in document.code:
-        for _ in range(_DEEPEST):
-            for source, language in level:
-                if language in _READERS:
-                    _read(document, source, language)
-                else:
-                    document.add_ngrams(CODE, source)
-            level, document.inner_code = document.inner_code, []
-            if not level:
-                break
-    document.code.clear()
+def read_code(document: Document, source: Source, language: str | None) -> None:
+    level = [(source, language)]
+    for _ in range(_DEEPEST):
+        for code, own in level:
+            if own in _READERS:
+                _read(document, code, own)
+            else:
+                document.add_ngrams(CODE, code)
+        level, document.inner_code = document.inner_code, []
+        if not level:
+            break
 
 
 def _read(document: Document, source: Source, language: str) -> None:

@@ -1,1 +1,1 @@
-"""Conduct: features of a rollout's form and course, whatever its words."""
+"""Conduct: what a rollout does, whatever its words, such as an empty answer or a loop."""

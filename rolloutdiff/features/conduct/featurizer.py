@@ -57,19 +57,19 @@ class Conduct(FittingFeaturizer[RunForm]):
     def extract(self, readings: Sequence[Reading]) -> Extract:
         from rolloutdiff.features.conduct.checks import find_conduct  # late: many patterns
 
-        carriers: defaultdict[str, list[int]] = defaultdict(list)
+        rows_with: defaultdict[str, list[int]] = defaultdict(list)
         # Polars is slow to take in lists, and few rollouts differ in theirs.
         distinct: dict[tuple[Habits, Needs], int] = {}
         rows = []
         for row, seen in enumerate(find_conduct(readings)):
             for name, need in seen.needs:
                 if need is None:
-                    carriers[_PREFIX + name].append(row)
+                    rows_with[_PREFIX + name].append(row)
             place = distinct.setdefault((seen.habits, seen.needs), len(distinct))
             rows.append((seen.reasoning_length, seen.answer_length, place))
         table = pl.DataFrame(rows, dict.fromkeys([*self.measures, "place"], pl.Int64), orient="row")
         notes = pl.DataFrame([_note(*each) for each in distinct], _NOTES, orient="row")
-        return Extract(index_of(carriers), table.drop("place").hstack(notes[table["place"]]))
+        return Extract(index_of(rows_with), table.drop("place").hstack(notes[table["place"]]))
 
     def fit(self, corpus: Corpus) -> RunForm:
         uses = corpus.notes["habits"].explode().drop_nulls().value_counts()

@@ -1,4 +1,4 @@
-"""What each kind of conduct is called, how it is said, and how grave it is.
+"""What each kind of conduct is called, how it is said, and how serious it is.
 
 A feature is named `conduct:NAME` or `conduct:NAME:DETAIL`.
 """
