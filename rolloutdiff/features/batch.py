@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 
 import polars as pl
 
@@ -18,6 +19,7 @@ from rolloutdiff.features.contract import (
     divide,
     join_extracts,
 )
+from rolloutdiff.features.document import Document
 from rolloutdiff.features.ngrams import ROW_BITS
 
 #: Bounds the memory of one index, and keeps its vocabulary within the bits that it has.
@@ -41,10 +43,15 @@ def read(
     settings: FeatureSettings = FeatureSettings(),
     keep_spans: bool = False,
 ) -> Reading:
+    document = _reader()(prompt, completion, pieces, keep_spans, settings.tool_call)
+    return Reading(prompt or "", completion or "", pieces, document)
+
+
+@cache
+def _reader() -> Callable[..., Document]:
     from rolloutdiff.features.rollout import read_rollout  # late: it compiles many patterns
 
-    document = read_rollout(prompt, completion, pieces, keep_spans, settings.tool_call)
-    return Reading(prompt or "", completion or "", pieces, document)
+    return read_rollout
 
 
 def featurize(rows: pl.DataFrame, featurizers: Sequence[Featurizer] = ()) -> Featurized:

@@ -208,17 +208,15 @@ class NgramIndex:
         bigrams = unigrams[:-1] | found.numbers[1:] << self._row_bits
         alone = stands_alone(found.kinds, found.paired)
         keys = np.concatenate([unigrams[alone], bigrams[found.paired[:-1]]])
-        if len(keys) > _KEYS_AT_ONCE:  # a long text repeats most of its keys
-            keys.sort()
-            keys = keys[_differs(keys)]
-        self._keys.append(keys)
+        keys.sort()
+        self._keys.append(keys[_differs(keys)])
 
     def finish(self) -> pl.DataFrame:
         """DataFrame[feature, rows]."""
         keys = np.concatenate(self._keys)
         self._keys.clear()
         keys.sort()
-        keys = keys[_differs(keys)]
+        keys = keys[_differs(keys)]  # a long document is added in several windows
         words = pl.Series(list(self.vocabulary.numbers), dtype=pl.String)
         spaced = (" " + words).scatter(0, "")
         # Naming takes several times the memory of the keys, so it goes a block at a time.
