@@ -49,55 +49,62 @@ def is_word(tokens: Tokens) -> NDArray[np.bool_]:
     return _is_in_word.take(_classify(tokens.points.take(tokens.starts)))
 
 
-def count_characters(tokens: Tokens, segments: Positions, rows: int) -> Positions:
-    """The characters of each class in each row. `segments` has a row, a start and an end each."""
-    classes, counts = _classify(tokens.points), np.zeros((rows, 2 * _CLASSES), np.int64)
-    for row, start, end in segments.tolist():
-        counts[row] += np.bincount(classes[start:end], minlength=2 * _CLASSES)
-    return counts
+class Tally:
+    """Counts for a batch of rollouts, whose text is added a chunk at a time."""
+
+    def __init__(self, prompts: WordList, asked: Positions) -> None:
+        """`asked` has each rollout's row among the `prompts`."""
+        self._asked, self._has_prompt = asked, np.isin(asked, prompts[0])
+        self._given = np.sort(_pairs(prompts, np.arange(asked.max() + 1))[1])
+        self._may_be_given = np.zeros(1 << _FILTER_BITS, np.bool_)
+        self._may_be_given[_slots(self._given)] = True
+        self._characters = np.zeros((len(asked), 2 * _CLASSES), np.int64)
+        self._pairs, self._copied = np.zeros((2, len(asked)), np.int64)
+        #: Each distinct word of each row in a chunk, as row and number, with how often it occurs.
+        self._words: list[tuple[Positions, Positions]] = []
+
+    def add(self, tokens: Tokens, segments: Positions, words: WordList, first: int) -> None:
+        """`segments` has a row, a start and an end each. Rows count from `first`."""
+        classes = _classify(tokens.points)
+        for row, start, end in segments.tolist():
+            self._characters[first + row] += np.bincount(classes[start:end], minlength=2 * _CLASSES)
+        rows, numbers = words[0] + first, words[1]
+        self._words.append(np.unique(rows.astype(np.int64) << 32 | numbers, return_counts=True))
+        rows, keys = _pairs((rows, numbers), self._asked)
+        likely = np.flatnonzero(self._may_be_given.take(_slots(keys)))
+        found = self._given.take(np.searchsorted(self._given, keys[likely]), mode="clip")
+        self._pairs += np.bincount(rows, minlength=len(self._asked))
+        self._copied += np.bincount(rows[likely[found == keys[likely]]], minlength=len(self._asked))
+
+    def measures(self, prose: pl.Series) -> pl.DataFrame:
+        """The columns of `MEASURES`. `prose` is each rollout's text outside code."""
+        foreign = self._characters[:, _CLASSES:]
+        total = self._characters[:, :_CLASSES] + foreign
+        visible, letters = total[:, _SYMBOL:].sum(axis=1), total[:, _LETTER:].sum(axis=1)
+        with np.errstate(invalid="ignore"):
+            columns = {
+                "capital_share": total[:, _CAPITAL] / letters,
+                "digit_share": total[:, _DIGIT] / visible,
+                "symbol_share": total[:, _SYMBOL] / visible,
+                "non_ascii_share": foreign.sum(axis=1) / visible,
+                "markup": prose.str.count_matches(_MARKUP).cast(pl.Int64),
+                "top_word_count": self._top_counts(),
+                "prompt_overlap": np.where(self._has_prompt, self._copied / self._pairs, np.nan),
+            }
+        return pl.DataFrame(columns, nan_to_null=True)
+
+    def _top_counts(self) -> Positions:
+        keys, counts = map(np.concatenate, zip(*self._words, strict=True))
+        if (keys[1:] <= keys[:-1]).any():  # a long text came in several chunks
+            keys, places = np.unique(keys, return_inverse=True)
+            counts = np.bincount(places, counts).astype(np.int64)
+        top = np.zeros(len(self._asked), np.int64)
+        np.maximum.at(top, keys >> 32, counts)
+        return top
 
 
-def measure(
-    characters: Positions, prose: pl.Series, words: WordList, prompts: WordList, asked: Positions
-) -> pl.DataFrame:
-    """The columns of `MEASURES`. `asked` has each rollout's row among the `prompts`."""
-    count, total = len(characters), characters[:, :_CLASSES] + characters[:, _CLASSES:]
-    visible, letters = total[:, _SYMBOL:].sum(axis=1), total[:, _LETTER:].sum(axis=1)
-    with np.errstate(invalid="ignore"):
-        columns = {
-            "capital_share": total[:, _CAPITAL] / letters,
-            "digit_share": total[:, _DIGIT] / visible,
-            "symbol_share": total[:, _SYMBOL] / visible,
-            "non_ascii_share": characters[:, _CLASSES:].sum(axis=1) / visible,
-            "markup": prose.str.count_matches(_MARKUP).cast(pl.Int64),
-            "top_word_count": _top_counts(words, count),
-            "prompt_overlap": _overlap(words, prompts, asked),
-        }
-    return pl.DataFrame(columns, nan_to_null=True)
-
-
-def _top_counts(words: WordList, count: int) -> Positions:
-    rows, numbers = words
-    size = int(numbers.max(initial=0)) + 1
-    keys = rows.astype(np.min_scalar_type(count * size)) * size + numbers.view(np.uint32)
-    keys.sort()
-    lasts = np.flatnonzero(np.append(keys[1:] != keys[:-1], True)[: len(keys)])
-    top = np.zeros(count, np.int64)
-    np.maximum.at(top, rows[lasts], np.diff(lasts, prepend=-1))
-    return top
-
-
-def _overlap(words: WordList, prompts: WordList, asked: Positions) -> NDArray[np.float64]:
-    rows, keys = _pairs(words, asked)
-    _, given = _pairs(prompts, np.arange(asked.max() + 1))
-    shift = np.uint64(64 - _FILTER_BITS)
-    is_given = np.zeros(1 << _FILTER_BITS, np.bool_)
-    is_given[given >> shift] = True
-    likely = np.flatnonzero(is_given.take((keys >> shift).view(np.int64)))
-    copied = likely[pl.Series(keys[likely]).is_in(pl.Series(given).implode()).to_numpy()]
-    pairs = np.diff(np.searchsorted(rows, np.arange(len(asked) + 1, dtype=rows.dtype)))
-    shares = np.bincount(rows[copied], minlength=len(asked)) / pairs
-    return np.where(np.isin(asked, prompts[0]), shares, np.nan)
+def _slots(keys: NDArray[np.uint64]) -> Positions:
+    return (keys >> np.uint64(64 - _FILTER_BITS)).view(np.int64)
 
 
 def _pairs(words: WordList, prompts: Positions) -> tuple[NDArray[np.int32], NDArray[np.uint64]]:

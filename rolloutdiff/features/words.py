@@ -46,32 +46,22 @@ class Words(Featurizer):
     def extract(self, readings: Sequence[Reading]) -> Extract:
         documents = [reading.document for reading in readings]
         ngrams = NgramIndex(len(documents))
-        shares, characters, rows, numbers = [], [], [], []
+        prompts: dict[str, int] = {}
+        asked = np.array([prompts.setdefault(each.prompt, len(prompts)) for each in readings])
+        tails = [prompt[-windows.WINDOW_CHARACTERS :] for prompt in prompts]
+        tally, shares = form.Tally(find_words(tails, ngrams.vocabulary), asked), []
         sizes = [document.size for document in documents]
         for first, last in divide(sizes, CHUNK_CHARACTERS, len(documents)):
-            grams, counts = [], []
+            grams = []
             for _, found, is_excerpt in _occurrences(documents[first:last], ngrams.vocabulary):
                 ngrams.add(found, first)
                 if not is_excerpt:
                     grams.append(found.grams)
-                    counts.append(form.count_characters(found.tokens, found.written, last - first))
-                    rows.append(found.words[0] + first)
-                    numbers.append(found.words[1])
+                    tally.add(found.tokens, found.written, found.words, first)
             shares.append(repetition(_merged(grams), last - first))
-            characters.append(np.sum(counts, axis=0))
-        index = ngrams.finish()
-        prompts: dict[str, int] = {}
-        asked = np.array([prompts.setdefault(each.prompt, len(prompts)) for each in readings])
-        measures = form.measure(
-            np.concatenate(characters),
-            pl.Series([each.document.said(("prose", "reasoning")) for each in readings]),
-            (np.concatenate(rows), np.concatenate(numbers)),
-            find_words([text[-windows.WINDOW_CHARACTERS :] for text in prompts], ngrams.vocabulary),
-            asked,
-        )
-        return Extract(
-            index, measures.select(pl.Series("repetition", np.concatenate(shares)), pl.all())
-        )
+        prose = pl.Series([document.said(("prose", "reasoning")) for document in documents])
+        repeats = pl.Series("repetition", np.concatenate(shares))
+        return Extract(ngrams.finish(), tally.measures(prose).insert_column(0, repeats))
 
     def spans(self, reading: Reading, features: Sequence[str]) -> Mapping[str, list[Span]]:
         vocabulary = Vocabulary()
