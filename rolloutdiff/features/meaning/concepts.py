@@ -37,7 +37,7 @@ _NOTES = pl.Schema({"passages": pl.Binary()})
 
 class Concepts(FittingFeaturizer[ConceptModel]):
     name = "concepts"
-    version = 5
+    version = 6
     kinds = (Kind(KIND, "says things of the concept {}"),)
     uses = ("concepts", "embedding_model")
     model_type = ConceptModel

@@ -16,7 +16,7 @@ _SENTENCE = (
     rf"(?:[.!?][.!?{_CLOSERS}]*)?[{_STOPS}]*[{_CLOSERS}」]*"
 )
 #: A sentence without one, such as the number of a list item, is left out.
-_WORD = r"\p{L}[\p{L}\p{M}]"
+_WORD = r"[\p{L}\p{Nl}\p{No}]{2}"
 
 
 def sentences_in(texts: Sequence[str]) -> pl.DataFrame:
