@@ -34,7 +34,8 @@ COMMANDS_CLOSING = """\
 ## Output paths
 
 A path of `-` is standard output, and then nothing else is printed there. Files are UTF-8 in any
-locale and are replaced whole. A path that would overwrite a file of an input is refused.
+locale, are replaced whole and keep their mode. A path that would overwrite a file of an input is
+refused.
 
 ## Exit status
 
@@ -44,7 +45,7 @@ locale and are replaced whole. A path that would overwrite a file of an input is
 | 1 | A gate tripped: `--fail-on`, or a criterion that is NOT SUPPORTED. Nothing else gives 1. |
 | 2 | Wrong usage or unusable input. |
 | 3 | A gate could not be judged: too few steps, sides too small, every signature skipped, \
-over 10% of the dump unread, or an \
+over 10% of the dump unread, a run that could not be read, or an \
 INCONCLUSIVE criterion. |
 | 70 | An internal error. |
 | 130 | Interrupted. |

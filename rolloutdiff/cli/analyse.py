@@ -1,31 +1,27 @@
-"""The commands that judge a run: `scan`, `compare`, `doctor`, `evaluate` and `demo`."""
+"""The commands that judge a run."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, get_args
 
 import click
 
-from rolloutdiff.cli import flags, status, streams
-from rolloutdiff.cli.outputs import KINDS, Outputs
+from rolloutdiff.cli import streams
+from rolloutdiff.cli.outputs import WRITERS
+from rolloutdiff.cli.pipeline import Answer, Call, command
+from rolloutdiff.commands.flags import READING
 
 if TYPE_CHECKING:
+    from rolloutdiff.commands.request import Request
     from rolloutdiff.report.interactive import CompareReport, Report, ScanReport
+    from rolloutdiff.report.terminal.page import Page
 
 
-@click.command(cls=flags.Command)
+@command(gate=True, recall=True)
 @click.argument("dump")
-@flags.reading
-@flags.selecting
-@flags.rule
-@flags.judging
-@flags.gate
-@flags.tracking
-@flags.running
-@flags.writing(*KINDS)
-@flags.brief
-@flags.summarizing
-def scan(dump: str, fail_on: str | None, **given: Any) -> int:
+def scan(call: Call) -> Answer:
     """Rank what the policy started or stopped doing.
 
     Says when, whether the reward paid for it, and which rollouts prove it. With too few steps, it
@@ -35,34 +31,15 @@ def scan(dump: str, fail_on: str | None, **given: Any) -> int:
       rolloutdiff scan runs/grpo
       rolloutdiff scan runs/grpo --truth correct --html report.html --fail-on warning
     """
-    outputs = Outputs.take(given, [dump])
-    from rolloutdiff import api
-    from rolloutdiff.commands.dumps import recall_reading
+    from rolloutdiff.api import scan_report
 
-    recall_reading(dump, given)
-    with streams.progress_bar() as progress:
-        report = api.scan(dump, progress=progress, **given)
-    return deliver(report, outputs, fail_on, _after_scan(report, dump, given["store"]))
+    report = scan_report(call.request)
+    return _answer(report, call, _after_scan(report, call.request))
 
 
-@click.command(cls=flags.Command)
-@click.argument("sides", nargs=-1, required=True, metavar="A B [C ...]")
-@click.option(
-    "--by",
-    metavar="COLUMN [VALUES ...]",
-    help="Make the sides from one dump: one for each value, or for each list such as 0,1.",
-)
-@flags.reading
-@flags.selecting
-@flags.judging
-@flags.criteria
-@flags.gate
-@flags.tracking
-@flags.running
-@flags.writing(*KINDS)
-@flags.brief
-@flags.summarizing
-def compare(sides: tuple[str, ...], by: str | None, fail_on: str | None, **given: Any) -> int:
+@command(gate=True, recall=True)
+@click.argument("dumps", nargs=-1, required=True, metavar="A B [C ...]")
+def compare(call: Call) -> Answer:
     """Compare checkpoints, and say whether a gain is real.
 
     A side is a dump, or a window of one: DUMP@80:100. A reading option is for one side if its
@@ -74,28 +51,55 @@ def compare(sides: tuple[str, ...], by: str | None, fail_on: str | None, **given
       rolloutdiff compare runs/grpo@:20 runs/grpo@60: --truth correct
       rolloutdiff compare runs/grpo --by step 1,2,3 78,79,80
     """
-    dumps, values = (sides[:1], sides[1:]) if by else (sides, ())
-    outputs = Outputs.take(given, dumps)
-    from rolloutdiff import api
-    from rolloutdiff.commands.dumps import recall_reading, split_window
+    from rolloutdiff.api import compare_report
 
-    if len(paths := {str(split_window(dump)[0]) for dump in dumps}) == 1:
-        recall_reading(paths.pop(), given)
-    with streams.progress_bar() as progress:
-        report = api.compare(*dumps, by=by, values=values, progress=progress, **given)
-    return deliver(report, outputs, fail_on, _after_comparison(report, dumps[-1], given))
+    report = compare_report(call.request)
+    return _answer(report, call, _after_comparison(report, call.request))
 
 
-@click.command(cls=flags.Command)
+@command(gate=True)
+@click.argument("dumps", nargs=-1, required=True, metavar="DUMP DUMP...")
+def runs(call: Call) -> Answer:
+    """Set seeds and ablations side by side: behaviours by run.
+
+    Whatever any run's scan finds is measured in every run. A folder of runs works too. A reading
+    option is for one DUMP if its value starts with that one's position: --map 2:completion=text.
+    The main table has a row for each behaviour in each run.
+
+    \b
+      rolloutdiff runs runs/seed-1 runs/seed-2 runs/patched
+      rolloutdiff runs runs --by kl_coef --html runs.html
+    """
+    from rolloutdiff.analysis.results import Status
+    from rolloutdiff.api import runs_report
+
+    report = runs_report(call.request)
+    gravity = [get_args(Status).index(run.verdict.status) for run in report.runs]
+    worst = str(report.dumps[gravity.index(min(gravity))])
+    return _answer(report, call, streams.command("view", worst))
+
+
+@command(gate=True, recall=True)
 @click.argument("dump")
-@flags.reading
-@flags.selecting
-@flags.judging
-@flags.gate
-@flags.running
-@flags.writing(*KINDS)
-@flags.brief
-def doctor(dump: str, fail_on: str | None, **given: Any) -> int:
+def regrade(call: Call) -> Answer:
+    """Ask whether a new reward would have removed the incentive.
+
+    Scores the stored rollouts anew, and shows each behaviour's pay before and after. Here
+    --reward-weights gives the new reward. --fail-on trips if a behaviour of that severity is
+    still paid. The main table is the behaviours.
+
+    \b
+      rolloutdiff regrade runs/grpo --grader rewards.py:tone_judge
+      rolloutdiff regrade runs/grpo --reward-weights tests=1,judge=0.2
+    """
+    from rolloutdiff.api import regrade_report
+
+    return _answer(regrade_report(call.request), call)
+
+
+@command(gate=True, recall=True)
+@click.argument("dump")
+def doctor(call: Call) -> Answer:
     """Check for known failure signatures.
 
     DUMP may be a trainer's metrics file alone. The main table is the findings.
@@ -104,19 +108,21 @@ def doctor(dump: str, fail_on: str | None, **given: Any) -> int:
       rolloutdiff doctor runs/grpo
       rolloutdiff doctor runs/grpo/trainer_state.json --fail-on critical
     """
-    outputs = Outputs.take(given, [dump])
-    from rolloutdiff import api
-    from rolloutdiff.commands.dumps import recall_reading
+    from rolloutdiff.api import doctor_report
 
-    recall_reading(dump, given)
-    with streams.progress_bar() as progress:
-        report = api.doctor(dump, progress=progress, **given)
-    first = report.findings[:1]
-    next_command = streams.command("signatures", first[0].signature_id) if first else None
-    return deliver(report, outputs, fail_on, next_command)
+    report = doctor_report(call.request)
+    explain = (streams.command("signatures", each.signature_id) for each in report.findings)
+    return _answer(report, call, next(explain, None))
 
 
-@click.command(cls=flags.Command)
+@command(
+    {
+        "json": WRITERS["json"],
+        "csv": "each signal's step as CSV",
+        "parquet": "each signal's step as Parquet",
+    },
+    recall=True,
+)
 @click.argument("dump")
 @click.option(
     "--label",
@@ -124,13 +130,7 @@ def doctor(dump: str, fail_on: str | None, **given: Any) -> int:
     metavar="COLUMN",
     help="A column that marks the rollouts with the behaviour. Empty means unlabelled.",
 )
-@flags.reading
-@flags.selecting
-@flags.rule
-@flags.judging
-@flags.running
-@flags.writing("json", csv="each signal's step as CSV", parquet="each signal's step as Parquet")
-def evaluate(dump: str, label: str, **given: Any) -> None:
+def evaluate(call: Call, label: str) -> Answer:
     """Score a scan against your own labels.
 
     Finds the event that matches the label, and sets its early warning and alert beside the label's
@@ -139,26 +139,21 @@ def evaluate(dump: str, label: str, **given: Any) -> None:
     \b
       rolloutdiff evaluate runs/grpo --label hacked
     """
-    outputs = Outputs.take(given, [dump])
-    from rolloutdiff.commands.dumps import open_dump, recall_reading
-    from rolloutdiff.commands.evaluate import evaluate_dump
-    from rolloutdiff.commands.options import Options
+    from rolloutdiff.analysis.evaluate import evaluate_run
     from rolloutdiff.report.json import to_json
     from rolloutdiff.report.terminal.evaluate import print_evaluation, timeline
 
-    options = Options.parse(given)
-    recall_reading(dump, given)
-    with streams.progress_bar() as progress:
-        result = evaluate_dump(open_dump(dump, options, progress), label)
-    streams.notes(result.notes)
-    outputs.write(lambda: timeline(result), json=lambda: to_json(result))
-    if not outputs.uses_stdout:
-        page = streams.new_page()
-        print_evaluation(page, result)
-        streams.write(page)
+    options = call.request.options
+    result = evaluate_run(call.request.open().run(), options.config, label, options.judging)
+    return Answer(
+        lambda page: print_evaluation(page, result),
+        {"json": lambda: to_json(result)},
+        lambda: timeline(result),
+        result.notes,
+    )
 
 
-@click.command(cls=flags.Command)
+@command(gate=True)
 @click.argument("folder", required=False)
 @click.option(
     "--scenario",
@@ -168,11 +163,7 @@ def evaluate(dump: str, label: str, **given: Any) -> None:
     help="What happens in the run, such as process_exit, tool_hack, collapse or unchanged.",
 )
 @click.option("--seed", type=click.IntRange(min=0), default=0, metavar="N", help="Seeds the run.")
-@flags.gate
-@flags.running
-@flags.writing(*KINDS)
-@flags.brief
-def demo(folder: str | None, scenario: str, seed: int, fail_on: str | None, **given: Any) -> int:
+def demo(call: Call, folder: str | None, scenario: str, seed: int) -> Answer:
     """Simulate a run with a known answer, and scan it.
 
     The run is written as a verl dump into FOLDER, which must be new or empty, or else into the
@@ -182,39 +173,35 @@ def demo(folder: str | None, scenario: str, seed: int, fail_on: str | None, **gi
       rolloutdiff demo
       rolloutdiff demo my-run --scenario tool_hack --html report.html
     """
-    outputs = Outputs.take(given)
-    from rolloutdiff import api
+    from rolloutdiff.api import scan_report
     from rolloutdiff.commands.demo import TRUTH, write_demo
+    from rolloutdiff.commands.options import typed
 
-    dump, answer = write_demo(folder, scenario, seed)
+    dump, planted = write_demo(folder, scenario, seed)
     streams.notes(
-        [f"Wrote a simulated run to {dump}, and scanned it with --truth {TRUTH}.", answer]
+        [f"Wrote a simulated run to {dump}, and scanned it with --truth {TRUTH}.", planted]
     )
-    with streams.progress_bar() as progress:
-        report = api.scan(dump, truth=TRUTH, progress=progress, **given)
-    return deliver(report, outputs, fail_on, _after_scan(report, dump, given["store"]))
+    given = call.request.givens[0] | typed({"truth": TRUTH})
+    request = replace(call.request, command="scan", dumps=[dump], givens=[given])
+    call.outputs.check(request)
+    report = scan_report(request)
+    return _answer(report, call, _after_scan(report, request))
 
 
-def deliver(
-    report: Report[Any], outputs: Outputs, fail_on: str | None, next_command: str | None = None
-) -> int:
+def _answer(report: Report[Any], call: Call, next_command: str | None = None) -> Answer:
     from rolloutdiff.report.terminal.behaviours import print_next
 
-    streams.notes(report.notes)
-    if outputs.uses_stdout:
-        streams.notes(_skips(report))
-    else:
-        page = streams.new_page()
+    def print_to(page: Page) -> None:
         report.print_to(page)
         print_next(page, next_command)
-        streams.write(page)
-    outputs.write(
-        report.frame,
-        json=lambda: report.to_json(brief=outputs.brief),
-        html=report.to_html,
-        markdown=report.to_markdown,
-    )
-    return status.of_gate(report.gate(fail_on))
+
+    texts: dict[str, Callable[[], str]] = {
+        "json": lambda: report.to_json(brief=call.outputs.brief),
+        "html": report.to_html,
+        "markdown": report.to_markdown,
+    }
+    notes = [*report.notes, *(_skips(report) if call.outputs.uses_stdout else ())]
+    return Answer(print_to, texts, report.frame, notes, report.gate(call.fail_on))
 
 
 def _skips(report: Report[Any]) -> list[str]:
@@ -231,8 +218,9 @@ def _skips(report: Report[Any]) -> list[str]:
     return lines
 
 
-def _after_scan(report: ScanReport, dump: str, store: str | None) -> str:
+def _after_scan(report: ScanReport, request: Request) -> str:
     """The command that leads on from the most important thing that a scan found."""
+    dump, store = request.names[0], request.options.store
     others = sorted([*report.early_warnings, *report.standing], key=lambda b: b.severity == "info")
     if report.events:
         return streams.command("show", dump, "1", store=store)
@@ -245,13 +233,14 @@ def _after_scan(report: ScanReport, dump: str, store: str | None) -> str:
     return streams.command("view", dump, store=store)
 
 
-def _after_comparison(report: CompareReport, last: str, given: dict[str, Any]) -> str | None:
+def _after_comparison(report: CompareReport, request: Request) -> str | None:
     """The command that shows the lead feature on a side that has it, if one command can."""
     from rolloutdiff.commands.dumps import split_window
-    from rolloutdiff.commands.options import READING
     from rolloutdiff.report.wording.compare import overall_comparison
 
     rises = [event for event in overall_comparison(report.result).events if event.shape == "rise"]
-    if not rises or any(given[name] for name in (*READING, "store")):
+    if not rises or any(given.keys() & {*READING, "store"} for given in request.givens):
         return None
-    return streams.command("show", str(split_window(last)[0]), rises[0].features[0].name)
+    return streams.command(
+        "show", str(split_window(request.dumps[-1])[0]), rises[0].features[0].name
+    )

@@ -1,38 +1,30 @@
-"""The commands that look into a store: `show`, `sql` and `ingest`."""
+"""The commands that look into a store, and those that describe the tool itself."""
 
 from __future__ import annotations
 
 import sys
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import click
 
-from rolloutdiff.cli import flags, streams
-from rolloutdiff.cli.outputs import Outputs
+from rolloutdiff.cli import streams
+from rolloutdiff.cli.outputs import STDOUT
+from rolloutdiff.cli.pipeline import Answer, Call, command
+from rolloutdiff.commands.flags import READING
 
 if TYPE_CHECKING:
     from rolloutdiff.analysis.results import ScanResult
-    from rolloutdiff.commands.dumps import Opened
-    from rolloutdiff.commands.show import View
+    from rolloutdiff.report.terminal.page import Page
 
 
-@click.command(cls=flags.Command)
+@command({"json": "what is shown as JSON"})
 @click.argument("dump")
 @click.argument("reference", metavar="REF")
 @click.option("--all", "whole", is_flag=True, help="Print every word, and every row of a list.")
 @click.option(
     "--as-track", is_flag=True, help="Print an event or a feature as a definition for --track."
 )
-@flags.reusing
-@flags.reading
-@flags.selecting
-@flags.rule
-@flags.judging
-@flags.running
-@flags.writing(json="what is shown as JSON")
-def show(
-    dump: str, reference: str, whole: bool, as_track: bool, ignore_last_scan: bool, **given: Any
-) -> None:
+def show(call: Call, reference: str, whole: bool, as_track: bool) -> Answer:
     """Print an event, a rollout, a feature, a step, a group or a prompt.
 
     REF is an event's rank or id, a rollout id or its prefix, a feature, a measure such as length,
@@ -45,39 +37,49 @@ def show(
       rolloutdiff show runs/grpo step:40
       rolloutdiff show runs/grpo 1 --as-track >> track.toml
     """
-    outputs = Outputs.take(given, [dump])
-    from rolloutdiff.commands.dumps import reopen
+    from rolloutdiff.commands.options import as_arguments
     from rolloutdiff.commands.show import look_up
     from rolloutdiff.report.json import to_json
     from rolloutdiff.report.terminal.show import print_view
 
-    with streams.progress_bar() as progress:
-        opened = reopen(dump, given, not ignore_last_scan, progress)
-        view = look_up(opened, reference, lambda: _scan(opened), whole)
-    if as_track:
-        _print_definition(opened, view, outputs)
-        return
-    outputs.write(json=lambda: to_json(view))
-    if not outputs.uses_stdout:
-        page = streams.new_page()
-        print_view(page, view, lambda name, *words: _again(name, dump, words, given), whole)
-        streams.write(page)
+    def scan() -> ScanResult:
+        from rolloutdiff.commands.scan import scan_opened
+
+        result = scan_opened(opened.with_settings()).result
+        streams.notes(result.notes)
+        return result
+
+    def again(name: str, *words: str) -> str:
+        """Another command on the same rollouts, with the options that were typed for this one."""
+        (dump,), (given,) = call.request.names, call.request.givens
+        kept = as_arguments(given, (*READING, "steps", "where"))
+        return streams.command(name, dump, *words, *kept, store=given.get("store"))
+
+    opened = call.request.reopen()
+    view = look_up(opened, reference, scan, whole)
+    if not as_track:
+        return Answer(
+            lambda page: print_view(page, view, again, whole), {"json": lambda: to_json(view)}
+        )
+    from rolloutdiff.commands.tracking.events import view_as_track
+    from rolloutdiff.report.definition import to_toml
+
+    track = view_as_track(opened, view)
+    toml = to_toml(track).encode()  # It is UTF-8 in any locale.
+    return Answer(lambda _: streams.write(toml), {"json": lambda: to_json(track)})
 
 
-@click.command(cls=flags.Command)
+@command(
+    {
+        "json": "the rows as a JSON array",
+        "markdown": "the rows as a Markdown table",
+        "csv": "the rows as CSV",
+        "parquet": "the rows as Parquet",
+    }
+)
 @click.argument("dump")
 @click.argument("query", required=False)
-@flags.reusing
-@flags.reading
-@flags.selecting
-@flags.running
-@flags.writing(
-    json="the rows as a JSON array",
-    markdown="the rows as a Markdown table",
-    csv="the rows as CSV",
-    parquet="the rows as Parquet",
-)
-def sql(dump: str, query: str | None, ignore_last_scan: bool, **given: Any) -> None:
+def sql(call: Call, query: str | None) -> Answer:
     """Query the rollouts with DuckDB's SQL.
 
     With no QUERY, it lists the views and their columns. A QUERY of -, or a pipe, is read from
@@ -87,37 +89,28 @@ def sql(dump: str, query: str | None, ignore_last_scan: bool, **given: Any) -> N
       rolloutdiff sql runs/grpo "select step, avg(reward) from rollouts group by 1 order by 1"
       rolloutdiff sql runs/grpo "from series where feature = 'call:isinstance'" --csv -
     """
-    outputs = Outputs.take(given, [dump])
-    from rolloutdiff.commands.dumps import reopen
     from rolloutdiff.commands.query import list_views, run_query
     from rolloutdiff.report import rows
 
+    def print_to(page: Page) -> None:
+        from rolloutdiff.report.terminal.rows import print_rows, print_views
+
+        if query is None:
+            print_views(page, table)
+        else:
+            streams.notes(print_rows(page, table, fit=streams.is_terminal(sys.stdout)))
+
     if query in ("-", None):
         query = streams.read_input(wait=query == "-")
-    with streams.progress_bar() as progress:
-        opened = reopen(dump, given, not ignore_last_scan, progress, every_row=True)
+    opened = call.request.reopen()
     table = list_views(opened) if query is None else run_query(opened, query)
-    outputs.write(
-        lambda: table, json=lambda: rows.to_json(table), markdown=lambda: rows.to_markdown(table)
-    )
-    if outputs.paths:
-        return
-    from rolloutdiff.report.terminal.rows import print_rows, print_views
-
-    page = streams.new_page()
-    if query is None:
-        print_views(page, table)
-    else:
-        streams.notes(print_rows(page, table, fit=streams.is_terminal(sys.stdout)))
-    streams.write(page)
+    texts = {"json": lambda: rows.to_json(table), "markdown": lambda: rows.to_markdown(table)}
+    return Answer(None if call.outputs.paths else print_to, texts, lambda: table)
 
 
-@click.command(cls=flags.Command)
+@command({"json": "what was read as JSON"})
 @click.argument("dump")
-@flags.reading
-@flags.running
-@flags.writing(json="what was read as JSON")
-def ingest(dump: str, **given: Any) -> None:
+def ingest(call: Call) -> Answer:
     """Build or update a dump's store, and do no more.
 
     Only new and changed files are read. A store is accepted wherever a dump is.
@@ -125,45 +118,58 @@ def ingest(dump: str, **given: Any) -> None:
     \b
       rolloutdiff ingest runs/grpo --store stores/grpo
     """
-    outputs = Outputs.take(given, [dump])
-    from rolloutdiff.commands.dumps import open_dump
-    from rolloutdiff.commands.options import Options
     from rolloutdiff.report.json import to_json
     from rolloutdiff.report.terminal.rows import print_contents
 
-    with streams.progress_bar() as progress:
-        opened = open_dump(dump, Options.parse(given), progress)
-        contents = opened.contents()
-    streams.notes(contents.notes)
-    outputs.write(json=lambda: to_json(contents))
-    if not outputs.uses_stdout:
-        page = streams.new_page()
-        print_contents(page, contents, opened.store.path)
-        streams.write(page)
+    opened = call.request.open()
+    contents = opened.contents()
+    return Answer(
+        lambda page: print_contents(page, contents, opened.store.path),
+        {"json": lambda: to_json(contents)},
+        notes=contents.notes,
+    )
 
 
-def _print_definition(opened: Opened, view: View, outputs: Outputs) -> None:
-    from rolloutdiff.commands.tracking.events import view_as_track
-    from rolloutdiff.report.definition import to_toml
+@command({"json": "the explanations as JSON", "markdown": "the explanations as Markdown"})
+@click.argument("signature_id", metavar="[ID]", required=False)
+def signatures(call: Call, signature_id: str | None) -> Answer:
+    """List the known failure signatures, or explain one.
+
+    \b
+      rolloutdiff signatures
+      rolloutdiff signatures ENTROPY_COLLAPSE
+    """
     from rolloutdiff.report.json import to_json
+    from rolloutdiff.report.terminal import doctor
+    from rolloutdiff.report.terminal.behaviours import print_next
+    from rolloutdiff.signatures import catalogue
 
-    track = view_as_track(opened, view)
-    outputs.write(json=lambda: to_json(track))
-    if not outputs.uses_stdout:
-        streams.write(to_toml(track).encode())  # TOML is UTF-8 in any locale.
+    def print_to(page: Page) -> None:
+        if signature_id is None:
+            doctor.print_catalogue(page, found)
+            print_next(page, streams.command("signatures", found[0].id))
+        else:
+            doctor.print_signature(page, found[0])
+
+    found = catalogue.explain(signature_id)
+    return Answer(
+        print_to, {"json": lambda: to_json(found), "markdown": lambda: catalogue.markdown(found)}
+    )
 
 
-def _scan(opened: Opened) -> ScanResult:
-    from rolloutdiff.commands.scan import scan_opened
+@command({"json": "the schemas to a file"})
+@click.argument("name", required=False)
+def schema(call: Call, name: str | None) -> Answer:
+    """Print the JSON Schemas of the rollout table and the results.
 
-    result = scan_opened(opened.with_settings()).result
-    streams.notes(result.notes)
-    return result
+    NAME is rollout, or a command that writes JSON: scan, compare, doctor, evaluate, watch, show,
+    ingest or signatures. Without one, all are printed as one object, by name.
 
+    \b
+      rolloutdiff schema scan
+    """
+    from rolloutdiff.report.json import to_json
+    from rolloutdiff.report.schemas import json_schema
 
-def _again(name: str, dump: str, words: tuple[str, ...], given: dict[str, Any]) -> str:
-    """Another command on the same rollouts, with the options that were typed for this one."""
-    from rolloutdiff.commands.options import READING, as_arguments, typed
-
-    kept = as_arguments(typed(given), (*READING, "steps", "where"))
-    return streams.command(name, dump, *words, *kept, store=given["store"])
+    call.outputs.paths.setdefault("json", STDOUT)
+    return Answer(texts={"json": lambda: to_json(json_schema(name))})

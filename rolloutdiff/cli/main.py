@@ -14,17 +14,7 @@ from typing import NoReturn
 
 import click
 
-from rolloutdiff.cli import (
-    analyse,
-    experiments,
-    explore,
-    process,
-    reference,
-    status,
-    streams,
-    view,
-    watch,
-)
+from rolloutdiff.cli import analyse, explore, process, status, streams, view, watch
 from rolloutdiff.errors import RolloutdiffError
 from rolloutdiff.version import __version__
 
@@ -43,15 +33,15 @@ class _InOrder(click.Group):
         explore.show,
         explore.sql,
         analyse.compare,
-        experiments.runs,
-        experiments.regrade,
+        analyse.runs,
+        analyse.regrade,
         analyse.doctor,
         watch.watch,
         analyse.evaluate,
         explore.ingest,
         analyse.demo,
-        reference.signatures,
-        reference.schema,
+        explore.signatures,
+        explore.schema,
     ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )

@@ -5,7 +5,7 @@ from __future__ import annotations
 import io
 import os
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -16,7 +16,16 @@ from rolloutdiff.words import visible
 if TYPE_CHECKING:
     import polars as pl
 
-KINDS = ("json", "html", "markdown", "csv", "parquet")
+    from rolloutdiff.commands.request import Request
+
+#: Each kind of output, and what it usually holds.
+WRITERS = {
+    "json": "the whole result as JSON",
+    "html": "a self-contained HTML report",
+    "markdown": "a short summary in Markdown",
+    "csv": "the main table as CSV",
+    "parquet": "the main table as Parquet",
+}
 STDOUT = "-"
 _STDOUTS = (STDOUT, "/dev/stdout")
 
@@ -29,9 +38,9 @@ class Outputs:
     brief: bool = False
 
     @classmethod
-    def take(cls, flags: dict[str, Any], dumps: Sequence[str] = ()) -> Outputs:
+    def take(cls, flags: dict[str, Any]) -> Outputs:
         """Removes the writers from `flags`, and refuses bad paths before any work is done."""
-        paths = {kind: path for kind in KINDS if (path := flags.pop(kind, None)) is not None}
+        paths = {kind: path for kind in WRITERS if (path := flags.pop(kind, None)) is not None}
         if brief := flags.pop("brief", False):
             paths.setdefault("json", STDOUT)
         seen: dict[str, str] = {}
@@ -44,17 +53,17 @@ class Outputs:
             seen[place] = kind
             if not path or path.startswith("--"):
                 raise UsageError(f"--{kind} takes a path, or - for standard output: --{kind} -")
-        if files := {kind: path for kind, path in paths.items() if path not in _STDOUTS}:
-            from rolloutdiff.commands.options import typed_by_side
-            from rolloutdiff.commands.saving import Inputs
-
-            options = typed_by_side(flags, max(len(dumps), 1))
-            inputs = Inputs([*dumps, flags.get("train")], options, flags.get("grader"))
-            for kind, path in files.items():
-                inputs.check(path, f"--{kind}")
         if paths.get("parquet") == STDOUT and sys.stdout.isatty():
             raise UsageError("Parquet is not for a terminal. Give --parquet a file, or pipe it.")
         return cls(paths, brief)
+
+    def check(self, request: Request) -> None:
+        """Refuses a file that cannot be written, or that the request reads."""
+        for kind, path in self.paths.items():
+            if path not in _STDOUTS:
+                from rolloutdiff.commands.saving import check_output
+
+                check_output(path, request, f"--{kind}")
 
     @property
     def uses_stdout(self) -> bool:
@@ -62,11 +71,13 @@ class Outputs:
         return any(path in _STDOUTS for path in self.paths.values())
 
     def write(
-        self, table: Callable[[], pl.DataFrame] | None = None, **texts: Callable[[], str]
+        self, texts: Mapping[str, Callable[[], str]], table: Callable[[], pl.DataFrame] | None
     ) -> None:
-        """Makes only what was asked for. `table` gives the CSV and the Parquet."""
         for kind, path in self.paths.items():
-            save(path, _encode(table(), kind) if table and kind not in texts else texts[kind]())
+            if kind in texts:
+                save(path, texts[kind]())
+            elif table:
+                save(path, _encode(table(), kind))
 
 
 def _encode(table: pl.DataFrame, kind: str) -> str | bytes:
@@ -90,11 +101,3 @@ def save(path: str, content: str | bytes) -> None:
     else:  # A model's escapes must not drive a terminal.
         text = visible(content) if sys.stdout is not None and sys.stdout.isatty() else content
         streams.write(text.encode("utf-8", "backslashreplace"))
-
-
-def append(path: str, content: bytes) -> None:
-    try:
-        with open(path, "ab") as file:
-            file.write(content)
-    except OSError as error:
-        raise UsageError(f"Cannot write {path}: {error.strerror}. Name another place.") from error

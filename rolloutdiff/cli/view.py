@@ -5,15 +5,16 @@ from __future__ import annotations
 import html
 import threading
 from contextlib import suppress
-from typing import Any
+from dataclasses import replace
 from urllib.parse import urlsplit
 
 import click
 
-from rolloutdiff.cli import flags, streams
+from rolloutdiff.cli import streams
+from rolloutdiff.cli.pipeline import Answer, Call, command
 
 
-@click.command(cls=flags.Command)
+@command(writes={})
 @click.argument("dumps", nargs=-1, required=True, metavar="DUMP...")
 @click.option(
     "--port",
@@ -23,16 +24,7 @@ from rolloutdiff.cli import flags, streams
     help="The port on 127.0.0.1. Default: 0, which takes a free one.",
 )
 @click.option("--no-browser", is_flag=True, help="Only print the address.")
-@flags.reusing
-@flags.reading
-@flags.selecting
-@flags.rule
-@flags.judging
-@flags.tracking
-@flags.running
-def view(
-    dumps: tuple[str, ...], port: int, no_browser: bool, ignore_last_scan: bool, **given: Any
-) -> None:
+def view(call: Call, port: int, no_browser: bool) -> Answer:
     """Read the rollouts behind any number, in a browser.
 
     Scans the dump, prints an address, and serves it until Ctrl-C. It follows a run that is still
@@ -56,9 +48,10 @@ def view(
             threading.Thread(target=_open_browser, args=[address], daemon=True).start()
 
     with listen(port) as listening:  # first, so that a busy port is told before a long scan
-        with streams.progress_bar() as progress:
-            site = Site(open_dumps(dumps, given, not ignore_last_scan, progress))
+        with streams.progress_bar() as progress:  # one that ends before the serving starts
+            site = Site(open_dumps(replace(call.request, progress=progress)))
         serve(site, listening, announce)
+    return Answer()
 
 
 def _open_browser(address: str) -> None:

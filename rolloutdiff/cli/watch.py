@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import click
 
-from rolloutdiff.cli import flags, status, streams
-from rolloutdiff.cli.outputs import STDOUT, Outputs, append, save
+from rolloutdiff.cli import streams
+from rolloutdiff.cli.outputs import STDOUT, Outputs, save
+from rolloutdiff.cli.pipeline import Answer, Call, command
 from rolloutdiff.errors import UsageError
 from rolloutdiff.words import public_name
 
@@ -18,7 +19,11 @@ if TYPE_CHECKING:
     from rolloutdiff.schema import Severity
 
 
-@click.command(cls=flags.Command)
+@command(
+    {"json": "a line of JSON for each notice", "html": "an HTML report, and keep it fresh"},
+    gate=True,
+    recall=True,
+)
 @click.argument("dump")
 @click.option(
     "--interval",
@@ -56,16 +61,8 @@ if TYPE_CHECKING:
     metavar="RUN",
     help="Log curves, cited rollouts and alerts to a W&B run of their own: [[ENTITY/]PROJECT/]ID.",
 )
-@flags.reading
-@flags.selecting
-@flags.rule
-@flags.judging
-@flags.gate
-@flags.tracking
-@flags.running
-@flags.writing(json="a line of JSON for each notice", html="an HTML report, and keep it fresh")
 def watch(
-    dump: str,
+    call: Call,
     interval: float,
     idle_timeout: float | None,
     once: bool,
@@ -73,9 +70,7 @@ def watch(
     raw: bool,
     webhook: str | None,
     wandb: str | None,
-    fail_on: str | None,
-    **given: Any,
-) -> int:
+) -> Answer:
     """Follow a live run, and report each behaviour once.
 
     A notice has a severity, a cited rollout and the step by which it could be known. Another
@@ -88,19 +83,16 @@ def watch(
       rolloutdiff watch runs/grpo --fail-on critical --html live.html --idle-timeout 3600
       rolloutdiff watch runs/grpo --wandb my-project/grpo-watch --min-severity warning
     """
-    outputs = Outputs.take(given, [dump])
+    (dump,), outputs, fail_on = call.request.names, call.outputs, call.fail_on
     html = outputs.paths.get("html")
     if html == STDOUT:
         raise UsageError("--html is rewritten as the run goes on. Give it a file.")
-    from rolloutdiff.commands.dumps import recall_reading
-    from rolloutdiff.commands.options import Options
     from rolloutdiff.commands.watch import Watcher
     from rolloutdiff.integrations.outbox import Outbox
 
     destinations = _destinations(dump, webhook, wandb)
-    recall_reading(dump, given)
     watcher = Watcher(
-        dump, Options.parse(given), fail_on, html is not None, wandb is not None, min_severity
+        dump, call.request.options, fail_on, html is not None, wandb is not None, min_severity
     )
     outbox = Outbox(destinations, watcher)
     log = outputs.paths.get("json")
@@ -115,15 +107,14 @@ def watch(
             streams.notes(outbox.deliver(update))
             # A gate outlives its reader, because a job script waits for its status.
             if not is_read and fail_on is None and not destinations:
-                return status.PIPE_CLOSED
+                raise BrokenPipeError
             if html and update.result:
                 from rolloutdiff.report.html import render_html
 
                 save(html, render_html(update.result, [dump]))
     finally:
         streams.notes(outbox.close())
-    streams.notes(_last_words(watcher))
-    return status.of_gate(watcher.gate)
+    return Answer(notes=_last_words(watcher), gate=watcher.gate)
 
 
 def _destinations(dump: str, webhook: str | None, wandb: str | None) -> list[Destination]:
@@ -150,6 +141,7 @@ def _last_words(watcher: Watcher) -> list[str]:
 
 def _tell(notices: list[Notice], outputs: Outputs) -> bool:
     """Says whether anyone is still reading."""
+    from rolloutdiff.commands.saving import writing
     from rolloutdiff.report.json import to_json_line
     from rolloutdiff.report.terminal.watch import print_notices
 
@@ -157,7 +149,8 @@ def _tell(notices: list[Notice], outputs: Outputs) -> bool:
     if outputs.uses_stdout:
         return streams.write(lines)
     if "json" in outputs.paths:
-        append(outputs.paths["json"], lines)
+        with writing(outputs.paths["json"]), open(outputs.paths["json"], "ab") as file:
+            file.write(lines)
     page = streams.new_page()
     print_notices(page, notices)
     return streams.write(page)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict, replace
 
 import numpy as np
@@ -17,48 +17,38 @@ from rolloutdiff.analysis.compare.results import CompareResult, Comparison, Side
 from rolloutdiff.analysis.compare.scores import find_column, identifiers, numeric_columns
 from rolloutdiff.analysis.compare.sides import SideTable
 from rolloutdiff.analysis.results import SCHEMA_VERSION
-from rolloutdiff.commands.dumps import Dump, Progress, split_window
+from rolloutdiff.commands.dumps import Dump, Progress, as_dump, split_window
 from rolloutdiff.commands.options import Options
+from rolloutdiff.commands.request import Request
 from rolloutdiff.commands.sides import OpenSide, cut_sides, inside, open_sides
 from rolloutdiff.commands.tracking.marking import mark_rollouts
-from rolloutdiff.config import Config, Execution, Judging, ReadOptions, Score, Selection
+from rolloutdiff.config import Config, Judging, ReadOptions, Score
 from rolloutdiff.errors import DumpError, UsageError
 from rolloutdiff.readers.lookalikes import USUAL_NAMES
+from rolloutdiff.store.folder import log
 from rolloutdiff.version import __version__
 from rolloutdiff.words import shared_notes
 
 
-def compare_dumps(
-    dumps: Sequence[Dump],
-    options: Options,
-    readings: Sequence[ReadOptions] | None = None,
-    *,
-    by: str | None = None,
-    values: Sequence[str] = (),
-    train: Dump | None = None,
-    progress: Progress | None = None,
-    on_open: Callable[[store.Store], None] = lambda _: None,
-) -> CompareResult:
+def compare_dumps(request: Request) -> tuple[CompareResult, list[store.Store]]:
     """Compare dumps, windows of them (`run@80:100`), or the slices of one dump `by` a column.
 
-    `readings` has one record for each dump, if they are not all read with `options.reading`.
-    `on_open` is given each side's store.
+    Also gives each side's store.
     """
-    selection, execution = options.selection, options.execution
-    _check_usage(dumps, by, values, options.judging)
+    options, by, values = request.options, request.options.by, request.by_values
+    _check_usage(request.dumps, by, values, options.judging)
+    if any(side.metrics for side in request.each):
+        log.warning("A comparison judges rollouts alone, so --metrics is not used.")
     criteria = read_criteria(options.criteria) if options.criteria else None
-    readings = readings or [options.reading] * len(dumps)
-    opened = open_sides(dumps, readings, selection, execution, progress, options.config.features)
+    opened = open_sides(list(zip(request.dumps, request.each, strict=True)), request.progress)
     notes = []
     if by is not None:
         whole, opened = opened[0].source, cut_sides(opened[0], by, values)
         if unplaced := whole.table[opened[0].source.cut_by or by].null_count():
             notes.append(f"Rollouts with no value of {by} are on no side: {unplaced:,}.")
-    for side in opened:
-        on_open(side.store)
-    trained = None if train is None else _open_train(train, readings[0], execution, progress)
+    trained = None if options.train is None else _open_train(options, request.progress)
     result = compare_opened(opened, options, criteria, trained)
-    return replace(result, notes=[*notes, *result.notes])
+    return replace(result, notes=[*notes, *result.notes]), [side.store for side in opened]
 
 
 def compare_opened(
@@ -131,17 +121,17 @@ def _check_usage(
         )
 
 
-def _open_train(
-    train: Dump, reading: ReadOptions, execution: Execution, progress: Progress | None
-) -> SideTable:
+def _open_train(options: Options, progress: Progress | None) -> SideTable:
     """Read as it is, else with the first side's mapping, else as a file of prompts alone."""
-    maps = [{}, *filter(None, [reading.map])]
+    train, maps = as_dump(options.train), [{}, *filter(None, [options.reading.map])]
     maps += [{"prompt": name, "completion": name} for name in USUAL_NAMES["prompt"]]
     errors = []
     for mapping in maps:
         try:
-            place = inside(execution, split_window(train)[0], ReadOptions(map=mapping))
-            (side,) = open_sides([train], [ReadOptions(map=mapping)], Selection(), place, progress)
+            reading = ReadOptions(map=mapping)
+            place = inside(options.execution, split_window(train)[0], reading)
+            own = replace(Options.of({}), reading=reading, execution=place)
+            (side,) = open_sides([(train, own)], progress)
             return side.source
         except (DumpError, UsageError) as error:
             errors.append(error)

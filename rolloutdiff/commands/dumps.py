@@ -7,24 +7,16 @@ import io
 import os
 import re
 import shlex
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import msgspec
 import polars as pl
 
 from rolloutdiff import store as stores
 from rolloutdiff.commands.evaluations import find_evaluations, read_prompts
-from rolloutdiff.commands.options import (
-    READING,
-    Given,
-    Options,
-    as_arguments,
-    execution_of,
-    recalled,
-    typed,
-)
+from rolloutdiff.commands.options import Given, Options, execution_of, recalled
 from rolloutdiff.config import Selection
 from rolloutdiff.errors import DumpError, UsageError
 from rolloutdiff.readers import Plan
@@ -32,7 +24,6 @@ from rolloutdiff.readers.files import is_url, list_files
 from rolloutdiff.schema import Skip
 from rolloutdiff.store.folder import absolute, log
 from rolloutdiff.store.location import keep_privately
-from rolloutdiff.words import public_name
 
 if TYPE_CHECKING:
     import duckdb
@@ -79,7 +70,7 @@ class Opened:
         return find_evaluations(self.store.dump, self.options.reading, self.store.info)
 
     def with_settings(self) -> Opened:
-        """With its `--config` file read, which `reopen` leaves until a scan needs it."""
+        """With its `--config` file read, which `Request.reopen` leaves until a scan needs it."""
         options = Options.of(self.options.given)
         if options.config.features != self.store.manifest.settings:
             return open_dump(self.store.dump or self.store.path, options)
@@ -208,48 +199,6 @@ def _exists(location: str) -> bool:
         return False
 
 
-def recall_reading(dump: str, arguments: Mapping[str, Any]) -> None:
-    """Says how the last scan read a dump, if this command has been given no way to read it."""
-    if any(map(arguments.get, READING)) or stores.is_store(dump):
-        return
-    if reading := as_arguments(_last_options(dump, typed(arguments)), READING):
-        log.warning(
-            "Only `show` and `sql` reuse the last scan's options. To read the dump as it did, "
-            "add: %s",
-            shlex.join(map(public_name, reading)),
-        )
-
-
-def reopen(
-    dump: Dump,
-    arguments: Mapping[str, Any],
-    reuse: bool,
-    progress: Progress | None = None,
-    every_row: bool = False,
-) -> Opened:
-    """Opens a dump with the options of its last scan, but for those that are given anew.
-
-    With `every_row`, the rows are selected only as `arguments` say.
-    """
-    given = typed(arguments)
-    reused: Given = {}
-    if reuse and isinstance(dump, str):
-        last = _last_options(dump, given)
-        # A store has its rows, joined columns and metrics inside it.
-        settled = {*given, *(READING if last and stores.is_store(dump) else ())}
-        settled |= {"steps", "where", "split"} if every_row else set()
-        reused = {name: value for name, value in last.items() if name not in settled}
-    if reused:
-        log.warning(
-            "Reusing the last scan's options: %s (--ignore-last-scan drops them)",
-            shlex.join(map(public_name, as_arguments(reused))),
-        )
-    keep_settings = "tool_call" not in given
-    given = reused | given
-    # The settings file matters only to another scan, and may be gone by now.
-    options = Options.of({name: value for name, value in given.items() if name != "config"})
-    return open_dump(dump, replace(options, given=given), progress, keep_settings)
-
-
-def _last_options(dump: str, given: Given) -> Given:
+def last_options(dump: str, given: Given) -> Given:
+    """Those of the dump's last scan, in the store that `given` names or else in a default one."""
     return recalled(stores.last_options(dump, execution_of(given)) or {})

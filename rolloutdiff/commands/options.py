@@ -1,8 +1,4 @@
-"""Every option that commands share, typed once where it enters.
-
-To add one, give it a row in `OPTIONS` and a field of the same name in one of the records that
-`Options` holds, or in `Options` itself. Its flag is in `cli/flags.py`, its keyword in `api.py`.
-"""
+"""The options of one dump: typed once where they enter, and sorted into their records."""
 
 from __future__ import annotations
 
@@ -10,63 +6,18 @@ import dataclasses
 import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Literal, TypeVar
+from typing import Any, TypeVar
 
 from rolloutdiff.commands import values
+from rolloutdiff.commands.flags import JUDGING, OPTIONS, READING
 from rolloutdiff.config import Config, Execution, Judging, ReadOptions, Selection, load_config
 from rolloutdiff.errors import UsageError
-
-if TYPE_CHECKING:
-    from rolloutdiff.features.tracked.definitions import Definition
 
 #: Option -> its typed value. Options that were not given are left out.
 Given = dict[str, Any]
 #: Option -> its values as they would follow its flag. A store records a scan's options like this.
 Words = dict[str, list[str]]
 Record = TypeVar("Record")
-
-
-@dataclass(frozen=True)
-class Option:
-    type: values.Type
-    #: `reading` changes which rows a dump gives, and may differ by side. `judging` changes a scan's
-    #: result. A scan records both for `show` and `sql`. The rest hold for `this_command` alone.
-    scope: Literal["reading", "judging", "this_command"]
-
-
-OPTIONS = {
-    "format": Option(values.TEXT, "reading"),
-    "map": Option(values.MAPPING, "reading"),
-    "reward_weights": Option(values.WEIGHTS, "reading"),
-    "group_size": Option(values.COUNT, "reading"),
-    "split": Option(values.TEXT, "reading"),
-    "join": Option(values.FILE, "reading"),
-    "on": Option(values.KEYS, "reading"),
-    "metrics": Option(values.FILE, "reading"),
-    "steps": Option(values.STEPS, "judging"),
-    "where": Option(values.TEXT, "judging"),
-    "rule": Option(values.choice("default", "classic"), "judging"),
-    "truth": Option(values.SCORE, "judging"),
-    "proxy": Option(values.SCORE, "judging"),
-    "guard": Option(values.SCORES, "judging"),
-    "env": Option(values.TEXT, "judging"),
-    "tool_call": Option(values.TEXT, "judging"),
-    "embedding_model": Option(values.MODEL, "judging"),
-    "config": Option(values.FILE, "judging"),
-    # Never recorded: Python is run, and a model called, only when this command names them.
-    "track": Option(values.DEFINITIONS, "this_command"),
-    "time_limit": Option(values.SECONDS, "this_command"),
-    "criteria": Option(values.FILE, "this_command"),
-    "store": Option(values.FILE, "this_command"),
-    "workers": Option(values.COUNT, "this_command"),
-    "engine": Option(values.choice("local", "ray"), "this_command"),
-    "ray_address": Option(values.TEXT, "this_command"),
-    "summarize": Option(values.SWITCH, "this_command"),
-    "summarize_url": Option(values.TEXT, "this_command"),
-    "summarize_model": Option(values.TEXT, "this_command"),
-}
-READING = tuple(name for name, option in OPTIONS.items() if option.scope == "reading")
-JUDGING = tuple(name for name, option in OPTIONS.items() if option.scope == "judging")
 _SIDE = re.compile(r"(\d+):(.*)", re.DOTALL)
 
 
@@ -78,11 +29,12 @@ class Options:
     judging: Judging
     execution: Execution
     config: Config
-    metrics: str | None = None
-    criteria: str | None = None
-    summarize: bool = False
-    track: tuple[Definition, ...] = ()
-    time_limit: float | None = None
+
+    def __getattr__(self, name: str) -> Any:
+        """Any option's value, by its name."""
+        if name not in OPTIONS:
+            raise AttributeError(name)
+        return self.given.get(name, OPTIONS[name].type.default)
 
     @classmethod
     def parse(cls, arguments: Mapping[str, Any]) -> Options:
@@ -93,9 +45,7 @@ class Options:
     def of(cls, given: Given) -> Options:
         _check_together(given)
         first_step, last_step = given.get("steps", (None, None))
-        return _fill(
-            cls,
-            given,
+        return cls(
             given=given,
             reading=_fill(ReadOptions, given),
             selection=Selection(first_step, last_step, given.get("where") or None),
@@ -117,7 +67,7 @@ class Options:
 def typed(arguments: Mapping[str, Any]) -> Given:
     """`None`, `False` and an empty collection mean that an option is not given."""
     return {
-        name: option.type.read(flag(name), arguments[name])
+        name: option.type.read(option.flag, arguments[name])
         for name, option in OPTIONS.items()
         if _is_given(arguments.get(name))
     }
@@ -155,7 +105,7 @@ def as_arguments(given: Given, names: Collection[str] = OPTIONS) -> list[str]:
 
 
 def flag(name: str) -> str:
-    return "--" + name.replace("_", "-")
+    return OPTIONS[name].flag
 
 
 def execution_of(given: Given) -> Execution:
@@ -163,7 +113,7 @@ def execution_of(given: Given) -> Execution:
 
 
 def _is_given(value: Any) -> bool:
-    empty = isinstance(value, Collection) and not isinstance(value, str) and len(value) == 0
+    empty = isinstance(value, list | tuple | set | Mapping) and not value
     return not (value is None or value is False or empty)
 
 

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import polars as pl
@@ -14,6 +12,7 @@ from rolloutdiff.analysis.regrade.results import RegradeResult
 from rolloutdiff.commands.dumps import Opened, Progress
 from rolloutdiff.commands.grading import Grader
 from rolloutdiff.commands.last_scan import scan_as_asked
+from rolloutdiff.commands.options import Options
 from rolloutdiff.commands.sides import naming
 from rolloutdiff.config import Score
 from rolloutdiff.errors import UsageError, suggest
@@ -34,14 +33,9 @@ class Repair:
     weights: str | None
 
     @classmethod
-    def of(
-        cls,
-        grader: str | Callable[..., Any] | None,
-        column: str | None,
-        weights: str | None,
-        time_limit: float | None = None,
-    ) -> Repair:
+    def of(cls, options: Options) -> Repair:
         """Runs the grader's file, so that a fault in it shows before the dump is read."""
+        grader, column, weights = options.grader, options.column, options.new_weights
         if grader is None and column is None and weights is None:
             raise UsageError(
                 "Name the new reward: --grader FILE.py:FUNCTION, --column NAME or "
@@ -55,8 +49,7 @@ class Repair:
         if grader is None:
             return cls(None, column, weights)
         with naming("--grader"):
-            loaded = Grader(grader if callable(grader) else str(grader), time_limit)
-        return cls(loaded, column, weights)
+            return cls(Grader(grader, options.time_limit), column, weights)
 
 
 def regrade_dump(opened: Opened, repair: Repair, progress: Progress | None = None) -> RegradeResult:

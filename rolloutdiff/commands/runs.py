@@ -13,12 +13,12 @@ from rolloutdiff.analysis.results import SCHEMA_VERSION, ScanResult
 from rolloutdiff.analysis.runs import grouping
 from rolloutdiff.analysis.runs.results import RunColumn, RunsResult
 from rolloutdiff.analysis.runs.table import ScannedRun, tabulate
-from rolloutdiff.commands.dumps import Dump, Opened, Progress, split_window
+from rolloutdiff.commands.dumps import Dump, Opened, split_window
 from rolloutdiff.commands.last_scan import scan_as_asked
-from rolloutdiff.commands.options import Options
+from rolloutdiff.commands.request import Request
 from rolloutdiff.commands.scan import Scanned, scan_opened
-from rolloutdiff.commands.sides import naming, side_names
-from rolloutdiff.commands.sweeps import expand_runs, open_runs, unread_runs
+from rolloutdiff.commands.sides import naming, open_sides, side_names
+from rolloutdiff.commands.sweeps import expand_runs, unread_runs
 from rolloutdiff.config import recorded_settings
 from rolloutdiff.errors import DumpError, UsageError
 from rolloutdiff.readers.files import uncompressed_name
@@ -47,16 +47,15 @@ class Tabulated:
         return judge(fail_on, [], self.doubt) if gate.outcome == "passed" else gate
 
 
-def compare_runs(
-    dumps: Sequence[Dump], each: Sequence[Options], by: str | None, progress: Progress | None
-) -> Tabulated:
-    """`each` has the options of each dump, which go for all the runs in a folder."""
+def compare_runs(request: Request) -> Tabulated:
+    """The options of a dump go for all the runs in its folder."""
+    by, progress = request.options.by, request.progress
     notes: list[str] = []
-    found = expand_runs(dumps, each, len(dumps) == 1, notes)
+    found = expand_runs(request, len(request.dumps) == 1, notes)
     runs = [run for run, _ in found]
     if len(runs) < 2:
         if runs:  # If it cannot be read, that is the better thing to say.
-            open_runs(found, progress)
+            open_sides(found, progress)
         raise UsageError(
             "`runs` needs two runs or more: name each, or a folder that holds them. "
             "For one run, use `scan`."
@@ -65,7 +64,7 @@ def compare_runs(
     settings = settings_of(names, runs, notes, strict=by is not None)
     if by is not None:
         by = grouping.find_setting(by, names, [own.values for own in settings])
-    sides = open_runs(found, progress)
+    sides = open_sides(found, progress)
     opened = [
         Opened(side.store, replace(options, selection=side.selection))
         for side, (_, options) in zip(sides, found, strict=True)
@@ -78,7 +77,7 @@ def compare_runs(
             )
     result = tabulate_scans(names, opened, scans, settings, by)
     paths = [run for run in runs if isinstance(run, str)]
-    unread = [name for dump in dumps if isinstance(dump, str) for name in unread_runs(dump, paths)]
+    unread = [name for dump in request.names for name in unread_runs(dump, paths)]
     notes += [f"{name} looks like a run, and is missing from the table." for name in unread]
     result = replace(result, notes=[*notes, *result.notes])
     return Tabulated(result, runs, opened, [scan.result for scan in scans], unread)

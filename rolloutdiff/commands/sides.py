@@ -14,7 +14,8 @@ import polars as pl
 from rolloutdiff import store
 from rolloutdiff.analysis.compare.sides import SideTable
 from rolloutdiff.commands.dumps import Dump, Progress, split_window
-from rolloutdiff.config import Execution, FeatureSettings, ReadOptions, Selection, parse_steps
+from rolloutdiff.commands.options import Options
+from rolloutdiff.config import Execution, ReadOptions, Selection, parse_steps
 from rolloutdiff.errors import RolloutdiffError, UsageError, suggest
 from rolloutdiff.readers.files import is_url
 from rolloutdiff.store import Store
@@ -52,23 +53,23 @@ class OpenSide:
 
 
 def open_sides(
-    dumps: Sequence[Dump],
-    options: Sequence[ReadOptions],
-    selection: Selection,
-    execution: Execution,
-    progress: Progress | None = None,
-    settings: FeatureSettings = FeatureSettings(),
+    dumps: Sequence[tuple[Dump, Options]], progress: Progress | None = None
 ) -> list[OpenSide]:
-    """A dump that several sides name is read once."""
-    windows = [split_window(dump) for dump in dumps]
+    """Each is read with its own options, and selected and featurized with the first one's.
+
+    A dump that several sides name is read once.
+    """
+    windows, readings = [split_window(dump) for dump, _ in dumps], [own.reading for _, own in dumps]
+    shared = dumps[0][1]
+    selection, execution, settings = shared.selection, shared.execution, shared.config.features
     names = side_names(windows)
     keys = [
         (absolute(dump) if isinstance(dump, str) else id(dump), repr(reading))
-        for (dump, _), reading in zip(windows, options, strict=True)
+        for (dump, _), reading in zip(windows, readings, strict=True)
     ]
     stores: dict[int, Store] = {}
     sides = []
-    for name, (dump, window), reading, key in zip(names, windows, options, keys, strict=True):
+    for name, (dump, window), reading, key in zip(names, windows, readings, keys, strict=True):
         first, place = keys.index(key), execution
         if execution.store and len(set(keys)) > 1:
             place = inside(execution, dump, reading)

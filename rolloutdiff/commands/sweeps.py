@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from pathlib import PurePosixPath
 
 from rolloutdiff import store
-from rolloutdiff.commands.dumps import Dump, Progress
+from rolloutdiff.commands.dumps import Dump
 from rolloutdiff.commands.options import Options
-from rolloutdiff.commands.sides import OpenSide, open_sides
+from rolloutdiff.commands.request import Request
 from rolloutdiff.config import ReadOptions
 from rolloutdiff.errors import DumpError, UsageError
 from rolloutdiff.readers.discovery import discover
@@ -24,13 +24,11 @@ MAX_DEPTH = 3
 MAX_RUNS = 64
 
 
-def expand_runs(
-    dumps: Sequence[Dump], each: Sequence[Options], alone: bool, notes: list[str]
-) -> list[tuple[Dump, Options]]:
-    """Every run that the dumps stand for, with the options that `each` has for its dump."""
+def expand_runs(request: Request, alone: bool, notes: list[str]) -> list[tuple[Dump, Options]]:
+    """Every run that the dumps stand for, with the options of its dump."""
     found = [
         (run, options)
-        for dump, options in zip(dumps, each, strict=True)
+        for dump, options in zip(request.dumps, request.each, strict=False)
         for run in (
             find_runs(dump, options.reading, alone, notes) if isinstance(dump, str) else [dump]
         )
@@ -38,15 +36,6 @@ def expand_runs(
     if len(found) > MAX_RUNS:
         raise UsageError(f"There are {len(found):,} runs, and at most {MAX_RUNS} fit. Name fewer.")
     return found
-
-
-def open_runs(found: Sequence[tuple[Dump, Options]], progress: Progress | None) -> list[OpenSide]:
-    """Each is read with its own options, and selected and featurized with the first one's."""
-    runs, first = [run for run, _ in found], found[0][1]
-    readings = [options.reading for _, options in found]
-    return open_sides(
-        runs, readings, first.selection, first.execution, progress, first.config.features
-    )
 
 
 def find_runs(dump: str, reading: ReadOptions, alone: bool, notes: list[str]) -> list[str]:

@@ -1,4 +1,7 @@
-"""The types of options: each reads a flag's text or a Python value, and spells its value back."""
+"""The types of options: each reads a flag's text or a Python value, and spells its value back.
+
+The library is imported late, since `--help` needs these types too.
+"""
 
 from __future__ import annotations
 
@@ -6,11 +9,12 @@ import os
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from rolloutdiff.config import Score, parse_steps
 from rolloutdiff.errors import UsageError, suggest
-from rolloutdiff.readers.files import is_url, local_path
+
+if TYPE_CHECKING:
+    from rolloutdiff.config import Score
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,6 +23,11 @@ class Type:
     read: Callable[[str, Any], Any]
     #: The typed value -> what would follow the flag on a command line, once for each use of it.
     spell: Callable[[Any], list[str]] = lambda value: [str(value)]
+    #: The value when the option is not given.
+    default: Any = None
+    #: Whether each use of the flag adds to the others.
+    repeats: bool = False
+    choices: tuple[str, ...] = ()
 
 
 def items(value: Any) -> list[Any]:
@@ -33,7 +42,7 @@ def choice(*choices: str) -> Type:
             raise UsageError(f"Unknown {flag} {text!r}. {suggest(text, choices)}")
         return text
 
-    return Type(read)
+    return Type(read, choices=choices)
 
 
 def _text(flag: str, value: Any) -> str:
@@ -57,6 +66,8 @@ def _seconds(flag: str, value: Any) -> float:
 
 
 def _steps(flag: str, value: Any) -> tuple[int | None, int | None]:
+    from rolloutdiff.config import parse_steps
+
     ends = items(value)
     if len(ends) == 1:
         return parse_steps(str(ends[0]))
@@ -94,10 +105,16 @@ def _weights(flag: str, value: Any) -> str:
     return given[-1] if all(isinstance(item, str) for item in given) else ",".join(map(str, given))
 
 
+def _score(flag: str, value: Any) -> Score:
+    from rolloutdiff.config import Score
+
+    return Score.parse(_text(flag, value))
+
+
 def _spelled_score(score: Score) -> str:
     if score.lower_is_better:
         return f"{score.column}:lower"
-    return score.column if Score.parse(score.column) == score else f"{score.column}:higher"
+    return score.column if score.parse(score.column) == score else f"{score.column}:higher"
 
 
 def _definitions(flag: str, value: Any) -> Any:
@@ -108,6 +125,8 @@ def _definitions(flag: str, value: Any) -> Any:
 
 def absolute(path: str) -> str:
     """A path that holds in any working folder."""
+    from rolloutdiff.readers.files import is_url, local_path
+
     return path if is_url(path) else os.path.abspath(local_path(path))
 
 
@@ -120,19 +139,27 @@ MODEL = Type(lambda flag, value: model_name(_text(flag, value)))
 TEXT = Type(_text)
 #: A path or URL. It is remembered as an absolute one.
 FILE = Type(_text)
+#: A path, or a table from Python; `FILE.py:FUNCTION`, or a function from Python.
+DUMP = Type(lambda flag, value: os.fspath(value) if isinstance(value, os.PathLike) else value)
+FUNCTION = Type(lambda flag, value: value if callable(value) else str(value))
 COUNT = Type(_count)
 SECONDS = Type(_seconds)
-SWITCH = Type(lambda flag, value: bool(value), lambda value: [])
+SWITCH = Type(lambda flag, value: bool(value), lambda value: [], default=False)
 STEPS = Type(_steps, lambda ends: [":".join("" if end is None else str(end) for end in ends)])
 MAPPING = Type(_mapping, lambda pairs: [f"{field}={column}" for field, column in pairs.items()])
 KEYS = Type(_keys, lambda keys: [",".join(keys)])
 WEIGHTS = Type(_weights)
-SCORE = Type(lambda flag, value: Score.parse(_text(flag, value)), lambda s: [_spelled_score(s)])
+SCORE = Type(_score, lambda s: [_spelled_score(s)])
 SCORES = Type(
-    lambda flag, value: tuple(Score.parse(str(item)) for item in items(value)),
+    lambda flag, value: tuple(_score(flag, item) for item in items(value)),
     lambda scores: [_spelled_score(score) for score in scores],
+    default=(),
+    repeats=True,
 )
 #: Each definition is spelled as the `--track` that gave it. One from Python has no spelling.
 DEFINITIONS = Type(
-    _definitions, lambda found: list(dict.fromkeys(each.source for each in found if each.source))
+    _definitions,
+    lambda found: list(dict.fromkeys(each.source for each in found if each.source)),
+    default=(),
+    repeats=True,
 )

@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from transformers import Trainer, TrainerCallback
 
-from rolloutdiff.commands.options import OPTIONS, Options
+from rolloutdiff.commands.request import Request
 from rolloutdiff.errors import UsageError, suggest
 from rolloutdiff.integrations.sidecar_client import Sidecar
 from rolloutdiff.integrations.trl_dump import TrainingDump
@@ -54,9 +54,7 @@ class RolloutDiffCallback(TrainerCallback):  # type: ignore[misc]
                 raise UsageError(f"Unknown severity {level!r}. {suggest(level, _SEVERITIES)}")
         if log_every < 1:
             raise UsageError(f"log_every is a number of steps, 1 or more. It is {log_every}.")
-        for unknown in options.keys() - OPTIONS.keys():
-            raise UsageError(f"Unknown keyword {unknown!r}. {suggest(unknown, OPTIONS)}")
-        if any(each.function for each in Options.parse(options).track):
+        if any(each.function for each in Request.of("scan", [], options).options.track):
             raise UsageError(
                 "Another process runs a tracked function: name it as FILE.py:FUNCTION."
             )

@@ -5,6 +5,7 @@ Every key of the result's JSON is an attribute too: `report.events`, `report.fin
 
 from __future__ import annotations
 
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
@@ -13,7 +14,7 @@ import msgspec
 import polars as pl
 
 from rolloutdiff.analysis import gate as gates
-from rolloutdiff.commands.saving import Inputs
+from rolloutdiff.commands.saving import check_output, write_file
 from rolloutdiff.errors import UsageError, suggest
 from rolloutdiff.features.naming import is_feature
 from rolloutdiff.report import brief as briefs
@@ -32,6 +33,7 @@ if TYPE_CHECKING:
     from rolloutdiff.analysis.results import ScanResult
     from rolloutdiff.analysis.runs.results import RunsResult
     from rolloutdiff.commands.dumps import Opened
+    from rolloutdiff.commands.request import Request
     from rolloutdiff.commands.runs import Tabulated
     from rolloutdiff.report.terminal.page import Page
     from rolloutdiff.store import Store
@@ -44,19 +46,9 @@ Result = TypeVar(
 class Report(ABC, Generic[Result]):
     """Each `to_` method returns its content, and also writes it if it is given a path."""
 
-    #: What it was made from, which it is never written over.
-    reads = Inputs()
-
-    def __init__(
-        self,
-        result: Result,
-        inputs: Sequence[str],
-        stores: Sequence[Store] = (),
-        command: Sequence[str] | None = None,
-    ) -> None:
+    def __init__(self, result: Result, request: Request, stores: Sequence[Store] = ()) -> None:
         self.result: Result = result
-        self._command = command
-        self._inputs, self._stores = inputs, stores
+        self._request, self._inputs, self._stores = request, request.names, stores
 
     def __getattr__(self, name: str) -> Any:
         if name == "result" or name.startswith("_"):
@@ -115,23 +107,20 @@ class Report(ABC, Generic[Result]):
     def to_markdown(self, path: str | PathLike[str] | None = None) -> str:
         from rolloutdiff.report.markdown import render_markdown
 
-        return self._written(render_markdown(self.result, self._inputs, self._command), path)
+        return self._written(
+            render_markdown(self.result, self._inputs, self._request.words()), path
+        )
 
     def _written(self, text: str, path: str | PathLike[str] | None) -> str:
         if path is not None:
-            self.reads.save(path, text)
+            check_output(os.fspath(path), self._request)
+            write_file(os.fspath(path), text)
         return text
 
 
 class ScanReport(Report["ScanResult"]):
-    def __init__(
-        self,
-        result: ScanResult,
-        inputs: Sequence[str],
-        opened: Opened,
-        command: Sequence[str] | None = None,
-    ) -> None:
-        super().__init__(result, inputs, [opened.store], command)
+    def __init__(self, result: ScanResult, request: Request, opened: Opened) -> None:
+        super().__init__(result, request, [opened.store])
         self._opened = opened
 
     def print_to(self, page: Page) -> None:
@@ -187,10 +176,8 @@ class DoctorReport(Report["DoctorResult"]):
 
 
 class RunsReport(Report["RunsResult"]):
-    def __init__(
-        self, found: Tabulated, inputs: Sequence[str], command: Sequence[str] | None = None
-    ) -> None:
-        super().__init__(found.result, inputs, [each.store for each in found.opened], command)
+    def __init__(self, found: Tabulated, request: Request) -> None:
+        super().__init__(found.result, request, [each.store for each in found.opened])
         #: Each run's dump and the result of its own scan, in the order of `runs`.
         self.dumps, self.scans = found.dumps, found.scans
         self._found = found

@@ -118,7 +118,8 @@ def _compared(visit: Visit, wait: float | None) -> Compared:
         settings = replace(options.config.compare, listed_prompts=MOST_MOVES)
         # A request must not run the user's Python or call a model.
         track = tuple(each for each in options.track if each.method not in ("python", "ask"))
-        options = replace(options, config=replace(options.config, compare=settings), track=track)
+        config = replace(options.config, compare=settings)
+        options = replace(options, config=config, given=options.given | {"track": track})
         sides = [OpenSide.of(run.name, run.store, run.opened.options.selection) for run in pair]
         result = compare_opened(sides, options)
         links = PairLinks(plain.links, numbers, pair)

@@ -6,7 +6,6 @@ To record a new name, run `python -m tests.cli.test_promises`. It never removes 
 import inspect
 import re
 import shlex
-import typing
 from pathlib import Path
 
 import click
@@ -15,6 +14,7 @@ import pytest
 
 import rolloutdiff
 from rolloutdiff.cli.main import commands
+from rolloutdiff.commands.flags import COMMANDS
 from rolloutdiff.report.interactive import CompareReport, DoctorReport, ScanReport
 from rolloutdiff.report.schemas import json_schema
 from scripts import generate_docs
@@ -32,8 +32,7 @@ def python_names():
         ):
             names = [argument.name]
             if argument.kind is argument.VAR_KEYWORD:
-                (options,) = typing.get_args(eval(argument.annotation, value.__globals__))
-                names = options.__optional_keys__
+                names = [*COMMANDS["sql" if name == "connect" else name], "progress"]
             yield from (f"python {name}({each})" for each in names)
     for kind in (ScanReport, CompareReport, DoctorReport):
         public = [name for name in dir(kind) if not name.startswith("_") and name != "print_to"]

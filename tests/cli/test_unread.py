@@ -101,3 +101,12 @@ def test_runs_does_not_pass_over_a_run_that_cannot_be_read(tmp_path, name, statu
     (tmp_path / name).write_text("{}" if "config" in name else "damaged\n")
     outcome = run("runs", tmp_path, "--fail-on", "critical")
     assert (outcome.status, "c could not be read" in outcome.words) == (status, bool(status))
+
+
+def test_doctor_does_not_pass_unreadable_rollouts_on_their_metrics(tmp_path):
+    write_rows(tmp_path / "metrics.jsonl", [{"step": n, "entropy": 1 + n % 2} for n in range(40)])
+    (tmp_path / "config.json").write_text('{"lr": 1}')
+    assert "entropy" in run("doctor", tmp_path, "--json", "-").out.lower()
+    (tmp_path / "rollouts.jsonl").write_text("damaged\n" * 50)
+    outcome = run("doctor", tmp_path, "--fail-on", "critical")
+    assert outcome.status == 2 and "metrics alone" in outcome.err

@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 
 from rolloutdiff.commands import compare as command
-from rolloutdiff.commands.options import Options
+from rolloutdiff.commands.request import Request
 
 WORDS = [f"{a}{b}{c}" for a in "bdklmnprst" for b in "aeiou" for c in "gnx"]
 
@@ -26,11 +26,15 @@ def side(prompts, seed, samples=1, habit=0.0, **columns):
     return pl.DataFrame({"prompt": prompt, "completion": completions, **columns})
 
 
-def compare_dumps(dumps, by=None, values=(), train=None, options=None, **records):
+def compare_dumps(dumps, by=None, values=(), train=None, options=None, criteria=None, **records):
     """`records` are fields of `Options`, and `options` is how each dump is read."""
-    chosen = replace(Options.of({}), **records)
-    readings = options if options is None or isinstance(options, list) else [options] * len(dumps)
-    return command.compare_dumps(dumps, chosen, readings, by=by, values=values, train=train)
+    request = Request.of("compare", dumps, {"by": by, "train": train, "criteria": criteria}, values)
+    readings = options if isinstance(options, list) else [options] * len(dumps)
+    request.each[:] = [
+        replace(own, reading=reading or own.reading, **records)
+        for own, reading in zip(request.each, readings, strict=True)
+    ]
+    return command.compare_dumps(request)[0]
 
 
 def compare(*dumps, **options):

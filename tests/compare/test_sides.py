@@ -3,6 +3,7 @@ import polars as pl
 import pytest
 
 from rolloutdiff.commands.dumps import split_window
+from rolloutdiff.commands.options import Options
 from rolloutdiff.commands.sides import cut_sides, open_sides, side_names
 from rolloutdiff.config import Execution, ReadOptions, Selection
 from rolloutdiff.errors import DumpError, UsageError
@@ -111,6 +112,6 @@ def test_each_side_has_its_own_mapping():
 @pytest.mark.parametrize("name", ["shard", "side"])
 def test_a_column_of_the_dump_is_not_hidden_by_our_bookkeeping(name):
     rows = pl.concat(side(10, at, step=[at] * 10, **{name: [at + 5] * 10}) for at in (1, 2))
-    whole = open_sides([rows], [ReadOptions()], Selection(), Execution(workers=1))[0]
+    whole = open_sides([(rows, Options.of({"workers": 1}))])[0]
     assert [cut.source.name for cut in cut_sides(whole, name, [])] == [f"{name}=6", f"{name}=7"]
     assert set(whole.store.load().numbers(name)) == {6, 7}

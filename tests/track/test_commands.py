@@ -7,6 +7,7 @@ import pytest
 
 import rolloutdiff
 from rolloutdiff.commands.options import Options
+from rolloutdiff.commands.request import Request
 from rolloutdiff.commands.watch import Watcher
 from rolloutdiff.report.schemas import json_schema
 from tests.cli.helpers import run
@@ -196,10 +197,8 @@ def test_markdown_ends_with_a_command_that_gives_it_again(dump):
 
 
 def test_that_command_holds_no_secret():
-    from rolloutdiff.commands.reproduce import command_words
-
     given = {"join": "https://me:secret@host/a.csv", "summarize_url": "http://host/secret/v1"}
-    words = command_words("scan", ["https://host/run?signature=secret"], [given])
+    words = Request.of("scan", ["https://host/run?signature=secret"], given).words()
     assert words[2:] == [
         "https://host/run",
         "--join",
@@ -207,7 +206,7 @@ def test_that_command_holds_no_secret():
         "--summarize-url",
         "URL",
     ]
-    assert command_words("scan", [pl.DataFrame()], [{}]) is None
+    assert Request.of("scan", [pl.DataFrame()], {}).words() is None
 
 
 def test_a_brief_is_small_and_says_what_it_leaves_out(samples):

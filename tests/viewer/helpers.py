@@ -3,6 +3,7 @@ from contextlib import contextmanager
 from html import unescape
 from subprocess import PIPE
 
+from rolloutdiff.commands.request import Request
 from rolloutdiff.commands.view import open_dumps
 from rolloutdiff.viewer.app import make_app
 from rolloutdiff.viewer.site import Site
@@ -14,7 +15,9 @@ class Viewer:
     """The viewer's pages, without a socket."""
 
     def __init__(self, *dumps, **options):
-        self.site = Site(open_dumps([str(dump) for dump in dumps], options, False, None))
+        self.site = Site(
+            open_dumps(Request.of("view", dumps, options | {"ignore_last_scan": True}))
+        )
         self.client = make_app(self.site).test_client()
 
     @property
