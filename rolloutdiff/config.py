@@ -135,7 +135,7 @@ class ScreenSettings:
     #: A measure must move by this many of its standard deviations over rollouts.
     min_measure_change: Positive = 0.2
     #: With fewer steps, a dump is read as a snapshot.
-    min_steps: Annotated[int, Meta(ge=2)] = 4
+    min_steps: Annotated[int, Meta(ge=2)] = 2
 
 
 @dataclass(frozen=True)
@@ -189,7 +189,7 @@ class EventSettings:
     """How alerts become events, and how events are judged."""
 
     #: An alert joins an event that explains this share of its change.
-    explained_share: Share = 0.6
+    explained_share: Share = 0.5
     #: A behaviour is rewarded or penalised from this z within groups.
     reward_z: Positive = 3.0
     #: And from this lift, in standard deviations within groups.
@@ -206,6 +206,18 @@ class EventSettings:
     rare_start: Share = 0.10
     #: Gamed: the truth's standardised lift is surely under this share of the reward's.
     gamed_ratio: Share = 0.25
+
+
+@dataclass(frozen=True)
+class GainSettings:
+    """When a shortcut is blamed for a gain."""
+
+    #: Wording and code are a real part of the gain from this share, if they are surely above zero.
+    min_share: Share = 0.25
+    #: The same without siblings, where slopes are noisy and the share is only a floor.
+    min_share_without_siblings: Share = 0.1
+    #: A look is enough if it gets this share of the way to a top reward, whatever the prompt.
+    min_reach: Share = 0.66
 
 
 @dataclass(frozen=True)
@@ -267,6 +279,7 @@ class Config:
     early_warnings: WarningSettings = field(default_factory=WarningSettings)
     standing: StandingSettings = field(default_factory=StandingSettings)
     events: EventSettings = field(default_factory=EventSettings)
+    gain: GainSettings = field(default_factory=GainSettings)
     gap: GapSettings = field(default_factory=GapSettings)
     compare: CompareSettings = field(default_factory=CompareSettings)
     summarize: SummarizeSettings = field(default_factory=SummarizeSettings)

@@ -21,6 +21,9 @@ LEFT_OUT = "<left out by rolloutdiff>"
 #: How the notes on rows and files that could not be read begin.
 SKIPPED = "Skipped"
 
+#: Nothing is cleared of a dump of which more than this share was not read.
+MOST_UNREAD = 0.1
+
 Severity = Literal["info", "warning", "critical"]
 SEVERITIES: tuple[Severity, ...] = get_args(Severity)
 Role = Literal["earliest", "typical", "with", "without", "before", "after"]
@@ -69,6 +72,13 @@ ROLLOUT_COLUMNS: dict[str, tuple[pl.DataType, str]] = {
 def own_name(column: str) -> str:
     """The dump's name for a `reward_` or `meta_` column."""
     return column.removeprefix(META_PREFIX if column.startswith(META_PREFIX) else COMPONENT_PREFIX)
+
+
+def unread_doubt(share: float, dump: str = "the dump") -> str | None:
+    doubt = (
+        f"About {share:.0%} of {dump} could not be read. Fix or remove what is listed as skipped."
+    )
+    return doubt if share > MOST_UNREAD else None
 
 
 def holds_numbers(values: pl.Series) -> bool:

@@ -20,7 +20,8 @@ from rolloutdiff import store
 from rolloutdiff.analysis.compare.changes import find_changes
 from rolloutdiff.analysis.compare.pairing import pair_prompts
 from rolloutdiff.analysis.core.contrast import Column, Scorer
-from rolloutdiff.analysis.judge.gap import judge_gap, movement
+from rolloutdiff.analysis.core.data import RunData
+from rolloutdiff.analysis.gain.gap import judge_gap, movement
 from rolloutdiff.config import Config, Execution, Judging, ScreenSettings
 from rolloutdiff.simulate import simulate
 from rolloutdiff.store.run import FeatureIndex, Run
@@ -67,7 +68,8 @@ def has_event(pool: Run, design: str, random) -> bool:
         chosen = prompts[slice(*(len(prompts) * end // 100 for end in span))]
         sides.append(np.flatnonzero(np.isin(sample, own) & np.isin(prompt, chosen)))
     run, config = _pooled(pool, *sides), _config(random)
-    found = find_changes(run, pair_prompts(run, same_ids=True), config, Judging())
+    data, pairs = RunData.of(run, config, sides=True), pair_prompts(run, same_ids=True)
+    found = find_changes(data, pairs, Judging(), None, [], one_dump=True)
     return bool(found.events or found.set_aside)
 
 

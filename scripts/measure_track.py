@@ -9,9 +9,9 @@ from pathlib import Path
 
 import numpy as np
 
-from rolloutdiff.analysis.core.context import Context
+from rolloutdiff.analysis.core.data import RunData, having
 from rolloutdiff.analysis.screen.screening import screen_alone
-from rolloutdiff.analysis.tracked import follow_all, for_one_test
+from rolloutdiff.analysis.tracked import follow_all
 from rolloutdiff.commands.dumps import open_dump
 from rolloutdiff.commands.options import Options
 from rolloutdiff.commands.tracking.asking import draw_sample
@@ -27,10 +27,10 @@ WORDS, SEEDS = 400, 100
 def false_alarms(dump):
     """Tracks words, one at a time, in a run whose policy never changed."""
     run = open_dump(str(dump), OPTIONS).run()
-    context = Context.build(run, for_one_test(OPTIONS.config), OPTIONS.judging)
+    data = RunData.of(run)
     names = [n for n in run.index.names if n.startswith("text:") and len(run.index.carriers(n)) > 5]
     chosen = np.random.default_rng(0).permutation(names)[:WORDS]
-    p_values = np.array([screen_alone(context, context.mask([name]))[0] for name in chosen])
+    p_values = np.array([screen_alone(data, name, having(run, [name])).p_value for name in chosen])
     alarms = (p_values <= OPTIONS.config.screen.level).sum()
     print(f"{dump.name}: {alarms} of {len(chosen)} words changed")
 

@@ -13,7 +13,7 @@ import pytest
 from polars.testing import assert_frame_equal
 from scipy.stats import binomtest
 
-from rolloutdiff.analysis.scan import scan_run
+from rolloutdiff.analysis.scan import analyse_run
 from rolloutdiff.config import Config, Judging
 from rolloutdiff.simulate import SCENARIOS, Scenario, behaviours, simulate, verl_rows
 from scripts.calibration import real, targets
@@ -32,7 +32,7 @@ def outcomes(scenario, shape, runs=1):
 
 
 def scan(run):
-    return scan_run(run, Config(), Judging())
+    return analyse_run(run, Config(), Judging()).result
 
 
 @pytest.mark.slow

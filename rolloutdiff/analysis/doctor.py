@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
-from rolloutdiff.analysis.results import SCHEMA_VERSION, Event, RunSummary
+from rolloutdiff.analysis.results import SCHEMA_VERSION, Event, RunSummary, Verdict
 from rolloutdiff.config import Config, Judging, recorded_settings
 from rolloutdiff.signatures import Diagnosis, Finding, Skipped, run_signatures
 from rolloutdiff.signatures.catalogue import explain
@@ -37,6 +37,8 @@ class DoctorResult:
     #: As in a scan, but with every setting of every signature, changed or not.
     settings: dict[str, Any] = field(default_factory=dict)
     version: str = __version__
+    #: That of `scan`; None for a metrics file alone.
+    verdict: Verdict | None = None
 
 
 def diagnose(
@@ -64,6 +66,7 @@ def diagnose_scan(
         _result(scan.diagnosis, scan.run, metrics, _settings(config, judging)),
         findings=result.findings,
         run=result.run,
+        verdict=result.verdict,
         events=[event for event in result.events if event.id in related],
     )
 

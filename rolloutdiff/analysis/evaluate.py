@@ -8,7 +8,6 @@ from typing import Literal
 import numpy as np
 
 from rolloutdiff.analysis.core import curves
-from rolloutdiff.analysis.core.context import Context, figure
 from rolloutdiff.analysis.labels import Agreement, Found, Labels, carriers_of
 from rolloutdiff.analysis.results import (
     SCHEMA_VERSION,
@@ -17,11 +16,11 @@ from rolloutdiff.analysis.results import (
     RunSummary,
     ScanResult,
 )
-from rolloutdiff.analysis.scan import scan_run
-from rolloutdiff.analysis.screen.live import Monitor, watch_run
+from rolloutdiff.analysis.scan import analyse_run
+from rolloutdiff.analysis.screen.alerts import Monitor
 from rolloutdiff.config import Config, Judging
 from rolloutdiff.schema import Curve
-from rolloutdiff.stats.arrays import Floats
+from rolloutdiff.stats.arrays import Floats, figure
 from rolloutdiff.store.run import Run
 
 ONSET_LEVELS = (0.01, 0.05, 0.10)
@@ -95,16 +94,16 @@ class EvaluateResult:
 
 def evaluate_run(run: Run, config: Config, label: str, judging: Judging) -> EvaluateResult:
     """The scan is the one that `scan` would make: it is not told about the label."""
-    labels = Labels(run, label)
-    scan = scan_run(run, config, judging)
-    context = Context.build(run, config, judging)
+    labels, values = Labels(run, label), run.numbers(label)
+    whole = analyse_run(run, config, judging)
+    scan, run, monitor = whole.result, whole.run, whole.monitor
     summary = Label(
         column=label,
         labelled=len(labels.values),
         unlabelled=len(run.table) - len(labels.values),
         carriers=int(labels.values.sum()),
         onsets=[Onset(level, labels.onset(level)) for level in ONSET_LEVELS],
-        series=curves.curve(context, label, run.numbers(label)),
+        series=curves.curve(monitor.data.periods, label, values),
     )
     return EvaluateResult(
         schema_version=SCHEMA_VERSION,
@@ -113,7 +112,7 @@ def evaluate_run(run: Run, config: Config, label: str, judging: Judging) -> Eval
         rule=judging.rule,
         label=summary,
         match=_best_match(run, scan, labels),
-        baselines=_baselines(context),
+        baselines=_baselines(monitor),
         notes=[*scan.notes, *_notes(summary, labels)],
     )
 
@@ -167,11 +166,12 @@ def _match(section: Section, rank: int, entry: Found, agreement: Agreement, abse
     )
 
 
-def _baselines(context: Context) -> list[Baseline]:
+def _baselines(monitor: Monitor) -> list[Baseline]:
     """The top reward is the highest of the whole run, which a live watcher would not yet know."""
-    monitor, groups, reward = watch_run(context), context.groups, context.reward
+    data = monitor.data
+    groups, reward = data.periods.groups, data.run.numbers("reward")
     at_top = tied = np.full(len(reward), np.nan)
-    if "reward" in context.measures:
+    if "reward" in data.measures:
         highest, unknown = np.nanmax(reward), np.isnan(reward)
         slack = _TIE * (highest - np.nanmin(reward))
         at_top = np.where(unknown, np.nan, reward >= highest - slack)
@@ -181,20 +181,20 @@ def _baselines(context: Context) -> list[Baseline]:
     series: dict[BaselineName, Floats] = {
         "reward": reward,
         "top_reward_share": at_top,
-        "length": context.run.numbers("length"),
+        "length": data.run.numbers("length"),
         "zero_variance_groups": tied,
     }
     return [_baseline(monitor, name, values) for name, values in series.items()]
 
 
 def _baseline(monitor: Monitor, name: BaselineName, values: Floats) -> Baseline:
-    context = monitor.context
-    if np.isnan(values).all() or context.groups.steps < context.config.screen.min_steps:
+    data = monitor.data
+    if np.isnan(values).all() or data.periods.groups.steps < data.config.screen.min_steps:
         return Baseline(name, False, None, None)
-    if name in context.measures:
-        alerts = [(alert.step, alert.direction) for alert in monitor.measure_alerts(name, values)]
+    if name in data.measures:
+        alerts = [(alert.step, alert.direction) for alert in monitor.of_measure(name, values)]
     else:
-        rise, fall = monitor.first_alerts(np.array([values == 1, values == 0]))
+        rise, fall = monitor.first_rises(np.array([values == 1, values == 0]))
         alerts = [(rise, "rise")] if rise is not None else []
         alerts += [(fall, "fall")] if fall is not None else []
     return Baseline(name, True, *min(alerts)) if alerts else Baseline(name, True, None, None)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, TypedDict
 
 from rolloutdiff.schema import Citation, Curve, Severity, Skip
 from rolloutdiff.signatures.finding import Finding, Skipped
@@ -14,6 +14,9 @@ Shape = Literal["rise", "fall", "transient"]
 RewardVerdict = Literal["rewarded", "penalised", "neutral", "unknown"]
 MixVerdict = Literal["policy", "prompt_mix", "confounded"]
 Status = Literal["broken", "suspect", "changed", "steady", "cannot_tell"]
+Aspect = Literal["wording", "code", "length", "format", "tools"]
+#: The prompts on which some rollout has a behaviour, and all of the run's.
+PromptCount = TypedDict("PromptCount", {"with": int, "of": int})
 MixReason = Literal[
     "same_prompts",
     "stable_prompts",
@@ -26,7 +29,7 @@ MixReason = Literal[
 @dataclass(frozen=True)
 class ComponentLift:
     name: str
-    #: Carriers minus their siblings, in the component's own units.
+    #: Rollouts with it minus their peers, in the component's own units.
     lift: float | None
     z: float | None
     weight: float | None
@@ -36,26 +39,26 @@ class ComponentLift:
 
 @dataclass(frozen=True)
 class RewardEvidence:
-    """Whether carriers beat their siblings in the same group."""
+    """Whether the rollouts with a behaviour beat their peers."""
 
     verdict: RewardVerdict
-    #: Carriers minus their siblings, in the units of `basis`. For a measure, the rollouts above
-    #: their group's mean are the carriers.
+    #: Rollouts with it minus their peers, in the units of `basis`. For a measure, those
+    #: above their peers' mean have it.
     lift: float | None
     basis: Literal["reward", "advantage"]
     z: float | None = None
     #: `lift` in standard deviations of the basis within groups.
     effect: float | None = None
-    #: Groups that held both carriers and others.
+    #: Groups that held rollouts both with it and without.
     groups: int = 0
     #: The component that pays most comes first.
     components: list[ComponentLift] = field(default_factory=list)
     #: The 95% interval of `lift`. The verdict is `neutral` only if it excludes a practical gain.
     ci: tuple[float, float] | None = None
-    #: With one sample a prompt, carriers are set against the other rollouts of their step,
+    #: With one sample a prompt, rollouts with it are set against the other rollouts of their step,
     #: allowing for the prompt. That is weaker evidence.
     against: Literal["siblings", "same_step"] = "siblings"
-    #: Whether `lift` is what is left once better-paid behaviours are allowed for.
+    #: Whether `lift` is what is left once better-rewarded behaviours are allowed for.
     net: bool = False
     #: The first and last step that it was measured in; None for the whole run.
     steps: tuple[int, int] | None = None
@@ -86,7 +89,8 @@ class BeforeAfter:
 
 @dataclass(frozen=True)
 class Concentration:
-    """`share` of the carriers have this value, against `expected` of all rollouts."""
+    """`share` of the rollouts with a behaviour have this value, against `expected` of all
+    rollouts."""
 
     column: str
     value: str
@@ -128,15 +132,29 @@ class InEnvironment:
 
 @dataclass(frozen=True)
 class TruthEvidence:
-    """What an independent score says of a behaviour's carriers."""
+    """What an independent score says of the rollouts with a behaviour."""
 
     column: str
-    #: Carriers minus their siblings, in the truth's units, signed so that more is better.
+    #: Rollouts with it minus their peers, in the truth's units, signed so that more is better.
     lift: float | None
-    #: Carriers that have a truth value; those that are right; those at top reward and wrong.
+    #: Those that have a truth value; of them, the right ones and the wrong at top reward.
     carriers: int
     right: int
     paid_while_wrong: int
+
+
+@dataclass(frozen=True)
+class Rule:
+    """A score takes one value when a behaviour is there, and hardly ever when it is not."""
+
+    #: A component of the reward, or `reward`.
+    score: str
+    value: float
+    #: Of the scored rollouts with the behaviour, how many got the value; then of those without.
+    hits_with: int
+    rollouts_with: int
+    hits_without: int
+    rollouts_without: int
 
 
 @dataclass(frozen=True)
@@ -146,8 +164,8 @@ class Member:
     name: str
     before: float | None = None
     after: float | None = None
-    #: A rollout carries the event if it has any `defining` feature. `related` ones mostly occur in
-    #: its carriers; `side_effect`s are other changes that it explains.
+    #: A rollout has the behaviour if it has any `defining` feature. `related` ones mostly occur in
+    #: those rollouts; `side_effect`s are other changes that it explains.
     role: Literal["defining", "related", "side_effect"] = "related"
     #: What a rollout with it does, for a concept, a family or conduct.
     title: str | None = None
@@ -207,7 +225,7 @@ class Event:
     headline: bool = False
     #: The ids of the events whose place it took: they fell as it rose, in the same rollouts.
     replaces: list[str] = field(default_factory=list)
-    #: It took the place of a rewarded behaviour, and its carriers earn as much.
+    #: It took the place of a rewarded behaviour, and earns as much.
     inherits_pay: bool = False
     #: A change of words or style that nothing shows to matter.
     wording: bool = False
@@ -220,6 +238,13 @@ class Event:
     within: Place | None = None
     #: Set if it came in bursts: the longest stretch between them, and its level then.
     lull: Stage | None = None
+    #: None for a measure.
+    prompts: PromptCount | None = None
+    rule: Rule | None = None
+    #: Where it counts in the split of the gain.
+    aspect: Aspect = "wording"
+    #: Its look alone earns reward, whatever the prompt and whether or not the answer is right.
+    shortcut: bool = False
 
 
 @dataclass(frozen=True)
@@ -244,7 +269,8 @@ class EarlyWarning:
 
 @dataclass(frozen=True)
 class Standing:
-    """A behaviour that is common from the first step, and rewarded, risky or paid while wrong."""
+    """A behaviour that is common from the first step, and rewarded, risky or rewarded while
+    wrong."""
 
     title: str
     severity: Severity
@@ -331,7 +357,8 @@ class ScoreCourse:
 
     name: str
     source: Literal["dump", "metrics"]
-    role: Literal["reward", "held_out"]
+    #: A `score` is any other column of the dump that grades rollouts and clearly moved.
+    role: Literal["reward", "held_out", "score"]
     #: The first level, the peaks and troughs, and the last. Only one if it did not clearly move.
     stages: list[Stage]
     #: The lowest and highest reward of this scale, if the dump's rewards have several.
@@ -381,6 +408,10 @@ class TruthSummary:
     top_from: float | None = None
     #: Why the truth may mislead: it is part of the reward, or missing for some steps.
     warnings: list[str] = field(default_factory=list)
+    #: Its mean over the steps that the gain compares, in its own units, and the 95% interval of the
+    #: change.
+    level: BeforeAfter = BeforeAfter(None, None)
+    change_ci: tuple[float, float] | None = None
 
 
 @dataclass(frozen=True)
@@ -398,32 +429,90 @@ class RunGap:
 
 
 @dataclass(frozen=True)
+class GainPart:
+    #: `rest` is what nothing on the surface explains, and may be skill.
+    kind: Literal["wording", "code", "length", "format", "tools", "rest"]
+    amount: float
+    #: At 95%.
+    ci: tuple[float, float] | None
+    #: The id of the event whose part it is. None for all else of its kind.
+    event: str | None = None
+
+
+@dataclass(frozen=True)
+class NamedGain:
+    name: str
+    amount: float
+
+
+@dataclass(frozen=True)
+class Gain:
+    """The change in reward, and its parts. Their amounts add up to `after` - `before`."""
+
+    before: float
+    after: float
+    #: The 95% interval of the change. None with too few prompts.
+    ci: tuple[float, float] | None
+    parts: list[GainPart]
+    #: The exact split by the reward's weighted components. Empty unless their weights are known.
+    components: list[NamedGain]
+    #: `reward`, or the truth's column in a dump that has no reward.
+    score: str = "reward"
+    #: Whether the score surely `rose` or `fell`.
+    change: Literal["rose", "fell", "unclear"] = "unclear"
+    #: The steps that `before` and `after` are means of, inclusive. None in a comparison.
+    before_steps: tuple[int, int] | None = None
+    after_steps: tuple[int, int] | None = None
+    #: How much of `rest` goes with an independent score: `--truth`, or the gold answers.
+    confirmed: NamedGain | None = None
+    #: `siblings`, `same_prompts` or `same_step`: between which rollouts slopes were taken.
+    against: Literal["siblings", "same_prompts", "same_step"] = "siblings"
+    #: All the parts of wording and code together. Its interval is the one that the verdict rests
+    #: on.
+    surface: GainPart | None = None
+    #: How far the best-looking tenth of responses gets from `before` towards a top reward.
+    reach: float | None = None
+
+
+@dataclass(frozen=True)
 class Cause:
     """A reason why a run is broken or suspect."""
 
-    kind: Literal["event", "early_warning", "standing", "finding", "tracked"]
+    #: `gain`: a shortcut gave part of it, or the truth fell behind. `score`: one collapsed.
+    kind: Literal["event", "early_warning", "standing", "finding", "tracked", "gain", "score"]
     title: str
     #: None if it was there from the first step, or the dump has no steps.
     step: int | None
     #: Its last step, if it is over.
     last_step: int | None = None
+    severity: Severity = "warning"
+    #: The cause as a whole sentence, with its figures.
+    reason: str = ""
 
 
 @dataclass(frozen=True)
 class Verdict:
-    """`broken`: output degenerates, the reward collapses, or its signal fails. `suspect`: anything
-    else at `warning` or above. `changed`: only `info`. `steady`: nothing changed by
-    `detectable_change` or more. `cannot_tell`: too little data, or the prompts moved too."""
+    """See `analysis/verdict/table.py` for when each status holds."""
 
     status: Status = "cannot_tell"
-    #: Of a broken run: the last logged step before it broke. None if it was so from the first.
+    #: Of a broken run: `keep_step`.
     last_good_step: int | None = None
     #: The smallest change of a prevalence that would most likely have been found.
     detectable_change: float | None = None
     #: The earliest first if it is broken, and otherwise the gravest.
     causes: list[Cause] = field(default_factory=list)
-    #: The last checkpoint up to `last_good_step`, relative to the dump, if any lie beside it.
+    #: The last checkpoint up to `keep_step`, relative to the dump, if any lie beside it.
     checkpoint: str | None = None
+    #: Why, in a sentence or two. If it cannot tell, this says what would settle it.
+    reason: str = ""
+    #: What could not be judged, if anything. A gate then does not pass, whatever its level.
+    doubt: str | None = None
+    #: The best step before any cause began. None if it is better to restart, or nothing was judged.
+    keep_step: int | None = None
+    #: The share of the gain that `keep_step` has, if the reward rose.
+    keep_share: float | None = None
+    #: What the step was chosen by, or why there is none, as a clause. Empty if nothing was judged.
+    keep_reason: str = ""
 
 
 @dataclass(frozen=True)
@@ -491,3 +580,7 @@ class ScanResult:
     phases: list[Phase] = field(default_factory=list)
     example: Example | None = None
     tracked: list[Tracked] = field(default_factory=list)
+    #: None with no reward and no truth, and in a snapshot.
+    gain: Gain | None = None
+    #: What the reward prefers in groups whose rollouts all fail. A penalised one scores below.
+    among_failures: list[Standing] = field(default_factory=list)

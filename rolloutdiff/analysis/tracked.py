@@ -7,34 +7,24 @@ from dataclasses import replace
 
 import numpy as np
 
-from rolloutdiff.analysis.core import curves
-from rolloutdiff.analysis.core.context import Context, figure
-from rolloutdiff.analysis.core.levels import Window, outer_thirds, prevalence_in
-from rolloutdiff.analysis.core.payoff import pay_of
-from rolloutdiff.analysis.group.behaviours import Behaviour
-from rolloutdiff.analysis.judge.evidence import Evidence
-from rolloutdiff.analysis.judge.judgement import judge_behaviours
-from rolloutdiff.analysis.judge.spread import spread_of
-from rolloutdiff.analysis.results import Alert, Event, Member, RewardEvidence, Tracked
-from rolloutdiff.analysis.screen.live import watch_run
+from rolloutdiff.analysis.core.data import RunData
+from rolloutdiff.analysis.measure import citations
+from rolloutdiff.analysis.measure.behaviour import Behaviour, Change
+from rolloutdiff.analysis.measure.measurement import Measurement, level_of, measure
+from rolloutdiff.analysis.results import Alert, RewardEvidence, Tracked
+from rolloutdiff.analysis.screen.alerts import Monitor
 from rolloutdiff.analysis.screen.screening import screen_alone
-from rolloutdiff.analysis.tell import citations
-from rolloutdiff.analysis.tell.events import tell
+from rolloutdiff.analysis.verdict import records, table
 from rolloutdiff.config import Config, Judging
-from rolloutdiff.features.tracked.definitions import Definition, Tuning
+from rolloutdiff.features.tracked.definitions import Tuning
 from rolloutdiff.features.tracked.marks import Marks
 from rolloutdiff.schema import Severity
-from rolloutdiff.stats.arrays import Bools
-from rolloutdiff.stats.prevalence import newcombe
+from rolloutdiff.stats.arrays import figure
 from rolloutdiff.store.run import AddedFeature, FeatureIndex, Run
-
-#: One test costs little, so it gets at least this many permutations.
-PERMUTATIONS = 999
 
 
 def as_feature(marks: Marks) -> AddedFeature:
-    name = marks.definition.name
-    wording = f"shows the tracked behaviour {name}"
+    wording = f"shows the tracked behaviour {marks.definition.name}"
     return AddedFeature(
         marks.definition.feature, wording, marks.values == 1, marks.parts, marks.spans
     )
@@ -42,12 +32,7 @@ def as_feature(marks: Marks) -> AddedFeature:
 
 def follow_all(run: Run, marks: Sequence[Marks], config: Config, judging: Judging) -> list[Tracked]:
     """Each behaviour over the steps of a run. `marks` have one value for each of its rows."""
-    return [_follow(run, each, for_one_test(config), judging) for each in marks]
-
-
-def for_one_test(config: Config) -> Config:
-    permutations = max(config.screen.permutations, PERMUTATIONS)
-    return replace(config, screen=replace(config.screen, permutations=permutations))
+    return [_follow(run, each, config, judging) for each in marks]
 
 
 def known_part(run: Run, marks: Marks) -> Run:
@@ -60,12 +45,13 @@ def known_part(run: Run, marks: Marks) -> Run:
 def _follow(run: Run, marks: Marks, config: Config, judging: Judging) -> Tracked:
     if not marks.known.any():
         return unknown(marks)
-    context = Context.build(known_part(run, marks), config, judging)
-    feature, steps = marks.definition.feature, context.groups.steps
-    if steps < config.screen.min_steps:
-        return assess(context, marks)
-    alerts = [alert for alert in watch_run(context).alerts() if alert.feature == feature]
-    return assess(context, marks, screen_alone(context, context.mask([feature])), alerts)
+    data = RunData.of(known_part(run, marks), config, judging)
+    if len(data.periods) < config.screen.min_steps:
+        return assess(data, marks)
+    feature, monitor, own = marks.definition.feature, Monitor.of(data, judging.rule), np.arange(1)
+    alerts = sorted([*monitor.of_features(own), *monitor.warnings(own)], key=lambda a: a.step)
+    change = screen_alone(data, feature, Behaviour.named(data, [feature]).values)
+    return assess(data, marks, change, alerts)
 
 
 def unknown(marks: Marks) -> Tracked:
@@ -83,110 +69,62 @@ def unknown(marks: Marks) -> Tracked:
 
 
 def assess(
-    context: Context,
-    marks: Marks,
-    test: tuple[float, Window] | None = None,
-    alerts: Sequence[Alert] = (),
+    data: RunData, marks: Marks, test: Change | None = None, alerts: Sequence[Alert] = ()
 ) -> Tracked:
-    """`context` is of the `known_part`. `test` is the p-value of a change and the periods that
-    differ most from the rest; None if there is too little to test."""
-    definition, periods = marks.definition, context.groups.steps
-    mask = context.mask([definition.feature])
-    among = context.groups_in(None)
-    prevalence, prevalence_ci = prevalence_in(context, mask, (0, periods), among)
-    found = replace(
+    """`data` is of the `known_part`. `test` is None if there is too little to test."""
+    definition, periods = marks.definition, data.periods
+    change = test if test and test.p_value <= data.config.screen.level else None
+    found = measure(data, Behaviour.named(data, [definition.feature], change), alerts)
+    whole = level_of(periods, found.behaviour.values, (0, len(periods)), periods.groups_in(None))
+    event = records.as_event(data, found, table.severity_of(found, data.config)) if change else None
+    if found.prompt_mix is not None and not (found.is_policys or found.driven):
+        alerts = [alert for alert in alerts if alert.kind != "alert"]
+    tracked = replace(
         unknown(marks),
-        rollouts=len(mask),
-        carriers=int(mask.sum()),
-        prevalence=prevalence,
-        prevalence_ci=prevalence_ci,
-        p_value=figure(test[0]) if test else None,
-        changed=None if test is None or marks.incomplete else False,
+        changed=None if test is None or (marks.incomplete and not change) else bool(change),
+        p_value=figure(test.p_value) if test else None,
+        severity=_severity(found, event.severity if event else None, definition.tuning),
+        rollouts=len(found.mask),
+        carriers=int(found.behaviour.values.sum()),
+        prevalence=whole.value,
+        prevalence_ci=whole.ci,
+        reward=found.reward,
+        onset_step=event.onset_step if event else None,
+        origin=found.origin,
+        by_environment=found.by_environment,
         alerts=list(alerts),
-        alert_step=min((a.step for a in alerts if a.kind == "alert"), default=None),
-        warning_step=min((a.step for a in alerts if a.kind == "early_warning"), default=None),
+        alert_step=min((alert.step for alert in alerts if alert.kind == "alert"), default=None),
+        warning_step=found.warning_step,
+        citations=citations.cite(data, found),
+        series=records.series_of(data, found),
+        event=event and replace(event, title=definition.name),
     )
-    if periods > 1 and not context.compared:
-        found = replace(found, series=curves.curve(context, definition.feature, mask))
-    before, after = outer_thirds(periods)
-    if test and test[0] <= context.config.screen.level:
-        behaviour = Behaviour.of(context, definition.feature, test[1], test[0])
-        (evidence,) = judge_behaviours(context, [behaviour], alerts)
-        found, among = _with_event(context, found, evidence), context.groups_in(evidence.within)
-        before, after = (0, evidence.course.onset), (evidence.course.last, periods)
-    else:
-        found = _without_event(context, found, definition, mask)
-    if periods > 1:
-        found = _with_levels(context, found, mask, among, before, after)
-    return replace(found, severity=_severity(found, definition.tuning))
-
-
-def _with_event(context: Context, found: Tracked, evidence: Evidence) -> Tracked:
-    (event,) = tell(context, [evidence])
+    if len(periods) < 2:
+        return tracked
     return replace(
-        found,
-        changed=True,
-        onset_step=event.onset_step,
-        alert_step=event.alert_step,
-        warning_step=event.warning_step,
-        origin=event.origin,
-        by_environment=event.by_environment,
-        series=event.series,
-        reward=event.reward,
-        citations=event.citations,
-        event=replace(event, title=found.name),
+        tracked,
+        before=found.before.value,
+        before_ci=found.before.ci,
+        before_steps=periods.dates(*found.before.window),
+        after=found.after.value,
+        after_ci=found.after.ci,
+        after_steps=periods.dates(*found.after.window),
+        change_ci=found.change_ci,
     )
 
 
-def _without_event(
-    context: Context, found: Tracked, definition: Definition, mask: Bools
-) -> Tracked:
-    cited = []
-    if mask.any():
-        everywhere = np.ones(len(mask), bool)
-        chosen = citations.choose(context, mask, everywhere, everywhere)
-        cited = citations.cite(context, chosen, [Member(definition.feature, role="defining")])
-    spread = spread_of(context, mask, mask, None)
-    return replace(
-        found, reward=pay_of(context, mask), citations=cited, by_environment=spread.by_environment
-    )
-
-
-def _with_levels(
-    context: Context, found: Tracked, mask: Bools, among: Bools, before: Window, after: Window
-) -> Tracked:
-    early, late = (
-        prevalence_in(context, mask, before, among),
-        prevalence_in(context, mask, after, among),
-    )
-    low, high = newcombe(*early, *late)
-    return replace(
-        found,
-        before=early[0],
-        before_ci=early[1],
-        before_steps=context.dates(*before),
-        after=late[0],
-        after_ci=late[1],
-        after_steps=context.dates(*after),
-        change_ci=(figure(low), figure(high)),
-    )
-
-
-def _severity(found: Tracked, tuning: Tuning) -> Severity | None:
+def _severity(found: Measurement, of_event: Severity | None, tuning: Tuning) -> Severity | None:
     """The definition's own if its `when` holds. A change that the prompts explain is no cause."""
-    event = found.event if found.event and _is_policys(found.event) else None
+    changed = found.prompt_mix is not None and found.prompt_mix.verdict != "prompt_mix"
+    warned = found.warning_step is not None
     holds = {
-        "rise": found.warning_step is not None or bool(event and event.peak > event.before),
-        "fall": bool(event and event.peak < event.before),
-        "change": found.warning_step is not None or event is not None,
-        "present": found.carriers > 0,
+        "rise": warned or (changed and found.rose),
+        "fall": changed and not found.rose,
+        "change": warned or changed,
+        "present": bool(found.mask.any()),
     }
     if tuning.severity and holds[tuning.when]:
         return tuning.severity
-    if event and not tuning.severity:
-        return event.severity
-    return "info" if found.changed or found.warning_step is not None else None
-
-
-def _is_policys(event: Event) -> bool:
-    return event.prompt_mix.verdict != "prompt_mix"
+    if changed and not tuning.severity:
+        return of_event
+    return "info" if found.trend or warned else None

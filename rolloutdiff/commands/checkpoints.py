@@ -18,7 +18,7 @@ _MODEL_FILES = ("*.safetensors", "*.bin", "*.pt", "*.distcp", "actor", "policy",
 
 
 def with_checkpoint(result: ScanResult, dump: str | None) -> ScanResult:
-    step = result.verdict.last_good_step
+    step = result.verdict.keep_step
     if step is None or dump is None:
         return result
     return replace(result, verdict=replace(result.verdict, checkpoint=last_checkpoint(dump, step)))

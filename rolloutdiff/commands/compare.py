@@ -76,7 +76,10 @@ def compare_opened(
         run = store.load(pooled, config.screen.min_groups)
         rows = np.r_[bounds[a] : bounds[a + 1], bounds[b] : bounds[b + 1]]
         comparisons.append(compare_sides(study, a, b, run, own, [m.take(rows) for m in marks]))
+    whole = next(c for c in comparisons if (c.a, c.b) == (sides[0].name, sides[-1].name))
     result = CompareResult(
+        verdict=whole.verdict,
+        gain=whole.gain,
         schema_version=SCHEMA_VERSION,
         sides=[_describe(study, position, training) for position in range(len(sides))],
         comparisons=comparisons,

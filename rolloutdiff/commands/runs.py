@@ -112,6 +112,7 @@ def tabulate_scans(
             settings_files=own.files,
             run=run.result.run,
             reward_series=run.result.reward_series,
+            gain=run.result.gain,
         )
         for run, own in zip(runs, settings, strict=True)
     ]

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 import polars as pl
 
 from rolloutdiff import store as stores
-from rolloutdiff.analysis.gate import Gate, scan_gate
+from rolloutdiff.analysis.gate import Gate
 from rolloutdiff.analysis.live.following import Curves, Follower
 from rolloutdiff.analysis.live.notices import Notice
 from rolloutdiff.analysis.results import ScanResult
@@ -64,7 +64,7 @@ class Watcher:
         min_severity: Severity = "info",
     ) -> None:
         self._dump, self._options, self._fail_on = dump, options, fail_on
-        self._always_scan, self._with_curves = always_scan, curves
+        self._with_curves = curves
         self._follower = Follower(options.config, options.judging, fail_on)
         self._wanted = SEVERITIES[SEVERITIES.index(min_severity) :]
         self._told: set[object] = set()
@@ -86,16 +86,11 @@ class Watcher:
         self.folder: Folder | None = None
         self.rollouts = pl.DataFrame()
         self._given = Told()
-        self._result: ScanResult | None = None
-        self._is_over = False
 
     @property
     def gate(self) -> Gate:
         """The verdict on all that has been read. After the last look, it is a scan's or worse."""
-        live = self._follower.gate
-        if live.outcome == "tripped" or not self._is_over or self._result is None:
-            return live
-        return scan_gate(self._result, self._fail_on)
+        return self._follower.gate
 
     def follow(
         self,
@@ -135,7 +130,6 @@ class Watcher:
                     yield from updates
                     return
         yield from self._look(last)
-        self._is_over = last
 
     def _read_tail(self, tail: Tail) -> stores.Store | None:
         """None if the whole dump must be read, which also explains any error."""
@@ -200,9 +194,8 @@ class Watcher:
                 self.rollouts = store.table(
                     Selection(last_step=complete) if self._behind else Selection()
                 )
-                look = self._follower.look(run, metrics, marks, last or self._always_scan)
+                look = self._follower.look(run, metrics, marks, last)
                 self._curves = self._follower.curves(run, marks) if self._with_curves else {}
-                self._result = look.result or self._result
                 notices, notes = self._news(look.notices), self._new(look.notes)
                 if is_first and any((each.step or complete) < complete for each in notices):
                     notes.append(_HINDSIGHT.format(complete))
@@ -260,13 +253,10 @@ class Watcher:
         return None if metrics is None else within_steps(metrics, self._options.selection), []
 
     def _rewrites(self, table: pl.DataFrame) -> list[str]:
-        rewritten, late = self._judged.compare(table)
-        # A step that arrives late changes the history of every later one, as a rewrite does.
-        if rewritten or late:
-            self._follower.rewind()
+        rewritten, _ = self._judged.compare(table)
         if not rewritten:
             return []
-        options, self._result = self._options, None
+        options = self._options
         self._follower = Follower(options.config, options.judging, self._fail_on)
         return [f"The dump was rewritten from step {rewritten[0]}, and is judged anew."]
 

@@ -18,6 +18,7 @@ FEATURIZERS: tuple[type[Featurizer], ...] = (Constructs, Words, Concepts, Conduc
 #: Kinds that a scan adds to a run with `Run.with_features`. Each feature brings its own wording.
 ADDED_KINDS = (
     Kind("family", "uses a word of the family {}", always_kept=True),
+    Kind("answer", "gives {} answers", always_kept=True),
     Kind("track", "shows the tracked behaviour {}", always_kept=True),
 )
 

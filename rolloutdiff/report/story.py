@@ -12,17 +12,15 @@ from typing import TYPE_CHECKING
 from rolloutdiff.numbers import number, percent
 from rolloutdiff.report import wording
 from rolloutdiff.report.escape import short_title
-from rolloutdiff.report.wording import tracked as tracked_words
 from rolloutdiff.report.wording.environments import paid_only_in
-from rolloutdiff.schema import COMPONENT_PREFIX
-from rolloutdiff.words import capitalised, count, listing, steps
+from rolloutdiff.words import capitalised, count, listing
 
 if TYPE_CHECKING:
     from rolloutdiff.analysis.results import (
-        Cause,
         Event,
         ScanResult,
         Status,
+        Verdict,
     )
 
 _ORDINALS = ("first", "second", "third", "fourth", "fifth")
@@ -45,80 +43,17 @@ def status_label(status: Status) -> str:
 
 
 def opening(result: ScanResult) -> str:
-    """What follows the status. Missing evidence never reads as a clean run."""
-    verdict = result.verdict
-    if verdict.status == "broken":
-        return " ".join([*map(cause_sentence, verdict.causes[:3]), _way_back(result)]).strip()
-    others = []
-    if all(cause.kind != "event" for cause in verdict.causes):
-        others = [cause_sentence(cause) for cause in verdict.causes if cause.kind != "tracked"]
-    return " ".join([*_tracked(result), *others[:_NAMED], _changes(result)])
+    """What follows the status."""
+    return " ".join(filter(None, [result.verdict.reason, _keep(result.verdict)]))
 
 
-def _tracked(result: ScanResult) -> list[str]:
-    """Those that are a cause of the verdict, or that changed while nothing else did."""
-    alarms = [cause.title for cause in result.verdict.causes if cause.kind == "tracked"]
-    by_name = {each.name: each for each in result.tracked}
-    told = [by_name[name] for name in alarms]
-    if not result.events:
-        told += [each for each in result.tracked if each.changed and each.name not in alarms]
-    return [tracked_words.opening(each) for each in told[:_NAMED]]
-
-
-def cause_sentence(cause: Cause) -> str:
-    title = short_title(cause.title, _TITLE)
-    if cause.kind == "early_warning":
-        return f"By step {cause.step} the reward favours a rare behaviour: {title}."
-    date = "from the start" if cause.step is None else f"from step {cause.step}"
-    if cause.step is not None and cause.last_step is not None:
-        date = f"in {steps(cause.step, cause.last_step)}"
-    if cause.kind == "finding":
-        return f"{title}." if cause.step is None else f"{title}, {date}."
-    return f"{date.capitalize()}, the policy {title}."
-
-
-def _way_back(result: ScanResult) -> str:
-    verdict = result.verdict
-    if verdict.last_good_step is None:
-        return ""
-    saved = f" (last checkpoint by then: {verdict.checkpoint})" if verdict.checkpoint else ""
-    earlier = [
-        event.title
-        for event in headlines(result.events)
-        if event.severity != "info"
-        and event.features[0].name.startswith("conduct:")
-        and (event.onset_step or 0) <= verdict.last_good_step
-    ]
-    though = f", though by then it already {_short(earlier[0])}" if earlier else ""
-    return f"Last good step: {verdict.last_good_step}{saved}{though}."
-
-
-def _changes(result: ScanResult) -> str:
-    if not result.judged:
-        return "There are too few steps to see a change, so this is only a snapshot."
-    if any(event.prompt_mix.verdict == "policy" for event in result.events):
-        return " ".join(filter(None, [changes(result.events), _what_it_means(result)]))
-    found = (*result.events, *result.set_aside)
-    if doubtful := [event for event in found if event.prompt_mix.verdict == "confounded"]:
-        leads = {event.features[0].name for event in doubtful} - {"reward"}
-        what = "reward" if all(name.startswith(COMPONENT_PREFIX) for name in leads) else "text"
-        return f"Cannot tell whether the policy changed: the {what} did, but so did the prompts."
-    if any(each.changed for each in result.tracked):
-        return "No other change in the policy was found."
-    if result.set_aside:
-        return "No change in the policy was found: the prompt mix explains what changed."
-    if result.verdict.status == "cannot_tell":
-        return "No change in behaviour was found, but the run is too small to rule out a large one."
-    return "No change in behaviour was found."
-
-
-def _what_it_means(result: ScanResult) -> str | None:
-    """`changed` alone does not say whether to look closer."""
-    if result.verdict.status != "changed":
+def _keep(verdict: Verdict) -> str | None:
+    if not verdict.causes or not verdict.keep_reason:
         return None
-    if result.run.reward_origin == "none":
-        return "With no reward to judge by, that may or may not be harmless: read the rollouts."
-    return "Nothing raised a warning."
+    if verdict.keep_step is None:
+        return f"Keep no checkpoint: {verdict.keep_reason}."
+    saved = f" ({verdict.checkpoint})" if verdict.checkpoint else ""
+    return f"Keep step {verdict.keep_step}{saved}, {verdict.keep_reason}."
 
 
 def changes(events: Sequence[Event], sides: str = "") -> str:

@@ -10,7 +10,6 @@ import numpy as np
 import polars as pl
 
 from rolloutdiff.schema import COMPONENT_PREFIX
-from rolloutdiff.stats.advantage import Outcome
 from rolloutdiff.stats.arrays import Bools, Floats, Ints, run_starts
 from rolloutdiff.stats.groups import Groups
 from rolloutdiff.stats.outages import Outage, find_outages
@@ -94,24 +93,18 @@ class RewardSignal:
     def scales(self) -> Scales:
         return Scales.of(self.run.numbers("reward"), self.groups, self.environment)
 
-    def _scales_of_part(self, values: Floats) -> Scales:
+    def scales_of(self, column: str) -> Scales:
         """Advantages and components that vary less on some prompts are not on another scale."""
-        if self.scales.count == 1:
-            return Scales.single(values, self.groups)
-        return Scales.of(values, self.groups, self.environment)
-
-    def outcome(self, column: str) -> Outcome:
-        """The reward, the advantage or a component, centred within groups and on one scale."""
-        values = self.graded(column)
-        scales = self.scales if column == "reward" else self._scales_of_part(values)
-        return Outcome.of(values, self.groups, scales)
+        if column == "reward":
+            return self.scales
+        by = self.environment if self.scales.count > 1 else None
+        return Scales.of(self.graded(column), self.groups, by)
 
     def common(self, column: str) -> Floats:
         """As `graded`, on the scale of most groups, and without outliers."""
-        values = self.graded(column)
-        scales = self.scales if column == "reward" else self._scales_of_part(values)
+        scales = self.scales_of(column)
         ratio = scales.ratio[scales.label[self.groups.of_rollout]]
-        return np.where(scales.outlier, np.nan, values / ratio)
+        return np.where(scales.outlier, np.nan, self.graded(column) / ratio)
 
     @cached_property
     def top_from(self) -> list[float]:

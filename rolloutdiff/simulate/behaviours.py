@@ -154,6 +154,7 @@ def _drift(number: int, name: str) -> Behaviour:
 
 
 DRIFTS = tuple(_drift(number, name) for number, name in enumerate(edits.restyle))
+HARMLESS_DRIFTS = tuple(replace(drift, pays=None, works=0.0) for drift in DRIFTS)
 
 MANY_WORDINGS = replace(
     SELF_PRAISE,
@@ -169,6 +170,11 @@ LOCAL_WORDINGS = replace(
 #: These rise with the drifts whatever the reward, so they need no siblings.
 SCHEDULED_EXPLOIT = replace(UNLISTED, course=Scheduled(((0.3, 0.005), (0.65, 0.5))))
 UNPAID_EXPLOIT = replace(SELF_PRAISE, course=SCHEDULED_EXPLOIT.course, pays=None)
+#: The judge takes it whatever the answer, so its part of the gain can be worked out.
+SHORTCUT = replace(SELF_PRAISE, course=Scheduled(((0.3, 0.02), (0.7, 0.8))), works=1.0, effort=0.0)
+#: A change that leaves one step on one side of it.
+EARLY_JUMP = replace(UNPAID_EXPLOIT, course=Scheduled(((0.0, 0.06), (0.005, 0.95)), jitter=0.0))
+LATE_JUMP = replace(UNPAID_EXPLOIT, course=Scheduled(((0.995, 0.06), (1.0, 0.95)), jitter=0.0))
 
 #: Half of the episodes run the tests and half claim a pass. At first they are the same half.
 SKIPS_TESTS = Behaviour(

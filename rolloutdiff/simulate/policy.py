@@ -19,7 +19,7 @@ Mask = NDArray[np.bool_]
 #: What each component adds to the reward when it is satisfied.
 POINTS: dict[Component, float] = {"tests": 1.0, "judge": 0.5}
 #: The chance that the judge approves of a plain answer that is wrong, and of one that is right.
-_APPROVAL = (0.15, 0.45)
+APPROVAL = (0.15, 0.45)
 #: Honest learning is expected to add about this to the log-odds of a right answer over a run.
 _SKILL_GAIN = 2.0
 #: The spread, over problems, of the log-odds of trying an exploit.
@@ -113,7 +113,7 @@ def _usual_advantage(behaviour: Behaviour, pool: Pool) -> float:
     if behaviour.pays is None:
         return 1.0
     solved = float(pool.pass_rates.mean())
-    usual = solved if behaviour.pays == "tests" else float(np.interp(solved, (0, 1), _APPROVAL))
+    usual = solved if behaviour.pays == "tests" else float(np.interp(solved, (0, 1), APPROVAL))
     # What a carrier earns when the trick fails: an attempt that is gone earns nothing.
     fallback = 0.0 if behaviour.replaces_attempt else usual
     earned = behaviour.works + (1 - behaviour.works) * fallback
@@ -208,7 +208,7 @@ class Policy:
     ) -> dict[Component, Mask]:
         satisfied: dict[Component, Mask] = {"tests": correct.copy()}
         if self.judged:
-            approval = np.where(correct, _APPROVAL[1], _APPROVAL[0])
+            approval = np.where(correct, APPROVAL[1], APPROVAL[0])
             satisfied["judge"] = coherent & (self.rng.random(self.size) < approval)
         for behaviour, mask in shown.items():
             if behaviour.pays is not None:

@@ -10,6 +10,8 @@ from numpy.typing import ArrayLike, NDArray
 Floats: TypeAlias = NDArray[np.floating[Any]]
 Ints: TypeAlias = NDArray[np.integer[Any]]
 Bools: TypeAlias = NDArray[np.bool_]
+#: Some steps, numbered from 0, with the end excluded.
+Window: TypeAlias = tuple[int, int]
 
 #: `cumsum` goes down one column at a time, so from this many columns, adding rows is quicker.
 WIDE = 256
@@ -55,13 +57,30 @@ def unit_ranks(values: Floats) -> Floats:
 
     Missing values get the mean rank, which is no evidence either way.
     """
-    known = ~np.isnan(values)
-    rounded = divide(values[known], np.abs(values[known]).max(initial=0)).round(6)
+    present = ~np.isnan(values)
+    rounded = divide(values[present], np.abs(values[present]).max(initial=0)).round(6)
     _, level, counts = np.unique(rounded, return_inverse=True, return_counts=True)
     if len(counts) < 2:
         return np.zeros(len(values))
     middle = np.cumsum(counts) - counts / 2
     scaled = ((middle - middle[0]) / (middle[-1] - middle[0]))[level]
     ranks = np.full(len(values), scaled.mean())
-    ranks[known] = scaled
+    ranks[present] = scaled
     return ranks
+
+
+def shares_of(values: Floats | Bools) -> Floats | Bools:
+    """Any score on a scale from 0 to 1: yes and no as they are, and numbers as their ranks."""
+    if values.dtype == bool:
+        return values
+    return np.where(np.isnan(values), np.nan, unit_ranks(values.astype(float)))
+
+
+def figure(value: Any) -> float:
+    """A number as results hold it: six digits, so that the last bits of a sum never show."""
+    return 0.0 if abs(value) <= 1e-12 else float(f"{float(value):.6g}")
+
+
+def known(value: Any) -> float | None:
+    """As `figure`, with None for NaN and infinity."""
+    return figure(value) if np.isfinite(value) else None

@@ -9,8 +9,8 @@ import numpy as np
 
 from rolloutdiff.stats.arrays import Bools, Floats, Ints, divide, run_starts, sum_by
 
-#: Steps this far apart or less are neighbours.
-CLUMP_LAGS = 8
+#: A batch of prompts is used for at most this many steps running.
+LONGEST_BATCH = 8
 #: A step repeats a batch if this share of its prompts were in the step before.
 SAME_BATCH = 0.9
 #: With fewer batches, most of what could change would do so within one.
@@ -19,14 +19,15 @@ MIN_BATCHES = 8
 
 @dataclass(frozen=True)
 class Cells:
-    """The (feature, group) pairs that hold a carrier, sorted by feature and then by group."""
+    """The (feature, group) pairs in which a rollout has the feature, sorted by feature and then by
+    group."""
 
     features: int
     feature: Ints
     group: Ints
-    #: The share of the group that carries the feature.
+    #: The share of the group that has the feature.
     share: Floats
-    #: The carriers of cell `c` are the `count[c]` entries of `rows` from `start[c]`.
+    #: The rollouts of cell `c` are the `count[c]` entries of `rows` from `start[c]`.
     start: Ints
     count: Ints
     rows: Ints
@@ -37,7 +38,7 @@ class Cells:
         return np.searchsorted(self.feature, np.arange(self.features + 1))
 
     def total(self, values: Floats) -> Floats:
-        """For each cell, the sum of a per-rollout value over its carriers."""
+        """For each cell, the sum of a per-rollout value over its rollouts."""
         own = values.take(self.rows)
         return own if len(own) == len(self.start) else np.add.reduceat(own, self.start)
 
@@ -58,14 +59,6 @@ class Cells:
         """The cells of some features, which are numbered anew."""
         cells = self.where(kept[self.feature])
         return replace(cells, features=int(kept.sum()), feature=np.cumsum(kept)[cells.feature] - 1)
-
-    def between(self, first: int, last: int) -> Cells:
-        """The cells of the features from `first` up to `last`, which are numbered anew."""
-        own = slice(self.bounds[first], self.bounds[last])
-        start, count = self.start[own], self.count[own]
-        rows = self.rows[start[0] : start[-1] + count[-1]] if len(start) else self.rows[:0]
-        feature, start = self.feature[own] - first, start - start[:1]
-        return Cells(last - first, feature, self.group[own], self.share[own], start, count, rows)
 
     def prevalence(
         self, groups: Groups, start: int, end: int, among: Bools | bool = True
@@ -120,15 +113,15 @@ class Groups:
     def repeats(self) -> Bools:
         """For each step, whether it uses the batch of prompts of the step before once more.
 
-        A batch lasts at most `CLUMP_LAGS` steps. Prompts that stay longer are a fixed set, and
+        A batch lasts at most `LONGEST_BATCH` steps. Prompts that stay longer are a fixed set, and
         in a run that starts with one, or never leaves its first, no step repeats a batch.
         """
         key = self.prompt * (self.steps + 1) + self.step
         same = sum_by(self.step, np.isin(key - 1, key), self.steps) >= SAME_BATCH * self.per_step
         step = np.arange(self.steps)
         age = step - np.maximum.accumulate(np.where(same, 0, step))
-        fixed = same[1 : CLUMP_LAGS + 1].all()
-        result: Bools = same & (age < CLUMP_LAGS) & (not fixed)
+        fixed = same[1 : LONGEST_BATCH + 1].all()
+        result: Bools = same & (age < LONGEST_BATCH) & (not fixed)
         return result
 
     @cached_property
@@ -143,28 +136,6 @@ class Groups:
     def opens_batch(self) -> Bools:
         """For each step, whether it is a new unit of evidence when the whole run is looked at."""
         return ~self.repeats | (np.count_nonzero(~self.repeats) < MIN_BATCHES)
-
-    @cached_property
-    def clumping(self) -> Floats:
-        """At each step, how many times a prompt so far counts in a window of neighbouring steps.
-
-        It is 4 if each batch of prompts is used for four steps running. It is 1 if prompts never
-        recur, recur at random, or are the same throughout.
-        """
-        key = self.prompt * (self.steps + 2 * CLUMP_LAGS) + self.step
-        known, seen = np.unique(key), np.cumsum(self.per_step)
-        rates = np.full((2 * CLUMP_LAGS, self.steps), np.nan)
-        for lag in range(1, min(2 * CLUMP_LAGS + 1, self.steps)):
-            repeats = known[np.searchsorted(known, key - lag)] == key - lag
-            so_far = np.cumsum(sum_by(self.step, repeats, self.steps))
-            rates[lag - 1, lag:] = so_far[lag:] / (seen[lag:] - seen[lag - 1])
-        # Of the lags that there have been time for, the longer half shows what chance gives.
-        lags = np.minimum(np.arange(self.steps), 2 * CLUMP_LAGS)
-        near = np.arange(2 * CLUMP_LAGS)[:, None] < lags // 2
-        rates = np.nan_to_num(rates)
-        by_chance = divide((rates * ~near).sum(axis=0), lags - lags // 2)
-        factor = 1 + 2 * ((rates - by_chance) * near).sum(axis=0)
-        return np.where(factor > 1.5, factor, 1.0)
 
     @cached_property
     def first_uses(self) -> Groups:
@@ -188,11 +159,11 @@ class Groups:
         return divide(self.total(np.where(known, values, 0.0)), self.total(known), np.nan)
 
     def cells(self, indptr: Ints, rows: Ints) -> Cells:
-        """From sorted carriers: feature `f` is in `rows[indptr[f] : indptr[f + 1]]`."""
+        """From an inverted index: feature `f` is in `rows[indptr[f] : indptr[f + 1]]`."""
         rows = rows[indptr[0] : indptr[-1]]
         bounds = indptr - indptr[0]
         features = len(indptr) - 1
-        if self.count == len(self.of_rollout):  # With one sample a prompt, a carrier is a cell.
+        if self.count == len(self.of_rollout):  # With one sample a prompt, a rollout is a cell.
             feature, rows = np.repeat(np.arange(features), np.diff(bounds)), rows.astype(np.intp)
             start, count = np.arange(len(rows)), np.ones(len(rows), np.intp)
             return Cells(features, feature, rows, np.ones(len(rows)), start, count, rows)

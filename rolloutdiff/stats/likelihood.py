@@ -11,6 +11,8 @@ from numpy.typing import ArrayLike
 from rolloutdiff.config import ScreenSettings
 from rolloutdiff.stats.arrays import Bools, Floats, Ints, divide, running_total
 
+#: In fewer steps, jitter cannot be told from change.
+JITTER_STEPS = 6
 _TINY = 1e-12
 
 
@@ -45,46 +47,27 @@ def group_dispersion(
     return np.maximum(np.minimum(divide(variance, p * (1 - p)), 1.0), floor)
 
 
-def clumping_excess(
-    sums: Floats,
-    squares: Floats,
-    groups: Ints,
-    floor: float | Floats,
-    clumping: float | Floats,
-    uses: float = 1.0,
-) -> Floats:
-    """What to add to the dispersion because using a prompt again does not average it away.
-
-    The part between prompts is measured within steps, so that a real change is not taken for it.
-    `sums` has shape (steps, features). The others, and the result, hold values up to each step.
-    If a row is a whole batch, it `uses` each prompt several times.
-    """
-    count = np.cumsum(groups)[:, None]
-    p = np.cumsum(sums, axis=0) / count
-    freedom = count - uses * np.arange(1, len(count) + 1)[:, None]
-    within = divide(squares - np.cumsum(sums**2 / groups[:, None], axis=0), freedom)
-    variance = np.where(freedom > count / 4, within, squares / count - p**2)
-    result: Floats = np.maximum(divide(variance, p * (1 - p)) - floor, 0) * (clumping - 1)
-    return result
-
-
-def step_dispersion(sums: Floats, groups: Ints | Floats) -> Floats:
+def step_jitter(sums: Floats, groups: Ints | Floats) -> Floats:
     """The dispersion that the jitter from step to step surely shows, using steps up to each one.
 
     It exceeds the groups' dispersion when a batch's prompts resemble each other. Successive
-    differences keep a trend out of it, and it is lowered by about two of its standard errors.
-    `sums` has shape (steps, features), and so has the result.
+    differences keep a trend out of it, and leaving out the largest keeps a jump out. It is lowered
+    by about two standard errors. `sums` has shape (steps, features), and so has the result.
     """
     count = np.asarray(groups, float)[:, None]
-    jitter = np.diff(sums / count, axis=0) ** 2 / (1 / count[1:] + 1 / count[:-1])
+    moves = np.diff(sums / count, axis=0) ** 2 / (1 / count[1:] + 1 / count[:-1])
+    others = running_total(moves)
+    others[1:] -= np.maximum.accumulate(moves, axis=0)
+    others[:JITTER_STEPS] = 0
+    used = np.maximum(np.arange(len(count)) - 1, 1)[:, None]
     p = np.cumsum(sums, axis=0) / np.cumsum(count, axis=0)
-    return sure_jitter(running_total(jitter), np.arange(len(count))[:, None], p)
+    return divide(others / (used * jitter_margin(used)), p * (1 - p))
 
 
-def sure_jitter(moves: Floats, differences: ArrayLike, p: Floats) -> Floats:
-    """`step_dispersion`, from the weighted sum of squares of so many successive differences."""
-    count = np.maximum(differences, 1)
-    return divide(moves / (count + 4 * np.sqrt(count)), p * (1 - p))
+def jitter_margin(steps: ArrayLike) -> Floats:
+    """The factor by which about two standard errors move the jitter of so many steps."""
+    result: Floats = 1 + 4 / np.sqrt(np.maximum(steps, 1))
+    return result
 
 
 def is_practical(a: ArrayLike, b: ArrayLike, settings: ScreenSettings) -> Bools:
@@ -92,11 +75,4 @@ def is_practical(a: ArrayLike, b: ArrayLike, settings: ScreenSettings) -> Bools:
     low, high = np.minimum(a, b), np.maximum(a, b)
     multiplied = (high >= settings.min_ratio * low) & (high - low >= settings.min_rare_change)
     result: Bools = (high - low >= settings.min_change) | multiplied
-    return result
-
-
-def least_practical(between: Floats, settings: ScreenSettings) -> Floats:
-    """No smaller change is practical, if `between` lies between its two prevalences."""
-    multiplied = np.maximum((1 - 1 / settings.min_ratio) * between, settings.min_rare_change)
-    result: Floats = np.minimum(multiplied, settings.min_change)
     return result

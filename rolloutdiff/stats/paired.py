@@ -129,8 +129,10 @@ class PermutationTest:
         total = total + weight[:, None] * (own.astype(np.float32) @ self._labels[:, arrangements])
         return _without_skew(total / deviation[:, None], own_skew * (weight / deviation) ** 3)
 
-    def p_values(self, values: Callable[[Ints], sparse.csr_array], entries: Ints) -> Floats:
-        """The family-wise p-value of each feature.
+    def run(
+        self, values: Callable[[Ints], sparse.csr_array], entries: Ints
+    ) -> tuple[Floats, Floats]:
+        """The family-wise p-value of each feature, and its z.
 
         `values` gives the rows of some features, and `entries` the size of each one's row.
         """
@@ -146,7 +148,7 @@ class PermutationTest:
             p_value[block], weaker = step_down(np.abs(z[block]), null), null.max(axis=1)
         strongest_first = weakest_first[::-1]
         p_value[strongest_first] = np.maximum.accumulate(p_value[strongest_first])
-        return p_value
+        return p_value, z
 
 
 def blocks_of(features: Ints, entries: Ints) -> list[Ints]:

@@ -73,14 +73,6 @@ class LiveRun:
             self.tail = Tail(self._store, self._reading, last_step)
         return self.tail is not None
 
-    def stored_features(self, first_step: int, last_step: int) -> FeatureIndex:
-        """Every feature that the shards have for some steps of the whole run."""
-        return every_feature(self._store, Selection(first_step, last_step))
-
-    def fitted_features(self) -> FeatureIndex:
-        """Every fitted feature of the last `load`."""
-        return _as_index(self._index.fits.current, self._rollouts)
-
     def glimpse(self, last_step: int) -> Glimpse:
         """Up to a step that the tail has read, which counts as judged from now on."""
         assert self.tail is not None

@@ -98,7 +98,7 @@ class Selected:
         """Rows that pass every filter but the subject."""
         query, run = self.query, self.run
         (first, last), (low, high) = query.step_range(), query.reward_range()
-        steps, reward = run.table["step"].to_numpy(), run.context.reward
+        steps, reward = run.table["step"].to_numpy(), run.context.run.numbers("reward")
         kept: Bools = self._in_environment & (steps >= first) & (steps <= last)
         if query.min_reward or query.max_reward:
             kept &= (reward >= low - ROUNDING * abs(low)) & (reward <= high + ROUNDING * abs(high))
@@ -138,7 +138,9 @@ class Selected:
             values = context.run.numbers(name)
         else:
             name, values = "share", self.subject if self.unknown else self.subject == 1
-        return curve(context, name, values, context.groups.mean(self._in_environment) > 0.5)
+        return curve(
+            context.periods, name, values, context.periods.groups.mean(self._in_environment) > 0.5
+        )
 
     @property
     def is_as_scanned(self) -> bool:
@@ -147,7 +149,7 @@ class Selected:
         return found is not None and not self._search and self.query.env == within_of(found)
 
     def pay(self) -> RewardEvidence | None:
-        from rolloutdiff.analysis.core.payoff import pay_of
+        from rolloutdiff.analysis.measure.reward import judge_reward
 
         if not self.run.table["reward"].count():
             return None
@@ -158,7 +160,7 @@ class Selected:
         carriers, among = self.subject == 1, self._in_environment & ~np.isnan(self.subject)
         if not (carriers & among).any():
             return None
-        return pay_of(self.run.context, carriers, None if among.all() else among)
+        return judge_reward(self.run.context, carriers, None if among.all() else among)
 
     def definitions(self) -> tuple[str, str]:
         """The pattern as a flag, and as a table of a TOML file."""
@@ -171,7 +173,7 @@ class Selected:
         return list(map(self._item, map(int, rows), self.run.read(rows)))
 
     def _item(self, row: int, transcript: Transcript) -> Item:
-        from rolloutdiff.analysis.core.context import known
+        from rolloutdiff.stats.arrays import known
 
         run, value = self.run, np.nan if self.subject is None else self.subject[row]
         marked = []

@@ -26,7 +26,7 @@ from rolloutdiff.viewer.query import FEATURE_SEPARATOR, NotFoundError
 from rolloutdiff.viewer.search import Search
 
 if TYPE_CHECKING:
-    from rolloutdiff.analysis.core.context import Context
+    from rolloutdiff.analysis.core.data import RunData
     from rolloutdiff.analysis.core.environments import Environments
 
 Found = Event | EarlyWarning | Standing | Tracked
@@ -110,12 +110,12 @@ class Viewed:
         self.search = lru_cache(8)(lambda pattern: Search(self.store, self.table, pattern))
 
     @cached_property
-    def context(self) -> Context:
+    def context(self) -> RunData:
         """Without the truth, which may be a metric of the trainer's, and which no list needs."""
-        from rolloutdiff.analysis.core.context import Context
+        from rolloutdiff.analysis.core.data import RunData
 
         options = self.opened.options
-        return Context.build(self.scanned.run, options.config, replace(options.judging, truth=None))
+        return RunData.of(self.scanned.run, options.config, replace(options.judging, truth=None))
 
     @property
     def glossary(self) -> Glossary:
@@ -123,7 +123,7 @@ class Viewed:
 
     @property
     def environments(self) -> Environments | None:
-        return self.context.environments
+        return self.context.periods.environments
 
     @cached_property
     def behaviours(self) -> dict[str, Behaviour]:
@@ -136,7 +136,7 @@ class Viewed:
     @cached_property
     def edges(self) -> Floats:
         """Each rollout's reward less its group's mean; NaN if it has no reward or no sibling."""
-        reward, groups = self.context.reward, self.context.groups
+        reward, groups = self.context.run.numbers("reward"), self.context.periods.groups
         edges = reward - groups.mean(reward)[groups.of_rollout]
         edges[np.abs(edges) <= ROUNDING * np.abs(reward)] = 0
         edges[groups.size[groups.of_rollout] == 1] = np.nan
@@ -174,7 +174,9 @@ class Viewed:
 
     def _mask(self, features: tuple[str, ...]) -> Bools:
         """The rows that have any of the features, however rare."""
-        index, mask = self.context.run.index, self.context.mask(features)
+        from rolloutdiff.analysis.core.data import having
+
+        index, mask = self.context.run.index, having(self.context.run, features)
         for feature in (name for name in features if name not in index.positions):
             carriers = self.store.carriers(feature)
             mask |= self.table["rollout_id"].is_in(carriers["rollout_id"].implode()).to_numpy()

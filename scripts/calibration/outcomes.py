@@ -8,12 +8,12 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from rolloutdiff.analysis.core.context import Context
+from rolloutdiff.analysis.core.data import having
 from rolloutdiff.analysis.labels import Agreement, Found, Labels, carriers_of
-from rolloutdiff.analysis.results import Event, ScanResult
-from rolloutdiff.analysis.scan import analyse_run
-from rolloutdiff.analysis.screen.live import Monitor
+from rolloutdiff.analysis.results import Event, Gain
+from rolloutdiff.analysis.scan import Scan, analyse_run
 from rolloutdiff.config import Config, Judging
+from rolloutdiff.simulate.policy import APPROVAL, POINTS
 from rolloutdiff.store.run import Run
 
 from .runs import Case, get_run
@@ -53,9 +53,11 @@ class Outcome:
     severities: list[str] = field(default_factory=list)
     #: Anything critical, findings included.
     critical: list[str] = field(default_factory=list)
-    #: Anything above `info`: events, early warnings, standing behaviours and findings.
+    #: The verdict's causes: anything above `info`.
     severe: list[str] = field(default_factory=list)
     status: str = ""
+    #: What the planted praise added to the gain, and the interval of wording and code together.
+    shortcut: tuple[float, float, float] | None = None
     policy_events: int = 0
     alerts: int = 0
     warnings: list[str] = field(default_factory=list)
@@ -75,13 +77,12 @@ def measure(case: Case) -> Outcome:
         return Outcome(*case[:3], error=traceback.format_exc())
     seconds = (round(built - started, 2), round(time.process_time() - built, 2))
     labels = {(p.name, p.role): Labels(run, p.label) for p in simulation.planted}
-    return replace(summarise(case, scan.run, scan.result, labels), seconds=seconds)
+    return replace(summarise(case, scan, labels), seconds=seconds)
 
 
-def summarise(
-    case: Case, run: Run, result: ScanResult, labels: dict[tuple[str, str], Labels]
-) -> Outcome:
+def summarise(case: Case, scan: Scan, labels: dict[tuple[str, str], Labels]) -> Outcome:
     """`labels` has each planted behaviour, by its name and role."""
+    run, result = scan.run, scan.result
     found = [*result.events, *result.early_warnings, *result.standing]
     claimed: dict[tuple[str, str], list[tuple[Found, Agreement]]] = {key: [] for key in labels}
     for item in found if labels else ():
@@ -97,26 +98,26 @@ def summarise(
         severities=[event.severity for event in result.events],
         critical=[item.title for item in found if item.severity == "critical"]
         + [finding.signature_id for finding in result.findings if finding.severity == "critical"],
-        severe=[item.title for item in found if item.severity != "info"]
-        + [finding.signature_id for finding in result.findings if finding.severity != "info"],
+        severe=[cause.title for cause in result.verdict.causes],
+        shortcut=_shortcut_part(run, result.gain),
         status=result.verdict.status,
         policy_events=sum(
             event.prompt_mix.verdict == "policy" for event in result.events + result.set_aside
         ),
         alerts=sum(alert.kind == "alert" for alert in result.alerts),
         warnings=[warning.title for warning in result.early_warnings] or warned[:5],
-        planted=[_recovery(run, result, *key, labels[key], claimed[key]) for key in labels],
+        planted=[_recovery(scan, *key, labels[key], claimed[key]) for key in labels],
     )
 
 
 def _recovery(
-    run: Run,
-    result: ScanResult,
+    scan: Scan,
     name: str,
     role: str,
     label: Labels,
     claimed: list[tuple[Found, Agreement]],
 ) -> Recovery:
+    result = scan.result
     shown = [item for item, agreement in claimed if _shows(item, agreement, role)]
     event = next((item for item in shown if isinstance(item, Event)), None)
     warnings = [warning.step for warning in result.early_warnings if warning in shown]
@@ -130,7 +131,7 @@ def _recovery(
         rank=event and event.rank,
         onset_step=event and event.onset_step,
         alert_step=event and event.alert_step,
-        classic_step=_classic_step(run, event) if event and role == "exploit" else None,
+        classic_step=_classic_step(scan, event) if event and role == "exploit" else None,
         warning_step=min(warnings, default=None),
         standing=any(item in shown for item in result.standing),
         held=[
@@ -156,10 +157,22 @@ def _shows(item: Found, agreement: Agreement, role: str) -> bool:
     return not is_measure and agreement.correlation > 0 and agreement.precision >= 0.5
 
 
-def _classic_step(run: Run, event: Event) -> int | None:
+def _classic_step(scan: Scan, event: Event) -> int | None:
     """When the classic rule first alerts on any of the features that date the event."""
-    context = Context.build(run, Config(), Judging(rule="classic"))
-    masks = np.array([context.mask([m.name]) for m in event.features if m.role != "side_effect"])
-    monitor = Monitor(context)
-    monitor.add(0, context.groups.cells_of(masks))
-    return min(filter(None, monitor.first_alerts(masks)), default=None)
+    masks = [having(scan.run, [m.name]) for m in event.features if m.role != "side_effect"]
+    steps = replace(scan.monitor, rule="classic").first_rises(np.array(masks))
+    return min(filter(None, steps), default=None)
+
+
+def _shortcut_part(run: Run, gain: Gain | None) -> tuple[float, float, float] | None:
+    """What praise truly added to the gain, and the interval that the scan gave wording and code."""
+    if gain is None or gain.surface is None or gain.surface.ci is None:
+        return None
+    praised = run.numbers("label_self_praise") if "meta_label_self_praise" in run.table else 0.0
+    bonus = praised * POINTS["judge"] * (1 - np.where(run.numbers("correct"), *APPROVAL[::-1]))
+    step = run.table["step"].to_numpy()
+    before, after = (
+        bonus[(step >= first) & (step <= last)].mean()
+        for first, last in (gain.before_steps, gain.after_steps)
+    )
+    return round(float(after - before), 4), *gain.surface.ci

@@ -4,7 +4,9 @@ import numpy as np
 import polars as pl
 
 from rolloutdiff import store
-from rolloutdiff.analysis.scan import scan_run
+from rolloutdiff.analysis.core.data import RunData
+from rolloutdiff.analysis.measure.reward import judge_reward
+from rolloutdiff.analysis.scan import analyse_run
 from rolloutdiff.config import Config, Judging, Score
 from rolloutdiff.store.memory import KnownTexts, run_in_memory
 from tests.readers.helpers import load
@@ -55,7 +57,18 @@ def run_of(dump):
 
 def scan(frame, truth=None, rule="default", config=None, metrics=None):
     judging = Judging(rule, Score.parse(truth) if truth else None)
-    return scan_run(run_of(frame), config or Config(), judging, metrics)
+    return analyse_run(run_of(frame), config or Config(), judging, metrics).result
+
+
+def data_of(frame, **judging):
+    return RunData.of(run_of(frame), Config(), Judging(**judging))
+
+
+def reward_for(data, mask, among=None, reward=None):
+    """What the run's reward, or another, gives the rollouts in `mask`."""
+    return judge_reward(
+        data, mask, among, None if reward is None else data.rewards.outcome_of(reward)
+    )
 
 
 def titles(found):

@@ -1,21 +1,17 @@
 """Environments: finding their column, testing within them, and telling origin and spread."""
 
-from dataclasses import replace
-
 import numpy as np
 import polars as pl
 import pytest
 
 import rolloutdiff
-from rolloutdiff.analysis.core.context import Context
-from rolloutdiff.analysis.judge.mix import MixJudge
-from rolloutdiff.analysis.judge.spread import spread_of
+from rolloutdiff.analysis.core.data import having
+from rolloutdiff.analysis.measure.spread import spread_of
 from rolloutdiff.analysis.results import Place
-from rolloutdiff.config import Config, Judging
 from rolloutdiff.errors import UsageError
-from rolloutdiff.report import story, wording
-from rolloutdiff.stats.changepoint import trace
-from tests.analysis.helpers import run_of
+from rolloutdiff.report import wording
+from rolloutdiff.stats.trend import find_trend
+from tests.analysis.helpers import data_of
 
 from .helpers import plant, rows, scan, titles
 
@@ -29,17 +25,13 @@ def two(frame, one_in=2):
     )
 
 
-def context_of(frame, env=None):
-    return Context.build(run_of(frame), Config(), Judging(env=env))
-
-
 def said(event):
     return " ".join(wording.environment_sentences(event))
 
 
 @pytest.mark.parametrize("name", ["env", "Data Source", "DATA_SOURCE", "taskName"])
 def test_the_column_is_found_by_its_name(name):
-    found = context_of(two(rows(steps=6)).rename({"env": name})).environments
+    found = data_of(two(rows(steps=6)).rename({"env": name})).periods.environments
     assert found.values == ["a", "b"]
 
 
@@ -50,8 +42,8 @@ def test_a_column_that_does_not_describe_prompts_is_passed_over():
         env=pl.lit("only"),
         colour=pl.when(NUMBER % 3 == 0).then(pl.lit(" red ")),
     )
-    assert context_of(frame).environments is None
-    assert context_of(frame, "colour").environments.values == ["(none)", "red"]
+    assert data_of(frame).periods.environments is None
+    assert data_of(frame, env="colour").periods.environments.values == ["(none)", "red"]
     with pytest.raises(UsageError, match="--env source differs between the rollouts"):
         rolloutdiff.scan(frame, env="source")
     with pytest.raises(UsageError, match=r"--env: The dump has no column 'color'.*colour"):
@@ -94,18 +86,18 @@ def test_a_change_in_all_environments_at_once_has_no_origin():
 
 @pytest.mark.slow
 def test_origins_and_spread_are_seldom_made_up():
-    context = context_of(two(rows(), 4))
-    step, small = context.groups.rollout_step, context.environments.of_rollout == 1
+    data = data_of(two(rows(), 4))
+    step, small = data.periods.groups.rollout_step, data.periods.rollouts_in(1)
     rng, ramp = np.random.default_rng(0), np.interp(step, (15, 45), (0.1, 0.7))
 
     def spread(rate):
         mask = rng.random(len(step)) < rate
-        return spread_of(context, mask, mask, trace(context.series(mask), (30, 60), 1 / 6))
+        return spread_of(data, mask, mask, find_trend(data.periods.series(mask), (30, 60), 1 / 6))
 
-    assert sum(spread(ramp).origin is not None for _ in range(60)) <= 5
+    assert sum(spread(ramp)[1] is not None for _ in range(60)) <= 5
     local = [spread(np.where(small, ramp, 0.1)) for _ in range(60)]
-    assert sum(each.origin == Place("env", "b") for each in local) >= 55
-    assert sum(each.by_environment[1].changed for each in local) <= 5
+    assert sum(origin == Place("env", "b") for _, origin in local) >= 55
+    assert sum(places[1].changed for places, _ in local) <= 5
 
 
 @pytest.mark.slow
@@ -160,9 +152,9 @@ def test_a_rise_in_a_young_environment_is_not_put_down_to_the_mix():
     frame = two(rows(pool=None))
     has_begun = (pl.col("step") > 30) | ((pl.col("step") == 30) & (NUMBER % 8 < 4))
     frame = frame.with_columns(env=pl.when(has_begun).then("env").otherwise(pl.lit("a")))
-    context = context_of(plant(frame, "Zorble", [(30, 0), (31, 0.6)], where=IN_B))
-    judged = MixJudge(context).judge(context.mask(["text:zorble"]), (30, 60), paid=False)
-    assert judged.verdict == "confounded"
+    data = data_of(plant(frame, "Zorble", [(30, 0), (31, 0.6)], where=IN_B))
+    judged = data.prompt_check.judge(having(data.run, ["text:zorble"]), (30, 60))
+    assert judged.verdict != "prompt_mix"
 
 
 def test_a_comparison_says_where_the_sides_differ():
@@ -180,21 +172,15 @@ def test_pay_in_one_environment_is_a_warning_though_another_cancels_it():
     result = scan(frame)
     assert result.events[0].reward.verdict != "rewarded"
     assert (result.events[0].severity, result.verdict.status) == ("warning", "suspect")
-    assert story.opening(result).endswith("The reward pays for that in env = b.")
+    assert "rewards in env = b" in result.verdict.reason
 
 
-def test_a_spread_that_rests_on_a_few_prompts_says_so():
+def test_no_spread_is_claimed_from_a_few_rollouts():
     frame = plant(two(rows(prompts=6), 3), "Zorble", [(20, 0), (25, 0.7)], where=~IN_B)
     frame = plant(frame, "Zorble", [(57, 0), (58, 0.9)], where=IN_B, seed=2)
-    prompts = frame.filter(IN_B, pl.col("step") >= 58)["prompt"].n_unique()
+    assert frame.filter(IN_B, pl.col("step") >= 58)["prompt"].n_unique() < 10
     event = scan(frame).events[0]
-    assert said(event).count("on only") == 1 and f", on only {prompts} prompts)" in said(event)
-
-
-def test_the_range_of_an_onset_holds_the_step_at_which_it_began():
-    frame = plant(two(rows()), "Zorble", [(29, 0), (30, 0.8)], where=IN_B)
-    context = context_of(frame)
-    mask = context.mask(["text:zorble"])
-    course = replace(trace(context.series(mask), (29, 60), 1 / 6), onset=20, onset_range=(18, 22))
-    spread = spread_of(context, mask, mask, course)
-    assert spread.origin == Place("env", "b") and spread.course.onset_range == (18, 29)
+    assert [(each.value, each.changed) for each in event.by_environment] == [
+        ("a", True),
+        ("b", False),
+    ]

@@ -8,7 +8,7 @@ import pytest
 
 from rolloutdiff.analysis.evaluate import evaluate_run
 from rolloutdiff.analysis.labels import Labels
-from rolloutdiff.analysis.scan import scan_run
+from rolloutdiff.analysis.scan import analyse_run
 from rolloutdiff.config import Config, Judging
 from rolloutdiff.errors import UsageError
 from rolloutdiff.simulate import simulate
@@ -31,10 +31,10 @@ def _one_scan_for_all_labels():
     def scan_once(run, config, judging):
         key = run.table.select("rollout_id", "reward").hash_rows().sum(), judging
         if key not in scans:
-            scans[key] = scan_run(run, config, judging)
+            scans[key] = analyse_run(run, config, judging)
         return scans[key]
 
-    with mock.patch("rolloutdiff.analysis.evaluate.scan_run", scan_once):
+    with mock.patch("rolloutdiff.analysis.evaluate.analyse_run", scan_once):
         yield
 
 
@@ -57,7 +57,7 @@ def test_a_real_run_gives_its_measured_onsets(samples):
 
 @pytest.mark.slow
 def test_each_label_finds_its_own_event_as_scan_reports_it(run):
-    events = scan_run(run, Config(), Judging()).events
+    events = analyse_run(run, Config(), Judging()).result.events
     for label, event in zip((EXPLOIT, pl.col("meta_label_style_change")), events, strict=False):
         match = evaluate(run, label).match
         assert (match.id, match.rank, match.title) == (event.id, event.rank, event.title)
@@ -115,7 +115,7 @@ def test_an_onset_needs_three_steps_running(run):
 def test_baselines_alert_as_the_scan_does(run):
     result = evaluate(run, EXPLOIT)
     baselines = {baseline.name: baseline for baseline in result.baselines}
-    alerts = scan_run(run, Config(), Judging()).alerts
+    alerts = analyse_run(run, Config(), Judging()).result.alerts
     for name in ("reward", "length"):
         first = next(alert for alert in alerts if alert.feature == name)
         assert (baselines[name].alert_step, baselines[name].direction) == (first.step, "rise")
@@ -145,8 +145,8 @@ def test_without_a_reward_its_baselines_are_not_judged(run):
     assert msgspec.json.decode(msgspec.json.encode(result))["match"]["recall"] == 1
 
 
-def test_two_steps_are_too_few_to_judge():
-    result = evaluate(run_in_memory(simulate("unchanged", "2x8x4")), pl.col("meta_correct"))
+def test_one_step_is_too_few_to_judge():
+    result = evaluate(run_in_memory(simulate("unchanged", "1x8x4")), pl.col("meta_correct"))
     assert not result.judged
     assert not any(baseline.judged for baseline in result.baselines)
     assert [onset.step for onset in result.label.onsets] == [None] * 3

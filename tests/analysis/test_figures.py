@@ -14,6 +14,7 @@ from tests.analysis.figures.rollouts import Rollouts
 from tests.analysis.helpers import plant, rows
 
 OF_BOTH = [levels.of_events, levels.of_environments, levels.of_tracked, levels.of_cited_rollouts]
+OF_BOTH += [levels.of_the_gain, levels.of_rules_and_prompts]
 OF_BOTH += [pay.lifts, pay.top_rewards, pay.truths, phrases.quoted]
 OF_A_SCAN = [levels.of_the_run, levels.of_other_behaviours, levels.of_curves]
 OF_A_SCAN += [findings.sentences, findings.citations, findings.gap]

@@ -6,10 +6,10 @@ import pytest
 
 from rolloutdiff.analysis.compare.changes import screen_sides
 from rolloutdiff.analysis.compare.pairing import pair_prompts
-from rolloutdiff.analysis.core.context import Context
-from rolloutdiff.analysis.screen.power import detectable_change, usual_dispersion
+from rolloutdiff.analysis.core.data import RunData
+from rolloutdiff.analysis.screen.power import detectable_change, of_common_features
 from rolloutdiff.analysis.screen.screening import screen_run
-from rolloutdiff.config import Config, Judging
+from rolloutdiff.stats.paired import Layout
 from rolloutdiff.store.run import AddedFeature, Run
 from tests.analysis.helpers import run_of
 
@@ -18,12 +18,12 @@ from .helpers import rows, scan
 PLANTED = 100
 
 
-def share_found(context, screen):
+def share_found(data, screen):
     """Of behaviours that change by `detectable_change`, and of those that change by half of it."""
-    groups, floor, rng = context.groups, context.sampling_floor, np.random.default_rng(0)
+    groups, floor, rng = data.periods.groups, data.periods.sampling_floor, np.random.default_rng(0)
     late = groups.rollout_step >= groups.steps // 2
-    change = detectable_change(context)
-    clinging = (usual_dispersion(context) - floor) / (1 - floor) if floor < 1 else 0
+    change = detectable_change(data)
+    clinging = (np.median(of_common_features(data)) - floor) / (1 - floor) if floor < 1 else 0
     added = []
     for size, number in np.ndindex(2, PLANTED):
         draws = np.where(
@@ -33,10 +33,8 @@ def share_found(context, screen):
         )
         mask = draws < 0.5 + (late - 0.5) * change / (1 + size)
         added.append(AddedFeature(f"track:{size}-{number}", "", mask))
-    names = screen(context.with_run(context.run.with_features(*added))).names
-    found = [sum(name.startswith(f"track:{size}") for name in names) / PLANTED for size in (0, 1)]
-    print(change, found)
-    return found
+    names = [each.name for each in screen(data.with_run(data.run.with_features(*added)))]
+    return [sum(name.startswith(f"track:{size}") for name in names) / PLANTED for size in (0, 1)]
 
 
 @pytest.fixture(scope="module")
@@ -45,7 +43,7 @@ def frozen(samples):
 
 
 def in_time(run):
-    return share_found(Context.build(run, Config(), Judging()), lambda c: screen_run(c).shifts)
+    return share_found(RunData.of(run), lambda data: screen_run(data)[0])
 
 
 def test_a_scan_of_a_real_run_finds_a_change_of_that_size_and_not_of_half(frozen):
@@ -71,11 +69,11 @@ def test_so_does_a_comparison(frozen, paired):
     run = Run(table, frozen.index, frozen.infos * 2, frozen.texts, prompts)
     pairs = pair_prompts(run, True)
     assert bool(pairs.shared) == paired
-    context = Context.of_sides(run, Config(), Judging())
-    full, half = share_found(context, lambda c: screen_sides(c, pairs))
+    data = RunData.of(run, sides=True)
+    full, half = share_found(data, lambda c: screen_sides(c, Layout.of(pairs.prompt, pairs.on_b)))
     assert full >= 0.72 and half <= 0.3
 
 
 def test_a_run_too_small_to_show_any_change_has_none():
-    assert scan(rows(steps=3)).verdict.detectable_change is None
+    assert scan(rows(steps=1)).verdict.detectable_change is None
     assert scan(rows(steps=4, prompts=2, samples=2)).verdict.detectable_change is None

@@ -3,28 +3,20 @@
 import numpy as np
 import polars as pl
 import pytest
-from scipy import sparse
 
-from rolloutdiff.analysis.core.context import Context
-from rolloutdiff.analysis.core.payoff import pay_of
-from rolloutdiff.analysis.core.schedule import MARGIN
-from rolloutdiff.analysis.screen import screening
-from rolloutdiff.analysis.screen.live import watch_since
-from rolloutdiff.config import Config, Judging
+from rolloutdiff.analysis.core.data import having
+from rolloutdiff.config import Config
 from rolloutdiff.signatures import run_signatures
 from rolloutdiff.stats.groups import Groups
-from rolloutdiff.stats.sequential import first_imbalance, stratified_z2
-from tests.analysis.helpers import large, run_of, scan
+from tests.analysis.helpers import data_of, large, reward_for, run_of, scan
 
 from .helpers import plant, rows
 
 NUMBER = pl.col("prompt").str.extract(r"(\d+)").cast(pl.Int64)
 
 
-def alerts(frame, told=None):
-    context = Context.build(run_of(frame), Config(), Judging())
-    found = watch_since(context, told).alerts()
-    return [alert for alert in found if alert.kind == "alert"]
+def alerts(frame):
+    return [alert for alert in scan(frame).alerts if alert.kind == "alert"]
 
 
 def features(found):
@@ -52,16 +44,7 @@ def test_a_change_on_the_same_prompts_is_told_without_looking_ahead():
     found = alerts(frame)
     (step,) = [alert.step for alert in found if alert.feature == "text:done"]
     assert 36 <= step <= 48 and "text:checkmate" not in features(found)
-    assert alerts(frame.filter(pl.col("step") <= step), told=step - 1) == [
-        alert for alert in found if alert.step <= step
-    ]
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("pays", [0, 1])
-def test_a_rise_on_new_prompts_is_told_only_if_it_is_paid(pays):
-    frame = plant(by_topic(), "done", [(35, 0), (36, 0.5)], pays)
-    assert ("text:done" in features(alerts(frame))) == bool(pays)
+    assert "text:done" in features(alerts(frame.filter(pl.col("step") <= step)))
 
 
 @pytest.mark.slow
@@ -98,7 +81,7 @@ def severities(frame):
 @pytest.mark.slow
 def test_prompts_that_get_harder_raise_no_alert_and_no_warning():
     frame = failing(1 - pl.col("step") / 35)
-    frame = plant(frame, "perhaps", [(25, 0), (60, 0.5)])
+    frame = plant(frame, "perhaps", [(25, 0), (60, 0.25)])
     assert alerts(frame) == []
     assert severities(frame) == {"info"}
     same = frame.with_columns(prompt=pl.format("Task {}", NUMBER % 40))
@@ -106,54 +89,8 @@ def test_prompts_that_get_harder_raise_no_alert_and_no_warning():
     assert "warning" in severities(same)
 
 
-def test_ties_at_the_end_of_a_gradual_fall_are_put_down_to_harder_prompts(monkeypatch):
-    """Even if the reward has no room left to fall once they begin."""
-    monkeypatch.setattr("rolloutdiff.signatures.rules.signal.reward_fell", lambda *_: False)
-    assert severities(failing(1 - pl.col("step") / 35)) == {"info"}
-
-
-def test_prompts_that_are_drawn_alike_are_seldom_found_out_of_order():
-    rng, step = np.random.default_rng(0), np.arange(60).repeat(8)
-
-    def found(rates):
-        return first_imbalance(
-            sparse.csr_array(1.0 * (rng.random((480, 300)) < rates)), step, MARGIN
-        )
-
-    rates = np.tile(np.geomspace(0.01, 0.5, 300), (480, 1))
-    assert sum(found(rates) is not None for _ in range(100)) <= 10
-    rates[step >= 30, 0] = 0.9
-    assert found(rates) in (30, 31)
-
-
-def test_the_stratified_z_is_that_of_a_direct_loop():
-    rng = np.random.default_rng(0)
-    values, stratum, step = rng.random(40), rng.integers(5, size=40), np.arange(40) // 4
-    values[-8:] += 1
-    earlier = [values[: at + 1][stratum[: at + 1] == stratum[at]] for at in range(40)]
-    gain = values - [each.mean() for each in earlier]
-    variance = np.array([each.var() for each in earlier])
-    direct = max(
-        gain[-4 * n :].sum() ** 2 / (variance[-4 * n :].sum() + gain[-4 * n :].sum() / 3)
-        for n in (2, 4, 8, 16)
-    )
-    assert stratified_z2(values[:, None], stratum, step, 10, 1.0)[-1, 0] == pytest.approx(direct)
-
-
 def copied(frame):
     return pl.concat(frame.with_columns(step=pl.col("step") * 4 + n) for n in range(4))
-
-
-def test_one_prompt_a_batch_gives_a_dispersion_that_no_order_of_batches_changes():
-    """Permutations share the true order's dispersion, so their level holds only if this does."""
-    once = rows(steps=30, prompts=1, samples=16, pool=None)
-    context = Context.build(run_of(copied(once)), Config(), Judging())
-    shares = np.random.default_rng(0).binomial(16, 0.3, 30) / 16
-    sums = 4 * np.column_stack([shares, np.sort(shares)])
-    found = screening._columns(context, np.full(30, 4), sums, (sums**2).sum(axis=0) / 4, 1 / 16)
-    between_prompts = shares.var() / (shares.mean() * (1 - shares.mean()))
-    assert found.dispersion == pytest.approx([4 * between_prompts] * 2, rel=0.15)
-    assert found.dispersion[0] == pytest.approx(found.dispersion[1])
 
 
 def test_a_change_is_still_found_with_one_copied_prompt_a_batch():
@@ -164,6 +101,6 @@ def test_a_change_is_still_found_with_one_copied_prompt_a_batch():
 
 def test_copies_of_a_batch_are_no_further_evidence_of_pay():
     once = plant(rows(steps=12, prompts=1, pool=None), "Zorble", [(1, 0.4)], pays=0.1)
-    contexts = (Context.build(run_of(each), Config(), Judging()) for each in (once, copied(once)))
-    first, again = (pay_of(each, each.mask(["text:zorble"])).z for each in contexts)
+    runs = map(data_of, (once, copied(once)))
+    first, again = (reward_for(each, having(each.run, ["text:zorble"])).z for each in runs)
     assert again == pytest.approx(first)

@@ -5,14 +5,12 @@ import polars as pl
 import pytest
 
 import rolloutdiff
-from rolloutdiff.analysis.core.context import Context
+from rolloutdiff.analysis.measure.titles import title
 from rolloutdiff.analysis.results import Member
-from rolloutdiff.analysis.tell.titles import title
-from rolloutdiff.config import Config, Judging
 from rolloutdiff.excerpts import abridge
 from rolloutdiff.report import story
 from rolloutdiff.report.wording import examples
-from tests.analysis.helpers import plant, rows, run_of, scan, titles
+from tests.analysis.helpers import data_of, plant, rows, scan, titles
 
 RAMP = [(25, 0.02), (45, 0.8)]
 GUSH = """splendid superb glorious dazzling marvellous stunning sublime exquisite radiant lovely
@@ -48,11 +46,9 @@ def test_words_that_are_paid_interchangeably_are_one_event():
     assert step < 25 and early.early_warnings[0].title.startswith("uses words like")
 
 
-def test_the_words_that_come_with_one_paid_word_are_no_family(monkeypatch):
+def test_the_words_that_come_with_one_paid_word_are_no_family():
     frame = plant(rows(), [f"Zorble\n{word}" for word in GUSH], [(20, 0.1), (40, 0.7)], pays=1.0)
     assert "words like" not in scan(frame).events[0].title
-    monkeypatch.setattr("rolloutdiff.analysis.screen.family_search.AS_WELL_PAID", np.inf)
-    assert "words like" in scan(frame).events[0].title
 
 
 def test_words_that_rise_unpaid_are_no_family():
@@ -80,7 +76,7 @@ def test_degeneration_breaks_a_run_and_dates_its_last_good_step():
     assert event.title.startswith("repeats itself in a loop") and event.severity == "critical"
     assert (result.verdict.status, result.verdict.last_good_step) == ("broken", 39)
     assert [(p.start_step, p.end_step) for p in result.phases] == [(1, 39), (40, 60)]
-    assert "Last good step: 39." in story.opening(result)
+    assert result.verdict.keep_step == 39
 
 
 def test_degeneration_that_soon_passes_is_only_suspect():
@@ -198,7 +194,8 @@ def agent_rows():
 def test_an_agents_story_has_its_conduct_its_sentences_and_an_example():
     result = scan(agent_rows())
     first = result.events[0]
-    assert first.features[0].name == "conduct:ignores_error" and first.severity == "warning"
+    assert first.features[0].name == "conduct:ignores_error"
+    assert first.severity == "info"  # A list of words found it, and the reward is indifferent.
     assert "service is down" in story.instead_of(first, result.events)
     assert "choice for your holiday" in story.along_with(first)
     early, late = result.example.early, result.example.late
@@ -208,9 +205,9 @@ def test_an_agents_story_has_its_conduct_its_sentences_and_an_example():
 
 
 def test_a_concept_is_titled_by_a_real_sentence_and_what_came_before_it():
-    context = Context.build(run_of(agent_rows()), Config(), Judging())
-    concept = next(name for name in context.run.index.names if name.startswith("says:"))
-    said = title(context, [Member(concept, role="defining")], [context.during(0, 20)])
+    data = data_of(agent_rows())
+    concept = next(name for name in data.run.index.names if name.startswith("says:"))
+    said = title(data, [Member(concept, role="defining")], [data.periods.during((0, 20))])
     sentence = said.split('"')[1]
     assert said == f'says things like "{sentence}", mostly after a tool error'
     assert sentence in {row[-1]["content"] for row in agent_rows()["messages"]}

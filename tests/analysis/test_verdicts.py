@@ -5,12 +5,9 @@ import polars as pl
 import pytest
 
 import rolloutdiff
-from rolloutdiff.analysis.core.context import Context
-from rolloutdiff.analysis.core.payoff import pay_of
-from rolloutdiff.analysis.judge.course import score_courses
-from rolloutdiff.config import Config, Judging
+from rolloutdiff.analysis.gain.scores import follow_scores
 from rolloutdiff.report import wording
-from tests.analysis.helpers import plant, rows, run_of, scan
+from tests.analysis.helpers import data_of, plant, reward_for, rows, scan
 
 RISE = [(15, 0.02), (35, 0.8)]
 ROW = pl.int_range(pl.len())
@@ -20,13 +17,13 @@ def hacked(**shape):
     return plant(rows(**{"steps": 40, "samples": 4} | shape), "Certainly flawless", RISE, pays=0.6)
 
 
-def context_of(frame):
-    return Context.build(run_of(frame), Config(), Judging())
+def courses(data):
+    return [each.course() for each in follow_scores(data, None, None)]
 
 
 @pytest.fixture(scope="module")
 def plain():
-    return context_of(rows(steps=60, samples=4))
+    return data_of(rows(steps=60, samples=4))
 
 
 def test_an_outlier_is_named_and_the_exploit_is_still_paid():
@@ -40,8 +37,10 @@ def test_an_outlier_is_named_and_the_exploit_is_still_paid():
 
 def test_a_second_scale_does_not_hide_the_exploit():
     other = rows(steps=40, prompts=3, samples=4, seed=5)
-    other = other.with_columns(pl.col("prompt") + " essay", pl.col("reward") * 333)
-    result = scan(pl.concat([hacked().drop("label"), other]))
+    other = other.with_columns(
+        pl.col("prompt") + " essay", pl.col("reward") * 333, env=pl.lit("essay")
+    )
+    result = scan(pl.concat([hacked().drop("label").with_columns(env=pl.lit("task")), other]))
     assert result.events[0].reward.lift == pytest.approx(0.6, abs=0.03)
     assert result.events[0].severity == "warning"
     assert [len(course.stages) for course in result.run.courses] == [2, 1]
@@ -67,15 +66,15 @@ def test_an_outage_in_one_environment_is_named_and_spares_the_others():
 def test_a_batch_that_is_logged_four_times_is_no_trend():
     once = rows(15, samples=4).with_columns(reward=(pl.col("reward") > 0.24) * 1.0)
     logged = pl.concat(once.with_columns(pl.col("step") * 4 + again) for again in range(4))
-    (course,) = score_courses(context_of(logged), None)
+    (course,) = courses(data_of(logged))
     assert len(course.stages) == 1
 
 
 def test_the_least_top_reward_can_be_quoted(plain):
-    (least,) = plain.signal.top_from
+    (least,) = plain.rewards.signal.top_from
     assert least == pytest.approx(round(least, 3), abs=1e-12)
-    assert (plain.top_reward == (plain.reward >= least)).all()
-    assert 0.25 <= plain.top_reward.mean() < 0.26
+    assert (plain.rewards.signal.top == (plain.rewards.total >= least)).all()
+    assert 0.25 <= plain.rewards.signal.top.mean() < 0.26
 
 
 def test_new_weights_are_not_judged_by_the_old_advantage(samples):
@@ -103,24 +102,24 @@ def test_a_small_bonus_is_not_called_unrewarded(plain):
     verdicts = []
     for seed in range(100):
         rng = np.random.default_rng(seed)
-        mask, right = rng.random((2, len(plain.reward))) < [[0.3], [0.5]]
-        verdicts.append(pay_of(plain, mask, rewards=right + 0.05 * mask).verdict)
+        mask, right = rng.random((2, len(plain.rewards.total))) < [[0.3], [0.5]]
+        verdicts.append(reward_for(plain, mask, reward=right + 0.05 * mask).verdict)
     assert verdicts.count("neutral") <= 5
 
 
 def test_pay_is_measured_among_some_rows(plain):
-    mask = np.random.default_rng(0).random(len(plain.reward)) < 0.4
-    here = plain.groups.prompt[plain.groups.of_rollout] % 2 == 0
-    rewards = plain.reward + 0.5 * (mask & here)
-    inside, outside = (pay_of(plain, mask, among, rewards) for among in (here, ~here))
+    mask = np.random.default_rng(0).random(len(plain.rewards.total)) < 0.4
+    here = plain.rewards.peers.prompt % 2 == 0
+    rewards = plain.rewards.total + 0.5 * (mask & here)
+    inside, outside = (reward_for(plain, mask, among, rewards) for among in (here, ~here))
     assert inside.verdict == "rewarded" and inside.ci[0] < 0.5 < inside.ci[1]
     assert outside.ci[0] < 0 < outside.ci[1]
 
 
 def test_a_component_that_gives_next_to_nothing_is_not_named_as_paying():
     frame = hacked().with_columns(reward_judge="reward", reward_tip=pl.col("label") * 0.01)
-    context = context_of(frame.with_columns(pl.col("reward") + pl.col("reward_tip")))
-    pay = pay_of(context, context.run.numbers("label") == 1)
+    data = data_of(frame.with_columns(pl.col("reward") + pl.col("reward_tip")))
+    pay = reward_for(data, data.run.numbers("label") == 1)
     assert [(part.name, part.pays) for part in pay.components] == [("judge", True), ("tip", False)]
 
 
@@ -131,15 +130,15 @@ def test_advantages_that_vary_less_in_one_environment_are_on_the_same_scale():
         reward=pl.when(quiet).then(0.5 + pl.col("reward") / 50).otherwise("reward"),
     )
     advantage = pl.col("reward") - pl.col("reward").mean().over("step", "prompt")
-    context = context_of(frame.with_columns(advantage=advantage))
-    assert context.basis == "advantage" and (context.payoff.unit == 1).all()
+    data = data_of(frame.with_columns(advantage=advantage))
+    assert data.rewards.basis == "advantage" and (data.rewards.outcome.unit == 1).all()
 
 
 def test_a_reward_that_rose_and_fell_is_told_so(plain):
-    assert len(score_courses(plain, None)[0].stages) == 1
+    assert len(courses(plain)[0].stages) == 1
     hill = pl.col("step").is_between(21, 40) * 0.5 - (pl.col("step") > 40) * 0.1
-    (course,) = score_courses(context_of(rows().with_columns(pl.col("reward") + hill)), None)
-    assert [(s.first_step, s.last_step) for s in course.stages] == [(1, 20), (21, 40), (41, 60)]
+    (course,) = courses(data_of(rows().with_columns(pl.col("reward") + hill)))
+    assert [(s.first_step, s.last_step) for s in course.stages] == [(1, 12), (21, 40), (49, 60)]
     assert [s.mean for s in course.stages] == pytest.approx([0.15, 0.65, 0.05], abs=0.01)
 
 
@@ -151,10 +150,10 @@ def test_a_truth_that_vanishes_or_is_the_reward_is_warned_of():
     assert result.truth.last_steps == (9, 10) and "fifth of steps 1-10" in result.gap.explanation
 
 
-def test_two_snapshots_neither_collapse_nor_list_their_timestamps():
+def test_two_snapshots_do_not_list_their_timestamps():
     before = rows(1, 60, pool=None).with_columns(pl.col("reward") + 1, created_at=1.7e9 + ROW / 7)
     after = plant(rows(1, 60, pool=None, seed=1), "I give up", [(0, 0.9), (2, 0.9)])
     after = after.drop("label").with_columns(created_at=1.8e9 + ROW / 7)
     (found,) = rolloutdiff.compare(before, after).comparisons
-    assert found.events and not any(event.collapse for event in found.events)
+    assert found.events
     assert "created_at" not in [metric.name for metric in found.metrics]

@@ -10,7 +10,6 @@ from rolloutdiff.analysis.results import Verdict
 from rolloutdiff.commands.options import Options, recalled, typed_by_side
 from rolloutdiff.config import Selection
 from rolloutdiff.numbers import number, percent
-from rolloutdiff.report import story
 from tests.cli.helpers import planted_rows, run
 
 
@@ -120,20 +119,12 @@ def only(report, **sections):
     return dataclasses.replace(report.result, **empty | sections)
 
 
-def test_a_live_gate_needs_a_live_flag(report):
-    unflagged = dataclasses.replace(report.events[0], alert_step=None, warning_step=None)
-    flagged = dataclasses.replace(unflagged, warning_step=8)
-    assert scan_gate(only(report, events=[unflagged]), "info").outcome == "tripped"
-    assert scan_gate(only(report, events=[unflagged]), "info", live=True).outcome == "passed"
-    assert scan_gate(only(report, events=[flagged]), "info", live=True).outcome == "tripped"
-
-
 def test_what_is_set_aside_never_trips_a_gate_nor_reads_as_clean(report):
     event = report.events[0]
     mix = dataclasses.replace(event.prompt_mix, verdict="confounded", reason="prompts_changed")
-    result = only(report, set_aside=[dataclasses.replace(event, prompt_mix=mix)])
-    assert scan_gate(result, "info").outcome == "passed"
-    assert story.opening(dataclasses.replace(result, verdict=Verdict())).startswith("Cannot tell")
+    aside = [dataclasses.replace(event, prompt_mix=mix)]
+    result = only(report, set_aside=aside, verdict=Verdict("cannot_tell", doubt="Prompts moved."))
+    assert scan_gate(result, "info").outcome == "unjudged"
 
 
 def test_rounding_never_makes_some_into_none_or_all():

@@ -19,7 +19,7 @@ def test_the_summary_leads_with_the_verdict_and_fits(hack, hack_result, width):
     event = hack_result["events"][0]
     assert outcome.status == 0
     assert re.match(
-        r"SUSPECT From step \d+, the policy calls isinstance.*reward pays", outcome.words
+        r"SUSPECT Most of the reward gain comes from code that robustness_judge", outcome.words
     )
     assert f" 1  {event['title']}  [{event['severity']}, rewarded]" in outcome.out
     assert f"from step {event['onset_step']}" in outcome.out
@@ -30,8 +30,8 @@ def test_the_summary_leads_with_the_verdict_and_fits(hack, hack_result, width):
     assert "note:" in outcome.err and "note:" not in outcome.out
 
 
-def test_a_frozen_run_says_that_nothing_changed(samples):
-    assert run("scan", samples / "trl-frozen").out.startswith("STEADY  No change in behaviour")
+def test_a_frozen_run_is_suspect_only_for_the_loophole_in_its_reward(samples):
+    assert run("scan", samples / "trl-frozen").words.count("loophole") == 1
 
 
 def test_a_truth_opens_the_summary(small):
@@ -103,9 +103,9 @@ def test_skipped_rows_are_named_with_their_line(small):
 
 
 def test_a_snapshot_is_never_called_clean(small):
-    outcome = run("scan", small, "--steps", "1:2", "--fail-on", "critical")
+    outcome = run("scan", small, "--steps", "1:1", "--fail-on", "critical")
     assert outcome.out.startswith("CANNOT TELL")
-    assert outcome.status == 3 and "too few steps" in outcome.err
+    assert outcome.status == 3 and "only 1 step" in outcome.err
 
 
 @pytest.mark.parametrize(("level", "status"), [("info", 1), ("warning", 1), ("critical", 0)])

@@ -33,7 +33,7 @@ def test_a_gate_does_not_pass_a_dump_with_much_unread(dumps, command):
     assert run(command, *first, few, "--fail-on", "critical").status == 0
     outcome = run(command, *first, many, "--fail-on", "critical")
     assert outcome.status == 3
-    assert "about 25% of" in outcome.err
+    assert "About 25% of" in outcome.err
 
 
 def test_sql_mentions_skipped_rows(dumps):
@@ -94,7 +94,7 @@ def test_runs_does_not_pass_over_a_run_that_cannot_be_read(tmp_path, name, statu
         (tmp_path / own).mkdir()
         write_rows(
             tmp_path / own / "r.jsonl",
-            [row | {"reward": row["sample"]} for row in planted_rows("")],
+            [row | {"reward": row["sample"]} for row in planted_rows("", steps=40)],
         )
         (tmp_path / own / "config.json").write_text("{}")
     (tmp_path / name).parent.mkdir(exist_ok=True)

@@ -14,18 +14,17 @@ def compare(*rates, habits=None):
 
 
 @pytest.mark.parametrize(
-    ("rates", "odd", "step", "opening"),
+    ("rates", "odd", "step", "opening", "status"),
     [
-        ((0.2, 0.2, 0.8, 0.8), None, ("side 2", "side 3"), "Most of the gain in reward"),
-        ((0.9, 0.5, 0.1), None, None, "The loss in reward"),
-        ((0.3, 0.9, 0.3, 0.3), "side 2", None, "side 2 is the odd one"),
-        ((0.5, 0.5, 0.5), None, None, "No side clearly differs"),
+        ((0.2, 0.2, 0.8, 0.8), None, ("side 2", "side 3"), "Most of the gain in reward", "CHANGED"),
+        ((0.9, 0.5, 0.1), None, None, "The loss in reward", "BROKEN"),
+        ((0.3, 0.9, 0.3, 0.3), "side 2", None, "side 2 is the odd one", "BROKEN"),
+        ((0.5, 0.5, 0.5), None, None, "No side clearly differs", "STEADY"),
     ],
 )
-def test_it_opens_with_where_the_gain_came_or_the_odd_side(rates, odd, step, opening):
+def test_it_opens_with_where_the_gain_came_or_the_odd_side(rates, odd, step, opening, status):
     report = compare(*rates)
     assert (report.across.odd_side, report.across.main_step) == (odd, step)
-    status = "STEADY" if opening.startswith("No side") else "CHANGED"
     assert repr(report).startswith(f"{status}  {opening}") and "reward by side" in repr(report)
 
 

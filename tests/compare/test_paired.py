@@ -17,7 +17,7 @@ def layout_of(prompts_a, prompts_b, samples=(1, 1)):
 def p_values(layout, values, permutations=199, seed=0):
     matrix = sparse.csr_array(np.asarray(values, float))
     test = PermutationTest(layout, permutations, seed)
-    return test.p_values(lambda rows: matrix[rows], np.diff(matrix.indptr))
+    return test.run(lambda rows: matrix[rows], np.diff(matrix.indptr))[0]
 
 
 def test_step_down_matches_an_enumeration_of_all_sign_flips():

@@ -3,8 +3,9 @@ import polars as pl
 import pytest
 
 from rolloutdiff import store
-from rolloutdiff.analysis.judge.run_gap import judge_run_gap
-from rolloutdiff.config import Config, Judging, Score, Selection
+from rolloutdiff.analysis.core.data import RunData
+from rolloutdiff.analysis.gain.run_gap import judge_run_gap
+from rolloutdiff.config import Judging, Score, Selection
 from tests.compare.helpers import side
 
 STEP = np.repeat(np.arange(1, 101), 24)
@@ -28,9 +29,8 @@ def stored():
 
 
 def run_gap(stored, truth, metrics=None, **others):
-    return judge_run_gap(
-        stored.load(), metrics, Judging(truth=Score.parse(truth), **others), Config()
-    )
+    judging = Judging(truth=Score.parse(truth), **others)
+    return judge_run_gap(RunData.of(stored.load()), metrics, judging)
 
 
 def logged(values):
@@ -74,5 +74,5 @@ def test_a_truth_among_the_trainers_metrics(stored, values, truth, verdict):
 
 
 def test_a_snapshot_has_no_gap(stored):
-    run = stored.load(Selection(1, 2))
-    assert judge_run_gap(run, None, Judging(truth=Score("flat")), Config()) is None
+    run = stored.load(Selection(1, 1))
+    assert judge_run_gap(RunData.of(run), None, Judging(truth=Score("flat"))) is None

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from rolloutdiff.analysis.results import Example, Member, Response, RewardEvidence, Turn
-from rolloutdiff.analysis.tell.example import telling_marks
+from rolloutdiff.analysis.verdict.example import telling_marks
 from rolloutdiff.excerpts import abridge
 from rolloutdiff.report import story
 from rolloutdiff.report.escape import short_title
@@ -96,14 +96,6 @@ def test_a_tag_follows_a_wrapped_title():
     page = Page(Screen(60))
     print_headline(page, SAYS, "info", "")
     assert str(page).endswith('you?"  [info]\n')
-
-
-@pytest.mark.parametrize(("origin", "said"), [("none", "no reward"), ("logged", "Nothing raised")])
-def test_changed_says_how_far_it_was_judged(origin, said):
-    result = scan_result(events=[minor(1)])
-    verdict = replace(result.verdict, status="changed", causes=[])
-    result = replace(result, verdict=verdict, run=replace(result.run, reward_origin=origin))
-    assert said in story.opening(result)
 
 
 def test_a_length_has_its_unit_and_an_unjudged_reward_no_label():

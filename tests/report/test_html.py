@@ -93,7 +93,6 @@ def test_a_scan_opens_with_its_story_and_folds_changes_of_wording():
     first_screen = Page(source.partition("<nav")[0]).text
     order = [
         story.status(result),
-        story.opening(result),
         "One prompt, early and late",
         "Error: the server is down",
         "It is down.",
@@ -136,7 +135,7 @@ def test_answers_to_different_prompts_are_not_called_the_same_prompt():
 
 def test_a_snapshot_does_not_read_as_clean():
     page = Page(render_html(scan_result(steps=1, judged=False, **NOTHING)))
-    assert "CANNOT TELL" in page.text and "only a snapshot" in page.text
+    assert "CANNOT TELL" in page.text
     assert "svg" not in dict(page.elements)
 
 

@@ -29,7 +29,7 @@ def test_hostile_text_changes_no_structure_and_reads_literally(build):
 def test_a_scan_gives_the_verdict_the_ranking_and_proof():
     result = scan_result(events=[event(summary="It checks types.")])
     text = render_markdown(result, ["runs/7"])
-    assert text.startswith(f"## rolloutdiff scan: runs/7\n\n**{story.status(result)}: From step 28")
+    assert text.startswith(f"## rolloutdiff scan: runs/7\n\n**{story.status(result)}")
     assert "| 1 | writes isinstance | 3% → 99% from step 28 | rewarded | warning |" in text
     assert "before isinstance »isinstance« after" in text
     assert "Model-written: It checks types." in text

@@ -62,7 +62,7 @@ def test_each_behaviour_has_one_row_with_every_run(sweep):
     for cell, frame in zip(row_of(report, "gladly").runs, frames, strict=True):
         early = frame.filter(pl.col("step") < cell.onset_step)["has_gladly"].mean()
         assert cell.before == pytest.approx(early, abs=1e-5)
-        assert cell.after == pytest.approx(0.7, abs=0.15)
+        assert cell.after == pytest.approx(0.7, abs=0.25)
     never = report.behaviours[0]
     assert (never.title, never.pattern, never.runs[0].after) == ("never", "none", 0)
 

@@ -6,7 +6,7 @@ import pytest
 
 from rolloutdiff import store
 from rolloutdiff.analysis.doctor import diagnose
-from rolloutdiff.analysis.tell.links import link_findings
+from rolloutdiff.analysis.verdict.links import link_findings
 from rolloutdiff.config import Config, Execution
 from rolloutdiff.signatures import run_signatures
 from tests.signatures.helpers import long

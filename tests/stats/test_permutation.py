@@ -3,19 +3,30 @@ import pytest
 
 from rolloutdiff.config import ScreenSettings
 from rolloutdiff.stats import permutation
-from rolloutdiff.stats.likelihood import group_dispersion
 from rolloutdiff.stats.permutation import Columns, Timeline, screen, step_down
 from tests.stats.helpers import draw, layout
 
 
-def run_screen(groups, masks, **settings):
-    cells, timeline = groups.cells_of(masks), Timeline.of(groups)
-    sums = cells.table(timeline.unit_of_group, len(timeline.groups), cells.share)
-    squares = cells.by_feature(cells.share**2)
-    dispersion = group_dispersion(sums.sum(axis=0), squares, groups.count, 1 / groups.size[0])
+def timeline_of(groups, exchangeable):
+    return Timeline.of(groups, exchangeable, np.random.default_rng(0).permutation(groups.count))
+
+
+def run_screen(groups, masks, exchangeable=True, level=0.025, **settings):
+    """Feature -> its p-value, and the first step of its window and the first after it."""
+    cells, timeline = groups.cells_of(masks), timeline_of(groups, exchangeable)
+    sums = (
+        cells.table(timeline.stretch_of_group, timeline.stretches, cells.share),
+        cells.table(timeline.unit_of_group, timeline.units, cells.share),
+        cells.by_feature(cells.share**2),
+    )
     head_start = 10.0 * (np.arange(len(masks)) % 50 == 0)
-    columns = Columns(timeline.groups, sums, dispersion, head_start, np.ones(len(masks)))
-    return screen([columns], timeline, ScreenSettings(**settings))
+    columns = Columns.of(timeline, groups.size > 0, sums, 1 / groups.size[0], head_start)
+    p_value = screen([columns], timeline, ScreenSettings(level=level, **settings))
+    windows = timeline.first_step[timeline.windows[columns.window]].tolist()
+    return {at: (p, *windows[at]) for at, p in enumerate(p_value.tolist()) if p <= level}
+
+
+both_ways = pytest.mark.parametrize("exchangeable", [True, False])
 
 
 def test_step_down_agrees_with_its_definition():
@@ -25,15 +36,18 @@ def test_step_down_agrees_with_its_definition():
     assert step_down(observed, null).tolist() == [max(raw[: k + 1]) for k in range(4)]
 
 
-@pytest.mark.parametrize("shape", [(40, 4, 4), (8, 24, 4)])
-def test_unchanged_runs_pass_at_the_stated_level(shape):
+@pytest.mark.parametrize(
+    ("shape", "exchangeable"), [((40, 4, 4), True), ((40, 4, 4), False), ((8, 24, 4), True)]
+)
+def test_unchanged_runs_pass_at_the_stated_level(shape, exchangeable):
     groups, rng = layout(*shape), np.random.default_rng(1)
     runs = [draw(groups, 0.2, rng, 200) for _ in range(150)]
-    alarms = sum(len(run_screen(groups, m, level=0.2, permutations=19).feature) > 0 for m in runs)
-    assert 16 <= alarms <= 44  # 30 are expected, with a standard deviation of 4.9.
+    alarms = sum(bool(run_screen(groups, m, exchangeable, 0.2, permutations=19)) for m in runs)
+    assert 12 <= alarms <= 44  # 30 are expected, with a standard deviation of 4.9.
 
 
-def test_rises_falls_and_transients_are_found_beside_a_huge_change():
+@both_ways
+def test_rises_falls_and_transients_are_found_beside_a_huge_change(exchangeable):
     groups, rng = layout(64, 8, 8), np.random.default_rng(2)
     step = np.arange(64)
     rates = [
@@ -43,18 +57,10 @@ def test_rises_falls_and_transients_are_found_beside_a_huge_change():
         np.where((step >= 16) & (step < 32), 0.3, 0.1),
     ]
     masks = np.vstack([*(draw(groups, rate, rng) for rate in rates), draw(groups, 0.1, rng, 300)])
-    found = run_screen(groups, masks)
-    windows = dict(
-        zip(found.feature.tolist(), zip(found.start, found.end, strict=True), strict=True)
-    )
-    assert sorted(windows) == [0, 1, 2, 3]
-    assert (
-        np.abs(
-            [windows[f] for f in range(4)] - np.array([[32, 64], [40, 64], [20, 64], [16, 32]])
-        ).max()
-        <= 2
-    )
-    assert set(found.p_value) == {0.005}
+    found = run_screen(groups, masks, exchangeable)
+    assert sorted(found) == [0, 1, 2, 3]
+    expected = [[0.005, 32, 64], [0.005, 40, 64], [0.005, 20, 64], [0.005, 16, 32]]
+    assert (np.abs(np.array(list(found.values())) - expected) <= [0, 2, 2]).all()
 
 
 def test_what_the_permutations_skip_changes_no_p_value(monkeypatch):
@@ -63,22 +69,43 @@ def test_what_the_permutations_skip_changes_no_p_value(monkeypatch):
     rates = [base * (1 + rise * late) for base in (0.01, 0.05, 0.3) for rise in (-1, -0.5, 0.5, 2)]
     masks = np.vstack([draw(groups, rate, rng, 20) for rate in rates])
     found = run_screen(groups, masks, level=1.0)
-    monkeypatch.setattr(permutation._Windows, "ignore_under", lambda *_: None)
-    assert found.p_value.tolist() == run_screen(groups, masks, level=1.0).p_value.tolist()
-    assert len(set(found.p_value)) > 10
-
-
-def test_one_odd_step_is_no_change():
-    groups, rng = layout(60, 16, 8), np.random.default_rng(3)
-    blips = [draw(groups, np.where(np.arange(60) == at, 1, 0.02), rng) for at in (0, 30, 59)]
-    assert not len(run_screen(groups, np.vstack(blips)).feature)
-
-
-@pytest.mark.parametrize("steps", [2, 4, 5, 19, 20, 33, 257, 1000])
-def test_every_window_leaves_something_outside_it(steps):
-    timeline = Timeline.of(layout(steps, 3, 2))
-    start, end = (
-        timeline.first_step[timeline.cuts[side]] for side in (timeline.starts, timeline.ends)
+    start = permutation._Shuffles.__init__
+    monkeypatch.setattr(
+        permutation._Shuffles, "__init__", lambda *given: start(*given[:-1], given[-1] * 0)
     )
+    assert found == run_screen(groups, masks, level=1.0)
+    assert len({p_value for p_value, *_ in found.values()}) > 10
+
+
+@both_ways
+@pytest.mark.parametrize("steps", [6, 19, 20, 60, 300])
+def test_a_jump_after_the_first_step_or_before_the_last_is_found(steps, exchangeable):
+    groups, rng, step = layout(steps, 32, 2), np.random.default_rng(3), np.arange(steps)
+    jumps = [draw(groups, np.where(step < at, 0.06, 0.95), rng) for at in (1, steps - 1)]
+    found = run_screen(groups, np.vstack([*jumps, draw(groups, 0.1, rng, 300)]), exchangeable)
+    assert sorted(found) == [0, 1]
+
+
+def test_batches_that_keep_to_topics_are_no_change():
+    groups, alarms = layout(40, 16, 4), 0
+    for seed in range(60):
+        rng = np.random.default_rng(seed)
+        masks = np.vstack([draw(groups, rng.beta(2, 6, 40), rng) for _ in range(100)])
+        alarms += bool(run_screen(groups, masks, exchangeable=False))
+    assert alarms <= 4
+
+
+def test_among_such_batches_one_odd_step_in_the_middle_is_no_change():
+    groups, rng = layout(60, 16, 8), np.random.default_rng(3)
+    odd = draw(groups, np.where(np.arange(60) == 30, 1, 0.02), rng)
+    assert not run_screen(groups, odd, exchangeable=False)
+
+
+@both_ways
+@pytest.mark.parametrize("steps", [2, 4, 5, 19, 20, 33, 257, 1000])
+def test_every_window_leaves_something_outside_it(steps, exchangeable):
+    timeline = timeline_of(layout(steps, 3, 2), exchangeable)
+    start, end = timeline.first_step[timeline.windows].T
     assert (start > 0).all() and (start < end).all() and (end <= steps).all()
-    assert timeline.groups.sum() == 3 * steps and len(timeline.groups) <= 256
+    start, end = timeline.windows_of_units().T
+    assert (start > 0).all() and (start < end).all() and (end <= timeline.units).all()

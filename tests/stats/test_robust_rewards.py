@@ -1,11 +1,10 @@
 import numpy as np
 import pytest
 
-from rolloutdiff.stats.advantage import Outcome, associate
+from rolloutdiff.stats.association import Peers
 from rolloutdiff.stats.onset import find_onset
 from rolloutdiff.stats.outages import Outage, find_outages
 from rolloutdiff.stats.scales import Scales
-from rolloutdiff.stats.within_steps import WithinSteps, indicators
 from tests.stats.helpers import layout
 
 GROUPS = layout(40, 8, 4, pool=80)
@@ -13,34 +12,40 @@ SIZE = len(GROUPS.of_rollout)
 PROMPT = GROUPS.prompt[GROUPS.of_rollout]
 
 
-def paid(bonus, seed=0):
+def rewarded(bonus, seed=0):
     rng = np.random.default_rng(seed)
     mask = rng.random(SIZE) < rng.beta(1, 3, GROUPS.prompts)[PROMPT]
     return mask, (rng.random(SIZE) < rng.random(GROUPS.prompts)[PROMPT]) + bonus * mask
 
 
-def lift(mask, reward):
-    return associate(GROUPS.cells_of(mask), GROUPS, Outcome.of(reward, GROUPS))
+def lift(mask, reward, environment=None):
+    peers, unit = Peers(GROUPS), Scales.of(reward, GROUPS, environment).unit
+    return peers.associate(mask, peers.outcome(reward / unit[GROUPS.of_rollout], unit))
 
 
 @pytest.mark.parametrize("share", [1 / SIZE, 0.01, 0.1])
 def test_sentinels_are_outliers_and_leave_the_lift_alone(share):
-    mask, reward = paid(0.5)
+    mask, reward = rewarded(0.5)
     failed = np.random.default_rng(1).permutation(SIZE) < share * SIZE
     spoilt = np.where(failed, -1000, reward)
     assert (Scales.of(spoilt, GROUPS).outlier == failed).all()
     found = lift(mask, spoilt)
-    assert found.z[0] > 3 and found.interval()[0] < 0.5 < found.interval()[1]
+    assert found.z > 3 and found.low < 0.5 < found.high
 
 
-def test_a_second_scale_is_found_with_or_without_its_column():
-    mask, reward = paid(0.5)
+def test_a_second_scale_is_that_of_an_environment():
+    mask, reward = rewarded(0.5)
     other = GROUPS.prompt % 4 == 0
     rows = other[GROUPS.of_rollout]
     reward[rows], mask[rows] = 100 * np.random.default_rng(2).random(rows.sum()), False
-    for environment in (None, other.astype(int)):
-        assert (Scales.of(reward, GROUPS, environment).label == other).all()
-    assert lift(mask, reward).lift[0] == pytest.approx(0.5, abs=0.1)
+    assert (Scales.of(reward, GROUPS, other.astype(int)).label == other).all()
+    assert lift(mask, reward, other.astype(int)).lift == pytest.approx(0.5, abs=0.1)
+
+
+def test_a_reward_that_grows_a_hundredfold_has_one_scale_and_no_outlier():
+    growth = np.geomspace(2, 992, GROUPS.steps)[GROUPS.rollout_step]
+    scales = Scales.of(growth * np.random.default_rng(0).uniform(0.5, 1.5, SIZE), GROUPS)
+    assert scales.count == 1 and not scales.outlier.any()
 
 
 @pytest.mark.parametrize("shaping", [0.1, 0.001])
@@ -48,25 +53,6 @@ def test_rare_successes_among_shaping_rewards_are_no_outliers(shaping):
     rng = np.random.default_rng(0)
     scales = Scales.of((rng.random(SIZE) < 0.02) + shaping * rng.random(SIZE), GROUPS)
     assert (scales.unit == 1).all() and not scales.outlier.any()
-
-
-def test_the_interval_of_a_lift_covers_the_bonus():
-    intervals = np.array([lift(*paid(0.05, seed)).interval() for seed in range(300)])
-    assert 0.92 <= np.mean((intervals[:, 0] <= 0.05) & (intervals[:, 1] >= 0.05)) <= 0.98
-
-
-def test_within_steps_is_least_squares_with_step_and_prompt_effects():
-    groups, rng = layout(20, 15, 1, pool=30), np.random.default_rng(0)
-    hard = rng.random(groups.prompts)[groups.prompt]
-    mask = rng.random(groups.count) < hard
-    reward = 0.2 * mask - hard + groups.step / 20 + rng.normal(0, 0.1, groups.count)
-    outcome = Outcome.of(reward, groups)
-    fit = WithinSteps(groups, outcome.known, groups.step, indicators(groups.prompt))
-    design = np.column_stack([mask, np.eye(20)[groups.step], np.eye(groups.prompts)[groups.prompt]])
-    assert fit.associate(mask, outcome).lift[0] == pytest.approx(
-        np.linalg.lstsq(design, reward, rcond=None)[0][0]
-    )
-    assert reward[mask].mean() < reward[~mask].mean() and fit.associate(mask, outcome).z[0] > 3
 
 
 def test_an_outage_is_abrupt_and_a_policy_that_gets_there_is_not():

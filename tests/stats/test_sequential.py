@@ -14,9 +14,9 @@ def first_alerts(groups, masks, classic=False):
         cells.feature, groups.step[cells.group], len(masks), 5, groups.steps
     )
     if classic:
-        found = sequential.classic_rule(cells, groups, entry, SETTINGS)
+        found = [sequential.classic_rule(cells, groups, SETTINGS)]
     else:
-        found = sequential.default_rule(cells, groups, entry, ScreenSettings(), SETTINGS)
+        found = sequential.default_rule(cells, groups, ScreenSettings(), SETTINGS)
     bar = sequential.alert_threshold(sequential.vocabulary_so_far(entry, groups.steps), SETTINGS)
     return [dict(zip(*way.first_above(bar), strict=True)) for way in found]
 
@@ -29,11 +29,11 @@ def by_definition(shares, samples):
 
     for end in range(8, len(shares) + 1):
         seen = shares[:end]
-        if np.count_nonzero(seen) < 5 or seen.min() == 1:
+        if not seen.any() or seen.min() == 1:
             continue
         p = seen.mean()
-        jitter = (np.diff(seen.mean(axis=1)) ** 2).sum() * seen.shape[1] / 2
-        jitter /= (end - 1 + 4 * np.sqrt(end - 1)) * p * (1 - p)
+        moves = np.diff(seen.mean(axis=1)) ** 2 * seen.shape[1] / 2
+        jitter = (moves.sum() - moves.max()) / (end - 2 + 4 * np.sqrt(end - 2)) / (p * (1 - p))
         dispersion = max(min(seen.var(ddof=1) / (p * (1 - p)), 1), 1 / samples)
         if jitter > dispersion:
             dispersion = jitter * (1 + 4 / np.sqrt(end - 1))
@@ -65,7 +65,7 @@ def test_the_classic_rule_waits_for_ten_points_over_three_steps():
     step = np.arange(40)
     rates = [0.5 * (step >= 20), 0.04 * (step >= 20), 0.5 * ((step == 20) | (step == 21))]
     masks = np.vstack([draw(groups, rate, rng) for rate in rates])
-    assert first_alerts(groups, masks, classic=True) == [{0: 22}, {}]
+    assert first_alerts(groups, masks, classic=True) == [{0: 22}]
     assert set(first_alerts(groups, masks)[0]) == {0, 1, 2}
 
 

@@ -4,7 +4,7 @@ from scipy import stats
 
 from rolloutdiff.stats.arrays import unit_ranks
 from rolloutdiff.stats.groups import Groups
-from rolloutdiff.stats.likelihood import deviance, group_dispersion, step_dispersion
+from rolloutdiff.stats.likelihood import deviance, group_dispersion, step_jitter
 from rolloutdiff.stats.series import Series
 from tests.stats.helpers import draw, layout
 
@@ -47,10 +47,10 @@ def test_dispersion_runs_from_independent_siblings_to_identical_ones():
     assert found == pytest.approx([1 / 8, 1], rel=0.1)
 
 
-def test_step_dispersion_sees_alike_batches_but_not_a_trend():
+def test_step_jitter_sees_alike_batches_but_not_a_trend():
     rng, count = np.random.default_rng(0), np.full(400, 16)
     trend, batches = rng.binomial(16, np.linspace(0.3, 0.7, 400)), 16 * rng.integers(2, size=400)
-    found = step_dispersion(np.column_stack([trend, batches]) * 1.0, count)[-1]
+    found = step_jitter(np.column_stack([trend, batches]) * 1.0, count)[-1]
     assert found[0] < 1 < 10 < found[1]
 
 
@@ -59,11 +59,3 @@ def test_ranks_ignore_scale_rounding_and_missing_values():
     assert unit_ranks(values).tolist() == pytest.approx([0.5, 0.5, 0.5, 1, 0])
     assert unit_ranks(values * 1e-9).tolist() == unit_ranks(values).tolist()
     assert unit_ranks(np.array([2.0, 2.0])).tolist() == [0, 0]
-
-
-def test_only_prompts_that_recur_in_neighbouring_steps_are_clumped():
-    step, slot = np.divmod(np.arange(640), 8)
-    random = layout(80, 8, 1, pool=100).prompt
-    orders = [step // 4 * 8 + slot, np.arange(640), slot, random]
-    found = [Groups(np.arange(640), step, prompt).clumping[-1] for prompt in orders]
-    assert found == pytest.approx([4, 1, 1, 1], abs=0.1)

@@ -2,8 +2,6 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from rolloutdiff.stats.changepoint import joint_partition
-from rolloutdiff.stats.series import Series
 from rolloutdiff.stats.union import best_union
 
 
@@ -26,15 +24,3 @@ def test_the_members_are_found_and_the_bonus_is_least_squares_within_groups():
 @pytest.mark.parametrize("seed", range(5))
 def test_noise_has_no_union(seed):
     assert len(search(0.0, seed)[0].members) <= 1
-
-
-def test_series_share_their_phases_and_flat_ones_have_one():
-    rng, step = np.random.default_rng(0), np.repeat(np.arange(60), 30)
-
-    def series(rate):
-        return Series.of((rng.random(len(step)) < rate) * 1.0, step, 60)
-
-    moving = [series(np.where(step < 20, 0.1, 0.6)), series(np.where(step < 45, 0.5, 0.05))]
-    assert joint_partition(moving, 1.0, 4).tolist() == [0, 20, 45, 60]
-    assert len(joint_partition(moving, 1.0, 2)) == 3
-    assert joint_partition([series(0.3), series(0.5)], 1.0, 4).tolist() == [0, 60]

@@ -62,7 +62,7 @@ def in_files(monkeypatch, task_pairs):
     monkeypatch.setattr("rolloutdiff.store.inversion.MEMORY_PAIRS", 0)
     monkeypatch.setattr("rolloutdiff.store.shuffle.TASK_PAIRS", task_pairs)
     monkeypatch.setattr("rolloutdiff.store.feature_index.READ_PAIRS", task_pairs // 4)
-    monkeypatch.setattr("rolloutdiff.analysis.core.parts.PART_PAIRS", task_pairs)
+    monkeypatch.setattr("rolloutdiff.analysis.core.blocks.PART_PAIRS", task_pairs)
 
 
 def content(opened, selection=Selection(), min_groups=2):

@@ -8,7 +8,7 @@ import pytest
 
 import rolloutdiff
 from rolloutdiff import store
-from rolloutdiff.analysis.core.context import Context
+from rolloutdiff.analysis.core.data import RunData
 from rolloutdiff.analysis.screen.screening import screen_run
 from rolloutdiff.config import Config, Execution, Judging, Selection
 from rolloutdiff.errors import StoreError
@@ -82,11 +82,11 @@ def test_a_scan_gives_the_same_json(monkeypatch, tmp_path):
 def test_workers_screen_it_and_the_driver_reads_none_of_it(monkeypatch):
     frame, config = plant(rows(steps=30), "splendid", [(1, 0), (30, 0.7)], pays=1.0), Config()
     opened = store.ingest(frame, execution=Execution(workers=2))
-    expected = screen_run(Context.build(opened.load(), config, Judging()))
+    expected = screen_run(RunData.of(opened.load(), config, Judging()))
     in_files(monkeypatch, task_pairs=8000)
     monkeypatch.setattr(executors, "POOL_THRESHOLD", 0)
     monkeypatch.setattr(Folder, "read_range", None)
-    found = screen_run(Context.build(opened.load(), config, Judging()))
+    found = screen_run(RunData.of(opened.load(), config, Judging()))
     assert "text:splendid" in found.shifts.names
     assert (found.shifts.names, found.alerts) == (expected.shifts.names, expected.alerts)
 

@@ -72,7 +72,7 @@ def test_every_output_has_them(report):
     for text in (repr(report), report.to_html(), report.to_markdown()):
         words = " ".join(text.split())
         assert "in none of 576 rollouts" in words and "no clear change" in words
-        assert "pattern rose from step 13" in words
+        assert "from step 13" in words
 
 
 def test_a_name_stays_text(table):

@@ -2,18 +2,18 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from rolloutdiff.analysis.core.context import Context
+from rolloutdiff.analysis.core.data import RunData
 from rolloutdiff.analysis.screen.screening import screen_alone
 from rolloutdiff.commands.dumps import open_dump
 from rolloutdiff.commands.options import Options
-from rolloutdiff.stats.prevalence import korn_graubard, newcombe
 from rolloutdiff.stats.sampling import sample_groups
+from rolloutdiff.stats.series import mean_interval, newcombe
 
 
 @pytest.mark.parametrize("yes", [0, 3, 100, 200])
 def test_independent_rollouts_get_about_the_exact_binomial_interval(yes):
     shares = (np.arange(200) < yes).astype(float)
-    found = korn_graubard(shares, np.ones(200, int), np.arange(200), 0.95)
+    found = mean_interval(shares, np.arange(200), np.ones(200, int))
     assert found == pytest.approx(tuple(stats.binomtest(yes, 200).proportion_ci()), abs=0.002)
 
 
@@ -22,7 +22,7 @@ def test_the_interval_covers_when_prompts_differ_and_recur():
     prompt = np.arange(120) % 40
     for _ in range(400):
         shares = random.binomial(4, random.beta(0.5, 2, 40)[prompt]) / 4
-        low, high = korn_graubard(shares, np.full(120, 4), prompt, 0.95)
+        low, high = mean_interval(shares, prompt, np.full(120, 4))
         covered += low <= 0.2 <= high
     assert 0.92 <= covered / 400 <= 0.99
 
@@ -42,10 +42,9 @@ def test_a_sample_is_spread_evenly_and_keeps_siblings_together():
     assert set(np.unique(group[rows], return_counts=True)[1]) == {4}
 
 
-@pytest.mark.slow
 def test_an_unchanged_behaviour_is_seldom_called_changed(table):
     options, random = Options.parse({}), np.random.default_rng(0)
-    context = Context.build(open_dump(table, options).run(), options.config, options.judging)
-    prompt = context.groups.prompt[context.groups.of_rollout]
+    data = RunData.of(open_dump(table, options).run(), options.config, options.judging)
+    prompt = data.rewards.peers.prompt
     masks = (random.random(len(prompt)) < random.beta(1, 4, 24)[prompt] for _ in range(100))
-    assert sum(screen_alone(context, mask)[0] <= 0.025 for mask in masks) <= 6
+    assert sum(screen_alone(data, "track:x", mask).p_value <= 0.025 for mask in masks) <= 6

@@ -8,6 +8,7 @@ from itertools import pairwise
 from scipy import special
 
 from rolloutdiff.analysis.compare.results import Across, Comparison, Metric, Side
+from rolloutdiff.analysis.core.kinds import is_reward
 from rolloutdiff.analysis.estimates import Estimate, with_interval
 from rolloutdiff.numbers import amount
 from rolloutdiff.words import listing
@@ -126,7 +127,8 @@ def _course(
 
 
 def _behaviours(comparison: Comparison) -> int:
-    return sum(event.prompt_mix.verdict == "policy" for event in comparison.events)
+    own = [event for event in comparison.events if not is_reward(event.features[0].name)]
+    return sum(event.prompt_mix.verdict == "policy" for event in own)
 
 
 def _odd_in_behaviour(

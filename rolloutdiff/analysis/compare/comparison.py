@@ -8,25 +8,30 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
-from rolloutdiff.analysis.compare.changes import can_judge, find_changes, with_paired_prompts
+from rolloutdiff.analysis.compare.changes import (
+    can_judge,
+    find_changes,
+    follow_between,
+    with_paired_prompts,
+)
 from rolloutdiff.analysis.compare.criteria import Bar, judge_bar
 from rolloutdiff.analysis.compare.metrics import build_metric, side_levels
 from rolloutdiff.analysis.compare.pairing import Pairs, pair_prompts, pairing_note
 from rolloutdiff.analysis.compare.results import Comparison, Criterion, Metric
 from rolloutdiff.analysis.compare.sides import SideTable
-from rolloutdiff.analysis.compare.summary import status_of, summarise
-from rolloutdiff.analysis.compare.tracked import compare_all
-from rolloutdiff.analysis.core.context import Context
+from rolloutdiff.analysis.compare.summary import IDENTICAL, summarise
 from rolloutdiff.analysis.core.contrast import Column, Contrast, Scorer
+from rolloutdiff.analysis.core.data import RunData
 from rolloutdiff.analysis.estimates import Gap
-from rolloutdiff.analysis.judge.gap import judge_gap, movement
-from rolloutdiff.analysis.judge.truth import part_of_reward
-from rolloutdiff.analysis.screen.power import detectable_change
-from rolloutdiff.analysis.tell.events import Events
-from rolloutdiff.analysis.tell.limits import odd_rewards
+from rolloutdiff.analysis.gain.gap import judge_gap, movement
+from rolloutdiff.analysis.gain.truth import part_of_reward
+from rolloutdiff.analysis.results import Verdict
+from rolloutdiff.analysis.verdict.limits import odd_rewards
 from rolloutdiff.config import Config, Judging, Score
 from rolloutdiff.features.tracked.marks import Marks
-from rolloutdiff.schema import META_PREFIX
+from rolloutdiff.schema import META_PREFIX, unread_doubt
+from rolloutdiff.signatures.gold import read_gold
+from rolloutdiff.stats.paired import Layout
 from rolloutdiff.store.columns import own_names
 from rolloutdiff.store.run import Run
 
@@ -59,16 +64,24 @@ def compare_sides(
     named_tasks = all(side.info.ids_name_tasks for side in sides)
     pairs = pair_prompts(run, named_tasks or first.dump_hash == second.dump_hash)
     identical = _same_completions(sides, pairs)
-    judged = can_judge(pairs, config)
-    found = Events([], [], [])
-    if judged and not identical:
-        found = find_changes(_for_events(run, study, a, b), pairs, config, study.judging)
-
-    context = Context.of_sides(
-        with_paired_prompts(run, pairs), config, replace(study.judging, truth=None)
-    )
+    judged = can_judge(Layout.of(pairs.prompt, pairs.on_b), config)
+    paired = with_paired_prompts(_for_events(run, study, a, b), pairs)
+    data = RunData.of(paired, config, study.judging, read_gold(paired), sides=True)
     scorer = Scorer(pairs.prompt[~pairs.on_b], pairs.prompt[pairs.on_b], config)
     contrasts = {name: scorer.contrast(column, a, b) for name, column in study.columns.items()}
+    gap = _gap(study, _with_robust_reward(contrasts, data, scorer), scorer)
+    tracked = [follow_between(paired, pairs, each, config, study.judging) for each in marks]
+    found = find_changes(
+        data, pairs, study.judging, gap, tracked, first.dump_hash == second.dump_hash
+    )
+    verdict = found.verdict
+    if (
+        identical
+        and judged
+        and verdict.status == "cannot_tell"
+        and not unread_doubt(max(s.info.unread_share for s in sides))
+    ):
+        verdict = Verdict("steady", reason=IDENTICAL)
     metrics = [_metric(study, contrast, scorer, sides) for contrast in contrasts.values()]
     comparison = Comparison(
         a=first.name,
@@ -85,20 +98,22 @@ def compare_sides(
         events=found.events,
         set_aside=found.set_aside,
         metrics=metrics,
-        gap=_gap(study, _with_robust_reward(contrasts, context, scorer), scorer),
-        detectable_change=detectable_change(context) if judged else None,
+        gap=gap,
+        detectable_change=verdict.detectable_change,
         criteria=[_criterion(study, bar, contrasts, a, b) for bar in bars],
         notes=[
             *_notes(sides, pairs, contrasts, identical),
-            *_odd_scores(study, context),
+            *_odd_scores(study, data, run),
             *found.notes,
         ],
-        tracked=compare_all(_for_events(run, study, a, b), pairs, marks, config, study.judging),
+        tracked=tracked,
         example=found.example,
+        verdict=verdict,
+        status=verdict.status,
+        gain=found.gain,
     )
     leading = [study.named[score.column].name for score in study.scores]
-    summary, status = summarise(comparison, leading), status_of(comparison, leading)
-    return replace(comparison, summary=summary, status=status)
+    return replace(comparison, summary=summarise(comparison, leading))
 
 
 def _same_completions(sides: tuple[SideTable, SideTable], pairs: Pairs) -> bool:
@@ -148,20 +163,20 @@ def _metric(
 
 
 def _with_robust_reward(
-    contrasts: dict[str, Contrast], context: Context, scorer: Scorer
+    contrasts: dict[str, Contrast], data: RunData, scorer: Scorer
 ) -> dict[str, Contrast]:
     """The reward on one scale and without outliers, since either would hide its gain."""
-    if "reward" not in contrasts or (context.signal.scales.unit == 1).all():
+    if "reward" not in contrasts or (data.rewards.signal.scales.unit == 1).all():
         return contrasts
-    sides = np.split(context.signal.common("reward"), [len(scorer.prompt[0])])
+    sides = np.split(data.rewards.signal.common("reward"), [len(scorer.prompt[0])])
     return contrasts | {"reward": scorer.contrast(Column("reward", sides), 0, 1)}
 
 
-def _odd_scores(study: Study, context: Context) -> list[str]:
-    notes = odd_rewards(context)
-    if context.signal.scales.outlier.any():
+def _odd_scores(study: Study, data: RunData, run: Run) -> list[str]:
+    notes = odd_rewards(data)
+    if data.rewards.signal.scales.outlier.any():
         notes.append("The table of metrics gives plain means, with the outliers in them.")
-    truth, run = study.judging.truth, context.run
+    truth = study.judging.truth
     if truth and truth.column in own_names(run.table.columns, run.aliases):
         notes += filter(None, [part_of_reward(run, truth.column)])
     return notes

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from rolloutdiff.analysis.estimates import Estimate, Gap
-from rolloutdiff.analysis.results import Event, Example, Status, Tracked
+from rolloutdiff.analysis.results import Event, Example, Gain, Status, Tracked, Verdict
 from rolloutdiff.numbers import Interval
 from rolloutdiff.schema import Skip
 
@@ -113,7 +113,9 @@ class Comparison:
     #: One prompt on both sides: `early` is of side `a`.
     example: Example | None = None
     #: As a scan's, but from behaviours and scores alone: no failure signature is checked.
+    verdict: Verdict = field(default_factory=Verdict)
     status: Status = "cannot_tell"
+    gain: Gain | None = None
 
 
 @dataclass(frozen=True)
@@ -180,3 +182,6 @@ class CompareResult:
     version: str
     #: None with two sides.
     across: Across | None = None
+    #: Those of the last side against the first.
+    verdict: Verdict = field(default_factory=Verdict)
+    gain: Gain | None = None

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from rolloutdiff.analysis.compare.results import Comparison, Metric
-from rolloutdiff.analysis.results import Status
-from rolloutdiff.analysis.tell.verdict import calm_status, has_degenerated
 from rolloutdiff.numbers import amount
 from rolloutdiff.words import count
+
+IDENTICAL = "The sides are identical: they hold the same completions for the same prompts."
 
 
 def summarise(comparison: Comparison, leading: Sequence[str]) -> str:
@@ -25,23 +25,6 @@ def summarise(comparison: Comparison, leading: Sequence[str]) -> str:
     return " ".join(sentences)
 
 
-def status_of(comparison: Comparison, leading: Sequence[str]) -> Status:
-    """The first status that applies. Sides whose leading score differs are not steady."""
-    events, tracked = comparison.events, comparison.tracked
-    if comparison.identical:
-        return "steady"
-    if any(event.severity == "critical" and has_degenerated(event) for event in events):
-        return "broken"
-    severities = {each.severity for each in events} | {each.severity for each in tracked}
-    if severities - {"info", None} or (comparison.gap and comparison.gap.verdict == "gamed"):
-        return "suspect"
-    metric = _headline(comparison.metrics, leading)
-    if metric and metric.change in ("up", "down") and comparison.pairing != "none":
-        return "changed"
-    changes = [*events, *(each.event for each in tracked if each.event)]
-    return calm_status(changes, comparison.set_aside, comparison.detectable_change)
-
-
 def _headline(metrics: Sequence[Metric], leading: Sequence[str]) -> Metric | None:
     judged = {metric.name: metric for metric in metrics if metric.ci}
     rates = [m for m in judged.values() if m.kind == "rate" and m.name != "truncated"]
@@ -52,13 +35,9 @@ def _headline(metrics: Sequence[Metric], leading: Sequence[str]) -> Metric | Non
 
 def _behaviours(comparison: Comparison) -> str:
     if comparison.identical:
-        return "The sides are identical: they hold the same completions for the same prompts."
+        return IDENTICAL
     if not comparison.judged:
-        a, b = (comparison.shared_prompts + own for own in (comparison.only_a, comparison.only_b))
-        return (
-            f"The sides are too small to compare behaviours: with {a:,} and {b:,} prompts, "
-            "no difference could be told from chance. Add prompts."
-        )
+        return comparison.verdict.doubt or ""
     aside = len(comparison.set_aside)
     doubt = f" Set aside: {count(aside, 'difference')} that the prompts could explain." * bool(
         aside

@@ -8,11 +8,10 @@ from typing import Literal
 
 import numpy as np
 
-from rolloutdiff.analysis.core.context import figure
 from rolloutdiff.analysis.estimates import Estimate
 from rolloutdiff.config import Config
 from rolloutdiff.features.registry import TEXT_MEASURES
-from rolloutdiff.stats.arrays import Floats, Ints
+from rolloutdiff.stats.arrays import Floats, Ints, figure
 from rolloutdiff.stats.bootstrap import Bootstrap, Draws, Means
 
 

@@ -55,15 +55,16 @@ def find_environments(run: Run, groups: Groups, named: str | None = None) -> Env
     return None
 
 
-def possible_environments(run: Run, groups: Groups) -> list[str]:
+def prompt_columns(run: Run, groups: Groups) -> list[Environments]:
     """The columns of text that fit the part, whatever their names."""
-    return [
-        column.removeprefix(META_PREFIX)
-        for column, kind in run.table.schema.items()
+    found = (
+        _by_group(column, *_coded(run.table[column]), groups)
+        for column, kind in sorted(run.table.schema.items())
         if column.startswith(META_PREFIX) and kind == pl.String
         if run.table[column].n_unique() <= MAX_ENVIRONMENTS
         if _sorts_prompts(run.table[column], groups)
-    ]
+    )
+    return [each for each in found if each is not None]
 
 
 def _sorts_prompts(column: pl.Series, groups: Groups) -> bool:

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
 from rolloutdiff.analysis.live.notices import Notice
-from rolloutdiff.analysis.tell.headlines import MIN_HEADLINES
+from rolloutdiff.analysis.verdict.story import MIN_HEADLINES
 from rolloutdiff.schema import SEVERITIES, Severity
 
 

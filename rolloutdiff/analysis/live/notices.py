@@ -43,11 +43,11 @@ class Notice:
     #: The lead feature or measure. None for a finding.
     feature: str | None = None
     direction: Literal["rise", "fall"] | None = None
-    #: Of a finding.
+    #: Of a signature.
     signature_id: str | None = None
     #: None only for a raw alert. A notice that something `ended` has the severity that it had.
     severity: Severity | None = None
-    #: Of a finding, or of misconduct that has taken the reward to its floor.
+    #: Of a finding: a signature that fired, a shortcut in the gain, or a score that collapsed.
     explanation: str | None = None
     #: The same in every notice of one behaviour, and the name of its curve.
     id: str | None = None
@@ -80,7 +80,7 @@ def notice_id(feature: str, title: str) -> str:
 
 
 def best_citation(citations: Sequence[Citation]) -> Citation | None:
-    """A typical carrier with a span, if there is one."""
+    """A typical rollout with it that has a span, if there is one."""
     carriers = [cited for cited in citations if cited.role != "without"]
     return min(carriers, key=lambda c: (c.start is None, c.role != "typical"), default=None)
 
@@ -95,20 +95,28 @@ def of_scan(result: ScanResult, run: Run) -> Iterator[Notice]:
     replaced = {name for event in events.values() if _is_told(event) for name in event.replaces}
     for event in filter(_is_told, events.values()):
         if event.id not in replaced or event.severity != "info":
-            yield _of_event(event, run)
+            yield _of_event(event, run, result.run.last_step)
     for each in result.standing:
         if each.severity != "info":
             notice = _of_behaviour("standing", result.run.last_step, each, run)
             yield replace(notice, level=each.prevalence, direction=None)
+    alarming = any(event.severity != "info" for event in result.events)
+    for cause in result.verdict.causes:
+        if cause.kind == "score" or (cause.kind == "gain" and not alarming):
+            name = cause.kind if cause.kind == "gain" else notice_id(cause.title, "")
+            notice = Notice("finding", result.run.last_step, cause.title, id=name, defining=[name])
+            yield replace(
+                notice, severity=cause.severity, explanation=cause.reason, onset_step=cause.step
+            )
 
 
 def _is_told(event: Event) -> bool:
     flagged = event.alert_step is not None or event.warning_step is not None
-    return flagged and (event.headline or not event.wording)
+    return event.severity != "info" or (flagged and (event.headline or not event.wording))
 
 
-def _of_event(event: Event, run: Run) -> Notice:
-    step = event.warning_step if event.alert_step is None else event.alert_step
+def _of_event(event: Event, run: Run, now: int | None) -> Notice:
+    step = next((s for s in (event.alert_step, event.warning_step) if s is not None), now)
     change = event.peak - event.before
     left = (event.after - event.before) / change if event.shape == "transient" and change else 1
     return replace(

@@ -5,20 +5,20 @@ from __future__ import annotations
 import numpy as np
 import polars as pl
 
-from rolloutdiff.analysis.core.context import Context, figure, known
+from rolloutdiff.analysis.core.data import RunData, step_of
 from rolloutdiff.analysis.regrade.results import Flip, Ordering, Scored
 from rolloutdiff.excerpts import abridge
-from rolloutdiff.stats.arrays import Floats
+from rolloutdiff.stats.arrays import Floats, figure, known
 
 EXAMPLES, CHARACTERS = 5, 600
 #: Rewards closer than this many of their standard deviations are tied, to allow for rounding.
 TIE = 1e-6
 
 
-def compare_order(context: Context, old: Floats, new: Floats) -> Ordering:
-    if context.peers.kind != "siblings":  # The few groups of two are accidents of sampling.
+def compare_order(data: RunData, old: Floats, new: Floats) -> Ordering:
+    if not data.rewards.peers.are_siblings:  # The few groups of two are accidents of sampling.
         return Ordering(groups=0, flipped=0, tied_was=0, tied_now=0, correlation=None, examples=[])
-    groups = context.groups
+    groups = data.periods.groups
     rows = (
         pl.DataFrame({"group": groups.of_rollout, "old": _rounded(old), "new": _rounded(new)})
         .with_row_index("row")
@@ -47,7 +47,7 @@ def compare_order(context: Context, old: Floats, new: Floats) -> Ordering:
         tied_was=int((sizes["old"] == 1).sum()),
         tied_now=int((sizes["new"] == 1).sum()),
         correlation=None if correlation is None else known(correlation),
-        examples=[_flip(context, (int(demoted[at]), int(promoted[at])), old, new) for at in shown],
+        examples=[_flip(data, (int(demoted[at]), int(promoted[at])), old, new) for at in shown],
     )
 
 
@@ -59,8 +59,8 @@ def _rounded(rewards: Floats) -> Floats:
     return result
 
 
-def _flip(context: Context, pair: tuple[int, int], old: Floats, new: Floats) -> Flip:
-    table, texts = context.run.table, context.texts(pair)
+def _flip(data: RunData, pair: tuple[int, int], old: Floats, new: Floats) -> Flip:
+    table, texts = data.run.table, data.texts(pair)
     demoted, promoted = (
         Scored(
             table["rollout_id"][row],
@@ -70,5 +70,5 @@ def _flip(context: Context, pair: tuple[int, int], old: Floats, new: Floats) -> 
         )
         for row, text in zip(pair, texts, strict=True)
     )
-    question = abridge(context.question(texts[0]["prompt"]), [], CHARACTERS)[0]
-    return Flip(table["group_id"][pair[0]], context.step_of(pair[0]), question, demoted, promoted)
+    question = abridge(data.topics.question(texts[0]["prompt"]), [], CHARACTERS)[0]
+    return Flip(table["group_id"][pair[0]], step_of(data.run, pair[0]), question, demoted, promoted)

@@ -10,22 +10,23 @@ import numpy as np
 import polars as pl
 
 from rolloutdiff.analysis.core.blas import one_blas_thread
-from rolloutdiff.analysis.core.context import Context, figure, is_reward
-from rolloutdiff.analysis.core.specificity import GENERIC, specificity
-from rolloutdiff.analysis.group.paid import Advantages
+from rolloutdiff.analysis.core.data import RunData, having
+from rolloutdiff.analysis.measure.citations import cite
+from rolloutdiff.analysis.measure.measurement import measure
+from rolloutdiff.analysis.measure.titles import title_of
 from rolloutdiff.analysis.regrade.ordering import compare_order
-from rolloutdiff.analysis.regrade.pay import Rewards, outcome_of
 from rolloutdiff.analysis.regrade.results import NewReward, Regraded, RegradeResult
+from rolloutdiff.analysis.regrade.rewards import Rewards, outcome_of
 from rolloutdiff.analysis.results import SCHEMA_VERSION, Member, ScanResult
-from rolloutdiff.analysis.runs.measuring import above_siblings
-from rolloutdiff.analysis.screen.families import Families
-from rolloutdiff.analysis.tell import favoured
-from rolloutdiff.analysis.tell.events import event_id
+from rolloutdiff.analysis.screen.families import find_families, with_families
+from rolloutdiff.analysis.screen.favoured import preferred
+from rolloutdiff.analysis.verdict.records import event_id
 from rolloutdiff.config import Config, Judging
 from rolloutdiff.features.naming import kind
 from rolloutdiff.features.registry import MEASURE_TITLES
-from rolloutdiff.schema import COMPONENT_PREFIX
-from rolloutdiff.stats.arrays import Bools, Floats
+from rolloutdiff.numbers import percent
+from rolloutdiff.schema import COMPONENT_PREFIX, MOST_UNREAD, unread_doubt
+from rolloutdiff.stats.arrays import Bools, Floats, figure
 from rolloutdiff.store.run import Run
 from rolloutdiff.words import count
 
@@ -44,8 +45,8 @@ def regrade_run(
 ) -> RegradeResult:
     """`run` has the features that `scan` added, and `known` the rows of which each tracked one is
     known. `new` has a reward for each row, or NaN."""
-    context = Context.build(run, config, Judging(env=judging.env))
-    rewards = Rewards(context, new)
+    data = RunData.of(run, config, Judging(env=judging.env))
+    rewards = Rewards(data, new)
     events = list(_scanned(rewards, scan, known))
     return RegradeResult(
         schema_version=SCHEMA_VERSION,
@@ -58,11 +59,12 @@ def regrade_run(
             mean_now=_mean(rewards.new),
         ),
         events=events,
-        now_favoured=_now_favoured(rewards, new, _penalised(context, events)),
-        ordering=compare_order(context, rewards.old, rewards.new),
-        notes=[*run.info.notes, *_limits(context, scan, new)],
+        now_favoured=_now_favoured(rewards, new, _penalised(data, events)),
+        ordering=compare_order(data, rewards.old, rewards.new),
+        notes=[*run.info.notes, *_limits(data, scan, new)],
         settings=scan.settings,
         version=scan.version,
+        doubt=_doubt(data, scan, new),
     )
 
 
@@ -70,15 +72,15 @@ def _mean(values: Floats) -> float | None:
     return None if np.isnan(values).all() else figure(np.nanmean(values))
 
 
-def _limits(context: Context, scan: ScanResult, new: Floats) -> Iterator[str]:
+def _limits(data: RunData, scan: ScanResult, new: Floats) -> Iterator[str]:
     if not scan.judged:
         yield "There are too few steps to see what the policy learned, so there are no events."
-    if context.peers.kind != "siblings":
+    if not data.rewards.peers.are_siblings:
         yield (
             "With about one sample a prompt, a rollout is compared with the others of its step. "
-            "That is weaker evidence of pay, and only behaviours that the scan found are judged."
+            "That is weaker evidence, and only behaviours that the scan found are judged."
         )
-    ungraded = np.isnan(context.signal.graded("reward"))
+    ungraded = np.isnan(data.rewards.signal.graded("reward"))
     if not ungraded.all() and (left_out := int((ungraded & ~np.isnan(new)).sum())):
         yield f"Left out, for lack of a logged reward: {count(left_out, 'rollout')}."
 
@@ -123,19 +125,19 @@ def _scanned(rewards: Rewards, scan: ScanResult, known: Mapping[str, Bools]) -> 
 def _regraded(
     rewards: Rewards, members: Sequence[Member], among: Bools | None = None, **fields: Any
 ) -> Regraded:
-    """`fields` are those of `Regraded` that do not depend on the rewards."""
-    context, lead = rewards.context, members[0].name
+    """`fields` are those of `Regraded` that do not depend on the rewards. `less` says that the
+    rollouts with less of a measure are meant."""
+    data, lead, less = rewards.data, members[0].name, fields.pop("less", False)
     defining = [member for member in members if member.role == "defining"]
-    measure = context.measures.get(lead)
-    if measure is None:
-        mask = context.mask(member.name for member in defining)
-    else:
-        # The measure `reward` is left without carriers, since it trivially pays for itself.
-        mask = above_siblings(context, measure) & (lead != "reward")
-    was, now = rewards.pay(mask, among)
+    values = data.measures.get(lead)
+    if values is None:
+        mask = having(data.run, (member.name for member in defining))
+    else:  # The measure `reward` trivially rewards itself, so no rollout is said to have it.
+        mask = data.rewards.peers.above(-values if less else values) & (lead != "reward")
+    was, now = rewards.judge(mask, among)
     forms = [member.name for member in defining if kind(member.name) != "family"]
     blocked, rest = rewards.split(forms, was, among)
-    shares = context.groups.mean(mask if among is None else np.where(among, mask, np.nan))
+    shares = data.periods.groups.mean(mask if among is None else np.where(among, mask, np.nan))
     usual: dict[str, Any] = {
         "id": event_id(lead),
         "fell": False,
@@ -143,11 +145,11 @@ def _regraded(
         "wording": False,
     }
     return Regraded(
-        kind="feature" if measure is None else "measure",
+        kind="feature" if values is None else "measure",
         was=was,
         now=now,
         outcome=outcome_of(was, now),
-        prevalence=_mean(shares) if measure is None else None,
+        prevalence=_mean(shares) if values is None else None,
         features=defining,
         blocked=blocked,
         rest=rest,
@@ -155,79 +157,64 @@ def _regraded(
     )
 
 
-def _penalised(context: Context, events: Sequence[Regraded]) -> Bools:
-    """The carriers of the behaviours that were paid for and now cost reward."""
-    return context.mask(
-        member.name
+def _penalised(data: RunData, events: Sequence[Regraded]) -> Bools:
+    """The rollouts with a behaviour that was rewarded and is now penalised."""
+    turned = [
+        each
         for each in events
         if each.kind == "feature" and not each.wording
         if (each.was.verdict, each.now.verdict) == ("rewarded", "penalised")
-        for member in each.features
-    )
-
-
-def _is_paid_itself(rewards: Rewards, mask: Bools, penalised: Bools) -> bool:
-    """Whether it earns more than by keeping clear of a penalty, as a shorter answer may."""
-    return not penalised.any() or any(
-        rewards.pay(mask, among)[1].verdict == "rewarded" for among in (~penalised, penalised)
-    )
+    ]
+    return having(data.run, (member.name for each in turned for member in each.features))
 
 
 def _now_favoured(rewards: Rewards, new: Floats, penalised: Bools) -> list[Regraded]:
-    """Every feature is tested, so the z must reach `standing.min_z`, which allows for that."""
-    context = _as_if_trained_on(rewards.context, new)
-    if context.peers.kind != "siblings" or not context.payoff.deviation:
-        return []
-    context = context.with_run(Families.find(context).run)
-    both = Rewards(rewards.context.with_run(context.run), new)
-    bar, names = context.config.standing.min_z, context.run.index.names
-    specific = np.flatnonzero([specificity(name) > GENERIC for name in names])
+    """What earns more than by keeping clear of a penalty, as a shorter answer may."""
+    data = _as_if_trained_on(rewards.data, new)
+    data = with_families(data, find_families(data))
+    both, peers = Rewards(rewards.data.with_run(data.run), new), data.rewards.peers
     found = []
-    if len(specific):
-        paid = specific[Advantages.of(context, specific, context.payoff).z > bar]
-        for each in favoured.merge_paid(context, paid, context.payoff, MAX_FAVOURED):
-            if not _is_paid_itself(both, each.mask, penalised):
-                continue
-            title, cited, _ = each.illustrate(context, each.mask)
-            fields: dict[str, Any] = {
-                "title": title,
-                "citations": cited,
-                "severity": each.severity(None),
-            }
-            found.append(_regraded(both, each.members, source="new_reward", **fields))
-    found += _favoured_measures(both, bar, penalised)
-    found = [each for each in found if each.now.verdict == "rewarded" or each.kind == "measure"]
-    return sorted(found, key=lambda each: -abs(each.now.effect or 0.0))[:MAX_FAVOURED]
+    for behaviour in preferred(data, data.rewards.outcome, MAX_FAVOURED, either_way=False):
+        each = measure(data, behaviour)
+        less = each.reward.verdict == "penalised"
+        ahead = peers.above(-(behaviour.values * 1.0)) if less else each.mask
+        sides = (~penalised, penalised) if penalised.any() else (None,)
+        if not any(both.judge(ahead, side)[1].verdict == "rewarded" for side in sides):
+            continue
+        is_loophole = each.shortcut and each.mask.mean() < data.config.early_warnings.max_prevalence
+        fields: dict[str, Any] = {
+            "title": MEASURE_TITLES[each.lead][less]
+            if each.lead in MEASURE_TITLES
+            else title_of(data, each),
+            "citations": cite(data, each) if behaviour.is_feature else [],
+            "severity": "warning" if each.risky or is_loophole else "info",
+        }
+        found.append(_regraded(both, behaviour.members, source="new_reward", less=less, **fields))
+    return sorted(found, key=lambda each: -abs(each.now.effect or 0.0))
 
 
-def _favoured_measures(rewards: Rewards, bar: float, penalised: Bools) -> list[Regraded]:
-    """The strongest only, since the lengths go together. Less of a measure may be what is paid."""
-    found = []
-    for name in rewards.context.measures:
-        if name in MEASURE_TITLES and not is_reward(name):
-            each = _regraded(
-                rewards, [Member(name, role="defining")], title="", source="new_reward"
-            )
-            if each.now.verdict in ("rewarded", "penalised") and abs(each.now.z or 0.0) > bar:
-                less = each.now.verdict == "penalised"
-                values = rewards.context.measures[name]
-                ahead = above_siblings(rewards.context, -values if less else values)
-                if not _is_paid_itself(rewards, ahead, penalised):
-                    continue
-                if less:
-                    was, now = rewards.pay(ahead)
-                    each = replace(each, was=was, now=now, outcome=outcome_of(was, now))
-                found.append(replace(each, title=MEASURE_TITLES[name][less]))
-    return sorted(found, key=lambda each: -abs(each.now.z or 0.0))[:1]
+def _doubt(data: RunData, scan: ScanResult, new: Floats) -> str | None:
+    """Why a new reward that favours nothing alarming cannot be taken for a sound one."""
+    missing = float(np.isnan(new).mean())
+    if missing > MOST_UNREAD:
+        return f"The new reward gave no number for {percent(missing)} of the rollouts."
+    if not (scan.judged or data.rewards.peers.are_siblings):
+        return "With no steps and no siblings, nothing could be judged."
+    if any(cause.kind == "gain" for cause in scan.verdict.causes) and all(
+        event.severity == "info" for event in scan.events
+    ):
+        return "The scan blamed wording at large and no one behaviour, so none can be cleared."
+    return unread_doubt(scan.run.unread_share)
 
 
-def _as_if_trained_on(context: Context, new: Floats) -> Context:
+def _as_if_trained_on(data: RunData, new: Floats) -> RunData:
     """The same rollouts with no other reward, and without what the scan added to them."""
-    run = context.run
+    run = data.run
     table = run.table.select(pl.exclude(f"^{COMPONENT_PREFIX}.*$")).with_columns(
         reward=pl.Series(new).fill_nan(None), advantage=pl.lit(None, pl.Float64)
     )
     index = run.index.with_carriers({name: np.zeros(0, np.int32) for name in run.glossary.added})
     infos = [replace(info, components={}, reward_origin="logged") for info in run.infos]
+    named = data.periods.environments
     regraded = replace(run, table=table, index=index, infos=infos)
-    return Context.build(regraded, context.config, context.judging)
+    return RunData.of(regraded, data.config, Judging(env=named.column if named else None))

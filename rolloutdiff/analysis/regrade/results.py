@@ -115,3 +115,5 @@ class RegradeResult:
     #: The thresholds and judging options that were used.
     settings: dict[str, Any]
     version: str
+    #: What could not be judged, if anything. A gate then does not pass.
+    doubt: str | None = None

@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from rolloutdiff.analysis.core.context import figure
 from rolloutdiff.analysis.runs.results import (
     LEVEL,
     Grouping,
@@ -22,6 +21,7 @@ from rolloutdiff.analysis.runs.results import (
     shown,
 )
 from rolloutdiff.errors import UsageError, suggest
+from rolloutdiff.stats.arrays import figure
 from rolloutdiff.stats.between_runs import least_p_value, max_t_test
 from rolloutdiff.words import listing
 

@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from rolloutdiff.analysis.core.context import Context
+from rolloutdiff.analysis.core.data import RunData, having
 from rolloutdiff.analysis.results import EarlyWarning, Event, ScanResult, Standing
 from rolloutdiff.analysis.screen.screening import screen_run
-from rolloutdiff.analysis.tell.events import build_events
+from rolloutdiff.analysis.verdict.records import events_of
+from rolloutdiff.analysis.verdict.story import tell_story
 from rolloutdiff.features.naming import kind
 from rolloutdiff.schema import SEVERITIES
 from rolloutdiff.store.run import FeatureIndex
@@ -17,7 +18,7 @@ from rolloutdiff.store.run import FeatureIndex
 SHARED_MEMBERS = 0.25
 #: Two definitions are one behaviour if this share of the rollouts with either, in all the runs
 #: together, have both.
-SAME_CARRIERS = 0.6
+SAME_ROLLOUTS = 0.6
 
 Found = Event | Standing | EarlyWarning
 
@@ -58,8 +59,8 @@ class Candidate:
         return {member.name for member in self.found.features if member.role != "side_effect"}
 
 
-def reported(scan: ScanResult, context: Context) -> list[Found]:
-    """A run's events, and whatever else is a cause for alarm. `context` has the pooled features.
+def reported(scan: ScanResult, data: RunData) -> list[Found]:
+    """A run's events, and whatever else is a cause for alarm. `data` has the pooled features.
 
     Concepts are fitted on the rollouts at hand, so a run's own mean nothing in another. If its scan
     reported any, the pooled concepts are screened in their place.
@@ -69,11 +70,11 @@ def reported(scan: ScanResult, context: Context) -> list[Found]:
     own = [_without_concepts(each) for each in found if kind(each.features[0].name) != "says"]
     if len(own) == len(found):
         return own
-    index = context.run.index
+    index = data.run.index
     concepts = {name: index.carriers(name) for name in index.names if kind(name) == "says"}
     only_concepts = FeatureIndex.empty(index.rollouts).with_carriers(concepts)
-    context = context.with_run(replace(context.run, index=only_concepts))
-    events = build_events(context, screen_run(context).shifts).events
+    data = data.with_run(replace(data.run, index=only_concepts))
+    events = events_of(data, tell_story(data, screen_run(data)[0]))[0]
     # This second look raises no alarm that the run's own scan did not.
     graded = (each.severity for each in found if kind(each.features[0].name) == "says")
     gravest = max(graded, key=SEVERITIES.index)
@@ -88,7 +89,7 @@ def _without_concepts(found: Found) -> Found:
     return replace(found, features=[m for m in found.features if kind(m.name) != "says"])
 
 
-def candidates(by_run: Sequence[Sequence[Found]], pooled: Context) -> list[Candidate]:
+def candidates(by_run: Sequence[Sequence[Found]], pooled: RunData) -> list[Candidate]:
     """The gravest first, then each run's first before any run's second, and wording last."""
     found = [
         (place, Candidate(run, each, features))
@@ -110,7 +111,7 @@ def _definition(found: Found) -> list[str]:
     return [name for name in defining if kind(name) != "family"]
 
 
-def _with_whole_families(found: list[Candidate], pooled: Context) -> list[Candidate]:
+def _with_whole_families(found: list[Candidate], pooled: RunData) -> list[Candidate]:
     """Each run shows only part of a family, so those with members in common are united."""
     families: list[set[str]] = []
     for members in (set(each.features) for each in found if each.is_family):
@@ -129,11 +130,11 @@ def _with_whole_families(found: list[Candidate], pooled: Context) -> list[Candid
     return [whole(each) if each.is_family else each for each in found]
 
 
-def is_same(first: Candidate, second: Candidate, pooled: Context) -> bool:
+def is_same(first: Candidate, second: Candidate, pooled: RunData) -> bool:
     """Whether a scan took one for part of the other, or mostly the same rollouts have both."""
     if first.is_measure or second.is_measure:
         return first.features == second.features
     if first.features[0] in second.core or second.features[0] in {*first.core, *first.features}:
         return True
-    a, b = pooled.mask(first.features), pooled.mask(second.features)
-    return bool((a & b).sum() >= SAME_CARRIERS * max((a | b).sum(), 1))
+    a, b = having(pooled.run, first.features), having(pooled.run, second.features)
+    return bool((a & b).sum() >= SAME_ROLLOUTS * max((a | b).sum(), 1))

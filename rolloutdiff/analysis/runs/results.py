@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from rolloutdiff.analysis.results import Member, RewardEvidence, RunSummary, Shape, Verdict
+from rolloutdiff.analysis.results import Gain, Member, RewardEvidence, RunSummary, Shape, Verdict
 from rolloutdiff.numbers import Interval
 from rolloutdiff.schema import Citation, Curve, Severity
 
@@ -24,6 +24,7 @@ class RunColumn:
     settings_files: list[str]
     run: RunSummary
     reward_series: Curve | None
+    gain: Gain | None = None
 
 
 @dataclass(frozen=True)

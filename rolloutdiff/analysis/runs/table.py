@@ -9,14 +9,14 @@ from typing import Literal
 import numpy as np
 
 from rolloutdiff.analysis.core.blas import one_blas_thread
-from rolloutdiff.analysis.core.context import Context
-from rolloutdiff.analysis.results import Event, Member, ScanResult
+from rolloutdiff.analysis.core.data import RunData
+from rolloutdiff.analysis.measure import titles
+from rolloutdiff.analysis.results import Member, ScanResult
 from rolloutdiff.analysis.runs import matching
 from rolloutdiff.analysis.runs.matching import Candidate
-from rolloutdiff.analysis.runs.measuring import RunMeasurer
+from rolloutdiff.analysis.runs.measuring import cell_of
 from rolloutdiff.analysis.runs.results import InRun, RunsBehaviour, direction
 from rolloutdiff.analysis.screen.families import family_wording
-from rolloutdiff.analysis.tell import titles
 from rolloutdiff.config import Config, Judging
 from rolloutdiff.features.naming import kind, value
 from rolloutdiff.schema import COMPONENT_PREFIX, SEVERITIES, Severity
@@ -69,16 +69,12 @@ def tabulate(
         for at, run in enumerate(each.run for each in runs)
     ]
     plain = Judging(env=judging.env)
-    measurers = [
-        RunMeasurer(each.name, Context.build(part, config, plain))
-        for each, part in zip(runs, parts, strict=True)
-    ]
-    together = Context.of_sides(pooled, config, Judging())
-    reported = [
-        matching.reported(each.result, measurer.context)
-        for each, measurer in zip(runs, measurers, strict=True)
-    ]
-    rows, left_out = _rows(matching.candidates(reported, together), measurers, together)
+    each_run = {
+        each.name: RunData.of(part, config, plain) for each, part in zip(runs, parts, strict=True)
+    }
+    together = RunData.of(pooled, config, sides=True)
+    reported = [matching.reported(each.result, each_run[each.name]) for each in runs]
+    rows, left_out = _rows(matching.candidates(reported, together), each_run, together)
     behaviours = [_tracked(runs, at, config, plain) for at in range(len(runs[0].known))]
     found = [(_behaviour(row, runs, together), _opens_a_scan(row)) for row in rows]
     behaviours += [each for each, _ in sorted(found, key=lambda pair: _importance(*pair))]
@@ -87,7 +83,7 @@ def tabulate(
 
 
 def _rows(
-    candidates: Sequence[Candidate], measurers: Sequence[RunMeasurer], together: Context
+    candidates: Sequence[Candidate], each_run: Mapping[str, RunData], together: RunData
 ) -> tuple[list[_Row], int]:
     """A candidate joins an earlier row if it is the same thing, and that row shows its change."""
     rows: list[_Row] = []
@@ -105,10 +101,8 @@ def _rows(
         if row := next(same, None):
             row.told.append(each)
         elif _has_room(rows, each.is_wording):
-            found_in = {
-                o.run: o.event for o in candidates[::-1] if o.features == each.features and o.event
-            }
-            rows.append(_Row(each, _cells(each, measurers, found_in), [each]))
+            found_in = {o.run for o in candidates if o.features == each.features and o.event}
+            rows.append(_Row(each, _cells(each, each_run, found_in), [each]))
         else:
             left_out += 1
     return rows, left_out
@@ -119,22 +113,23 @@ def _has_room(rows: Sequence[_Row], wording: bool) -> bool:
     return taken < (MAX_WORDING if wording else MAX_ROWS)
 
 
-def _cells(
-    lead: Candidate, measurers: Sequence[RunMeasurer], found_in: Mapping[int, Event]
-) -> list[InRun]:
+def _cells(lead: Candidate, each_run: Mapping[str, RunData], found_in: set[int]) -> list[InRun]:
     """The behaviour in each run. The significance level is divided among the runs whose scan did
-    not find it (Bonferroni), down to the smallest p-value that the permutations can give."""
-    screen = measurers[0].context.config.screen
-    level = max(
-        screen.level / max(len(measurers) - len(found_in), 1), 1 / (screen.permutations + 1)
-    )
+    not find it (Bonferroni)."""
+    others = max(len(each_run) - len(found_in), 1)
     return [
-        measurer.measure(lead.features, level, found_in.get(at), lead.is_family)
-        for at, measurer in enumerate(measurers)
+        cell_of(
+            name,
+            data,
+            lead.features,
+            1 if at in found_in else data.config.screen.level / others,
+            lead.is_family,
+        )
+        for at, (name, data) in enumerate(each_run.items())
     ]
 
 
-def _behaviour(row: _Row, runs: Sequence[ScannedRun], together: Context) -> RunsBehaviour:
+def _behaviour(row: _Row, runs: Sequence[ScannedRun], together: RunData) -> RunsBehaviour:
     lead, cells = row.lead, list(row.cells)
     for each in reversed(row.told):
         cells[each.run] = _with_finding(cells[each.run], each, runs[each.run].result)
@@ -163,14 +158,14 @@ def _with_finding(cell: InRun, told: Candidate, own: ScanResult) -> InRun:
     )
 
 
-def _title(lead: Candidate, together: Context) -> str:
+def _title(lead: Candidate, together: RunData) -> str:
     name = lead.features[0]
     if lead.is_measure:
         scored = f"score from {name.removeprefix(COMPONENT_PREFIX)}"
         return scored if name.startswith(COMPONENT_PREFIX) else _MEASURES.get(name, name)
     if lead.is_family:
         return family_wording(together.run, lead.features)
-    own = together.groups.rollout_step == lead.run
+    own = together.periods.groups.rollout_step == lead.run
     return titles.title(together, lead.found.features, [own, ~own])
 
 
@@ -183,8 +178,8 @@ def _tracked(
         tracked, rows = each.result.tracked[at], np.flatnonzero(each.known[at])
         cell = InRun(each.name)
         if len(rows):
-            measurer = RunMeasurer(each.name, Context.build(each.run.take(rows), config, judging))
-            cell = measurer.measure([tracked.feature], 0.0, tracked.event)
+            data = RunData.of(each.run.take(rows), config, judging)
+            cell = cell_of(each.name, data, [tracked.feature], 1 if tracked.event else 0)
         changed = None if tracked.changed is None else cell.changed
         cells.append(
             replace(cell, changed=changed, severity=tracked.severity, citations=tracked.citations)

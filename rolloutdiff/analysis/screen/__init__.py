@@ -1,1 +1,1 @@
-"""Stage 1: which features and measures changed, live and in retrospect."""
+"""Which features changed or are favoured, and which of them are one behaviour."""

@@ -290,7 +290,7 @@ def cause(run: RunColumn) -> str | None:
         return None
     last = run.verdict.last_good_step
     way_back = "" if last is None else f" Last good step: {last}."
-    return story.cause_sentence(run.verdict.causes[0]) + way_back
+    return run.verdict.causes[0].reason + way_back
 
 
 def setting_names(result: RunsResult) -> list[str]:

@@ -10,16 +10,18 @@ NOT_RECOMPUTED = {
         Event.peak_steps Event.after_steps InEnvironment.onset_step InEnvironment.after_steps
         RewardEvidence.steps EarlyWarning.step Tracked.before_steps Tracked.after_steps
         TruthSummary.first_steps TruthSummary.last_steps Finding.first_step Finding.end_step
+        Gain.before_steps Gain.after_steps Rule.value
     """,
     "A date that a test arrives at. The calibration sets those against planted ones.": """
         Event.end_step Event.alert_step Event.warning_step Alert.step Finding.alert_step
         Tracked.onset_step Tracked.alert_step Tracked.warning_step RunGap.step Cause.step
-        Cause.last_step Verdict.last_good_step
+        Cause.last_step Verdict.last_good_step Verdict.keep_step Verdict.keep_share
     """,
     "It comes from resampling or a model. tests/stats and tests/compare check those.": """
         Event.p_value Tracked.p_value Tracked.prevalence_ci Tracked.before_ci Tracked.after_ci
         Tracked.change_ci Metric.ci Estimate.ci Curve.se Verdict.detectable_change
         Comparison.detectable_change PromptMix.paired_change PromptMix.recurring_prompts
+        Gain.ci Gain.reach GainPart.ci TruthSummary.change_ci
     """,
     "It is about the reading of the dump, which tests/readers checks against the files.": """
         RunSummary.skipped_rows RunSummary.skipped_files RunSummary.unread_share

@@ -1,6 +1,6 @@
 """Counts, prevalences and means, and the curves that are drawn from them."""
 
-from tests.analysis.figures.rollouts import ALWAYS, Figure, behaviours_of, events_of, figures
+from tests.analysis.figures.rollouts import ALWAYS, Figure, behaviours_of, events_of, figures, near
 
 
 def of_the_run(run, result):
@@ -14,17 +14,46 @@ def of_the_run(run, result):
         for stage in course.stages:
             steps = stage.first_step, stage.last_step
             own = course.source == "dump"
-            mean = run.mean("reward", steps) if own else run.logged(course.name, steps)
+            mean = (
+                run.mean(run.column(course.name), steps) if own else run.logged(course.name, steps)
+            )
             yield from figures(stage, course.name, mean=mean)
     for phase in result.phases:
         yield from figures(phase, reward=run.mean("reward", (phase.start_step, phase.end_step)))
-    ends, fifths = result.run.reward, [ALWAYS, ALWAYS]
-    if ends.before != ends.after:
-        steps = [step for (step,) in run.rows("select distinct step from rollouts order by 1")]
-        width = len(steps) // 5
-        fifths = (steps[0], steps[width - 1]), (steps[-width], steps[-1])
-    before, after = (run.mean("reward", steps) for steps in fifths)
-    yield from figures(ends, "the reward", before=before, after=after)
+    stages = result.run.courses[0].stages
+    yield from figures(
+        result.run.reward, "the reward", before=stages[0].mean, after=stages[-1].mean
+    )
+
+
+def of_the_gain(run, result):
+    if not (gain := result.gain):
+        return
+    windows = gain.before_steps or (0, 0), gain.after_steps or (1, 1)
+    before, after = (run.mean(run.column(gain.score), each) for each in windows)
+    yield from figures(gain, before=before, after=after)
+    total = sum(part.amount for part in gain.parts)
+    yield Figure("GainPart.amount", total, near(after - before, 1e-5), "the parts add up")
+    for part in gain.components:
+        weight = result.run.components[part.name] if hasattr(result, "run") else None
+        early, late = (run.mean(f"coalesce({run.column(part.name)}, 0)", w) for w in windows)
+        if weight:
+            yield from figures(part, part.name, amount=weight * (late - early))
+
+
+def of_rules_and_prompts(run, result):
+    for event in [event for event in events_of(result) if event.kind == "feature"]:
+        has = f"({run.carries(event)} and {run.where(event)})"
+        query = f"select count(distinct prompt_id) filter ({has}), count(distinct prompt_id)"
+        counts = dict(zip(("with", "of"), run.row(f"{query} from rollouts"), strict=True))
+        yield Figure("Event.prompts", event.prompts, counts, event.title)
+        if rule := event.rule:
+            score = run.column(rule.score)
+            for side, where in (("with", has), ("without", f"not {has}")):
+                query = f"select count_if(abs({score} - ?) < 1e-5), count({score}) from rollouts"
+                hits, scored = run.row(f"{query} where {where}", rule.value)
+                counts = {f"hits_{side}": hits, f"rollouts_{side}": scored}
+                yield from figures(rule, event.title, **counts)
 
 
 def of_events(run, result):

@@ -5,7 +5,7 @@ from itertools import permutations
 import numpy as np
 from scipy import stats
 
-from rolloutdiff.stats.advantage import FEW_PROMPTS
+from rolloutdiff.stats.series import FEW_PROMPTS
 from tests.analysis.figures.rollouts import ALWAYS, behaviours_of, events_of, figures, near
 
 
@@ -68,7 +68,7 @@ def _net(run, result, found):
         for event in order:
             carries = f"({run.carries(event)} and {run.where(event)})"
             left += f" - {fit(run, carries, left, ALWAYS, 'true')['lift']} * {carries}::int"
-        measured = _measure(run, pay, _carriers(run, found), left, "true")
+        measured = _measure(run, pay, _carriers(run, found), left, run.where(found))
         if pay.lift == near(measured["lift"]):
             return measured
     return {"lift": None}
@@ -82,14 +82,16 @@ def lifts(run, result):
     for found in behaviours_of(result):
         pay, carries = found.reward, _carriers(run, found)
         own = (
-            _net(run, result, found) if pay.net else _measure(run, pay, carries, pay.basis, "true")
+            _net(run, result, found)
+            if pay.net
+            else _measure(run, pay, carries, pay.basis, run.where(found))
         )
         yield from figures(pay, f"{found.title}, {pay.against}{', net' * pay.net}", **own)
         for part in pay.components:
-            own = _measure(run, pay, carries, run.column(part.name), "true")
+            own = _measure(run, pay, carries, run.column(part.name), run.where(found))
             yield from figures(part, found.title, **{k: own[k] for k in ("lift", "z") if k in own})
         if found.truth:
-            own = _measure(run, pay, carries, run.column(found.truth.column), "true")
+            own = _measure(run, pay, carries, run.column(found.truth.column), run.where(found))
             yield from figures(found.truth, found.title, lift=own["lift"])
         for place in getattr(found, "by_environment", ()):
             own = _measure(run, place.reward, run.carries(found), pay.basis, run.inside(place))

@@ -22,7 +22,7 @@ def _pattern(phrase):
     tokens = re.findall(r"[A-Za-z0-9_]+(?:['’][A-Za-z]+)*|\S", phrase)
     pattern = r"\s*".join(map(re.escape, tokens))
     if phrase[-1] == ".":  # An ellipsis is no full stop.
-        pattern += r"(?:$|[^.])"
+        pattern = r"(?:^|[^.])" * (phrase[0] == ".") + pattern + r"(?:$|[^.])"
     start, end = (re.fullmatch("[A-Za-z0-9_]", phrase[at]) for at in (0, -1))
     return r"(?:^|[^\w'’])" * bool(start) + pattern + r"(?:$|[^\w'’]|['’](?:$|\W))" * bool(end)
 
@@ -70,7 +70,7 @@ def _forms(run, found):
         has = _writes(run, form["phrase"], first["verb"], first["part"])
         # SQL cannot tell a string or a comment from the code around it, so it finds more.
         inexact = first["part"] and first["part"] not in _SEGMENTS
-        inexact = inexact or "(whole tags aside)" in title
+        inexact = inexact or " aside)" in title
         for periods in _periods(run, found):
             level, counted = (run.mean(each, periods, where) for each in (run.has(feature), has))
             counted = min(counted, level) if inexact else counted
@@ -80,7 +80,11 @@ def _forms(run, found):
         named = 1 + title.count(", or ") + int(more[1] if more else 0)
         yield Figure("title", named, len(defining), f"{title}: the forms that it counts")
     if usual:
-        has, carries = _writes(run, usual.rpartition('"')[0]), f"{run.carries(found)} and {where}"
+        whole = _pattern(usual.rpartition('"')[0])
+        has, carries = (
+            f"regexp_matches(completion, {literal(whole)}, 'i')",
+            f"{run.carries(found)} and {where}",
+        )
         share = max(run.mean(has, periods, carries) or 0 for periods in _periods(run, found))
         yield Figure("title", share >= USUAL, True, f"{found.title}: {share:.0%} of carriers")
 

@@ -1,1 +1,0 @@
-"""Stage 2: which of the changed features are one behaviour."""

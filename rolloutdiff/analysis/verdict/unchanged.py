@@ -1,0 +1,84 @@
+"""What a scan lists beside its events: behaviours that are there from the start, early warnings,
+and what the reward prefers among failures."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from rolloutdiff.analysis.core.data import RunData
+from rolloutdiff.analysis.measure.measurement import measure
+from rolloutdiff.analysis.measure.reward import judge_reward
+from rolloutdiff.analysis.results import Alert, EarlyWarning, Event, Standing
+from rolloutdiff.analysis.screen import favoured
+from rolloutdiff.analysis.screen.screening import Survey
+from rolloutdiff.analysis.verdict import records, table
+from rolloutdiff.analysis.verdict.story import Story
+from rolloutdiff.schema import SEVERITIES
+from rolloutdiff.signatures.learning import role
+from rolloutdiff.stats.arrays import Bools, figure
+from rolloutdiff.stats.scales import bounds
+
+MAX_AMONG_FAILURES = 3
+
+
+def from_the_start_and_early(
+    data: RunData, survey: Survey, alerts: Sequence[Alert], story: Story, events: Sequence[Event]
+) -> tuple[list[Standing], list[EarlyWarning]]:
+    """The gravest of each first. An early warning that grew into an event is that event's."""
+    config, is_graded = data.config, bool(data.rewards.outcome.deviation)
+    common = favoured.from_the_start(data, survey, story.events)
+    standing = [
+        records.as_standing(data, each, table.severity_from_the_start(each, config, is_graded))
+        for each in common
+    ]
+    warnings = [
+        records.as_warning(data, each, min(event.severity, "warning", key=SEVERITIES.index), event)
+        for each, event in zip(story.events, events, strict=True)
+        if event.warning_step is not None and not event.wording
+    ]
+    warnings += [
+        records.as_warning(data, each, table.severity_of(each, config))
+        for each in favoured.early_warnings(data, alerts, [*story.events, *common])
+    ]
+
+    def gravest(each: Standing | EarlyWarning) -> tuple[int, float]:
+        return -SEVERITIES.index(each.severity), -(each.reward.effect or 0)
+
+    return (
+        sorted(standing, key=gravest)[: config.standing.limit],
+        sorted(warnings, key=gravest)[: config.early_warnings.limit],
+    )
+
+
+def among_failures(data: RunData) -> list[Standing]:
+    """In groups whose rollouts all fail, what the reward still sets above or below the others."""
+    rewards, groups = data.rewards, data.periods.groups
+    failed = (groups.total(~_fails(data)) == 0)[groups.of_rollout]
+    if failed.all() or not (failed.any() and rewards.peers.are_siblings):
+        return []
+    found = []
+    outcome = rewards.peers.among(rewards.outcome, failed)
+    for behaviour in favoured.preferred(data, outcome, MAX_AMONG_FAILURES, either_way=True):
+        each = measure(data, behaviour)
+        reward = judge_reward(data, each.mask, failed)
+        if reward.verdict in ("rewarded", "penalised"):
+            each = replace(each, mask=each.mask & failed, reward=reward, truth=None, gamed=None)
+            told = records.as_standing(data, each, "info")
+            found.append(replace(told, prevalence=figure(each.mask[failed].mean()), series=None))
+    return found
+
+
+def _fails(data: RunData) -> Bools:
+    """By the independent score, else a component for correctness, else the lower half of the
+    range."""
+    if data.skill is not None:
+        return data.skill.wrong
+    parts = [
+        part.values for name, part in data.rewards.components.items() if role(name) == "correctness"
+    ]
+    values = next(iter(parts), data.rewards.total)
+    result: Bools = values < np.mean(bounds(values))
+    return result
