@@ -90,7 +90,9 @@ def connect(dump: Dump, **options: Any) -> duckdb.DuckDBPyConnection:
 
     Like `rolloutdiff sql`, it reads the dump as its last scan did, and has all of its rollouts.
     """
-    return Request.of("sql", [dump], options).reopen().connect()
+    from rolloutdiff.commands import query
+
+    return query.connect(Request.of("sql", [dump], options).reopen())
 
 
 # The command line calls these too. Each imports late, so as to load only its own analysis.

@@ -26,8 +26,6 @@ from rolloutdiff.store.folder import absolute, log
 from rolloutdiff.store.location import keep_privately
 
 if TYPE_CHECKING:
-    import duckdb
-
     from rolloutdiff.analysis.results import ScanResult
     from rolloutdiff.store.run import Run
 
@@ -76,15 +74,17 @@ class Opened:
             return open_dump(self.store.dump or self.store.path, options)
         return replace(self, options=options)
 
-    def connect(self) -> duckdb.DuckDBPyConnection:
-        return self.store.connect(self.options.selection, self.metrics())
-
     def last_result(self) -> ScanResult | None:
         """The result of the last scan, if that was of these rollouts with these options."""
+        last = self.store.last_scan()
+        return self.any_result() if last and self.options.judges_as(last.options) else None
+
+    def any_result(self) -> ScanResult | None:
+        """The result of the last scan, with whatever options, unless the rollouts have changed."""
         from rolloutdiff.analysis.results import ScanResult  # late: `sql` has no use for it
 
         last = self.store.last_scan()
-        if last is None or not last.current or not self.options.judges_as(last.options):
+        if last is None or not last.current:
             return None
         try:
             return msgspec.json.decode(last.result_json, type=ScanResult)

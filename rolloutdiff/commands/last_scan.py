@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from rolloutdiff.analysis.results import ScanResult
+from rolloutdiff.commands.behaviours import Behaviours
 from rolloutdiff.commands.dumps import Opened
 from rolloutdiff.commands.reuse import inputs_key
 from rolloutdiff.commands.scan import Scanned, scan_opened
+from rolloutdiff.stats.arrays import Bools
 from rolloutdiff.store import added
 from rolloutdiff.store.tracked import read_known
 
@@ -15,15 +17,25 @@ def current_scan(opened: Opened, record: bool) -> Scanned:
 
     Otherwise it is a new one.
     """
-    store, result = opened.store, _last_result(opened)
+    result = _last_result(opened)
     if result is None:
         return scan_opened(opened, record)
-    ids, features = opened.table()["rollout_id"], store.added()
-    known = {
+    features = opened.store.added()
+    return Scanned(result, lambda: added.restore(opened.run(), features), _known(opened))
+
+
+def last_behaviours(opened: Opened) -> Behaviours:
+    """Those of the last scan, in the rollouts that are selected now. No scan is made."""
+    run = added.restore(opened.run(), opened.store.added())
+    return Behaviours(opened, run, opened.any_result(), _known(opened))
+
+
+def _known(opened: Opened) -> dict[str, Bools]:
+    store, ids = opened.store, opened.table()["rollout_id"]
+    return {
         str(name): ids.is_in(rows["rollout_id"].implode()).to_numpy()
         for (name,), rows in read_known(store.folder, store.manifest).group_by("feature")
     }
-    return Scanned(result, lambda: added.restore(opened.run(), features), known)
 
 
 def scan_as_asked(opened: Opened) -> Scanned:

@@ -11,17 +11,31 @@ from rolloutdiff.schema import SKIPPED
 from rolloutdiff.store import explain_sql_error
 from rolloutdiff.store.folder import log
 from rolloutdiff.store.quoting import quote_name
-from rolloutdiff.store.views import ArrowStream
+from rolloutdiff.store.views import ArrowStream, add_prompts
 
 _VIEWS = """
 select table_name as view, column_name as "column", lower(data_type) as type
 from information_schema.columns where table_schema = 'main'
-order by list_position(['rollouts', 'segments', 'features', 'series', 'events',
+order by list_position(['rollouts', 'prompts', 'segments', 'features', 'series', 'events',
     'event_features', 'citations'], table_name),
     table_name, ordinal_position
 """
 #: DuckDB's types that polars lacks or misreads, and that are therefore given as text.
 _AS_TEXT = ("INTERVAL", "UUID", "BIT", "BIGNUM", "UNION", "VARIANT", "TIME ZONE", "BLOB")
+
+
+def connect(opened: Opened, with_metrics: bool = True) -> duckdb.DuckDBPyConnection:
+    """An in-memory DuckDB with every view."""
+
+    def prompts() -> pl.DataFrame:
+        from rolloutdiff.commands.prompts import prompts_view  # late: it loads the analysis
+
+        return prompts_view(opened)
+
+    metrics = opened.metrics() if with_metrics else None
+    connection = opened.store.connect(opened.options.selection, metrics)
+    add_prompts(connection, prompts)
+    return connection
 
 
 def run_query(opened: Opened, query: str) -> pl.DataFrame:
@@ -32,13 +46,12 @@ def run_query(opened: Opened, query: str) -> pl.DataFrame:
         if note.startswith(SKIPPED):
             log.warning("%s", note)
     # Finding and reading the metrics can take longer than all the rest.
-    metrics = opened.metrics() if "metrics" in query.lower() else None
-    return _answer(opened.store.connect(opened.options.selection, metrics), query)
+    return _answer(connect(opened, with_metrics="metrics" in query.lower()), query)
 
 
 def list_views(opened: Opened) -> pl.DataFrame:
     """`view`, `column` and `type`. A view with nothing to show yet has one row of nulls."""
-    connection = opened.connect()
+    connection = connect(opened)
     available = pl.col("column") != "unavailable"
     return _answer(connection, _VIEWS).with_columns(
         pl.when(available).then(pl.col("column", "type"))

@@ -152,7 +152,9 @@ class ScanReport(Report["ScanResult"]):
 
     def connect(self) -> duckdb.DuckDBPyConnection:
         """SQL over the rollouts that were scanned."""
-        return self._opened.connect()
+        from rolloutdiff.commands.query import connect
+
+        return connect(self._opened)
 
 
 class CompareReport(Report["CompareResult"]):

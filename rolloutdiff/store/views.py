@@ -6,9 +6,10 @@ import os
 import shutil
 import tempfile
 import weakref
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 from itertools import compress
 from typing import Any
 
@@ -39,6 +40,22 @@ _FEATURES = pl.Schema(
         "feature": pl.String(),
         "rollouts": pl.UInt32(),
         "shard_rows": pl.List(pl.UInt32),
+    }
+)
+
+#: The columns of `prompts`, whose rows are worked out in `commands/prompts.py`.
+PROMPTS = pl.Schema(
+    {
+        **dict.fromkeys(("prompt_id", "dump_id", "question", "environment"), pl.String()),
+        **dict.fromkeys(("rollouts", "groups", "first_step", "last_step"), pl.Int64()),
+        **dict.fromkeys(("reward", "reward_early", "reward_late", "tied", "solved"), pl.Float64()),
+        **dict.fromkeys(("never_solved", "always_solved"), pl.Boolean()),
+        "solved_by": pl.String(),
+        **dict.fromkeys(("behaviours", "behaviour_ids"), pl.List(pl.String)),
+        "behaviour_shares": pl.List(pl.Float64),
+        "source_file": pl.String(),
+        "source_row": pl.Int64(),
+        "prompt": pl.String(),
     }
 )
 
@@ -126,6 +143,16 @@ class ArrowStream:
         return self.source.__arrow_c_stream__(requested_schema)
 
 
+@dataclass
+class _Deferred:
+    """A table that is asked for anew by each query."""
+
+    make: Callable[[], pl.DataFrame]
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        return self.make().__arrow_c_stream__(requested_schema)
+
+
 def connect(
     folder: Folder,
     manifest: Manifest,
@@ -202,6 +229,13 @@ def add_results(
         _create_failing_view(connection, "metrics", message)
     else:
         _create_view(connection, "metrics", metrics)
+
+
+def add_prompts(connection: duckdb.DuckDBPyConnection, make: Callable[[], pl.DataFrame]) -> None:
+    """The view `prompts`. Its rows are made when a query first reads it, as most never do."""
+    table = _Deferred(PROMPTS.to_frame)
+    connection.from_arrow(table).create_view("prompts")
+    table.make = cache(make)
 
 
 def _files(folder: Folder, files: Iterable[File | None]) -> str:

@@ -18,7 +18,7 @@ from rolloutdiff.analysis.verdict import records, table
 from rolloutdiff.analysis.verdict.story import Story
 from rolloutdiff.schema import SEVERITIES
 from rolloutdiff.signatures.learning import role
-from rolloutdiff.stats.arrays import Bools, figure
+from rolloutdiff.stats.arrays import Floats, figure
 from rolloutdiff.stats.scales import bounds
 
 MAX_AMONG_FAILURES = 3
@@ -56,7 +56,7 @@ def from_the_start_and_early(
 def among_failures(data: RunData) -> list[Standing]:
     """In groups whose rollouts all fail, what the reward still sets above or below the others."""
     rewards, groups = data.rewards, data.periods.groups
-    failed = (groups.total(~_fails(data)) == 0)[groups.of_rollout]
+    failed = (groups.total(success_of(data)[1] != 0) == 0)[groups.of_rollout]
     if failed.all() or not (failed.any() and rewards.peers.are_siblings):
         return []
     found = []
@@ -71,14 +71,14 @@ def among_failures(data: RunData) -> list[Standing]:
     return found
 
 
-def _fails(data: RunData) -> Bools:
-    """By the independent score, else a component for correctness, else the lower half of the
-    range."""
-    if data.skill is not None:
-        return data.skill.wrong
-    parts = [
-        part.values for name, part in data.rewards.components.items() if role(name) == "correctness"
-    ]
-    values = next(iter(parts), data.rewards.total)
-    result: Bools = values < np.mean(bounds(values))
-    return result
+def success_of(data: RunData) -> tuple[str, Floats]:
+    """The score that says whether a rollout succeeded, and for each rollout 1, 0 or NaN.
+
+    It is the independent score, else a component for correctness, else the reward. A rollout fails
+    in the lower half of its range.
+    """
+    scores = [(data.skill.name, data.skill.values)] if data.skill else []
+    parts = data.rewards.components.items()
+    scores += [(name, part.values) for name, part in parts if role(name) == "correctness"]
+    name, values = next(iter(scores), ("reward", data.rewards.total))
+    return name, np.where(np.isnan(values), np.nan, values >= np.mean(bounds(values)))

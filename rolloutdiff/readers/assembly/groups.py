@@ -83,6 +83,25 @@ def _vet_ids(table: pl.DataFrame, kind: Format, spec: Spec, notes: list[str]) ->
     return table.with_columns(problem_id=pl.coalesce(pl.when(is_number).then(scoped), "problem_id"))
 
 
+def dump_ids(table: pl.DataFrame) -> pl.Series:
+    """For each row of a store's table, what the dump itself calls its prompt, if anything.
+
+    That is the problem id without the source that was put before it, or else a column that is
+    named like an id and has one value for each prompt.
+    """
+    ids = table["problem_id"]
+    source = next((META_PREFIX + n for n in _SOURCES if META_PREFIX + n in table.columns), None)
+    if ids.count() and source:
+        own = pl.col("problem_id").str.strip_prefix(pl.format("{}/", source).fill_null(""))
+        number = pl.when(own.str.contains(r"^\d+$")).then(own).otherwise("problem_id")
+        return table.select(number).to_series()
+    for column in (META_PREFIX + name for name in _DOUBTFUL_IDS):
+        if not ids.count() and column in table.columns:
+            counts = {table.n_unique(by) for by in (column, "prompt_id", [column, "prompt_id"])}
+            ids = table[column].cast(pl.String) if len(counts) == 1 else ids
+    return ids
+
+
 def _first_steps(table: pl.DataFrame) -> pl.DataFrame:
     return table.filter(pl.col("step").is_in(table["step"].unique().sort().head(2).implode()))
 
