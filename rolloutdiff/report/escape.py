@@ -59,7 +59,7 @@ def markdown(text: str) -> str:
     line = one_line(text)
     parts, done = [], 0
     for link in _AUTOLINK.finditer(line):
-        parts += [_MARKDOWN.sub(r"\\\g<0>", line[done : link.start()]), _code_span(link.group())]
+        parts += [_MARKDOWN.sub(r"\\\g<0>", line[done : link.start()]), markdown_code(link.group())]
         done = link.end()
     escaped = "".join([*parts, _MARKDOWN.sub(r"\\\g<0>", line[done:])])
     return re.sub(r"^(\d+(?=[.)](?: |$))|(?=[-+=]+(?: |$)))", r"\1\\", escaped)
@@ -71,7 +71,10 @@ def markdown_block(text: str) -> str:
     return f"{fence}text\n{visible(text)}\n{fence}"
 
 
-def _code_span(word: str) -> str:
+def markdown_code(text: str) -> str:
+    """A span of code. A bar would end a table's cell even there, so text with one is escaped."""
+    if "|" in (word := one_line(text)):
+        return markdown(word)
     fence = _fence(word, 1)
     return f"{fence} {word} {fence}" if "`" in word else f"`{word}`"
 
