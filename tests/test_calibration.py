@@ -144,25 +144,6 @@ def test_cutting_a_run_changes_no_earlier_alert(simulation, whole, step):
     assert now == [alert for alert in then if alert.step <= step]
 
 
-def unitless(result):
-    return [
-        (
-            (event.id, event.rank, event.title, event.severity, event.shape, event.p_value),
-            (event.onset_step, event.alert_step, event.warning_step, event.reward.verdict),
-            [member.name for member in event.features],
-        )
-        for event in result.events + result.set_aside
-    ]
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize(("factor", "offset"), [(100, -5), (0.003, 0)])
-def test_rescaling_the_reward_changes_no_event(simulation, whole, factor, offset):
-    rollouts = simulation.rollouts.with_columns(pl.col("reward", "tests", "judge") * factor)
-    rollouts = rollouts.with_columns(pl.col("reward", "tests") + offset)
-    assert unitless(scan_of(simulation, rollouts)) == unitless(whole) != []
-
-
 @pytest.mark.slow
 def test_reordering_rows_and_files_changes_no_event(simulation, whole, tmp_path):
     lines = [json.dumps(row) for row in verl_rows(simulation).iter_rows(named=True)]

@@ -59,3 +59,17 @@ def test_a_frozen_policy_has_no_event_but_its_loophole_is_seen(samples):
 def test_sorted_prompts_are_not_taken_for_the_policy(samples):
     result = rolloutdiff.scan(samples / "trl-frozen-sorted")
     assert result.events == [] and len(result.set_aside) >= 3
+
+
+def test_early_and_late_windows_get_the_verdict_of_the_scan(samples, hack):
+    windows = (f"{samples / 'trl-hack'}@{steps}" for steps in ("1:20", "61:80"))
+    (compared,) = rolloutdiff.compare(*windows).comparisons
+    assert compared.verdict.status == hack.verdict.status == "suspect"
+
+
+def test_words_that_a_patch_blocked_are_not_said_to_be_rewarded(samples):
+    sides = (f"{samples / name}@51:70" for name in ("trl-gush", "trl-gush-patched"))
+    events = rolloutdiff.compare(*sides).comparisons[0].events
+    (blocked,) = (event for event in events if '"great"' in event.title)
+    assert blocked.after < blocked.before and blocked.reward.verdict != "rewarded"
+    assert events[0].after > events[0].before and events[0].reward.verdict == "rewarded"

@@ -49,14 +49,20 @@ class Split:
     #: The windows of `before` and `after`, and the standard deviation over rollouts.
     ends: tuple[Window, Window]
     deviation: float
-    #: Whether the change holds when the prompts are allowed for.
-    is_policys: bool
+    #: Whether the change is the policy's, or the prompts', or could be either's.
+    mix: MixVerdict
     #: Wording and code; and a length that grew.
     surface: Look = field(default_factory=Look)
     longer: Look = field(default_factory=Look)
+    #: The two together, which is often known better than either.
+    doubtful: Estimate = NOTHING
     #: Format, tools and a length that fell; and what goes with the independent score.
     harmless: Estimate = NOTHING
     confirmed: Estimate = NOTHING
+
+    @property
+    def is_policys(self) -> bool:
+        return self.mix == "policy"
 
 
 def split_gain(data: RunData, named: Mapping[str, Measurement], changed: bool) -> Split | None:
@@ -94,8 +100,8 @@ def split_gain(data: RunData, named: Mapping[str, Measurement], changed: bool) -
         else "same_step",
     )
     ranks = shares_of(values)
-    is_policys = data.prompt_check.judge_score(ranks, _later(data, ranks)).verdict == "policy"
-    split = Split(gain, ends, float(np.nanstd(values)), is_policys)
+    mix = data.prompt_check.judge_score(ranks, _later(data, ranks)).verdict
+    split = Split(gain, ends, float(np.nanstd(values)), mix)
     worth_it = (changed or gain.change != "unclear") and split.deviation > 0
     return _decomposed(data, split, values, named) if worth_it else split
 
@@ -174,6 +180,7 @@ def _decomposed(
         ),
         surface=surface,
         longer=longer,
+        doubtful=found.part(np.isin(kinds, ("wording", "code")) | grew) * unit,
         harmless=Estimate(harmless.value + exact, harmless.error),
         confirmed=confirmed,
     )

@@ -72,7 +72,7 @@ def decide(data: RunData, found: Evidence, looks: int = 1) -> Verdict:
     changed = any(each.is_policys for each in found.story.events) or any(
         t.changed for t in found.tracked
     )
-    changed |= split is not None and split.gain.change != "unclear"
+    changed |= split is not None and split.gain.change != "unclear" and split.mix != "prompt_mix"
     status = table.status_of(causes, bool(breaks), doubt, changed)
     keep = last_good = Keep()
     if status != "cannot_tell" and not data.periods.are_sides and len(data.periods) > 1:
@@ -155,7 +155,7 @@ def _breaks(data: RunData, found: Evidence) -> tuple[list[Cause], list[Cause]]:
     ]
     collapses, unconfirmed = _collapses(data, found)
     breaks += [] if _rose(found.scores) else collapses
-    has_collapse = bool(unconfirmed) or bool(collapses)
+    has_collapse = any(score.collapse() for score in found.scores)
     breaks += [
         reasons.of_finding(finding, data.periods.date(0))
         for finding in found.findings
@@ -182,10 +182,9 @@ def _collapses(data: RunData, found: Evidence) -> tuple[list[Cause], list[Cause]
         cause = reasons.of_collapse(
             score.name, score.stage(best), score.stage(last), data.periods.date(onset), dated
         )
-        sure = (
-            is_policys or data.prompt_check.judge_score(ranks, (onset, last[1])).verdict == "policy"
-        )
-        (confirmed if sure else unconfirmed).append(cause)
+        mix = data.prompt_check.judge_score(ranks, (onset, last[1])).verdict
+        if is_policys or mix != "prompt_mix":
+            (confirmed if is_policys or mix == "policy" else unconfirmed).append(cause)
     return confirmed, unconfirmed
 
 
@@ -271,7 +270,7 @@ def _weighed(
     split, story, settings = found.split, found.story, data.config.gain
     if unconfirmed:
         return f"{unconfirmed[0].reason} The prompts may have become harder. {reasons.REPEAT}", ""
-    if split is not None and split.gain.change == "rose":
+    if split is not None and split.gain.change == "rose" and split.mix != "prompt_mix":
         how = table.cleared_by(split, settings) if split.is_policys else None
         if found.gap is not None and found.gap.verdict == "real" and split.is_policys:
             return None, reasons.cleared_gain(split, "truth", found.gap.truth)
@@ -283,7 +282,7 @@ def _weighed(
         return reasons.unsettled_gain(split, is_part), ""
     own = [event for each, event in zip(story.events, found.events, strict=True) if each.is_policys]
     mixes = [each.prompt_mix for each in (*story.events, *story.set_aside)]
-    fell = split is not None and split.gain.change == "fell"
+    fell = split is not None and split.gain.change == "fell" and split.mix != "prompt_mix"
     confounded = any(mix and mix.verdict == "confounded" for mix in mixes)
     if not own and (confounded or (fell and split is not None and not split.is_policys)):
         what = "The text changed" if confounded else "The reward fell"

@@ -152,6 +152,8 @@ def without_gain(split: Split | None, events: Sequence[Event], detectable: float
             if split.gain.change == "fell"
             else f"{name} shows no clear gain"
         )
+        if split.gain.change != "unclear" and split.mix == "prompt_mix":
+            score = f"{name} {split.gain.change} only because the prompts changed"
     if events:
         changed = (
             of_event(events[0]).reason

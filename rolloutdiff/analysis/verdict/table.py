@@ -133,10 +133,7 @@ def cleared_by(split: Split, settings: GainSettings) -> Literal["skill", "form",
         return None
     if split.harmless.value - Z95 * split.harmless.error >= ACCOUNTED * gain:
         return "form"
-    most = sum(
-        max(look.amount.value + Z95 * look.amount.error, 0)
-        for look in (split.surface, split.longer)
-    )
+    most = split.doubtful.value + Z95 * split.doubtful.error
     return "absence" if split.gain.against != "same_step" and most < RULED_OUT * gain else None
 
 
