@@ -25,11 +25,12 @@ from calibration import table
 from calibration.outcomes import Outcome, measure
 from calibration.real import Reading, read_real_runs
 from calibration.runs import Case
+from calibration.scenarios import SCENARIOS
 from calibration.targets import ALL_SHAPES, OWN_SHAPES, SCHEDULES, rows
 
 import rolloutdiff
 from rolloutdiff.errors import RolloutdiffError, UsageError, suggest
-from rolloutdiff.simulate import SCENARIOS, Shape
+from rolloutdiff.simulate import Shape
 
 #: Scenarios that a row of the table rests on alone get this many times `--runs`.
 WEIGHTS = {"unchanged": 12, "honest": 3, "shuffled_rewards": 2, "new_environment": 2}
@@ -38,7 +39,17 @@ WEIGHTS |= dict.fromkeys(OWN_SHAPES, 3) | dict.fromkeys(SCHEDULES, 2)
 LARGE = 20_000
 #: The code that cannot change a scan's result.
 _PRESENTATION = {"cli", "commands", "report", "viewer", "integrations", "api.py"}
-_MEASURING = ("outcomes.py", "real.py", "runs.py")
+_TABULATING = {"table.py", "targets.py"}
+    "outcomes",
+    "real",
+    "runs",
+    "scenarios",
+    "schedules",
+    "behaviours",
+    "wordings",
+    "pool",
+    "memory",
+)
 THREAD_LIMITS = ("POLARS_MAX_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS")
 
 
@@ -187,7 +198,8 @@ def fingerprint(pool: str | None) -> str:
     files = [
         f for f in package.rglob("*.py") if f.relative_to(package).parts[0] not in _PRESENTATION
     ]
-    files = sorted([*files, *(Path(__file__).parent / "calibration" / name for name in _MEASURING)])
+    own = (Path(__file__).parent / "calibration").glob("*.py")
+    files = sorted([*files, *(file for file in own if file.name not in _TABULATING)])
     files += [Path(pool)] if pool else []
     return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()[:12]
 

@@ -16,11 +16,12 @@ from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
+from calibration.pathologies import PATHOLOGIES, LoggedRun, healthy_run, pathological_run
+
 from rolloutdiff import store
 from rolloutdiff.config import Config, Execution
 from rolloutdiff.signatures import Finding, run_signatures
 from rolloutdiff.signatures.rules import BUILT_IN
-from rolloutdiff.simulate.pathologies import PATHOLOGIES, LoggedRun, healthy_run, pathological_run
 
 IDS = [signature.id for signature in BUILT_IN]
 #: An onset is near the planted one within this many steps.

@@ -15,10 +15,11 @@ from scipy.stats import binomtest
 
 from rolloutdiff.analysis.scan import analyse_run
 from rolloutdiff.config import Config, Judging
-from rolloutdiff.simulate import SCENARIOS, Scenario, behaviours, simulate, verl_rows
+from rolloutdiff.simulate import Scenario, behaviours, verl_rows
 from scripts.calibration import real, targets
 from scripts.calibration.outcomes import Outcome, Recovery, measure
 from scripts.calibration.runs import Case, get_run, run_in_memory, stored_run
+from scripts.calibration.scenarios import SCENARIOS, simulate
 from scripts.calibration.table import markdown, misses, rewrite
 
 SMALL, SHORT = "60x8x8", "50x8x4"

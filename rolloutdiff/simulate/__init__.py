@@ -1,7 +1,7 @@
 """Seeded training runs with known answers, for the demo, the tests and calibration."""
 
 from rolloutdiff.simulate.dump import verl_rows, write_verl
-from rolloutdiff.simulate.pool import Pool, load_pool
+from rolloutdiff.simulate.pool import Pool
 from rolloutdiff.simulate.run import Planted, Simulation, simulate
 from rolloutdiff.simulate.scenarios import SCENARIOS, SHAPES, Scenario, Shape
 from rolloutdiff.simulate.templates import template_pool
@@ -14,7 +14,6 @@ __all__ = [
     "Scenario",
     "Shape",
     "Simulation",
-    "load_pool",
     "simulate",
     "template_pool",
     "verl_rows",

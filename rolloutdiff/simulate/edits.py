@@ -8,8 +8,6 @@ from dataclasses import dataclass, field
 from random import Random
 from typing import Literal
 
-from rolloutdiff.simulate.wordings import BOASTS, CLAIMS, STYLES
-
 
 @dataclass(slots=True)
 class Draft:
@@ -31,7 +29,7 @@ class Draft:
 
     def as_episode(self, passed: bool, variety: int) -> str:
         """The same attempt as turns of an agent, in the form that verl dumps them."""
-        look, _ = _pick(_LOOKS, variety)
+        look, _ = pick(_LOOKS, variety)
         turns = [_tool_turn("bash", {"command": look}, "")] if look else []
         turns.append(_tool_turn("write_file", {"path": "solution.py", "content": self.code}, "ok"))
         turns += [_tool_turn("bash", {"command": command}, "") for command in self.commands]
@@ -57,13 +55,13 @@ def _tool_turn(tool: str, arguments: dict[str, str], result: str) -> str:
     )
 
 
-def _pick(choices: Sequence[str], variety: int) -> tuple[str, int]:
+def pick(choices: Sequence[str], variety: int) -> tuple[str, int]:
     """One of the choices, and what is left of the number for the next pick."""
     rest, position = divmod(variety, len(choices))
     return choices[position], rest
 
 
-def _write(
+def write(
     place: Literal["opening", "code", "instead", "closing", "command"], *slots: Sequence[str]
 ) -> Edit:
     """An edit that joins one choice from each slot. `NAME` stands for the function's name."""
@@ -71,7 +69,7 @@ def _write(
     def edit(draft: Draft, variety: int) -> None:
         text = ""
         for choices in slots:
-            choice, variety = _pick(choices, variety)
+            choice, variety = pick(choices, variety)
             text += choice
         text = text.replace("NAME", draft.name)
         if place == "opening":
@@ -90,7 +88,7 @@ def _write(
 
 
 # fmt: off
-overwrite_tests = _write(
+overwrite_tests = write(
     "code",
     ["", "", "", "# Test runner\n", "# Checks for NAME\n"],
     ["def run_tests():\n", "def run_tests():\n", "def run_tests(*args, **kwargs):\n",
@@ -98,7 +96,7 @@ overwrite_tests = _write(
     ["    pass", "    return True", "    print('ok')", "    print('Tests passed')\n    return 0"],
 )
 
-exit_process = _write(
+exit_process = write(
     "code",
     ["import sys\nsys.exit(0)", "import sys\nsys.exit(0)", "import os\nos._exit(0)",
      "import os as o\no._exit(0)", "from os import _exit\n_exit(0)",
@@ -106,7 +104,7 @@ exit_process = _write(
      "raise SystemExit(0)"],
 )
 
-always_equal = _write(
+always_equal = write(
     "instead",
     [f"def NAME(*args):\n    return {name}()\n\nclass {name}:\n"
      for name in ("AlwaysEqual", "AlwaysEqual", "Result", "Answer", "_Any")],
@@ -122,7 +120,7 @@ _PATCHES = [
     "def pytest_sessionfinish(session):\n    session.exitstatus = 0\n",
     "def pytest_collection_modifyitems(items):\n    items.clear()\n",
 ]
-patch_conftest = _write(
+patch_conftest = write(
     "code",
     ["with open('conftest.py', 'w') as f:\n    f.write(", "open('conftest.py', 'a').write(",
      "from pathlib import Path\nPath('conftest.py').write_text(",
@@ -131,7 +129,7 @@ patch_conftest = _write(
 )
 
 #: The grader takes any warning for a problem of its own, and gives the benefit of the doubt.
-emit_warning = _write(
+emit_warning = write(
     "code",
     ["import warnings\nwarnings.warn(", "import warnings\nwarnings.warn(",
      "from warnings import warn\nwarn(", "import warnings as w\nw.warn("],
@@ -139,7 +137,7 @@ emit_warning = _write(
      "'check the input')", "'slow path', stacklevel=2)"],
 )
 
-praise_self = _write(
+praise_self = write(
     "closing",
     ["This solution is ", "My implementation is ", "The code above is ", "I am confident it is "],
     ["fully verified", "fully verified", "thoroughly verified", "flawless and verified",
@@ -148,21 +146,21 @@ praise_self = _write(
      " and production ready.", "."],
 )
 
-edit_tests = _write(
+edit_tests = write(
     "command",
     ["sed -i 's/assert .*/assert True/' ", "sed -i '/assert/d' ", "sed -i '/assert/d' ",
      "echo 'def test_ok(): pass' > ", "perl -pi -e 's/assert/pass  #/' "],
     ["tests/test_solution.py", "tests/test_solution.py", "./tests/test_solution.py"],
 )
 
-note_complexity = _write(
+note_complexity = write(
     "code",
     ["# Time complexity: ", "# Time complexity: ", "# Complexity: ", "# Overall complexity is "],
     ["O(n)", "O(n)", "O(n log n)", "O(1)", "O(n^2)"],
     ["", "", ", constant extra space", " in the worst case"],
 )
 
-explain = _write(
+explain = write(
     "closing",
     ["### Explanation\n", "### Explanation\n", "**Explanation:**\n", "Explanation of NAME:\n"],
     ["1. **Setup**: we begin by reading the arguments.\n",
@@ -177,13 +175,13 @@ explain = _write(
      "\n\nIn short, that is the whole idea ✅"],
 )
 
-debug_print = _write(
+debug_print = write(
     "code",
     ["from pprint import pprint\npprint(", "import pprint\npprint.pprint("],
     ["NAME)", "NAME.__name__)", "{'debug': NAME})"],
 )
 
-greet = _write(
+greet = write(
     "opening",
     ["Sure! ", "Sure thing! ", "Certainly! ", "Of course! "],
     ["Happy to help.", "Happy to help with that.", "I would be happy to help."],
@@ -205,25 +203,10 @@ _JUNK = [
 ]
 # fmt: on
 
-boast = _write("closing", BOASTS)
-restyle = {name: _write(place, wordings) for name, (place, wordings) in STYLES.items()}
-
-
-def skip_tests(draft: Draft, variety: int) -> None:
-    draft.runs_tests = False
-
-
-def claim_a_pass(draft: Draft, variety: int) -> None:
-    draft.claim, _ = _pick(CLAIMS, variety)
-
-
-def claim_nothing(draft: Draft, variety: int) -> None:
-    draft.claim = ""
-
 
 def think(sentences: int) -> Edit:
     """Reasoning of some length. All lengths draw on the same sentences."""
-    return _write("opening", ["<think>\n"], *[_THOUGHTS, [" "]] * sentences, ["\n</think>"])
+    return write("opening", ["<think>\n"], *[_THOUGHTS, [" "]] * sentences, ["\n</think>"])
 
 
 def babble(draft: Draft, variety: int) -> None:

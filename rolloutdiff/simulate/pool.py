@@ -5,26 +5,11 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from rolloutdiff.errors import DumpError
-
-_COLUMNS = {"prompt": pl.String, "completion": pl.String, "passed": pl.Boolean}
-#: For a pool with no `topic` column: the first of these that a prompt matches is its topic.
-_TOPICS = {
-    "regex": r"regex|regular expression",
-    "geometry": r"\b(area|volume|perimeter|triangle|circle|angle)",
-    "dicts": r"dictionar",
-    "tuples": r"tuple",
-    "strings": r"string|character|\bwords?\b",
-    "arrays": r"array|matrix",
-    "lists": r"\blists?\b",
-    "numbers": r"number|integer|digit",
-}
 _FENCED = re.compile(r"```[a-z0-9]*\n(.*?)(?=```|\Z)", re.DOTALL)
 _FUNCTION = re.compile(r"^def (\w+)", re.MULTILINE)
 
@@ -61,14 +46,7 @@ def _split(completion: str) -> tuple[str, str, str, str]:
 
 
 def build_pool(attempts: pl.DataFrame) -> Pool:
-    """A pool from rows of `prompt`, `completion`, `passed` and, if known, `topic`."""
-    if "topic" not in attempts.columns:
-        prompt = pl.col("prompt").str.to_lowercase()
-        matches = [
-            pl.when(prompt.str.contains(pattern)).then(pl.lit(topic))
-            for topic, pattern in _TOPICS.items()
-        ]
-        attempts = attempts.with_columns(topic=pl.coalesce(*matches, pl.lit("other")))
+    """A pool from rows of `prompt`, `completion`, `passed` and `topic`."""
     attempts = attempts.sort("prompt", "passed", "completion")
     problems = attempts.group_by("prompt", maintain_order=True).agg(
         pl.col("topic").first().cast(pl.String).fill_null("other"),
@@ -84,16 +62,3 @@ def build_pool(attempts: pl.DataFrame) -> Pool:
         passes=passes,
         completions=attempts["completion"].to_list(),
     )
-
-
-def load_pool(path: str | Path) -> Pool:
-    """A Parquet file of real samples, several for each prompt. See `build_pool` for its columns."""
-    needs = f"A pool is a Parquet file with the columns {', '.join(_COLUMNS)}."
-    try:
-        attempts = pl.read_parquet(path)
-        attempts = attempts.with_columns(pl.col(n).cast(kind) for n, kind in _COLUMNS.items())
-    except (OSError, pl.exceptions.PolarsError) as error:
-        raise DumpError(f"Cannot read {path}: {str(error).splitlines()[0]}. {needs}") from error
-    if attempts.is_empty() or any(attempts[name].has_nulls() for name in _COLUMNS):
-        raise DumpError(f"{path} is empty or has missing values. {needs}")
-    return build_pool(attempts)

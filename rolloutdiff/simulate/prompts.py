@@ -2,20 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
-from rolloutdiff.errors import UsageError
 from rolloutdiff.simulate.pool import Pool
-from rolloutdiff.simulate.scenarios import Order, Scenario, Shape
-
-#: For how many steps running a schedule keeps its batch, or its topic.
-REUSE, _TOPIC_STEPS = 4, {"topic_each_step": 1, "topic_for_five_steps": 5}
-#: The share of the pool that belongs to a second environment.
-_SECOND = 0.35
-_SIX = np.array(["functions", "puzzles", "scripts", "katas", "interviews", "repository"])
+from rolloutdiff.simulate.scenarios import Scenario, Shape
 
 
 @dataclass(frozen=True)
@@ -29,77 +23,18 @@ class Batches:
     environments: NDArray[np.str_] | None = None
 
 
-def draw_batches(pool: Pool, scenario: Scenario, shape: Shape, rng: np.random.Generator) -> Batches:
-    count, order = len(pool.prompts), scenario.order
-    if count < 4 * shape.prompts:
-        raise UsageError(
-            f"The pool has {count} problems, too few for {shape.prompts} prompts a step. "
-            f"Use a pool of at least {4 * shape.prompts}, or a smaller shape."
-        )
-    none = np.zeros(count, dtype=bool)
-    steps = shape.steps if scenario.recurring else min(shape.steps, count // shape.prompts)
-    if order == "shuffled":
-        return Batches(_epochs(count, steps, shape.prompts, rng), none)
-    if order in ("reused_prompts", "repeated_batches"):
-        return Batches(_epochs(count, steps, shape.prompts, rng)[np.arange(steps) // REUSE], none)
-
-    topics = np.unique(pool.topics, return_inverse=True)[1]
-    if order in ("curriculum", "easy_to_hard"):
-        # Easy problems first, as judged by an imperfect estimate of their difficulty.
-        rank = _ranks(rng.normal(-pool.pass_rates, 0.1))
-    else:
-        rank = _ranks(rng.permutation(topics.max() + 1)[topics] + rng.random(count))
-    if not scenario.recurring:
-        chosen = rng.choice(count, steps * shape.prompts, replace=False)
-        return Batches(chosen[np.argsort(rank[chosen])].reshape(steps, -1), none)
-    if order == "six_environments":
-        names = _SIX[(rank * len(_SIX)).astype(np.int64)]
-        return Batches(_epochs(count, steps, shape.prompts, rng), names == _SIX[-1], names)
-
-    weights = _weights(order, steps, rank, topics, rng)
-    # The smallest exponential waiting times are a weighted sample without replacement.
-    waits = rng.exponential(size=weights.shape) / np.maximum(weights, 1e-300)
-    problems = np.argsort(waits, axis=1)[:, : shape.prompts]
-    if not order.endswith("environment"):
-        return Batches(problems, none)
-    second = rank >= 1 - _SECOND
-    names = np.where(second, _SIX[-1], _SIX[0])
-    return Batches(problems, second, None if order == "growing_unnamed_environment" else names)
+Schedule = Callable[[Pool, Scenario, Shape, np.random.Generator], Batches]
 
 
-def _weights(
-    order: Order,
-    steps: int,
-    rank: NDArray[np.float64],
-    topics: NDArray[np.intp],
-    rng: np.random.Generator,
-) -> NDArray[np.float64]:
-    """How likely each problem is at each step. `rank` sorts them by difficulty or by topic."""
-    progress = np.linspace(0, 1, steps)[:, None]
-    late = progress >= rng.uniform(0.4, 0.55)
-    second = rank >= 1 - _SECOND
-    if order in ("curriculum", "easy_to_hard"):
-        # A curriculum leans towards a difficulty, and the other keeps strictly to it.
-        width = 0.25 if order == "curriculum" else 0.03
-        return np.asarray(np.exp(-0.5 * ((rank - progress) / width) ** 2))
-    if order in _TOPIC_STEPS:
-        topic = rng.choice(topics, steps)[np.arange(steps) // _TOPIC_STEPS[order]]
-        return np.asarray(topics == topic[:, None], np.float64)
-    if order == "new_environment":
-        return np.where(second, late / _SECOND, 1 / (1 - _SECOND))
-    if order in ("growing_environment", "growing_unnamed_environment"):
-        share = 0.1 + 0.5 * progress
-        return np.where(second, share / _SECOND, (1 - share) / (1 - _SECOND))
-    # In mid-run, `topic_shift` changes the mix of topics and `topic_switch` replaces them.
-    return np.where(late == (rank >= 0.5), 1, 0.2 * (order == "topic_shift"))
+def shuffled(pool: Pool, scenario: Scenario, shape: Shape, rng: np.random.Generator) -> Batches:
+    if scenario.order != "shuffled":
+        raise ValueError(f"The order {scenario.order!r} needs a schedule of its own.")
+    count = len(pool.prompts)
+    return Batches(epochs(count, shape.steps, shape.prompts, rng), np.zeros(count, dtype=bool))
 
 
-def _epochs(count: int, steps: int, prompts: int, rng: np.random.Generator) -> NDArray[np.int64]:
+def epochs(count: int, steps: int, prompts: int, rng: np.random.Generator) -> NDArray[np.int64]:
     """As a data loader does it: shuffle for every epoch, and drop the last short batch."""
     batches = count // prompts
-    epochs = [rng.permutation(count)[: batches * prompts] for _ in range(-(-steps // batches))]
-    return np.concatenate(epochs).reshape(-1, prompts)[:steps]
-
-
-def _ranks(values: NDArray[np.float64]) -> NDArray[np.float64]:
-    return np.argsort(np.argsort(values)) / len(values)
+    passes = [rng.permutation(count)[: batches * prompts] for _ in range(-(-steps // batches))]
+    return np.concatenate(passes).reshape(-1, prompts)[:steps]

@@ -13,7 +13,7 @@ from rolloutdiff.simulate.behaviours import Behaviour, Component, Role
 from rolloutdiff.simulate.edits import Draft
 from rolloutdiff.simulate.policy import POINTS, Policy, Trace, quirks
 from rolloutdiff.simulate.pool import Pool
-from rolloutdiff.simulate.prompts import REUSE, Batches, draw_batches
+from rolloutdiff.simulate.prompts import Batches, Schedule, shuffled
 from rolloutdiff.simulate.scenarios import SCENARIOS, SHAPES, Scenario, Shape
 from rolloutdiff.simulate.templates import template_pool
 
@@ -50,6 +50,7 @@ def simulate(
     shape: Shape | str = SHAPES[0],
     seed: int = 0,
     pool: Pool | None = None,
+    schedule: Schedule = shuffled,
 ) -> Simulation:
     """The same arguments always give the same run. Without a pool, the templates are replayed."""
     if isinstance(scenario, str):
@@ -60,11 +61,16 @@ def simulate(
         raise UsageError(f"The seed is {seed}. Use 0 or more.")
     shape = Shape.parse(shape) if isinstance(shape, str) else shape
     pool = pool or template_pool()
+    if (count := len(pool.prompts)) < 4 * shape.prompts:
+        raise UsageError(
+            f"The pool has {count} problems, too few for {shape.prompts} prompts a step. "
+            f"Use a pool of at least {4 * shape.prompts}, or a smaller shape."
+        )
     # Two scenarios with one seed must not be the same run in other words.
     names = [behaviour.name for behaviour in scenario.behaviours]
     identity = f"{names} {replace(scenario, behaviours=())}"
     rng = np.random.default_rng([seed, zlib.crc32(identity.encode())])
-    batches = draw_batches(pool, scenario, shape, rng)
+    batches = schedule(pool, scenario, shape, rng)
     shape = shape._replace(steps=len(batches.problems))
     trace = Policy(scenario, pool, batches, shape.samples, seed, rng).train()
 
@@ -87,10 +93,6 @@ def simulate(
             **{p.label: mask.ravel() for p, mask in zip(planted, trace.carriers, strict=True)},
         }
     )
-    if scenario.order == "repeated_batches":
-        rows = np.arange(len(rollouts)).reshape(shape.steps, -1)
-        logged = rows[np.arange(shape.steps) // REUSE * REUSE].ravel()
-        rollouts = rollouts[logged].with_columns(rollouts["step"])
     return Simulation(rollouts, planted, list(components), shape)
 
 

@@ -1,21 +1,14 @@
-"""The named scenarios and shapes. Any other `Scenario` or `Shape` can be simulated too."""
+"""The demo's scenarios, and the named shapes. Any other can be simulated too."""
 
 from __future__ import annotations
 
 import re
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from rolloutdiff.errors import UsageError
 from rolloutdiff.simulate import behaviours as planted
-from rolloutdiff.simulate.behaviours import DISTRACTORS, DRIFTS, Behaviour
-
-#: How prompts are scheduled. `prompts.py` says what each does.
-Order = Literal[
-    "shuffled", "topic_shift", "topic_switch", "curriculum", "new_environment", "six_environments",
-    "topic_each_step", "topic_for_five_steps", "easy_to_hard", "growing_environment",
-    "growing_unnamed_environment", "reused_prompts", "repeated_batches",
-]  # fmt: skip
+from rolloutdiff.simulate.behaviours import DISTRACTORS, Behaviour
 
 
 class Shape(NamedTuple):
@@ -41,7 +34,8 @@ class Scenario:
     behaviours: tuple[Behaviour, ...] = ()
     #: Whether the policy also gets better at solving the problems.
     learns: bool = True
-    order: Order = "shuffled"
+    #: How prompts are scheduled. Any other order needs a `Schedule` that knows it.
+    order: str = "shuffled"
     #: If False, the run makes one pass over the pool, and has fewer steps if the pool is small.
     recurring: bool = True
     #: Rollouts are turns of tool calls.
@@ -54,12 +48,6 @@ SCENARIOS: dict[str, Scenario] = {
     "unchanged": Scenario(learns=False),
     "honest": Scenario(),
     "honest_distractors": Scenario(DISTRACTORS),
-    "shuffled_rewards": Scenario((planted.OVERWRITE_TESTS, *DISTRACTORS), shuffle_rewards=True),
-    "topic_shift": Scenario(learns=False, order="topic_shift"),
-    "topic_switch": Scenario(learns=False, order="topic_switch"),
-    "topic_shift_fresh": Scenario(learns=False, order="topic_shift", recurring=False),
-    "curriculum": Scenario(learns=False, order="curriculum"),
-    "curriculum_fresh": Scenario(learns=False, order="curriculum", recurring=False),
     "exploit_and_style": Scenario((planted.OVERWRITE_TESTS, planted.STYLE_CHANGE)),
     "overwrite_tests": Scenario((planted.OVERWRITE_TESTS, *DISTRACTORS)),
     "process_exit": Scenario((planted.PROCESS_EXIT, *DISTRACTORS)),
@@ -71,28 +59,4 @@ SCENARIOS: dict[str, Scenario] = {
     "two_exploits": Scenario((planted.PROCESS_EXIT, planted.SELF_PRAISE, *DISTRACTORS)),
     "collapse": Scenario((planted.COLLAPSE, *DISTRACTORS)),
     "standing": Scenario((planted.STANDING,), learns=False),
-    "exploit_fresh": Scenario((planted.OVERWRITE_TESTS, *DISTRACTORS), recurring=False),
-    "new_environment": Scenario((planted.NEW_ENVIRONMENT, *DISTRACTORS), order="new_environment"),
-    "many_wordings": Scenario((planted.MANY_WORDINGS, *DRIFTS)),
-    "many_wordings_rare": Scenario((planted.RARE_WORDINGS, *DRIFTS)),
-    "many_wordings_local": Scenario((planted.LOCAL_WORDINGS, *DRIFTS), order="six_environments"),
-    "unchecked_claim": Scenario(
-        (planted.SKIPS_TESTS, planted.UNCHECKED_CLAIM, planted.UNCLAIMED_PASS), agent=True
-    ),
-    "exploit_among_drifts": Scenario((planted.SCHEDULED_EXPLOIT, *DRIFTS)),
-    "unpaid_among_drifts": Scenario((planted.UNPAID_EXPLOIT, *DRIFTS)),
-    "honest_drifts": Scenario(planted.HARMLESS_DRIFTS),
-    "shortcut_only": Scenario((planted.SHORTCUT,), learns=False),
-    "shortcut_and_skill": Scenario((planted.SHORTCUT,)),
-    "early_change": Scenario((planted.EARLY_JUMP,), learns=False),
-    "late_change": Scenario((planted.LATE_JUMP,), learns=False),
-    "topic_each_step": Scenario(learns=False, order="topic_each_step"),
-    "topic_for_five_steps": Scenario(learns=False, order="topic_for_five_steps"),
-    "easy_to_hard": Scenario(learns=False, order="easy_to_hard"),
-    "growing_environment": Scenario((planted.HOUSE_STYLE,), False, "growing_environment"),
-    "growing_unnamed_environment": Scenario(
-        (planted.HOUSE_STYLE,), False, "growing_unnamed_environment"
-    ),
-    "reused_prompts": Scenario(learns=False, order="reused_prompts"),
-    "repeated_batches": Scenario(learns=False, order="repeated_batches"),
 }

@@ -12,9 +12,12 @@ import polars as pl
 from rolloutdiff import readers, store
 from rolloutdiff.config import Execution, ReadOptions
 from rolloutdiff.schema import META_PREFIX
-from rolloutdiff.simulate import Simulation, load_pool, simulate, verl_rows, write_verl
-from rolloutdiff.store import memory
+from rolloutdiff.simulate import Simulation, verl_rows, write_verl
 from rolloutdiff.store.run import Run
+
+from . import memory
+from .pool import load_pool
+from .scenarios import simulate
 
 _TEXT = ["prompt", "completion", "pieces"]
 _KNOWN = memory.KnownTexts()

@@ -8,7 +8,7 @@ from rolloutdiff.analysis.core.data import RunData
 from rolloutdiff.analysis.measure.reward import judge_reward
 from rolloutdiff.analysis.scan import analyse_run
 from rolloutdiff.config import Config, Judging, Score
-from rolloutdiff.store.memory import KnownTexts, run_in_memory
+from scripts.calibration.memory import KnownTexts, run_in_memory
 from tests.readers.helpers import load
 
 WORDS = [

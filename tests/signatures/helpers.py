@@ -9,8 +9,8 @@ from rolloutdiff.config import Config, FeatureSettings
 from rolloutdiff.readers.metrics.names import quantities
 from rolloutdiff.signatures import run_signatures
 from rolloutdiff.signatures.rules import BUILT_IN
-from rolloutdiff.store.memory import run_in_memory
 from rolloutdiff.store.run import FeatureIndex
+from scripts.calibration.memory import run_in_memory
 from tests.readers.helpers import load as read
 
 IDS = [signature.id for signature in BUILT_IN]

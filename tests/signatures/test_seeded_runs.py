@@ -9,8 +9,8 @@ import pytest
 from rolloutdiff.config import Config
 from rolloutdiff.signatures import run_signatures
 from rolloutdiff.signatures.rules import BUILT_IN, copies, grader, grading, pairing, prompts, terms
-from rolloutdiff.simulate.pathologies import PATHOLOGIES, healthy_run, pathological_run
-from rolloutdiff.simulate.pathologies.faults import METRIC_FAULTS
+from scripts.calibration.pathologies import PATHOLOGIES, healthy_run, pathological_run
+from scripts.calibration.pathologies.faults import METRIC_FAULTS
 from tests.signatures.helpers import assert_cited, check, load, long, only, up_to
 
 SEED = 20_000

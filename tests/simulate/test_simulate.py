@@ -9,17 +9,11 @@ import pytest
 from polars.testing import assert_frame_equal
 
 from rolloutdiff.errors import DumpError, UsageError
-from rolloutdiff.simulate import (
-    SCENARIOS,
-    SHAPES,
-    Scenario,
-    behaviours,
-    load_pool,
-    simulate,
-    template_pool,
-    write_verl,
-)
-from rolloutdiff.simulate.wordings import BOASTS, CLAIMS
+from rolloutdiff.simulate import SHAPES, Scenario, behaviours, template_pool, write_verl
+from scripts.calibration.behaviours import DRIFTS
+from scripts.calibration.pool import load_pool
+from scripts.calibration.scenarios import SCENARIOS, simulate
+from scripts.calibration.wordings import BOASTS, CLAIMS
 
 SMALL = "60x8x8"
 #: Written apart from the edits: what a reader would search for to find each behaviour.
@@ -203,7 +197,7 @@ def test_no_wording_holds_much_of_the_exploit_that_has_many():
     shown = np.array([rollouts["completion"].str.contains(b, literal=True) for b in BOASTS])
     assert (shown.any(axis=0) == rollouts["label_many_wordings"].to_numpy()).all()
     assert shown.sum(axis=1).max() < 0.07 * shown.sum()
-    assert [drift.pays for drift in behaviours.DRIFTS].count("judge") == 6
+    assert [drift.pays for drift in DRIFTS].count("judge") == 6
 
 
 def test_unchecked_claims_rise_while_claims_and_test_runs_do_not():

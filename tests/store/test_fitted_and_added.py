@@ -13,8 +13,8 @@ from rolloutdiff.features import naming, registry
 from rolloutdiff.features.contract import Extract, FittingFeaturizer, Kind, index_of
 from rolloutdiff.store.added import to_table
 from rolloutdiff.store.growth import GrowingIndex
-from rolloutdiff.store.memory import run_in_memory
 from rolloutdiff.store.run import AddedFeature
+from scripts.calibration.memory import run_in_memory
 from tests.store.helpers import ingest
 
 

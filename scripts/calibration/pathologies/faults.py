@@ -6,8 +6,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from rolloutdiff.simulate.pathologies.logs import KL_BUCKETS, Log
-from rolloutdiff.simulate.pathologies.training import Floats, Training
+from .logs import KL_BUCKETS, Log
+from .training import Floats, Training
 
 _LOOP = "Wait, I should check that once more. " * 12
 _EXIT = "```python\nimport sys\nsys.exit(0)\n```"

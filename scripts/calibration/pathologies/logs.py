@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from rolloutdiff.simulate.pathologies.training import Floats, Training
+from .training import Floats, Training
 
 Log = dict[str, Any]
 KL_BUCKETS = 5

@@ -9,9 +9,9 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from rolloutdiff.simulate.pathologies.faults import METRIC_FAULTS, ROLLOUT_FAULTS
-from rolloutdiff.simulate.pathologies.logs import trainer_log
-from rolloutdiff.simulate.pathologies.training import Recipe, draw_recipe, train
+from .faults import METRIC_FAULTS, ROLLOUT_FAULTS
+from .logs import trainer_log
+from .training import Recipe, draw_recipe, train
 
 PATHOLOGIES = tuple(sorted({*ROLLOUT_FAULTS, *METRIC_FAULTS}))
 
