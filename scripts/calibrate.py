@@ -40,16 +40,6 @@ LARGE = 20_000
 #: The code that cannot change a scan's result.
 _PRESENTATION = {"cli", "commands", "report", "viewer", "integrations", "api.py"}
 _TABULATING = {"table.py", "targets.py"}
-    "outcomes",
-    "real",
-    "runs",
-    "scenarios",
-    "schedules",
-    "behaviours",
-    "wordings",
-    "pool",
-    "memory",
-)
 THREAD_LIMITS = ("POLARS_MAX_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS")
 
 
