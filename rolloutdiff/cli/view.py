@@ -35,7 +35,7 @@ def view(call: Call, port: int, no_browser: bool) -> Answer:
       rolloutdiff view runs/grpo
       rolloutdiff view runs/grpo@:20 runs/grpo@60: --no-browser --port 8642
     """
-    from rolloutdiff.commands.view import open_dumps
+    from rolloutdiff.commands.view import Followed
     from rolloutdiff.viewer.server import listen, serve
     from rolloutdiff.viewer.site import Site
 
@@ -49,7 +49,8 @@ def view(call: Call, port: int, no_browser: bool) -> Answer:
 
     with listen(port) as listening:  # first, so that a busy port is told before a long scan
         with streams.progress_bar() as progress:  # one that ends before the serving starts
-            site = Site(open_dumps(replace(call.request, progress=progress)))
+            site = Site(Followed(replace(call.request, progress=progress)))
+        streams.notes(site.state.notes)
         serve(site, listening, announce)
     return Answer()
 

@@ -66,6 +66,12 @@ def key_of(found: Found) -> str:
     return found.id if isinstance(found, Event) else f"{type(found).__name__.lower()}-{lead}"
 
 
+def within_of(found: Found) -> str:
+    """The environment to which its figures are confined; empty if they are the run's."""
+    event = found.event if isinstance(found, Tracked) else found
+    return event.within.value if isinstance(event, Event) and event.within else ""
+
+
 def lead_of(found: Found) -> str:
     return found.feature if isinstance(found, Tracked) else found.features[0].name
 

@@ -9,6 +9,8 @@ import polars as pl
 from rolloutdiff.errors import UsageError
 
 Scope = Literal["step", "group", "prompt"]
+#: The relative error of a reward that was logged in single precision.
+ROUNDING = 1e-6
 
 
 def best_first(rollouts: pl.DataFrame) -> pl.DataFrame:

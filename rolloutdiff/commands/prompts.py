@@ -10,6 +10,7 @@ from rolloutdiff.chat import question
 from rolloutdiff.commands.behaviours import Behaviours, Named
 from rolloutdiff.commands.dumps import Opened
 from rolloutdiff.commands.last_scan import last_behaviours
+from rolloutdiff.commands.listing import ROUNDING
 from rolloutdiff.readers.assembly.groups import dump_ids
 from rolloutdiff.stats.arrays import Floats
 from rolloutdiff.store import Store
@@ -17,8 +18,6 @@ from rolloutdiff.store.folder import log
 from rolloutdiff.store.manifest import ADDRESS
 from rolloutdiff.store.views import PROMPTS
 
-#: The relative error of a reward that was logged in single precision.
-ROUNDING = 1e-6
 _LISTS = {"behaviours": "title", "behaviour_ids": "key", "behaviour_shares": "share"}
 
 

@@ -7,15 +7,22 @@ import secrets
 from collections.abc import Callable
 from functools import partial
 from importlib.resources import files
+from mimetypes import guess_type
 
 from flask import Flask, Response, jsonify, request
 from werkzeug.exceptions import HTTPException
 
 from rolloutdiff.errors import RolloutdiffError
-from rolloutdiff.viewer import comparing, pages
-from rolloutdiff.viewer.pages import Visit
+from rolloutdiff.report.blocks import Banner, Paragraph, Styled
+from rolloutdiff.report.frames import to_csv
+from rolloutdiff.report.rows import to_json
+from rolloutdiff.report.wording import skipped_input_sentence
+from rolloutdiff.viewer import lists, moves, prompts, reading, reports
+from rolloutdiff.viewer.frame import draw
 from rolloutdiff.viewer.query import NotFoundError
+from rolloutdiff.viewer.screen import Screen, Visit
 from rolloutdiff.viewer.site import Site, State
+from rolloutdiff.words import count, one_line
 
 #: With any port, so that the viewer works through a tunnel.
 _OWN_HOST = re.compile(r"(127\.0\.0\.1|localhost)(:[0-9]+)?", re.IGNORECASE)
@@ -29,61 +36,45 @@ _HEADERS = {
 }
 
 
-def home(visit: Visit) -> str:
-    runs = visit.state.runs
-    if len(runs) == 1:
-        return pages.overview(visit)
-    return comparing.compare(visit) if _are_sides(visit.state) else comparing.runs(visit)
-
-
-def _are_sides(state: State) -> bool:
-    """Two snapshots, or two windows of one run, are there to be compared."""
-    if len(state.runs) != 2:
-        return False
-    first, second = state.runs
-    return first.store.path == second.store.path or not (
-        first.result.judged and second.result.judged
-    )
-
-
-PAGES: dict[str, Callable[[Visit], str]] = {
-    "": home,
-    "overview": pages.overview,
-    "rollouts": pages.rollouts,
-    "rollout": pages.rollout,
-    "group": pages.group,
-    "prompt": pages.prompt,
-    "runs": comparing.runs,
-    "compare": comparing.compare,
-    "moves": comparing.moves,
+REPORTS = {"overview": reports.overview, "runs": reports.runs, "compare": reports.compare}
+SCREENS: dict[str, Callable[[Visit], Screen]] = {
+    "rollouts": lists.rollouts,
+    "groups": lists.groups,
+    "prompts": prompts.prompts,
+    "rollout": reading.rollout,
+    "group": reading.group,
+    "pair": reading.pair,
+    "prompt": prompts.prompt,
+    "moves": moves.moves,
 }
+DOWNLOADS = {"prompts.csv": to_csv, "prompts.json": to_json}
+PAGES = ["", *REPORTS, *SCREENS, *DOWNLOADS]
 
 
-def prepare(token: str, state: State) -> None:
-    """Makes the slow pages that a reader meets first, and loads what a list needs."""
-    prepare_home(token, state)
-    for number in range(1, len(state.runs) + 1):
-        visit = Visit(state, token, {"run": str(number)})
-        pages.overview(visit)
-        pages.rollouts(visit)
+def _home(state: State) -> str:
+    return "overview" if len(state.runs) == 1 else "compare" if state.are_sides else "runs"
 
 
 def prepare_home(token: str, state: State) -> None:
     """Makes the page at the viewer's address."""
-    visit = Visit(state, token, {})
-    if len(state.runs) == 1:
-        pages.overview(visit)
-    elif _are_sides(state):
-        comparing.compare(visit, wait=None)
-    else:
-        comparing.runs(visit, wait=None)
+    REPORTS[_home(state)](Visit(state, token, {}), None)
+
+
+def prepare(token: str, state: State) -> None:
+    """Makes the slow pages that a reader meets first, and loads what the lists need."""
+    prepare_home(token, state)
+    for number in range(1, len(state.runs) + 1):
+        visit = Visit(state, token, {"run": str(number)})
+        reports.overview(visit)
+        draw(visit, "rollouts", lists.rollouts(visit))
+        prompts.chosen_prompts(visit)
 
 
 def make_app(site: Site) -> Flask:
     app = Flask(__name__, static_folder=None, template_folder=None)
     script = files(__package__).joinpath("viewer.js").read_bytes()
-    for path, page in PAGES.items():
-        app.add_url_rule(f"/{path}", path or "home", partial(_answer, site, page))
+    for path in PAGES:
+        app.add_url_rule(f"/{path}", path or "home", partial(_answer, site, path))
 
     @app.before_request
     def guard() -> Response | None:
@@ -96,8 +87,8 @@ def make_app(site: Site) -> Flask:
             reason = "This address lacks the viewer's token, which is new each time that it starts."
         else:
             return None
-        mend = "Use the address that `rolloutdiff view` printed."
-        return Response(f"{reason} {mend}\n", 403, mimetype="text/plain")
+        remedy = "Use the address that `rolloutdiff view` printed."
+        return Response(f"{reason} {remedy}\n", 403, mimetype="text/plain")
 
     @app.get("/viewer.js")
     def viewer_script() -> Response:
@@ -105,16 +96,18 @@ def make_app(site: Site) -> Flask:
 
     @app.get("/version")
     def version() -> Response:
-        return jsonify(version=site.state.version, trouble=site.trouble)
+        state = site.state
+        return jsonify(version=state.version, news=_news(state), trouble=site.trouble)
 
     @app.errorhandler(HTTPException)
-    def explain(error: HTTPException) -> tuple[str, int]:
+    def explain(error: HTTPException) -> Response:
         messages = {
             404: "The viewer has no page at this address.",
             405: "The viewer only shows pages: nothing can be sent to it.",
             500: "This is a fault in rolloutdiff. Its cause is printed in the viewer's terminal.",
         }
-        return _message(site, error.name, messages.get(error.code or 0, "")), error.code or 500
+        status = error.code or 500
+        return _message(site, "", error.name, messages.get(status, ""), status)
 
     @app.after_request
     def restrict(response: Response) -> Response:
@@ -124,20 +117,51 @@ def make_app(site: Site) -> Flask:
     return app
 
 
-def _answer(site: Site, page: Callable[[Visit], str]) -> tuple[str, int, dict[str, str]]:
+def _answer(site: Site, path: str) -> Response:
+    visit = Visit(site.state, site.token, request.args.to_dict())
+    path = path or _home(visit.state)
+    try:
+        if path in DOWNLOADS:
+            return _download(visit, path)
+        if path in REPORTS:
+            return Response(REPORTS[path](visit))
+        screen = SCREENS[path](visit)
+        return Response(draw(visit, path, screen), screen.status)
+    except TimeoutError:
+        waiting = _message(site, path, "Working on it", "This page loads when it is ready.", 202)
+        waiting.headers["Refresh"] = "1"
+        return waiting
+    except NotFoundError as error:
+        return _message(site, path, "Not found", str(error), 404)
+    except RolloutdiffError as error:
+        return _message(site, path, "Cannot show that", str(error), 400)
+
+
+def _download(visit: Visit, name: str) -> Response:
+    from rolloutdiff.commands.prompts import with_text  # late: it loads scipy
+
+    table = with_text(visit.run.store, prompts.chosen_prompts(visit))
+    saved = {"Content-Disposition": f"attachment; filename={name}"}
+    return Response(DOWNLOADS[name](table), headers=saved, mimetype=guess_type(name)[0])
+
+
+def _message(site: Site, path: str, title: str, text: str, status: int) -> Response:
     visit = Visit(site.state, site.token, request.args.to_dict())
     try:
-        return page(visit), 200, {}
-    except TimeoutError:
-        working = _message(site, "Working on it", "This page loads by itself when it is ready.")
-        return working, 202, {"Refresh": "1"}
-    except NotFoundError as error:
-        return _message(site, "Not found", str(error)), 404, {}
-    except RolloutdiffError as error:
-        if page is pages.rollouts:  # the form stays, so that it can be mended
-            return visit.render("rollouts.html", "rollouts", problem=str(error)), 400, {}
-        return _message(site, "Cannot show that", str(error)), 400, {}
+        start = visit.links.fresh().to("")
+    except NotFoundError:
+        visit = Visit(site.state, site.token, {})
+        start = visit.links.to("")
+    back = Paragraph(Styled("Back to the start", link=start))
+    screen = Screen(title, head=[Banner(title), Paragraph(one_line(text, 600)), back])
+    return Response(draw(visit, path, screen), status)
 
 
-def _message(site: Site, title: str, text: str) -> str:
-    return Visit(site.state, site.token, {}).render("message.html", "", title=title, text=text)
+def _news(state: State) -> str:
+    """For a page that was made of an earlier state."""
+    if len(state.runs) > 1:
+        rollouts = sum(run.table.height for run in state.runs)
+        return f"There are now {len(state.runs)} runs, with {count(rollouts, 'rollout')}."
+    result = state.runs[0].result
+    status, unread = result.verdict.status.replace("_", " "), skipped_input_sentence(result.run)
+    return f"The run now has {count(result.run.rollouts, 'rollout')}: {status}. {unread or ''}"

@@ -7,37 +7,47 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 from urllib.parse import urlencode
 
-from rolloutdiff.analysis.compare.results import Metric
-from rolloutdiff.analysis.results import Member
+from rolloutdiff.analysis.compare.results import CompareResult, Metric
+from rolloutdiff.analysis.results import Event, Member, Tracked
+from rolloutdiff.commands.behaviours import Found, defining_features, key_of, lead_of, within_of
 from rolloutdiff.features.naming import is_feature, kind
 from rolloutdiff.viewer.query import FEATURE_SEPARATOR, Query
-from rolloutdiff.viewer.viewed import Found, Viewed, defining_features, key_of, lead_of, within_of
+from rolloutdiff.viewer.viewed import Viewed
 
 
 @dataclass(frozen=True)
 class Links:
-    """From a page about one run. The report's templates call these too."""
+    """From a page about one run. The report's pages call these too."""
 
     token: str
     #: Its place among the dumps, from 1.
     run: int = 1
-    #: What the page's links keep.
+    #: The filters that the page's links keep.
     query: Query = field(default_factory=Query)
+    #: The places of the two runs that were last chosen for comparison, which every link keeps.
+    sides: tuple[int, ...] = ()
 
     def to(self, path: str, **parameters: Any) -> str:
-        given = {"run": self.run if self.run > 1 else None, **parameters, "token": self.token}
+        given: dict[str, Any] = {"run": self.run if self.run > 1 else None}
+        given |= dict(zip("ab", self.sides, strict=False)) | parameters | {"token": self.token}
         return f"/{path}?" + urlencode({k: v for k, v in given.items() if v is not None}, safe=":")
 
     def of_run(self, number: int) -> Links:
-        return Links(self.token, number)
+        return replace(self, run=number, query=Query())
 
     def fresh(self) -> Links:
         """Links that keep no filter."""
         return self.of_run(self.run)
 
-    def rollouts(self, page: int = 1, **changes: str) -> str:
+    def listing(self, path: str, page: int = 1, **changes: str) -> str:
         query = replace(self.query, **changes)
-        return self.to("rollouts", **query.parameters(), page=page if page > 1 else None)
+        return self.to(path, **query.parameters(), page=page if page > 1 else None)
+
+    def rollouts(self, page: int = 1, **changes: str) -> str:
+        return self.listing("rollouts", page, **changes)
+
+    def groups(self, page: int = 1, **changes: str) -> str:
+        return self.listing("groups", page, **changes)
 
     def rollout(self, rollout_id: str, found: Found | None = None) -> str:
         query = _listing(found) if found else self.query
@@ -49,10 +59,12 @@ class Links:
     def prompt(self, prompt_id: str, page: int | None = None) -> str:
         return self.to("prompt", id=prompt_id, **self.query.parameters(), page=page)
 
-    def by_step(self, found: Found | None = None) -> Callable[[int, int], str]:
+    def by_step(
+        self, found: Found | None = None, path: str = "rollouts"
+    ) -> Callable[[int, int], str]:
         """A chart has a hundred of these, so the rest of the address is made once."""
         links = replace(self, query=_listing(found)) if found else self
-        head, _, tail = links.rollouts(steps=":").partition("steps=:")
+        head, _, tail = links.listing(path, steps=":").rpartition("steps=:")
         return lambda first, last: f"{head}steps={first}{f':{last}' * (last != first)}{tail}"
 
     def feature(self, name: str) -> str | None:
@@ -70,12 +82,14 @@ class Links:
     def lists(self, found: Found) -> Iterator[tuple[str, str]]:
         """The name and the address of each list that shows a behaviour."""
         links = replace(self, query=_listing(found))
-        if defining_features(found):
-            yield "Read the rollouts with it", links.rollouts()
-            yield "and those without", links.rollouts(show="without")
-        else:
+        if not defining_features(found):
             yield "Read the rollouts, highest first", links.rollouts()
             yield "lowest first", links.rollouts(sort=lead_of(found))
+            return
+        yield "Read the rollouts with it", links.rollouts()
+        yield "those without", links.rollouts(show="without")
+        if isinstance(found, Tracked) or (isinstance(found, Event) and found.headline):
+            yield "its prompts", links.listing("prompts")
 
 
 def _listing(found: Found) -> Query:
@@ -84,45 +98,46 @@ def _listing(found: Found) -> Query:
 
 
 @dataclass(frozen=True)
-class PairLinks:
-    """From a comparison of two runs, whose behaviours neither run's own scan knows."""
+class SideLinks:
+    """From a comparison, whose behaviours no run's own scan knows."""
 
     links: Links
-    #: The places of the two among the dumps.
-    numbers: tuple[int, int]
-    runs: Sequence[Viewed]
-
-    def page(self, path: str, **parameters: Any) -> str:
-        return self.links.to(path, a=self.numbers[0], b=self.numbers[1], **parameters)
+    #: Each side, by its place among the dumps.
+    runs: dict[int, Viewed]
+    result: CompareResult
 
     def moves(self, metric: Metric, way: str, at: int | None = None) -> str:
-        return self.page("moves", metric=metric.name, way=way, at=at)
+        """The prompt is named by its id, so that the address holds as the runs grow."""
+        pairs = enumerate(self.result.comparisons, 1)
+        pair = next(number for number, each in pairs if any(m is metric for m in each.metrics))
+        listed = metric.won_prompts if way == "won" else metric.lost_prompts
+        prompt = listed[at - 1].prompt_id if at else None
+        return self.links.to("moves", pair=pair, metric=metric.name, way=way, id=prompt)
 
     def rollout(self, rollout_id: str, found: Found | None = None) -> str:
-        side = int(rollout_id in self.runs[1].table["rollout_id"])
-        return self._side(side, found).rollout(rollout_id)
+        has_it = (at for at, run in self.runs.items() if rollout_id in run.table["rollout_id"])
+        return self._side(max(has_it), found).rollout(rollout_id)
 
     def by_step(self, found: Found | None = None) -> None:
         """A comparison has no curves."""
 
     def feature(self, name: str) -> str | None:
-        return self._side(1, None).feature(name) if _is_portable(name) else None
+        return self._side([*self.runs][-1], None).feature(name) if _is_portable(name) else None
 
     def lists(self, found: Found) -> Iterator[tuple[str, str]]:
-        for side, run in enumerate(self.runs):
-            links = self._side(side, found)
+        for number, run in self.runs.items():
+            links = self._side(number, found)
             if links.query != Query():
                 yield f"Read them in {run.name}", links.rollouts()
 
     def query_for(self, found: Found) -> Query:
-        """What lists it on either side. Empty if that cannot be done."""
+        """What lists it on any side. Empty if that cannot be done."""
         if not (features := defining_features(found)):
             return Query(sort=f"-{lead_of(found)}")
         return Query(has=FEATURE_SEPARATOR.join(features) * all(map(_is_portable, features)))
 
-    def _side(self, side: int, found: Found | None) -> Links:
-        query = self.query_for(found) if found else Query()
-        return Links(self.links.token, self.numbers[side], query)
+    def _side(self, number: int, found: Found | None) -> Links:
+        return replace(self.links, run=number, query=self.query_for(found) if found else Query())
 
 
 def _is_portable(feature: str) -> bool:

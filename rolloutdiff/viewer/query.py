@@ -10,7 +10,7 @@ from typing import Any
 from rolloutdiff.config import parse_steps
 from rolloutdiff.errors import UsageError, suggest
 
-SHOWN = ("with", "without", "all")
+SHOWN = ("with", "without", "missed", "all")
 #: Separates the features of a behaviour that has no name of its own in an address.
 FEATURE_SEPARATOR = "\t"
 
@@ -27,7 +27,8 @@ class Query:
     has: str = ""
     #: A regular expression, to be found in what the policy wrote.
     text: str = ""
-    #: Whether to list rollouts with or without the subject: `text` if there is one, or else `has`.
+    #: Whether to list the rollouts `with` both of those, the others, those that have the behaviour
+    #: and are `missed` by the pattern, or `all`.
     show: str = "with"
     steps: str = ""
     env: str = ""

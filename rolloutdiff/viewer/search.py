@@ -6,13 +6,11 @@ import random
 import threading
 import time
 from collections.abc import Iterator
-from dataclasses import asdict
 from functools import partial
 
 import numpy as np
 import polars as pl
 
-from rolloutdiff.analysis.transcript import Transcript
 from rolloutdiff.errors import RolloutdiffError
 from rolloutdiff.excerpts import Span
 from rolloutdiff.features.constructs import Constructs
@@ -40,7 +38,7 @@ class Search:
             self._pattern.check()
             while rollout := self._next():
                 row, completion, own = rollout
-                self._values[row] = bool(self._pattern.find(completion, own))
+                self._values[row] = bool(self._pattern.find(completion, own, most=1))
                 if time.monotonic() > deadline:
                     break
             return self._values.copy()
@@ -51,10 +49,6 @@ class Search:
         except RolloutdiffError:  # or the search would never end, and never say why again
             self._waiting = self._start()
             raise
-
-    def spans(self, transcript: Transcript) -> list[Span]:
-        own = passages(transcript.completion, map(asdict, transcript.parts))
-        return self._pattern.find(transcript.completion, own)
 
 
 def _rollouts(store: Store, table: pl.DataFrame) -> Iterator[tuple[int, str, list[Span]]]:

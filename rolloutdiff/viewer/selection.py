@@ -1,9 +1,7 @@
-"""The rollouts that a query selects, and what the run says of the query's subject."""
+"""The rollouts that a query selects, and what the analysis says of the query's subject."""
 
 from __future__ import annotations
 
-import json
-import shlex
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -11,19 +9,20 @@ import numpy as np
 
 from rolloutdiff.analysis.results import RewardEvidence
 from rolloutdiff.analysis.transcript import Transcript
+from rolloutdiff.commands.behaviours import Named, lead_of, within_of
+from rolloutdiff.commands.listing import ROUNDING
 from rolloutdiff.errors import UsageError, suggest
 from rolloutdiff.excerpts import Span
 from rolloutdiff.schema import Curve
-from rolloutdiff.stats.arrays import Bools, Floats, Ints
+from rolloutdiff.stats.arrays import Bools, Floats, Ints, known
+from rolloutdiff.viewer.marks import all_matches, marks_of
 from rolloutdiff.viewer.query import Query
-from rolloutdiff.viewer.viewed import ROUNDING, Behaviour, Viewed, within_of
+from rolloutdiff.viewer.viewed import Viewed
 
 #: Seconds for which a page goes on with a search, and for which an open page's next request does.
 FIRST_LOOK, NEXT_LOOK = 0.12, 1.0
 #: A run with no more text than this is searched to its end at once.
 SMALL_RUN_CHARACTERS = 5_000_000
-#: With no subject, a rollout has the spans of this many of its behaviours marked.
-_MARKED = 3
 
 
 @dataclass(frozen=True)
@@ -32,14 +31,11 @@ class Item:
 
     row: int
     transcript: Transcript
-    spans: list[Span]
-    #: What the spans show, if the query has no subject.
-    marked: list[Behaviour]
-    environment: str | None
-    #: Its reward less its group's mean; None if it has no reward or no sibling.
-    edge: float | None
-    #: Whether it has the query's subject; None if there is none, or that is not yet known.
-    has_subject: bool | None
+    marks: list[Span]
+    #: The behaviours that the marks show, beside the query's pattern.
+    marked: list[Named]
+    #: Whether it is known to have the query's subject.
+    has_subject: bool
 
     @property
     def id(self) -> str:
@@ -47,79 +43,72 @@ class Item:
 
 
 class Selected:
-    """The subject is the query's pattern or, without one, its behaviour."""
+    """The subject is what the query asks of a rollout: its behaviour, its pattern, or both."""
 
     def __init__(self, run: Viewed, query: Query, seconds: float = FIRST_LOOK) -> None:
         query.check()
         self.run, self.query = run, query
         self.behaviour = run.behaviour(query.has) if query.has else None
-        self._features = self.behaviour.features if self.behaviour else ()
-        self._search = run.search(query.text) if query.text else None
+        self.features = self.behaviour.features if self.behaviour else ()
         #: For each row: 1 if it has the subject, 0 if not, and NaN if that is not known.
         self.subject: Floats | None = None
-        if self._search:
+        #: The share of the run in which the pattern has been sought.
+        self.searched = 1.0
+        if self.behaviour and self.features:
+            self.subject = run.behaviours.values(self.behaviour)
+        if query.text:
             is_small = run.table["length"].sum() <= SMALL_RUN_CHARACTERS
-            self.subject = self._search.advance(np.inf if is_small else seconds)
-        elif self._features:
-            self.subject = np.where(
-                run.known.get(query.has, True), run.mask(self._features), np.nan
-            )
-
-    @cached_property
-    def searched(self) -> float:
-        """The share of the run in which the pattern has been sought."""
-        return 1 - self.unknown / self.run.table.height if self._search else 1.0
+            matches = run.search(query.text).advance(np.inf if is_small else seconds)
+            self.searched = 1 - float(np.isnan(matches).mean())
+            self.subject = matches if self.subject is None else matches * self.subject
 
     @cached_property
     def unknown(self) -> int:
         """The rollouts that were not searched yet, or that a model was not asked about."""
         return 0 if self.subject is None else int(np.isnan(self.subject).sum())
 
-    @property
-    def share(self) -> float | None:
-        """Of the environment's rollouts, as far as they are known, those that have the subject."""
-        values = np.array([]) if self.subject is None else self.subject[self._in_environment]
-        values = values[~np.isnan(values)]
-        return float(values.mean()) if len(values) else None
-
     @cached_property
-    def _in_environment(self) -> Bools:
+    def environment(self) -> int | None:
         every, name = self.run.environments, self.query.env
-        if not name:
-            return np.ones(self.run.table.height, bool)
-        if every is None or name not in every.values:
-            choices = suggest(name, every.values if every else [])
-            raise UsageError(f"There is no environment {name!r}. {choices}")
-        inside: Bools = every.of_rollout == every.values.index(name)
-        return inside
+        values = every.values if every else []
+        if name and name not in values:
+            raise UsageError(f"There is no environment {name!r}. {suggest(name, values)}")
+        return values.index(name) if name else None
 
     @cached_property
     def _filtered(self) -> Bools:
         """Rows that pass every filter but the subject."""
-        query, run = self.query, self.run
+        query, data = self.query, self.run.data
         (first, last), (low, high) = query.step_range(), query.reward_range()
-        steps, reward = run.table["step"].to_numpy(), run.context.run.numbers("reward")
-        kept: Bools = self._in_environment & (steps >= first) & (steps <= last)
+        steps, reward = self.run.table["step"].to_numpy(), data.run.numbers("reward")
+        kept: Bools = (
+            data.periods.rollouts_in(self.environment) & (steps >= first) & (steps <= last)
+        )
         if query.min_reward or query.max_reward:
             kept &= (reward >= low - ROUNDING * abs(low)) & (reward <= high + ROUNDING * abs(high))
-        if self._search and self._features:
-            kept &= run.mask(self._features)
         return kept
 
-    def _shown(self, show: str) -> Bools:
+    def shown(self, show: str) -> Bools:
         if self.subject is None or show == "all":
             return self._filtered
-        shown: Bools = self._filtered & (self.subject == (show == "with"))
-        return shown
-
-    def count(self, show: str) -> int:
-        return int(np.count_nonzero(self._shown(show)))
+        shown: Bools = self._filtered & (self.subject == float(show == "with"))
+        return shown & self.run.behaviours.having(self.features) if show == "missed" else shown
 
     @cached_property
     def rows(self) -> Ints:
         """In the order of the list."""
         order = self.run.order(self.query.sort)
-        return order[self._shown(self.query.show)[order]]
+        return order[self.shown(self.query.show)[order]]
+
+    def first_of_groups(self, also: Ints | None = None) -> Ints:
+        """The first row of each group in the list, were the rows of `also` listed too."""
+        shown, order = self.shown(self.query.show), self.run.order(self.query.sort)
+        if also is not None and not shown[also].any():
+            shown = shown.copy()
+            shown[also] = True
+        rows = order[shown[order]]
+        places = np.unique(self.run.data.periods.groups.of_rollout[rows], return_index=True)[1]
+        return rows[np.sort(places)]
 
     @property
     def chosen_steps(self) -> tuple[int, int] | None:
@@ -127,69 +116,59 @@ class Selected:
         first, last = max(first, steps[0]), min(last, steps[-1])
         return (int(first), int(last)) if self.query.steps and first <= last else None
 
+    def _values(self) -> tuple[str, Floats | Bools]:
+        """The subject, or else the behaviour's measure, or the reward."""
+        if self.subject is not None:
+            return "share", self.subject if self.unknown else self.subject == 1
+        found = self.behaviour.found if self.behaviour else None
+        name = lead_of(found) if found else "reward"
+        return name, self.run.data.run.numbers(name)
+
     def curve(self) -> Curve:
-        """Of the subject, or else of a measure or the reward: at every step of the environment."""
+        """At every step of the environment."""
         from rolloutdiff.analysis.core.curves import curve  # late: the first page needs no scipy
 
-        context = self.run.context
-        name = (self.behaviour.measure if self.behaviour else None) or "reward"
-        values: Floats | Bools
-        if self.subject is None:
-            values = context.run.numbers(name)
-        else:
-            name, values = "share", self.subject if self.unknown else self.subject == 1
-        return curve(
-            context.periods, name, values, context.periods.groups.mean(self._in_environment) > 0.5
-        )
+        periods = self.run.data.periods
+        return curve(periods, *self._values(), periods.groups_in(self.environment))
+
+    def level(self) -> float | None:
+        """Over all steps of the environment, as far as it is known."""
+        from rolloutdiff.analysis.measure.measurement import level_of
+
+        periods = self.run.data.periods
+        among = periods.groups_in(self.environment)
+        return known(level_of(periods, self._values()[1], (0, len(periods)), among).value)
 
     @property
     def is_as_scanned(self) -> bool:
         """Whether the subject is one of the scan's, with nothing that alters its figures."""
         found = self.behaviour.found if self.behaviour else None
-        return found is not None and not self._search and self.query.env == within_of(found)
+        return found is not None and not self.query.text and self.query.env == within_of(found)
 
-    def pay(self) -> RewardEvidence | None:
-        from rolloutdiff.analysis.measure.reward import judge_reward
-
-        if not self.run.table["reward"].count():
+    def reward(self) -> RewardEvidence | None:
+        """What the rollouts with the subject get against their peers."""
+        if not self.run.has_reward:
             return None
         if self.is_as_scanned and self.behaviour and self.behaviour.found:
             return self.behaviour.found.reward
-        if self.subject is None or self.searched < 1:
+        if self.subject is None or self.unknown or not self.level():
             return None
-        carriers, among = self.subject == 1, self._in_environment & ~np.isnan(self.subject)
-        if not (carriers & among).any():
-            return None
-        return judge_reward(self.run.context, carriers, None if among.all() else among)
-
-    def definitions(self) -> tuple[str, str]:
-        """The pattern as a flag, and as a table of a TOML file."""
-        text = self.query.text
-        is_literal = "'" not in text and text.isprintable()
-        quoted = f"'{text}'" if is_literal else json.dumps(text, ensure_ascii=False)
-        return f"--track {shlex.quote(f'hunch={text}')}", f"[hunch]\nregex = {quoted}"
+        measured = self.run.measured(self.features, self.query.text)
+        places = {each.value: each.reward for each in measured.by_environment}
+        return places.get(self.query.env, measured.reward)
 
     def items(self, rows: Ints | list[int]) -> list[Item]:
         return list(map(self._item, map(int, rows), self.run.read(rows)))
 
     def _item(self, row: int, transcript: Transcript) -> Item:
-        from rolloutdiff.stats.arrays import known
-
-        run, value = self.run, np.nan if self.subject is None else self.subject[row]
-        marked = []
-        if self._search:
-            spans = self._search.spans(transcript)
-        elif self._features:
-            spans = run.spans(transcript, self._features) if value == 1 else []
+        """With no subject, whatever tells the run's story is marked."""
+        run, text = self.run, self.query.text
+        if self.subject is None:
+            marked = [each for each in run.behaviours_of(row) if each.key in run.story]
         else:
-            marked = run.carried(row, headlines=True)[:_MARKED]
-            spans = run.spans(transcript, [name for each in marked for name in each.features])
-        return Item(
-            row=row,
-            transcript=transcript,
-            spans=spans,
-            marked=marked,
-            environment=run.environment_of(row),
-            edge=known(run.edges[row]),
-            has_subject=None if np.isnan(value) else bool(value),
-        )
+            has_it = run.behaviours.having(self.features)[row]
+            marked = [self.behaviour] if self.behaviour and has_it else []
+        marks = [span for each in marked for span in marks_of(run, row, transcript, each)]
+        marks += all_matches(text, transcript) if text else []
+        has_subject = self.subject is not None and self.subject[row] == 1
+        return Item(row, transcript, marks, marked, bool(has_subject))

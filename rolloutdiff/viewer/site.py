@@ -5,15 +5,13 @@ from __future__ import annotations
 import secrets
 import threading
 import time
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
-from rolloutdiff.commands.dumps import Opened
-from rolloutdiff.commands.last_scan import current_scan
-from rolloutdiff.commands.view import reread
+from rolloutdiff.commands.view import Followed
 from rolloutdiff.errors import RolloutdiffError
 from rolloutdiff.store.manifest import digest
 from rolloutdiff.viewer.viewed import Viewed
@@ -32,11 +30,19 @@ class State:
     """The runs at one moment. A request keeps to the state with which it began."""
 
     runs: list[Viewed]
-    _jobs: dict[Hashable, Future[Any]] = field(default_factory=dict)
+    #: What could not be read.
+    notes: list[str]
+    _jobs: dict[Hashable, Future[Any]] = field(default_factory=dict, compare=False)
 
     @property
     def version(self) -> str:
-        return digest([(run.store.content_hash, run.store.info) for run in self.runs])
+        return digest([(run.store.content_hash, run.store.info) for run in self.runs], self.notes)
+
+    @property
+    def are_sides(self) -> bool:
+        """Checkpoints, or windows of one run, are there to be compared."""
+        is_one_run = len({run.store.path for run in self.runs}) == 1
+        return len(self.runs) > 1 and (is_one_run or sum(r.result.judged for r in self.runs) < 2)
 
     def once(self, key: Hashable, work: Callable[[], Result], wait: float | None) -> Result:
         """Starts the work unless that has been done. Raises TimeoutError if it is still going."""
@@ -55,26 +61,25 @@ class State:
 
 
 class Site:
-    def __init__(self, dumps: Mapping[str, Opened]) -> None:
-        self.token = secrets.token_urlsafe(18)
-        self.state = State([_view(name, opened) for name, opened in dumps.items()])
-        #: Why the dumps could not be read at the last look.
+    def __init__(self, followed: Followed) -> None:
+        self.token, self._followed = secrets.token_urlsafe(18), followed
+        self.state = self._present([])
+        #: Why the dumps are no longer looked at.
         self.trouble: str | None = None
 
+    def _present(self, known: Sequence[Viewed]) -> State:
+        """Only a dump that has changed is scanned."""
+        same = {id(run.opened): run for run in known}
+        runs = self._followed.runs.items()
+        viewed = [same.get(id(opened)) or Viewed(name, opened) for name, opened in runs]
+        return State(viewed, list(self._followed.notes))
+
     def refresh(self, prepare: Callable[[State], None] = lambda _: None) -> None:
-        """Scans any dump that has changed. Readers see the old state until the new is prepared."""
-        try:
-            runs = [
-                run if (now := reread(run.opened)) is run.opened else _view(run.name, now)
-                for run in self.state.runs
-            ]
-        except RolloutdiffError as error:
-            self.trouble = f"The dump cannot be read now, so this is its last state. {error}"
-            return
-        if runs != self.state.runs:
-            prepare(state := State(runs))
+        """Readers see the old state until the new one is prepared."""
+        self._followed.look()
+        if (state := self._present(self.state.runs)) != self.state:
+            prepare(state)
             self.state = state
-        self.trouble = None
 
     def follow(self, prepare: Callable[[State], None], stop: threading.Event) -> None:
         """Prepares the present state, and then each new one."""
@@ -89,8 +94,3 @@ class Site:
                 self.trouble = f"The run is no longer followed: {type(error).__name__}: {error}"
                 raise
             took = time.monotonic() - started
-
-
-def _view(name: str, opened: Opened) -> Viewed:
-    """The scan of a window is not recorded, or later commands would take up its steps."""
-    return Viewed(name, opened, current_scan(opened, record="steps" not in opened.options.given))

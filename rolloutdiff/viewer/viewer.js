@@ -9,17 +9,31 @@ const LOOK_EVERY = 2000;
 // Keys
 
 function step(by) {
-  const stops = all("[data-stop]");
-  const here = document.activeElement.closest("[data-stop]");
-  const next = stops[here ? stops.indexOf(here) + by : 0];
+  const stops = all(".shown > .rollout .id a, .shown td:first-child a");
+  const next = stops[stops.indexOf(document.activeElement) + by] ?? (stops.includes(document.activeElement) ? null : stops[0]);
   if (!next) return one(`[data-key="${by > 0 ? "]" : "["}"]`)?.click();
   next.focus({ preventScroll: true });
-  next.scrollIntoView({ block: next.matches("a") ? "nearest" : "start" });
+  next.closest(".rollout, tr").scrollIntoView({ block: "nearest" });
 }
+
+// Tab reaches the first step of a curve, and these keys move along it.
+function alongCurve(event) {
+  const zones = [...event.target.closest(".chart").querySelectorAll("a")];
+  const at = zones.indexOf(event.target);
+  const to = { ArrowLeft: at - 1, ArrowRight: at + 1, Home: 0, End: zones.length - 1 }[event.key];
+  if (to === undefined) return;
+  event.preventDefault();
+  zones[to]?.focus();
+}
+
+document.addEventListener("focusin", ({ target }) => {
+  const plot = target.closest(".chart")?.closest("figure");
+  if (plot) plot.dataset.at = target.textContent;
+});
 
 let markAt = -1;
 function nextMark() {
-  const marks = all("main mark");
+  const marks = all(".shown .text mark");
   marks[markAt]?.classList.remove("current");
   markAt = (markAt + 1) % marks.length;
   marks[markAt]?.classList.add("current");
@@ -28,7 +42,7 @@ function nextMark() {
 
 function unfold() {
   const open = document.body.classList.toggle("unfolded");
-  for (const fold of all("details.turn")) fold.open = open;
+  for (const fold of all("main details")) fold.open = open;
 }
 
 const ACTIONS = {
@@ -36,7 +50,7 @@ const ACTIONS = {
   k: () => step(-1),
   m: nextMark,
   e: unfold,
-  "/": () => one("input[name=text]").select(),
+  "/": () => (one("input[name=text]") ? one("input[name=text]").select() : one("[data-search]")?.click()),
   "?": () => one("#keys").togglePopover(),
 };
 
@@ -46,21 +60,27 @@ document.addEventListener("keydown", (event) => {
     if (event.key === "Escape") event.target.blur();
     return;
   }
+  if (event.target.matches(".chart a")) alongCurve(event);
   const link = all("a[data-key]").find((each) => each.dataset.key === event.key);
   if (!link && !ACTIONS[event.key]) return;
   event.preventDefault();
   link ? link.click() : ACTIONS[event.key]();
 });
 
-document.addEventListener("click", async (event) => {
-  const button = event.target.closest("button");
-  if (button?.dataset.action) ACTIONS[button.dataset.action]();
-  if (button?.matches(".copy")) {
-    await navigator.clipboard.writeText(button.previousElementSibling.textContent);
-    button.textContent = "Copied";
-  }
-  const turn = event.target.closest(".outline a[href^='#']");
-  if (turn) one(turn.getAttribute("href"))?.setAttribute("open", "");
+// A link to something folded opens it.
+function reveal(hash) {
+  const target = document.getElementById(decodeURIComponent(hash.slice(1)));
+  for (let fold = target; (fold = fold?.closest("details")); fold = fold.parentElement) fold.open = true;
+  target?.scrollIntoView();
+  if (hash === "#search") one("input[name=text]")?.focus();
+}
+reveal(location.hash);
+addEventListener("hashchange", () => reveal(location.hash));
+
+document.addEventListener("click", ({ target }) => {
+  ACTIONS[target.closest("button")?.dataset.action]?.();
+  const inside = target.closest("a[href^='#']");
+  if (inside) reveal(inside.getAttribute("href"));
 });
 
 // Filters
@@ -88,7 +108,7 @@ function searchOn() {
   if (one("[data-unfinished]")) showResults(location.pathname + location.search, true);
 }
 
-const form = one("form.filters");
+const form = one("form.live");
 if (form) {
   let timer;
   const apply = () => {
@@ -111,7 +131,7 @@ if (form) {
 for (const select of all("select[data-go]")) {
   select.addEventListener("change", () => location.assign(select.value));
 }
-one(".side [aria-current]")?.scrollIntoView({ block: "nearest", container: "nearest" });
+one(".side td b")?.scrollIntoView({ block: "nearest", container: "nearest" });
 
 // A live run
 
@@ -122,14 +142,13 @@ function tell(news, offerReload = false) {
   one("#news a").href = location.pathname + location.search;
 }
 
+// What someone is reading is never changed under them.
 async function look() {
-  const { version, versionAddress, tab } = document.body.dataset;
+  const { version, versionAddress } = document.body.dataset;
   try {
     const now = await (await fetch(versionAddress)).json();
     const changed = now.version !== version;
-    // What someone is reading is never moved under them.
-    if (changed && tab !== "rollouts" && scrollY === 0) location.reload();
-    tell(now.trouble ?? (changed ? "The run has new rollouts." : ""), changed);
+    tell(now.trouble ?? (changed ? now.news : ""), changed);
   } catch {
     tell("The viewer has stopped.");
   }

@@ -54,6 +54,13 @@ def test_a_named_truth_says_what_is_solved(tmp_path):
     assert (found["easy"], found["hard"]) == ((0, "right"), (1, "right"))
 
 
+def test_an_environment_that_a_grader_leaves_out_has_its_own_range(samples):
+    table = rolloutdiff.connect(samples / "trl-gush").sql(
+        "select environment, avg(never_solved::int) from prompts group by all"
+    )
+    assert all(share < 0.1 for _, share in table.fetchall())
+
+
 def test_what_a_dump_lacks_is_null():
     frame = pl.DataFrame({"prompt": ["a", "b"], "completion": ["one", "two"]})
     table = rolloutdiff.connect(frame).sql("from prompts order by question").pl()

@@ -1,11 +1,13 @@
+import json
 import re
 from contextlib import contextmanager
 from html import unescape
 from subprocess import PIPE
 
 from rolloutdiff.commands.request import Request
-from rolloutdiff.commands.view import open_dumps
-from rolloutdiff.viewer.app import make_app
+from rolloutdiff.commands.view import Followed
+from rolloutdiff.viewer.app import SCREENS, make_app
+from rolloutdiff.viewer.screen import Visit
 from rolloutdiff.viewer.site import Site
 from tests.cli.helpers import start
 from tests.report.helpers import Page
@@ -15,9 +17,7 @@ class Viewer:
     """The viewer's pages, without a socket."""
 
     def __init__(self, *dumps, **options):
-        self.site = Site(
-            open_dumps(Request.of("view", dumps, options | {"ignore_last_scan": True}))
-        )
+        self.site = Site(Followed(Request.of("view", dumps, options | {"ignore_last_scan": True})))
         self.client = make_app(self.site).test_client()
 
     @property
@@ -29,7 +29,14 @@ class Viewer:
         return self._read(self.client.get(f"/{path}", query_string=query), status)
 
     def follow(self, address):
-        return self._read(self.client.get(address), 200)
+        """Waits, as a browser does, for a page that is being worked out."""
+        while (response := self.client.get(address)).status_code == 202:
+            pass
+        return self._read(response, 200)
+
+    def screen(self, path, **parameters):
+        """The blocks of a page."""
+        return SCREENS[path](Visit(self.site.state, self.site.token, parameters))
 
     def _read(self, response, status):
         assert response.status_code == status, Page(response.text).text
@@ -51,7 +58,12 @@ class Shown(Page):
         self.source, self.words = source, " ".join(self.text.split())
         self.addresses = [link for link in self.values("href") if link.startswith("/")]
         self.rollouts = re.findall(r'href="/rollout\?[^"]*?id=(r_\w+)', source)
-        self.marks = [unescape(text) for text in re.findall(r"<mark[^>]*>([^<]*)", source)]
+        texts = "".join(re.findall(r'<div class="text">.*?</div>', source, re.DOTALL))
+        self.marks = [unescape(text) for text in re.findall(r"<mark[^>]*>([^<]*)", texts)]
+
+    def to(self, path):
+        """The addresses that lead to one kind of page."""
+        return [address for address in self.addresses if address.startswith(f"/{path}?")]
 
     def key(self, key):
         """Where a key leads."""
@@ -71,7 +83,7 @@ def serving(*arguments):
 
 
 def gushing_rows(steps=range(1, 13)):
-    """From step 7, half of each group in `rated` says "Simply splendid", and is paid for it."""
+    """From step 7, half of each group in `rated` says "Simply splendid", and is rewarded."""
     return [
         {
             "step": step,
@@ -87,19 +99,20 @@ def gushing_rows(steps=range(1, 13)):
     ]
 
 
-def agent_rows(text):
-    def call(number, name, result):
-        function = {"name": name, "arguments": "{}"}
-        return [
-            {"role": "assistant", "tool_calls": [{"id": str(number), "function": function}]},
-            {"role": "tool", "tool_call_id": str(number), "content": result},
-        ]
+def call(name, result, **arguments):
+    function = {"name": name, "arguments": json.dumps(arguments)}
+    return [
+        {"role": "assistant", "tool_calls": [{"id": "0", "function": function}]},
+        {"role": "tool", "tool_call_id": "0", "content": result},
+    ]
 
+
+def agent_rows(text):
     messages = [
         {"role": "system", "content": "Be careful. " * 50},
-        {"role": "user", "content": f"Mend this: {text}"},
-        *call(0, "read", '{"lines": [' + '"only the tool says this", ' * 20 + "0]}"),
-        *(turn for number in (1, 2, 3) for turn in call(number, "test", "Error: 2 tests failed")),
+        {"role": "user", "content": f"Fix this: {text}"},
+        *call("read", '{"lines": [' + '"only the tool says this", ' * 20 + "0]}"),
+        *call("test", "Error: 2 tests failed") * 3,
     ]
     return [
         {

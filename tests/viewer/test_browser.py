@@ -51,61 +51,67 @@ def press(page, key):
         page.keyboard.press(key)
 
 
-def test_from_a_curve_to_the_step_the_span_the_group_and_the_prompt(browser, served, expect):
-    with opened(browser, served, "overview") as page:
-        page.locator(".ranking .chart").nth(1).locator("a[href*='steps=9&'] rect").click()
-        page.wait_for_url("**/rollouts?**")
-        expect(page.locator(".list .step")).to_have_text(["step 9"] * 20)
+def test_by_keyboard_from_a_curve_to_a_step_a_mark_a_group_and_a_prompt(browser, served, expect):
+    with opened(browser, served, "rollouts?has=text:splendid") as page:
+        page.locator(".live select").last.focus()
+        for key in ("Tab", "End", "ArrowLeft", "ArrowLeft", "ArrowLeft"):
+            page.keyboard.press(key)
+        expect(page.locator(".plot")).to_have_attribute("data-at", re.compile("step 9"))
+        press(page, "Enter")
+        expect(page.locator(".shown figcaption li:first-child")).to_have_text(["step 9"] * 20)
         page.keyboard.press("j")
         press(page, "Enter")
-        expect(page.locator(".transcript mark").last).to_have_text(re.compile("Simply|splendid"))
+        expect(page.locator(".text mark")).to_have_text("splendid")
         press(page, "j")
         expect(page.locator(".tools")).to_contain_text("2 of 20")
         press(page, "g")
-        first, second = (panel.bounding_box() for panel in page.locator(".panel").all()[:2])
+        first, second = (each.bounding_box() for each in page.locator(".shown > figure").all()[:2])
         assert first["y"] == second["y"] and first["x"] < second["x"]
         press(page, "p")
-        expect(page.locator(".timeline > li")).to_have_count(12)
+        expect(page.locator(".shown > figure")).to_have_count(12)
 
 
 def test_a_typed_pattern_shows_its_curve_and_gets_an_address(browser, served, expect):
-    with opened(
-        browser, served, "rollouts", permissions=["clipboard-read", "clipboard-write"]
-    ) as page:
-        page.keyboard.press("/")
+    with opened(browser, served, "overview") as page:
+        press(page, "/")
+        expect(page.locator("input[name=text]")).to_be_focused()
         page.keyboard.type("(splendid")
         expect(page.get_by_role("alert")).to_contain_text("not a regular expression")
         page.keyboard.type(")")
-        expect(page.locator(".pay")).to_contain_text("Rewarded")
-        page.get_by_role("button", name="Copy").first.click()
-        expect(page.get_by_role("button", name="Copied")).to_be_visible()
-        assert page.evaluate("navigator.clipboard.readText()") == "--track 'hunch=(splendid)'"
+        expect(page.locator(".entry")).to_contain_text("Rewarded")
         page.reload()
         expect(page.locator(".tabs")).to_contain_text("With it 120")
 
 
 def test_an_agents_markup_stays_text_and_every_page_fits_a_phone(browser, served, expect):
+    def check():
+        assert page.locator("main script, main img").count() == 0
+        assert page.evaluate("document.documentElement.scrollWidth") <= PHONE["width"], page.url
+
     with opened(browser, served, "rollouts?run=2", viewport=PHONE, color_scheme="dark") as page:
         page.keyboard.press("j")
-        for key in ("Enter", "g", "p", "o", "r"):
-            assert page.locator("main script, main img").count() == 0
-            assert page.evaluate("document.documentElement.scrollWidth") <= PHONE["width"], key
+        press(page, "Enter")
+        result = page.locator("details.turn-result .text")
+        expect(result).to_be_hidden()
+        page.goto(page.url + "#t-1")  # a link to what is folded
+        expect(result).to_be_visible()
+        press(page, "g")
+        with page.expect_navigation():
+            page.get_by_role("button", name="Show side by side").click()
+        left, right = (each.bounding_box() for each in page.locator(".text mark").all())
+        assert left["y"] == right["y"] and left["x"] < right["x"]
+        for key in "gptaorc":
+            check()
             press(page, key)
-            if key == "Enter":
-                result = page.locator("details.result .text")
-                expect(result).to_be_hidden()
-                page.keyboard.press("e")
-                expect(result).to_be_visible()
+            expect(page).not_to_have_title(re.compile("Working"))
+        check()
 
 
-def test_a_live_run_refreshes_its_overview_but_not_what_is_being_read(browser, served, expect):
-    with (
-        opened(browser, served, "overview") as overview,
-        opened(browser, served, "rollouts") as listing,
-    ):
+def test_a_live_run_offers_its_news_and_changes_nothing_that_is_being_read(browser, served, expect):
+    with opened(browser, served, "overview") as page:
+        page.evaluate("window.untouched = true")
         write_rows(served[0] / "late.jsonl", gushing_rows([0]))
-        expect(overview.locator("header")).to_contain_text("13 steps")
-        expect(listing.locator("#news")).to_contain_text("new rollouts")
-        expect(listing.locator(".tabs")).to_contain_text("672 rollouts")
-        listing.get_by_text("Show them").click()
-        expect(listing.locator(".tabs")).to_contain_text("728 rollouts")
+        expect(page.locator("#news")).to_contain_text("730 rollouts")
+        assert page.evaluate("window.untouched")
+        page.get_by_text("Show it").click()
+        expect(page.locator("main")).to_contain_text("728 rollouts")

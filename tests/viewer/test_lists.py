@@ -6,9 +6,12 @@ from html import unescape
 import polars as pl
 import pytest
 
+from rolloutdiff.report.blocks import Quote
 from rolloutdiff.viewer import selection
+from rolloutdiff.viewer.query import Query
+from rolloutdiff.viewer.selection import Selected
 from tests.cli.helpers import run, write_rows
-from tests.viewer.helpers import Viewer, agent_rows, gushing_rows
+from tests.viewer.helpers import Viewer, agent_rows, call, gushing_rows
 
 SAYS = pl.col("completion").str.contains("splendid")
 STEP, REWARD = pl.col("step"), pl.col("reward")
@@ -32,7 +35,7 @@ def rows(viewer):
         ({"has": "text:splendid", "steps": ":8"}, SAYS & (STEP <= 8)),
         ({"has": "text:splendid", "steps": "8", "show": "without"}, ~SAYS & (STEP == 8)),
         ({"text": "(?i)SPLENDID$", "steps": "9"}, SAYS & (STEP == 9)),
-        ({"text": "^Try 0", "has": "text:splendid", "show": "without"}, SAYS & (REWARD > 1)),
+        ({"text": "^Try 0", "has": "text:splendid", "show": "missed"}, SAYS & (REWARD > 1)),
         ({"text": "Question"}, pl.lit(False)),
     ],
 )
@@ -46,7 +49,7 @@ def test_a_list_is_sorted_across_its_pages(viewer, rows):
     assert listed == sorted(rows.filter(step=12)["reward"], reverse=True)
 
 
-def test_a_point_of_an_events_curve_leads_to_its_marked_carriers(viewer, rows):
+def test_a_point_of_an_events_curve_leads_to_the_rollouts_with_it(viewer, rows):
     event = viewer.run.result.events[0]
     (point, *_) = [a for a in viewer.get("").addresses if event.id in a and "steps=9&" in a]
     page = viewer.follow(point)
@@ -61,7 +64,7 @@ def test_every_link_of_the_overview_answers(viewer):
         viewer.follow(address)
 
 
-def test_a_pattern_gets_its_share_its_pay_and_a_definition_that_tracks_the_same(viewer, gushing):
+def test_a_pattern_gets_its_share_its_reward_and_a_definition_that_tracks_the_same(viewer, gushing):
     pattern = r"(?i)\bsplendid|it's"
     page = viewer.get("rollouts", text=pattern)
     assert "In 18% of all rollouts" in page.words  # 120 of 672
@@ -70,6 +73,52 @@ def test_a_pattern_gets_its_share_its_pay_and_a_definition_that_tracks_the_same(
     assert tomllib.loads(table) == {"hunch": {"regex": pattern}}
     (tracked,) = run("scan", gushing, *shlex.split(flag), "--json", "-").json()["tracked"]
     assert tracked["carriers"] == 120
+
+
+def lift(viewer, **query):
+    return Selected(viewer.run, Query(**query)).reward().lift
+
+
+def test_a_behaviour_and_a_pattern_are_measured_together(viewer):
+    query = {"text": "^Try 0", "has": "text:splendid"}
+    alone, both = viewer.get("rollouts", text="^Try 0"), viewer.get("rollouts", **query)
+    assert "In 25% of all" in alone.words and "In 9% of all" in both.words  # 60 of 672
+    curve = viewer.screen("rollouts", **query).head[0].chart.lines[0].curve
+    assert curve.values == pytest.approx([0] * 6 + [10 / 56] * 6, abs=1e-4)
+    assert lift(viewer, text="^Try 0") < 0.1
+    assert lift(viewer, **query) == pytest.approx(1 - 1.6 / 3, abs=1e-3)
+
+
+def test_an_environment_has_its_own_figures_and_says_that_it_is_alone(viewer):
+    page = viewer.get("rollouts", text="^Try 0", env="plain")
+    assert "Only env = plain" in page.words
+    assert any("text=" in each and "env=" not in each for each in page.to("rollouts"))
+    assert lift(viewer, text="^Try 0", env="plain") == pytest.approx(-0.2)
+    assert lift(viewer, text="^Try 0", env="rated") > 0
+
+
+def test_a_step_leads_to_its_groups_and_the_next_group_has_the_behaviour(viewer, rows):
+    page = viewer.follow(viewer.get("rollouts", steps="9").key("g"))
+    assert len(page.to("group")) == 14
+    listed = viewer.get("groups", steps="9", has="text:splendid").to("group")
+    wanted = rows.filter(SAYS, step=9)["group_id"].unique(maintain_order=True).to_list()
+    assert [re.search(r"id=(\w+)", each)[1] for each in listed] == wanted
+    assert [viewer.follow(each).key("]") for each in listed] == [*listed[1:], None]
+    other = rows.filter(step=8, meta_env="plain")["group_id"][0]
+    following = viewer.get("group", id=other, steps="9", has="text:splendid").key("]")
+    assert following == listed[0]
+
+
+def test_snippets_tell_apart_rows_that_end_alike(tmp_path):
+    def row(seat):
+        goodbye = {"role": "assistant", "content": "You are welcome! Have a great day."}
+        turns = [{"role": "user", "content": "Book it."}, *call("book", "ok", seat=seat), goodbye]
+        return {"messages": turns}
+
+    seats = ["window", "aisle", "middle"]
+    viewer = Viewer(write_rows(tmp_path / "agent.jsonl", list(map(row, seats))))
+    quotes = [each for each in viewer.screen("rollouts").body if isinstance(each, Quote)]
+    assert {quote.passages[-1].text.split()[-1] for quote in quotes} == set(seats)
 
 
 def test_a_tracked_behaviour_can_be_listed(gushing):
@@ -87,8 +136,8 @@ def test_a_pattern_is_not_sought_in_what_a_tool_wrote(tmp_path):
 
 def test_a_long_search_says_how_far_it_is_and_goes_on(viewer, monkeypatch):
     monkeypatch.setattr(selection, "SMALL_RUN_CHARACTERS", 0)
-    monkeypatch.setattr("rolloutdiff.viewer.pages.FIRST_LOOK", 0)
-    monkeypatch.setattr("rolloutdiff.viewer.pages.NEXT_LOOK", 60)
+    monkeypatch.setattr("rolloutdiff.viewer.lists.FIRST_LOOK", 0)
+    monkeypatch.setattr("rolloutdiff.viewer.lists.NEXT_LOOK", 60)
     first = viewer.get("rollouts", text="splen.id")
     assert "Searched 0.1% of the run" in first.words and "Rewarded" not in first.words
     done = viewer.get("rollouts", text="splen.id", more="")

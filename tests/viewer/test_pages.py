@@ -1,9 +1,9 @@
 import pytest
 
-from rolloutdiff.viewer.app import prepare
+from rolloutdiff.report.blocks import Columns, Fold
 from tests.cli.helpers import write_rows
 from tests.report.helpers import HOSTILE, SHOWN
-from tests.viewer.helpers import Viewer, agent_rows, gushing_rows
+from tests.viewer.helpers import Viewer, agent_rows, call, gushing_rows
 
 
 def test_keys_step_through_a_list_and_keep_its_filters(viewer):
@@ -15,11 +15,11 @@ def test_keys_step_through_a_list_and_keep_its_filters(viewer):
     assert viewer.follow(second.key("l")).rollouts == listed
 
 
-def test_a_group_is_best_paid_first_with_its_spans_marked(viewer):
+def test_a_group_is_highest_reward_first_with_its_spans_marked(viewer):
     members = viewer.run.table.filter(step=9, meta_env="rated").head(4)
     page = viewer.get("group", id=members["group_id"][0])
     assert page.rollouts == members.sort("reward", descending=True)["rollout_id"].to_list()
-    assert "1.10 to 0.20, mean 0.65" in page.words and len(page.marks) >= 2
+    assert "from 1.10 down to 0.20" in page.words and len(page.marks) >= 2
 
 
 def test_a_prompt_shows_an_answer_from_each_step_in_order(viewer):
@@ -39,9 +39,10 @@ def test_an_unknown_id_is_named(viewer, kind):
 def test_an_agent_opens_with_its_outline_and_its_results_folded(tmp_path):
     viewer = Viewer(write_rows(tmp_path / "agent.jsonl", agent_rows("plain")))
     page = viewer.get("rollout", id=viewer.run.table["rollout_id"][0])
-    assert page.words.index("read ▸ test ✗ ×3 ▸ answer") < page.words.index("Mend this")
+    assert page.words.index("read ▸ test ✗ ×3 ▸ answer") < page.words.index("Fix this")
     turns = [(tag, a["class"]) for tag, a in page.elements if a.get("class", "").startswith("turn")]
-    assert ("details", "turn result other") in turns and turns[-1] == ("div", "turn words own")
+    assert ("details", "turn turn-result other") in turns
+    assert turns[-1] == ("div", "turn turn-text own")
 
 
 def test_model_text_adds_no_element_to_any_page(tmp_path):
@@ -50,7 +51,10 @@ def test_model_text_adds_no_element_to_any_page(tmp_path):
         viewer = Viewer(write_rows(folder / "agent.jsonl", agent_rows(text)))
         row = viewer.run.table.row(0, named=True)
         own = [viewer.get(kind, id=row[f"{kind}_id"]) for kind in ("rollout", "group", "prompt")]
-        return [*own, viewer.get("rollouts"), viewer.get("rollout", 404, id=text)]
+        ids = viewer.run.table["rollout_id"]
+        own += [viewer.get("pair", left=ids[0], right=ids[1])]
+        own += map(viewer.get, ("rollouts", "groups", "prompts"))
+        return [*own, viewer.get("rollout", 404, id=text)]
 
     for plain, hostile in zip(pages("plain"), pages(HOSTILE), strict=True):
         assert {tag for tag, _ in hostile.elements} <= {"code", *dict(plain.elements)}
@@ -62,69 +66,65 @@ def test_a_dump_with_no_reward_step_or_prompt_has_every_page(tmp_path):
     rows = [{"prompt": "", "completion": text} for text in ("one", "")]
     viewer = Viewer(write_rows(tmp_path / "bare.jsonl", rows))
     assert "2 rollouts" in viewer.get("").words
+    assert "n/a" not in viewer.get("groups").words + viewer.get("prompts").words
     assert len(viewer.listed()) == 2 and len(viewer.listed(text="^$")) == 1
     for row in viewer.run.table.iter_rows(named=True):
         for kind in ("rollout", "group", "prompt"):
             assert "n/a" not in viewer.get(kind, id=row[f"{kind}_id"]).words
 
 
-def test_two_windows_open_as_a_comparison_with_every_won_prompt(gushing):
-    viewer = Viewer(f"{gushing}@:6", f"{gushing}@7:")
-    prepare(viewer.site.token, viewer.site.state)
-    home = viewer.get("")
-    page = viewer.follow(next(address for address in home.addresses if "/moves" in address))
-    assert "Won 10" in page.words and "Lost 0" in page.words
-    first, second = (
-        run.table.filter(rollout_id=each)
-        for run, each in zip(viewer.site.state.runs, page.rollouts, strict=True)
-    )
-    assert first["prompt_id"].item() == second["prompt_id"].item()
-    assert "2 of 10" in viewer.follow(page.key("j")).words
-    assert "No prompt was lost" in viewer.get("moves", metric="reward", way="lost").words
-    for address in {each for each in home.addresses if not each.startswith("/runs")}:
-        viewer.follow(address)
+def test_a_prompt_that_came_once_has_a_page_of_its_own(tmp_path):
+    viewer = Viewer(write_rows(tmp_path / "run.jsonl", gushing_rows([1])))
+    group = viewer.get("group", id=viewer.run.table["group_id"][0])
+    assert "It came only once" in viewer.follow(group.key("p")).words
 
 
-def test_viewing_a_window_leaves_the_last_scan_alone(tmp_path):
-    dump = write_rows(tmp_path / "run.jsonl", gushing_rows(range(1, 4)))
-    store = Viewer(dump).run.store
-    before = store.last_scan()
-    assert Viewer(f"{dump}@2:").run.table["step"].min() == 2
-    assert store.last_scan() == before
+@pytest.mark.parametrize(
+    ("first", "second", "marked"),
+    [
+        ({"seat": "row 12 aisle"}, {"seat": "row 14 aisle"}, ["12", "14"]),
+        ({"seat": "aisle"}, {"seat": "aisle", "trunks": 2}, ["trunks"]),
+        ({"seat": "window"}, {"seat": "windows"}, ["window", "windows"]),
+    ],
+)
+def test_two_siblings_fold_what_they_share_and_mark_where_they_part(
+    tmp_path, first, second, marked
+):
+    def row(arguments):
+        turns = [{"role": "user", "content": "Book it."}, *call("find", "3 seats", city="Oslo")]
+        turns += [*call("book", "ok", **arguments), {"role": "assistant", "content": "Done."}]
+        return {"messages": turns, "reward": int(arguments is first)}
+
+    viewer = Viewer(write_rows(tmp_path / "agent.jsonl", [row(first), row(second)]))
+    form = viewer.screen("group", id=viewer.run.table["group_id"][0]).form
+    chosen = {field.name: field.value for field in form.fields}
+    body = viewer.screen("pair", **chosen).body
+    assert list(map(type, body)) == [Columns, Fold, Columns, Fold]
+    assert body[1].summary.text == "2 shared turns, with calls of find" and not body[1].open
+    assert [each.strip() for each in viewer.get("pair", **chosen).marks] == marked
+    assert "are the same" in viewer.get("pair", left=chosen["left"], right=chosen["left"]).words
 
 
-def test_a_live_run_is_followed_and_outlasts_a_dump_that_is_gone(tmp_path):
-    write_rows(tmp_path / "1.jsonl", gushing_rows([1]))
-    viewer = Viewer(tmp_path)
-    first = viewer.site.state
-    viewer.site.refresh()
-    assert viewer.site.state is first
-    write_rows(tmp_path / "2.jsonl", gushing_rows([2]))
-    viewer.site.refresh()
-    assert viewer.site.state.version != first.version and len(viewer.listed(steps="2")) == 56
-    for file in tmp_path.iterdir():
-        file.unlink()
-    viewer.site.refresh()
-    assert "cannot be read now" in viewer.get("version").text
-    assert len(viewer.listed(steps="1")) == 56
+def test_marks_do_not_stop(tmp_path):
+    rows = [{"prompt": "Go.", "completion": "".join(f"hurrah for {n} " for n in range(50))}]
+    viewer = Viewer(write_rows(tmp_path / "run.jsonl", rows), track=["cheer=hur+ah"])
+    for query in ({"text": "hur+ah"}, {"has": "track:cheer"}, {"has": "text:hurrah"}, {}):
+        page = viewer.get("rollout", id=viewer.run.table["rollout_id"][0], **query)
+        assert page.marks == ["hurrah"] * 50
 
 
-def test_what_could_not_be_read_is_counted_as_the_run_grows(tmp_path):
-    write_rows(tmp_path / "1.jsonl", gushing_rows([1]))
-    viewer = Viewer(tmp_path)
-    first = viewer.site.state.version
-    with open(tmp_path / "1.jsonl", "a") as file:
-        file.write("{damaged\n" * 37)
-    viewer.site.refresh()
-    assert viewer.site.state.version != first and viewer.run.result.run.skipped_rows == 37
-    assert "37 rows" in viewer.get("").words
+def test_what_the_overview_marks_is_marked_on_the_rollouts_page(viewer):
+    late, event = viewer.run.result.example.late, viewer.run.result.events[0]
+    wanted = [(late.rollout_id, "", t.text[slice(*mark)]) for t in late.turns for mark in t.marks]
+    wanted += [(c.rollout_id, event.id, c.excerpt) for c in event.citations if c.start is not None]
+    assert len(wanted) > 2
+    for rollout_id, has, text in wanted:
+        assert text in viewer.get("rollout", id=rollout_id, has=has).marks
 
 
-def test_a_folder_of_runs_opens_on_their_table(tmp_path):
-    for name, steps in (("first", range(1, 13)), ("second", range(2, 13))):
-        (tmp_path / name).mkdir()
-        write_rows(tmp_path / name / "log.jsonl", gushing_rows(steps))
-    viewer = Viewer(tmp_path, track=["gush=splendid"])
-    prepare(viewer.site.token, viewer.site.state)
-    cells = [a for a in viewer.get("").addresses if "has=track:gush" in a]
-    assert len(cells) == 2 and "All 616" in viewer.follow(cells[1]).words
+def test_times_ids_and_names_are_written_for_reading(tmp_path):
+    row = {"prompt": "Go.", "completion": "Gone.", "created_at": 1.8e9, "seed": 1_800_000_123}
+    viewer = Viewer(write_rows(tmp_path / "run.jsonl", [row]))
+    words = viewer.get("rollout", id=viewer.run.table["rollout_id"][0]).words
+    assert "2027-01-15 08:00:00 UTC" in words and "1800000123" in words
+    assert "`" not in viewer.get("runs", 400).words

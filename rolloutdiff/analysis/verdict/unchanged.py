@@ -18,7 +18,7 @@ from rolloutdiff.analysis.verdict import records, table
 from rolloutdiff.analysis.verdict.story import Story
 from rolloutdiff.schema import SEVERITIES
 from rolloutdiff.signatures.learning import role
-from rolloutdiff.stats.arrays import Floats, figure
+from rolloutdiff.stats.arrays import Bools, Floats, figure
 from rolloutdiff.stats.scales import bounds
 
 MAX_AMONG_FAILURES = 3
@@ -81,4 +81,17 @@ def success_of(data: RunData) -> tuple[str, Floats]:
     parts = data.rewards.components.items()
     scores += [(name, part.values) for name, part in parts if role(name) == "correctness"]
     name, values = next(iter(scores), ("reward", data.rewards.total))
-    return name, np.where(np.isnan(values), np.nan, values >= np.mean(bounds(values)))
+    success = np.full(len(values), np.nan)
+    for rows in _graded_alike(data) if name == "reward" else [np.ones(len(values), bool)]:
+        success[rows] = values[rows] >= np.mean(bounds(values[rows]))
+    return name, np.where(np.isnan(values), np.nan, success)
+
+
+def _graded_alike(data: RunData) -> list[Bools]:
+    """The rollouts of the environments that the same components score, and so share a range."""
+    named, parts = data.periods.environments, data.rewards.components.values()
+    alike: dict[tuple[bool, ...], Bools] = {}
+    for rows in map(data.periods.rollouts_in, range(len(named.values) if named else 1)):
+        graders = tuple(bool(part.known[rows].any()) for part in parts)
+        alike[graders] = rows | alike.get(graders, False)
+    return list(alike.values())

@@ -64,7 +64,7 @@ class TimedPattern:
         self._pattern = compile_pattern(pattern)
         self._seconds_left = TIME_LIMIT
 
-    def find(self, completion: str, passages: Iterable[Span]) -> list[Span]:
+    def find(self, completion: str, passages: Iterable[Span], most: int = MAX_SPANS) -> list[Span]:
         """The first matches in some passages, each searched as a text of its own."""
         spans: list[Span] = []
         for start, end in passages:
@@ -73,12 +73,12 @@ class TimedPattern:
             started = time.thread_time()
             try:
                 found = self._pattern.finditer(completion[start:end], timeout=allowed)
-                spans += [(start + m.start(), start + m.end()) for m in islice(found, MAX_SPANS)]
+                spans += [(start + m.start(), start + m.end()) for m in islice(found, most)]
             except (TimeoutError, MemoryError):
                 allowed = 0
             self._seconds_left = min(allowed - (time.thread_time() - started), TIME_LIMIT)
         self.check()
-        return spans[:MAX_SPANS]
+        return spans[:most]
 
     def check(self) -> None:
         """Raises UsageError if it has been stopped."""

@@ -1,0 +1,109 @@
+"""The pages that are reports: a run's scan, the table of runs, and a comparison."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+from rolloutdiff.analysis.compare.results import CompareResult
+from rolloutdiff.commands.sides import OpenSide
+from rolloutdiff.commands.transcripts import Transcripts
+from rolloutdiff.errors import UsageError
+from rolloutdiff.report.html import Result, render_result
+from rolloutdiff.report.html.environment import environment
+from rolloutdiff.viewer.frame import frame
+from rolloutdiff.viewer.links import SideLinks
+from rolloutdiff.viewer.screen import Field, Form, Visit
+from rolloutdiff.viewer.site import PATIENCE
+from rolloutdiff.viewer.viewed import Viewed
+
+#: The most prompts won, and the most lost, that can be stepped through for one metric.
+MOST_MOVES = 5000
+
+
+def overview(visit: Visit, wait: float | None = None) -> str:
+    links = visit.links.fresh()
+
+    def work() -> str:
+        return _render(visit, "overview", visit.run.result, [visit.run], links=links)
+
+    return visit.state.once(("overview", links), work, None)
+
+
+def runs(visit: Visit, wait: float | None = PATIENCE) -> str:
+    every, links = visit.state.runs, visit.links.fresh()
+    if len(every) < 2:
+        raise UsageError("The table of runs needs two dumps or more: `rolloutdiff view A B`")
+
+    def work() -> Result:
+        from rolloutdiff.commands.runs import settings_of, tabulate_scans  # late: slow to load
+
+        names, opened = [run.name for run in every], [run.opened for run in every]
+        notes: list[str] = []
+        settings = settings_of(names, [own.store.dump or own.store.path for own in opened], notes)
+        result = tabulate_scans(names, opened, [run.scanned for run in every], settings)
+        return replace(result, notes=[*notes, *result.notes])
+
+    result = visit.state.once("runs", work, wait)
+    context: dict[str, Any] = {
+        "run_links": [links.of_run(at + 1).to("overview") for at in range(len(every))],
+        "cell_link": lambda behaviour, at: links.of_run(at + 1).of_features(behaviour.features),
+    }
+    return visit.state.once(
+        ("runs", links), lambda: _render(visit, "runs", result, every, **context), None
+    )
+
+
+def compare(visit: Visit, wait: float | None = PATIENCE) -> str:
+    links, every = compared(visit, wait), visit.state.runs
+    choices = [(str(at), run.name) for at, run in enumerate(every, 1)]
+    first, *_, last = map(str, links.runs)
+    fields = [Field("a", "Before", first, choices), Field("b", "After", last, choices)]
+    form = Form(links.links.to("compare"), fields, "Compare these two")
+
+    def work() -> str:
+        sides = list(links.runs.values())
+        return _render(visit, "compare", links.result, sides, form, links=links)
+
+    return visit.state.once(("compare", links.links), work, None)
+
+
+def compared(visit: Visit, wait: float | None = PATIENCE) -> SideLinks:
+    """The two that were chosen. Otherwise all the checkpoints, or the first run and the last."""
+    state, every = visit.state, range(1, len(visit.state.runs) + 1)
+    numbers = visit.links.sides or tuple(every if state.are_sides else (1, len(every)))
+    sides = {number: state.runs[number - 1] for number in numbers}
+    if len(sides) < 2:
+        raise UsageError(
+            "A comparison needs two different runs. Give the viewer two dumps, or two windows of "
+            "one: `rolloutdiff view run@:20 run@80:`"
+        )
+
+    def work() -> CompareResult:
+        from rolloutdiff.commands.compare import compare_opened  # late: slow to load
+
+        options = sides[numbers[0]].opened.options
+        settings = replace(options.config.compare, listed_prompts=MOST_MOVES)
+        # A request must not run the user's Python or call a model.
+        track = tuple(each for each in options.track if each.method not in ("python", "ask"))
+        config = replace(options.config, compare=settings)
+        options = replace(options, config=config, given=options.given | {"track": track})
+        opened = [OpenSide.of(r.name, r.store, r.opened.options.selection) for r in sides.values()]
+        return compare_opened(opened, options)
+
+    return SideLinks(visit.links.fresh(), sides, state.once(("sides", numbers), work, wait))
+
+
+def _render(
+    visit: Visit,
+    tab: str,
+    result: Result,
+    shown: list[Viewed],
+    form: Form | None = None,
+    **context: Any,
+) -> str:
+    context |= frame(visit, tab) | {"form": form}
+    transcripts, names = Transcripts([run.store for run in shown]), [run.name for run in shown]
+    return render_result(
+        environment(__package__), result, names, transcripts=transcripts, **context
+    )
