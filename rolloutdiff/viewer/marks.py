@@ -22,13 +22,15 @@ def marks_of(run: Viewed, row: int, transcript: Transcript, behaviour: Named) ->
         kinds = {p.kind for p in transcript.parts for at, _ in marks if p.start <= at < p.end}
         again = all_matches(found.definition, transcript, kinds)
         marks = again if again[:MAX_SPANS] == marks else marks
-    return marks + _in_the_overview(run, row, transcript.row["rollout_id"], behaviour)
+    return marks + _in_the_overview(run, row, transcript, behaviour)
 
 
-def _in_the_overview(run: Viewed, row: int, rollout_id: str, behaviour: Named) -> list[Span]:
+def _in_the_overview(run: Viewed, row: int, transcript: Transcript, behaviour: Named) -> list[Span]:
     """It marks a feature together with the words that go with it."""
     from rolloutdiff.analysis.measure.phrases import find_phrase  # late: it loads scipy
+    from rolloutdiff.analysis.verdict.example import telling_marks
 
+    rollout_id = transcript.row["rollout_id"]
     cited = behaviour.found.citations if behaviour.found else []
     marks = [
         (each.start, each.end)
@@ -38,7 +40,7 @@ def _in_the_overview(run: Viewed, row: int, rollout_id: str, behaviour: Named) -
     example, event = run.result.example, behaviour.event
     if example and event and rollout_id in (example.early.rollout_id, example.late.rollout_id):
         phrase = find_phrase(run.data, row, event.features)
-        marks += [phrase.span] if phrase else []
+        marks += telling_marks(transcript.completion, [phrase.span] if phrase else [])
     return marks
 
 
