@@ -1,4 +1,5 @@
 import re
+from dataclasses import replace
 from itertools import permutations
 
 import jsonschema
@@ -7,6 +8,8 @@ import polars as pl
 import pytest
 
 import rolloutdiff
+from rolloutdiff.analysis.regrade.rewards import outcome_of
+from rolloutdiff.analysis.results import RewardEvidence
 from rolloutdiff.commands.dumps import open_dump
 from rolloutdiff.commands.grading import Grader
 from rolloutdiff.commands.options import Options
@@ -221,3 +224,10 @@ def test_one_chance_pair_among_lone_samples_does_not_speak_for_the_reward(frame)
     report = rolloutdiff.regrade(lone, column="fixed")
     assert report.ordering.groups == 0
     assert "teach nothing" not in repr(report)
+
+
+def test_an_interval_that_excludes_anything_that_matters_is_an_answer():
+    was = RewardEvidence("rewarded", 1.0, "reward", effect=2.0, groups=90, ci=(0.95, 1.05))
+    now = RewardEvidence("unknown", 0.004, "reward", effect=0.04, groups=90, ci=(-0.005, 0.013))
+    assert outcome_of(was, now) == "removed"
+    assert outcome_of(was, replace(now, ci=(-0.1, 0.108))) == "unclear"
