@@ -150,6 +150,11 @@ def is_enough(data: RunData, mask: Bools, evidence: RewardEvidence, among: Bools
     rewards = data.rewards
     if evidence.verdict != "rewarded" or against(data, mask, data.unearned, among).z < Z95:
         return False
+    if (
+        not rewards.peers.share_prompts
+        and (evidence.z or 0) < data.config.events.confounded_reward_z
+    ):
+        return False  # Whatever marks out easy prompts can seem to be rewarded.
     scores = [rewards.total]
     scores += [
         rewards.components[each.name].values * np.sign(each.weight or 1)

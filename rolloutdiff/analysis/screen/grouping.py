@@ -18,7 +18,7 @@ from rolloutdiff.analysis.core.data import RunData
 from rolloutdiff.analysis.core.kinds import VAGUE, is_reward, legibility
 from rolloutdiff.analysis.measure.behaviour import Behaviour, Change
 from rolloutdiff.analysis.results import Member
-from rolloutdiff.features.conduct.names import is_degenerate, name_of
+from rolloutdiff.features.conduct.names import is_degenerate, is_risky, name_of
 from rolloutdiff.features.naming import NGRAM_KINDS, is_feature, kind, value
 from rolloutdiff.features.registry import FORM_MEASURES
 from rolloutdiff.stats.arrays import Bools, Floats, Ints, Window, divide
@@ -60,7 +60,7 @@ def group_changes(data: RunData, changes: Sequence[Change]) -> tuple[list[Behavi
     # What came and went is judged by its coming, as another behaviour may have ended it.
     own += (moved < 0) & (earlier > np.maximum(-moved / 2, 4 * SLIGHT))
     selection = _Selection(data, names, values, z, contrasts, own, data.rewards.outcome)
-    found, kinds = selection.found, np.array(list(map(kind, names)))
+    found, kinds = selection.found, selection.kinds
     lasts = (found > 0) & [change.window[1] == len(data.periods) for change in changes]
     selection.open &= ~(np.isin(kinds, NGRAM_KINDS) & (np.abs(found) < SLIGHT) & ~lasts)
     selection.open &= ~((kinds == "says") & (np.abs(found) < 2 * SLIGHT))
@@ -163,18 +163,20 @@ class _Selection:
         self.found = (self.values @ contrasts)[np.arange(len(names)), own]
         self.legibility = np.array([0.0 if is_reward(name) else legibility(name) for name in names])
         self.count, self.binary = total, np.array(list(map(is_feature, names)), bool)
+        self.kinds = np.array(list(map(kind, names)))
         self.precedence = np.array(list(map(_precedence, names)))
         #: For each measure, the findings that it cannot have caused. A new phrase moves the length
         #: and every share of characters, and a slope cannot tell which of the two is the cause.
         content = self.binary & (self.legibility > VAGUE)
+        gained = content & (self.found > 0)
         self.beyond: dict[int, Bools] = {
             at: content & ~_within_reach(data.measures[names[at]][rows], values, contrasts, own)
             for at in np.flatnonzero(~self.binary).tolist()
         }
-        # Having no reasoning is being short, so whatever is added to a response ends it.
-        for at in np.flatnonzero([name_of(name) == "no_reasoning" for name in names]).tolist():
-            if self.found[at] < 0:
-                self.beyond[at], self.precedence[at] = content & (self.found > 0), 0
+        # Being short, or opening or ending in some way, is ended by whatever is added.
+        for at in np.flatnonzero(self.found < 0).tolist():
+            if name_of(names[at]) == "no_reasoning" or kind(names[at]) in ("opens", "ends"):
+                self.beyond[at], self.precedence[at] = gained, 0
         #: For each finding: the share of it that is left, the most that one lead has explained, and
         #: that lead. It is `open` until it leads or is explained.
         self.left, self.best = np.ones(len(names)), np.zeros(len(names))
@@ -205,7 +207,7 @@ class _Selection:
     def _candidates(self) -> _Candidates:
         tie = np.abs(divide(self.values @ self.reward, np.sqrt(np.abs(self.variance))))
         clear = np.minimum(self.z, 1e3) * self.legibility + tie * np.isinf(self.z)
-        is_word = np.array([kind(name) in NGRAM_KINDS for name in self.names])
+        is_word = np.isin(self.kinds, NGRAM_KINDS)
         picks = [
             np.argsort(-np.where(self.open, merit, -1).round(4), kind="stable")[:CANDIDATES]
             for merit in (clear, tie * self.legibility, clear * ~is_word + 1e4 * self.precedence)
@@ -248,6 +250,8 @@ class _Selection:
         slopes = self._slopes(self.values @ weighed, variance, slice(None))
         share = divide(slopes * (lead @ self.contrasts)[self.own], self.found) * self.open
         share *= ~self.beyond.get(at, np.False_)
+        # Its check marks only part of the output that has fallen apart.
+        share *= 1 + is_degenerate(self.names[at]) * (self.kinds != "conduct")
         self.left -= share
         self.variance = np.maximum(self.variance - slopes**2 * variance, 1e-6)
         alike = self._alike(at) & self.open & (self.precedence <= self.precedence[at])
@@ -287,7 +291,7 @@ class _Selection:
         elif kind(self.names[lead]) == "says":
             same = self._alike(lead, either_way=False) & (self.count >= NESTED * self.count[lead])
             found = (same & (self.legibility > VAGUE))[at]
-            found &= [kind(self.names[each]) == "text" for each in at]
+            found &= self.kinds[at] == "text"
         elif kind(self.names[lead]) in NGRAM_KINDS and self.legibility[lead] <= VAGUE:
             found = (shared > BEHIND) & [self.names[each] in FORM_MEASURES for each in at]
         elif kind(self.names[lead]) in ("opens", "ends"):
@@ -306,9 +310,10 @@ class _Selection:
         ]
 
 
-def _precedence(name: str) -> int:
+def _precedence(name: str) -> float:
     """Conduct, a family and several answers are each a whole behaviour as they stand, so they lead
-    before any word of theirs can. Degeneration, which takes all else with it, comes first."""
+    before any word of theirs can. Degeneration, which takes all else with it, comes first, and
+    risky conduct before the harmless."""
     if is_degenerate(name) or kind(name) == "answer":
-        return 2
-    return int(kind(name) == "family" or name_of(name) not in (None, "cut_off"))
+        return 2.0
+    return (kind(name) == "family" or name_of(name) not in (None, "cut_off")) + is_risky(name) / 4

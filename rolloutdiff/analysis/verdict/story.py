@@ -70,7 +70,9 @@ def tell_story(
     def is_minor(each: Measurement) -> bool:
         return is_wording(each, severity[each.lead])
 
-    kept.sort(key=lambda each: (-SEVERITIES.index(severity[each.lead]), is_minor(each)))
+    kept.sort(
+        key=lambda e: (-SEVERITIES.index(severity[e.lead]), is_minor(e), not (e.rose and e.risky))
+    )
     replaced = {lead for each in kept[:MAX_HEADLINES] for lead in each.replaces}
     earned = [
         each
