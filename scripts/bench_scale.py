@@ -26,7 +26,7 @@ import psutil
 from bench_dump import EXPLOIT_FEATURE, Shape, write_dump
 from bench_view import write_short_dump
 
-from rolloutdiff.store.ray_executor import PRIVATE_ENVIRONMENT, private_ray
+from rolloutdiff.store.ray_pool import PRIVATE_ENVIRONMENT, private_ray
 
 CASES = ["cold", "warm", "ray-cold", "ray-warm"]
 SAMPLE_SECONDS = 0.2

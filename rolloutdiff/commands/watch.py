@@ -157,7 +157,7 @@ class Watcher:
         except DamagedFileError:  # another command has tidied the store
             return None
         if self._with_curves and glimpse.new is not None:
-            added = self._follower.curves(glimpse.with_every_feature(), [])
+            added = self._follower.curves(glimpse.new, [])
             self._curves = {name: old | added.get(name, {}) for name, old in self._curves.items()}
         self.last_step, self._metrics, self.last_change = step, metrics, time.monotonic()
         return [Update(curves=self._curves, is_judged=True)]

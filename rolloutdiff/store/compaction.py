@@ -10,7 +10,7 @@ from rolloutdiff import readers
 from rolloutdiff.features.contract import join_extracts
 from rolloutdiff.store import packs, shards
 from rolloutdiff.store.inventory import Inventory, read_frame
-from rolloutdiff.store.manifest import ADDRESS
+from rolloutdiff.store.manifest import ADDRESS, STORED_SCHEMA
 from rolloutdiff.store.packs import Pack
 
 #: Packs that are less than half full are merged once there are this many.
@@ -66,7 +66,7 @@ def _merge(
 ) -> Pack:
     folder = inventory.folder
     name = packs.pack_id(dump, [part for pack in batch for part in pack.parts])
-    writer = packs.PackWriter(folder, name, lambda rows: rows.drop(packs.STORED_SCHEMA))
+    writer = packs.PackWriter(folder, name, lambda rows: rows.drop(STORED_SCHEMA))
     parts = []
     for pack in batch:
         texts = {shard.id: read_frame(folder, shard.text) for shard in pack.shards}

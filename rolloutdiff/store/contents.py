@@ -14,14 +14,13 @@ from rolloutdiff.errors import UsageError
 from rolloutdiff.features import registry
 from rolloutdiff.features.contract import Featurizer
 from rolloutdiff.schema import DumpInfo
-from rolloutdiff.store import added, scans, shards
-from rolloutdiff.store.addressed import Addressed
+from rolloutdiff.store import added, scans
+from rolloutdiff.store.addressed import Addressed, by_column
 from rolloutdiff.store.cache import fit_once
 from rolloutdiff.store.fitting import Fit, Rollouts
 from rolloutdiff.store.folder import Folder
 from rolloutdiff.store.inventory import read_frame
 from rolloutdiff.store.manifest import ADDRESS, Manifest
-from rolloutdiff.store.packs import TEXT_SCHEMA
 
 
 class Contents:
@@ -35,7 +34,7 @@ class Contents:
         #: The path or URL that was read; None for a DataFrame, or a store opened by itself.
         self.dump = dump
         self.execution = execution
-        self._texts = shards.Texts(folder, manifest.shards)
+        self._stored = Addressed((folder, manifest.shards))
         if handle := folder.hold(manifest.index.name):
             weakref.finalize(self, handle.close)
 
@@ -60,8 +59,7 @@ class Contents:
 
     @cached_property
     def _index(self) -> pl.DataFrame:
-        # In one chunk, so that a run shares these columns and does not copy them.
-        return read_frame(self.folder, self.manifest.index).rechunk()
+        return by_column(read_frame(self.folder, self.manifest.index), _compact)
 
     def table(self, selection: Selection = Selection()) -> pl.DataFrame:
         """The selected rollouts without their text, by step, group_id and rollout_id.
@@ -84,18 +82,16 @@ class Contents:
 
     def texts(self, rollouts: pl.DataFrame, *columns: str) -> pl.DataFrame:
         """`prompt`, `completion` and `pieces`, or some of them, for rows of `table()`."""
-        return self._texts(rollouts, columns or TEXT_SCHEMA.names())
+        return self._stored.texts(rollouts, *columns)
 
     def notes(self, featurizer: Featurizer, rollouts: pl.DataFrame) -> pl.DataFrame:
         """A featurizer's own columns, for rows of `table()`."""
-        return shards.read_notes(self.folder, self.manifest.shards, featurizer.key, rollouts)
+        return self._stored.notes(rollouts, featurizer.key)
 
     @cached_property
     def fits(self) -> list[Fit]:
         """Fitted on every rollout, so a feature means the same under any selection."""
-        addresses = self._index.select(pl.lit(0).alias("side"), *ADDRESS)
-        stored = Addressed([(self.folder, self.manifest.shards)], addresses, self.execution)
-        rollouts = Rollouts.of_stored(self._index, stored)
+        rollouts = Rollouts(self._index.with_columns(side=0), self._stored, self.execution)
         featurizers = registry.fitting(self.manifest.settings)
         return [fit_once(self.folder, self.content_hash, each, rollouts) for each in featurizers]
 
@@ -132,7 +128,7 @@ class Contents:
                 f"{found.height:,} rollouts have an id that starts with {id_or_prefix!r}, such as "
                 f"{' and '.join(found['rollout_id'].head(2))}. Give more of it."
             )
-        found = self._texts.uncut(found, found.columns)
+        found = self._stored.uncut(found, found.columns)
         return found.hstack(self.texts(found)).drop(ADDRESS).row(0, named=True)
 
     def _select_steps(self, selection: Selection) -> pl.DataFrame:
@@ -145,11 +141,17 @@ class Contents:
                 "column that holds them with --map step=COLUMN."
             )
         low, high = table["step"][0], table["step"][-1]
-        bounds = (low if first is None else first, high if last is None else last)
-        selected = table.filter(pl.col("step").is_between(*bounds))
+        # The steps are in order, and a slice copies nothing.
+        start = 0 if first is None else int((table["step"] < first).sum())
+        selected = table[start : None if last is None else int((table["step"] <= last).sum())]
         if selected.is_empty():
             window = ":".join("" if step is None else str(step) for step in (first, last))
             raise UsageError(
                 f"No rollout is in steps {window}. The dump has steps from {low} to {high}."
             )
         return selected
+
+
+def _compact(column: pl.Series) -> pl.Series:
+    """In one chunk, so that arrays can share its memory. One with no values takes none."""
+    return column.rechunk() if column.count() else column.clear(len(column))

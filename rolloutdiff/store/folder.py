@@ -9,7 +9,7 @@ import os
 import sys
 import uuid
 import zlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import datetime
@@ -27,6 +27,9 @@ PARTIAL_SUFFIX = ".partial"
 
 #: The mode of a folder that only its owner can read; and which of a folder's bits its files get.
 PRIVATE, FILE_BITS = 0o700, 0o666
+
+#: What is written to a file: at once, or a piece at a time.
+Content = bytes | memoryview | Iterable[memoryview]
 
 log = logging.getLogger("rolloutdiff")
 
@@ -66,12 +69,13 @@ def open_folder(location: str) -> Folder:
     return RemoteFolder(absolute(location)) if is_url(location) else Folder(absolute(location))
 
 
-def replace_file(target: Path, content: bytes | memoryview, mode: int) -> None:
+def replace_file(target: Path, content: Content, mode: int) -> None:
     """In one step: a reader sees all of the old file, or all of the new. The umask applies."""
     partial = target.with_name(f".{uuid.uuid4().hex}{PARTIAL_SUFFIX}")
     try:
         partial.touch(mode)
-        partial.write_bytes(content)
+        with partial.open("wb") as file:
+            file.writelines([content] if isinstance(content, bytes | memoryview) else content)
         partial.replace(target)
     finally:
         partial.unlink(missing_ok=True)
@@ -102,19 +106,11 @@ class Folder:
             except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
                 return None
 
-    def read_range(self, name: str, start: int, stop: int) -> bytes:
-        """Some of a file's bytes: fewer if it is shorter, and none if there is no such file."""
-        with self.explaining("read"):
-            try:
-                return self._get_range(name, start, stop) if start < stop else b""
-            except FileNotFoundError:
-                return b""
-
     def write(self, name: str, content: bytes) -> File:
         self.put(name, content)
         return File.of(name, content)
 
-    def put(self, name: str, content: bytes | memoryview) -> None:
+    def put(self, name: str, content: Content) -> None:
         """Replace a file in one step: a reader sees all of the old one, or all of the new."""
         with self.explaining("write to"):
             self._put(name, content)
@@ -141,18 +137,13 @@ class Folder:
         with suppress(OSError):
             os.unlink(self.path(name))
 
-    def remover(self, pattern: str) -> Callable[[], None]:
-        """A call that deletes the files that then match, as far as it can, and never raises."""
-
-        def remove() -> None:
-            for path in Path(self.location).glob(pattern):
-                with suppress(OSError):
-                    path.unlink()
-
-        return remove
-
     def is_writable(self) -> bool:
         return os.access(self.location, os.W_OK)
+
+    @property
+    def scratch(self) -> str | None:
+        """The folder for temporary files: this one, or None for the system's."""
+        return self.location if not is_url(self.location) and self.is_writable() else None
 
     def parquet_source(self, name: str) -> str | io.BytesIO:
         """What polars needs to read part of a file."""
@@ -216,12 +207,7 @@ class Folder:
     def _get(self, name: str) -> bytes:
         return Path(self.path(name)).read_bytes()
 
-    def _get_range(self, name: str, start: int, stop: int) -> bytes:
-        with open(self.path(name), "rb") as file:
-            file.seek(start)
-            return file.read(stop - start)
-
-    def _put(self, name: str, content: bytes | memoryview) -> None:
+    def _put(self, name: str, content: Content) -> None:
         target, mode = Path(self.path(name)), self._mode()
         target.parent.mkdir(mode, exist_ok=True)
         replace_file(target, content, mode & FILE_BITS)
@@ -255,16 +241,6 @@ class RemoteFolder(Folder):
         with suppress(StoreError), self.explaining("write to"):
             self.filesystem.rm_file(self.path(name))
 
-    def remover(self, pattern: str) -> Callable[[], None]:
-        # Today's connection: by the time of the call, the environment may name another server.
-        filesystem = self.filesystem
-
-        def remove() -> None:
-            with suppress(StoreError), self.explaining("write to"):
-                filesystem.rm(self.path(pattern))
-
-        return remove
-
     def is_writable(self) -> bool:
         return True  # only a write can tell
 
@@ -292,11 +268,9 @@ class RemoteFolder(Folder):
     def _get(self, name: str) -> bytes:
         return bytes(self.filesystem.cat_file(self.path(name)))
 
-    def _get_range(self, name: str, start: int, stop: int) -> bytes:
-        return bytes(self.filesystem.cat_file(self.path(name), start=start, end=stop))
-
-    def _put(self, name: str, content: bytes | memoryview) -> None:
-        filesystem, content = self.filesystem, bytes(content)
+    def _put(self, name: str, content: Content) -> None:
+        filesystem = self.filesystem
+        content = b"".join([content] if isinstance(content, bytes | memoryview) else content)
         try:
             filesystem.pipe_file(self.path(name), content)
         except FileNotFoundError:  # a backend with real folders, or a bucket that is not there

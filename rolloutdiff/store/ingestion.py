@@ -13,8 +13,6 @@ from rolloutdiff.config import Execution, FeatureSettings, ReadOptions
 from rolloutdiff.errors import UsageError
 from rolloutdiff.store import location
 from rolloutdiff.store.access import restrict
-from rolloutdiff.store.engines import start_executor
-from rolloutdiff.store.executors import worker_count
 from rolloutdiff.store.folder import Folder, absolute, open_folder
 from rolloutdiff.store.inventory import DamagedFileError, Inventory, read_frame
 from rolloutdiff.store.join import read_join
@@ -28,9 +26,16 @@ from rolloutdiff.store.manifest import (
     require_manifest,
     write_manifest,
 )
-from rolloutdiff.store.ownership import refuse_another_dump
+from rolloutdiff.store.stages import Progress, Stages
 from rolloutdiff.store.store import Store
-from rolloutdiff.store.update import Progress, Update, chosen_options, is_current
+from rolloutdiff.store.update import (
+    Update,
+    chosen_options,
+    holds_another_dump,
+    is_same_run,
+    needs_nothing,
+)
+from rolloutdiff.store.workers import Workers
 
 
 def ingest(
@@ -45,7 +50,7 @@ def ingest(
     `progress` is called with (done, total) in arbitrary units, and only when there is work to do.
     With no `settings`, the store keeps those that it was last given.
     """
-    worker_count(execution)  # refuses a wrong number even when there is nothing to do
+    Workers(execution)  # refuses wrong options before anything is written
     path = os.fspath(dump) if isinstance(dump, str | os.PathLike) else None
     if path and location.is_store(path):
         return _reopen(open_folder(path), options, execution, progress, settings)
@@ -80,11 +85,14 @@ def _open(
 ) -> Store:
     if folder.location.startswith("memory://"):  # no other process can see it
         execution = Execution(execution.store, workers=1)
-    with folder.locked(MARKER) as locked, start_executor(execution) as executor:
+    with folder.locked(MARKER) as locked, Workers(execution) as workers:
+        previous = read_manifest(folder)
+        settings = settings or (previous.settings if previous else FeatureSettings())
+        stages = Stages(folder, workers, settings, progress)
         try:
-            manifest = bring_up_to_date(Update(folder, locked, executor, progress, settings))
+            manifest = bring_up_to_date(Update(Inventory(folder), locked, previous, stages))
         except DamagedFileError:  # this time, every file is checksummed
-            manifest = bring_up_to_date(Update(folder, locked, executor, progress, settings))
+            manifest = bring_up_to_date(Update(Inventory(folder), locked, previous, stages))
         return Store(folder, manifest, dump, execution)
 
 
@@ -101,8 +109,8 @@ def _reopen(
     join = read_join(options, manifest.joined)
     target = execution.store
     if target is None and not folder.is_writable():
-        current = is_current(manifest, join or manifest.joined, settings or manifest.settings)
-        if not (current and Inventory(folder).is_whole(manifest.files)):
+        wanted = join or manifest.joined, settings or manifest.settings
+        if not needs_nothing(Inventory(folder), manifest, *wanted):
             target = location.default_store(folder.location, ReadOptions())
     if target and absolute(target) != folder.location:
         folder = _copy(folder, location.claim(target), is_named=execution.store is not None)
@@ -115,8 +123,13 @@ def _copy(original: Folder, copy: Folder, is_named: bool) -> Folder:
     restrict(copy, [original.path(MANIFEST)])
     with copy.locked(MARKER), original.locked(MARKER):
         held, manifest, present = read_manifest(copy), require_manifest(original), Inventory(copy)
-        if held and is_named and (held.place is None or held.place != manifest.place):
-            refuse_another_dump(present, held, None, read_frame(original, manifest.index))
+        may_differ = held and is_named and (held.place is None or held.place != manifest.place)
+        if (
+            held
+            and may_differ
+            and not is_same_run(present, held, None, read_frame(original, manifest.index))
+        ):
+            raise holds_another_dump(copy.location)
         missing = [file.name for file in manifest.files if not present.is_whole([file])]
         copy.delete(METRICS)
         for name in (*missing, METRICS):

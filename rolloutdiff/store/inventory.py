@@ -11,6 +11,7 @@ import msgspec
 import polars as pl
 
 from rolloutdiff.errors import StoreError
+from rolloutdiff.schema import WHOLE
 from rolloutdiff.store.folder import PARTIAL_SUFFIX, File, Folder
 from rolloutdiff.store.manifest import SUBFOLDERS, decode
 
@@ -108,3 +109,14 @@ def read_whole(folder: Folder, file: File) -> bytes:
 
 def read_frame(folder: Folder, file: File, columns: list[str] | None = None) -> pl.DataFrame:
     return pl.read_parquet(read_whole(folder, file), columns=columns)
+
+
+def read_matching(folder: Folder, file: File, rows: pl.Expr, columns: list[str]) -> pl.DataFrame:
+    """From only the row groups that can match. A column that an earlier release lacks is null."""
+    frame = pl.scan_parquet(folder.parquet_source(file.name), glob=False)
+    try:
+        if WHOLE in columns and WHOLE not in frame.collect_schema():
+            frame = frame.with_columns(pl.lit(None, pl.String).alias(WHOLE))
+        return frame.filter(rows).select(columns).collect()
+    except PARQUET_ERRORS as error:
+        raise damaged(folder, file) from error

@@ -1,130 +1,121 @@
-"""The shards' feature files, merged into one inverted index in two passes.
+"""The features of shards and of fits, merged into one index by an external sort.
 
-The first pass counts each feature's carriers, which rules out most features. The second copies
-the rows of the others straight to their final place, where groups are then counted exactly. So
-the result does not depend on the sharding. That place is in memory if the index is small, and
-otherwise in files: see `shuffle`.
+Counting each feature's rollouts rules out most features. The pairs of the others are spooled as
+they come, and then sorted a block of features at a time, where groups are counted exactly. So the
+result does not depend on the sharding, and memory holds a few shards or blocks at any size.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
-from itertools import count
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from rolloutdiff.config import Execution
-from rolloutdiff.store import pairs
-from rolloutdiff.store.engines import start_executor, uses_ray
-from rolloutdiff.store.inventory import read_frame
-from rolloutdiff.store.pairs import ShardRows, is_always_kept, selected_rows
-from rolloutdiff.store.run import FeatureIndex
-from rolloutdiff.store.shuffle import build_in_parts
-from rolloutdiff.store.stored_rows import StoredRows
+from rolloutdiff.features.registry import KINDS
+from rolloutdiff.store.feature_index import BLOCK_PAIRS, Block, FeatureIndex, divide_sizes
+from rolloutdiff.store.spool import Spool
 from rolloutdiff.threads import in_threads
 
-#: Per-shard counts are merged when this many are waiting.
-MERGE_ROWS = 3_000_000
-#: An index of more (rollout, feature) pairs than this, at four bytes each, is kept in files.
-MEMORY_PAIRS = 50_000_000
+#: The counts of single sources are merged when this many are waiting.
+MERGE_ROWS = 1_000_000
+#: A block is read from every source, so a large index gets larger blocks, not more.
+MAX_BLOCKS = 1024
+
+
+@dataclass(frozen=True)
+class Source:
+    """The features of some rollouts, as a shard's file has them."""
+
+    #: Some of the columns `feature`, which is sorted, `rollouts` and `shard_rows`.
+    read: Callable[[list[str]], pl.DataFrame]
+    #: For each of those rollouts, its row in the run, or -1 if it is not selected.
+    positions: NDArray[np.int32]
+
+
+def is_always_kept(names: pl.Series) -> pl.Series:
+    """Which features belong in the index however rare they are."""
+    prefixes = "|".join(kind.name for kind in KINDS.values() if kind.always_kept)
+    return names.str.contains(f"^(?:{prefixes}):")
 
 
 def build_index(
-    shards: Sequence[ShardRows], groups: NDArray[np.integer], min_groups: int, execution: Execution
+    sources: Sequence[Source], groups: NDArray[np.integer], min_groups: int, scratch: str | None
 ) -> FeatureIndex:
-    """`groups` numbers each row's group, from 0 and in order."""
-    seeds, sizes = count(), np.bincount(groups)
-    while True:
-        seed = next(seeds)
-        vocabulary = _candidates(_counts(shards, execution), min_groups, seed)
-        with suppress(pairs.CollisionError):
-            if vocabulary["rollouts"].cast(pl.Int64).sum() > MEMORY_PAIRS:
-                return build_in_parts(shards, vocabulary, seed, sizes, min_groups, execution)
-            return _build_in_memory(shards, vocabulary, seed, sizes, min_groups)
+    """`groups` has the number of each row's group, whose rows are adjacent."""
+    names, counts = _candidates(sources, min_groups)
+    if names.is_empty():
+        return FeatureIndex.empty(len(groups))
+    edges = divide_sizes(counts, max(BLOCK_PAIRS, counts.sum() / MAX_BLOCKS))
+    spool, starts = Spool(np.int64, scratch), []
+    for pairs in in_threads(partial(_pairs, names), sources):
+        starts.append(len(spool) + pairs.searchsorted(edges << 32))
+        spool.append(pairs)
+    prune = partial(_pruned, is_always_kept(names).to_numpy(), groups, min_groups)
 
+    def sort(at: int) -> Block:
+        pairs = np.concatenate([spool[own[at] : own[at + 1]] for own in starts])
+        pairs.sort()
+        indptr = pairs.searchsorted(np.arange(edges[at], edges[at + 1] + 1) << 32)
+        return prune(Block(int(edges[at]), indptr, pairs.astype(np.int32)))
 
-def _build_in_memory(
-    shards: Sequence[ShardRows],
-    vocabulary: pl.DataFrame,
-    seed: int,
-    group_sizes: NDArray[np.int64],
-    min_groups: int,
-) -> FeatureIndex:
-    names, counts = vocabulary["feature"], vocabulary["rollouts"].to_numpy().astype(np.int64)
-    found = in_threads(pairs.Lookup(names, seed).read, shards if len(names) else [])
-    return _pruned(names, counts, pairs.merge(found, counts), group_sizes, min_groups)
+    blocks = in_threads(sort, range(len(edges) - 1))
+    return FeatureIndex.of_blocks(names.to_list(), blocks, len(groups), scratch)
 
 
 def narrow_index(
     whole: FeatureIndex, rows: NDArray[np.integer], groups: NDArray[np.integer], min_groups: int
 ) -> FeatureIndex:
     """What `build_index` gives for some of the rows, cut from what it gave for all of them."""
-    part = whole.among(rows)
-    assert not isinstance(part.rows, StoredRows)
-    names = pl.Series(part.names, dtype=pl.String)
-    return _pruned(names, np.diff(part.indptr), part.rows, np.bincount(groups), min_groups)
+    always = is_always_kept(pl.Series(whole.names, dtype=pl.String)).to_numpy()
+    return whole.among(rows, partial(_pruned, always, groups, min_groups))
+
+
+def _candidates(sources: Sequence[Source], least: int) -> tuple[pl.Series, NDArray[np.int64]]:
+    """The sorted features that may be in enough groups, and at most how many rollouts have each.
+
+    Until a feature has enough, only its hash is remembered. Two with one hash merely pass sooner.
+    """
+    totals = pl.DataFrame(schema={"hash": pl.UInt64, "rollouts": pl.Int64})
+    named = pl.DataFrame(schema={"feature": pl.String, "hash": pl.UInt64})
+    waiting: list[pl.DataFrame] = []
+    counts = in_threads(lambda source: source.read(["feature", "rollouts"]), sources)
+    for number, own in enumerate(counts, 1):
+        waiting.append(own.cast({"rollouts": pl.Int64}).with_columns(hash=own["feature"].hash()))
+        if number == len(sources) or sum(map(len, waiting)) >= max(MERGE_ROWS, totals.height // 2):
+            batch, waiting = pl.concat(waiting), []
+            totals = pl.concat([totals, batch.select(totals.columns)]).group_by("hash").sum()
+            enough = totals.filter(pl.col("rollouts") >= least)["hash"].implode()
+            kept = batch.filter(pl.col("hash").is_in(enough) | is_always_kept(batch["feature"]))
+            named = pl.concat([named, kept.select(named.columns)]).unique("feature")
+    named = named.join(totals, on="hash").sort("feature")
+    return named["feature"], named["rollouts"].to_numpy()
+
+
+def _pairs(names: pl.Series, source: Source) -> NDArray[np.int64]:
+    """`feature << 32 | row` for each selected rollout of each of the features, by feature."""
+    frame = source.read(["feature", "rollouts", "shard_rows"])
+    features = names.search_sorted(frame["feature"]).clip(upper_bound=len(names) - 1)
+    is_wanted = names.gather(features) == frame["feature"]
+    frame, features = frame.drop("feature").filter(is_wanted), features.filter(is_wanted)
+    rows = source.positions.take(frame["shard_rows"].explode().drop_nulls().to_numpy())
+    pairs = np.repeat(features.to_numpy().astype(np.int64) << 32, frame["rollouts"].to_numpy())
+    pairs += rows
+    return pairs if source.positions.min() >= 0 else pairs[rows >= 0]
 
 
 def _pruned(
-    names: pl.Series,
-    counts: NDArray[np.int64],
-    rows: NDArray[np.int32],
-    group_sizes: NDArray[np.int64],
-    min_groups: int,
-) -> FeatureIndex:
-    kept = pairs.sort_and_prune(names, counts, rows, group_sizes, min_groups)
-    indptr = np.r_[0, counts[kept].cumsum()]
-    return FeatureIndex(names.filter(kept).to_list(), indptr, rows, int(group_sizes.sum()))
-
-
-def count_carriers(shard: ShardRows) -> pl.DataFrame:
-    """The first pass over one shard: `feature`, and the selected `rollouts` that carry it."""
-    if shard.positions.min() >= 0:
-        return read_frame(shard.folder, shard.file, ["feature", "rollouts"])
-    frame = read_frame(shard.folder, shard.file, ["feature", "rollouts", "shard_rows"])
-    counts, _ = selected_rows(frame, shard.positions)
-    return frame.select("feature", rollouts=pl.Series(counts, dtype=pl.UInt32)).filter(counts > 0)
-
-
-def _counts(shards: Sequence[ShardRows], execution: Execution) -> Iterator[pl.DataFrame]:
-    """Locally, threads do: the work is outside the interpreter, and results need no copying."""
-    if not uses_ray(execution):
-        yield from in_threads(count_carriers, shards)
-        return
-    with start_executor(execution) as executor:
-        yield from executor.map(count_carriers, shards, sum(shard.file.size for shard in shards))
-
-
-def _candidates(counts: Iterable[pl.DataFrame], min_groups: int, seed: int) -> pl.DataFrame:
-    """The features with enough carriers: `feature`, `hash` and `rollouts`, by name.
-
-    Until a feature has enough, only its hash is remembered.
-    """
-    totals = pl.DataFrame(schema={"hash": pl.UInt64, "rollouts": pl.UInt32})
-    named = [pl.DataFrame(schema={"feature": pl.String, "hash": pl.UInt64})]
-    for batch in _batches(counts):
-        batch = batch.with_columns(pairs.name_hashes(batch["feature"], seed))
-        merged = pl.concat([totals, batch.select(totals.columns)])
-        totals = merged.group_by("hash").agg(pl.sum("rollouts"))
-        enough = totals.filter(pl.col("rollouts") >= min_groups)["hash"].implode()
-        kept = batch.filter(pl.col("hash").is_in(enough) | is_always_kept()).select(
-            "feature", "hash"
-        )
-        named = [pl.concat([*named, kept]).unique("hash")]
-    return named[0].join(totals, on="hash").sort("feature")
-
-
-def _batches(frames: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
-    waiting: list[pl.DataFrame] = []
-    rows = 0
-    for frame in frames:
-        waiting.append(frame)
-        rows += frame.height
-        if rows >= MERGE_ROWS:
-            yield pl.concat(waiting)
-            waiting, rows = [], 0
-    if waiting:
-        yield pl.concat(waiting)
+    always: NDArray[np.bool_], groups: NDArray[np.integer], min_groups: int, block: Block
+) -> Block:
+    """Without the rows of the features that are seen in too few groups."""
+    first, indptr, rows = block
+    counts, group = np.diff(indptr), groups.take(rows)
+    opens = np.ones(len(rows) + 1, bool)
+    np.not_equal(group[1:], group[:-1], out=opens[1:-1])
+    opens[indptr] = True
+    seen_in = np.add.reduceat(opens, indptr, dtype=np.int32)[:-1]
+    kept = (seen_in >= min_groups) | always[first : first + len(counts)]
+    return Block(first, np.r_[0, (counts * kept).cumsum()], rows[np.repeat(kept, counts)])

@@ -14,10 +14,10 @@ from rolloutdiff.config import ReadOptions
 from rolloutdiff.errors import DumpError, UsageError, suggest
 from rolloutdiff.readers.files import is_url
 from rolloutdiff.schema import META_PREFIX, Skip
+from rolloutdiff.store.addressed import Addressed
 from rolloutdiff.store.columns import TEXT_COLUMNS, own_names
 from rolloutdiff.store.folder import log
 from rolloutdiff.store.manifest import Joined, digest
-from rolloutdiff.store.shards import Texts
 
 
 @dataclass(frozen=True)
@@ -30,11 +30,11 @@ class Join:
     digest: str
 
     def attach(
-        self, table: pl.DataFrame, aliases: Mapping[str, str], texts: Texts
+        self, table: pl.DataFrame, aliases: Mapping[str, str], stored: Addressed
     ) -> tuple[pl.DataFrame, Joined]:
         """The table with the file's other columns as `meta_<name>`, null where nothing matched."""
         known = own_names([*table.columns, *TEXT_COLUMNS], aliases)
-        ours = _keys([self._dump_key(table, known, name, texts) for name in self.keys.values()])
+        ours = _keys([self._dump_key(table, known, name, stored) for name in self.keys.values()])
         theirs = _keys([self.rows[name] for name in self.keys])
         self._refuse_duplicates(theirs)
         matches = ours.join(
@@ -51,7 +51,7 @@ class Join:
         return table.hstack(added), Joined(self.digest, self.file, added.columns, notes)
 
     def _dump_key(
-        self, table: pl.DataFrame, known: Mapping[str, str], name: str, texts: Texts
+        self, table: pl.DataFrame, known: Mapping[str, str], name: str, stored: Addressed
     ) -> pl.Series:
         if name not in known:
             raise UsageError(
@@ -59,9 +59,9 @@ class Join:
                 "If the two name it differently, write --on FILE_COLUMN=DUMP_COLUMN."
             )
         column = known[name]
-        return (texts(table, [column]) if column in TEXT_COLUMNS else texts.uncut(table, [column]))[
-            column
-        ]
+        if column in TEXT_COLUMNS:
+            return stored.texts(table, column)[column]
+        return stored.uncut(table, [column])[column]
 
     def _refuse_duplicates(self, keys: pl.DataFrame) -> None:
         complete = keys.drop_nulls()

@@ -8,12 +8,10 @@ import numpy as np
 import polars as pl
 
 from rolloutdiff.config import Execution, FeatureSettings, ReadOptions, Selection
-from rolloutdiff.store.feature_index import FeatureIndex
-from rolloutdiff.store.fitting import Fit
-from rolloutdiff.store.growth import GrowingIndex
+from rolloutdiff.store.fitting import GrowingFits, assign
 from rolloutdiff.store.ingestion import ingest
-from rolloutdiff.store.loading import every_feature, load_bare
-from rolloutdiff.store.pairs import is_always_kept
+from rolloutdiff.store.inversion import is_always_kept
+from rolloutdiff.store.loading import load_bare, with_features
 from rolloutdiff.store.run import Run
 from rolloutdiff.store.store import Store
 from rolloutdiff.store.tail import Tail
@@ -25,16 +23,8 @@ class Glimpse:
 
     #: Its first and latest steps, with the features of the `always_kept` kinds.
     excerpt: Run
-    #: The new steps, with every feature of the shards, however rare. None if there are none.
+    #: The new steps, if any, with every feature however rare, by the models of the last `load`.
     new: Run | None
-    #: Their fitted features, by the models of the last `load`.
-    fitted: FeatureIndex
-
-    def with_every_feature(self) -> Run:
-        """The new steps, with their fitted features too."""
-        assert self.new is not None
-        carriers = {name: self.fitted.carriers(name) for name in self.fitted.names}
-        return replace(self.new, index=self.new.index.with_carriers(carriers))
 
 
 class LiveRun:
@@ -46,7 +36,7 @@ class LiveRun:
     ) -> None:
         self._dump, self._reading, self._execution = dump, reading, execution
         self._settings = settings
-        self._index = GrowingIndex()
+        self._fits = GrowingFits()
         self._store: Store
         self._selection, self._rollouts = Selection(), 0
         #: `feature` and `rollout_id`, for the excerpt.
@@ -55,7 +45,7 @@ class LiveRun:
 
     @property
     def needs_refit(self) -> bool:
-        return self._index.fits.is_due(self._rollouts)
+        return self._fits.is_due(self._rollouts)
 
     def ingest(self) -> Store:
         self.tail = None
@@ -63,7 +53,9 @@ class LiveRun:
         return self._store
 
     def load(self, selection: Selection, min_groups: int) -> Run:
-        run = self._store.load(selection, min_groups, self._index)
+        run, rollouts = load_bare([(self._store, selection)])
+        fits = self._fits.update(rollouts, self._settings)
+        run = with_features(run, rollouts, fits, min_groups, self._store.folder.scratch)
         self._selection, self._rollouts, self._kept = selection, run.table.height, _kept(run)
         return run
 
@@ -76,13 +68,12 @@ class LiveRun:
     def glimpse(self, last_step: int) -> Glimpse:
         """Up to a step that the tail has read, which counts as judged from now on."""
         assert self.tail is not None
-        store, new, fitted = self.tail.excerpt(), None, FeatureIndex.empty(0)
+        store, new = self.tail.excerpt(), None
         if last_step > self.tail.last_step:
-            steps = Selection(self.tail.last_step + 1, last_step)
-            new, rollouts = load_bare([(store, steps)])
-            new = replace(new, index=every_feature(store, steps))
-            fitted = _as_index(self._index.fits.assign(rollouts), new.table.height)
-            self._kept = pl.concat([self._kept, _kept(new), _kept(replace(new, index=fitted))])
+            new, rollouts = load_bare([(store, Selection(self.tail.last_step + 1, last_step))])
+            fits = [assign(each, rollouts) for each in self._fits.current]
+            new = with_features(new, rollouts, fits, 1, store.folder.scratch)
+            self._kept = pl.concat([self._kept, _kept(new)])
             self._rollouts += new.table.height
             self.tail.settle(last_step)
         excerpt, _ = load_bare([(store, replace(self._selection, last_step=last_step))])
@@ -92,21 +83,12 @@ class LiveRun:
         index = excerpt.index.with_carriers(
             {name: np.array(rows) for name, rows in carriers.rows()}
         )
-        return Glimpse(replace(excerpt, index=index), new, fitted)
+        return Glimpse(replace(excerpt, index=index), new)
 
 
 def _kept(run: Run) -> pl.DataFrame:
     names = pl.DataFrame({"feature": run.index.names}, {"feature": pl.String})
-    positions = names.select(is_always_kept().arg_true()).to_series().to_numpy()
+    positions = is_always_kept(names["feature"]).arg_true().to_numpy()
     indptr, rows = run.index.select(positions)
     features = names[np.repeat(positions, np.diff(indptr))]
     return features.with_columns(run.table["rollout_id"].gather(rows))
-
-
-def _as_index(fits: list[Fit], rollouts: int) -> FeatureIndex:
-    carriers = {
-        name: rows.to_numpy()
-        for each in fits
-        for name, rows in zip(each.index["feature"], each.index["rows"], strict=True)
-    }
-    return FeatureIndex.empty(rollouts).with_carriers(carriers)

@@ -12,113 +12,109 @@ from numpy.typing import NDArray
 
 from rolloutdiff.config import Selection
 from rolloutdiff.features import Glossary, registry
-from rolloutdiff.store import index_cache
+from rolloutdiff.store import cache
 from rolloutdiff.store.addressed import Addressed
-from rolloutdiff.store.cache import fit_once
 from rolloutdiff.store.contents import Contents
-from rolloutdiff.store.fitting import KNOWN, Fit, Rollouts, group_numbers, renumber, with_fits
-from rolloutdiff.store.growth import GrowingIndex
-from rolloutdiff.store.index import SOURCE
+from rolloutdiff.store.fitting import KNOWN, Fit, Rollouts, by_class
 from rolloutdiff.store.inversion import build_index, narrow_index
-from rolloutdiff.store.manifest import ADDRESS, digest
-from rolloutdiff.store.pairs import ShardRows
+from rolloutdiff.store.manifest import ADDRESS, SOURCE, digest
 from rolloutdiff.store.run import FeatureIndex, Run
 
-
-def load_run(
-    sides: Sequence[tuple[Contents, Selection]],
-    min_groups: int,
-    growing: GrowingIndex | None = None,
-) -> Run:
-    """A caller who follows a live run passes the same `growing` each time."""
-    stores = [store for store, _ in sides]
-    run, rollouts = load_bare(sides)
-    run = replace(run, index=_feature_index(stores, rollouts.table, min_groups, growing))
-    return with_fits(run, _fits(stores, rollouts, growing), min_groups)
+Sides = Sequence[tuple[Contents, Selection]]
 
 
-def load_bare(sides: Sequence[tuple[Contents, Selection]]) -> tuple[Run, Rollouts]:
+def load(sides: Sides, min_groups: int = 5) -> Run:
+    """The selected rollouts of each side, pooled over one vocabulary.
+
+    A feature is kept if it is seen in `min_groups` groups, counted over all sides. Featurizers
+    with a second stage are fitted on the sides together, or on the whole of a single store.
+    """
+    (store, _), (run, rollouts) = sides[0], load_bare(sides)
+    if len(sides) == 1:
+        return _with_index(run, _index_of_one(store, rollouts, min_groups), store.fits)
+    key = hashlib.sha256(rollouts.table.select("side", *KNOWN).write_csv().encode()).hexdigest()
+    featurizers = registry.fitting(store.manifest.settings)
+    fits = [cache.fit_once(store.folder, key, each, rollouts, "pooled") for each in featurizers]
+    return with_features(run, rollouts, fits, min_groups, store.folder.scratch)
+
+
+def load_bare(sides: Sides) -> tuple[Run, Rollouts]:
     """A run with no features, and its rollouts with their addresses."""
     stores = [store for store, _ in sides]
     tables = [
         store.table(selection).select(pl.lit(side, pl.Int64).alias("side"), pl.all())
         for side, (store, selection) in enumerate(sides)
     ]
-    table = pl.concat(tables, how="diagonal_relaxed", rechunk=True)
-    held = [(store.folder, store.manifest.shards) for store in stores]
-    stored = Addressed(held, table.select("side", *ADDRESS), stores[0].execution)
+    table = pl.concat(tables, how="diagonal_relaxed", rechunk=True) if tables[1:] else tables[0]
+    stored = Addressed(*((store.folder, store.manifest.shards) for store in stores))
+    addresses = table.select("side", *ADDRESS)
+
+    def texts(rows: Sequence[int], *columns: str) -> pl.DataFrame:
+        return stored.texts(addresses[np.asarray(rows, dtype=np.int64)], *columns)
+
     run = Run(
         table=table.drop(*ADDRESS, *SOURCE),
         index=FeatureIndex.empty(table.height),
         infos=[store.info for store in stores],
-        texts=stored.texts,
-        prompts=lambda rows: stored.texts(rows, "prompt")["prompt"].to_list(),
+        texts=texts,
+        prompts=lambda rows: texts(rows, "prompt")["prompt"].to_list(),
         aliases=stores[0].aliases,
         glossary=Glossary(stores[0].manifest.settings),
     )
-    return run, Rollouts.of_stored(table, stored)
+    return run, Rollouts(table, stored, stores[0].execution)
 
 
-def every_feature(store: Contents, selection: Selection) -> FeatureIndex:
-    """All that the shards have for some rollouts, however rare."""
-    table = store.table(selection).with_columns(side=0)
-    return build_index(_shard_rows([store], table), group_numbers(table), 1, store.execution)
+def with_features(
+    run: Run, rollouts: Rollouts, fits: Sequence[Fit], min_groups: int, scratch: str | None
+) -> Run:
+    """A bare run with the features of its shards, and of fits that were made for its rows."""
+    positions = np.arange(rollouts.table.height, dtype=np.int32)
+    return _with_index(run, _build(rollouts, fits, positions, min_groups, scratch), fits)
 
 
-def _fits(
-    stores: Sequence[Contents], rollouts: Rollouts, growing: GrowingIndex | None
-) -> list[Fit]:
-    first = stores[0]
-    if growing:
-        return growing.fits.update(rollouts, first.manifest.settings)
-    if len(stores) > 1:
-        chosen = hashlib.sha256(rollouts.table.select("side", *KNOWN).write_csv().encode())
-        featurizers = registry.fitting(first.manifest.settings)
-        key = chosen.hexdigest()
-        return [fit_once(first.folder, key, each, rollouts, "pooled") for each in featurizers]
-    if rollouts.table.height == first.table().height:
-        return first.fits
-    selected = _selected(first, rollouts.table)
-    positions = np.where(selected, selected.cumsum() - 1, -1)
-    return [Fit(each.featurizer, renumber(each.index, positions)) for each in first.fits]
+def group_numbers(table: pl.DataFrame) -> NDArray[np.integer]:
+    """Each row's group, from 0 and in order."""
+    opens = pl.any_horizontal(pl.col(n) != pl.col(n).shift() for n in ("side", "step", "group_id"))
+    return table.select(opens.fill_null(False).cum_sum()).to_series().to_numpy()
 
 
-def _selected(store: Contents, table: pl.DataFrame) -> NDArray[np.bool_]:
-    """Which of the store's rollouts are in the table."""
-    return store.table()["rollout_id"].is_in(table["rollout_id"].implode()).to_numpy()
+def _with_index(run: Run, index: FeatureIndex, fits: Sequence[Fit]) -> Run:
+    return replace(run, index=index, glossary=replace(run.glossary, fitted=by_class(fits)))
 
 
-def _feature_index(
-    stores: Sequence[Contents], table: pl.DataFrame, min_groups: int, growing: GrowingIndex | None
+def _build(
+    rollouts: Rollouts,
+    fits: Sequence[Fit],
+    positions: NDArray[np.int32],
+    min_groups: int,
+    scratch: str | None,
 ) -> FeatureIndex:
-    first = stores[0]
-    alone = growing is None and len(stores) == 1
-    whole = alone and table.height == first.table().height
-    key = digest(first.manifest.files, min_groups)
-    cached = index_cache.read(first.folder, key) if alone else None
-    if whole and cached:
-        return cached
-    groups = group_numbers(table)
-    if cached:
-        return narrow_index(cached, np.flatnonzero(_selected(first, table)), groups, min_groups)
-    shards, rollouts = _shard_rows(stores, table), table.select("rollout_id", "group_id")
-    if growing and (grown := growing.extend(rollouts, shards, groups, min_groups)):
-        return grown
-    index = build_index(shards, groups, min_groups, first.execution)
-    if growing:
-        growing.start(index, rollouts, shards)
-    if whole:
-        index_cache.write(first.folder, key, index)
+    """`positions` has the row in the run of each row of the fits."""
+    sources = rollouts.stored.features(rollouts.table) + [each.source(positions) for each in fits]
+    return build_index(sources, group_numbers(rollouts.table), min_groups, scratch)
+
+
+def _index_of_one(store: Contents, rollouts: Rollouts, min_groups: int) -> FeatureIndex:
+    """That of the whole store is kept, and a selection is cut from it if it is there."""
+    table, ids = rollouts.table, store.table()["rollout_id"]
+    key = digest(store.manifest.files, min_groups, [each.featurizer.model for each in store.fits])
+    kept, is_whole = cache.read_index(store.folder, key), table.height == len(ids)
+    if kept and is_whole:
+        return kept
+    rows = np.arange(len(ids)) if is_whole else _rows_among(ids, table["rollout_id"])
+    if kept:
+        return narrow_index(kept, rows, group_numbers(table), min_groups)
+    positions = np.full(len(ids), -1, np.int32)
+    positions[rows] = np.arange(len(rows))
+    index = _build(rollouts, store.fits, positions, min_groups, store.folder.scratch)
+    if is_whole:
+        cache.write_index(store.folder, key, index)
     return index
 
 
-def _shard_rows(stores: Sequence[Contents], table: pl.DataFrame) -> list[ShardRows]:
-    shards = [{shard.id: shard for shard in store.manifest.shards} for store in stores]
-    addresses = table.select("side", *ADDRESS).with_row_index("position")
-    found = []
-    for (side, shard_id), rows in addresses.group_by("side", "shard", maintain_order=True):
-        shard = shards[side][shard_id]
-        positions = np.full(shard.rollouts, -1, np.int32)
-        positions[rows["shard_row"].to_numpy()] = rows["position"].to_numpy()
-        found += [ShardRows(stores[side].folder, file, positions) for file in shard.feature_files]
-    return found
+def _rows_among(ids: pl.Series, chosen: pl.Series) -> NDArray[np.integer]:
+    """Hashing every id takes much memory, and a range of steps does not need it."""
+    first = ids.index_of(chosen[0]) or 0
+    if ids.slice(first, len(chosen)).equals(chosen):
+        return np.arange(first, first + len(chosen))
+    return ids.is_in(chosen.implode()).arg_true().to_numpy()

@@ -13,10 +13,11 @@ import hashlib
 from typing import Annotated, Any, TypeVar
 
 import msgspec
+import polars as pl
 
 from rolloutdiff.config import FeatureSettings
 from rolloutdiff.errors import StoreError
-from rolloutdiff.schema import DumpInfo
+from rolloutdiff.schema import PIECE, WHOLE, DumpInfo
 from rolloutdiff.store.folder import File, Folder
 
 FORMAT_VERSION = 2
@@ -31,6 +32,13 @@ METRICS = "scan/metrics.parquet"
 SUBFOLDERS = ("index", "text", "features", "measures", "scan", "work", "cache")
 #: The columns that lead from the index to a rollout's text, measures and features.
 ADDRESS = ["shard", "shard_row"]
+#: The order of the index; and where a rollout was found, which says nothing about the rollout.
+ORDER, SOURCE = ["step", "group_id", "rollout_id"], ["source_file", "source_row"]
+TEXT_SCHEMA = pl.Schema(
+    {"prompt": pl.String(), "completion": pl.String(), "pieces": pl.List(PIECE)}
+)
+#: What a file of `text/` holds of a rollout. Those of releases 1 and 2 lack the last column.
+STORED_SCHEMA = pl.Schema({**TEXT_SCHEMA, WHOLE: pl.String()})
 
 T = TypeVar("T")
 
@@ -61,6 +69,15 @@ class Shard(msgspec.Struct, frozen=True):
     @property
     def files(self) -> list[File]:
         return [self.text, *(file for output in self.outputs.values() for file in output.files)]
+
+    @property
+    def receipt(self) -> str:
+        """The file that lists its outputs, from when they are written."""
+        return f"work/{self.id}-done.json"
+
+    @property
+    def names(self) -> list[str]:
+        return [self.receipt, *(file.name for file in self.files)]
 
     @property
     def feature_files(self) -> list[File]:

@@ -19,10 +19,10 @@ import polars as pl
 
 from rolloutdiff import readers
 from rolloutdiff.errors import StoreError
-from rolloutdiff.schema import PIECE, WHOLE, Skip
+from rolloutdiff.schema import Skip
 from rolloutdiff.store.folder import File, Folder, parquet_bytes
 from rolloutdiff.store.inventory import Inventory, read_frame
-from rolloutdiff.store.manifest import ADDRESS, MARKER, Shard, decode, digest
+from rolloutdiff.store.manifest import ADDRESS, MARKER, STORED_SCHEMA, Shard, decode, digest
 
 #: About the most source that goes into a pack, unless a single part is larger.
 PACK_BYTES = 8 << 20
@@ -34,11 +34,6 @@ RETRY_BYTES = 32 << 20
 #: Text in a row group, which is the least that fetching one rollout has to decompress.
 ROW_GROUP_BYTES = 128 << 10
 
-TEXT_SCHEMA = pl.Schema(
-    {"prompt": pl.String(), "completion": pl.String(), "pieces": pl.List(PIECE)}
-)
-#: What a file of `text/` holds of a rollout. Those of releases 1 and 2 lack the last column.
-STORED_SCHEMA = pl.Schema({**TEXT_SCHEMA, WHOLE: pl.String()})
 _RECEIPT = re.compile(r"work/[0-9a-f]{16}\.json")
 
 
@@ -69,6 +64,10 @@ class Pack(msgspec.Struct, frozen=True):
     def files(self) -> list[File]:
         return [*self.thin, *(shard.text for shard in self.shards)]
 
+    @property
+    def names(self) -> list[str]:
+        return [self.receipt, *(file.name for file in self.files)]
+
 
 @dataclass(frozen=True)
 class PackTask:
@@ -77,10 +76,6 @@ class PackTask:
     dump: str | None
     spec: readers.Spec
     parts: list[readers.Part]
-
-    @property
-    def id(self) -> str:
-        return pack_id(self.dump, self.parts)
 
     def __str__(self) -> str:
         first, last = self.parts[0].name, self.parts[-1].name
@@ -144,7 +139,7 @@ def divide(parts: Sequence[readers.Part], workers: int) -> list[list[readers.Par
 def read_pack(task: PackTask) -> Pack:
     """Runs in a worker. Memory is bounded by a shard, however large a part is."""
     require_access(task.folder)
-    writer = PackWriter(task.folder, task.id, readers.thin)
+    writer = PackWriter(task.folder, pack_id(task.dump, task.parts), readers.thin)
     parts = []
     for part in task.parts:
         skips: list[Skip] = []

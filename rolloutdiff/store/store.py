@@ -12,17 +12,16 @@ import polars as pl
 from rolloutdiff.config import Selection
 from rolloutdiff.errors import StoreError
 from rolloutdiff.features import Glossary
-from rolloutdiff.store import added, scans, shards
+from rolloutdiff.store import added, scans
 from rolloutdiff.store.access import restrict
 from rolloutdiff.store.contents import Contents
 from rolloutdiff.store.fitting import by_class
 from rolloutdiff.store.folder import File, log, parquet_bytes
-from rolloutdiff.store.growth import GrowingIndex
-from rolloutdiff.store.inventory import PARQUET_ERRORS, read_frame
-from rolloutdiff.store.loading import load_run
+from rolloutdiff.store.inventory import PARQUET_ERRORS, read_frame, read_matching
+from rolloutdiff.store.loading import load
 from rolloutdiff.store.manifest import ADDRESS, METRICS
 from rolloutdiff.store.run import Run
-from rolloutdiff.threads import THREADS, in_threads
+from rolloutdiff.threads import in_threads
 
 if TYPE_CHECKING:
     import duckdb
@@ -42,12 +41,12 @@ class Store(Contents):
 
     def carriers(self, feature: str, selection: Selection = Selection()) -> pl.DataFrame:
         """The rows of `table()` that carry a feature, however rare it is."""
-        files = self._feature_files()
+        is_it, columns = pl.col("feature") == feature, ["shard", "shard_rows"]
         found = in_threads(
-            lambda file: shards.read_carriers(self.folder, file, feature), files, THREADS
+            lambda file: read_matching(self.folder, file, is_it, columns), self._feature_files()
         )
-        late = self.late_features().filter(feature=feature).select("shard", shard_row="shard_rows")
-        addresses = pl.concat([*found, late.explode("shard_row")])
+        addresses = pl.concat([*found, self.late_features().filter(is_it).select(columns)])
+        addresses = addresses.select("shard", shard_row="shard_rows").explode("shard_row")
         return self.table(selection).join(addresses, on=ADDRESS, how="semi", maintain_order="left")
 
     def feature_names(self, min_rollouts: int = 1) -> pl.Series:
@@ -62,13 +61,8 @@ class Store(Contents):
     def _feature_files(self) -> list[File]:
         return [file for shard in self.manifest.shards for file in shard.feature_files]
 
-    def load(
-        self,
-        selection: Selection = Selection(),
-        min_groups: int = 5,
-        growing: GrowingIndex | None = None,
-    ) -> Run:
-        return load_run([(self, selection)], min_groups, growing)
+    def load(self, selection: Selection = Selection(), min_groups: int = 5) -> Run:
+        return load([(self, selection)], min_groups)
 
     def metrics(self, path: str | None = None) -> pl.DataFrame | None:
         """The trainer's metrics: from `path`, else from beside the dump, else as last read."""

@@ -15,24 +15,23 @@ import polars as pl
 
 from rolloutdiff import readers
 from rolloutdiff.config import ReadOptions
-from rolloutdiff.features import registry
 from rolloutdiff.readers.assembly.rewards import weighted_sum
 from rolloutdiff.schema import COMPONENT_PREFIX, META_PREFIX
-from rolloutdiff.store import index, packs, shards
-from rolloutdiff.store.engines import start_executor
-from rolloutdiff.store.executors import Executor
+from rolloutdiff.store import packs
 from rolloutdiff.store.folder import absolute
 from rolloutdiff.store.inventory import Inventory
-from rolloutdiff.store.manifest import ADDRESS, MARKER, Shard, require_manifest
+from rolloutdiff.store.manifest import ADDRESS, MARKER, ORDER, SOURCE, Shard, require_manifest
 from rolloutdiff.store.packs import Pack
+from rolloutdiff.store.stages import Stages
 from rolloutdiff.store.store import Store
+from rolloutdiff.store.workers import Workers
 
 #: The steps that are worked out again with each new one, as context and as a check.
 OVERLAP_STEPS = 5
 #: An excerpt has this many of a run's first steps, and of its latest.
 OPENING_STEPS, LATEST_STEPS = 32, 96
 #: These may come out differently with no harm done.
-_INCIDENTAL = pl.selectors.starts_with(META_PREFIX) | pl.selectors.by_name(*ADDRESS, *index.SOURCE)
+_INCIDENTAL = pl.selectors.starts_with(META_PREFIX) | pl.selectors.by_name(*ADDRESS, *SOURCE)
 
 
 class NotJustGrownError(Exception):
@@ -54,7 +53,6 @@ class Tail:
         assert store.dump is not None and store.plan is not None
         self._store, self._options, self._dump = store, options, store.dump
         self._place = absolute(store.dump)
-        self._featurizers = registry.featurizers(store.manifest.settings)
         #: Packs are open while they are worked out again with each new step, and then settled.
         self._open = packs.finished_packs(Inventory(store.folder), self._place, store.plan)
         self._settled_parts: set[str] = set()
@@ -90,8 +88,9 @@ class Tail:
         outgrown = [pack for pack in self._open if any(p.key not in keys for p in pack.parts)]
         self._open = [pack for pack in self._open if pack not in outgrown]
         folder, before = self._store.folder, self._open_rows
-        with folder.locked(MARKER) as locked, start_executor(self._store.execution) as executor:
-            self._open_rows = self._rows(replace(plan, parts=parts), executor)
+        with folder.locked(MARKER) as locked, Workers(self._store.execution) as workers:
+            stages = Stages(folder, workers, self._store.manifest.settings)
+            self._open_rows = self._rows(replace(plan, parts=parts), stages)
             if outgrown:
                 self._delete(outgrown, locked)
         judged = pl.col("step") <= self.last_step
@@ -102,31 +101,23 @@ class Tail:
 
     def excerpt(self) -> Excerpt:
         """The first and the latest of the steps that have been judged, and all later ones."""
-        table = pl.concat([self._settled_rows, self._open_rows]).sort(index.ORDER)
+        table = pl.concat([self._settled_rows, self._open_rows]).sort(ORDER)
         judged = pl.col("step") <= self.last_step
         table = pl.concat([_ends(table.filter(judged)), table.filter(~judged)], rechunk=True)
         return Excerpt(self._store, table, list(self._shards.values()))
 
-    def _rows(self, plan: readers.Plan, executor: Executor) -> pl.DataFrame:
+    def _rows(self, plan: readers.Plan, stages: Stages) -> pl.DataFrame:
         """As an ingest of these parts alone would have them."""
-        folder, settings = self._store.folder, self._store.manifest.settings
-        known = {part.key for pack in self._open for part in pack.parts}
-        missing = [part for part in plan.parts if part.key not in known]
-        divided = packs.divide(missing, executor.workers)
-        reading = [packs.PackTask(folder, self._place, plan.spec, parts) for parts in divided]
-        read = list(executor.map(packs.read_pack, reading, sum(part.size for part in missing)))
+        read = stages.read(self._place, plan, self._open)
         if any(skip.count for pack in read for part in pack.parts for skip in part.skips):
             raise NotJustGrownError("some of it could not be read")
         self._open += read
-        table, _ = readers.assemble(*packs.thin_rows(folder, self._open, plan), plan, self._options)
-
-        used, keys = set(table["shard"].unique()), [each.key for each in self._featurizers]
-        new = [s for p in self._open for s in p.shards if s.id in used - self._shards.keys()]
-        tasks = [shards.FeaturizeTask(folder, shard, settings, keys) for shard in new]
-        for shard in executor.map(shards.featurize_shard, tasks, sum(s.size for s in new)):
-            self._shards[shard.id] = shard
-        held = [self._shards[name] for name in used]
-        return self._in_run_terms(index.with_measures(folder, table, held, self._featurizers))
+        thin = packs.thin_rows(self._store.folder, self._open, plan)
+        table, _ = readers.assemble(*thin, plan, self._options)
+        known = {shard.id: shard for pack in self._open for shard in pack.shards} | self._shards
+        done = stages.featurize([known[name] for name in table["shard"].unique()])
+        self._shards |= {shard.id: shard for shard in done}
+        return self._in_run_terms(stages.index(table, done))
 
     def _in_run_terms(self, table: pl.DataFrame) -> pl.DataFrame:
         """With the columns of the whole run, whose reward a few steps may explain otherwise."""
@@ -148,10 +139,10 @@ class Tail:
 
     def _delete(self, outgrown: Sequence[Pack], locked: bool) -> None:
         """A dump that is one growing file would otherwise leave a copy of its end at each step."""
-        names = {n for pack in outgrown for n in (pack.receipt, *(f.name for f in pack.files))}
+        names = {name for pack in outgrown for name in pack.names}
         for name in _shard_ids(outgrown):
             if shard := self._shards.pop(name, None):
-                names |= {shards.receipt_name(shard), *(file.name for file in shard.files)}
+                names.update(shard.names)
         inventory = Inventory(self._store.folder)
         # The sweep spares the shards of any table that it is offered and that is still in use.
         names.update(name for name in inventory.entries if name.startswith("index/"))

@@ -7,41 +7,41 @@ that stops at any point leaves the previous state readable and its own work reus
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Iterable, Iterator, Sequence
+import hashlib
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
+import polars as pl
 from msgspec.structs import replace
 
 from rolloutdiff import readers
 from rolloutdiff.config import FeatureSettings, ReadOptions
 from rolloutdiff.errors import StoreError
 from rolloutdiff.features import registry
-from rolloutdiff.store import compaction, index, packs, shards
+from rolloutdiff.store import compaction, packs, shards
+from rolloutdiff.store.addressed import Addressed
 from rolloutdiff.store.columns import find_aliases
-from rolloutdiff.store.executors import Executor, Result, Task
-from rolloutdiff.store.folder import File, Folder
+from rolloutdiff.store.folder import File, parquet_bytes
 from rolloutdiff.store.inventory import Inventory, read_frame, read_whole
 from rolloutdiff.store.join import Join
 from rolloutdiff.store.manifest import (
+    ADDRESS,
     FORMAT_VERSION,
     METRICS,
     ROLLOUTS,
+    SOURCE,
     Joined,
     Manifest,
     Shard,
     digest,
     needs_dump,
-    read_manifest,
     require_manifest,
     write_manifest,
 )
-from rolloutdiff.store.ownership import place_key, refuse_another_dump
+from rolloutdiff.store.stages import Stages
 
-Progress = Callable[[int, int], None]
-
-#: Progress counts thousandths, of which reading takes about this many and featurizing the rest.
-READING, TOTAL = 150, 1000
+_IDENTITY = ["rollout_id", "reward"]
 
 
 def chosen_options(options: ReadOptions) -> dict[str, Any]:
@@ -49,38 +49,24 @@ def chosen_options(options: ReadOptions) -> dict[str, Any]:
     return {name: value for name, value in values.items() if value and name not in ("join", "on")}
 
 
-def is_current(manifest: Manifest, join: Join | Joined | None, settings: FeatureSettings) -> bool:
-    """Whether a store has this join, and today's features under these settings."""
+def needs_nothing(
+    inventory: Inventory, manifest: Manifest, join: Join | Joined | None, settings: FeatureSettings
+) -> bool:
+    """Whether a store is whole, and has this join and today's features under these settings."""
     same_join = (join and join.digest) == (manifest.joined and manifest.joined.digest)
     keys = [each.key for each in registry.featurizers(settings)]
-    return same_join and (manifest.featurizers, manifest.settings) == (keys, settings)
+    is_current = same_join and (manifest.featurizers, manifest.settings) == (keys, settings)
+    return is_current and inventory.is_whole(manifest.files)
 
 
 class Update:
-    """Made by the holder of the store's lock; `locked` is false where there are no locks.
-
-    With no `settings`, those that the store has are kept.
-    """
+    """Made by the holder of the store's lock; `locked` is false where there are no locks."""
 
     def __init__(
-        self,
-        folder: Folder,
-        locked: bool,
-        executor: Executor,
-        progress: Progress | None,
-        settings: FeatureSettings | None,
+        self, inventory: Inventory, locked: bool, previous: Manifest | None, stages: Stages
     ) -> None:
-        self._folder = folder
-        self._locked = locked
-        self._executor = executor
-        self._progress = progress
-        self._reported: int | None = None
-        self._previous = read_manifest(folder)
-        self._inventory = Inventory(folder)
-        earlier = self._previous.settings if self._previous else FeatureSettings()
-        self._settings = settings or earlier
-        self._featurizers = registry.featurizers(self._settings)
-        self._keys = [each.key for each in self._featurizers]
+        self._inventory, self._folder, self._locked = inventory, inventory.folder, locked
+        self._previous, self._stages = previous, stages
 
     def from_dump(
         self,
@@ -92,162 +78,140 @@ class Update:
     ) -> Manifest:
         """A store that `is_named` by the user is not given to another dump."""
         source = digest(packs.pack_id(dump, plan.parts), plan.spec, chosen_options(options))
-        previous = self._previous
+        previous, inventory, stages = self._previous, self._inventory, self._stages
         unchanged = previous and previous.source == source and not previous.info.skipped_files
-        if previous and unchanged and self._needs_nothing(previous, join):
+        if previous and unchanged and needs_nothing(inventory, previous, join, stages.settings):
             return self._settle(previous)
-        present = set(self._inventory.entries)
-        read = self._read(dump, plan)
+        present = set(inventory.entries)
+        read = packs.finished_packs(inventory, dump, plan)
+        read = compaction.compact(inventory, dump, plan, read, stages.keys)
+        read += stages.read(dump, plan, read)
+        inventory.trust(file for pack in read for file in pack.files)
         table, info = readers.assemble(*packs.thin_rows(self._folder, read, plan), plan, options)
-        if previous and is_named:
-            try:
-                refuse_another_dump(self._inventory, previous, dump, table)
-            except StoreError:
-                self._inventory.sweep(present, locked=self._locked)
-                raise
-        aliases = find_aliases(plan.spec.columns, table)
+        if previous and is_named and not is_same_run(inventory, previous, dump, table):
+            inventory.sweep(present, locked=self._locked)
+            raise holds_another_dump(self._folder.location)
         stored = sorted((shard for pack in read for shard in pack.shards), key=lambda s: s.id)
-        joined = None
-        if join:
-            table, joined = join.attach(table, aliases, self._texts(stored))
-        used = set(table["shard"].unique())
-        done = self._featurize([shard for shard in stored if shard.id in used])
-        table = index.with_measures(self._folder, table, done, self._featurizers)
-        manifest = Manifest(
+        draft = Manifest(
             format_version=FORMAT_VERSION,
             source=source,
             options=chosen_options(options),
-            content_hash=index.content_hash(table),
+            content_hash="",
             info=info,
-            aliases=aliases,
-            index=index.write_index(self._folder, table, self._keys),
-            shards=done,
-            joined=joined,
-            settings=self._settings,
-            featurizers=self._keys,
-            place=place_key(dump),
+            aliases=find_aliases(plan.spec.columns, table),
+            index=File("", 0, 0),
+            shards=stored,
+            place=_place_key(dump),
         )
-        if previous and previous.source != source:
-            self._folder.delete(METRICS)  # they may be another run's
-        return self._publish(manifest, self._work_files(read, used))
+        work = [name for pack in read for name in pack.names]
+        return self._publish(draft, table, join, work)
 
     def from_text(self, join: Join | None) -> Manifest:
         """Without the dump, features and the join can be made again, and nothing else."""
-        manifest = require_manifest(self._folder)
-        if self._needs_nothing(manifest, join or manifest.joined):
+        manifest, inventory = self._previous or require_manifest(self._folder), self._inventory
+        if needs_nothing(inventory, manifest, join or manifest.joined, self._stages.settings):
             return self._settle(manifest)
         for file in (manifest.index, *(shard.text for shard in manifest.shards)):
-            if not self._inventory.is_whole([file]):
+            if not inventory.is_whole([file]):
                 raise needs_dump(self._folder, f"{file.name} is damaged or missing")
-        table, joined = read_frame(self._folder, manifest.index), manifest.joined
+        table = read_frame(self._folder, manifest.index)
+        if join and manifest.joined:
+            table = table.drop(manifest.joined.columns)
+        work = [name for name in inventory.entries if name.startswith(("work/", "text/"))]
+        return self._publish(manifest, table, join, work)
+
+    def _publish(
+        self, draft: Manifest, table: pl.DataFrame, join: Join | None, work: Sequence[str]
+    ) -> Manifest:
+        """Finishes a manifest for these rows, and deletes all that neither it nor `work` names.
+
+        Shards that hold none of the rows keep their features, since another split may need them.
+        """
+        folder, inventory, stages, joined = (
+            self._folder,
+            self._inventory,
+            self._stages,
+            draft.joined,
+        )
         if join:
-            table = table.drop(joined.columns if joined else [])
-            table, joined = join.attach(table, manifest.aliases, self._texts(manifest.shards))
-        done = self._featurize(manifest.shards)
-        table = index.with_measures(self._folder, table, done, self._featurizers)
+            table, joined = join.attach(table, draft.aliases, Addressed((folder, draft.shards)))
+        used = set(table["shard"].unique())
+        known = [shards.with_outputs(inventory, shard, stages.keys) for shard in draft.shards]
+        done = stages.featurize([shard for shard in known if shard.id in used])
+        table = stages.index(table, done)
         manifest = replace(
-            manifest,
+            draft,
             format_version=FORMAT_VERSION,
-            content_hash=index.content_hash(table),
-            index=index.write_index(self._folder, table, self._keys),
+            content_hash=_content_hash(table),
+            index=self._write_index(table),
             shards=done,
             joined=joined,
-            settings=self._settings,
-            featurizers=self._keys,
+            settings=stages.settings,
+            featurizers=stages.keys,
         )
-        work = [name for name in self._inventory.entries if name.startswith(("work/", "text/"))]
-        return self._publish(manifest, work)
-
-    def _needs_nothing(self, manifest: Manifest, join: Join | Joined | None) -> bool:
-        current = is_current(manifest, join, self._settings)
-        return current and self._inventory.is_whole(manifest.files)
-
-    def _work_files(self, read: Sequence[packs.Pack], used: set[str]) -> list[str]:
-        """What the next update can reuse, with the features of shards that another split needs."""
-        names = [name for pack in read for name in (pack.receipt, *_names(pack.files))]
-        unused = (shard for pack in read for shard in pack.shards if shard.id not in used)
-        spare = (shards.with_outputs(self._inventory, shard, self._keys) for shard in unused)
-        return names + [name for shard in spare for name in _shard_names(shard)]
-
-    def _texts(self, stored: Sequence[Shard]) -> shards.Texts:
-        return shards.Texts(self._folder, stored)
-
-    def _read(self, dump: str | None, plan: readers.Plan) -> list[packs.Pack]:
-        done = packs.finished_packs(self._inventory, dump, plan)
-        done = compaction.compact(self._inventory, dump, plan, done, self._keys)
-        covered = {part.key for pack in done for part in pack.parts}
-        missing = {part.key: part for part in plan.parts if part.key not in covered}
-        divided = packs.divide(list(missing.values()), self._executor.workers)
-        tasks = [packs.PackTask(self._folder, dump, plan.spec, parts) for parts in divided]
-        by_id = {task.id: task for task in tasks}
-        sizes = [sum(part.size for part in task.parts) for task in tasks]
-        for pack in self._run(packs.read_pack, tasks, sizes, 0, READING):
-            retry = packs.reads_better(pack, plan.spec, missing)
-            done.append(packs.read_pack(by_id[pack.id]) if retry else pack)
-        self._inventory.trust(file for pack in done for file in pack.files)
-        return done
-
-    def _run(
-        self,
-        function: Callable[[Task], Result],
-        tasks: Sequence[Task],
-        sizes: Sequence[int],
-        first: int,
-        last: int,
-    ) -> Iterator[Result]:
-        """Run tasks while progress goes from `first` to `last`."""
-        if tasks:
-            self._report(first)
-        # Where one task is nearly all the work, a pool would add memory and save no time.
-        size = min(sum(sizes), 2 * (sum(sizes) - max(sizes, default=0)))
-        for count, result in enumerate(self._executor.map(function, tasks, size), 1):
-            self._report(first + (last - first) * count // len(tasks))
-            yield result
-
-    def _report(self, done: int) -> None:
-        if self._progress and done != self._reported:
-            self._progress(done, TOTAL)
-        self._reported = done
-
-    def _featurize(self, wanted: Sequence[Shard]) -> list[Shard]:
-        done = {s.id: shards.with_outputs(self._inventory, s, self._keys) for s in wanted}
-        tasks = [
-            shards.FeaturizeTask(self._folder, shard, self._settings, missing)
-            for shard in sorted(done.values(), key=lambda shard: -shard.size)
-            if (missing := [key for key in self._keys if key not in shard.outputs])
-        ]
-        for each in self._featurizers if tasks else ():
-            each.check()
-        sizes = [task.shard.size for task in tasks]
-        for shard in self._run(shards.featurize_shard, tasks, sizes, READING, TOTAL):
-            done[shard.id] = shard
-        if self._reported is not None:
-            self._report(TOTAL)
-        return [done[shard.id] for shard in wanted]
-
-    def _publish(self, manifest: Manifest, work: list[str]) -> Manifest:
-        write_manifest(self._folder, manifest)
-        self._inventory.trust(manifest.files)
-        needed = {manifest.index.name, *work}
-        needed.update(name for shard in manifest.shards for name in _shard_names(shard))
+        if self._previous and self._previous.source != manifest.source:
+            folder.delete(METRICS)  # they may be another run's
+        write_manifest(folder, manifest)
+        inventory.trust(manifest.files)
+        kept: list[Shard] = [*done, *known]
+        needed = {manifest.index.name, *work, *(name for shard in kept for name in shard.names)}
         if self._previous and not self._locked:
-            needed.update(_names(self._previous.files))
-        self._inventory.sweep(needed, locked=self._locked)
+            needed.update(file.name for file in self._previous.files)
+        inventory.sweep(needed, locked=self._locked)
         return self._settle(manifest)
+
+    def _write_index(self, table: pl.DataFrame) -> File:
+        """Named by its content and the featurizers: an open store holds it to keep its files."""
+        content = parquet_bytes(table)
+        name = f"index/{digest(hashlib.sha256(content).hexdigest(), self._stages.keys)}.parquet"
+        if self._folder.read(name) == content:  # writing it again would drop its readers' locks
+            return File.of(name, content)
+        return self._folder.write(name, content)
 
     def _settle(self, manifest: Manifest) -> Manifest:
         """Renew what is only a convenience, as far as the store may be written to."""
         copy = replace(manifest.index, name=ROLLOUTS)
         if not self._inventory.is_whole([copy]):
             with suppress(StoreError):
-                self._folder.write(ROLLOUTS, read_whole(self._folder, manifest.index))
+                self._folder.put(ROLLOUTS, read_whole(self._folder, manifest.index))
         self._inventory.save()
         return manifest
 
 
-def _names(files: Iterable[File]) -> list[str]:
-    return [file.name for file in files]
+def is_same_run(
+    inventory: Inventory, held: Manifest, dump: str | None, table: pl.DataFrame
+) -> bool:
+    """Whether `table` comes from where the store's rows did, or has them all, as a dump does that
+    was moved or has grown. A store that the user named may be the only copy of its run."""
+    if dump is not None and held.place == _place_key(dump):
+        return True
+    if dump is not None and held.place is None:  # Releases 1 and 2 kept it in the names of packs.
+        ids = {shard.id for shard in held.shards}
+        for pack in packs.receipts(inventory):
+            if pack.id == packs.pack_id(dump, pack.parts) and any(s.id in ids for s in pack.shards):
+                return True
+    if not inventory.is_whole([held.index]):
+        return False
+    kept = read_frame(inventory.folder, held.index, _IDENTITY)
+    return kept.join(table.select(_IDENTITY), _IDENTITY, "anti", nulls_equal=True).is_empty()
 
 
-def _shard_names(shard: Shard) -> list[str]:
-    return [*_names(shard.files), shards.receipt_name(shard)]
+def holds_another_dump(location: str) -> StoreError:
+    return StoreError(
+        f"The store at {location} holds another dump, whose rollouts would be lost. "
+        "Give --store a new folder, or delete that one first."
+    )
+
+
+def _place_key(dump: str | None) -> str | None:
+    """Stands for where a dump is, without saying it."""
+    return dump and digest(dump.encode(errors="backslashreplace"))
+
+
+def _content_hash(table: pl.DataFrame) -> str:
+    """Of the rows alone. `rollout_id` stands for the text, and so for what is measured on it."""
+    content = table.drop(*ADDRESS, *SOURCE, *registry.MEASURES)
+    checksum = hashlib.sha256()
+    for rows in content.select(sorted(content.columns)).iter_slices(100_000):
+        checksum.update(rows.write_csv().encode())
+    return checksum.hexdigest()[:16]

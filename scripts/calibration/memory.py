@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -14,11 +15,12 @@ from scipy import sparse
 from rolloutdiff import features
 from rolloutdiff.config import Config, FeatureSettings
 from rolloutdiff.features import registry
+from rolloutdiff.features.contract import Corpus
 from rolloutdiff.schema import DumpInfo
-from rolloutdiff.store.fitting import Rollouts, fit, group_numbers, with_fits
-from rolloutdiff.store.index import ORDER, SOURCE
-from rolloutdiff.store.packs import TEXT_SCHEMA
-from rolloutdiff.store.pairs import is_always_kept
+from rolloutdiff.store.fitting import FIT_ROLLOUTS, KNOWN
+from rolloutdiff.store.inversion import is_always_kept
+from rolloutdiff.store.loading import group_numbers
+from rolloutdiff.store.manifest import ORDER, SOURCE, TEXT_SCHEMA
 from rolloutdiff.store.run import FeatureIndex, Run
 
 #: A `KnownTexts` forgets its texts beyond this many, which take about half a gigabyte.
@@ -99,13 +101,25 @@ def run_in_memory(
         prompts=lambda rows: texts["prompt"].gather(np.asarray(rows, np.int64)).to_list(),
         glossary=features.Glossary(config.features),
     )
-    noted = Rollouts(
-        table,
-        lambda each, rows: columns[each.name][rows] if each.name in columns else pl.DataFrame(),
-        run.texts,
-    )
-    fits = [fit(each, noted) for each in registry.fitting(config.features)]
-    return with_fits(run, fits, min_groups)
+    for each in registry.fitting(config.features):
+        run = _with_fit(run, each, columns.get(each.name, pl.DataFrame()), min_groups)
+    return run
+
+
+def _with_fit(run: Run, featurizer, notes: pl.DataFrame, min_groups: int) -> Run:
+    by_id = run.table["rollout_id"].arg_sort().to_numpy()
+    notes = run.table.select(KNOWN).with_columns(notes)[by_id]
+    corpus = Corpus(notes, lambda rows: run.texts(by_id[np.asarray(rows, np.int64)]))
+    model = featurizer.fit(replace(corpus, notes=notes.head(FIT_ROLLOUTS)))
+    fitted = type(featurizer)(featurizer.settings, model)
+    names, lists = fitted.assign(corpus).get_columns()
+    groups, carriers = group_numbers(run.table), {}
+    for name, own, always in zip(names, lists, is_always_kept(names), strict=True):
+        rows = np.sort(by_id[own.to_numpy()])
+        if always or len(np.unique(groups[rows])) >= min_groups:
+            carriers[name] = rows
+    glossary = replace(run.glossary, fitted={**run.glossary.fitted, type(fitted): fitted})
+    return replace(run, index=run.index.with_carriers(carriers), glossary=glossary)
 
 
 def _index(
@@ -117,7 +131,7 @@ def _index(
     kept = (
         pl.DataFrame({"feature": names, "groups": groups})
         .with_row_index("id")
-        .filter(pl.col("groups") > 0, (pl.col("groups") >= min_groups) | is_always_kept())
+        .filter(pl.col("groups") > 0, (pl.col("groups") >= min_groups) | is_always_kept(names))
         .sort("feature")
     )
     carriers = matrix.tocsc()[:, kept["id"].to_numpy()]

@@ -18,8 +18,8 @@ from rolloutdiff.errors import UsageError
 from rolloutdiff.features.batch import read
 from rolloutdiff.features.meaning import Concepts, clusters, embed, model, vectors
 from rolloutdiff.features.meaning.sentences import sentences_in, split_sentences
-from rolloutdiff.store import executors, fitting
-from rolloutdiff.store.growth import GrowingIndex
+from rolloutdiff.store import fitting, workers
+from tests.store.helpers import live_run
 
 TOPICS = ["volcanoes", "opera", "tennis", "whales", "taxes", "bread", "chess", "Norway"]
 SORRY = [
@@ -172,8 +172,8 @@ def test_the_order_of_rows_and_the_size_of_batches_leave_no_trace(tmp_path, monk
 def test_workers_assign_as_threads_do(tmp_path, monkeypatch):
     monkeypatch.setattr(fitting, "BATCH_ROLLOUTS", 50)
     first = ingest(frame(), tmp_path / "a").fits[0]
-    monkeypatch.setattr(fitting, "WORKER_CHARACTERS", 0)
-    monkeypatch.setattr(executors, "POOL_THRESHOLD", 0)
+    monkeypatch.setattr(workers, "thread_count", lambda: 2)
+    monkeypatch.setattr(workers, "POOL_THRESHOLD", 0)
     ingest(frame(), tmp_path / "b")
     monkeypatch.setattr(Concepts, "assign", None)  # a worker has its own
     second = store.ingest(str(tmp_path / "b"), execution=Execution(workers=3)).fits[0]
@@ -200,8 +200,8 @@ def ingest_again(place):
 
 
 def test_a_live_run_keeps_its_names_and_finds_what_is_new(tmp_path):
-    opened, growing = ingest(frame(steps=32, turn=16), tmp_path), GrowingIndex()
-    runs = [opened.load(Selection(0, last), growing=growing) for last in (7, 10, 15, 31)]
+    live = live_run(ingest(frame(steps=32, turn=16), tmp_path))
+    runs = [live.load(Selection(0, last), 5) for last in (7, 10, 15, 31)]
     name = concept_like(runs[0], SORRY)
     assert {run.describe(name) for run in runs} == {runs[0].describe(name)}
     assert runs[-1].index.carriers(name).tolist() == list(range(256))

@@ -12,7 +12,7 @@ from rolloutdiff.config import Config, load_config
 from rolloutdiff.errors import UsageError
 from rolloutdiff.schema import DumpInfo
 from rolloutdiff.signatures import run_signatures
-from rolloutdiff.store.packs import TEXT_SCHEMA
+from rolloutdiff.store.manifest import TEXT_SCHEMA
 from rolloutdiff.store.run import FeatureIndex, Run
 from tests.signatures.helpers import IDS, long, ramp, snapshot
 

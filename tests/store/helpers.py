@@ -9,6 +9,7 @@ from pathlib import Path
 
 from rolloutdiff import store
 from rolloutdiff.config import Execution, ReadOptions, Selection
+from rolloutdiff.store.live import LiveRun
 
 WORDS = ["sum", "list", "first", "empty", "sorted", "value", "edge", "case", "loop", "index"]
 
@@ -57,12 +58,20 @@ def ingest(dump, place=None, options=ReadOptions(), **execution):
     return store.ingest(str(dump) if isinstance(dump, Path) else dump, options, execution)
 
 
-def in_files(monkeypatch, task_pairs):
-    """However small an index is, it is built in parts, kept in files and screened in parts."""
-    monkeypatch.setattr("rolloutdiff.store.inversion.MEMORY_PAIRS", 0)
-    monkeypatch.setattr("rolloutdiff.store.shuffle.TASK_PAIRS", task_pairs)
-    monkeypatch.setattr("rolloutdiff.store.feature_index.READ_PAIRS", task_pairs // 4)
-    monkeypatch.setattr("rolloutdiff.analysis.core.blocks.PART_PAIRS", task_pairs)
+def live_run(opened):
+    """A follower of a store, which has read it."""
+    live = LiveRun(opened.path, ReadOptions(), Execution(), opened.manifest.settings)
+    live.ingest()
+    return live
+
+
+def in_small_blocks(monkeypatch, pairs):
+    """However small an index is, it is kept in a file, and built and read in many blocks."""
+    monkeypatch.setattr("rolloutdiff.store.spool.MEMORY_BYTES", 1)
+    monkeypatch.setattr("rolloutdiff.store.inversion.MERGE_ROWS", pairs)
+    monkeypatch.setattr("rolloutdiff.store.inversion.BLOCK_PAIRS", pairs)
+    monkeypatch.setattr("rolloutdiff.store.feature_index.BLOCK_PAIRS", pairs)
+    monkeypatch.setattr("rolloutdiff.store.feature_index.NEAR_PAIRS", pairs // 4)
 
 
 def content(opened, selection=Selection(), min_groups=2):
@@ -89,8 +98,8 @@ def start_script(folder, body, *arguments, **options):
         "import os, signal, sys, time\n"
         "from rolloutdiff import store\n"
         "from rolloutdiff.config import Execution\n"
-        "from rolloutdiff.store import executors, packs\n"
-        "executors.POOL_THRESHOLD, packs.PACK_BYTES = 0, 9000\n" + textwrap.dedent(body)
+        "from rolloutdiff.store import packs, pool, workers\n"
+        "workers.POOL_THRESHOLD, packs.PACK_BYTES = 0, 9000\n" + textwrap.dedent(body)
     )
     command = [sys.executable, str(script), *map(str, arguments)]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}

@@ -12,10 +12,9 @@ from rolloutdiff.config import Selection
 from rolloutdiff.features import naming, registry
 from rolloutdiff.features.contract import Extract, FittingFeaturizer, Kind, index_of
 from rolloutdiff.store.added import to_table
-from rolloutdiff.store.growth import GrowingIndex
 from rolloutdiff.store.run import AddedFeature
 from scripts.calibration.memory import run_in_memory
-from tests.store.helpers import ingest
+from tests.store.helpers import ingest, live_run
 
 
 class Usual(FittingFeaturizer):
@@ -96,9 +95,9 @@ def test_sides_are_fitted_together(tmp_path):
 
 
 def test_a_live_run_is_fitted_again_only_when_it_has_grown(tmp_path):
-    opened, growing = ingest(frame(steps=16), tmp_path), GrowingIndex()
+    live = live_run(ingest(frame(steps=16), tmp_path))
     for last in range(9, 16):
-        run = opened.load(Selection(0, last), growing=growing)
+        run = live.load(Selection(0, last), 5)
         assert [text[:4] for text in carried(run, "usual:word")] == ["Sure"] * 6 * (last + 1)
     assert Usual.fitted_on == [80, 104]
 
@@ -110,7 +109,7 @@ def test_a_run_in_memory_is_what_a_store_loads(tmp_path):
     run = run_in_memory(rows.reverse(), [opened.info])
     assert run.table.select(stored.table.columns).equals(stored.table)
     assert run.index.names == stored.index.names
-    assert np.array_equal(run.index.rows, stored.index.rows)
+    assert np.array_equal(run.index.rows[:], stored.index.rows[:])
 
 
 def test_added_features_are_kept_with_the_scan(tmp_path):

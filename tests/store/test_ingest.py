@@ -11,7 +11,7 @@ from rolloutdiff.errors import StoreError, UsageError
 from rolloutdiff.features.constructs import Constructs
 from rolloutdiff.features.contract import Extract
 from rolloutdiff.features.words import Words
-from rolloutdiff.store import compaction, executors, packs
+from rolloutdiff.store import compaction, packs, pool
 from rolloutdiff.store.folder import Folder
 from tests.store.helpers import content, files_of, ingest, step_rows, write_dump, write_rows
 
@@ -205,7 +205,7 @@ def test_progress_rises_to_its_total_and_is_silent_without_work(dump):
 
 
 def test_a_small_dump_starts_no_process(dump, monkeypatch, expected):
-    monkeypatch.setattr(executors.subprocess, "Popen", None)
+    monkeypatch.setattr(pool.subprocess, "Popen", None)
     assert content(ingest(dump, workers=4)) == expected
 
 

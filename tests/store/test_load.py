@@ -2,11 +2,24 @@ import numpy as np
 import polars as pl
 import pytest
 
+import rolloutdiff
 from rolloutdiff import features, store
 from rolloutdiff.config import Selection
-from rolloutdiff.errors import UsageError
-from rolloutdiff.store import index_cache, inversion, loading, packs, pairs
-from tests.store.helpers import content, ingest, step_rows, write_dump, write_rows
+from rolloutdiff.errors import StoreError, UsageError
+from rolloutdiff.store import cache, loading, packs
+from rolloutdiff.store.folder import Folder
+from rolloutdiff.store.spool import Spool
+from tests.analysis.helpers import plant
+from tests.analysis.helpers import rows as filler
+from tests.store.helpers import (
+    content,
+    files_of,
+    in_small_blocks,
+    ingest,
+    step_rows,
+    write_dump,
+    write_rows,
+)
 
 
 @pytest.fixture(scope="module")
@@ -49,8 +62,7 @@ def loaded(run):
 @pytest.mark.parametrize("min_groups", [1, 2, 5, 24, 10**6])
 @pytest.mark.parametrize("selection", [Selection(), Selection(2, 6, "trial < 3 or step = 6")])
 def test_the_index_is_what_direct_counting_gives(sharded, monkeypatch, min_groups, selection):
-    monkeypatch.setattr(inversion, "MERGE_ROWS", 200)
-    monkeypatch.setattr(pairs, "BLOCK_PAIRS", 150)
+    in_small_blocks(monkeypatch, 150)
     run = sharded.load(selection, min_groups)
     assert loaded(run) == directly(run, min_groups)
     assert "category:process_exit" in run.index.names
@@ -66,18 +78,55 @@ def test_sides_are_pooled_over_one_vocabulary(sharded, reference):
 
 
 def test_a_hash_collision_changes_nothing(reference, expected, monkeypatch):
-    good = pairs.name_hashes
-    monkeypatch.setattr(
-        pairs, "name_hashes", lambda names, seed: good(names, seed) // (1 if seed else 1 << 58)
-    )
+    good = pl.Series.hash
+    monkeypatch.setattr(pl.Series, "hash", lambda names: good(names) // (1 << 60))
     assert content(reference) == expected
 
 
-def test_sort_keys_never_overflow():
-    rollouts, counts = 2**29, np.full(10, 2)
-    blocks = list(pairs._blocks(np.concatenate([[0], np.cumsum(counts)]), rollouts))
-    assert [position for block in blocks for position in range(10)[block]] == list(range(10))
-    assert all((block.stop - block.start) * rollouts < 2**31 for block in blocks)
+def test_an_index_is_cut_joined_and_selected_as_its_lists_are(sharded, monkeypatch):
+    in_small_blocks(monkeypatch, 150)
+    plain = sharded.load(min_groups=3).index
+    added = {plain.names[7]: [1, 5], "family:x": [0], "track:none": [], "zz": [2, 3]}
+    truth = {name: plain.carriers(name).tolist() for name in plain.names} | added
+    index = plain
+    for name, own in added.items():
+        index = index.with_carriers({name: np.array(own, int)})
+    assert {name: index.carriers(name).tolist() for name in index.names} == truth
+    assert [len(index.carriers(name)) for name in ("a", "text:absent", "zzz")] == [0, 0, 0]
+    chosen = np.random.default_rng(0).choice(len(index.names), 200)
+    assert [np.flatnonzero(row).tolist() for row in index.matrix(chosen).toarray()] == [
+        truth[index.names[feature]] for feature in chosen
+    ]
+    assert index.matrix([]).shape == (0, index.rollouts)
+    odd = {name: [row // 2 for row in own if row % 2] for name, own in truth.items()}
+    some = index.among(np.arange(1, index.rollouts, 2))
+    assert {n: some.carriers(n).tolist() for n in some.names} == {n: r for n, r in odd.items() if r}
+
+
+def test_the_blocks_of_an_index_leave_no_trace_in_a_scan(monkeypatch, tmp_path):
+    praise = ["splendid", "superb", "dazzling", "glorious", "radiant", "sublime"]
+    frame = plant(filler(steps=30), praise, [(1, 0.1), (10, 0.1), (30, 0.7)], pays=1.0)
+    expected = rolloutdiff.scan(frame, store=tmp_path / "one", workers=1)
+    assert expected.events[0].features[0].name.startswith("family:")
+    assert expected.alerts
+    in_small_blocks(monkeypatch, 2000)
+    found = rolloutdiff.scan(frame, store=tmp_path / "many", workers=1)
+    assert found.to_json() == expected.to_json()
+
+
+@pytest.mark.parametrize("is_writable", [True, False])
+def test_an_index_in_a_file_leaves_none_behind(reference, expected, monkeypatch, is_writable):
+    in_small_blocks(monkeypatch, 150)
+    monkeypatch.setattr(Folder, "is_writable", lambda _: is_writable)
+    before, run = files_of(reference.path), reference.load(min_groups=2)
+    assert run.index.scratch == (reference.path if is_writable else None)
+    assert (content(reference), files_of(reference.path)) == (expected, before)
+
+
+def test_a_temporary_file_that_cannot_be_written_is_explained(tmp_path, monkeypatch):
+    in_small_blocks(monkeypatch, 150)
+    with pytest.raises(StoreError, match=r"temporary file in .*gone.*Free some space"):
+        Spool(np.int32, str(tmp_path / "gone")).append(np.arange(9))
 
 
 def test_a_run_without_features_loads():
@@ -104,27 +153,31 @@ def test_every_rollout_has_the_text_of_its_line(reference):
 
 
 def test_the_cached_index_is_used_only_while_it_is_right(dump, tmp_path, monkeypatch, expected):
-    monkeypatch.setattr(index_cache, "MIN_PAIRS", 0)
+    monkeypatch.setattr(cache, "MIN_PAIRS", 0)
     opened = ingest(dump, tmp_path / "store")
     content(opened)
     with monkeypatch.context() as patch:
         patch.setattr(loading, "build_index", None)
         assert content(opened) == expected
-    cache = tmp_path / "store" / index_cache.ROWS
-    cache.write_bytes(cache.read_bytes()[::-1])
+    kept = tmp_path / "store" / cache.INDEX_ROWS
+    kept.write_bytes(kept.read_bytes()[::-1])
     assert content(opened) == expected
     for selection, min_groups in [(Selection(), 9), (Selection(last_step=3), 9)]:
         run = opened.load(selection, min_groups)
         assert loaded(run) == directly(run, min_groups)
+    earlier = opened.load(min_groups=9)  # It reads the file that the next line replaces.
     run = ingest(write_dump(dump, [2], seed=1), tmp_path / "store").load(min_groups=9)
     assert loaded(run) == directly(run, 9)
+    assert loaded(earlier) == directly(earlier, 9)
+    kept.write_bytes(b"")
+    assert content(opened) == expected
 
 
 @pytest.mark.parametrize(
     "selection", [Selection(2, 4), Selection(6, 6), Selection(where="reward > 0 or step = 6")]
 )
 def test_a_selection_is_cut_from_the_cached_index(sharded, selection, monkeypatch):
-    monkeypatch.setattr(index_cache, "MIN_PAIRS", 0)
+    monkeypatch.setattr(cache, "MIN_PAIRS", 0)
     whole = sharded.load(min_groups=3)
     monkeypatch.setattr(loading, "build_index", None)
     run = sharded.load(selection, 3)

@@ -17,8 +17,8 @@ import pytest
 from rolloutdiff import store
 from rolloutdiff.config import Execution
 from rolloutdiff.errors import DumpError, StoreError
-from rolloutdiff.store import executors, inventory, shards
-from rolloutdiff.store.engines import start_executor
+from rolloutdiff.store import folder as folders
+from rolloutdiff.store import inventory, pool, shards, workers
 from rolloutdiff.store.folder import Folder, open_folder
 from tests.store import tasks
 from tests.store.helpers import content, files_of, ingest, start_script, write_dump
@@ -84,10 +84,10 @@ def test_kill_and_ctrl_c_end_the_workers_too(dump, tmp_path, work, expected, blo
     body = "    signal.signal(signal.SIGINT, signal.default_int_handler)" + STALLS_AFTER_ONE_SHARD
     with start_script(tmp_path, body, dump, tmp_path / "store", process_group=0) as process:
         assert process.stdout.readline() == "stalled\n"
-        workers = psutil.Process(process.pid).children()
+        children = psutil.Process(process.pid).children()
         os.killpg(process.pid, blow)
         assert process.communicate(timeout=30) == ("", "")  # workers share this standard error
-    assert (process.returncode, len(workers)) == (status, 2)
+    assert (process.returncode, len(children)) == (status, 2)
     assert content(ingest(dump, tmp_path / "store")) == expected
     files, rollouts = work()
     assert files == []
@@ -98,7 +98,7 @@ def test_a_busy_worker_dies_with_its_parent(tmp_path):
     body = f"""
         sys.path.insert(0, {str(Path(__file__).parents[2])!r})
         from tests.store import tasks
-        list(executors.ProcessPool(2).map(tasks.announce_and_stall, [1, 2], 1))
+        list(pool.ProcessPool(2).map(tasks.announce_and_stall, [1, 2]))
     """
     with start_script(tmp_path, body) as process:
         assert process.stderr.readline() == "busy\n"
@@ -108,7 +108,7 @@ def test_a_busy_worker_dies_with_its_parent(tmp_path):
 
 @pytest.mark.slow
 def test_a_worker_killed_in_mid_run_is_replaced(dump, tmp_path, monkeypatch, work, expected):
-    monkeypatch.setattr(executors, "POOL_THRESHOLD", 0)
+    monkeypatch.setattr(workers, "POOL_THRESHOLD", 0)
     monkeypatch.setattr(
         shards, "featurize_shard", partial(tasks.featurize_or_die, tmp_path / "died")
     )
@@ -118,21 +118,21 @@ def test_a_worker_killed_in_mid_run_is_replaced(dump, tmp_path, monkeypatch, wor
 
 
 def test_workers_have_one_thread_and_their_errors_keep_their_kind(monkeypatch):
-    monkeypatch.setattr(executors, "POOL_THRESHOLD", 0)
-    with start_executor(Execution(workers=2)) as pool:
-        assert list(pool.map(tasks.polars_threads, [1, 2], 1)) == [1, 1]
+    monkeypatch.setattr(workers, "POOL_THRESHOLD", 0)
+    with workers.Workers(Execution(workers=2)) as two:
+        assert list(two.map(tasks.polars_threads, [1, 2], [1, 1])) == [1, 1]
         with pytest.raises(DumpError, match=r"^wrong"):
-            list(pool.map(tasks.refuse, ["wrong", "wrong"], 1))
+            list(two.map(tasks.refuse, ["wrong", "wrong"], [1, 1]))
 
 
 def test_a_task_that_always_kills_its_worker_is_reported(monkeypatch):
-    monkeypatch.setattr(executors, "POOL_THRESHOLD", 0)
-    monkeypatch.setattr(executors, "_WORKER_PROGRAM", "import os; os.kill(os.getpid(), 9)")
+    monkeypatch.setattr(workers, "POOL_THRESHOLD", 0)
+    monkeypatch.setattr(pool, "_WORKER_PROGRAM", "import os; os.kill(os.getpid(), 9)")
     with (
-        start_executor(Execution(workers=2)) as pool,
+        workers.Workers(Execution(workers=2)) as two,
         pytest.raises(StoreError, match=r"died 3 times on 7\.jsonl.*fewer --workers"),
     ):
-        list(pool.map(len, ["7.jsonl"] * 2, 1))
+        list(two.map(len, ["7.jsonl"] * 2, [1, 1]))
 
 
 @pytest.mark.slow
@@ -185,16 +185,17 @@ def test_without_locks_files_are_swept_only_when_old(dump, tmp_path, monkeypatch
 
 def test_a_full_disk(dump, tmp_path, monkeypatch, work, expected, reference, caplog):
     three_packs, one_shard = 9, len(reference.manifest.shards[0].files)
-    write_bytes, room = Path.write_bytes, [three_packs + one_shard]
+    replace_file, room = folders.replace_file, [three_packs + one_shard]
 
-    def filling(path, data):
+    def pieces(data):
+        yield data[:5]
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    def filling(path, data, mode):
         room[0] -= 1
-        if room[0] < 0:
-            write_bytes(path, data[:5])
-            raise OSError(errno.ENOSPC, "No space left on device")
-        return write_bytes(path, data)
+        replace_file(path, pieces(data) if room[0] < 0 else data, mode)
 
-    monkeypatch.setattr(Path, "write_bytes", filling)
+    monkeypatch.setattr(folders, "replace_file", filling)
     with pytest.raises(StoreError, match=r"No space left on device. Free some space"):
         ingest(dump, tmp_path / "store")
     assert not list(tmp_path.rglob("*.partial"))

@@ -1,6 +1,5 @@
 """Ray and S3, on servers that these tests start on loopback."""
 
-import gc
 import importlib.util
 import ipaddress
 import logging
@@ -12,22 +11,18 @@ from functools import partial
 from pathlib import Path
 
 import fsspec
-import numpy as np
 import psutil
 import pytest
 
 import rolloutdiff
-from rolloutdiff.config import Execution, Selection
+from rolloutdiff.config import Selection
 from rolloutdiff.errors import StoreError, UsageError
-from rolloutdiff.store import executors, packs, shards
-from rolloutdiff.store.folder import open_folder
-from rolloutdiff.store.ray_executor import PRIVATE_ENVIRONMENT, private_ray
-from rolloutdiff.store.stored_rows import Scratch
+from rolloutdiff.store import packs, shards, workers
+from rolloutdiff.store.ray_pool import PRIVATE_ENVIRONMENT, private_ray
 from tests.store import tasks
 from tests.store.helpers import (
     content,
     files_of,
-    in_files,
     ingest,
     step_rows,
     write_dump,
@@ -63,7 +58,6 @@ def s3():
         patch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{server.get_host_and_port()[1]}")
         filesystem = fsspec.filesystem("s3")
         yield filesystem
-        gc.collect()  # an index deletes its files, which it must do while this server is there
         filesystem.clear_instance_cache()
         server.stop()
 
@@ -114,23 +108,12 @@ def test_an_unknown_protocol_is_explained(dump):
 
 @pytest.mark.parametrize("store_too", [True, False])
 def test_a_file_system_that_only_this_process_can_see(dump, monkeypatch, expected, store_too):
-    monkeypatch.setattr(executors, "POOL_THRESHOLD", 0)
+    monkeypatch.setattr(workers, "POOL_THRESHOLD", 0)
     root = f"memory://{uuid.uuid4().hex}"
     memory = fsspec.filesystem("memory")
     memory.pipe({f"{root}/dump/{name}": data for name, data in files_of(dump).items()})
     place = f"{root}/store" if store_too else None
     assert content(ingest(f"{root}/dump", place, workers=2)) == expected
-
-
-def test_an_index_deletes_its_files_through_the_connection_that_made_them(monkeypatch):
-    folder = open_folder(f"memory://{uuid.uuid4().hex}/store")
-    scratch = Scratch.create(folder, Execution())
-    scratch.write("1", np.arange(9, dtype=np.int32))
-    assert scratch.read("1", 3, 5).tolist() == [3, 4]
-    with monkeypatch.context() as patch:
-        patch.setattr(fsspec.core, "url_to_fs", None)
-        del scratch
-    assert folder.entries(["cache"]) == {}
 
 
 def test_ray_must_be_installed(dump, monkeypatch):
@@ -173,13 +156,11 @@ def assert_private():
 
 @pytest.mark.slow
 @needs_ray
-def test_ray_of_our_own_gives_the_same_json(ray, tmp_path, work, monkeypatch):
+def test_ray_of_our_own_gives_the_same_json(ray, tmp_path, work):
     dump = write_dump(tmp_path / "dump", range(1, 13))
-    in_files(monkeypatch, task_pairs=2000)
     on_ray = rolloutdiff.scan(dump, engine="ray", workers=1, store=tmp_path / "ray")
     assert work() == ([], 0)
     assert_private()
-    monkeypatch.setattr("rolloutdiff.store.inversion.MEMORY_PAIRS", 10**9)
     assert on_ray.to_json() == rolloutdiff.scan(dump, workers=1).to_json()
 
 
@@ -194,7 +175,6 @@ def test_two_ray_nodes_and_s3_with_a_worker_killed(bucket, ray, tmp_path, monkey
     try:
         with private_ray():
             cluster.add_node(**node)
-        in_files(monkeypatch, task_pairs=2000)
         featurize = partial(tasks.featurize_on_both_nodes, tmp_path)
         monkeypatch.setattr(shards, "featurize_shard", featurize)
         opened = ingest(

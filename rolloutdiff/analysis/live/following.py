@@ -107,9 +107,7 @@ class Follower:
     def glance(self, glimpse: Glimpse, metrics: pl.DataFrame | None) -> bool:
         """Whether the newest steps alone show that there is nothing to tell. If not, `look`."""
         steps = self._steps + (glimpse.new.table["step"].n_unique() if glimpse.new else 0)
-        if steps >= self._due or (
-            glimpse.new and self._tripwire.trips(glimpse.with_every_feature())
-        ):
+        if steps >= self._due or (glimpse.new and self._tripwire.trips(glimpse.new)):
             return False
         if self._excerpts.has_news(glimpse.excerpt, metrics, steps):
             return False

@@ -1,4 +1,4 @@
-"""Where tasks run: in this process, in a pool of local processes, or on Ray."""
+"""A pool of local processes."""
 
 from __future__ import annotations
 
@@ -10,18 +10,13 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import suppress
-from typing import Any, Protocol, TypeVar
+from typing import Any, TypeVar
 
-from rolloutdiff.config import Execution
-from rolloutdiff.errors import StoreError, UsageError
+from rolloutdiff.errors import StoreError
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
 
-#: Less work than this, in bytes, is over before a pool could start.
-POOL_THRESHOLD = 6 << 20
-#: Each worker costs memory, so a large machine is not filled unasked.
-MAX_DEFAULT_WORKERS = 16
 #: How often a task is tried when its worker dies.
 ATTEMPTS = 3
 #: Workers are the parallelism; threads inside them would only compete.
@@ -34,25 +29,6 @@ WORKER_ENVIRONMENT = {
 _WORKER_PROGRAM = (
     "import sys; sys.path[:] = sys.argv[1:]; from rolloutdiff.store.worker import serve; serve()"
 )
-
-
-class Executor(Protocol):
-    #: How many tasks are known to run at once.
-    workers: int
-
-    def map(
-        self, function: Callable[[Task], Result], tasks: Sequence[Task], size: int
-    ) -> Iterator[Result]:
-        """The results in any order. `size` is the bytes that all the tasks have to get through."""
-
-
-def worker_count(execution: Execution) -> int:
-    if execution.workers is not None:
-        if execution.workers < 1:
-            raise UsageError(f"--workers must be at least 1, not {execution.workers}.")
-        return execution.workers
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min(cores or 1, MAX_DEFAULT_WORKERS)
 
 
 def worker_died(task: object) -> StoreError:
@@ -70,19 +46,14 @@ class ProcessPool:
     """
 
     def __init__(self, workers: int) -> None:
-        self.workers = workers
+        self._workers = workers
         self._idle: list[subprocess.Popen[bytes]] = []
         self._started: list[subprocess.Popen[bytes]] = []
         self._closed = False
         self._guard = threading.Lock()
 
-    def map(
-        self, function: Callable[[Task], Result], tasks: Sequence[Task], size: int
-    ) -> Iterator[Result]:
-        if min(self.workers, len(tasks)) < 2 or size < POOL_THRESHOLD:
-            yield from map(function, tasks)
-            return
-        threads = ThreadPoolExecutor(self.workers)
+    def map(self, function: Callable[[Task], Result], tasks: Sequence[Task]) -> Iterator[Result]:
+        threads = ThreadPoolExecutor(self._workers)
         try:
             for future in as_completed(threads.submit(self._run, function, task) for task in tasks):
                 yield future.result()

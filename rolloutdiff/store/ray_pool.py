@@ -14,14 +14,7 @@ from unittest.mock import patch
 
 from rolloutdiff.config import Execution
 from rolloutdiff.errors import UsageError
-from rolloutdiff.store.executors import (
-    ATTEMPTS,
-    WORKER_ENVIRONMENT,
-    Result,
-    Task,
-    worker_count,
-    worker_died,
-)
+from rolloutdiff.store.pool import ATTEMPTS, WORKER_ENVIRONMENT, Result, Task, worker_died
 
 PRIVATE_ENVIRONMENT = {
     "RAY_USAGE_STATS_ENABLED": "0",
@@ -29,26 +22,21 @@ PRIVATE_ENVIRONMENT = {
 }
 
 
-class RayExecutor:
+class RayPool:
     """Uses the Ray that this process is connected to, else the address, else one of its own.
 
     The connection lasts until the process ends, so that later ingests and loads share it.
     """
 
-    def __init__(self, execution: Execution) -> None:
+    def __init__(self, execution: Execution, cores: int) -> None:
         try:
             import ray
         except ImportError as error:
             raise UsageError("--engine ray needs Ray. Install it with: pip install ray") from error
         self._ray: Any = ray
-        self._execution = execution
-        self.workers = execution.workers or 1  # a cluster's size is not known before connecting
+        self._execution, self._cores = execution, cores
 
-    def map(
-        self, function: Callable[[Task], Result], tasks: Sequence[Task], size: int
-    ) -> Iterator[Result]:
-        if not tasks:
-            return
+    def map(self, function: Callable[[Task], Result], tasks: Sequence[Task]) -> Iterator[Result]:
         ray = self._ray
         if not ray.is_initialized():
             self._connect()
@@ -93,8 +81,7 @@ class RayExecutor:
         with redirect_stdout(sys.stderr):
             if address is None:
                 with private_ray():
-                    cpus = worker_count(self._execution)
-                    self._ray.init("local", num_cpus=cpus, include_dashboard=False, **quiet)
+                    self._ray.init("local", num_cpus=self._cores, include_dashboard=False, **quiet)
                 return
             try:
                 _knock(address)
