@@ -164,7 +164,7 @@ def test_a_run_built_in_memory_is_the_one_that_the_store_gives(scenario, tmp_pat
     assert_frame_equal(quick.table, stored.table, check_column_order=False)
     assert quick.index.names == stored.index.names
     assert np.array_equal(quick.index.indptr, stored.index.indptr)
-    assert np.array_equal(quick.index.rows, stored.index.rows)
+    assert np.array_equal(quick.index.rows[:], stored.index.rows[:])
     assert_frame_equal(quick.texts([300, 7]), stored.texts([300, 7]))
     assert quick.info.components == stored.info.components
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import weakref
+from bisect import bisect_left, bisect_right
 from functools import cached_property
 from typing import Any
 
@@ -142,8 +143,8 @@ class Contents:
             )
         low, high = table["step"][0], table["step"][-1]
         # The steps are in order, and a slice copies nothing.
-        start = 0 if first is None else int((table["step"] < first).sum())
-        selected = table[start : None if last is None else int((table["step"] <= last).sum())]
+        start = 0 if first is None else bisect_left(table["step"], first)
+        selected = table[start : None if last is None else bisect_right(table["step"], last)]
         if selected.is_empty():
             window = ":".join("" if step is None else str(step) for step in (first, last))
             raise UsageError(

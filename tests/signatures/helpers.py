@@ -52,9 +52,9 @@ def check(signature_id, run=None, metrics=None, truth=None, **settings):
 def up_to(run, step):
     """The run as it stood at an earlier step."""
     table = run.table.filter(pl.col("step") <= step)
-    kept = run.index.rows < table.height
+    kept = run.index.rows[:] < table.height
     indptr = np.concatenate([[0], np.cumsum(kept)])[run.index.indptr]
-    index = FeatureIndex(run.index.names, indptr, run.index.rows[kept], table.height)
+    index = FeatureIndex(run.index.names, indptr, run.index.rows[:][kept], table.height)
     return replace(run, table=table, index=index)
 
 

@@ -62,7 +62,7 @@ def test_what_is_kept_equals_what_was_found(samples, tmp_path, analyses, name):
     assert len(analyses) == 1
     assert again.result.events and repr(again.result) == repr(first.result)
     assert again.run.index.names == first.run.index.names
-    assert again.run.index.rows.tolist() == first.run.index.rows.tolist()
+    assert again.run.index.rows[:].tolist() == first.run.index.rows[:].tolist()
     for feature in first.run.glossary.added:
         assert again.run.describe(feature) == first.run.describe(feature)
 
