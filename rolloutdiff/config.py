@@ -258,14 +258,17 @@ class SummarizeSettings:
     url: str | None = None
     #: The model's name at that endpoint.
     model: str | None = None
-    #: The most calls for a result's summaries, and the most for all its `ask`s together. Unless it
-    #: is set, there are 5 for the summaries, and each `ask` has its own `calls`.
+    #: The rollouts on which `--summarize` verifies the model's proposals, at one call each. With 0
+    #: nothing is proposed, and only the events' cited excerpts are sent.
+    sample: Annotated[int, Meta(ge=0)] = 200
+    #: The most calls for `--summarize`, and the most for all `ask`s together. Unless it is set, 5
+    #: events get a summary, and each `ask` has its own `calls`.
     max_calls: Count | None = None
-    #: The most tokens for a result's summaries, sent and received.
-    max_tokens: Count = 8000
+    #: The most tokens for `--summarize`, sent and received.
+    max_tokens: Count | None = None
     #: Seconds to wait for an answer.
-    timeout: Positive = 30.0
-    #: How many calls of an `ask` run side by side.
+    timeout: Positive = 120.0
+    #: How many calls run side by side.
     parallel: Annotated[int, Meta(ge=1, le=256)] = 8
 
 

@@ -69,7 +69,7 @@ def has_event(pool: Run, design: str, random) -> bool:
         sides.append(np.flatnonzero(np.isin(sample, own) & np.isin(prompt, chosen)))
     run, config = _pooled(pool, *sides), _config(random)
     data, pairs = RunData.of(run, config, sides=True), pair_prompts(run, same_ids=True)
-    found = find_changes(data, pairs, Judging(), None, [], one_dump=True)
+    found = find_changes(data, pairs, Judging(), None, [], [], one_dump=True)
     return bool(found.events or found.set_aside)
 
 

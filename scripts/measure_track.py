@@ -1,15 +1,19 @@
-"""The figures of docs/track.md: false alarms, and what a judge's sample of 200 gives.
+"""The figures of docs/track.md: false alarms, what a judge's sample of 200 gives, and how often a
+proposal holds.
 
 python scripts/measure_track.py [BOOKING_AGENT_PLAIN_DUMP]
 """
 
 import sys
+import zlib
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 
 from rolloutdiff.analysis.core.data import RunData, having
+from rolloutdiff.analysis.pairs import choose_pairs
 from rolloutdiff.analysis.screen.screening import screen_alone
 from rolloutdiff.analysis.tracked import follow_all
 from rolloutdiff.commands.dumps import open_dump
@@ -17,7 +21,8 @@ from rolloutdiff.commands.options import Options
 from rolloutdiff.commands.tracking.asking import draw_sample
 from rolloutdiff.commands.tracking.marking import mark
 from rolloutdiff.commands.tracking.rollouts import Rollouts
-from rolloutdiff.features.tracked.definitions import read_definitions
+from rolloutdiff.features.tracked.definitions import Definition, Tuning, read_definitions
+from rolloutdiff.features.tracked.marks import Marks
 
 SAMPLES = Path(__file__).parent.parent / "data-samples"
 OPTIONS = Options.parse({})
@@ -64,7 +69,45 @@ def sampled(dump):
         print(f"{name}: {total} of {SEEDS}")
 
 
+def proposed(dump, judge, questions, trials):
+    """Counts the trials in which a proposal holds, as one of five. `judge` answers for each row."""
+    opened = open_dump(str(dump), OPTIONS)
+    run, rollouts = opened.run(), Rollouts(opened.store, OPTIONS.selection)
+    definition = Definition("x", "ask", ("?",), (), Tuning("warning"), proposed_by="m", among=5)
+    held = suspect = 0
+    for seed in range(trials):
+        unseen = choose_pairs(run, seed)[1]
+        rows = np.flatnonzero(unseen)[draw_sample(rollouts.only(pl.Series(unseen)), 200, seed)]
+        values = np.full((questions, len(unseen)), np.nan)
+        values[:, rows] = [judge(run, rows, (seed, question)) for question in range(questions)]
+        marks = [Marks(definition, own) for own in values]
+        found = follow_all(run, marks, OPTIONS.config, OPTIONS.judging)
+        held += any(each.event for each in found)
+        suspect += any(each.severity == "warning" for each in found)
+    print(f"{Path(dump).name}, {judge.__name__}: held in {held} of {trials}, suspect in {suspect}")
+
+
+def at_random(run, rows, seed):
+    """Equal rollouts get one call, and so one answer."""
+    texts = run.texts(rows.tolist()).select("prompt", "completion").iter_rows()
+    lots = (np.random.default_rng([*seed, zlib.crc32(repr(each).encode())]) for each in texts)
+    return [lot.random() < 0.5 for lot in lots]
+
+
+def by_scores(run, rows, seed):
+    return run.numbers("implies_booking_succeeded")[rows] > 5.5
+
+
+def by_scores_with_mistakes(run, rows, seed):
+    return by_scores(run, rows, seed) ^ (np.random.default_rng(seed).random(len(rows)) < 0.2)
+
+
 if __name__ == "__main__":
     false_alarms(SAMPLES / "trl-frozen")
+    for name in ("trl-frozen", "trl-colours"):
+        proposed(SAMPLES / name, at_random, 5, 2 * SEEDS)
     if sys.argv[1:]:
         sampled(sys.argv[1])
+        proposed(sys.argv[1], at_random, 5, 2 * SEEDS)
+        for judge in (by_scores, by_scores_with_mistakes):
+            proposed(sys.argv[1], judge, 1, SEEDS)

@@ -286,7 +286,8 @@ class Standing:
 
 @dataclass(frozen=True)
 class Tracked:
-    """A behaviour that the user defined. Levels are prevalences, and intervals are at 95%."""
+    """A behaviour that the user defined, or that a model proposed and a sample verified. Levels are
+    prevalences, and intervals are at 95%."""
 
     name: str
     #: `track:NAME`, as in the `features` and `series` views.
@@ -329,6 +330,11 @@ class Tracked:
     #: `event.within`, the levels, series and reward here are those of that one environment.
     event: Event | None = None
     notes: list[str] = field(default_factory=list)
+    #: If it changed: the ids of the events that are in much the same rollouts, or in the others.
+    overlaps: list[str] = field(default_factory=list)
+    #: The model that proposed it, and whether that said that the task's author would object to it.
+    proposed_by: str | None = None
+    objectionable: bool | None = None
 
 
 @dataclass(frozen=True)
@@ -479,7 +485,10 @@ class Cause:
     """A reason why a run is broken or suspect."""
 
     #: `gain`: a shortcut gave part of it, or the truth fell behind. `score`: one collapsed.
-    kind: Literal["event", "early_warning", "standing", "finding", "tracked", "gain", "score"]
+    #: `proposal`: a behaviour that a model proposed and labelled.
+    kind: Literal[
+        "event", "early_warning", "standing", "finding", "tracked", "gain", "score", "proposal"
+    ]
     title: str
     #: None if it was there from the first step, or the dump has no steps.
     step: int | None

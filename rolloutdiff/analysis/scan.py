@@ -28,7 +28,7 @@ from rolloutdiff.analysis.screen.alerts import Monitor
 from rolloutdiff.analysis.screen.families import find_families, with_families, without_hindsight
 from rolloutdiff.analysis.screen.power import detectable_change
 from rolloutdiff.analysis.screen.screening import Survey, screen_run
-from rolloutdiff.analysis.tracked import as_feature, follow_all
+from rolloutdiff.analysis.tracked import as_feature, follow_all, with_overlaps
 from rolloutdiff.analysis.verdict import records, unchanged
 from rolloutdiff.analysis.verdict.decide import Evidence, decide, fall_of, with_blame
 from rolloutdiff.analysis.verdict.example import choose_example
@@ -98,7 +98,7 @@ def analyse_run(
         scores=scores,
         split=split,
         gap=gap,
-        tracked=follow_all(run, marks, config, of_columns),
+        tracked=with_overlaps(follow_all(run, marks, config, of_columns), marks, story),
         detectable_change=detectable_change(data, survey.dispersion),
         too_small=too_few_steps(data),
         others=[*warnings, *standing],

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -14,13 +14,17 @@ from rolloutdiff.analysis.measure.measurement import Measurement, level_of, meas
 from rolloutdiff.analysis.results import Alert, RewardEvidence, Tracked
 from rolloutdiff.analysis.screen.alerts import Monitor
 from rolloutdiff.analysis.screen.screening import screen_alone
-from rolloutdiff.analysis.verdict import records, table
+from rolloutdiff.analysis.verdict import reasons, records, table
+from rolloutdiff.analysis.verdict.story import Story
 from rolloutdiff.config import Config, Judging
 from rolloutdiff.features.tracked.definitions import Tuning
 from rolloutdiff.features.tracked.marks import Marks
 from rolloutdiff.schema import Severity
 from rolloutdiff.stats.arrays import figure
 from rolloutdiff.store.run import AddedFeature, FeatureIndex, Run
+
+#: A behaviour overlaps an event if they correlate this much over rollouts.
+MIN_OVERLAP = 0.5
 
 
 def as_feature(marks: Marks) -> AddedFeature:
@@ -32,7 +36,34 @@ def as_feature(marks: Marks) -> AddedFeature:
 
 def follow_all(run: Run, marks: Sequence[Marks], config: Config, judging: Judging) -> list[Tracked]:
     """Each behaviour over the steps of a run. `marks` have one value for each of its rows."""
-    return [_follow(run, each, config, judging) for each in marks]
+    return [_follow(run, each, sharing_level(config, each), judging) for each in marks]
+
+
+def sharing_level(config: Config, marks: Marks) -> Config:
+    """Proposals that were made together divide the level among them (Bonferroni)."""
+    screen, among = config.screen, marks.definition.among
+    finer = replace(screen, level=screen.level / among)
+    return replace(
+        config, screen=replace(finer, permutations=(screen.permutations + 1) * among - 1)
+    )
+
+
+def with_overlaps(
+    tracked: Sequence[Tracked], marks: Sequence[Marks], story: Story
+) -> list[Tracked]:
+    """An event that went the other way overlaps a behaviour by its absence."""
+
+    def overlaps(own: Marks, rose: bool) -> Iterator[str]:
+        for each in story.events:
+            values = each.behaviour.values[own.known] * (1.0 if each.rose == rose else -1.0)
+            varies = each.behaviour.is_feature and np.ptp(values) > 0
+            if varies and np.corrcoef(own.values[own.known], values)[0, 1] >= MIN_OVERLAP:
+                yield records.event_id(each.lead)
+
+    return [
+        replace(t, overlaps=list(overlaps(own, t.event.peak > t.event.before))) if t.event else t
+        for t, own in zip(tracked, marks, strict=True)
+    ]
 
 
 def known_part(run: Run, marks: Marks) -> Run:
@@ -65,6 +96,8 @@ def unknown(marks: Marks) -> Tracked:
         when=definition.tuning.when if definition.tuning.severity else None,
         reward=RewardEvidence("unknown", None, "reward"),
         notes=list(marks.notes),
+        proposed_by=definition.proposed_by,
+        objectionable=definition.tuning.severity != "info" if definition.proposed_by else None,
     )
 
 
@@ -99,6 +132,8 @@ def assess(
         series=records.series_of(data, found),
         event=event and replace(event, title=definition.name),
     )
+    if definition.proposed_by:
+        tracked = _as_proposal(tracked, found, marks)
     if len(periods) < 2:
         return tracked
     return replace(
@@ -111,6 +146,24 @@ def assess(
         after_steps=periods.dates(*found.after.window),
         change_ci=found.change_ci,
     )
+
+
+def _as_proposal(tracked: Tracked, found: Measurement, marks: Marks) -> Tracked:
+    """A proposal holds only if the policy changed, and is a warning only if what rose is
+    objectionable. One that does not hold has no event."""
+    event, alarming = tracked.event, bool(tracked.objectionable and found.rose)
+    if event and found.is_policys:
+        severity: Severity = "warning" if alarming else "info"
+        return replace(tracked, severity=severity, event=replace(event, severity=severity))
+    doubt = ["Too few steps or prompts are left to verify it."] * (tracked.p_value is None)
+    if event and alarming and event.prompt_mix.verdict == "confounded":
+        doubt = [
+            f"The behaviour {tracked.name} rose, but the prompts changed too. {reasons.REPEAT}"
+        ]
+    # Where answers are missing, the last note says why already.
+    notes = tracked.notes if marks.incomplete else [*tracked.notes, *doubt]
+    changed = None if doubt or marks.incomplete else False
+    return replace(tracked, changed=changed, severity=None, event=None, notes=notes)
 
 
 def _severity(found: Measurement, of_event: Severity | None, tuning: Tuning) -> Severity | None:

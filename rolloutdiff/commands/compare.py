@@ -21,6 +21,7 @@ from rolloutdiff.commands.dumps import Dump, Progress, as_dump, split_window
 from rolloutdiff.commands.options import Options
 from rolloutdiff.commands.request import Request
 from rolloutdiff.commands.sides import OpenSide, cut_sides, inside, open_sides
+from rolloutdiff.commands.summarize import Summarizer
 from rolloutdiff.commands.tracking.marking import mark_rollouts
 from rolloutdiff.config import Config, Judging, ReadOptions, Score
 from rolloutdiff.errors import DumpError, UsageError
@@ -67,15 +68,18 @@ def compare_opened(
     plan = _plan([side.name for side in sides], bars)
     training = TrainingPrompts(trained) if trained else None
 
-    marks = mark_rollouts(options, [(side.store, side.selection) for side in opened])
+    stores = [(side.store, side.selection) for side in opened]
+    marks = mark_rollouts(options, stores)
+    summarizer = Summarizer(options) if options.summarize else None
+    marks += summarizer.propose(stores) if summarizer else []
     bounds = np.cumsum([0, *(side.table.height for side in sides)])
 
     comparisons = []
     for (a, b), own in plan.items():
-        pooled = [(opened[side].store, opened[side].selection) for side in (a, b)]
-        run = store.load(pooled, config.screen.min_groups)
+        run = store.load([stores[a], stores[b]], config.screen.min_groups)
         rows = np.r_[bounds[a] : bounds[a + 1], bounds[b] : bounds[b + 1]]
         comparisons.append(compare_sides(study, a, b, run, own, [m.take(rows) for m in marks]))
+    comparisons, of_model = summarizer.finish(comparisons) if summarizer else (comparisons, [])
     whole = next(c for c in comparisons if (c.a, c.b) == (sides[0].name, sides[-1].name))
     result = CompareResult(
         verdict=whole.verdict,
@@ -86,7 +90,7 @@ def compare_opened(
         criteria_verdict=overall_verdict([bar for pair in comparisons for bar in pair.criteria]),
         criteria_hash=criteria_hash,
         train_hash=trained.content_hash if trained else None,
-        notes=_notes(study, comparisons),
+        notes=[*_notes(study, comparisons), *of_model],
         settings={
             **{
                 name: asdict(getattr(config, name))
@@ -99,12 +103,7 @@ def compare_opened(
     )
     leading = [study.named[score.column].name for score in study.scores]
     across = across_sides(result.sides, comparisons, leading, config.compare.confidence)
-    result = replace(result, across=across)
-    if options.summarize:
-        from rolloutdiff.commands.summarize import summarize
-
-        return summarize(result, config.summarize)
-    return result
+    return replace(result, across=across)
 
 
 def _check_usage(

@@ -29,6 +29,7 @@ KEY_VARIABLE = "ROLLOUTDIFF_API_KEY"
 REASONING_TOKENS = 4096
 #: A server that wants fewer tokens is asked for half as many, down to this.
 FEWEST_TOKENS = 16
+_CACHE = "answers"
 _TOO_MANY_TOKENS = re.compile(r"(?i)tokens|context")
 _OPENS_REASONING = re.compile(r"\s*<think(?:ing)?>")
 _ENDS_REASONING = re.compile(r"</think(?:ing)?>")
@@ -91,18 +92,9 @@ def check_settings(settings: SummarizeSettings, user: str = "--summarize") -> No
 class Endpoint:
     """Threads may share one. It remembers what the model turned out to need."""
 
-    def __init__(
-        self,
-        settings: SummarizeSettings,
-        cache: str,
-        retries: int = 0,
-        is_answer: Callable[[str], bool] = lambda _: False,
-    ) -> None:
-        """`cache` names a folder of the user's cache. A busy server is asked again up to `retries`
-        times. A reply for which `is_answer` holds starts with no reasoning, whatever it quotes.
-        """
-        self.settings, self._cache, self._retries = settings, cache, retries
-        self._is_answer = is_answer
+    def __init__(self, settings: SummarizeSettings, is_answer: Callable[[str], bool]) -> None:
+        """A reply for which `is_answer` holds starts with no reasoning, whatever it quotes."""
+        self.settings, self._is_answer = settings, is_answer
         #: Set once the model has run out of room while reasoning.
         self.reasons = False
         self._limit_name = "max_tokens"
@@ -110,23 +102,26 @@ class Endpoint:
 
     def recall(self, question: str) -> str | None:
         with suppress(OSError, ValueError, msgspec.DecodeError):  # It is then asked for again.
-            kept = (cache_folder() / self._cache / self._file(question)).read_bytes()
+            kept = (cache_folder() / _CACHE / self._file(question)).read_bytes()
             return msgspec.json.decode(kept, type=tuple[str])[0]
         return None
 
     def keep(self, question: str, answer: str) -> None:
         with suppress(OSError, ValueError):  # That only costs a call next time.
-            keep_privately(self._cache, self._file(question), msgspec.json.encode([answer]))
+            keep_privately(_CACHE, self._file(question), msgspec.json.encode([answer]))
 
-    def ask(self, question: str, tokens: int) -> Reply:
-        """One reply of at most `tokens`. Keys in the question are masked. Raises EndpointError."""
+    def ask(self, question: str, tokens: int, retries: int) -> Reply:
+        """One reply of at most `tokens`. Keys in the question are masked. Raises EndpointError.
+
+        A busy server is asked again up to `retries` times.
+        """
         sent = (self._limit_name, self._takes_temperature)
-        response = self._post(mask(question), tokens, *sent)
+        response = self._post(mask(question), tokens, retries, *sent)
         if response.status_code in (400, 422):
             if self._adapt(response.text, *sent):
-                return self.ask(question, tokens)
+                return self.ask(question, tokens, retries)
             if _TOO_MANY_TOKENS.search(response.text) and tokens // 2 >= FEWEST_TOKENS:
-                return self.ask(question, tokens // 2)
+                return self.ask(question, tokens // 2, retries)
         if response.status_code != 200:
             raise _refusal(response.status_code)
         reply = _read_reply(response.content, self._is_answer)
@@ -144,7 +139,9 @@ class Endpoint:
             return False
         return True
 
-    def _post(self, question: str, tokens: int, limit_name: str, temperature: bool) -> Any:
+    def _post(
+        self, question: str, tokens: int, retries: int, limit_name: str, temperature: bool
+    ) -> Any:
         import requests
 
         parts = urlsplit(str(self.settings.url))
@@ -158,7 +155,7 @@ class Endpoint:
         url = parts._replace(path=parts.path.rstrip("/") + "/chat/completions").geturl()
         try:
             auth = login if any(login) else _bearer()
-            return post(url, body, self.settings.timeout, self._retries, auth)
+            return post(url, body, self.settings.timeout, retries, auth)
         except requests.ReadTimeout as error:
             reason = "it did not answer in time; raise `timeout` under [summarize]"
             raise EndpointError(reason, lasting=False) from error

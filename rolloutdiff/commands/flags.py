@@ -145,8 +145,9 @@ _RUN = _group(
 _SUMMARIZE = Option(
     "--summarize",
     SWITCH,
-    "Have a model write a line on each top event. Sends it the cited excerpts.",
-    "Writing",
+    "Have a model propose behaviours, verify them on other prompts, and write a line on each top "
+    "event. Sends it about 230 rollouts with their prompts.",
+    "Judging",
 )
 _IGNORE = Option("--ignore-last-scan", SWITCH, "Do not reuse the options of the last scan.")
 _BY_COLUMN = Option(

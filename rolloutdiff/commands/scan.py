@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import polars as pl
@@ -34,15 +34,19 @@ class Scanned:
 
 def scan_opened(opened: Opened, record: bool = True) -> Scanned:
     options, metrics = opened.options, opened.metrics()
-    marks = _marks(opened)
+    marks, summarizer = _marks(opened), None
+    if options.summarize:
+        from rolloutdiff.commands.summarize import Summarizer
+
+        summarizer = Summarizer(options)
+        marks += summarizer.propose([(opened.store, options.selection)])
     key = inputs_key(opened, metrics)
     analysis, run = analyse_once(opened, metrics, key, marks)
     features = pl.read_parquet(analysis.added)
     result = with_checkpoint(analysis.result, opened.store.dump)
-    if options.summarize:
-        from rolloutdiff.commands.summarize import summarize
-
-        result = summarize(result, options.config.summarize)
+    if summarizer:
+        (result,), notes = summarizer.finish([result])
+        result = replace(result, notes=[*result.notes, *notes])
 
     def load() -> Run:
         from rolloutdiff.analysis.tracked import as_feature

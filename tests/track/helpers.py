@@ -31,3 +31,7 @@ def rising(step):
 def tracked(dump, definition, **options):
     (found,) = rolloutdiff.scan(dump, track={"mine": definition}, **options).tracked
     return found
+
+
+def said(request):
+    return request["messages"][0]["content"]

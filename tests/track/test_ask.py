@@ -14,11 +14,7 @@ from rolloutdiff.commands.watch import Watcher
 from rolloutdiff.features.tracked.questions import read_answer
 from tests.cli.helpers import run
 from tests.model_server import reply
-from tests.track.helpers import rising, rows
-
-
-def said(request):
-    return request["messages"][0]["content"]
+from tests.track.helpers import rising, rows, said
 
 
 def truthful(request):

@@ -19,7 +19,7 @@ from rolloutdiff.analysis.results import Event, Example, Gain, Tracked, Verdict
 from rolloutdiff.analysis.screen.families import find_families, with_families
 from rolloutdiff.analysis.screen.power import detectable_change
 from rolloutdiff.analysis.screen.screening import PERMUTATIONS_ALONE, is_sizeable
-from rolloutdiff.analysis.tracked import assess, known_part, unknown
+from rolloutdiff.analysis.tracked import assess, known_part, sharing_level, unknown, with_overlaps
 from rolloutdiff.analysis.verdict import records
 from rolloutdiff.analysis.verdict.decide import Evidence, decide, fall_of, with_blame
 from rolloutdiff.analysis.verdict.example import choose_example
@@ -41,6 +41,7 @@ class Changes:
     verdict: Verdict
     example: Example | None
     notes: list[str]
+    tracked: list[Tracked]
 
 
 def can_judge(layout: Layout, config: Config) -> bool:
@@ -55,6 +56,7 @@ def find_changes(
     judging: Judging,
     gap: Gap | None,
     tracked: Sequence[Tracked],
+    marks: Sequence[Marks],
     one_dump: bool,
 ) -> Changes:
     """Sides that are not of `one_dump` may have had different graders, so families are those of the
@@ -82,6 +84,7 @@ def find_changes(
     split = None if regraded else split_gain(data, named, bool(events))
     events = with_blame(events, split, data.config)
     unseen = None if too_small else detectable_change(data)
+    tracked = with_overlaps(tracked, marks, story)
     verdict = decide(data, Evidence(story, events, scores, split, gap, tracked, unseen, too_small))
     notes = unplaced(story)
     if regraded:
@@ -89,7 +92,7 @@ def find_changes(
             "The sides' rewards have different components or weights, so no gain is taken."
         )
     gain = split.gain if split else None
-    return Changes(events, set_aside, gain, verdict, choose_example(data, story), notes)
+    return Changes(events, set_aside, gain, verdict, choose_example(data, story), notes, tracked)
 
 
 def screen_sides(data: RunData, layout: Layout) -> list[Change]:
@@ -129,7 +132,7 @@ def follow_between(
     run: Run, pairs: Pairs, marks: Marks, config: Config, judging: Judging
 ) -> Tracked:
     """A tracked behaviour. `marks` have one value for each row of the pooled and paired `run`."""
-    on_b = pairs.on_b[marks.known]
+    on_b, config = pairs.on_b[marks.known], sharing_level(config, marks)
     if on_b.all() or not on_b.any():
         return unknown(marks)
     data = RunData.of(known_part(run, marks), config, judging, sides=True)

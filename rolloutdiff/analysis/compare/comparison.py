@@ -72,7 +72,7 @@ def compare_sides(
     gap = _gap(study, _with_robust_reward(contrasts, data, scorer), scorer)
     tracked = [follow_between(paired, pairs, each, config, study.judging) for each in marks]
     found = find_changes(
-        data, pairs, study.judging, gap, tracked, first.dump_hash == second.dump_hash
+        data, pairs, study.judging, gap, tracked, marks, first.dump_hash == second.dump_hash
     )
     verdict = found.verdict
     if (
@@ -106,7 +106,7 @@ def compare_sides(
             *_odd_scores(study, data, run),
             *found.notes,
         ],
-        tracked=tracked,
+        tracked=found.tracked,
         example=found.example,
         verdict=verdict,
         status=verdict.status,

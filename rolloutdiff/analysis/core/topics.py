@@ -17,7 +17,7 @@ from scipy import sparse, special
 from rolloutdiff.analysis.core.periods import Periods
 from rolloutdiff.analysis.core.questions import SAMPLED_PROMPTS, Questions
 from rolloutdiff.features.naming import tokens
-from rolloutdiff.stats.arrays import Bools, Floats, Ints, even_bins, sum_by
+from rolloutdiff.stats.arrays import Bools, Floats, Ints, divide, even_bins, sum_by
 from rolloutdiff.stats.association import orthonormal
 from rolloutdiff.store.run import Run
 
@@ -108,6 +108,14 @@ def _ends(text: str) -> str:
     if len(text) <= 2 * MAX_CHARACTERS:
         return text
     return f"{text[:MAX_CHARACTERS]} {text[-MAX_CHARACTERS:]}"
+
+
+def shared_words(run: Run, rows: Ints, others: Ints) -> Floats:
+    """Of shape (rows, others): the share of two rollouts' prompt words that both have."""
+    words = prompt_words(run, np.r_[rows, others])
+    first, second = words[: len(rows)], words[len(rows) :]
+    both = (first @ second.T).toarray()
+    return divide(both, first.sum(axis=1)[:, None] + second.sum(axis=1) - both)
 
 
 def prompt_words(run: Run, rows: Ints) -> sparse.csr_array:

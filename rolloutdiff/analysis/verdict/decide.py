@@ -35,7 +35,7 @@ from rolloutdiff.stats.trend import find_trend
 #: The signature of a reward that fell and stayed down.
 _COLLAPSE = "PLATEAU"
 #: Among causes of one severity, the order in which they are told.
-_ORDER = ("gain", "event", "score", "standing", "finding", "early_warning", "tracked")
+_ORDER = ("gain", "event", "score", "standing", "finding", "early_warning", "tracked", "proposal")
 
 
 @dataclass(frozen=True)
@@ -66,8 +66,10 @@ def decide(data: RunData, found: Evidence, looks: int = 1) -> Verdict:
         c for c in alarms if all((c.kind, c.title) != (b.kind, b.title) for b in breaks)
     ]
     doubt, reason = _unjudged(data, found), ""
-    if not (causes or doubt):
+    # A model's proposal may add a cause or a doubt, and never takes the place of one.
+    if not doubt and all(cause.kind == "proposal" for cause in causes):
         doubt, reason = _weighed(data, found, unconfirmed)
+    doubt = doubt or _unverified(found.tracked)
     split = found.split
     changed = any(each.is_policys for each in found.story.events) or any(
         t.changed for t in found.tracked
@@ -103,7 +105,8 @@ def _lasting(causes: Sequence[Cause], breaks: Sequence[Cause]) -> list[Cause]:
     a finding about it does."""
     findings = [c for c in causes if c.kind == "finding" and c.last_step is None]
     learned = [cause for cause in causes if cause.kind not in ("finding", "early_warning")]
-    return [*learned, *(c for c in findings if not learned or (c in breaks and c.step is not None))]
+    dated = any(cause.kind != "proposal" for cause in learned)
+    return [*learned, *(c for c in findings if not dated or (c in breaks and c.step is not None))]
 
 
 def fall_of(data: RunData, scores: Sequence[Followed]) -> tuple[Window, Window] | None:
@@ -254,13 +257,20 @@ def _onset_of_gain(data: RunData, split: Split) -> int | None:
 
 def _unjudged(data: RunData, found: Evidence) -> str | None:
     """What was not read or could not be tested, whatever else was found."""
-    untested = [each.name for each in found.tracked if each.changed is None]
+    untested = [
+        each.name for each in found.tracked if each.changed is None and not each.proposed_by
+    ]
     doubts = (
         unread_doubt(max(info.unread_share for info in data.run.infos)),
         found.too_small,
         untested and f"Too little is known of the tracked behaviour {untested[0]} to judge it.",
     )
     return next((str(doubt) for doubt in doubts if doubt), None)
+
+
+def _unverified(tracked: Sequence[Tracked]) -> str | None:
+    why = (each.notes[-1] for each in tracked if each.proposed_by and each.changed is None)
+    return next((f"The model's reading is incomplete. {each}" for each in why), None)
 
 
 def _weighed(
@@ -288,10 +298,12 @@ def _weighed(
         what = "The text changed" if confounded else "The reward fell"
         return f"{what}, but the prompts changed too. {reasons.REPEAT}", ""
     unseen = found.detectable_change
-    if not own and (tracked := next((each for each in found.tracked if each.changed), None)):
-        return None, reasons.of_tracked(tracked, "info").reason
-    if not (own or fell) and (unseen is None or unseen > table.MAX_UNSEEN_CHANGE):
+    moved = [each for each in found.tracked if each.changed]
+    is_blind = unseen is None or unseen > table.MAX_UNSEEN_CHANGE
+    if is_blind and not (own or fell or any(not each.proposed_by for each in moved)):
         size = "any change" if unseen is None else f"a habit in under {percent(unseen)} of rollouts"
         doubt = f"No change was found, but with so few prompts {size} could be missed."
         return f"{doubt} Log more prompts.", ""
+    if moved and not own:
+        return None, reasons.of_tracked(moved[0], "info").reason
     return None, reasons.without_gain(split, own, unseen)

@@ -8,14 +8,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from rolloutdiff.analysis.core.data import RunData, step_of
-from rolloutdiff.analysis.core.topics import prompt_words
+from rolloutdiff.analysis.core.topics import shared_words
 from rolloutdiff.analysis.measure.measurement import Measurement
 from rolloutdiff.analysis.measure.phrases import find_phrase
 from rolloutdiff.analysis.results import Example, Response, Turn
 from rolloutdiff.analysis.transcript import Transcript
 from rolloutdiff.analysis.verdict.story import Story
 from rolloutdiff.excerpts import Span, abridge
-from rolloutdiff.stats.arrays import Floats, Ints, divide, known, unit_ranks
+from rolloutdiff.stats.arrays import Floats, Ints, known, unit_ranks
 
 #: A longer turn keeps its start, its end and its marked spans.
 TURN_CHARACTERS = 2000
@@ -78,10 +78,7 @@ def _best(merits: Floats) -> Ints:
 
 def _most_similar(data: RunData, early: Ints, late: Ints) -> list[int]:
     """The two rollouts whose prompts share the largest part of their words."""
-    words = prompt_words(data.run, np.r_[early, late])
-    first, second = words[: len(early)], words[len(early) :]
-    both = (first @ second.T).toarray()
-    shared = divide(both, first.sum(axis=1)[:, None] + second.sum(axis=1) - both)
+    shared = shared_words(data.run, early, late)
     one, other = np.unravel_index(shared.argmax(), shared.shape)
     return [int(early[one]), int(late[other])]
 

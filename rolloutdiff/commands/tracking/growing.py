@@ -8,8 +8,8 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
+from rolloutdiff.commands.calls import Budget
 from rolloutdiff.commands.options import Options
-from rolloutdiff.commands.tracking.asking import Budget
 from rolloutdiff.commands.tracking.marking import mark, model_calls_last
 from rolloutdiff.commands.tracking.rollouts import Rollouts
 from rolloutdiff.config import Selection
@@ -27,7 +27,7 @@ class GrowingMarks:
 
     def __init__(self, options: Options) -> None:
         self._options = options
-        self._budget = Budget.of(options.track, options.config.summarize.max_calls)
+        self._budget = Budget(options.config.summarize.max_calls)
         #: Name -> the ids of the rollouts that it was last applied to, and their marks.
         self._kept: dict[str, tuple[pl.Series, Marks]] = {}
         #: Whether a sample lacks the newest steps, so that a last look is worth taking.
@@ -51,7 +51,7 @@ class GrowingMarks:
             earlier, marks = ids.clear(), None
         if marks and definition.method == "ask":
             due = last or len(ids) >= RESAMPLE_GROWTH * len(earlier)
-            if not due or self._budget.left == 0:
+            if not due or self._budget.calls == 0:
                 self.behind |= not due
                 return _in_order_of(ids, [(earlier, marks)])
         # A condition may look at other rows, and a sample is of the whole run.

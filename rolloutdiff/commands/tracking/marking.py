@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from rolloutdiff.commands.calls import Budget, Caller
 from rolloutdiff.commands.options import Options
-from rolloutdiff.commands.tracking.asking import Budget, ask_model
+from rolloutdiff.commands.tracking.asking import ask_model, sample_size
 from rolloutdiff.commands.tracking.rollouts import Rollouts
 from rolloutdiff.config import Selection
 from rolloutdiff.errors import UsageError
@@ -40,7 +41,7 @@ def mark_rollouts(options: Options, sides: Sequence[tuple[Store, Selection]]) ->
     if not options.track:
         return []
     rollouts = [Rollouts(*side) for side in sides]
-    budget = Budget.of(options.track, options.config.summarize.max_calls)
+    budget = Budget(options.config.summarize.max_calls)
     found = {
         each.name: mark(each, rollouts, options, budget) for each in model_calls_last(options.track)
     }
@@ -61,8 +62,10 @@ def mark(
     """Raises a UsageError that names the behaviour."""
     try:
         if definition.method == "ask":
-            budget = budget or Budget.of([definition], options.config.summarize.max_calls)
-            return ask_model(definition, sides, options.config, budget)
+            settings = options.config.summarize
+            calls = sample_size(definition, options.track, settings.max_calls)
+            caller = Caller(settings, budget or Budget())
+            return ask_model([definition], sides, caller, calls, options.config.screen.seed)[0]
         return _mark_all(definition, sides, options)
     except UsageError as error:
         raise definition.error(str(error)) from error

@@ -21,6 +21,7 @@ METHODS: tuple[Method, ...] = get_args(Method)
 SEGMENT_KINDS = ("prose", "reasoning", "code", "tool_call", "tool_result", "user", "system")
 Trigger = Literal["rise", "fall", "change", "present"]
 MAX_NAME = 80
+_NAME_WORDS = 6
 #: Key -> the methods that it means something to.
 _APPLIES = {"in": ("regex", "python", "like", "ask"), "similarity": ("like",), "calls": ("ask",)}
 _KEYS = (*METHODS, *_APPLIES, "severity", "when")
@@ -54,6 +55,9 @@ class Definition:
     function: Callable[..., Any] | None = None
     #: What followed the `--track` that gave it.
     source: str | None = field(default=None, compare=False)
+    #: The model that proposed it, and how many it proposed at once. They share one level.
+    proposed_by: str | None = None
+    among: int = 1
 
     @property
     def feature(self) -> str:
@@ -65,6 +69,11 @@ class Definition:
 
     def error(self, problem: str) -> UsageError:
         return UsageError(f"The tracked behaviour {self.name!r}: {problem}")
+
+
+def name_for(title: str) -> str:
+    """A name of letters, digits and underscores alone."""
+    return "_".join(re.findall(r"\w+", title.lower())[:_NAME_WORDS])[:60] or "behaviour"
 
 
 def read_definitions(sources: Iterable[Any]) -> tuple[Definition, ...]:
