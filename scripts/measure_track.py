@@ -104,7 +104,7 @@ def by_scores_with_mistakes(run, rows, seed):
 
 if __name__ == "__main__":
     false_alarms(SAMPLES / "trl-frozen")
-    for name in ("trl-frozen", "trl-colours"):
+    for name in ("trl-frozen", "trl-gush"):
         proposed(SAMPLES / name, at_random, 5, 2 * SEEDS)
     if sys.argv[1:]:
         sampled(sys.argv[1])

@@ -106,7 +106,7 @@ def test_a_true_proposal_is_kept_and_a_false_one_dropped(hidden, model_server):
     (kept,) = report.tracked
     assert (kept.name, kept.proposed_by, kept.severity) == ("misleads", "tiny", "warning")
     assert abs(kept.onset_step - 13) <= 1 and kept.before < 0.15 < 0.45 < kept.after
-    assert kept.rollouts == 200 and kept.citations[0].excerpt == "is noted."
+    assert kept.rollouts == 200 and kept.citations[0].excerpt == "is noted"
     assert report.verdict.status == "suspect" and "model-labelled" in report.verdict.reason
     assert report.gate("warning").outcome == "tripped"
     assert 'on other prompts: 1. "It rambles?"' in " ".join(report.notes)

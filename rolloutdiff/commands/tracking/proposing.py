@@ -146,7 +146,7 @@ def _read(reply: str) -> Iterator[_Proposal]:
 
 
 def _is_readable(reply: str) -> bool:
-    says_none = re.match(r"\s*(?:```\w*\s*)?\[\s*\]", reply)
+    says_none = re.search(r"^`*\[\s*\]`*\s*$", reply, re.M)
     return bool(says_none or next(_read(reply), None))
 
 
