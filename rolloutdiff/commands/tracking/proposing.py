@@ -32,9 +32,9 @@ from rolloutdiff.words import count, one_line
 MAX_QUESTIONS = 5
 #: A smaller sample would verify next to nothing.
 MIN_SAMPLE = 30
-#: The characters that are shown of a response, and half as many of a prompt. The second size is
-#: tried if the first gets no usable reply, as from a model with a short context.
-SIZES = (1600, 400)
+#: The characters that are shown of a response, and a third as many of a prompt. The second size
+#: is tried if the first gets no usable reply, as from a model with a short context.
+SIZES = (2400, 500)
 _REPLY_TOKENS = 2048
 _QUESTION_CHARACTERS = 400
 _LABELS = {"time": ("early", "late"), "reward": ("lower-reward", "higher-reward")}
@@ -129,7 +129,7 @@ def _write_message(run: Run, pairs: Sequence[Pair], size: int) -> str:
     for pair in pairs:
         parts, texts = [], run.texts(pair.rows).select(pl.col("prompt", "completion").fill_null(""))
         for label, (prompt, response) in zip(_LABELS[pair.kind], texts.iter_rows(), strict=True):
-            parts += [("prompt", ends(prompt, size // 2)), (label, ends(response, size))]
+            parts += [("prompt", ends(prompt, size // 3)), (label, ends(response, size))]
         written.append(tagged(dict.fromkeys(parts)))
     numbered = (f"Pair {number}\n\n{text}" for number, text in enumerate(written, 1))
     return _MESSAGE.format(pairs="\n\n".join(numbered), most=MAX_QUESTIONS)
