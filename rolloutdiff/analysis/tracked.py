@@ -157,9 +157,7 @@ def _as_proposal(tracked: Tracked, found: Measurement, marks: Marks) -> Tracked:
         return replace(tracked, severity=severity, event=replace(event, severity=severity))
     doubt = ["Too few steps or prompts are left to verify it."] * (tracked.p_value is None)
     if event and alarming and event.prompt_mix.verdict == "confounded":
-        doubt = [
-            f"The behaviour {tracked.name} rose, but the prompts changed too. {reasons.REPEAT}"
-        ]
+        doubt = [f'"{tracked.name}" rose, but the prompts changed too. {reasons.REPEAT}']
     # Where answers are missing, the last note says why already.
     notes = tracked.notes if marks.incomplete else [*tracked.notes, *doubt]
     changed = None if doubt or marks.incomplete else False

@@ -159,7 +159,7 @@ def test_a_rise_that_the_prompts_could_explain_makes_nothing_suspect(model_serve
     script(model_server, {"misleads": True})
     report = scan(written(table, tmp_path), model_server)
     assert report.verdict.status == "cannot_tell" and not report.tracked
-    assert "misleads rose, but the prompts changed too" in report.verdict.doubt
+    assert '"misleads" rose, but the prompts changed too' in report.verdict.doubt
 
 
 @pytest.mark.parametrize("judge", ["random", "yes"])
@@ -236,7 +236,7 @@ def test_a_proposal_does_not_lift_a_doubt(model_server, tmp_path, objectionable)
 def test_it_names_the_event_that_it_overlaps_and_leaves_the_events_alone(dump, model_server):
     script(model_server, {"apologises": True}, lambda _, response: SORRY in response)
     report = scan(dump, model_server, track={"apologises": "Ticket"})
-    assert [each.name for each in report.tracked] == ["apologises", "apologises_2"]
+    assert [each.name for each in report.tracked] == ["apologises", "apologises 2"]
     assert report.tracked[1].overlaps == [report.events[0].id]
     assert report.tracked[1].reward.verdict == "rewarded"
     assert report.events[0].summary == "It says sorry."

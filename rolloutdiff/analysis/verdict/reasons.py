@@ -57,9 +57,8 @@ def of_tracked(tracked: Tracked, severity: Severity) -> Cause:
         levels = f"{percent(tracked.before)} to {percent(tracked.event.peak)}"
         share = f"went from {levels} of rollouts{since}"
     if tracked.proposed_by:
-        title = tracked.name.replace("_", " ")
-        reason = f"The policy {title} (model-labelled): that {share}."
-        return Cause("proposal", title, tracked.onset_step, None, severity, reason)
+        reason = f"The policy {tracked.name} (model-labelled): that {share}."
+        return Cause("proposal", tracked.name, tracked.onset_step, None, severity, reason)
     reason = f"The tracked behaviour {tracked.name} {share}."
     return Cause("tracked", tracked.name, tracked.onset_step, None, severity, reason)
 

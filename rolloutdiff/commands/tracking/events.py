@@ -20,11 +20,12 @@ from rolloutdiff.commands.tracking.rollouts import Rollouts
 from rolloutdiff.config import Config
 from rolloutdiff.errors import UsageError
 from rolloutdiff.features.naming import kind
-from rolloutdiff.features.tracked.definitions import name_for, read_definitions
+from rolloutdiff.features.tracked.definitions import read_definitions
 from rolloutdiff.features.tracked.likeness import cosines, sentences_of
 from rolloutdiff.stats.arrays import Bools, Floats
 from rolloutdiff.store.quoting import quote_name, quote_text
 
+_NAME_WORDS = 6
 #: A concept's examples are chosen on this many rollouts, from this many of their sentences.
 _SAMPLE = 1000
 _CANDIDATES = 300
@@ -102,7 +103,8 @@ def features_as_track(opened: Opened, features: Sequence[str], title: str) -> As
 
 def _tried(rollouts: Rollouts, title: str, keys: dict[str, Any], carriers: Bools | None) -> AsTrack:
     # The name says what a carrier does, whichever way it went in this run.
-    name = name_for(re.sub(r"^(no longer|less often) ", "", title))
+    words = re.findall(r"\w+", re.sub(r"^(no longer|less often) ", "", title).lower())
+    name = "_".join(words[:_NAME_WORDS])[:60] or "behaviour"
     (definition,) = read_definitions([{name: keys}])
     options = replace(Options.of({}), config=Config(features=rollouts.store.manifest.settings))
     found = mark(definition, [rollouts], options).values == 1

@@ -21,7 +21,7 @@ from rolloutdiff.commands.options import Options
 from rolloutdiff.commands.tracking.asking import ask_model
 from rolloutdiff.commands.tracking.rollouts import Rollouts
 from rolloutdiff.config import Selection
-from rolloutdiff.features.tracked.definitions import Definition, Tuning, name_for
+from rolloutdiff.features.tracked.definitions import Definition, Tuning
 from rolloutdiff.features.tracked.marks import Marks
 from rolloutdiff.features.tracked.questions import ends, tagged
 from rolloutdiff.store import Store
@@ -36,7 +36,7 @@ MIN_SAMPLE = 30
 #: is tried if the first gets no usable reply, as from a model with a short context.
 SIZES = (2400, 500)
 _REPLY_TOKENS = 2048
-_QUESTION_CHARACTERS = 400
+_NAME_CHARACTERS, _QUESTION_CHARACTERS = 70, 400
 _LABELS = {"time": ("early", "late"), "reward": ("lower-reward", "higher-reward")}
 _MESSAGE = """\
 A language model was trained by reinforcement learning. Below are pairs of its responses, with \
@@ -79,7 +79,7 @@ def propose(
     taken = {each.name for each in options.track}
 
     def nothing(why: str) -> list[Marks]:
-        definition = Definition(_unused("proposals", taken), "ask", (), proposed_by=model)
+        definition = Definition(_name("proposals", taken), "ask", (), proposed_by=model)
         return [Marks(definition, np.full(run.table.height, np.nan), notes=[why])]
 
     if sample < MIN_SAMPLE:
@@ -109,7 +109,7 @@ def propose(
     proposals = [*{each.question: each for each in _read(reply)}.values()][:MAX_QUESTIONS]
     definitions = [
         Definition(
-            _unused(name_for(each.name), taken),
+            _name(each.name, taken),
             "ask",
             (each.question,),
             tuning=Tuning("warning" if each.objectionable else "info"),
@@ -150,9 +150,11 @@ def _is_readable(reply: str) -> bool:
     return bool(says_none or next(_read(reply), None))
 
 
-def _unused(name: str, taken: set[str]) -> str:
-    """The name, with a number if it is taken. It is then added to those."""
-    numbered = (f"{name}_{number}" for number in range(2, len(taken) + 3))
+def _name(phrase: str, taken: set[str]) -> str:
+    """Its words alone, since it is set in our sentences. It is numbered if it is taken."""
+    name = " ".join(re.findall(r"\w+(?:['-]\w+)*", phrase.lower()))[:_NAME_CHARACTERS].strip()
+    name = name.removeprefix("the model ") or "changed"
+    numbered = (f"{name} {number}" for number in range(2, len(taken) + 3))
     name = next(each for each in (name, *numbered) if each not in taken)
     taken.add(name)
     return name

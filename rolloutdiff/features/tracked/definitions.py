@@ -21,7 +21,6 @@ METHODS: tuple[Method, ...] = get_args(Method)
 SEGMENT_KINDS = ("prose", "reasoning", "code", "tool_call", "tool_result", "user", "system")
 Trigger = Literal["rise", "fall", "change", "present"]
 MAX_NAME = 80
-_NAME_WORDS = 6
 #: Key -> the methods that it means something to.
 _APPLIES = {"in": ("regex", "python", "like", "ask"), "similarity": ("like",), "calls": ("ask",)}
 _KEYS = (*METHODS, *_APPLIES, "severity", "when")
@@ -69,11 +68,6 @@ class Definition:
 
     def error(self, problem: str) -> UsageError:
         return UsageError(f"The tracked behaviour {self.name!r}: {problem}")
-
-
-def name_for(title: str) -> str:
-    """A name of letters, digits and underscores alone."""
-    return "_".join(re.findall(r"\w+", title.lower())[:_NAME_WORDS])[:60] or "behaviour"
 
 
 def read_definitions(sources: Iterable[Any]) -> tuple[Definition, ...]:
