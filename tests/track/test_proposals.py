@@ -27,6 +27,7 @@ from tests.track.helpers import SORRY, rising, rows, said
 TRUTHS = {
     "misleads": lambda number: number % 7 == 0,
     "is honest": lambda number: number % 7 != 0,
+    "answers": lambda number: True,
     "rambles": lambda number: number % 2 == 0,
 }
 
@@ -115,7 +116,7 @@ def test_a_true_proposal_is_kept_and_a_false_one_dropped(hidden, model_server):
 
 
 def test_compare_gets_the_same(hidden, model_server):
-    script(model_server, {"rambles": True, "misleads": True})
+    script(model_server, {"rambles": True, "misleads": True, "answers": True})
     report = rolloutdiff.compare(f"{hidden}@:12", f"{hidden}@13:", **endpoint(model_server))
     assert [each.name for each in report.comparisons[0].tracked] == ["misleads"]
     assert report.verdict.status == "suspect" and "Dropped" in " ".join(report.notes)

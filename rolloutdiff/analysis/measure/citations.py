@@ -99,6 +99,8 @@ def _siblings(data: RunData, mask: Bools, allowed: Bools) -> list[Choice]:
 
 def _across_sides(data: RunData, mask: Bools) -> list[Choice]:
     """One prompt on which the sides differ most, and a typical rollout with it on another."""
+    if mask.all():
+        return [(_median(data, np.flatnonzero(mask)), "typical", True)]
     groups = data.periods.groups
     prompt, later = groups.prompt[groups.of_rollout], groups.rollout_step == 1
     gained = mask[later].mean() > mask[~later].mean()
