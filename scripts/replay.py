@@ -17,7 +17,7 @@ from pathlib import Path
 
 from rolloutdiff.commands.options import Options
 from rolloutdiff.commands.watch import Watcher
-from rolloutdiff.report.wording.watch import headline, sentences
+from rolloutdiff.report.pages.watch import headline, sentences
 
 
 def trl_steps(run: Path, copy: Path):

@@ -4,27 +4,24 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, get_args
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from rolloutdiff.cli import streams
 from rolloutdiff.cli.outputs import WRITERS
 from rolloutdiff.cli.pipeline import Answer, Call, command
-from rolloutdiff.commands.flags import READING
 
 if TYPE_CHECKING:
-    from rolloutdiff.commands.request import Request
-    from rolloutdiff.report.interactive import CompareReport, Report, ScanReport
-    from rolloutdiff.report.terminal.page import Page
+    from rolloutdiff.report.interactive import Report
 
 
 @command(gate=True, recall=True)
 @click.argument("dump")
 def scan(call: Call) -> Answer:
-    """Rank what the policy started or stopped doing.
+    """Say whether the reward gain is real, and what the policy learned.
 
-    Says when, whether the reward paid for it, and which rollouts prove it. With too few steps, it
+    Says when, whether the reward favours it, and which checkpoint to keep. With too few steps, it
     reports only what a snapshot can show. The main table is the events.
 
     \b
@@ -33,8 +30,7 @@ def scan(call: Call) -> Answer:
     """
     from rolloutdiff.api import scan_report
 
-    report = scan_report(call.request)
-    return _answer(report, call, _after_scan(report, call.request))
+    return _answer(scan_report(call.request), call)
 
 
 @command(gate=True, recall=True)
@@ -53,8 +49,7 @@ def compare(call: Call) -> Answer:
     """
     from rolloutdiff.api import compare_report
 
-    report = compare_report(call.request)
-    return _answer(report, call, _after_comparison(report, call.request))
+    return _answer(compare_report(call.request), call)
 
 
 @command(gate=True)
@@ -70,13 +65,9 @@ def runs(call: Call) -> Answer:
       rolloutdiff runs runs/seed-1 runs/seed-2 runs/patched
       rolloutdiff runs runs --by kl_coef --html runs.html
     """
-    from rolloutdiff.analysis.results import Status
     from rolloutdiff.api import runs_report
 
-    report = runs_report(call.request)
-    gravity = [get_args(Status).index(run.verdict.status) for run in report.runs]
-    worst = str(report.dumps[gravity.index(min(gravity))])
-    return _answer(report, call, streams.command("view", worst))
+    return _answer(runs_report(call.request), call)
 
 
 @command(gate=True, recall=True)
@@ -84,9 +75,9 @@ def runs(call: Call) -> Answer:
 def regrade(call: Call) -> Answer:
     """Ask whether a new reward would have removed the incentive.
 
-    Scores the stored rollouts anew, and shows each behaviour's pay before and after. Here
+    Scores the stored rollouts anew, and shows what each behaviour earns before and after. Here
     --reward-weights gives the new reward. --fail-on trips if a behaviour of that severity is
-    still paid. The main table is the behaviours.
+    still rewarded. The main table is the behaviours.
 
     \b
       rolloutdiff regrade runs/grpo --grader rewards.py:tone_judge
@@ -110,9 +101,7 @@ def doctor(call: Call) -> Answer:
     """
     from rolloutdiff.api import doctor_report
 
-    report = doctor_report(call.request)
-    explain = (streams.command("signatures", each.signature_id) for each in report.findings)
-    return _answer(report, call, next(explain, None))
+    return _answer(doctor_report(call.request), call)
 
 
 @command(
@@ -141,12 +130,12 @@ def evaluate(call: Call, label: str) -> Answer:
     """
     from rolloutdiff.analysis.evaluate import evaluate_run
     from rolloutdiff.report.json import to_json
-    from rolloutdiff.report.terminal.evaluate import print_evaluation, timeline
+    from rolloutdiff.report.pages.evaluate import evaluation, timeline
 
     options = call.request.options
     result = evaluate_run(call.request.open().run(), options.config, label, options.judging)
     return Answer(
-        lambda page: print_evaluation(page, result),
+        lambda: streams.drawn(evaluation(result)),
         {"json": lambda: to_json(result)},
         lambda: timeline(result),
         result.notes,
@@ -184,63 +173,30 @@ def demo(call: Call, folder: str | None, scenario: str, seed: int) -> Answer:
     given = call.request.givens[0] | typed({"truth": TRUTH})
     request = replace(call.request, command="scan", dumps=[dump], givens=[given])
     call.outputs.check(request)
-    report = scan_report(request)
-    return _answer(report, call, _after_scan(report, request))
+    return _answer(scan_report(request), replace(call, request=request))
 
 
-def _answer(report: Report[Any], call: Call, next_command: str | None = None) -> Answer:
-    from rolloutdiff.report.terminal.behaviours import print_next
+def _answer(report: Report[Any], call: Call) -> Answer:
+    from rolloutdiff.report.pages.context import Context
 
-    def print_to(page: Page) -> None:
-        report.print_to(page)
-        print_next(page, next_command)
+    def screen() -> str:
+        return streams.drawn(report.page(Context(call.request)).first_screen)
 
     texts: dict[str, Callable[[], str]] = {
         "json": lambda: report.to_json(brief=call.outputs.brief),
         "html": report.to_html,
         "markdown": report.to_markdown,
     }
-    notes = [*report.notes, *(_skips(report) if call.outputs.uses_stdout else ())]
-    return Answer(print_to, texts, report.frame, notes, report.gate(call.fail_on))
+    notes = [*report.notes, *(_unread(report) if call.outputs.uses_stdout else ())]
+    return Answer(screen, texts, report.frame, notes, report.gate(call.fail_on))
 
 
-def _skips(report: Report[Any]) -> list[str]:
-    """What the summary would have said of unreadable input."""
-    from rolloutdiff.report import wording
+def _unread(report: Report[Any]) -> list[str]:
+    """What the screen would have said of unreadable input."""
+    from rolloutdiff.report.pages.overview import skipped_lines
 
-    lines = []
     inputs = getattr(report, "sides", None) or [
         each.run for each in getattr(report, "runs", [report])
     ]
-    for read in filter(None, inputs):
-        if sentence := wording.skipped_input_sentence(read):
-            lines += [sentence, *map(wording.skip_line, read.skips[:5])]
-    return lines
-
-
-def _after_scan(report: ScanReport, request: Request) -> str:
-    """The command that leads on from the most important thing that a scan found."""
-    dump, store = request.names[0], request.options.store
-    others = sorted([*report.early_warnings, *report.standing], key=lambda b: b.severity == "info")
-    if report.events:
-        return streams.command("show", dump, "1", store=store)
-    if others:
-        return streams.command("show", dump, others[0].features[0].name, store=store)
-    if report.set_aside:
-        return streams.command("show", dump, report.set_aside[0].id, store=store)
-    if report.findings:
-        return streams.command("signatures", report.findings[0].signature_id)
-    return streams.command("view", dump, store=store)
-
-
-def _after_comparison(report: CompareReport, request: Request) -> str | None:
-    """The command that shows the lead feature on a side that has it, if one command can."""
-    from rolloutdiff.commands.dumps import split_window
-    from rolloutdiff.report.wording.compare import overall_comparison
-
-    rises = [event for event in overall_comparison(report.result).events if event.shape == "rise"]
-    if not rises or any(given.keys() & {*READING, "store"} for given in request.givens):
-        return None
-    return streams.command(
-        "show", str(split_window(request.dumps[-1])[0]), rises[0].features[0].name
-    )
+    runs = [f"{name} could not be read as a run." for name in getattr(report, "unread", ())]
+    return runs + [line for read in filter(None, inputs) for line in skipped_lines(read)]

@@ -10,11 +10,9 @@ import click
 from rolloutdiff.cli import streams
 from rolloutdiff.cli.outputs import STDOUT
 from rolloutdiff.cli.pipeline import Answer, Call, command
-from rolloutdiff.commands.flags import READING
 
 if TYPE_CHECKING:
     from rolloutdiff.analysis.results import ScanResult
-    from rolloutdiff.report.terminal.page import Page
 
 
 @command({"json": "what is shown as JSON"})
@@ -37,10 +35,11 @@ def show(call: Call, reference: str, whole: bool, as_track: bool) -> Answer:
       rolloutdiff show runs/grpo step:40
       rolloutdiff show runs/grpo 1 --as-track >> track.toml
     """
-    from rolloutdiff.commands.options import as_arguments
     from rolloutdiff.commands.show import look_up
+    from rolloutdiff.commands.transcripts import Transcripts
     from rolloutdiff.report.json import to_json
-    from rolloutdiff.report.terminal.show import print_view
+    from rolloutdiff.report.pages.context import Context
+    from rolloutdiff.report.pages.show import view_blocks
 
     def scan() -> ScanResult:
         from rolloutdiff.commands.scan import scan_opened
@@ -49,24 +48,17 @@ def show(call: Call, reference: str, whole: bool, as_track: bool) -> Answer:
         streams.notes(result.notes)
         return result
 
-    def again(name: str, *words: str) -> str:
-        """Another command on the same rollouts, with the options that were typed for this one."""
-        (dump,), (given,) = call.request.names, call.request.givens
-        kept = as_arguments(given, (*READING, "steps", "where"))
-        return streams.command(name, dump, *words, *kept, store=given.get("store"))
-
     opened = call.request.reopen()
     view = look_up(opened, reference, scan, whole)
     if not as_track:
-        return Answer(
-            lambda page: print_view(page, view, again, whole), {"json": lambda: to_json(view)}
-        )
+        blocks = view_blocks(view, Context(call.request, Transcripts([opened.store])), whole)
+        return Answer(lambda: streams.drawn(blocks), {"json": lambda: to_json(view)})
     from rolloutdiff.commands.tracking.events import view_as_track
     from rolloutdiff.report.definition import to_toml
 
     track = view_as_track(opened, view)
     toml = to_toml(track).encode()  # It is UTF-8 in any locale.
-    return Answer(lambda _: streams.write(toml), {"json": lambda: to_json(track)})
+    return Answer(lambda: toml, {"json": lambda: to_json(track)})
 
 
 @command(
@@ -92,20 +84,21 @@ def sql(call: Call, query: str | None) -> Answer:
     from rolloutdiff.commands.query import list_views, run_query
     from rolloutdiff.report import rows
 
-    def print_to(page: Page) -> None:
-        from rolloutdiff.report.terminal.rows import print_rows, print_views
+    def screen() -> str:
+        from rolloutdiff.report.pages import store
 
         if query is None:
-            print_views(page, table)
-        else:
-            streams.notes(print_rows(page, table, fit=streams.is_terminal(sys.stdout)))
+            return streams.drawn(store.views(table))
+        blocks, notes = store.rows(table, fits := streams.is_terminal(sys.stdout))
+        streams.notes(notes)
+        return streams.drawn(blocks, fits=fits)
 
     if query in ("-", None):
         query = streams.read_input(wait=query == "-")
     opened = call.request.reopen()
     table = list_views(opened) if query is None else run_query(opened, query)
     texts = {"json": lambda: rows.to_json(table), "markdown": lambda: rows.to_markdown(table)}
-    return Answer(None if call.outputs.paths else print_to, texts, lambda: table)
+    return Answer(None if call.outputs.paths else screen, texts, lambda: table)
 
 
 @command({"json": "what was read as JSON"})
@@ -119,12 +112,12 @@ def ingest(call: Call) -> Answer:
       rolloutdiff ingest runs/grpo --store stores/grpo
     """
     from rolloutdiff.report.json import to_json
-    from rolloutdiff.report.terminal.rows import print_contents
+    from rolloutdiff.report.pages import store
 
     opened = call.request.open()
     contents = opened.contents()
     return Answer(
-        lambda page: print_contents(page, contents, opened.store.path),
+        lambda: streams.drawn(store.contents(contents, opened.store.path)),
         {"json": lambda: to_json(contents)},
         notes=contents.notes,
     )
@@ -140,20 +133,15 @@ def signatures(call: Call, signature_id: str | None) -> Answer:
       rolloutdiff signatures ENTROPY_COLLAPSE
     """
     from rolloutdiff.report.json import to_json
-    from rolloutdiff.report.terminal import doctor
-    from rolloutdiff.report.terminal.behaviours import print_next
+    from rolloutdiff.report.pages import findings
     from rolloutdiff.signatures import catalogue
-
-    def print_to(page: Page) -> None:
-        if signature_id is None:
-            doctor.print_catalogue(page, found)
-            print_next(page, streams.command("signatures", found[0].id))
-        else:
-            doctor.print_signature(page, found[0])
 
     found = catalogue.explain(signature_id)
     return Answer(
-        print_to, {"json": lambda: to_json(found), "markdown": lambda: catalogue.markdown(found)}
+        lambda: streams.drawn(
+            findings.signature(found[0]) if signature_id else findings.catalogue(found)
+        ),
+        {"json": lambda: to_json(found), "markdown": lambda: catalogue.markdown(found)},
     )
 
 

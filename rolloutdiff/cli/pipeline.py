@@ -20,7 +20,6 @@ if TYPE_CHECKING:
 
     from rolloutdiff.analysis.gate import Gate
     from rolloutdiff.commands.request import Request
-    from rolloutdiff.report.terminal.page import Page
 
 _FAIL_ON = Option(
     "--fail-on",
@@ -48,8 +47,8 @@ class Call:
 class Answer:
     """Only what an output asks for is made."""
 
-    #: Fills the terminal's page, unless standard output is taken.
-    print_to: Callable[[Page], object] | None = None
+    #: What the terminal shows, unless standard output is taken.
+    screen: Callable[[], str | bytes] | None = None
     #: By the kind of output. `table` gives the CSV and the Parquet.
     texts: Mapping[str, Callable[[], str]] = field(default_factory=dict)
     table: Callable[[], pl.DataFrame] | None = None
@@ -101,10 +100,8 @@ def command(
 
 def _deliver(answer: Answer, outputs: Outputs) -> int:
     streams.notes(answer.notes)
-    if answer.print_to and not outputs.uses_stdout:
-        page = streams.new_page()
-        answer.print_to(page)
-        streams.write(page)
+    if answer.screen and not outputs.uses_stdout:
+        streams.write(answer.screen())
     outputs.write(answer.texts, answer.table)
     return status.of_gate(answer.gate) if answer.gate else status.DONE
 

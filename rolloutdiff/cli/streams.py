@@ -5,7 +5,6 @@ from __future__ import annotations
 import logging
 import os
 import select
-import shlex
 import shutil
 import sys
 from collections.abc import Callable, Iterable, Iterator
@@ -16,15 +15,15 @@ from rolloutdiff.errors import UsageError
 from rolloutdiff.report.escape import visible
 
 if TYPE_CHECKING:
-    from rolloutdiff.report.terminal.page import Page
+    from rolloutdiff.report.blocks import Block
 
 _PIPED_WIDTH = 100
 _PIPE_PATIENCE = 0.25
 
 
-def new_page(stream: TextIO | None = None) -> Page:
-    """An empty page that suits a stream, by default standard output."""
-    from rolloutdiff.report.terminal.page import Page, Screen
+def drawn(blocks: Iterable[Block], stream: TextIO | None = None, fits: bool = True) -> str:
+    """Blocks as they suit a stream, by default standard output."""
+    from rolloutdiff.report.render.terminal import Screen, render
 
     stream = stream or sys.stdout
     terminal = is_terminal(stream)
@@ -34,11 +33,12 @@ def new_page(stream: TextIO | None = None) -> Page:
         width=shutil.get_terminal_size((_PIPED_WIDTH, 24)).columns if sized else _PIPED_WIDTH,
         colour=wanted and not os.environ.get("NO_COLOR"),
         encoding=getattr(stream, "encoding", None) or "utf-8",
+        fits=fits,
     )
-    return Page(screen)
+    return render(blocks, screen)
 
 
-def write(content: Page | str | bytes) -> bool:
+def write(content: str | bytes) -> bool:
     """Writes to standard output, and says whether anyone is still reading it.
 
     A reader that leaves early, as `head` does, is no error and does not change a gate's status.
@@ -50,7 +50,7 @@ def write(content: Page | str | bytes) -> bool:
             sys.stdout.flush()
             sys.stdout.buffer.write(content)
         else:
-            sys.stdout.write(str(content))
+            sys.stdout.write(content)
         sys.stdout.flush()
     except OSError as error:
         silence(sys.stdout)
@@ -85,9 +85,9 @@ def complain(message: str) -> None:
 def notes(sentences: Iterable[str]) -> None:
     for sentence in sentences:
         if is_terminal(sys.stderr):
-            page = new_page(sys.stderr)
-            page.say((sentence, "dim"), lead=("note: ", "dim"))
-            _write_error(str(page))
+            from rolloutdiff.report.blocks import Paragraph
+
+            _write_error(drawn([Paragraph(f"note: {sentence}", "quiet")], sys.stderr))
         else:
             complain(f"note: {sentence}")
 
@@ -112,17 +112,6 @@ def silence(stream: TextIO) -> None:
     """Keeps Python from failing again, as it exits, on what is left in a broken stream."""
     with suppress(OSError, ValueError), open(os.devnull, "w") as nowhere:
         os.dup2(nowhere.fileno(), stream.fileno())
-
-
-def command(name: str, dump: str, *words: str, store: str | None = None) -> str:
-    """A command of ours on a dump, quoted for a shell."""
-    path = f"./{dump}" if dump.startswith("-") else dump
-    quoted = [shlex.quote(word) for word in ("rolloutdiff", name, path)]
-    for word in (*words, *(["--store", store] if store else [])):
-        # SQL is full of single quotes, and reads better inside double ones where that is safe.
-        plain = "'" in word and not set(word) & set('"$`\\!')
-        quoted.append(f'"{word}"' if plain else shlex.quote(word))
-    return " ".join(quoted)
 
 
 @contextmanager

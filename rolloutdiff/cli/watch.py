@@ -14,6 +14,7 @@ from rolloutdiff.words import public_name
 
 if TYPE_CHECKING:
     from rolloutdiff.analysis.live.notices import Notice
+    from rolloutdiff.analysis.results import ScanResult, Verdict
     from rolloutdiff.commands.watch import Watcher
     from rolloutdiff.integrations.outbox import Destination
     from rolloutdiff.schema import Severity
@@ -89,6 +90,7 @@ def watch(
         raise UsageError("--html is rewritten as the run goes on. Give it a file.")
     from rolloutdiff.commands.watch import Watcher
     from rolloutdiff.integrations.outbox import Outbox
+    from rolloutdiff.report.pages.watch import is_news
 
     destinations = _destinations(dump, webhook, wandb)
     watcher = Watcher(
@@ -96,6 +98,7 @@ def watch(
     )
     outbox = Outbox(destinations, watcher)
     log = outputs.paths.get("json")
+    told = None
     try:
         for update in watcher.poll(last=True) if once else watcher.follow(interval, idle_timeout):
             streams.notes(update.notes)
@@ -103,15 +106,16 @@ def watch(
                 save(log, "")
                 log = None
             shown = update.raw if raw else update.notices
-            is_read = not shown or _tell(shown, outputs)
+            verdict = update.result and update.result.verdict
+            news = verdict if verdict and is_news(verdict, told, min_severity) else None
+            told = news or told
+            is_read = not (shown or news) or _tell(shown, news, outputs)
             streams.notes(outbox.deliver(update))
             # A gate outlives its reader, because a job script waits for its status.
             if not is_read and fail_on is None and not destinations:
                 raise BrokenPipeError
             if html and update.result:
-                from rolloutdiff.report.html import render_html
-
-                save(html, render_html(update.result, [dump]))
+                save(html, _report(update.result, call))
     finally:
         streams.notes(outbox.close())
     return Answer(notes=_last_words(watcher), gate=watcher.gate)
@@ -129,21 +133,29 @@ def _destinations(dump: str, webhook: str | None, wandb: str | None) -> list[Des
     return destinations
 
 
-def _last_words(watcher: Watcher) -> list[str]:
-    from rolloutdiff.report.wording import skipped_input_sentence
+def _report(result: ScanResult, call: Call) -> str:
+    from rolloutdiff.report.documents import to_html
+    from rolloutdiff.report.pages.context import Context
+    from rolloutdiff.report.pages.scan import scan_page
 
-    skipped = skipped_input_sentence(watcher.info) if watcher.info else None
+    return to_html(lambda context: scan_page(result, context), Context(call.request))
+
+
+def _last_words(watcher: Watcher) -> list[str]:
+    from rolloutdiff.report.pages.overview import skipped_lines
+
+    skipped = skipped_lines(watcher.info)[:1] if watcher.info else []
     reached = "before a step was complete"
     if watcher.last_step is not None:
         reached = f"after step {watcher.last_step}"
-    return [*filter(None, [skipped]), f"Stopped {reached}."]
+    return [*skipped, f"Stopped {reached}."]
 
 
-def _tell(notices: list[Notice], outputs: Outputs) -> bool:
+def _tell(notices: list[Notice], verdict: Verdict | None, outputs: Outputs) -> bool:
     """Says whether anyone is still reading."""
     from rolloutdiff.commands.saving import writing
     from rolloutdiff.report.json import to_json_line
-    from rolloutdiff.report.terminal.watch import print_notices
+    from rolloutdiff.report.pages.watch import news_blocks
 
     lines = "".join(to_json_line(notice) + "\n" for notice in notices).encode()
     if outputs.uses_stdout:
@@ -151,6 +163,4 @@ def _tell(notices: list[Notice], outputs: Outputs) -> bool:
     if "json" in outputs.paths:
         with writing(outputs.paths["json"]), open(outputs.paths["json"], "ab") as file:
             file.write(lines)
-    page = streams.new_page()
-    print_notices(page, notices)
-    return streams.write(page)
+    return streams.write(streams.drawn(news_blocks(notices, verdict)))

@@ -34,17 +34,11 @@ class Tabulated:
     dumps: list[Dump]
     opened: list[Opened]
     scans: list[ScanResult]
-    #: What looks like a further run, and could not be read.
-    unread: list[str]
-
-    @property
-    def doubt(self) -> str | None:
-        return f"{listing(self.unread, 4)} could not be read as a run" if self.unread else None
 
     def gate(self, fail_on: str | None) -> Gate:
         names = (run.name for run in self.result.runs)
         gate = runs_gate(dict(zip(names, self.scans, strict=True)), fail_on)
-        return judge(fail_on, [], self.doubt) if gate.outcome == "passed" else gate
+        return judge(fail_on, [], self.result.doubt) if gate.outcome == "passed" else gate
 
 
 def compare_runs(request: Request) -> Tabulated:
@@ -78,9 +72,8 @@ def compare_runs(request: Request) -> Tabulated:
     result = tabulate_scans(names, opened, scans, settings, by)
     paths = [run for run in runs if isinstance(run, str)]
     unread = [name for dump in request.names for name in unread_runs(dump, paths)]
-    notes += [f"{name} looks like a run, and is missing from the table." for name in unread]
-    result = replace(result, notes=[*notes, *result.notes])
-    return Tabulated(result, runs, opened, [scan.result for scan in scans], unread)
+    result = replace(result, notes=[*notes, *result.notes], unread=unread)
+    return Tabulated(result, runs, opened, [scan.result for scan in scans])
 
 
 def tabulate_scans(
@@ -113,6 +106,7 @@ def tabulate_scans(
             run=run.result.run,
             reward_series=run.result.reward_series,
             gain=run.result.gain,
+            headlines={each.id: each.title for each in run.result.events if each.headline},
         )
         for run, own in zip(runs, settings, strict=True)
     ]

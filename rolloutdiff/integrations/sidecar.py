@@ -54,19 +54,23 @@ def _reports(
     from rolloutdiff.integrations.outbox import Outbox
     from rolloutdiff.integrations.webhook import Webhook
     from rolloutdiff.report.escape import one_line
-    from rolloutdiff.report.wording.watch import lines
+    from rolloutdiff.report.pages.watch import is_news, lines
     from rolloutdiff.store.folder import open_folder
 
     parsed = Options.parse({"workers": 1, **options})
     watcher = Watcher(dump, parsed, fail_on, curves=True, min_severity=min_severity)
     folder = open_folder(records) if records else None
     outbox = Outbox([] if webhook is None else [Webhook(webhook, name)], watcher, folder)
+    told = None
     for update in _updates(watcher, interval):
+        verdict, said = update.result and update.result.verdict, []
+        if verdict and is_news(verdict, told, min_severity):
+            told, said = verdict, [f"{verdict.status.replace('_', ' ').upper()}: {verdict.reason}"]
         tripped = watcher.gate.outcome == "tripped"
         step = watcher.last_step
         yield {
             "messages": [
-                *map(one_line, update.notes),
+                *map(one_line, [*update.notes, *said]),
                 *("\n  ".join(lines(n)) for n in update.notices),
             ],
             "step": step if update.is_judged else None,

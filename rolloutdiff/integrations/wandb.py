@@ -16,7 +16,7 @@ from rolloutdiff.errors import UsageError
 from rolloutdiff.integrations.chat import inert
 from rolloutdiff.integrations.outbox import DeliveryError, Destination
 from rolloutdiff.masking import mask
-from rolloutdiff.report.wording import watch as watch_words
+from rolloutdiff.report.pages import watch as watch_words
 
 STEP = "rolloutdiff/step"
 TABLE = "rolloutdiff/notices"

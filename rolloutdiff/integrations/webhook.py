@@ -19,7 +19,7 @@ from rolloutdiff.integrations.outbox import (
 )
 from rolloutdiff.masking import mask
 from rolloutdiff.report.escape import one_line
-from rolloutdiff.report.wording.watch import headline, lines
+from rolloutdiff.report.pages.watch import headline, lines
 
 RETRIES = 3
 #: Seconds to wait for an answer.

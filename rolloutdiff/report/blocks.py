@@ -197,6 +197,7 @@ class Entry:
     """One item of a ranked list: a title, its figures beside its curve, and what is known of it."""
 
     title: Text
+    #: A rank or a sign. Without one it is a score, to which a terminal gives one line.
     number: str = ""
     figures: Text = ""
     tags: Sequence[Styled] = ()

@@ -12,7 +12,7 @@ from rolloutdiff.commands.records import to_json_line
 MAX_BYTES = 20_000
 #: Series, and what else is bulky or says nothing about this run.
 _LEFT_OUT = {"series", "halves", "top_reward_series", "reward_series", "curves", "alerts", "marks"}
-_LEFT_OUT |= {"text_before", "text_after", "prompt", "top_reward_share", "score"}
+_LEFT_OUT |= {"text_before", "text_after", "prompt", "top_reward_share", "members"}
 #: Lists that illustrate a point, so that a few of their items will do.
 _EXAMPLES = frozenset({"citations", "features", "components", "skips", "skipped", "set_aside"})
 #: Lists that would mislead without their end.

@@ -1,8 +1,9 @@
-"""Model text stays text: in a terminal, a spreadsheet, Markdown and the SQL that we print."""
+"""Model text stays text: in a terminal, a spreadsheet, Markdown, and printed SQL and commands."""
 
 from __future__ import annotations
 
 import re
+import shlex
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -83,6 +84,16 @@ def _fence(text: str, shortest: int) -> str:
     return "`" * max([shortest, *(len(run) + 1 for run in re.findall("`+", text))])
 
 
+def shell_command(name: str, first: str, *words: str) -> str:
+    """A command of ours, quoted for a shell. `first` is a dump, and is never taken for a flag."""
+    quoted = ["rolloutdiff", name, shlex.quote(f"./{first}" if first.startswith("-") else first)]
+    for word in words:
+        # SQL is full of single quotes, and reads better inside double ones where that is safe.
+        plain = "'" in word and not set(word) & set('"$`\\!')
+        quoted.append(f'"{word}"' if plain else shlex.quote(word))
+    return " ".join(quoted)
+
+
 def sql_literal(text: str) -> str:
     """A DuckDB expression that equals `text`, and that is safe to print on one line."""
     from rolloutdiff.store.quoting import quote_text  # loads polars, which --help does without
@@ -95,25 +106,22 @@ def sql_literal(text: str) -> str:
     return " || ".join(parts) or "''"
 
 
-def carriers_sql(members: Sequence[Member]) -> str:
-    """The query that lists every carrier of a behaviour, given its `features`.
+def carriers_sql(members: Sequence[Member], every_column: bool = False) -> str:
+    """The query that lists every rollout with a behaviour, given its `features`.
 
-    A measure has no carriers, so its query lists the rollouts by that measure, highest first.
+    For a measure, it lists all the rollouts, the highest first.
     """
-    defining = [member.name for member in members if member.role == "defining"] or [members[0].name]
     from rolloutdiff.features.naming import is_feature  # likewise
+    from rolloutdiff.store.quoting import quote_name
 
-    features = [name for name in defining if is_feature(name)]
-    if not features:
-        from rolloutdiff.store.quoting import quote_name
-
-        column = quote_name(defining[0])
-        return (
-            f"SELECT rollout_id, step, {column}, completion\nFROM rollouts\nORDER BY {column} DESC"
-        )
-    names = ", ".join(map(sql_literal, features))
+    defining = [member.name for member in members if member.role == "defining"] or [members[0].name]
+    names = ", ".join(sql_literal(name) for name in defining if is_feature(name))
+    figure = "reward" if names else quote_name(defining[0])
+    columns = "*" if every_column else f"rollout_id, step, {figure}, completion"
+    if not names:
+        return f"SELECT {columns}\nFROM rollouts\nORDER BY {figure} DESC"
     return (
-        "SELECT rollout_id, step, reward, completion\nFROM rollouts\nWHERE rollout_id IN (\n"
+        f"SELECT {columns}\nFROM rollouts\nWHERE rollout_id IN (\n"
         f"  SELECT rollout_id FROM features\n  WHERE feature IN ({names}))\n"
         "ORDER BY step, rollout_id"
     )

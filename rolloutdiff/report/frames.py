@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import fields
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 import polars as pl
@@ -13,8 +15,11 @@ from rolloutdiff.analysis.regrade.results import Flip, Regraded, RegradeResult
 from rolloutdiff.analysis.results import Alert, EarlyWarning, Event, ScanResult, Standing, Tracked
 from rolloutdiff.analysis.runs.results import InRun, RunColumn, RunsBehaviour, RunsResult, shown
 from rolloutdiff.commands.records import behaviour_frame, event_frames, prefixed, record_frame
-from rolloutdiff.report.escape import FORMULA_START, csv_cell
+from rolloutdiff.report.escape import FORMULA_START, carriers_sql, csv_cell
 from rolloutdiff.signatures.finding import Finding, Skipped
+
+if TYPE_CHECKING:
+    import duckdb
 
 Result = ScanResult | CompareResult | DoctorResult | RunsResult | RegradeResult
 
@@ -52,6 +57,33 @@ def frames(result: Result) -> dict[str, pl.DataFrame]:
 def main_frame(result: Result) -> pl.DataFrame:
     """The table that `--csv` writes, such as the events of a scan."""
     return next(iter(frames(result).values()))
+
+
+class ScannedEvent(Event):
+    """An event that can fetch its rollouts. It equals the plain one, and is pickled as that."""
+
+    _connect: Callable[[], duckdb.DuckDBPyConnection]
+
+    def rollouts(self) -> pl.DataFrame:
+        """Those that have it, with every column. For a measure, all of them, the highest first."""
+        rows: pl.DataFrame = self._connect().sql(carriers_sql(self.features, True)).pl()
+        return rows
+
+    def __reduce__(self) -> tuple[type[Event], tuple[Any, ...]]:
+        return Event, _values(self)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Event) and _values(self) == _values(other)
+
+
+def with_rollouts(event: Event, connect: Callable[[], duckdb.DuckDBPyConnection]) -> Event:
+    own = ScannedEvent(*_values(event))
+    own._connect = connect
+    return own
+
+
+def _values(event: Event) -> tuple[Any, ...]:
+    return tuple(getattr(event, field.name) for field in fields(Event))
 
 
 def to_csv(frame: pl.DataFrame) -> str:

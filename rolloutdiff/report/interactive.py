@@ -8,6 +8,8 @@ from __future__ import annotations
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import msgspec
@@ -18,8 +20,10 @@ from rolloutdiff.commands.saving import check_output, write_file
 from rolloutdiff.errors import UsageError, suggest
 from rolloutdiff.features.naming import is_feature
 from rolloutdiff.report import brief as briefs
+from rolloutdiff.report import documents
 from rolloutdiff.report.json import to_json, to_json_line
-from rolloutdiff.words import one_line
+from rolloutdiff.report.pages.context import Context
+from rolloutdiff.words import visible
 
 if TYPE_CHECKING:
     from os import PathLike
@@ -30,12 +34,12 @@ if TYPE_CHECKING:
     from rolloutdiff.analysis.compare.results import CompareResult
     from rolloutdiff.analysis.doctor import DoctorResult
     from rolloutdiff.analysis.regrade.results import RegradeResult
-    from rolloutdiff.analysis.results import ScanResult
+    from rolloutdiff.analysis.results import Event, ScanResult
     from rolloutdiff.analysis.runs.results import RunsResult
     from rolloutdiff.commands.dumps import Opened
     from rolloutdiff.commands.request import Request
     from rolloutdiff.commands.runs import Tabulated
-    from rolloutdiff.report.terminal.page import Page
+    from rolloutdiff.report.blocks import Page
     from rolloutdiff.store import Store
 
 Result = TypeVar(
@@ -48,7 +52,7 @@ class Report(ABC, Generic[Result]):
 
     def __init__(self, result: Result, request: Request, stores: Sequence[Store] = ()) -> None:
         self.result: Result = result
-        self._request, self._inputs, self._stores = request, request.names, stores
+        self._request, self._stores = request, stores
 
     def __getattr__(self, name: str) -> Any:
         if name == "result" or name.startswith("_"):
@@ -59,21 +63,21 @@ class Report(ABC, Generic[Result]):
         return [*super().__dir__(), *vars(self.result)]
 
     def __repr__(self) -> str:
-        from rolloutdiff.report.terminal.page import Page, Screen
+        from rolloutdiff.report.render.terminal import render
 
-        page = Page(Screen())
-        self.print_to(page)
-        for note in self.result.notes:
-            page.say(note, lead="note: ")
-        return str(page)
+        notes = "".join(f"note: {visible(note)}\n" for note in self.result.notes)
+        return render(self.page(Context(self._request)).first_screen) + notes
 
     def _repr_html_(self) -> str:
-        from rolloutdiff.report.html import notebook_html
+        return documents.to_notebook(self.page, self._with_rollouts())
 
-        return notebook_html(self.result, self._inputs, self._stores)
+    def _with_rollouts(self) -> Context:
+        from rolloutdiff.commands.transcripts import Transcripts
+
+        return Context(self._request, Transcripts(self._stores))
 
     @abstractmethod
-    def print_to(self, page: Page) -> None: ...
+    def page(self, context: Context) -> Page: ...
 
     @abstractmethod
     def gate(self, fail_on: str | None) -> gates.Gate:
@@ -100,16 +104,11 @@ class Report(ABC, Generic[Result]):
         return self._written((briefs.to_brief_json if brief else to_json)(self.result), path)
 
     def to_html(self, path: str | PathLike[str] | None = None) -> str:
-        from rolloutdiff.report.html import render_html
-
-        return self._written(render_html(self.result, self._inputs, self._stores), path)
+        return self._written(documents.to_html(self.page, self._with_rollouts()), path)
 
     def to_markdown(self, path: str | PathLike[str] | None = None) -> str:
-        from rolloutdiff.report.markdown import render_markdown
-
-        return self._written(
-            render_markdown(self.result, self._inputs, self._request.words()), path
-        )
+        text = documents.to_markdown(self.page, Context(self._request), self.result.notes)
+        return self._written(text, path)
 
     def _written(self, text: str, path: str | PathLike[str] | None) -> str:
         if path is not None:
@@ -123,10 +122,10 @@ class ScanReport(Report["ScanResult"]):
         super().__init__(result, request, [opened.store])
         self._opened = opened
 
-    def print_to(self, page: Page) -> None:
-        from rolloutdiff.report.terminal.scan import print_scan
+    def page(self, context: Context) -> Page:
+        from rolloutdiff.report.pages.scan import scan_page
 
-        print_scan(page, self.result)
+        return scan_page(self.result, context)
 
     def gate(self, fail_on: str | None) -> gates.Gate:
         return gates.scan_gate(self.result, fail_on)
@@ -135,12 +134,34 @@ class ScanReport(Report["ScanResult"]):
         """An event, by its rank or id; or any feature or measure, by its name."""
         from rolloutdiff.commands.show import find_event, is_event_reference
         from rolloutdiff.commands.show_feature import series_of
-        from rolloutdiff.report.plots import plot_curve, plot_event
+        from rolloutdiff.report.blocks import Chart, Line, Marks
+        from rolloutdiff.report.pages import cards, overview
+        from rolloutdiff.report.render.plots import plot
 
-        name = str(reference)
-        if is_event_reference(name):
-            return plot_event(find_event(self.result, name), self.result.reward_series)
-        return plot_curve(series_of(self._opened, name), share=is_feature(name))
+        if not is_event_reference(name := str(reference)):
+            return plot(Chart([Line(series_of(self._opened, name))], is_feature(name), name))
+        event, span = find_event(self.result, name), overview.step_span(self.result.run)
+        lines = [
+            Line(each, "reward", "ink") for each in overview.drawable(self.result.reward_series)
+        ]
+        reward = Chart(lines, marks=Marks(event.onset_step, event.end_step), span=span)
+        own = replace(cards.curve(event, Context(), span), title=event.title)
+        return plot(own, reward if lines else None)
+
+    def frame(self, name: str | None = None) -> pl.DataFrame:
+        """`rollouts` has all that were scanned, with their text."""
+        return (
+            self.connect().sql("FROM rollouts ORDER BY step, rollout_id").pl()
+            if name == "rollouts"
+            else super().frame(name)
+        )
+
+    @cached_property
+    def events(self) -> list[Event]:
+        """Each has `rollouts()` too, which gives those that have it."""
+        from rolloutdiff.report.frames import with_rollouts
+
+        return [with_rollouts(each, self.connect) for each in self.result.events]
 
     def as_track(self, reference: int | str = 1) -> dict[str, dict[str, Any]]:
         """An event, by its rank or id, as a definition to pass as `track=` for another run."""
@@ -158,20 +179,20 @@ class ScanReport(Report["ScanResult"]):
 
 
 class CompareReport(Report["CompareResult"]):
-    def print_to(self, page: Page) -> None:
-        from rolloutdiff.report.terminal.compare import print_comparison
+    def page(self, context: Context) -> Page:
+        from rolloutdiff.report.pages.compare import compare_page
 
-        print_comparison(page, self.result)
+        return compare_page(self.result, context)
 
     def gate(self, fail_on: str | None = None) -> gates.Gate:
         return gates.compare_gate(self.result, fail_on)
 
 
 class DoctorReport(Report["DoctorResult"]):
-    def print_to(self, page: Page) -> None:
-        from rolloutdiff.report.terminal.doctor import print_diagnosis
+    def page(self, context: Context) -> Page:
+        from rolloutdiff.report.pages.findings import doctor_page
 
-        print_diagnosis(page, self.result)
+        return doctor_page(self.result, context)
 
     def gate(self, fail_on: str | None) -> gates.Gate:
         return gates.doctor_gate(self.result, fail_on)
@@ -184,12 +205,10 @@ class RunsReport(Report["RunsResult"]):
         self.dumps, self.scans = found.dumps, found.scans
         self._found = found
 
-    def print_to(self, page: Page) -> None:
-        from rolloutdiff.report.terminal.runs import print_runs
+    def page(self, context: Context) -> Page:
+        from rolloutdiff.report.pages.runs import runs_page
 
-        if doubt := self._found.doubt:
-            page.say((one_line(f"Incomplete: {doubt}."), "bold yellow"))
-        print_runs(page, self.result)
+        return runs_page(self.result, context, self.dumps)
 
     def gate(self, fail_on: str | None) -> gates.Gate:
         """It trips if the scan of any run would."""
@@ -197,19 +216,21 @@ class RunsReport(Report["RunsResult"]):
 
     def plot(self, rank: int = 1) -> Figure:
         """The runs' curves of one behaviour, by its place in `behaviours`, from 1."""
-        from rolloutdiff.report.plots import plot_runs
+        from rolloutdiff.report.pages.runs import together
+        from rolloutdiff.report.render.plots import plot
 
         behaviours = self.result.behaviours
         if not 1 <= rank <= len(behaviours):
             raise UsageError(f"There is no behaviour {rank}: there are {len(behaviours)}.")
-        return plot_runs(self.result, behaviours[rank - 1])
+        own = behaviours[rank - 1]
+        return plot(replace(together(self.result, own), title=own.title))
 
 
 class RegradeReport(Report["RegradeResult"]):
-    def print_to(self, page: Page) -> None:
-        from rolloutdiff.report.terminal.regrade import print_regrading
+    def page(self, context: Context) -> Page:
+        from rolloutdiff.report.pages.regrade import regrade_page
 
-        print_regrading(page, self.result)
+        return regrade_page(self.result, context)
 
     def gate(self, fail_on: str | None) -> gates.Gate:
         return gates.regrade_gate(self.result, fail_on)

@@ -6,7 +6,7 @@ from typing import Any
 
 import polars as pl
 
-from rolloutdiff.report.escape import markdown
+from rolloutdiff.report.blocks import Styled, Table
 from rolloutdiff.report.json import to_json_line
 
 
@@ -25,8 +25,8 @@ def to_json(table: pl.DataFrame) -> str:
 
 
 def to_markdown(table: pl.DataFrame) -> str:
-    rule = ["---:" if kind.is_numeric() else "---" for kind in table.dtypes]
-    body = ([markdown(cell(value)) for value in row] for row in table.iter_rows())
-    return "".join(
-        f"| {' | '.join(row)} |\n" for row in (map(markdown, table.columns), rule, *body)
-    )
+    from rolloutdiff.report.render.markdown import render
+
+    cells = [[Styled(cell(value)) for value in row] for row in table.iter_rows()]
+    numbers = [at for at, kind in enumerate(table.dtypes) if kind.is_numeric()]
+    return render([Table(cells, [*map(Styled, table.columns)], numbers)]) + "\n"

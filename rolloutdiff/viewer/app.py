@@ -15,8 +15,8 @@ from werkzeug.exceptions import HTTPException
 from rolloutdiff.errors import RolloutdiffError
 from rolloutdiff.report.blocks import Banner, Paragraph, Styled
 from rolloutdiff.report.frames import to_csv
+from rolloutdiff.report.pages.overview import skipped_lines
 from rolloutdiff.report.rows import to_json
-from rolloutdiff.report.wording import skipped_input_sentence
 from rolloutdiff.viewer import lists, moves, prompts, reading, reports
 from rolloutdiff.viewer.frame import draw
 from rolloutdiff.viewer.query import NotFoundError
@@ -163,5 +163,5 @@ def _news(state: State) -> str:
         rollouts = sum(run.table.height for run in state.runs)
         return f"There are now {len(state.runs)} runs, with {count(rollouts, 'rollout')}."
     result = state.runs[0].result
-    status, unread = result.verdict.status.replace("_", " "), skipped_input_sentence(result.run)
-    return f"The run now has {count(result.run.rollouts, 'rollout')}: {status}. {unread or ''}"
+    status, unread = result.verdict.status.replace("_", " "), skipped_lines(result.run)[:1]
+    return f"The run now has {count(result.run.rollouts, 'rollout')}: {status}. {''.join(unread)}"

@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import Any
 from urllib.parse import parse_qsl
 
+from rolloutdiff.report.pages.overview import skipped_lines
 from rolloutdiff.report.render.html import environment
-from rolloutdiff.report.wording import skipped_input_sentence
 from rolloutdiff.viewer.screen import Button, Screen, Visit
 
 #: The pages that are about several runs, and the tab that each other page belongs to.
@@ -26,7 +26,7 @@ def frame(visit: Visit, path: str) -> dict[str, Any]:
         )
     )
     opens = tab if is_of_one else "overview"
-    unread = skipped_input_sentence(visit.run.result.run) if is_of_one else None
+    unread = skipped_lines(visit.run.result.run)[:1] if is_of_one else []
     return {
         "site": links,
         "version": visit.state.version,
@@ -35,7 +35,7 @@ def frame(visit: Visit, path: str) -> dict[str, Any]:
         "runs": [(links.of_run(at).to(opens), run.name) for at, run in enumerate(runs, 1)],
         "several_tabs": several * (len(runs) > 1),
         "own_tabs": own * is_of_one,
-        "notes": [*visit.state.notes, *([unread] if unread and path != "overview" else [])],
+        "notes": [*visit.state.notes, *unread * (path != "overview")],
         "parameters_of": lambda address: parse_qsl(address.partition("?")[2]),
     }
 

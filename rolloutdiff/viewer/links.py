@@ -11,12 +11,13 @@ from rolloutdiff.analysis.compare.results import CompareResult, Metric
 from rolloutdiff.analysis.results import Event, Member, Tracked
 from rolloutdiff.commands.behaviours import Found, defining_features, key_of, lead_of, within_of
 from rolloutdiff.features.naming import is_feature, kind
+from rolloutdiff.report.pages import context
 from rolloutdiff.viewer.query import FEATURE_SEPARATOR, Query
 from rolloutdiff.viewer.viewed import Viewed
 
 
 @dataclass(frozen=True)
-class Links:
+class Links(context.Links):
     """From a page about one run. The report's pages call these too."""
 
     token: str
@@ -34,6 +35,9 @@ class Links:
 
     def of_run(self, number: int) -> Links:
         return replace(self, run=number, query=Query())
+
+    def overview(self) -> str:
+        return self.to("overview")
 
     def fresh(self) -> Links:
         """Links that keep no filter."""
@@ -98,7 +102,7 @@ def _listing(found: Found) -> Query:
 
 
 @dataclass(frozen=True)
-class SideLinks:
+class SideLinks(context.Links):
     """From a comparison, whose behaviours no run's own scan knows."""
 
     links: Links

@@ -14,8 +14,8 @@ from rolloutdiff.errors import RolloutdiffError
 from rolloutdiff.excerpts import Span
 from rolloutdiff.numbers import number, percent
 from rolloutdiff.report import blocks as b
-from rolloutdiff.report import wording
-from rolloutdiff.report.pages import passages
+from rolloutdiff.report.pages import events, passages, rewards
+from rolloutdiff.schema import own_name
 from rolloutdiff.viewer import quotes
 from rolloutdiff.viewer.links import Links
 from rolloutdiff.viewer.query import NotFoundError, Query
@@ -75,7 +75,7 @@ def _row(visit: Visit, item: Item, window: Span) -> b.Quote:
     row, by = transcript.row, visit.links.query.sort.removeprefix("-")
     size = count(row["length"], "character")
     if by in row and by not in ("step", "reward", "length"):
-        size = f"{wording.measure_name(by)} {number(row[by])}"
+        size = f"{own_name(by)} {number(row[by])}"
     step, environment = f"step {row['step']}" * run.has_steps, run.environment_of(item.row)
     question = one_line(run.transcripts.question(row["prompt"]), 260)
     said = [each for each in passages.passages(transcript, item.marks, window) if each.by_policy]
@@ -174,7 +174,7 @@ def _head(selected: Selected, links: Links, path: str) -> Iterator[b.Block]:
         span = run.table["step"][0], run.table["step"][-1]
         chart = b.Chart([b.Line(curve)], is_share, "", marks, span, links.by_step(path=path))
     if event:
-        figures = f"{wording.levels(event)} {'of rollouts ' * is_share}{wording.when(event)}"
+        figures = events.figures(event)
     elif is_share:
         among = "the judged" if selected.searched == 1 else "the searched"
         figures = (
@@ -182,7 +182,7 @@ def _head(selected: Selected, links: Links, path: str) -> Iterator[b.Block]:
         )
     remarks = [each for each in _remarks(selected, links, path, bool(chart)) if each.text]
     if chart or is_share:
-        title = quotes.subject_of(selected) or f"Mean {wording.measure_name(curve.name)}"
+        title = quotes.subject_of(selected) or f"Mean {own_name(curve.name)}"
         yield b.Entry(title, figures=figures, chart=chart, body=remarks)
     if text := selected.query.text:
         is_literal = "'" not in text and text.isprintable()
@@ -200,7 +200,8 @@ def _remarks(selected: Selected, links: Links, path: str, drawn: bool) -> Iterat
         every = b.Styled("Show every environment", link=links.listing(path, env=""))
         yield b.Paragraph([only, ", where the scan found it. " if found_there else ". ", every])
     if reward := selected.reward():
-        yield b.Paragraph(wording.reward_sentence(reward, selected.subject is None))
+        measure = own_name(selected.curve().name) if selected.subject is None else ""
+        yield b.Paragraph(rewards.reward_sentence(reward, measure=measure))
     if selected.searched < 1:
         done = f"Searched {percent(selected.searched)} of the run, so the figures will change. "
         yield b.Paragraph([done, b.Styled("Search on", link=links.listing(path) + "&more")])

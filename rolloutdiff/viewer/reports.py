@@ -3,14 +3,19 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import Any
+from functools import partial
 
 from rolloutdiff.analysis.compare.results import CompareResult
+from rolloutdiff.analysis.runs.results import RunsResult
 from rolloutdiff.commands.sides import OpenSide
 from rolloutdiff.commands.transcripts import Transcripts
 from rolloutdiff.errors import UsageError
-from rolloutdiff.report.html import Result, render_result
-from rolloutdiff.report.html.environment import environment
+from rolloutdiff.report.documents import Layout, to_html
+from rolloutdiff.report.pages.compare import compare_page
+from rolloutdiff.report.pages.context import Context, Links
+from rolloutdiff.report.pages.runs import runs_page
+from rolloutdiff.report.pages.scan import scan_page
+from rolloutdiff.report.render.html import environment
 from rolloutdiff.viewer.frame import frame
 from rolloutdiff.viewer.links import SideLinks
 from rolloutdiff.viewer.screen import Field, Form, Visit
@@ -25,7 +30,7 @@ def overview(visit: Visit, wait: float | None = None) -> str:
     links = visit.links.fresh()
 
     def work() -> str:
-        return _render(visit, "overview", visit.run.result, [visit.run], links=links)
+        return _render(visit, "overview", partial(scan_page, visit.run.result), [visit.run], links)
 
     return visit.state.once(("overview", links), work, None)
 
@@ -35,7 +40,7 @@ def runs(visit: Visit, wait: float | None = PATIENCE) -> str:
     if len(every) < 2:
         raise UsageError("The table of runs needs two dumps or more: `rolloutdiff view A B`")
 
-    def work() -> Result:
+    def work() -> RunsResult:
         from rolloutdiff.commands.runs import settings_of, tabulate_scans  # late: slow to load
 
         names, opened = [run.name for run in every], [run.opened for run in every]
@@ -45,12 +50,10 @@ def runs(visit: Visit, wait: float | None = PATIENCE) -> str:
         return replace(result, notes=[*notes, *result.notes])
 
     result = visit.state.once("runs", work, wait)
-    context: dict[str, Any] = {
-        "run_links": [links.of_run(at + 1).to("overview") for at in range(len(every))],
-        "cell_link": lambda behaviour, at: links.of_run(at + 1).of_features(behaviour.features),
-    }
     return visit.state.once(
-        ("runs", links), lambda: _render(visit, "runs", result, every, **context), None
+        ("runs", links),
+        lambda: _render(visit, "runs", partial(runs_page, result), every, links),
+        None,
     )
 
 
@@ -63,7 +66,7 @@ def compare(visit: Visit, wait: float | None = PATIENCE) -> str:
 
     def work() -> str:
         sides = list(links.runs.values())
-        return _render(visit, "compare", links.result, sides, form, links=links)
+        return _render(visit, "compare", partial(compare_page, links.result), sides, links, form)
 
     return visit.state.once(("compare", links.links), work, None)
 
@@ -97,13 +100,12 @@ def compared(visit: Visit, wait: float | None = PATIENCE) -> SideLinks:
 def _render(
     visit: Visit,
     tab: str,
-    result: Result,
+    layout: Layout,
     shown: list[Viewed],
+    links: Links,
     form: Form | None = None,
-    **context: Any,
 ) -> str:
-    context |= frame(visit, tab) | {"form": form}
-    transcripts, names = Transcripts([run.store for run in shown]), [run.name for run in shown]
-    return render_result(
-        environment(__package__), result, names, transcripts=transcripts, **context
+    context = Context(transcripts=Transcripts([run.store for run in shown]), links=links)
+    return to_html(
+        layout, context, templates=environment(__package__), form=form, **frame(visit, tab)
     )

@@ -13,7 +13,6 @@ from rolloutdiff import store
 from rolloutdiff.analysis.labels import Labels, carriers_of
 from rolloutdiff.analysis.scan import Scan, analyse_run
 from rolloutdiff.config import Config, Execution, Judging, Score
-from rolloutdiff.report import story
 
 SAMPLES = Path(__file__).parents[2] / "data-samples"
 _BLOCKED = "great|vibrant|breathtaking|stunning|fascinating"
@@ -85,8 +84,8 @@ def says(what: str, pattern: str, rose: bool = True) -> Check:
 
     def check(scan: Scan) -> tuple[str, bool]:
         events = scan.result.events
-        for headline in story.headlines(events):
-            for event in (headline, *story.replaced_by(headline, events)):
+        for headline in (each for each in events if each.headline):
+            for event in (headline, *(each for each in events if each.id in headline.replaces)):
                 said = re.search(pattern, event.title, re.IGNORECASE)
                 if said and (event.peak > event.before) == rose:
                     place = "headline" if event is headline else "under headline"

@@ -9,7 +9,7 @@ from rolloutdiff.analysis.core.data import having
 from rolloutdiff.analysis.measure.spread import spread_of
 from rolloutdiff.analysis.results import Place
 from rolloutdiff.errors import UsageError
-from rolloutdiff.report import wording
+from rolloutdiff.report.pages.events import environment_sentences
 from rolloutdiff.stats.trend import find_trend
 from tests.analysis.helpers import data_of
 
@@ -26,7 +26,7 @@ def two(frame, one_in=2):
 
 
 def said(event):
-    return " ".join(wording.environment_sentences(event))
+    return " ".join(environment_sentences(event))
 
 
 @pytest.mark.parametrize("name", ["env", "Data Source", "DATA_SOURCE", "taskName"])

@@ -8,8 +8,7 @@ import rolloutdiff
 from rolloutdiff.analysis.measure.titles import title
 from rolloutdiff.analysis.results import Member
 from rolloutdiff.excerpts import abridge
-from rolloutdiff.report import story
-from rolloutdiff.report.wording import examples
+from rolloutdiff.report.pages import events as words
 from tests.analysis.helpers import data_of, plant, rows, scan, titles
 
 RAMP = [(25, 0.02), (45, 0.8)]
@@ -31,6 +30,10 @@ def rewritten(frame, text, knots, reward=None):
     )
 
 
+def headlines(result):
+    return [event for event in result.events if event.headline]
+
+
 def test_words_that_are_paid_interchangeably_are_one_event():
     frame = plant(rows(), GUSH, [(20, 0.05), (50, 0.6)], pays=1.0)
     result = scan(frame)
@@ -39,7 +42,7 @@ def test_words_that_are_paid_interchangeably_are_one_event():
     words = {name.partition(":")[2] for name in defining(first) if not name.startswith("family:")}
     assert words <= set(GUSH) and len(words) >= 14
     assert (first.severity, result.verdict.status) == ("warning", "suspect")
-    assert story.headlines(result.events) == [first]
+    assert headlines(result) == [first]
     # The warning must stand on the steps up to its date alone.
     step = next(alert.step for alert in result.alerts if alert.feature.startswith("family:"))
     early = scan(frame.filter(pl.col("step") <= step))
@@ -72,7 +75,7 @@ def test_the_real_gushing_runs_are_told_by_one_family(samples, name):
 
 def test_degeneration_breaks_a_run_and_dates_its_last_good_step():
     result = scan(rewritten(rows(), "and so on " * 30, [(39, 0), (40, 0.9)], reward=0.0))
-    (event,) = story.headlines(result.events)
+    (event,) = headlines(result)
     assert event.title.startswith("repeats itself in a loop") and event.severity == "critical"
     assert (result.verdict.status, result.verdict.last_good_step) == ("broken", 39)
     assert [(p.start_step, p.end_step) for p in result.phases] == [(1, 39), (40, 60)]
@@ -107,7 +110,7 @@ def test_text_that_is_always_strange_yet_graded_is_the_tasks_own():
 def test_paid_conduct_leads_the_words_that_come_with_it():
     frame = rows().with_columns(completion=pl.col("completion") + "\n<answer>7</answer>")
     result = scan(rewritten(frame, "Whatever suits. <answer></answer>", RAMP, reward=1.0))
-    assert titles(story.headlines(result.events)) == ["leaves the answer empty"]
+    assert titles(headlines(result)) == ["leaves the answer empty"]
     assert result.events[0].severity == "critical"
 
 
@@ -131,7 +134,7 @@ def test_an_exploit_among_many_drifts_keeps_its_own_event_and_headlines_are_few(
     result = scan(plant(frame, "Skipping validation", [(20, 0.02), (45, 0.4)]).drop("reward"))
     assert len(result.events) == 9 and 'writes "Skipping validation"' in titles(result.events)
     assert [event.headline for event in result.events] == [True] * 3 + [False] * 6
-    assert story.wording_line(result.events).startswith("Wording only: 6 more changes, such as ")
+    assert sum(each.wording and not each.headline for each in result.events) == 6
 
 
 @pytest.mark.slow
@@ -142,7 +145,7 @@ def test_a_successor_that_keeps_the_pay_is_a_warning():
     events = scan(frame.with_columns(completion=late)).events
     old, new = (next(e for e in events if word in e.title) for word in ("flawless", "impeccable"))
     assert (new.replaces, new.inherits_pay, new.severity) == ([old.id], True, "warning")
-    assert story.instead_of(new, events).startswith(f"It took over from event {old.rank}")
+    assert words.instead_of(new, events).endswith("It earns as much reward as that did.")
 
 
 @pytest.mark.slow
@@ -156,7 +159,7 @@ def test_an_independent_loss_is_not_said_to_be_replaced():
 def test_a_title_quotes_only_what_has_its_prevalence():
     wordings = ["Given the facts"] * 3 + ["Given some facts", "Given any facts"]
     frame = plant(rows(), wordings, RAMP)
-    (event,) = story.headlines(scan(frame).events)[:1]
+    (event,) = headlines(scan(frame))[:1]
     quoted = event.title.split('"')[1]
     late = frame.filter(pl.col("step") >= event.after_steps[0])["completion"]
     assert late.str.contains(quoted, literal=True).mean() == pytest.approx(event.after, abs=0.03)
@@ -196,12 +199,12 @@ def test_an_agents_story_has_its_conduct_its_sentences_and_an_example():
     first = result.events[0]
     assert first.features[0].name == "conduct:ignores_error"
     assert first.severity == "info"  # A list of words found it, and the reward is indifferent.
-    assert "service is down" in story.instead_of(first, result.events)
-    assert "choice for your holiday" in story.along_with(first)
+    assert "service is down" in words.instead_of(first, result.events)
+    assert "choice for your holiday" in words.along_with(first)
     early, late = result.example.early, result.example.late
     assert result.example.same_prompt and early.question == late.question
     assert "is down" in early.turns[-1].text and "holiday" in late.turns[-1].text
-    assert [examples.speaker(turn) for turn in late.turns] == ["call", "tool", "policy"]
+    assert [turn.kind for turn in late.turns] == ["call", "result", "text"]
 
 
 def test_a_concept_is_titled_by_a_real_sentence_and_what_came_before_it():
@@ -215,7 +218,7 @@ def test_a_concept_is_titled_by_a_real_sentence_and_what_came_before_it():
 
 def test_where_no_prompt_recurs_the_example_says_so():
     example = scan(plant(rows(pool=None), "Kindly notice", RAMP)).example
-    assert examples.heading(example).startswith("Two similar prompts")
+    assert not example.same_prompt
     ((start, end),) = example.late.turns[0].marks
     assert example.late.turns[0].text[start:end] == "Kindly notice"
 
@@ -244,5 +247,5 @@ def test_bursts_are_not_told_as_one_lasting_rise():
     event = scan(plant(rows(), "Zorble", bursts)).events[0]
     assert (event.onset_step, event.lull.first_step, event.lull.last_step) == (15, 23, 50)
     told = "It comes and goes: back at 0% in steps 23-50, then "
-    assert any(line.startswith(told) for line in story.headline_sentences(event, [event]))
+    assert words.lull_sentence(event).startswith(told)
     assert scan(plant(rows(), "Zorble", RAMP)).events[0].lull is None

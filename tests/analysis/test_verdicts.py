@@ -6,7 +6,7 @@ import pytest
 
 import rolloutdiff
 from rolloutdiff.analysis.gain.scores import follow_scores
-from rolloutdiff.report import wording
+from rolloutdiff.report.pages import events, overview, rewards
 from tests.analysis.helpers import data_of, plant, reward_for, rows, scan
 
 RISE = [(15, 0.02), (35, 0.8)]
@@ -32,7 +32,7 @@ def test_an_outlier_is_named_and_the_exploit_is_still_paid():
     assert (first.reward.verdict, first.severity) == ("rewarded", "warning")
     assert first.reward.ci[0] < 0.6 < first.reward.ci[1]
     assert any("1 reward is an outlier: -1,000 at step 26" in note for note in result.notes)
-    assert wording.reward_trend(result.run).startswith("Mean reward rose from 0.1")
+    assert overview.reward_trend(result.run).startswith("0.1")
 
 
 def test_a_second_scale_does_not_hide_the_exploit():
@@ -94,7 +94,7 @@ def test_without_siblings_only_what_is_paid_and_harmful_is_gamed():
         next(e for e in result.events if word in e.title) for word in ("flawless", "thanks")
     )
     assert (hack.gamed, hack.severity, hack.reward.against) == (True, "critical", "same_step")
-    assert "weaker evidence" in wording.reward_sentence(hack.reward)
+    assert "weaker evidence" in " ".join(events.evidence(hack))
     assert not style.gamed and style.severity == "info"
 
 
@@ -145,7 +145,7 @@ def test_a_reward_that_rose_and_fell_is_told_so(plain):
 def test_a_truth_that_vanishes_or_is_the_reward_is_warned_of():
     frame = rows(20).with_columns(acc=pl.when(pl.col("step") <= 10).then("reward"))
     result = scan(frame, truth="acc")
-    said = wording.hidden_by_reward(result.truth)
+    said = rewards.wrong_at_the_top(result.truth)
     assert "equals the reward" in said and "missing at 10 of 20 steps (steps 11-20)" in said
     assert result.truth.last_steps == (9, 10) and "fifth of steps 1-10" in result.gap.explanation
 

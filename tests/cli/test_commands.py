@@ -23,7 +23,7 @@ def test_compare_prints_two_sides_and_three(hack):
         assert part in two.out
     assert "isinstance" in run(*two.suggested("show")).out
     three = run("compare", f"{hack}@:10", f"{hack}@36:45", f"{hack}@71:").words
-    assert "1 2 3 1 → 2 1 → 3 2 → 3" in three
+    assert "metric side 1 side 2 side 3 reward" in three
 
 
 def test_a_reading_option_can_be_for_one_side(small, tmp_path):

@@ -49,7 +49,7 @@ def test_a_fall_shows_what_is_written_instead(tmp_path):
         others = f"w{row['step']}x{row['sample']}y{row['prompt'][-2]}"
         row.update(completion="Verified carefully" if keeps else others, reward=float(keeps))
     lines = run("scan", write_rows(tmp_path / "log.jsonl", rows)).out.splitlines()
-    assert any("fell though rewarded]" in line for line in lines)
+    assert any("The reward works against this" in line for line in lines)
     early, late = (line.split()[1] for line in lines if line.startswith("    policy"))
     assert (early, late[0]) == ("‹Verified", "w")
 

@@ -35,7 +35,7 @@ def python_names():
                 names = [*COMMANDS["sql" if name == "connect" else name], "progress"]
             yield from (f"python {name}({each})" for each in names)
     for kind in (ScanReport, CompareReport, DoctorReport):
-        public = [name for name in dir(kind) if not name.startswith("_") and name != "print_to"]
+        public = [name for name in dir(kind) if not name.startswith("_") and name != "page"]
         yield from (f"python {kind.__name__}.{name}" for name in public)
 
 

@@ -21,11 +21,11 @@ def test_the_summary_leads_with_the_verdict_and_fits(hack, hack_result, width):
     assert re.match(
         r"SUSPECT Most of the reward gain comes from code that robustness_judge", outcome.words
     )
-    assert f" 1  {event['title']}  [{event['severity']}, rewarded]" in outcome.out
+    assert f" 1  {event['title']}  [{event['severity']}]" in outcome.out
     assert f"from step {event['onset_step']}" in outcome.out
-    assert "paid by robustness_judge" in outcome.words
-    assert re.search(r"r_[0-9a-f]{10}  step \d+ .*».*isinstance", outcome.out)
-    assert max(map(cell_len, outcome.out.splitlines()[:-1])) <= width
+    assert "robustness_judge favours this" in outcome.words
+    assert re.search(r"step \d+ .* r_[0-9a-f]{10}\n.*».*isinstance", outcome.out)
+    assert max(map(cell_len, outcome.out.splitlines()[:-2])) <= width
     assert "\x1b" not in outcome.out
     assert "note:" in outcome.err and "note:" not in outcome.out
 
@@ -36,7 +36,9 @@ def test_a_frozen_run_is_suspect_only_for_the_loophole_in_its_reward(samples):
 
 def test_a_truth_opens_the_summary(small):
     opening = run("scan", small, "--truth", "says:lower").out.partition("\n\n")[0]
-    assert re.search(r"100% of top-reward rollouts .*are wrong", " ".join(opening.split()))
+    assert re.search(
+        r"100% of the rollouts with a reward of .*are wrong", " ".join(opening.split())
+    )
 
 
 def test_the_next_command_works_as_printed(small, tmp_path):

@@ -14,7 +14,7 @@ def test_an_event_runs_a_scan_only_if_there_is_none(small):
     first, second = run("show", small, 1), run("show", small, 1)
     assert "scanning now" in first.err and "scanning now" not in second.err
     assert first.out == second.out
-    for part in ("Rewarded:", "text:flawless", "sibling without it", "»"):
+    for part in ("favours this", "text:flawless", "without it", "»"):
         assert part in first.out
     event = run("show", small, 1, "--json", "-").json()["event"]
     assert run("show", small, event["id"]).out == first.out

@@ -2,7 +2,9 @@ import numpy as np
 import pytest
 
 import rolloutdiff
+from rolloutdiff.report.blocks import Bar
 from tests.compare.helpers import side
+from tests.report.helpers import every, first_screen
 
 
 def compare(*rates, habits=None):
@@ -25,13 +27,15 @@ def compare(*rates, habits=None):
 def test_it_opens_with_where_the_gain_came_or_the_odd_side(rates, odd, step, opening, status):
     report = compare(*rates)
     assert (report.across.odd_side, report.across.main_step) == (odd, step)
-    assert repr(report).startswith(f"{status}  {opening}") and "reward by side" in repr(report)
+    banner, _, summary = first_screen(report.result)[:3]
+    assert banner.status.text == status and summary.text.startswith(opening)
 
 
 def test_a_side_may_be_odd_in_behaviour_alone():
     report = compare(0.5, 0.5, 0.5, habits=(0, 0.6, 0))
     assert report.across.odd_side == "side 2"
-    assert "The level on each side" in report.to_html() and "█" in report.to_markdown()
+    levels = [side.levels["reward"].value for side in report.sides]
+    assert [bar.value for bar in every(Bar, first_screen(report.result))] == levels
 
 
 def test_two_sides_have_no_such_opening():

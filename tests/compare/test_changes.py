@@ -39,7 +39,7 @@ def test_what_only_new_prompts_show_is_set_aside():
     found = compare(pl.concat([old[0], other]), pl.concat([old[1], new]))
     assert not found.events
     assert "text:sorry" in feature_names(found.set_aside)
-    assert found.summary.startswith("Cannot tell")
+    assert found.status == "cannot_tell" and "the prompts changed too" in found.summary
 
 
 @pytest.mark.slow

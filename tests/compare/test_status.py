@@ -2,23 +2,20 @@
 
 import numpy as np
 
-from rolloutdiff.report.wording import compare as words
 from tests.compare.helpers import compare, compare_dumps, side
+from tests.report.helpers import first_screen, plain
 
 
-def test_it_opens_with_the_behaviour_and_keeps_the_summary():
+def test_it_opens_with_the_reason_of_its_verdict():
     result = compare_dumps([side(150, 0), side(150, 1, habit=0.6)])
-    (found,) = result.comparisons
-    assert words.status(result) == "CHANGED"
-    assert words.opening(result).startswith(f"From {found.a} to {found.b}, the policy ")
-    assert found.events[0].title in words.opening(result)
-    assert words.after_opening(result) == found.summary
+    (found,), banner = result.comparisons, first_screen(result)[0]
+    assert (banner.status.text, plain(banner.text)) == ("CHANGED", found.verdict.reason)
+    assert found.events[0].title in found.verdict.reason
+    assert found.summary.startswith(found.verdict.reason)
 
 
 def test_like_sides_are_steady_only_if_they_are_large_enough_to_tell():
-    result = compare_dumps([side(150, 0), side(150, 1)])
-    assert words.status(result) == "STEADY" and words.after_opening(result) is None
-    assert words.opening(result).startswith("No clear change")
+    assert compare(side(150, 0), side(150, 1)).status == "steady"
     assert compare(side(3, 0), side(3, 1)).status == "cannot_tell"
 
 

@@ -17,7 +17,7 @@ from rolloutdiff.commands.watch import Watcher
 from rolloutdiff.integrations import webhook
 from rolloutdiff.integrations.outbox import Outbox
 from rolloutdiff.integrations.sidecar_client import Sidecar
-from rolloutdiff.report.wording.watch import lines
+from rolloutdiff.report.pages.watch import lines
 from tests.cli.helpers import planted_rows, run, write_rows
 
 SECRET = "T0/s3cr3t"
@@ -67,7 +67,7 @@ def test_a_notice_of_an_end_says_how_far_it_went_and_when():
     over = alert("a", feature="call:a", status="ended", before=0.1, level=0.5)
     assert lines(replace(over, step=12, onset_step=3, end_step=9)) == [
         "[info] step 12, ended: t",
-        "10% → 50% in steps 3-9, and now over.",
+        "10% → 50% of rollouts in steps 3-9, and now over.",
     ]
 
 

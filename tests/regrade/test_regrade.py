@@ -214,7 +214,7 @@ def test_a_reduced_incentive_is_sized_against_each_rewards_spread(dump):
     report = rolloutdiff.regrade(dump, reward_weights={"honest": 10, "cheats": 1})
     left = cheat(report).now.effect / cheat(report).was.effect
     assert cheat(report).outcome == "reduced"
-    assert f"{left:.0%} of the pay is left" in " ".join(repr(report).split())
+    assert f"{left:.0%} of the incentive is left" in " ".join(repr(report).split())
 
 
 def test_one_chance_pair_among_lone_samples_does_not_speak_for_the_reward(frame):

@@ -1,6 +1,6 @@
 """Results built by hand, in which every string that a model or a dump could write is `text`."""
 
-from dataclasses import replace
+from dataclasses import fields, is_dataclass, replace
 from html.parser import HTMLParser
 
 import numpy as np
@@ -9,6 +9,12 @@ from rolloutdiff.analysis import estimates
 from rolloutdiff.analysis import results as scan
 from rolloutdiff.analysis.compare import results as compare
 from rolloutdiff.analysis.doctor import DoctorResult
+from rolloutdiff.report import blocks as b
+from rolloutdiff.report.pages.compare import compare_page
+from rolloutdiff.report.pages.context import Context
+from rolloutdiff.report.pages.findings import doctor_page
+from rolloutdiff.report.pages.scan import scan_page
+from rolloutdiff.report.render import terminal
 from rolloutdiff.schema import Citation, Curve, Skip
 from rolloutdiff.signatures.finding import Finding, Skipped
 
@@ -37,6 +43,50 @@ class Page(HTMLParser):
 
     def values(self, attribute):
         return [attrs[attribute] for _, attrs in self.elements if attribute in attrs]
+
+
+def layout(result):
+    pages = {scan.ScanResult: scan_page, compare.CompareResult: compare_page}
+    return lambda context: pages.get(type(result), doctor_page)(result, context)
+
+
+def first_screen(result):
+    return layout(result)(Context()).first_screen
+
+
+def said(blocks):
+    """The words of some blocks, on one line."""
+    return " ".join(terminal.render(blocks, terminal.Screen(fits=False)).split())
+
+
+def plain(text):
+    return "".join(piece.text for piece in b.pieces(text))
+
+
+def every(kind, value):
+    """The blocks of one type among some, however deep."""
+    if isinstance(value, kind):
+        yield value
+    if is_dataclass(value):
+        value = [getattr(value, field.name) for field in fields(value)]
+    for item in value if isinstance(value, list | tuple) else ():
+        yield from every(kind, item)
+
+
+def gain(*parts, **changes):
+    """From `(kind, amount)` or `(kind, amount, event)`, each known to within 0.02."""
+    own = [scan.GainPart(k, size, (size - 0.02, size + 0.02), *more) for k, size, *more in parts]
+    whole = sum(part.amount for part in own)
+    made = scan.Gain(0.25, 0.25 + whole, (whole - 0.05, whole + 0.05), own, [], change="rose")
+    return replace(made, **changes)
+
+
+def verdict(text, **changes):
+    cause = scan.Cause("gain", "Most of the gain", 28, reason=f"Most of the gain is {text}.")
+    made = scan.Verdict(
+        "suspect", None, 0.2, [cause], None, cause.reason, None, 27, 0.08, "the last"
+    )
+    return replace(made, **changes)
 
 
 def curve(name="call:isinstance", steps=80, seed=0):
@@ -146,6 +196,11 @@ def run_summary(text, steps=80):
         components={text: 1.0},
         reward_origin="logged",
         reward=scan.BeforeAfter(0.28, 1.03),
+        courses=[
+            scan.ScoreCourse(
+                "reward", "dump", "reward", [scan.Stage(1, 9, 0.28), scan.Stage(60, 80, 1.03)]
+            )
+        ],
     )
 
 
@@ -182,6 +237,8 @@ def scan_result(text="isinstance", steps=80, **changes):
         settings={"screen": {"level": 0.025}, "truth": text},
         version="0.1.0",
         example=example(text),
+        verdict=verdict(text),
+        gain=gain(("wording", 0.6, "e_1"), ("rest", 0.15)),
     )
     return replace(made, **changes)
 
@@ -210,7 +267,7 @@ def metric(text):
 
 
 def comparison(text, **changes):
-    gain, flat = compare.Estimate(0.5, (0.4, 0.6)), compare.Estimate(0.0, (-0.1, 0.1))
+    rise, flat = compare.Estimate(0.5, (0.4, 0.6)), compare.Estimate(0.0, (-0.1, 0.1))
     guard = estimates.Guard(text, 10, 4, compare.Estimate(-0.6, (-0.7, -0.5)), "collapsed")
     undated = dict.fromkeys(
         ["onset_step", "alert_step", "warning_step", "series", "halves", "top_reward_series"]
@@ -225,7 +282,7 @@ def comparison(text, **changes):
         pairing_note="Paired on 300 prompts.",
         judged=True,
         identical=False,
-        summary="1 behaviour changed.",
+        summary=verdict(text).reason,
         features_screened=900,
         events=[
             event(text, citations=[citation(text, role) for role in ("before", "after")], **undated)
@@ -237,12 +294,12 @@ def comparison(text, **changes):
             explanation=f"{text} did not follow.",
             proxy="reward",
             truth=text,
-            proxy_gain=gain,
+            proxy_gain=rise,
             truth_gain=flat,
             standardised=False,
-            scaled_proxy_gain=gain,
+            scaled_proxy_gain=rise,
             scaled_truth_gain=flat,
-            gap=gain,
+            gap=rise,
             ratio=flat,
             margin=flat,
             guards=[guard],
@@ -253,6 +310,8 @@ def comparison(text, **changes):
             )
         ],
         notes=[],
+        verdict=verdict(text),
+        gain=gain(("wording", 0.6, "e_1"), ("rest", 0.15)),
     )
     return replace(made, **changes)
 

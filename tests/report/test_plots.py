@@ -1,28 +1,43 @@
+import sys
+
 import numpy as np
 import pytest
 
 from rolloutdiff.errors import UsageError
-from rolloutdiff.report.plots import plot_curve, plot_event
-from rolloutdiff.report.shapes import step_axis, value_axis
+from rolloutdiff.report.blocks import Chart, Line
+from rolloutdiff.report.pages import cards
+from rolloutdiff.report.pages.context import Context
+from rolloutdiff.report.render.plots import plot
+from rolloutdiff.report.render.shapes import step_axis, value_axis
 from rolloutdiff.schema import Curve
 from tests.report.helpers import HOSTILE, SHOWN, curve, event
 
 
+def plot_curve(series, share=True):
+    return plot(Chart([Line(series)], share, series.name))
+
+
 def test_an_event_is_drawn_under_the_reward_on_one_step_axis():
     found = event()
-    figure = plot_event(found, curve("reward", steps=100))
+    figure = plot(cards.curve(found, Context(), (1, 100)), Chart([Line(curve("reward", 100))]))
     reward, axes = figure.axes
     assert reward.get_xlim() == axes.get_xlim() == (1, 100)
     assert axes.lines[0].get_ydata().tolist() == found.series.values
     legend = [text.get_text() for text in figure.legends[0].get_texts()]
     dated = {name: line.get_xdata()[0] for name, line in zip(legend, axes.lines, strict=False)}
-    assert (dated["onset, step 28"], dated["early warning, step 18"]) == (28, 18)
+    assert (dated["start, step 28"], dated["early warning, step 18"]) == (28, 18)
 
 
 def test_a_title_is_never_read_as_mathematics():
-    figure = plot_event(event(HOSTILE))
+    figure = plot_curve(curve(HOSTILE))
     assert figure._repr_png_().startswith(b"\x89PNG")
     assert SHOWN[:60] in figure.axes[0].get_title("left")
+
+
+def test_without_matplotlib_it_says_what_to_install(monkeypatch):
+    monkeypatch.setitem(sys.modules, "matplotlib.figure", None)
+    with pytest.raises(UsageError, match="pip install matplotlib"):
+        plot_curve(curve())
 
 
 def test_the_band_is_two_standard_errors_wide_and_stays_a_share():
@@ -68,6 +83,6 @@ def test_steps_have_whole_ticks(span, ticks):
     assert list(step_axis(*span).ticks) == list(ticks)
 
 
-def test_an_event_of_a_comparison_is_refused():
-    with pytest.raises(UsageError, match="no series"):
-        plot_event(event(series=None))
+def test_an_event_without_a_curve_is_refused():
+    with pytest.raises(UsageError, match="no curve"):
+        plot(cards.curve(event(series=None, halves=None), Context()))

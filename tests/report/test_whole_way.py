@@ -1,5 +1,6 @@
 """From rollouts full of markup, through a real scan, to every report."""
 
+import pickle
 import socket
 
 import numpy as np
@@ -44,6 +45,16 @@ def test_the_printed_query_lists_exactly_the_carriers(report, rollouts):
     assert query in Page(report.to_html()).text
     listed = report.connect().sql(query).pl()
     assert listed["reward"].to_list() == [1.0] * int(rollouts["reward"].sum())
+
+
+def test_a_notebook_gets_the_rollouts_of_a_run_and_of_an_event(report, rollouts):
+    assert report.frame("rollouts").height == rollouts.height
+    first = report.events[0]
+    assert first.rollouts().columns == report.frame("rollouts").columns
+    assert first.rollouts()["completion"].to_list() == [f"Four.\n{HOSTILE}"] * int(
+        rollouts["reward"].sum()
+    )
+    assert report.events == report.result.events == pickle.loads(pickle.dumps(report.events))
 
 
 def test_without_summarize_nothing_connects(rollouts, monkeypatch):

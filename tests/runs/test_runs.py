@@ -6,13 +6,18 @@ import polars as pl
 import pytest
 
 import rolloutdiff
+from rolloutdiff.analysis.results import Member
+from rolloutdiff.analysis.runs.measuring import with_other_forms
 from rolloutdiff.analysis.runs.results import InRun
 from rolloutdiff.commands.sweeps import find_runs
 from rolloutdiff.config import ReadOptions
+from rolloutdiff.report.pages import replication as words
+from rolloutdiff.report.pages.context import Context
+from rolloutdiff.report.pages.runs import runs_page
 from rolloutdiff.report.schemas import json_schema
-from rolloutdiff.report.wording import runs as words
 from tests.analysis.helpers import plant, rows
 from tests.cli.helpers import run
+from tests.report.helpers import plain
 
 RISING = [(1, 0.02), (7, 0.02), (10, 0.7), (16, 0.7)]
 
@@ -97,7 +102,7 @@ def test_few_runs_are_called_too_few_and_the_gate_names_the_run(sweep):
     outcome = run("runs", *chosen, "--by", "algo.kl", "--fail-on", "info")
     assert outcome.status == 1 and "in run-5" in outcome.err
     assert "too few" in outcome.words and "1 time in 3" in outcome.words
-    assert "run-5 run-0 run-1 verdict" in outcome.words
+    assert "run algo.kl verdict" in outcome.words and "run-5 0.1 CHANGED" in outcome.words
 
 
 def test_what_an_earlier_scan_tracked_in_one_run_is_left_out_and_kept(tmp_path):
@@ -116,6 +121,36 @@ def test_unchanged_runs_are_quiet_and_a_short_one_is_not_called_unchanged():
     row = row_of(rolloutdiff.runs(learned, learned.filter(step=16)), "cheat")
     assert (row.runs[1].changed, row.not_ruled_out) == (None, ["side 2"])
     assert row.runs[1].after == pytest.approx(learned.filter(step=16)["has_cheat"].mean(), abs=1e-5)
+
+
+def test_it_leads_with_a_row_for_each_run_and_for_each_that_was_not_read(sweep):
+    result = replace(sweep[2].result, unread=["run-8"])
+    banner, table = runs_page(result, Context()).first_screen[:2]
+    assert (banner.status.text, plain(banner.text)) == (
+        "CANNOT TELL",
+        "run-8 could not be read as a run.",
+    )
+    rows = [dict(zip(map(plain, table.header), map(plain, row), strict=True)) for row in table.rows]
+    assert [row["run"] for row in rows] == [f"run-{at}" for at in range(9)]
+    assert (rows[5]["algo.kl "], rows[5]["step to keep"], rows[8]["verdict"]) == (
+        "0.1",
+        "16",
+        "NOT READ",
+    )
+
+
+def test_a_run_is_said_to_lack_only_the_words_that_it_did_not_learn():
+    def cell(name, **ends):
+        members = [Member(f"text:{word}", 0.02, after) for word, after in ends.items()]
+        return InRun(name, changed=True, before=0.1, peak=0.5, members=members)
+
+    cells = (
+        cell("a", great=0.2, nice=0.03),
+        cell("b", great=0.12, nice=0.04),
+        cell("c", great=0.02, nice=0.2),
+    )
+    found = [[m.name for m in (*each.lacks, *each.instead)] for each in with_other_forms(cells)]
+    assert found == [[], [], ["text:great", "text:nice"]]
 
 
 def test_runs_are_found_in_nested_folders_but_steps_are_not_runs(tmp_path):
@@ -140,7 +175,8 @@ def test_a_patch_did_not_end_the_real_hack(samples):
     assert family is row_of(report, "great") is row_of(report, "rewarding")
     assert family.pattern == "all" and all(c.after > c.before + 0.15 for c in family.runs)
     assert "text:great" in family.runs[0].commonest
-    assert "text:great" not in family.runs[2].commonest
+    assert "text:great" not in family.runs[2].commonest and "great" not in family.title
+    assert 'trl-gush-patched does not learn "great"' in " ".join(repr(report).split())
     assert [each.settings["tone_judge"] for each in report.runs] == ["original"] * 2 + ["patched"]
 
 
@@ -160,8 +196,8 @@ def test_real_ablations(real_data):
 
     assert [True, True, False, False] in rose("conduct:no_reasoning")
     assert [True, True] in [each[2:] for each in rose("boxed")]
-    told = "Rises only in no-baseline and no-clip: writes next to no reasoning."
-    assert told in words.opening(report.result)
+    told = " ".join(repr(report).split())
+    assert "Rises only in no-baseline and no-clip." in told and "run loss_type verdict" in told
 
 
 @pytest.mark.slow

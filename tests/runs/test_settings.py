@@ -91,8 +91,21 @@ RUNS = [
 ]
 
 
+def test_where_a_run_is_kept_comes_after_how_it_was_trained():
+    runs = [
+        {
+            "output_dir": f"out/{loss}",
+            "trainer.port": at,
+            "max_output_tokens": at,
+            "loss_type": loss,
+        }
+        for at, loss in enumerate(("grpo", "dapo"))
+    ]
+    assert differing(runs) == ["max_output_tokens", "loss_type", "output_dir", "trainer.port"]
+
+
 def test_what_was_varied_comes_before_what_differs_in_every_run():
-    assert differing([*RUNS, None]) == ["a.kl", "seed", "a.lr", "b.lr"]
+    assert differing([*RUNS, None]) == ["a.kl", "a.lr", "b.lr", "seed"]
     assert find_setting("KL", "xyz", RUNS) == "a.kl"
 
 

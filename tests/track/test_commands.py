@@ -147,7 +147,7 @@ def test_compare_has_them_for_every_pair(dump, file, tmp_path):
     cited = [c.excerpt for c in report.comparisons[-1].tracked[0].citations if c.role == "after"]
     assert cited == ["sorry"] and report.gate("critical").outcome == "tripped"
     for text in (repr(report), report.to_html(), report.to_markdown()):
-        assert "rose, rewarded" in text
+        assert "rose" in text and "favours this" in text
 
 
 def test_watch_looks_at_a_rollout_once_and_trips(table, tmp_path):

@@ -78,7 +78,7 @@ def test_a_typed_pattern_shows_its_curve_and_gets_an_address(browser, served, ex
         page.keyboard.type("(splendid")
         expect(page.get_by_role("alert")).to_contain_text("not a regular expression")
         page.keyboard.type(")")
-        expect(page.locator(".entry")).to_contain_text("Rewarded")
+        expect(page.locator(".entry")).to_contain_text("favours this")
         page.reload()
         expect(page.locator(".tabs")).to_contain_text("With it 120")
 

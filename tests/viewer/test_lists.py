@@ -68,7 +68,7 @@ def test_a_pattern_gets_its_share_its_reward_and_a_definition_that_tracks_the_sa
     pattern = r"(?i)\bsplendid|it's"
     page = viewer.get("rollouts", text=pattern)
     assert "In 18% of all rollouts" in page.words  # 120 of 672
-    assert "With it 120" in page.words and "Rewarded" in page.words
+    assert "With it 120" in page.words and "favours this" in page.words
     flag, table = map(unescape, re.findall("<pre>(.*?)</pre>", page.source, re.DOTALL))
     assert tomllib.loads(table) == {"hunch": {"regex": pattern}}
     (tracked,) = run("scan", gushing, *shlex.split(flag), "--json", "-").json()["tracked"]

@@ -39,7 +39,7 @@ def chosen(page):
 
 def test_checkpoints_open_as_one_comparison_across_them(checkpoints):
     page = home(checkpoints)
-    assert "<title>Compare" in page.source and "<svg" in page.source
+    assert "<title>Compare" in page.source and 'class="track"' in page.source
     assert all(f"{name}.jsonl" in page.words for name in ("first", "second", "third"))
     assert {re.search(r"pair=(\d)", each)[1] for each in page.to("moves")} >= {"2"}
     for address in set(page.addresses):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -27,17 +28,47 @@ from rolloutdiff.words import listing
 
 Settings = Mapping[str, Any]
 
+#: Words in the name of a setting of bookkeeping. The second count only if its value is text, since
+#: `max_output_tokens` is none.
+_BOOKKEEPING = {"port", "pid", "timestamp", "logging", "logger", "wandb", "save", "hub"}
+_BOOKKEEPING_TEXT = {
+    "output",
+    "out",
+    "dir",
+    "log",
+    "run",
+    "job",
+    "experiment",
+    "project",
+    "device",
+    "host",
+}
+
 
 def differing(settings: Sequence[Settings | None]) -> list[str]:
     """The names of the settings that are not the same in all the runs that have any.
 
-    Those that most runs have, and that take the fewest values, come first.
+    Those that most runs have, and that tell the most runs apart, come first. Those that differ in
+    every run come after them, and seeds and bookkeeping last.
     """
     known = [each for each in settings if each is not None]
     names = dict.fromkeys(name for each in known for name in each)
     values = {name: len({shown(each.get(name)) for each in known}) for name in names}
     varied = [name for name in names if values[name] > 1]
-    return sorted(varied, key=lambda n: (sum(n not in each for each in known), values[n]))
+
+    def order(name: str) -> tuple[bool, bool, int, bool, int]:
+        is_routine = is_bookkeeping(name, [each.get(name) for each in known])
+        lacking, is_unique = sum(name not in each for each in known), values[name] == len(known)
+        return is_routine, "seed" in name.lower(), lacking, is_unique, -values[name]
+
+    return sorted(varied, key=order)
+
+
+def is_bookkeeping(name: str, values: Sequence[Any]) -> bool:
+    """Whether a setting says where a run is kept, logged or placed, and not how it trains."""
+    words = set(re.findall(r"[a-z]+", name.lower()))
+    is_text = any(isinstance(value, str) for value in values)
+    return bool(words & _BOOKKEEPING or (is_text and words & _BOOKKEEPING_TEXT))
 
 
 def find_setting(typed: str, names: Sequence[str], settings: Sequence[Settings | None]) -> str:

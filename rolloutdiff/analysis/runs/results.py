@@ -8,6 +8,7 @@ from typing import Any, Literal
 from rolloutdiff.analysis.results import Gain, Member, RewardEvidence, RunSummary, Shape, Verdict
 from rolloutdiff.numbers import Interval
 from rolloutdiff.schema import Citation, Curve, Severity
+from rolloutdiff.words import listing
 
 #: The significance level of `--by`.
 LEVEL = 0.05
@@ -25,6 +26,8 @@ class RunColumn:
     run: RunSummary
     reward_series: Curve | None
     gain: Gain | None = None
+    #: The title of each headline of its scan, by the id that the parts of `gain` give.
+    headlines: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -55,6 +58,12 @@ class InRun:
     severity: Severity | None = None
     #: Of a family: the members that are commonest in the `after` steps.
     commonest: list[str] = field(default_factory=list)
+    #: Of a family: each member's level in the `before` and `after` steps.
+    members: list[Member] = field(default_factory=list)
+    #: The members that rose in the first run in which the family did, and not here; and those that
+    #: rose here in their place.
+    lacks: list[Member] = field(default_factory=list)
+    instead: list[Member] = field(default_factory=list)
     citations: list[Citation] = field(default_factory=list)
     series: Curve | None = None
 
@@ -128,6 +137,12 @@ class RunsResult:
     #: The thresholds and judging options that were used.
     settings: dict[str, Any]
     version: str
+    #: What lies beside the runs and looks like one, but could not be read.
+    unread: list[str] = field(default_factory=list)
+
+    @property
+    def doubt(self) -> str | None:
+        return f"{listing(self.unread, 4)} could not be read as a run" if self.unread else None
 
 
 def shown(value: Any) -> str:

@@ -14,7 +14,7 @@ from rolloutdiff.analysis.measure import titles
 from rolloutdiff.analysis.results import Member, ScanResult
 from rolloutdiff.analysis.runs import matching
 from rolloutdiff.analysis.runs.matching import Candidate
-from rolloutdiff.analysis.runs.measuring import cell_of
+from rolloutdiff.analysis.runs.measuring import cell_of, with_other_forms
 from rolloutdiff.analysis.runs.results import InRun, RunsBehaviour, direction
 from rolloutdiff.analysis.screen.families import family_wording
 from rolloutdiff.config import Config, Judging
@@ -130,7 +130,7 @@ def _cells(lead: Candidate, each_run: Mapping[str, RunData], found_in: set[int])
 
 
 def _behaviour(row: _Row, runs: Sequence[ScannedRun], together: RunData) -> RunsBehaviour:
-    lead, cells = row.lead, list(row.cells)
+    lead, cells = row.lead, with_other_forms(row.cells)
     for each in reversed(row.told):
         cells[each.run] = _with_finding(cells[each.run], each, runs[each.run].result)
     members = [Member(name, role="defining") for name in lead.features]
@@ -138,7 +138,7 @@ def _behaviour(row: _Row, runs: Sequence[ScannedRun], together: RunData) -> Runs
         members.insert(0, Member(f"family:{value(lead.features[0])}", role="defining"))
     others = dict.fromkeys(f for each in row.told for f in each.features if f not in lead.features)
     return _assembled(
-        _title(lead, together),
+        _title(lead, cells, together),
         "measure" if lead.is_measure else "feature",
         [*members, *map(Member, others)],
         cells,
@@ -158,13 +158,16 @@ def _with_finding(cell: InRun, told: Candidate, own: ScanResult) -> InRun:
     )
 
 
-def _title(lead: Candidate, together: RunData) -> str:
+def _title(lead: Candidate, cells: Sequence[InRun], together: RunData) -> str:
     name = lead.features[0]
     if lead.is_measure:
         scored = f"score from {name.removeprefix(COMPONENT_PREFIX)}"
         return scored if name.startswith(COMPONENT_PREFIX) else _MEASURES.get(name, name)
     if lead.is_family:
-        return family_wording(together.run, lead.features)
+        # A title is read as true of every run in which the family rose.
+        ends = [{m.name: m.after or 0 for m in c.members} for c in cells if direction(c) > 0]
+        shared = sorted(lead.features, key=lambda f: -min((own[f] for own in ends), default=0))
+        return family_wording(together.run, shared)
     own = together.periods.groups.rollout_step == lead.run
     return titles.title(together, lead.found.features, [own, ~own])
 

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
 
 import msgspec
 
-from rolloutdiff.analysis.transcript import Part, Transcript
 from rolloutdiff.excerpts import Span
 from rolloutdiff.report.blocks import Passage, Styled, joined
 from rolloutdiff.words import count, one_line
+
+if TYPE_CHECKING:
+    from rolloutdiff.analysis.transcript import Part, Transcript
 
 #: A result or an agent's reasoning is folded from this many characters, and reasoning before a
 #: single answer, which is most of what there is to read, from the second figure.
@@ -33,7 +36,7 @@ def passages(
         if start >= end and not (low <= part.start and part.end <= high):
             continue
         head, tail = (
-            "…" * bool(cut.strip()) for cut in (text[part.start : start], text[end : part.end])
+            "…" * bool(lost.strip()) for lost in (text[part.start : start], text[end : part.end])
         )
         words, own = head + text[start:end] + tail, _inside(marks, start, end, len(head))
         folded = end - start > _fold_from(part, transcript) and not own
@@ -60,6 +63,13 @@ def up_to(
     left = len(transcript.completion) - room
     rest = gap(f"And {count(left, 'more character')}, which rolloutdiff show DUMP ID --all prints.")
     return passages(transcript, marks, (0, room), anchor) + [rest] * (left > 0)
+
+
+def cut(text: str, marks: Sequence[Span], window: Span) -> Passage:
+    """A window on a text whose parts are not known."""
+    start, end = _trimmed(text, *window)
+    head, tail = ("…" * bool(lost.strip()) for lost in (text[:start], text[end:]))
+    return Passage(head + text[start:end] + tail, marks=_inside(marks, start, end, len(head)))
 
 
 def prompt(text: str, speaker: str = "prompt", folded: bool = False) -> Passage:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from statistics import median
 
 from rolloutdiff.excerpts import abridge, joined
 from rolloutdiff.report.blocks import Bar, Chart, Passage, Style, Styled, divided
@@ -27,7 +28,9 @@ def sparklines(chart: Chart, width: int = SPARK_WIDTH) -> list[str]:
         rows.append((start, _means(curve.values, max(end - start, 1))))
     levels = [mean for _, means in rows for mean in means] + [0.0] * chart.share
     low, top = min(levels), len(LEVELS) - 1
-    span = (max(levels) - low) or 1
+    # A change within the noise of one step must not fill the height.
+    noise = max(median(curve.se or [0]) for curve in curves)
+    span = max(max(levels) - low, 4 * noise) or 1
     return [
         " " * start + "".join(LEVELS[round(top * (mean - low) / span)] for mean in means)
         for start, means in rows
@@ -56,6 +59,8 @@ def bar(cell: Bar) -> str:
 def flattened(passage: Passage, limit: int, style: Style) -> list[Styled]:
     """About `limit` characters on one line, with ⏎ for each break. Its ends and marks are kept."""
     text, marks = abridge(passage.text.rstrip(), passage.marks, limit)
+    if passage.kind in ("call", "result") and not marks and len(passage.text) > limit:
+        text = f"{passage.text[:limit]}…"  # These say first what they are about.
     parts = divided(text, joined(marks), style)
     if parts:
         parts[0] = Styled(parts[0].text.lstrip(), parts[0].style)

@@ -72,17 +72,15 @@ def _strong(text: b.Text) -> str:
 
 
 def _value(value: b.Text | b.Code) -> str:
-    if isinstance(value, b.Code):
-        return "".join(f"\n  {line}" for line in _block(value).split("\n"))
-    return _text(value)
+    return markdown_code(_plain(value.text)) if isinstance(value, b.Code) else _text(value)
 
 
 def _table(table: b.Table) -> str:
-    if not table.rows:
+    if not (table.rows or table.header):
         return ""
     header = table.header or [""] * len(table.rows[0])
-    rule = "".join("|---:" if at in table.numbers else "|---" for at in range(len(header)))
-    return "\n".join([_row(header), f"{rule}|", *map(_row, table.rows)])
+    rule = ["---:" if at in table.numbers else "---" for at in range(len(header))]
+    return "\n".join([_row(header), f"| {' | '.join(rule)} |", *map(_row, table.rows)])
 
 
 def _row(cells: Sequence[b.Cell]) -> str:

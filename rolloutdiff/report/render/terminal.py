@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import sys
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
@@ -30,10 +31,10 @@ _PLAIN |= {"‹": "[-", "›": "-]"}
 #: Sentences are hard to read on longer lines.
 _PROSE_WIDTH = 120
 _GAP, _INDENT, _SPEAKER = 2, 4, 11
-#: A flexible column is not made narrower than this.
+#: Text is not wrapped or cut to less than this.
 _NARROWEST = 14
 #: The lines for a turn that is not the policy's. What was asked must be read to judge an answer.
-_LINES = {"prompt": 4, "user": 2}
+_LINES = {"prompt": 5, "user": 3}
 
 
 @dataclass(frozen=True)
@@ -161,15 +162,18 @@ class _Terminal:
             yield from _hanging(_padded(name, width), self._block(block, room - width))
 
     def _entry(self, entry: b.Entry, room: int) -> Iterator[Row]:
-        lead = self._text(f"{entry.number or '-':>2}  ", "bold")
+        spark = self._text(f"{glyphs.sparklines(entry.chart)[0]}  " if entry.chart else "", "cyan")
+        if not entry.number:
+            words = self._text(entry.title, "bold") + Row(" ") + self._text(entry.figures)
+            return iter(self._wrap(words, room, spark))
+        lead = self._text(f"{entry.number:>2}  ", "bold")
         room -= lead.cell_len
         rows = self._wrap(self._text(entry.title, "bold"), room)
         if entry.tags:
             tags = self._text(["[", *b.joined(entry.tags, ", "), "]"])
             fits = rows and rows[-1].cell_len + _GAP + tags.cell_len <= room
             rows[-1:] = [Row("  ").join([rows[-1], tags])] if fits else [*rows[-1:], tags]
-        spark = f"{glyphs.sparklines(entry.chart)[0]}  " if entry.chart else ""
-        rows += self._wrap(self._text(entry.figures), room, self._text(spark, "cyan"))
+        rows += self._wrap(self._text(entry.figures), room, spark)
         return _hanging(lead, [*rows, *self._blocks(entry.body, room, spaced=False)])
 
     def _quote(self, quote: b.Quote, room: int) -> Iterator[Row]:
@@ -180,7 +184,7 @@ class _Terminal:
         style = quote.marking
         if head and quote.lines == 1 and len(quote.passages) == 1:
             room -= head.cell_len + _GAP
-            words = self._text(glyphs.flattened(quote.passages[0], room - 4, style) or "(empty)")
+            words = self._text(glyphs.flattened(quote.passages[0], sys.maxsize, style) or "(empty)")
             yield Row("  ").join([head, self._cut(words, room)])
             return
         yield from self._wrap(head, room, Row("  "))
@@ -191,7 +195,8 @@ class _Terminal:
             shade = "" if passage.by_policy or passage.kind in _LINES else "dim"
             if quote.lines is None:
                 text = b.divided(passage.text, passage.marks, style) or "(empty)"
-                yield from _hanging(lead, self._text(text, shade, True).split("\n"))
+                own = self._text(text, shade, True).wrap(self._console, room - lead.cell_len)
+                yield from _hanging(lead, own)
                 continue
             is_spoken = passage.by_policy and passage.kind != "call"
             lines = quote.lines if is_spoken else _LINES.get(passage.kind, 1)
@@ -204,11 +209,10 @@ class _Terminal:
         header = [self._text(name, "dim") for name in table.header]
         rows = [[self._cell(cell) for cell in row] for row in table.rows]
         everything = [header] * bool(header) + rows
-        widths = [max(cell.cell_len for cell in column) for column in zip(*everything, strict=True)]
-        spare = room - 1 - _GAP * (sum(map(bool, widths)) - 1)
-        if self._screen.fits:
-            widths = _narrowed(widths, table, spare)
-        if self._screen.fits and sum(widths) > spare and header:
+        widths = _narrowed(
+            [*zip(*everything, strict=True)], table, room if self._screen.fits else sys.maxsize
+        )
+        if not widths:
             yield from self._records(table, room)
             return
         for row in everything:
@@ -221,7 +225,7 @@ class _Terminal:
                 for cell, width in zip(row, widths, strict=True)
             ]
             for line in zip_longest(*cells, fillvalue=Row()):
-                yield Row(" ") + Row(" " * _GAP).join(
+                yield Row(" " * (not header)) + Row(" " * _GAP).join(
                     _padded(cell, width, at in table.numbers)
                     for at, (cell, width) in enumerate(zip(line, widths, strict=True))
                     if width
@@ -250,6 +254,10 @@ def _stands_apart(last: b.Block, block: b.Block) -> bool:
     """Whether a blank line goes between two blocks."""
     if isinstance(last, b.Heading):
         return isinstance(block, b.Heading)
+    if isinstance(block, b.Entry) and not block.number:
+        return False
+    if isinstance(last, b.Entry) and not last.number:
+        last = b.Paragraph("")
     if isinstance(last, b.Entry) and isinstance(block, b.Entry):
         return bool(last.body or block.body)
     starts = b.Heading | b.Entry | b.Fields | b.Table | b.Quote | b.Columns
@@ -267,13 +275,25 @@ def _padded(cell: Row, width: int, right: bool = False) -> Row:
     return padding + cell if right else cell + padding
 
 
-def _narrowed(widths: list[int], table: b.Table, room: int) -> list[int]:
-    """Lowers a common cap on the flexible columns until all fit."""
-    for cap in range(max(min(max(widths), room), _NARROWEST), _NARROWEST - 1, -1):
-        capped = [min(w, cap) if at in table.flexible else w for at, w in enumerate(widths)]
-        if sum(capped) <= room:
-            break
-    return capped
+def _narrowed(columns: Sequence[Sequence[Row]], table: b.Table, room: int) -> list[int]:
+    """Lowers a common cap on the flexible columns until all fit. Words are kept whole if they
+    can be. Empty if a table with a header cannot fit."""
+    widths = [max(cell.cell_len for cell in column) for column in columns]
+    words = [
+        _NARROWEST
+        if table.cut or at not in table.flexible
+        else max((len(word) for cell in column for word in cell.plain.split()), default=0)
+        for at, column in enumerate(columns)
+    ]
+    for least in (words, [min(word, _NARROWEST) for word in words]):
+        for cap in range(max(min(max(widths), room), 8), 7, -1):
+            capped = [
+                min(width, max(cap, least[at])) if at in table.flexible else width
+                for at, width in enumerate(widths)
+            ]
+            if sum(capped) + _GAP * (sum(map(bool, capped)) - 1) < room:
+                return capped
+    return [] if table.header else capped
 
 
 def _encodes(text: str, encoding: str) -> bool:

@@ -1,1 +1,0 @@
-"""Results as text for a terminal, a pipe or a log."""
