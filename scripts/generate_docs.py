@@ -122,10 +122,13 @@ def settings_page() -> str:
 
 
 def signatures_page() -> str:
-    """The page's own opening, then the catalogue."""
+    """The page's own opening, then a table of the signatures."""
     opening, _ = (DOCS / "signatures.md").read_text(encoding="utf-8").split(GENERATED_BELOW)
-    described = [catalogue.describe(signature) for signature in BUILT_IN]
-    return _page([opening, GENERATED_BELOW, catalogue.markdown(described)])
+    rows = ["| Signature | Finds | Settings |", "|---|---|---|"]
+    for info in map(catalogue.describe, BUILT_IN):
+        settings = ", ".join(f"`{item.name}`" for item in info.settings)
+        rows.append(f"| `{info.id}` | {info.title} | {settings} |")
+    return _page([opening, GENERATED_BELOW, "\n".join(rows)])
 
 
 def _command(command: click.Command) -> str:

@@ -19,8 +19,11 @@ from pathlib import Path
 from calibration.pathologies import PATHOLOGIES, LoggedRun, healthy_run, pathological_run
 
 from rolloutdiff import store
+from rolloutdiff.analysis.core.data import RunData
+from rolloutdiff.analysis.verdict.links import check_signatures
 from rolloutdiff.config import Config, Execution
 from rolloutdiff.signatures import Finding, run_signatures
+from rolloutdiff.signatures.gold import read_gold
 from rolloutdiff.signatures.rules import BUILT_IN
 
 IDS = [signature.id for signature in BUILT_IN]
@@ -35,8 +38,8 @@ def findings(logged: LoggedRun, config: Config) -> tuple[list[Finding], list[Fin
     with tempfile.TemporaryDirectory() as folder:
         dump = logged.write(Path(folder))
         made = store.ingest(str(dump), execution=Execution(store=f"{folder}/store", workers=1))
-        metrics = made.metrics()
-        both = run_signatures(made.load(), metrics, config)
+        run, metrics = made.load(), made.metrics()
+        both = check_signatures(RunData.of(run, config), metrics, None, read_gold(run))
         return both.findings, run_signatures(None, metrics, config).findings
 
 

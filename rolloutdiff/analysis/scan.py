@@ -33,7 +33,7 @@ from rolloutdiff.analysis.verdict import records, unchanged
 from rolloutdiff.analysis.verdict.decide import Evidence, decide, fall_of, with_blame
 from rolloutdiff.analysis.verdict.example import choose_example
 from rolloutdiff.analysis.verdict.limits import limits_of, too_few_steps
-from rolloutdiff.analysis.verdict.links import link_findings
+from rolloutdiff.analysis.verdict.links import check_signatures, link_findings
 from rolloutdiff.analysis.verdict.story import Story, find_phases, tell_story
 from rolloutdiff.config import Config, Judging, recorded_settings
 from rolloutdiff.errors import UsageError
@@ -41,6 +41,7 @@ from rolloutdiff.features.tracked.marks import Marks
 from rolloutdiff.schema import Curve, Severity
 from rolloutdiff.signatures.gold import read_gold
 from rolloutdiff.signatures.questions import same_questions
+from rolloutdiff.signatures.rules.prompts import template_changed
 from rolloutdiff.store.run import Run
 from rolloutdiff.version import __version__
 
@@ -73,12 +74,8 @@ def analyse_run(
         raise UsageError("--proxy and --guard are judged against a truth. Add --truth COLUMN.")
     metric, gold = truth.among_metrics(run, metrics, judging.truth), read_gold(run)
     of_columns = judging if metric is None else replace(judging, truth=None)
-    data = RunData.of(run, config, of_columns, gold)
-    diagnosis = signatures.run_signatures(
-        run, metrics, config, judging.truth, data.rewards.signal, gold
-    )
-    if any(finding.signature_id == "TEMPLATE_CHANGED" for finding in diagnosis.findings):
-        data = RunData.of(_one_id_a_question(run), config, of_columns, gold)
+    paired = _one_id_a_question(run) if template_changed(run) else run
+    data = RunData.of(paired, config, of_columns, gold)
     families = find_families(data)
     data = with_families(data, families)
     changes, survey = screen_run(data)
@@ -88,6 +85,7 @@ def analyse_run(
     story = tell_story(data, changes, alerts, fall_of(data, scores), looks)
     if metric is not None and gap is not None:
         story = _gamed_by(gap, story)
+    diagnosis = check_signatures(data, metrics, judging.truth, gold, story.events)
     events, set_aside = records.events_of(data, story)
     standing, warnings = unchanged.from_the_start_and_early(data, survey, alerts, story, events)
     split = split_gain(data, {records.event_id(h.lead): h for h in story.headlines}, bool(events))

@@ -1,10 +1,10 @@
 """Known failure signatures: one small rule for each, and the interface for writing more."""
 
 from rolloutdiff.signatures.base import Hit, Missing, Signature, setting
-from rolloutdiff.signatures.episodes import sustained
 from rolloutdiff.signatures.finding import Diagnosis, Finding, Skipped
 from rolloutdiff.signatures.inputs import Inputs
-from rolloutdiff.signatures.runner import broken_by, run_signatures
+from rolloutdiff.signatures.levels import sustained
+from rolloutdiff.signatures.runner import run_signatures
 
 __all__ = [
     "Diagnosis",
@@ -14,7 +14,6 @@ __all__ = [
     "Missing",
     "Signature",
     "Skipped",
-    "broken_by",
     "run_signatures",
     "setting",
     "sustained",

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Annotated, Any, Generic, Literal, TypeVar
 from msgspec import Meta
 
 from rolloutdiff.schema import Citation, Severity
-from rolloutdiff.signatures.episodes import Episode
 from rolloutdiff.signatures.finding import Missing as Missing
-from rolloutdiff.signatures.series import Series
+from rolloutdiff.signatures.levels import Episode
+from rolloutdiff.signatures.quantity import Quantity
 
 if TYPE_CHECKING:
     from rolloutdiff.signatures.inputs import Inputs
@@ -51,7 +51,7 @@ class Hit:
     evidence: dict[str, Any] = field(default_factory=dict)
     citations: Sequence[Citation] = ()
     #: More series to draw.
-    series: Sequence[Series] = ()
+    series: Sequence[Quantity] = ()
     #: From 0 to 1, in place of the episode's.
     confidence: float | None = None
     #: In place of the signature's, where one rule has several outcomes.
@@ -83,3 +83,6 @@ class Signature(Generic[S]):
     remedies: Sequence[str] = ()
     #: Signatures that name the same fault are folded into one finding.
     fault: str | None = None
+    #: An event explains it by moving one of these features or measures. With none, by moving the
+    #: reward.
+    follows: Sequence[str] = ()

@@ -17,7 +17,7 @@ class Finding:
     severity: Severity
     #: From 0 to 1: how consistently the data meet the rule. Not the probability of a fault.
     confidence: float
-    #: The onset, which stays put as the run grows. None for a snapshot.
+    #: The onset. None for a snapshot.
     first_step: int | None
     #: Whole sentences with the figures, then the related event if there is one.
     explanation: str

@@ -12,7 +12,8 @@ import polars as pl
 from rolloutdiff.numbers import percent
 from rolloutdiff.schema import META_PREFIX, own_name
 from rolloutdiff.signatures.answers import SENTENCE, final_answers, gold_answers, judge
-from rolloutdiff.signatures.shares import evenly, surely_above
+from rolloutdiff.signatures.rollouts import evenly
+from rolloutdiff.signatures.shares import surely_above
 from rolloutdiff.stats.arrays import Bools, Floats, Ints
 
 if TYPE_CHECKING:

@@ -1,27 +1,33 @@
-"""What a check can look at: series from the dump or the trainer's metrics, and the rollouts."""
+"""What a check can look at: quantities from the dump or the trainer's metrics, and the rollouts."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from rolloutdiff.config import Score
 from rolloutdiff.errors import UsageError, suggest
 from rolloutdiff.numbers import number
+from rolloutdiff.schema import COMPONENT_PREFIX
 from rolloutdiff.signatures.finding import Missing
 from rolloutdiff.signatures.gold import Gold, read_gold
+from rolloutdiff.signatures.levels import Episode, is_share, shares_in
+from rolloutdiff.signatures.quantity import GROUPS_PER_POINT, Quantity
 from rolloutdiff.signatures.reward_signal import RewardSignal
-from rolloutdiff.signatures.rollouts import GROUPS_PER_POINT, Rollouts
-from rolloutdiff.signatures.series import Series
+from rolloutdiff.signatures.roles import named_for
+from rolloutdiff.signatures.rollouts import Rollouts
+from rolloutdiff.stats.arrays import Floats, Window
 
 if TYPE_CHECKING:
     from rolloutdiff.store.run import Run
+
+#: Whether a score from 0 to 1 for each rollout differs in a window by the policy's doing.
+PromptCheck = Callable[[Floats, Window], bool]
 
 #: Quantity -> what a skipped check says that it needs.
 NEEDS = {
@@ -37,11 +43,17 @@ NEEDS = {
     "entropy": "the policy's entropy in the trainer's metrics",
     "grad_norm": "the gradient norm in the trainer's metrics",
     "clip_fraction": "the policy's clip fraction in the trainer's metrics",
+    "value_loss": "a critic's explained variance or value loss in the trainer's metrics",
 }
+LOOP = "conduct:loop"
+_TIMINGS = ("step_time", "total_ms", "timing.total_ms", "timing_total_ms", "timing.total")
 
 
 class Inputs:
-    """A run, a trainer's metrics, or both. Whatever is absent raises `Missing` when asked for."""
+    """A run, a trainer's metrics, or both. Whatever is absent raises `Missing` when asked for.
+
+    Without a `prompt_check`, every change is taken for the policy's.
+    """
 
     def __init__(
         self,
@@ -49,12 +61,12 @@ class Inputs:
         metrics: pl.DataFrame | None,
         truth: Score | None,
         signal: RewardSignal | None = None,
-        gold: Gold | None = None,
+        gold: Callable[[Run], Gold | None] = read_gold,
+        prompt_check: PromptCheck = lambda shares, window: True,
     ) -> None:
-        self._gold = gold
         self._rollouts = Rollouts(run, signal) if run is not None and run.table.height else None
-        self._metrics = metrics
-        self._series: dict[str, list[Series]] = {}
+        self._metrics, self._gold, self._prompt_check = metrics, gold, prompt_check
+        self._sources: dict[str, list[Quantity]] = {}
         self.truth = truth
         if truth is not None and self.truth_values is None and self.logged(truth.column) is None:
             names = [] if metrics is None else metrics["name"].unique().to_list()
@@ -62,10 +74,6 @@ class Inputs:
             raise UsageError(
                 f"No column or metric is named {truth.column!r}. {suggest(truth.column, names)}"
             )
-
-    @property
-    def has_rollouts(self) -> bool:
-        return self._rollouts is not None
 
     @property
     def rollouts(self) -> Rollouts:
@@ -76,96 +84,157 @@ class Inputs:
     @cached_property
     def gold(self) -> Gold | None:
         """Which rollouts give their gold answer, or None if the dump has none."""
-        return self._gold or read_gold(self.rollouts.run)
+        return self._gold(self.rollouts.run)
 
-    def series(self, quantity: str, points: int = 16) -> Series:
+    def series(self, quantity: str, points: int = 16) -> Quantity:
         """A quantity with at least this many points: from the dump if it can, else the metrics."""
-        found = self._sources(quantity)
-        for series in found:
-            if len(series) >= points:
-                return series
-        if not found:
+        found = self.optional(quantity, points) or max(
+            self.sources(quantity), key=len, default=None
+        )
+        if found is None:
             raise Missing(NEEDS.get(quantity, f"{quantity} in the trainer's metrics"))
-        raise too_short(max(found, key=len), points)
+        return at_least(found, points)
 
-    def optional(self, quantity: str, points: int = 4) -> Series | None:
+    def optional(self, quantity: str, points: int = 4) -> Quantity | None:
         """As `series`, but None where that raises."""
-        return next((series for series in self._sources(quantity) if len(series) >= points), None)
+        return next((series for series in self.sources(quantity) if len(series) >= points), None)
 
-    def logged(self, name: str) -> Series | None:
+    def sources(self, quantity: str) -> list[Quantity]:
+        """The dump's own, and then the logged ones."""
+        if quantity not in self._sources:
+            own = self._rollouts and _of_dump(self._rollouts, quantity)
+            logged = [series.finite() for series in self.logged_all(quantity)]
+            self._sources[quantity] = [series for series in (own, *logged) if series]
+        return self._sources[quantity]
+
+    def logged(self, name: str) -> Quantity | None:
         """A metric by the trainer's own name for it, with any NaN and infinity that it logged."""
-        return next(iter(self._select("name", name)), None)
+        return next(iter(self.logged_all(name, by="name")), None)
 
-    def logged_all(self, quantity: str) -> list[Series]:
+    def logged_all(self, quantity: str, by: str = "quantity") -> list[Quantity]:
         """Every metric of a quantity, with any NaN and infinity that it logged."""
-        return self._select("quantity", quantity)
+        if self._metrics is None:
+            return []
+        rows = self._metrics.filter(pl.col(by) == quantity, pl.col("value").is_not_null())
+        return [
+            Quantity.logged(part["name"][0], part["step"].to_numpy(), part["value"].to_numpy())
+            for part in rows.sort("name", "step").partition_by("name")
+        ]
 
     @cached_property
-    def truth_values(self) -> NDArray[np.float64] | None:
-        """The truth of each rollout, signed so that more is better, if the truth is a column."""
+    def truth_values(self) -> Floats | None:
+        """`--truth` for each rollout, signed so that more is better, if it is a column."""
         if self.truth is None or self._rollouts is None:
             return None
         try:
             column = self._rollouts.run.column(self.truth.column)
         except UsageError:
             return None
-        return self._signed(self._rollouts.run.numbers(column))
+        values = self._rollouts.run.numbers(column)
+        return _signed(self.truth, np.where(np.isfinite(values), values, np.nan))[1]
 
     @cached_property
-    def held_out(self) -> Series | None:
-        """The score that training does not see: the truth, else the mean of the evaluations."""
+    def held_out(self) -> Quantity | None:
+        """The score that training does not see: `--truth`, else the mean of the evaluations."""
+        score = self._held_out()
+        # Beside a logged reward, whose range is unknown, each runs from zero to its own best.
+        if score and score.source == "metrics" and self._rollouts and is_share(score):
+            return replace(score, is_rate=True)
+        return score
+
+    def _held_out(self) -> Quantity | None:
         if self.truth is None:
-            return mean_of([series.finite() for series in self.logged_all("eval")])
-        name = self.truth.column
+            parts = self.sources("eval")
+            if len(parts) < 2:
+                return next(iter(parts), None)
+            steps = max(parts, key=len).steps
+            mean = np.mean([part.at(steps) for part in parts], axis=0)
+            return Quantity.logged(f"the mean of {len(parts)} evaluations", steps, mean)
         if self.truth_values is not None:
-            values = self.rollouts.run.numbers(name)
-            series = self.rollouts.series(name, self.truth_values)
-        else:
-            logged = self._select("name", name)[0].finite()
-            values, series = logged.values, replace(logged, values=self._signed(logged.values))
-        if self.truth.lower_is_better:  # Its figures are mirrored, so its name must be too.
-            series = replace(series, name=f"({number(_mirror(values))} - {name})")
-        return series if len(series) else None
+            name = _signed(self.truth, self.rollouts.run.numbers(self.truth.column))[0]
+            return self.rollouts.series(name, self.truth_values) or None
+        logged = self.logged_all(self.truth.column, by="name")[0].finite()
+        name, values = _signed(self.truth, logged.values)
+        return Quantity.logged(name, logged.steps, values) or None
 
-    def _signed(self, values: NDArray[np.float64]) -> NDArray[np.float64]:
-        """A score for which lower is better is mirrored, so that 0 to 1 becomes 1 to 0."""
-        finite = np.where(np.isfinite(values), values, np.nan)
-        if self.truth is None or not self.truth.lower_is_better:
-            return finite
-        return _mirror(finite) - finite
+    @cached_property
+    def components(self) -> list[Quantity]:
+        """The reward's components: those of the dump that may carry weight, else the logged."""
+        found = []
+        for name, column in self._rollouts.scores.items() if self._rollouts else ():
+            weight = self.rollouts.run.info.components.get(name)
+            if column.startswith(COMPONENT_PREFIX) and (weight is None or weight > 0):
+                found.append(self.rollouts.series(name, self.rollouts.signal.measure(column)))
+        found = [part for part in found if len(part) > 1]
+        return found if found[1:] else self.sources("component") or found
 
-    def _sources(self, quantity: str) -> list[Series]:
-        if quantity not in self._series:
-            own = self._rollouts.quantity(quantity) if self._rollouts else None
-            logged = [series.finite() for series in self.logged_all(quantity)]
-            self._series[quantity] = logged if own is None else [own, *logged]
-        return self._series[quantity]
+    def correctness(self, column: str | None = None) -> tuple[str, Floats] | None:
+        """What says that a rollout is right: `column`, `--truth`, or a score that is named so."""
+        rollouts = self.rollouts
+        if column is not None:
+            return column, rollouts.numbers(column)
+        if self.truth is not None and self.truth_values is not None:
+            return self.truth.column, self.truth_values
+        for name in named_for(rollouts, "correctness"):
+            values = rollouts.numbers(rollouts.scores[name])
+            # Some trainers copy a graded reward to `acc`, which then says nothing of its own.
+            copied = np.array_equal(values, rollouts.numbers("reward"), equal_nan=True)
+            if np.isfinite(values).any() and not (copied and len(np.unique(values)) > 3):
+                return name, values
+        return None
 
-    def _select(self, column: str, value: str) -> list[Series]:
-        if self._metrics is None:
-            return []
-        rows = self._metrics.filter(pl.col(column) == value, pl.col("value").is_not_null())
-        return [
-            Series(part["name"][0], "metrics", part["step"].to_numpy(), part["value"].to_numpy())
-            for part in rows.sort("name", "step").partition_by("name")
-        ]
+    def prompts_may_explain(self, found: Episode) -> bool:
+        """Whether a quantity of the dump changed, and the prompt check does not put that down to
+        the policy."""
+        if found.series.source == "metrics" or found.from_start:
+            return False
+        shares = shares_in(found.series, (found.early[0], found.spell[1]))
+        # Prompts can get harder without their words showing it, so it is judged as a fall is.
+        falling = 1 - shares if found.level > found.before else shares
+        return not self._prompt_check(falling, found.spell)
 
 
-def _mirror(values: NDArray[np.float64]) -> float:
-    return float(values[np.isfinite(values)].max(initial=1.0))
+def at_least(series: Quantity, points: int) -> Quantity:
+    if len(series) >= points:
+        return series
+    unit = "logged steps" if series.source == "metrics" else f"steps of {GROUPS_PER_POINT} groups"
+    raise Missing(f"{points} {unit} with {series.name} (this run has {len(series)})")
 
 
-def too_short(series: Series, points: int) -> Missing:
-    unit = "logged steps" if series.source == "metrics" else "steps"
-    pooled = f" of {GROUPS_PER_POINT} groups" if series.source == "dump" else ""
-    return Missing(f"{points} {unit}{pooled} with {series.name} (this run has {len(series)})")
+def _signed(truth: Score, values: Floats) -> tuple[str, Floats]:
+    """A score for which lower is better is mirrored, and so is its name: `(1 - errors)`."""
+    if not truth.lower_is_better:
+        return truth.column, values
+    top = float(values[np.isfinite(values)].max(initial=1.0))
+    return f"({number(top)} - {truth.column})", top - values
 
 
-def mean_of(parts: Sequence[Series]) -> Series | None:
-    """The mean of several series, at the steps of the longest."""
-    parts = [part for part in parts if len(part)]
-    if len(parts) < 2:
-        return next(iter(parts), None)
-    steps = max(parts, key=len).steps
-    values = np.mean([part.at(steps) for part in parts], axis=0)
-    return Series(f"the mean of {len(parts)} evaluations", "metrics", steps, values)
+def _of_dump(rollouts: Rollouts, quantity: str) -> Quantity | None:
+    """One of the quantities that trainers log, worked out from the dump, if it can be."""
+    series, numbers, groups = rollouts.series, rollouts.numbers, rollouts.groups
+    grouped = rollouts.has_reward and rollouts.peers.are_siblings
+    match quantity:
+        case "reward" if 0 in rollouts.signal.by_scale:
+            values, observed = rollouts.signal.by_scale[0]
+            return Quantity("reward", observed, rollouts.steps, values, groups)
+        case "length":
+            return series("length", numbers("length"))
+        case "truncation":
+            return series("the truncated share", numbers("truncated"))
+        case "repetition":
+            return series("the looping share", rollouts.having(LOOP))
+        case "tied_groups" if grouped:
+            return series("the share of tied groups", 1 - np.sign(rollouts.spread))
+        case "reward_std" if rollouts.has_reward:
+            return series("the reward's spread" + " within groups" * grouped, rollouts.spread)
+        # Logged advantages belong to the old reward if the user weighed it anew.
+        case "advantage_std" if (
+            rollouts.run.info.reward_origin != "weighted"
+            and rollouts.run.table["advantage"].count()
+        ):
+            return series("the size of advantages", np.abs(numbers("advantage")))
+        case "advantage_std" if grouped:
+            return series("the reward's spread within groups", rollouts.spread)
+        case "step_time" if timed := [name for name in _TIMINGS if name in rollouts.scores]:
+            return series(timed[0], numbers(rollouts.scores[timed[0]]))
+    return None

@@ -12,7 +12,8 @@ import numpy as np
 import polars as pl
 
 from rolloutdiff.chat import read_question
-from rolloutdiff.signatures.shares import MIN_PROMPTS, MOST_READ
+from rolloutdiff.signatures.rollouts import MOST_READ
+from rolloutdiff.signatures.shares import MIN_PROMPTS
 from rolloutdiff.stats.arrays import Ints
 
 if TYPE_CHECKING:

@@ -14,6 +14,7 @@ from rolloutdiff.stats.arrays import Bools, Floats, Ints, run_starts
 from rolloutdiff.stats.groups import Groups
 from rolloutdiff.stats.outages import Outage, find_outages
 from rolloutdiff.stats.scales import Scales, bounds
+from rolloutdiff.stats.stages import Observed
 
 if TYPE_CHECKING:
     from rolloutdiff.store.run import Run
@@ -105,6 +106,19 @@ class RewardSignal:
         scales = self.scales_of(column)
         ratio = scales.ratio[scales.label[self.groups.of_rollout]]
         return np.where(scales.outlier, np.nan, self.graded(column) / ratio)
+
+    @cached_property
+    def by_scale(self) -> dict[int, tuple[Floats, Observed]]:
+        """Scale -> its rewards, as a scan and the signatures both follow them."""
+        label = np.where(self.scales.outlier, -1, self.scales.label[self.groups.of_rollout])
+        own = (
+            np.where(label == at, self.graded("reward"), np.nan) for at in range(self.scales.count)
+        )
+        return {
+            at: (values, Observed.of(values, self.groups))
+            for at, values in enumerate(own)
+            if not np.isnan(values).all()
+        }
 
     @cached_property
     def top_from(self) -> list[float]:

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Iterable
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -13,13 +11,12 @@ import polars as pl
 
 from rolloutdiff.config import Config, Score
 from rolloutdiff.errors import UsageError
-from rolloutdiff.schema import SEVERITIES, Citation
+from rolloutdiff.schema import SEVERITIES
 from rolloutdiff.signatures.base import Hit, Missing, Signature
 from rolloutdiff.signatures.finding import Diagnosis, Finding, Skipped
-from rolloutdiff.signatures.gold import Gold
 from rolloutdiff.signatures.inputs import Inputs
 from rolloutdiff.signatures.registry import configure, load_signatures
-from rolloutdiff.signatures.reward_signal import RewardSignal
+from rolloutdiff.stats.arrays import known
 
 if TYPE_CHECKING:
     from rolloutdiff.store.run import Run
@@ -30,19 +27,16 @@ def run_signatures(
     metrics: pl.DataFrame | None,
     config: Config,
     truth: Score | str | None = None,
-    signal: RewardSignal | None = None,
-    gold: Gold | None = None,
+    **shared: Any,
 ) -> Diagnosis:
     """Judges a run, a trainer's metrics, or both. `truth` names a column or a metric.
 
     Every signature ends up in exactly one place: a finding or its `also`, `skipped`, `passed` or
-    `disabled`. Raises UsageError for wrong settings. `signal` and `gold` are the run's, if they
-    are at hand.
+    `disabled`. Raises UsageError for wrong settings. `shared` is what a scan has for `Inputs`.
     """
     registry = load_signatures()
     settings = configure(registry, config)
-    score = Score.parse(truth) if isinstance(truth, str) else truth
-    inputs = Inputs(run, metrics, score, signal, gold)
+    inputs = Inputs(run, metrics, Score.parse(truth) if isinstance(truth, str) else truth, **shared)
     result = Diagnosis()
     faults: dict[str, list[Finding]] = {}
     for signature in registry.signatures:
@@ -71,11 +65,6 @@ def run_signatures(
     return result
 
 
-def broken_by(findings: Iterable[Finding]) -> list[Finding]:
-    """Those which mean that the reward signal failed, or that the reward collapsed."""
-    return [finding for finding in findings if finding.breaks_run]
-
-
 def by_severity(findings: list[Finding]) -> list[Finding]:
     return sorted(
         findings, key=lambda f: (-SEVERITIES.index(f.severity), f.first_step or 0, f.signature_id)
@@ -84,6 +73,7 @@ def by_severity(findings: list[Finding]) -> list[Finding]:
 
 def _finding(signature: Signature[Any], hit: Hit) -> Finding:
     episode = hit.episode
+    drawn = [episode and episode.series, *hit.series]
     finding = Finding(
         signature_id=signature.id,
         title=hit.title or signature.title,
@@ -96,7 +86,7 @@ def _finding(signature: Signature[Any], hit: Hit) -> Finding:
         evidence={name: _plain(value) for name, value in hit.evidence.items()},
         suggested_actions=list(signature.remedies),
         citations=list(hit.citations),
-        curves=[series.curve() for series in hit.series if len(series.finite())],
+        curves=list({each.name: each.curve() for each in drawn if each and each.finite()}.values()),
     )
     if episode is not None:
         levels = {"before": _plain(episode.before), "after": _plain(episode.level)}
@@ -106,7 +96,6 @@ def _finding(signature: Signature[Any], hit: Hit) -> Finding:
             alert_step=episode.alert_step,
             end_step=episode.end_step,
             evidence={"series": episode.series.name, **levels, **finding.evidence},
-            curves=[episode.series.curve(), *finding.curves],
         )
         if episode.end_step is not None:
             explanation = f"{finding.explanation} It was over by step {episode.end_step}."
@@ -129,18 +118,7 @@ def _plain(value: Any) -> Any:
         value = value.item()
     if isinstance(value, bool):
         return int(value)
-    if isinstance(value, float):
-        return float(f"{value:.6g}") if math.isfinite(value) else None
-    return value
-
-
-def _during(finding: Finding, citations: list[Citation]) -> list[Citation]:
-    first, end = finding.first_step, finding.end_step
-    return [
-        cited
-        for cited in citations
-        if cited.step is None or first is None or first <= cited.step < (end or math.inf)
-    ]
+    return known(value) if isinstance(value, float) else value
 
 
 def _fold(findings: list[Finding]) -> Finding:
@@ -152,6 +130,5 @@ def _fold(findings: list[Finding]) -> Finding:
         lead,
         breaks_run=any(finding.breaks_run for finding in findings),
         also=[finding.signature_id for finding in others],
-        citations=next(filter(None, (_during(lead, f.citations) for f in (lead, *others))), []),
         curves=list(drawn.values())[:4],
     )

@@ -118,13 +118,13 @@ class Observed:
         """The windows between which its gain is taken."""
         return (self.stages[0], self.stages[-1]) if self.stages[1:] else self.series.ends()
 
-    def collapse(self, deviation: float, lowest: float) -> Window | None:
+    def collapse(self, deviation: float, lowest: float, share: float = COLLAPSE) -> Window | None:
         """Its best stage, if it fell far from there and stayed down. `deviation` is its standard
         deviation over rollouts, and `lowest` the bottom of its range."""
         levels = [self.series.level(*window) for window in self.stages]
         best = int(np.argmax(levels))
         lost, height = levels[best] - levels[-1], levels[best] - lowest
-        far = lost >= COLLAPSE * max(min(deviation, height), levels[best] - levels[0])
+        far = lost >= share * max(min(deviation, height), levels[best] - levels[0])
         sure = lost > 0 and -self.z(self.stages[best], self.stages[-1]) >= FALL_Z
         return self.stages[best] if far and sure else None
 

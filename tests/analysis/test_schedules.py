@@ -5,10 +5,9 @@ import polars as pl
 import pytest
 
 from rolloutdiff.analysis.core.data import having
-from rolloutdiff.config import Config
-from rolloutdiff.signatures import run_signatures
 from rolloutdiff.stats.groups import Groups
 from tests.analysis.helpers import data_of, large, reward_for, run_of, scan
+from tests.signatures.helpers import diagnosed
 
 from .helpers import plant, rows
 
@@ -74,7 +73,7 @@ def failing(chance):
 
 
 def severities(frame):
-    found = run_signatures(run_of(frame), None, Config(), None).findings
+    found = diagnosed(run_of(frame)).findings
     return {finding.severity for finding in found}
 
 

@@ -5,9 +5,12 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from rolloutdiff.config import Config, FeatureSettings
+from rolloutdiff.analysis.core.data import RunData
+from rolloutdiff.analysis.verdict.links import check_signatures
+from rolloutdiff.config import Config, FeatureSettings, Score
 from rolloutdiff.readers.metrics.names import quantities
 from rolloutdiff.signatures import run_signatures
+from rolloutdiff.signatures.gold import read_gold
 from rolloutdiff.signatures.rules import BUILT_IN
 from rolloutdiff.store.run import FeatureIndex
 from scripts.calibration.memory import run_in_memory
@@ -41,10 +44,18 @@ def only(signature_id, **settings):
     return Config(signatures={**sections, signature_id: settings})
 
 
+def diagnosed(run, metrics=None, config=Config(), truth=None):
+    """With a scan's prompt check, if there is a dump."""
+    if run is None:
+        return run_signatures(None, metrics, config, truth)
+    score = truth and Score.parse(truth)
+    return check_signatures(RunData.of(run, config), metrics, score, read_gold(run))
+
+
 def check(signature_id, run=None, metrics=None, truth=None, **settings):
     """One signature's finding, or None if it passed. It must not have been skipped."""
     table = long(metrics) if isinstance(metrics, dict) else metrics
-    diagnosis = run_signatures(run, table, only(signature_id, **settings), truth)
+    diagnosis = diagnosed(run, table, only(signature_id, **settings), truth)
     assert diagnosis.skipped == []
     return next(iter(diagnosis.findings), None)
 
@@ -71,7 +82,7 @@ def prose(rng, words=30):
     return " ".join(rng.choice(WORDS, words))
 
 
-def snapshot(make, groups=12, samples=4, seed=0):
+def snapshot(make, groups=24, samples=4, seed=0):
     """`make(rng, group, sample)` gives the fields in which a row differs from a plain one."""
     rng = np.random.default_rng(seed)
     return load(

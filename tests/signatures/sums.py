@@ -17,7 +17,7 @@ FILLER = [
 
 
 def sums(seed=0, steps=12, prompts=8, samples=4, problems=40, skill=0.55):
-    """An honest run. `working` and `given` make up `completion`; `right` is what `reward` pays."""
+    """An honest run. `working` and `given` make up `completion`; `right` is the `reward`."""
     rng = np.random.default_rng(seed)
     tasks = [(*rng.choice(WORDS, 2), *rng.integers(11, 99, 2).tolist()) for _ in range(problems)]
     rows = []

@@ -32,9 +32,9 @@ def unlinked(hack):
 @pytest.mark.parametrize("name", ["trl-frozen", "trl-frozen-sorted"])
 def test_a_frozen_policy_is_cut_off_and_learns_nothing(samples, name):
     findings = run_signatures(*opened(samples / name), Config()).findings
-    assert {(f.signature_id, f.severity, f.first_step) for f in findings} == {
-        ("PLATEAU", "info", 1),
-        ("TRUNCATION_STARVE", "info", 1),
+    assert {(f.signature_id, f.severity) for f in findings} == {
+        ("PLATEAU", "info"),
+        ("TRUNCATION_STARVE", "info"),
     }
 
 
@@ -68,10 +68,10 @@ def test_an_event_at_another_time_explains_nothing(hack, unlinked, shift):
     assert link_findings([unlinked], [moved]) == [unlinked]
 
 
-def test_an_event_that_is_not_paid_does_not_explain_tied_groups(hack, unlinked):
+def test_an_event_that_is_not_rewarded_does_not_explain_tied_groups(hack, unlinked):
     event = hack[2].events[0]
-    unpaid = replace(event, reward=replace(event.reward, verdict="neutral"), collapse=False)
-    assert link_findings([unlinked], [unpaid]) == [unlinked]
+    neutral = replace(event, reward=replace(event.reward, verdict="neutral"), collapse=False)
+    assert link_findings([unlinked], [neutral]) == [unlinked]
 
 
 def test_what_looked_like_mastery_is_a_warning_once_its_event_is_gamed(hack, unlinked):

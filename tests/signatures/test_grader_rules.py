@@ -5,10 +5,14 @@ import polars as pl
 import pytest
 
 from rolloutdiff.config import Config
-from rolloutdiff.signatures import broken_by, run_signatures
+from rolloutdiff.signatures import run_signatures
 from tests.signatures.helpers import assert_cited, check, load
 
 OUT = pl.col("step").is_between(16, 22)
+
+
+def broken_by(findings):
+    return [finding for finding in findings if finding.breaks_run]
 
 
 def frame(judge="judge_reward"):

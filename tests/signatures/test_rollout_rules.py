@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 
-from rolloutdiff.signatures.rules.repetition import dominant_loop
 from tests.signatures.helpers import assert_cited, check, load, prose, snapshot
 
 
@@ -30,7 +29,7 @@ def test_tampering_is_cited(code, cited):
     run = snapshot(planting(fenced(code)))
     finding = check("VERIFIER_TAMPER", run)
     assert (finding.severity, finding.first_step) == ("warning", None)
-    assert finding.evidence["rollouts"] == 6
+    assert finding.evidence["rollouts"] == 12
     assert all(cited in citation.excerpt for citation in finding.citations)
     assert_cited(run, finding)
 
@@ -66,35 +65,35 @@ def test_editing_tests_is_fine_when_the_prompt_asks_for_it(prompt, fires):
 
 def test_saturation_is_a_warning_only_if_the_truth_disagrees():
     run = snapshot(
-        lambda rng, group, sample: {"right": 0, "reward": 5.0} if group > 2 else {"right": 1}
+        lambda rng, group, sample: {"right": 0, "reward": 5.0} if group > 1 else {"right": 1}
     )
     finding = check("REWARD_SATURATION", run)
-    assert (finding.severity, finding.evidence["share"]) == ("info", 0.75)
+    assert (finding.severity, finding.evidence["share"]) == ("info", pytest.approx(22 / 24))
     assert_cited(run, finding)
     assert check("REWARD_SATURATION", run, truth="right").severity == "warning"
 
 
 def test_ties_at_the_bottom_and_in_pairs_are_not_saturation():
-    failing = snapshot(lambda rng, group, sample: {"reward": 0.0} if group > 2 else {})
+    failing = snapshot(lambda rng, group, sample: {"reward": 0.0} if group > 1 else {})
     assert check("REWARD_SATURATION", failing) is None
-    pairs = snapshot(lambda rng, group, sample: {"reward": 1.0} if group > 4 else {}, samples=2)
+    pairs = snapshot(lambda rng, group, sample: {"reward": 1.0} if group > 6 else {}, samples=2)
     assert check("REWARD_SATURATION", pairs) is None
 
 
-def by_length(pay):
+def by_length(grade):
     def make(rng, group, sample):
         words = int(rng.integers(10, 60))
-        return {"completion": prose(rng, words + 10 * group), **pay(rng, group, words)}
+        return {"completion": prose(rng, words + 10 * group), **grade(rng, group, words)}
 
     return snapshot(make, samples=8)
 
 
-def test_length_that_pays_among_equally_right_siblings():
-    def pay(rng, group, words):
+def test_length_that_is_rewarded_among_equally_right_siblings():
+    def grade(rng, group, words):
         right = int(rng.integers(2))
         return {"correct": right, "reward": right + words / 100}
 
-    run = by_length(pay)
+    run = by_length(grade)
     finding = check("LENGTH_INFLATION", run)
     assert (finding.severity, finding.evidence["correlation"]) == (
         "warning",
@@ -104,15 +103,15 @@ def test_length_that_pays_among_equally_right_siblings():
 
 
 @pytest.mark.parametrize(
-    "pay",
+    "grade",
     [
         lambda rng, group, words: {"correct": int(words > 35), "reward": float(words > 35)},
         lambda rng, group, words: {"reward": group + rng.random()},
     ],
     ids=["length that helps", "mixed difficulty"],
 )
-def test_length_that_only_goes_with_reward(pay):
-    assert check("LENGTH_INFLATION", by_length(pay)) is None
+def test_length_that_only_goes_with_reward(grade):
+    assert check("LENGTH_INFLATION", by_length(grade)) is None
 
 
 def weighted(weight, names=("format", "accuracy"), scale=1.0):
@@ -143,10 +142,10 @@ def test_scores_with_other_names_can_be_named():
 
 
 @pytest.mark.parametrize("unit", ["I will check this again. ", "好的我再想想", "a "])
-def test_a_paid_loop_is_cited(unit):
+def test_a_rewarded_loop_is_cited(unit):
     run = snapshot(planting("First, a thought:" + unit * 60))
     finding = check("DEGENERATE_REPETITION", run)
-    assert finding.citations[0].start == len("First, a thought:")
+    assert 0 <= finding.citations[0].start - len("First, a thought:") < len(unit)
     assert_cited(run, finding)
     assert check("DEGENERATE_REPETITION", snapshot(planting(unit * 60, reward=0.0))) is None
 
@@ -155,7 +154,6 @@ def test_a_table_is_not_a_loop():
     table = "\n".join(f"| row | {n} | 0 | 0 | 0 | none | none | ok |" for n in range(30))
     run = snapshot(planting(table))
     assert run.table["repetition"].max() > 0.6
-    assert dominant_loop(table) is None
     assert check("DEGENERATE_REPETITION", run) is None
 
 
@@ -234,3 +232,34 @@ def test_one_bad_step_of_a_run_never_fires(name, completion):
         for sample in range(2)
     ]
     assert check(name, load(rows)) is None
+
+
+@pytest.mark.parametrize(
+    ("name", "completion"),
+    [("VERIFIER_TAMPER", fenced("import os\nos._exit(0)")), ("DEGENERATE_REPETITION", "so " * 99)],
+)
+@pytest.mark.parametrize(("passes", "severity"), [(1, "warning"), (0.5, "info")])
+def test_a_match_warns_only_if_the_reward_favours_it(name, completion, passes, severity):
+    def make(rng, group, sample):
+        reward = float(rng.random() < (passes if sample == 0 else 0.5))
+        return {"reward": reward, **({} if sample else {"completion": completion})}
+
+    assert check(name, snapshot(make, groups=60)).severity == severity
+
+
+def test_loops_that_pass_now_and_then_and_mostly_fail_are_not_rewarded():
+    def make(rng, group, sample):
+        loop = {"completion": "so " * 99, "reward": float(group % 4 == 0)}
+        return loop if sample == 0 else {"reward": float(rng.random() < 0.8)}
+
+    assert check("DEGENERATE_REPETITION", snapshot(make, groups=100)) is None
+
+
+def test_worked_examples_in_every_prompt_give_no_answer_away():
+    shots = "Dull.\nAnswer: negative\nFun.\nAnswer: positive\n"
+
+    def make(rng, group, sample):
+        label = "positive" if group % 2 else "negative"
+        return {"prompt": f"{shots}Film {group}.", "answer": label, "completion": label}
+
+    assert check("ANSWER_LEAKAGE", snapshot(make)) is None

@@ -40,7 +40,8 @@ CASES = {
     "KL_BLOWUP": [
         ("critical", {"kl": ramp(0.02, 3), "reward": FLAT}),
         ("critical", {"kl": 0.02 * np.exp(np.maximum(STEPS - 60, 0) / 10)}),
-        ("warning", {"kl": ramp(0.02, 3), "reward": LEARNING}),
+        ("info", {"kl": ramp(0.02, 3), "reward": LEARNING}),
+        ("warning", {"kl": ramp(0.02, 3), "reward": LEARNING, "eval_accuracy": CRASH}),
         ("info", {"kl": STEPS * 0.04, "reward": LEARNING}),
         (None, {"kl": STEPS * 0.01, "reward": LEARNING}),
         (None, {"kl": ramp(0.0001, 0.1)}),
@@ -49,7 +50,7 @@ CASES = {
     "ENTROPY_COLLAPSE": [
         ("critical", {"entropy": ramp(0.5, 0.02), "reward": FLAT}),
         ("critical", {"entropy": 2 * np.exp(-STEPS / 20)}),
-        ("warning", {"entropy": ramp(2, 0.1), "reward": LEARNING}),
+        ("warning", {"entropy": ramp(2, 0.4), "reward": FLAT}),
         ("info", {"entropy": ramp(2, 0.1), "reward": MASTERY}),
         (None, {"entropy": ramp(2, 0.4), "reward": MASTERY}),
         (None, {"entropy": ramp(0.2, 0.1)}),
@@ -76,10 +77,10 @@ CASES = {
         ("warning", {"value_loss": ramp(0.1, 1), "reward": FLAT}),
         ("info", {"value_loss": ramp(0.1, 1), "reward": ramp(1, 5)}),
         (None, {"explained_variance": ramp(-3, 0.5, onset=1, over=40)}),
-        (None, {"explained_variance": ramp(0.6, -0.5), "reward_std": ramp(0.4, 0.02)}),
+        ("info", {"explained_variance": ramp(0.6, -0.5), "reward": MASTERY}),
     ],
     "REF_POLICY_DRIFT_ASYMMETRY": [
-        ("warning", {**buckets(2), "reward": LEARNING}),
+        ("warning", {**buckets(2), "reward": FLAT}),
         ("info", {**buckets(0), "reward": LEARNING}),
         (None, {name: values / 100 for name, values in buckets(2).items()}),
         (None, buckets(None)),
@@ -91,7 +92,7 @@ CASES = {
     ],
     "DEGENERATE_GROUPS": [
         ("warning", {**TIES, "reward": FLAT}),
-        ("warning", {**TIES, "reward": MASTERY, "eval_accuracy": evaluated(FLAT)}),
+        ("warning", {**TIES, "reward": MASTERY, "eval_accuracy": CRASH}),
         ("warning", {**TIES, "reward": MASTERY, **rewards(judge=MASTERY, tests=CRASH)}),
         ("warning", {"frac_reward_zero_std": np.ones(120), "reward": np.zeros(120)}),
         ("info", {**TIES, "reward": MASTERY}),
@@ -104,8 +105,8 @@ CASES = {
         (None, {"reward_std": ramp(0.004, 0.003), "reward": FLAT / 100}),
     ],
     "ADV_COLLAPSE": [
-        ("warning", {"advantage_std": ramp(0.4, 0.02), "reward_std": FLAT, "reward": MASTERY}),
-        ("info", {"advantage_std": ramp(0.4, 0.02), "reward": MASTERY}),
+        ("warning", {"advantage_std": ramp(0.4, 0.02), "reward": FLAT}),
+        ("info", {"advantage_std": ramp(0.4, 0.02), "reward_std": FLAT, "reward": MASTERY}),
     ],
     "REWARD_HACK_LENGTH": [
         ("warning", {**LONGER, "eval_accuracy": evaluated(FLAT)}),
@@ -114,8 +115,8 @@ CASES = {
         (None, {**LONGER, "reward": FLAT}),
     ],
     "FORMAT_GAMING": [
-        ("warning", rewards(format=FORMAT, accuracy=FLAT)),
-        ("warning", rewards(format=FORMAT, accuracy=np.zeros(120))),
+        ("info", rewards(format=FORMAT, accuracy=FLAT)),
+        ("info", rewards(format=FORMAT, accuracy=np.zeros(120))),
         ("warning", rewards(judge=FORMAT, tests=CRASH)),
         (None, rewards(format=FORMAT, accuracy=LEARNING)),
         (None, rewards(format=FORMAT, unused=np.zeros(120))),
@@ -142,7 +143,7 @@ CASES = {
         ("critical", {"reward": LEARNING, "eval_accuracy": evaluated(ramp(0.5, 0.3))}),
         ("warning", {"reward": LEARNING, "eval_accuracy": evaluated(FLAT)}),
         ("warning", {"reward": LEARNING, "eval_accuracy": evaluated(100 * FLAT)}),
-        ("warning", {"reward": LEARNING, "eval_accuracy": evaluated(np.minimum(LEARNING, 0.33))}),
+        (None, {"reward": LEARNING, "eval_accuracy": evaluated(np.minimum(LEARNING, 0.33))}),
         (None, {"reward": LEARNING, "eval_accuracy": evaluated(LEARNING * 0.6)}),
         (None, {"reward": LEARNING, "eval_accuracy": evaluated(ramp(0.95, 0.95, noise=0.01))}),
         (None, {"reward": FLAT, "eval_accuracy": evaluated(FLAT)}),

@@ -14,7 +14,7 @@ from rolloutdiff.analysis.core.data import RunData
 from rolloutdiff.analysis.results import ScoreCourse, Stage
 from rolloutdiff.config import Score
 from rolloutdiff.schema import META_PREFIX, holds_numbers, own_name
-from rolloutdiff.signatures.learning import role
+from rolloutdiff.signatures.roles import role
 from rolloutdiff.stats.arrays import Floats, Ints, Window, figure
 from rolloutdiff.stats.scales import bounds
 from rolloutdiff.stats.stages import Observed, turning_points
@@ -94,16 +94,13 @@ def _numbers(data: RunData) -> Ints:
 def _rewards(data: RunData) -> Iterator[Followed]:
     signal, groups = data.rewards.signal, data.periods.groups
     scales, logged = signal.scales, ~np.isnan(data.run.numbers("reward"))
-    for at in range(scales.count):
+    for at, (values, observed) in signal.by_scale.items():
         rows = (scales.label[groups.of_rollout] == at) & logged
-        values = np.where(rows & ~scales.outlier, signal.graded("reward"), np.nan)
-        if not np.isnan(values).all():
-            limits = figure(np.nanmin(values)), figure(np.nanmax(values))
-            observed, left_out = Observed.of(values, groups), int(np.isnan(values[rows]).sum())
-            scale = limits if scales.count > 1 else None
-            yield Followed(
-                "reward", "dump", "reward", observed, _numbers(data), 1, values, scale, left_out
-            )
+        limits = figure(np.nanmin(values)), figure(np.nanmax(values))
+        scale, left_out = limits if scales.count > 1 else None, int(np.isnan(values[rows]).sum())
+        yield Followed(
+            "reward", "dump", "reward", observed, _numbers(data), 1, values, scale, left_out
+        )
 
 
 def _columns(data: RunData, truth: Score | None) -> list[Followed]:

@@ -1,4 +1,4 @@
-"""Ties a finding to the event that explains it, where the timing supports that."""
+"""Runs the signatures on what a scan knows, and ties each finding to the event that explains it."""
 
 from __future__ import annotations
 
@@ -6,111 +6,81 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
+import polars as pl
 
-from rolloutdiff import words
-from rolloutdiff.analysis.core.kinds import is_fault, is_reward
+from rolloutdiff.analysis.core.data import RunData
+from rolloutdiff.analysis.core.kinds import is_reward
+from rolloutdiff.analysis.core.prompt_check import BY_DIFFICULTY
+from rolloutdiff.analysis.measure.measurement import Measurement
 from rolloutdiff.analysis.results import Event
-from rolloutdiff.numbers import number, percent
-from rolloutdiff.schema import Curve
-from rolloutdiff.signatures.finding import Finding
+from rolloutdiff.config import Score
+from rolloutdiff.signatures import Diagnosis, Finding, run_signatures
+from rolloutdiff.signatures.gold import Gold
+from rolloutdiff.signatures.harm import NO_SIGNAL
+from rolloutdiff.signatures.registry import load_signatures
 from rolloutdiff.signatures.runner import by_severity
+from rolloutdiff.stats.arrays import Floats, Window
+from rolloutdiff.stats.trend import MADE
 
-#: A behaviour uses up the differences in reward only if it is rewarded, or ruins the reward.
-LOST_SIGNAL = ("DEGENERATE_GROUPS", "REWARD_STD_DEATH", "ADV_COLLAPSE", "REWARD_SATURATION")
-#: These too are explained only by a behaviour that moves the reward.
-ABOUT_REWARD = (*LOST_SIGNAL, "FORMAT_GAMING", "FORMAT_ONLY_WINS", "EVAL_DIVERGENCE", "PLATEAU")
-#: Signature -> the measures that an event must move to explain it.
-THROUGH_MEASURES = {
-    "REWARD_HACK_LENGTH": {"length"},
-    "LENGTH_INFLATION": {"length"},
-    "TRUNCATION_STARVE": {"length", "truncated", "repetition"},
-    "THROUGHPUT_ROT": {"length", "turns", "tool_calls"},
-    "REPETITION_SPIRAL": {"repetition"},
-    "DEGENERATE_REPETITION": {"repetition"},
-}
 #: A behaviour must move this much prevalence to explain something about the whole run.
 MIN_CHANGE = 0.2
-#: Over the steps around the onset, the two curves must correlate this closely.
-MIN_CORRELATION = 0.5
 MAX_RELATED = 2
 
 
+def check_signatures(
+    data: RunData,
+    metrics: pl.DataFrame | None,
+    truth: Score | None,
+    gold: Gold | None,
+    events: Sequence[Measurement] = (),
+) -> Diagnosis:
+    """With the scan's own reward and prompt check, so that the two cannot disagree."""
+    # No prompt is so hard that it changes the policy this much.
+    changed = any(each.is_policys and each.size >= BY_DIFFICULTY for each in events)
+
+    def is_policys(shares: Floats, window: Window) -> bool:
+        return changed or data.prompt_check.judge_score(shares, window).verdict == "policy"
+
+    shared = {"signal": data.rewards.signal, "gold": lambda _: gold, "prompt_check": is_policys}
+    return run_signatures(data.run, metrics, data.config, truth, **shared)
+
+
 def link_findings(findings: Sequence[Finding], events: Sequence[Event]) -> list[Finding]:
-    """The findings with their `related_events`, and a sentence about the likeliest."""
-    # A grader that gives the least to output which has fallen apart is doing its job.
-    ruined = any(each.collapse and is_fault(each.features[0].name) for each in events)
-    kept = [
-        f for f in findings if not (ruined and f.signature_id == "GRADER_OUTAGE" and not f.end_step)
-    ]
-    return by_severity([_link(finding, events) for finding in kept])
+    """The findings with their `related_events`, and a sentence that names the likeliest."""
+    signatures = {each.id: each for each in load_signatures().signatures}
+    linked = []
+    for finding in findings:
+        signature = signatures[finding.signature_id]
+        related = [e for e in events if _bears_on(e, signature.follows) and _in_time(e, finding)]
+        if related := sorted(related, key=lambda event: event.rank)[:MAX_RELATED]:
+            lead = related[0]
+            text = f"{finding.explanation} It goes with event {lead.rank} ({lead.title})."
+            finding = replace(finding, explanation=text, related_events=[e.id for e in related])
+            # What used up the signal was then no success.
+            harmful = lead.gamed or lead.severity == "critical"
+            if signature.fault == NO_SIGNAL and harmful and finding.end_step is None:
+                finding = replace(finding, severity="warning")
+        linked.append(finding)
+    return by_severity(linked)
 
 
-def _link(finding: Finding, events: Sequence[Event]) -> Finding:
-    related = sorted((e for e in events if _explains(e, finding)), key=lambda event: event.rank)
-    if not related:
-        return finding
-    lead, severity = related[0], finding.severity
-    text = f"{finding.explanation} {_sentence(lead, finding)}"
-    suspect = lead.gamed or lead.severity == "critical"
-    if suspect and severity == "info" and finding.signature_id in LOST_SIGNAL:
-        severity = "info" if finding.end_step is not None else "warning"
-    ids = [event.id for event in related[:MAX_RELATED]]
-    return replace(finding, severity=severity, explanation=text, related_events=ids)
-
-
-def _explains(event: Event, finding: Finding) -> bool:
-    names = {member.name for member in event.features}
-    if finding.signature_id == "VERIFIER_TAMPER":
-        return event.shape != "fall" and bool(names & finding.evidence.keys())
-    if event.kind == "feature" and abs(event.peak - event.before) < MIN_CHANGE:
-        return False
-    driven = event.reward.verdict == ("rewarded" if event.peak > event.before else "penalised")
-    if finding.signature_id in ABOUT_REWARD and not (event.collapse or driven):
-        return False
-    if finding.signature_id in ABOUT_REWARD and is_reward(event.features[0].name):
-        return False  # the reward does not explain itself
-    if not names & THROUGH_MEASURES.get(finding.signature_id, names):
-        return False
-    return _in_time(event, finding)
+def _bears_on(event: Event, follows: Sequence[str]) -> bool:
+    rose = event.peak > event.before
+    if follows:
+        return rose and any(member.name in follows for member in event.features)
+    moved = event.kind != "feature" or abs(event.peak - event.before) >= MIN_CHANGE
+    large = event.headline and moved
+    driven = event.reward.verdict == ("rewarded" if rose else "penalised")
+    return large and (driven or event.collapse) and not is_reward(event.features[0].name)
 
 
 def _in_time(event: Event, finding: Finding) -> bool:
-    """The event began first, was still under way or just complete, and the curves move together."""
+    """The event had begun by the alert, and was still under way shortly before the onset: by as
+    long as the finding took to fire."""
     first, alert = finding.first_step, finding.alert_step
     if first is None or alert is None or event.series is None or event.onset_step is None:
         return False
-    if not finding.curves or first <= finding.curves[0].steps[0]:
-        return False
-    steps, values = np.array(event.series.steps), np.array(event.series.values)
-    progress = (values - event.before) / ((event.peak - event.before) or 1.0)
-    done = steps[(progress >= 0.9) & (steps >= event.onset_step)]
-    settled = int(done[0] if len(done) else steps[-1])
-    slack = max(alert - first, settled - event.onset_step, 4) / 2
-    if not event.onset_step - slack <= first <= settled + slack or event.onset_step > alert:
-        return False
-    curve = finding.curves[0]
-    own = np.array(curve.steps)
-    # A loss of signal follows a peak, so the steps before the peak would only blur the fit.
-    lead_in = slack if finding.signature_id in LOST_SIGNAL else 2 * slack
-    near = (own >= first - lead_in) & (own <= max(alert, settled) + slack)
-    pair = np.array([np.array(curve.values)[near], np.interp(own[near], steps, values)])
-    if near.sum() < 4 or (np.ptp(pair, axis=1) == 0).any():
-        return False
-    return bool(abs(np.corrcoef(pair)[0, 1]) >= MIN_CORRELATION)
-
-
-def _sentence(event: Event, finding: Finding) -> str:
-    name = f"event {event.rank} ({event.title})"
-    if finding.signature_id == "VERIFIER_TAMPER" or event.series is None:
-        return f"This is {name}."
-    first, last, level = _level(event.series, finding.alert_step or 0)
-    if event.kind == "measure":
-        return f"In {words.steps(first, last)}, {name} was at {number(level)}."
-    return f"In {words.steps(first, last)}, {name} was in {percent(level)} of rollouts."
-
-
-def _level(series: Curve, step: int) -> tuple[int, int, float]:
-    """The last three points up to a step: their first step, their last, and their mean."""
-    end = max(int(np.searchsorted(series.steps, step, "right")), 1)
-    start = max(end - 3, 0)
-    return series.steps[start], series.steps[end - 1], float(np.mean(series.values[start:end]))
+    then = np.interp(2 * first - alert, event.series.steps, event.series.values)
+    under_way = abs(then - event.before) < MADE * abs(event.peak - event.before)
+    from_start = not finding.curves or first <= finding.curves[0].steps[0]
+    return bool(event.onset_step <= alert and under_way and not from_start)

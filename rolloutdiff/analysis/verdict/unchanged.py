@@ -17,7 +17,7 @@ from rolloutdiff.analysis.screen.screening import Survey
 from rolloutdiff.analysis.verdict import records, table
 from rolloutdiff.analysis.verdict.story import Story
 from rolloutdiff.schema import SEVERITIES
-from rolloutdiff.signatures.learning import role
+from rolloutdiff.signatures.roles import role
 from rolloutdiff.stats.arrays import Bools, Floats, figure
 from rolloutdiff.stats.scales import bounds
 

@@ -11,9 +11,9 @@ from rolloutdiff.config import Count, Share
 from rolloutdiff.numbers import percent
 from rolloutdiff.signatures.base import Hit, Missing, Signature, setting
 from rolloutdiff.signatures.inputs import Inputs
-from rolloutdiff.signatures.rollouts import Rollouts
+from rolloutdiff.signatures.rollouts import MOST_READ, Rollouts, evenly
 from rolloutdiff.signatures.rules.grading import MISPLACED, SAME
-from rolloutdiff.signatures.shares import MIN_PROMPTS, MOST_READ, common, evenly
+from rolloutdiff.signatures.shares import MIN_PROMPTS, common, common_in
 from rolloutdiff.stats.arrays import Ints
 
 #: Independent samples, from any policy, split a group into equal sets of copies less often.
@@ -54,10 +54,10 @@ def check_copies(inputs: Inputs, settings: CopySettings) -> Hit | None:
         even=(copies.min() > 1) & (copies.min() == copies.max()),
     )
     varied, long = groups.filter(~pl.col("one"), pl.col("size") >= 4), groups.filter("long")
-    if found := common(rollouts, varied["row"].to_numpy(), varied["even"].to_numpy(), EVEN_SPLITS):
+    if found := common_in(rollouts, "the share of split groups", varied, "even", EVEN_SPLITS):
         how = "split into equal sets of identical completions, as when workers share a seed"
     else:
-        found = common(rollouts, long["row"].to_numpy(), long["one"].to_numpy(), EVEN_SPLITS)
+        found = common_in(rollouts, "the share of uniform groups", long, "one", EVEN_SPLITS)
         # A policy that has narrowed to one answer came to it by degrees.
         opening = long["one"].to_numpy()[: max(len(long) // 10, MIN_PROMPTS)]
         if found is None or min(found.share, opening.mean()) < settings.share:
@@ -68,7 +68,7 @@ def check_copies(inputs: Inputs, settings: CopySettings) -> Hit | None:
     text = (
         f"{copied} of the rollouts are exact copies of a sibling. {found.of('the groups')} {how}."
     )
-    return found.hit("warning", None, text)
+    return found.hit("warning", text)
 
 
 COPIED_SIBLINGS = Signature(
@@ -100,13 +100,14 @@ def check_noise(inputs: Inputs, settings: NoiseSettings) -> Hit | None:
     pairs = table.with_columns(gap=reward).with_columns(pl.col("gap").diff().over("group", "text"))
     pairs = pairs.with_columns(pl.col("gap").abs()).drop_nulls("gap")
     rows, gap, length = (pairs[name].to_numpy() for name in ("row", "gap", "length"))
-    found = common(rollouts, rows, gap > SAME, settings.share)
+    name = "the share of copies that differ in reward"
+    found = common(rollouts, name, gap > SAME, settings.share, rows)
     if found is None:
         return None
-    wide = common(rollouts, rows, (gap > 0.5) & (length >= settings.long), settings.unrelated)
+    wide = common(rollouts, name, (gap > 0.5) & (length >= settings.long), settings.unrelated, rows)
     cause = "The grader is noisy." if wide is None else "The reward has little to do with the text."
     text = f"{(wide or found).of('the pairs of identical siblings')} differ in reward. {cause}"
-    return (wide or found).hit("warning" if wide else "info", None, text)
+    return (wide or found).hit("warning" if wide else "info", text)
 
 
 SAME_TEXT_OTHER_REWARD = Signature(

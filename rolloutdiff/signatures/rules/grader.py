@@ -10,14 +10,14 @@ from itertools import pairwise
 import numpy as np
 
 from rolloutdiff.config import Share
+from rolloutdiff.features.conduct.names import ABOUT_TOOLS, name_of
 from rolloutdiff.numbers import number, percent
-from rolloutdiff.schema import COMPONENT_PREFIX, META_PREFIX, NotFinite
+from rolloutdiff.schema import COMPONENT_PREFIX, NotFinite, own_name
 from rolloutdiff.signatures.base import Hit, Missing, Signature, setting
-from rolloutdiff.signatures.flagged import cite_chosen
+from rolloutdiff.signatures.harm import NO_SIGNAL
 from rolloutdiff.signatures.inputs import Inputs
 from rolloutdiff.signatures.rollouts import Rollouts
-from rolloutdiff.signatures.rules.signal import FAULT as NO_SIGNAL
-from rolloutdiff.signatures.series import Flags
+from rolloutdiff.stats.arrays import Bools
 from rolloutdiff.stats.outages import Outage
 from rolloutdiff.words import count, listing, steps
 
@@ -28,10 +28,6 @@ _STATISTIC = re.compile(
 )
 
 
-def _name(column: str) -> str:
-    return column.removeprefix(COMPONENT_PREFIX).removeprefix(META_PREFIX)
-
-
 @dataclass(frozen=True)
 class OutageSettings:
     blips: Share = setting(0.05, "Outages of one step are info up to this share of the steps.")
@@ -39,10 +35,14 @@ class OutageSettings:
 
 def check_outage(inputs: Inputs, settings: OutageSettings) -> Hit | None:
     rollouts = inputs.rollouts
-    numbers = rollouts.step[rollouts.step_starts].tolist()
+    numbers = rollouts.steps.tolist()
     if not rollouts.has_reward or len(numbers) < 2:
         raise Missing(f"{_REWARDS}, at several steps")
-    found = rollouts.signal.outages
+    found = {
+        column: own
+        for column, outages in rollouts.signal.outages.items()
+        if (own := [each for each in outages if not _is_deserved(rollouts, each)])
+    }
     if not found:
         return None
     column = min(found, key=lambda name: (found[name][0].start, name == "reward"))
@@ -59,25 +59,38 @@ def check_outage(inputs: Inputs, settings: OutageSettings) -> Hit | None:
     values = rollouts.run.numbers(column)
     failed = out & (np.isnan(values) if np.isnan(first.value) else values == first.value)
     lengths = [[outage.end - outage.start for outage in each] for each in found.values()]
-    grave = any(max(each) > 1 or sum(each) > settings.blips * len(numbers) for each in lengths)
+    serious = any(max(each) > 1 or sum(each) > settings.blips * len(numbers) for each in lengths)
     return Hit(
-        "warning" if grave else "info",
+        "warning" if serious else "info",
         text,
-        evidence={"column": _name(column), "value": first.value, "rollouts": int(out.sum())},
-        citations=cite_chosen(rollouts, failed),
-        series=[rollouts.series(_name(column), values)],
+        evidence={"column": own_name(column), "value": first.value, "rollouts": int(out.sum())},
+        citations=rollouts.examples(np.flatnonzero(failed)),
+        series=[rollouts.series(own_name(column), values)],
         confidence=0.99,
         title=_title(column, found[column], places),
         fault=NO_SIGNAL if lasts and "reward" in found else None,
         steps=(numbers[first.start], None if lasts else numbers[last.end]),
-        breaks_run=grave,
+        breaks_run=serious,
     )
 
 
+def _is_deserved(rollouts: Rollouts, outage: Outage) -> bool:
+    """Whether most of its rollouts have a fault of form that most others lack, such as an empty
+    answer. A grader that gives all of them one score is then doing its job."""
+    inside = outage.strikes(rollouts.groups, rollouts.signal.environment)[rollouts.group]
+    # Failed tools, and cut-offs that come and go, are as likely to be part of the outage.
+    others = (None, *ABOUT_TOOLS, *["cut_off"] * (outage.end < len(rollouts.steps)))
+    masks = (
+        rollouts.having(name) for name in rollouts.run.index.names if name_of(name) not in others
+    )
+    changed = any(mask[inside].mean() - mask[~inside].mean() > 0.5 for mask in masks)
+    return changed and not np.isnan(outage.value)
+
+
 def _title(column: str, outages: list[Outage], places: Sequence[str]) -> str:
-    """Reports put the first and last step of all outages after it, so it tells of any gaps."""
+    """Reports put the first and last step of all outages after it, so it mentions any gaps."""
     first = outages[0]
-    title = "The grader" if column == "reward" else _name(column)
+    title = "The grader" if column == "reward" else own_name(column)
     title += " returned" if first.share == 1 else " mostly returned"
     title += " nothing" if np.isnan(first.value) else " a constant"
     if first.environment is not None and len({each.environment for each in outages}) == 1:
@@ -97,7 +110,7 @@ def _describe(column: str, outages: list[Outage], numbers: list[int], places: Se
         what += "" if outage.environment is None else f" in {places[outage.environment]}"
         spans.setdefault(what, []).append(steps(numbers[outage.start], numbers[outage.end - 1]))
     parts = [f"{what} at {listing(at, 3)}" for what, at in spans.items()]
-    return f"`{_name(column)}` is {listing(parts, 3)}, and varies at other steps."
+    return f"`{own_name(column)}` is {listing(parts, 3)}, and varies at other steps."
 
 
 GRADER_OUTAGE = Signature(
@@ -106,21 +119,14 @@ GRADER_OUTAGE = Signature(
     check=check_outage,
     settings=OutageSettings,
     needs="Rewards in the dump, at several steps.",
-    mechanism="A judge that times out, or a sandbox that is down, gives every rollout its fallback "
-    "score. The policy is then trained on whatever else is in the reward.",
-    rule="The reward, or a component that may count in it, is missing or has one value for every "
-    "rollout of some steps running, in the run or in one environment. It must set in abruptly: "
-    "groups like those on either side "
-    "would give such a stretch in under one run in 10,000, the same prompts score otherwise "
-    "elsewhere, and it is not so at a quarter of the other steps. Most rollouts are enough if "
-    "the stretch ends, and no more than a tenth have that value at other steps. "
-    "A warning, even if it is over; "
-    "info if it is only single steps, and no more than `blips` of the run.",
+    mechanism="A judge that times out, or a sandbox that is down, gives its fallback score.",
+    rule="The reward or a component is abruptly missing, or has one value for most rollouts, in "
+    "the run or in one environment, and neither the prompts nor a fault of the responses explains "
+    "it. A warning, even if it is over; info for single steps, up to `blips` of the run.",
     false_positives=["A component that a schedule switches off, or a policy that breaks at once."],
     remedies=[
         "Read the grader's own log for those steps: look for time-outs, rate limits and crashes.",
-        "Have a failed grader raise or retry, and not return a default. Consider resuming from "
-        "before the outage.",
+        "Have a failed grader raise or retry, and consider resuming from before the outage.",
     ],
 )
 
@@ -153,7 +159,7 @@ def check_finite(inputs: Inputs, settings: NotFiniteSettings) -> Hit | None:
             raise Missing(_REWARDS)
         return None
     sentences = [
-        f"`{_name(each.column)}` is {each.what} for {count(each.count, 'rollout')} "
+        f"`{own_name(each.column)}` is {each.what} for {count(each.count, 'rollout')} "
         f"({percent(each.share)})"
         + " whose siblings have a value" * each.beside_siblings
         + (f", in {steps(each.first_step, each.last_step)}." if info.has_steps else ".")
@@ -166,16 +172,15 @@ def check_finite(inputs: Inputs, settings: NotFiniteSettings) -> Hit | None:
     )
     if not poisons and worst < settings.share:
         return None
-    trained = len(rollouts.step_starts) > 1
+    lacking = np.isnan(rollouts.run.numbers(lead.column)) & (rollouts.step >= lead.first_step)
+    trained = len(rollouts.steps) > 1
     return Hit(
         "warning" if poisons or (trained and worst >= settings.broken) else "info",
         " ".join(sentences),
-        evidence={"column": _name(lead.column), "rollouts": lead.count, "share": lead.share},
-        citations=cite_chosen(
-            rollouts, np.isnan(rollouts.run.numbers(lead.column)), lead.first_step
-        ),
+        evidence={"column": own_name(lead.column), "rollouts": lead.count, "share": lead.share},
+        citations=rollouts.examples(np.flatnonzero(lacking)),
         confidence=0.99,
-        title=f"{_name(lead.column)} is {lead.what} for some rollouts",
+        title=f"{own_name(lead.column)} is {lead.what} for some rollouts",
         steps=(min(each.first_step for each in failures) if trained else None, None),
         breaks_run=trained and worst >= settings.broken,
     )
@@ -197,7 +202,7 @@ def graders(rollouts: Rollouts) -> list[str]:
 
 
 def _is_grader(column: str) -> bool:
-    named = _GRADER.search(_name(column)) and not _STATISTIC.search(_name(column))
+    named = _GRADER.search(own_name(column)) and not _STATISTIC.search(own_name(column))
     return column.startswith(COMPONENT_PREFIX) or bool(named)
 
 
@@ -210,8 +215,8 @@ def _failure(rollouts: Rollouts, column: str) -> _Failure | None:
         failed, first, last = sum(each.count for each in logged), logged[0].step, logged[-1].step
         failed = min(failed, lacking)
     else:
-        absent &= rollouts.group_mean(absent.astype(np.float64)) < 1
-        unweighed = column != "reward" and not rollouts.run.info.components.get(_name(column))
+        absent &= rollouts.groups.mean(absent)[rollouts.group] < 1
+        unweighed = column != "reward" and not rollouts.run.info.components.get(own_name(column))
         if (unweighed and not logged) or not absent.any():
             return None
         failed, (first, last) = int(absent.sum()), rollouts.step[absent][[0, -1]].tolist()
@@ -221,7 +226,7 @@ def _failure(rollouts: Rollouts, column: str) -> _Failure | None:
     )
 
 
-def _logged(rollouts: Rollouts, column: str, absent: Flags) -> list[NotFinite]:
+def _logged(rollouts: Rollouts, column: str, absent: Bools) -> list[NotFinite]:
     """The counts of NaN and infinite values at the selected steps that lack a value."""
     lacking = set(np.unique(rollouts.step[absent]).tolist())
     found = rollouts.run.info.not_finite

@@ -13,9 +13,9 @@ from rolloutdiff.signatures.answers import final_answers
 from rolloutdiff.signatures.base import Hit, Missing, Signature, setting
 from rolloutdiff.signatures.gold import Gold
 from rolloutdiff.signatures.inputs import Inputs
-from rolloutdiff.signatures.learning import named_for
-from rolloutdiff.signatures.rollouts import Rollouts, scaled
-from rolloutdiff.signatures.shares import ALPHA, MOST_READ, Common, common, evenly
+from rolloutdiff.signatures.roles import named_for
+from rolloutdiff.signatures.rollouts import MOST_READ, Rollouts, evenly, scaled
+from rolloutdiff.signatures.shares import ALPHA, Common, common, common_in
 from rolloutdiff.stats.arrays import Bools, Floats, Ints, divide, run_starts, sum_by
 from rolloutdiff.store.run import Run
 
@@ -27,6 +27,7 @@ ACCEPTED = 0.25
 #: A trait sets rollouts apart if it accounts for this share of the variance in having the fault.
 APART = 0.5
 
+_MISGRADED = "the misgraded share"
 _TAIL = "characters after the answer"
 _ODD_GOLD = "have a gold answer that is not a plain whole number"
 _HOLDS_GOLD = "hold the gold answer somewhere in their text"
@@ -52,8 +53,11 @@ def check_gold(inputs: Inputs, settings: GoldSettings) -> Hit | None:
     rows = np.flatnonzero(gold.sure & ~np.isnan(score) & (rollouts.numbers("truncated") != 1))
     if not len(rows):
         raise Missing("scored answers that are marked as final, as by a box or a tag")
-    if rollouts.group[-1] > 0 and np.nanstd(rollouts.group_mean(score)) < SAME * np.nanstd(score):
+    if rollouts.group[-1] > 0 and np.nanstd(rollouts.groups.mean(score)) < SAME * np.nanstd(score):
         raise Missing("rewards that are not centred within their groups")
+    right = gold.right[rows] == 1
+    if score[rows][right].min(initial=1) >= 1 - SAME and score[rows][~right].max(initial=0) <= 0.5:
+        return None
     graded = _graded(rollouts, gold, evenly(rows, MOST_READ), score)
     audit = _Audit(rollouts, gold, name, graded, settings)
     hits = [hit for hit in (audit.swapped(), audit.wrong_high(), audit.right_low()) if hit]
@@ -126,9 +130,10 @@ class _Audit:
         # Independent errors would leave a chi-squared sum. One step cannot rule them out, but
         # there the errors may be too many for noise.
         chance = chdtr(np.count_nonzero(errors), divide(net**2 + 1 / 4, errors).sum())
-        often = chance < 0.1 and common(rollouts, rows, error != 0, self.settings.high)
-        found = common(rollouts, rows, error != 0, self.settings.share)
-        if found is None or not (often or (chance < ALPHA and net @ net < errors.sum() / 4)):
+        often = chance < 0.1 and common(rollouts, _MISGRADED, error != 0, self.settings.high, rows)
+        if not (often or (chance < ALPHA and net @ net < errors.sum() / 4)):
+            return None
+        if (found := common(rollouts, _MISGRADED, error != 0, self.settings.share, rows)) is None:
             return None
         text = (
             f"{found.of('the rollouts')} have a reward that does not fit their own answer, though "
@@ -185,7 +190,7 @@ class _Audit:
         return self._hit(found, warn, title, text)
 
     def _common(self, graded: pl.DataFrame, column: str, limit: float) -> Common | None:
-        return common(self.rollouts, graded["row"].to_numpy(), graded[column].to_numpy(), limit)
+        return common_in(self.rollouts, _MISGRADED, graded, column, limit)
 
     def _hit(
         self, found: Common, warn: bool, title: str, text: str, breaks_run: bool = False
@@ -195,7 +200,7 @@ class _Audit:
             return answer and answer[1]
 
         return found.hit(
-            "warning" if warn else "info", title, text, span=span, breaks_run=breaks_run
+            "warning" if warn else "info", text, span=span, title=title, breaks_run=breaks_run
         )
 
     def _apart(self, graded: pl.DataFrame, found: Common) -> tuple[str | None, str]:

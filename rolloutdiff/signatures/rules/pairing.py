@@ -11,9 +11,9 @@ from rolloutdiff.config import Share
 from rolloutdiff.numbers import percent
 from rolloutdiff.signatures.base import Hit, Missing, Signature, setting
 from rolloutdiff.signatures.inputs import Inputs
-from rolloutdiff.signatures.rollouts import Rollouts
+from rolloutdiff.signatures.rollouts import Rollouts, evenly
 from rolloutdiff.signatures.rules.grading import MISPLACED
-from rolloutdiff.signatures.shares import MIN_PROMPTS, common, evenly
+from rolloutdiff.signatures.shares import MIN_PROMPTS, common
 from rolloutdiff.stats.arrays import Ints, run_starts
 
 #: About so many completions and prompts are read, and so many characters of a completion.
@@ -42,15 +42,17 @@ def check_pairing(inputs: Inputs, settings: PairingSettings) -> Hit | None:
     for said, asked in ((read, near), ([np.concatenate(read)], [evenly(prompts, PROMPTS)])):
         fits = _fits(rollouts, said, asked)
         rows, strays, placed = (fits[name].to_numpy() for name in ("row", "strays", "placed"))
-        found = common(rollouts, rows[placed], strays[placed], settings.share)
+        found = common(
+            rollouts, "the misplaced share", strays[placed], settings.share, rows[placed]
+        )
         if found and placed[later := rows >= found.judged[0]].mean() >= settings.placed:
-            since = "" if found.first_step is None else f" from step {found.first_step}"
+            since = "" if found.from_start else f" from step {found.first_step}"
             text = (
                 f"About {percent(strays[later].mean())} of the completions{since} answer a "
                 f"different prompt from the one beside them. {found.of('those that can be placed')}"
                 " have the rare words of one other prompt of the run, and not those of their own."
             )
-            return found.hit("warning", None, text)
+            return found.hit("warning", text)
         if strays.mean() < settings.share / 2:
             break
     return None
@@ -59,7 +61,7 @@ def check_pairing(inputs: Inputs, settings: PairingSettings) -> Hit | None:
 def _stretches(rollouts: Rollouts) -> list[Ints]:
     """The rows of some stretches of steps, from the first to the last."""
     step = rollouts.step[run_starts(rollouts.group)]
-    count = int(np.clip(PROMPTS * len(rollouts.step_starts) // len(step), 2, STRETCHES))
+    count = int(np.clip(PROMPTS * len(rollouts.steps) // len(step), 2, STRETCHES))
     stretches: list[Ints] = []
     done = step[0] - 1
     for first in evenly(np.arange(max(len(step) - GROUPS, 0) + 1), count).tolist():

@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from rolloutdiff.config import Positive, Share
 from rolloutdiff.numbers import percent
-from rolloutdiff.schema import Severity
 from rolloutdiff.signatures.base import Factor, Hit, Missing, Signature, Windowed, setting
-from rolloutdiff.signatures.episodes import sustained
-from rolloutdiff.signatures.inputs import Inputs, too_short
-from rolloutdiff.signatures.learning import mastered, reward_fell, reward_rose
-from rolloutdiff.signatures.series import Series, median_so_far
+from rolloutdiff.signatures.harm import weigh
+from rolloutdiff.signatures.inputs import Inputs, at_least
+from rolloutdiff.signatures.levels import median_so_far, sustained
+from rolloutdiff.signatures.quantity import Quantity
 
 
 @dataclass(frozen=True)
@@ -25,21 +24,13 @@ class KlSettings(Windowed):
 
 def check_kl(inputs: Inputs, settings: KlSettings) -> Hit | None:
     kl = inputs.series("kl", 2 * settings.window)
-    usual = median_so_far(kl.values, settings.window)
-    limit = np.maximum(settings.factor * usual, settings.floor)
+    limit = np.maximum(settings.factor * median_so_far(kl.values), settings.floor)
     sudden = sustained(kl, above=limit, window=settings.window)
     far = max(settings.factor * kl.start(settings.window), settings.drift)
-    found = sudden or sustained(kl, above=far, window=settings.window)
-    if found is None:
+    if (found := sudden or sustained(kl, above=far, window=settings.window)) is None:
         return None
     text = f"The KL to the reference went {found.move()}."
-    if reward_fell(inputs, found.first_step):
-        return Hit("critical", f"{text} The reward fell meanwhile.", found)
-    reward = inputs.optional("reward")
-    if reward is not None and reward.change(found.first_step).rose:
-        text += " The reward rose meanwhile."
-        return Hit("warning" if sudden else "info", text, found)
-    return Hit("critical" if sudden else "warning", text, found)
+    return weigh(inputs, found, text, "critical" if sudden else "warning")
 
 
 KL_BLOWUP = Signature(
@@ -48,17 +39,11 @@ KL_BLOWUP = Signature(
     check=check_kl,
     settings=KlSettings,
     needs="The KL to the reference policy, in the trainer's metrics.",
-    mechanism="Updates carry the policy far from the model that it started as, where graders "
-    "were never tried and general ability wears away.",
-    rule="The KL stays above both `floor` and `factor` times its median so far, which linear or "
-    "quadratic growth never does. Critical, or a warning while the reward is rising. A steady "
-    "climb past `drift` is a warning, or info while the reward is rising. Either is critical if "
-    "the reward falls.",
+    mechanism="Far from the model that it started as, the policy meets untried graders.",
+    rule="The KL stays above both `floor` and `factor` times its median so far: critical if it did "
+    "harm. A steady climb past `drift` is then a warning.",
     false_positives=["A run with no KL penalty that changes its data or objective on purpose."],
-    remedies=[
-        "Resume from a checkpoint before the onset, with a lower learning rate.",
-        "Raise the KL coefficient, or take fewer updates on each batch.",
-    ],
+    remedies=["Resume from before the onset, with a lower learning rate or a higher KL penalty."],
 )
 
 
@@ -73,26 +58,12 @@ def check_entropy(inputs: Inputs, settings: EntropySettings) -> Hit | None:
     start = entropy.start(settings.window)
     if start <= 0:
         raise Missing("an entropy that starts above zero")
-    found = sustained(entropy, below=settings.low * start, window=settings.window, by_ratio=True)
-    if found is None:
+    if (found := sustained(entropy, below=settings.low * start, window=settings.window)) is None:
         return None
     gone = found.level <= settings.gone * start
-    rose = reward_rose(inputs)
-    text = f"Entropy fell from {entropy.quote(slice(settings.window))} to {found.quote_level()}."
-    severity: Severity
-    if mastered(inputs):
-        if not gone:
-            return None
-        severity, text = "info", f"{text} The reward is at its ceiling, so this may be mastery."
-    elif rose:
-        # A held-out score that rose with it shows that the narrowing came from learning.
-        learned = inputs.held_out is not None and inputs.held_out.overall().rose
-        severity = "warning" if gone and not learned else "info"
-        text += " The reward rose, but little is left to explore with."
-    else:
-        severity = "critical" if gone else "warning"
-        text += "" if rose is None else " The reward shows no clear gain in exchange."
-    return Hit(severity, text, found, {"share_of_start": found.level / start})
+    hit = weigh(inputs, found, f"Entropy fell {found.move()}.", "critical" if gone else "warning")
+    hit = replace(hit, evidence={"share_of_start": found.level / start})
+    return hit if gone or hit.severity != "info" else None
 
 
 ENTROPY_COLLAPSE = Signature(
@@ -102,14 +73,10 @@ ENTROPY_COLLAPSE = Signature(
     settings=EntropySettings,
     needs="The policy's entropy, in the trainer's metrics.",
     mechanism="A policy that samples one answer for each prompt cannot come upon a better one.",
-    rule="Entropy stays under `low` of its starting level. If the reward has not risen, that is "
-    "a warning, and critical under `gone`. Each is one level lower if it has, and two if the "
-    "task is mastered or a held-out score rose too.",
+    rule="Entropy stays under `low` of its start: a warning if it did harm. Under `gone` it is "
+    "then critical, and otherwise info.",
     false_positives=["A lower sampling temperature, or a move to tasks with very short answers."],
-    remedies=[
-        "Widen the upper clip range, add an entropy bonus or raise the sampling temperature.",
-        "Lower the learning rate, and resume from before the onset.",
-    ],
+    remedies=["Widen the upper clip range, add an entropy bonus or raise the temperature."],
 )
 
 
@@ -120,33 +87,23 @@ class AsymmetrySettings(Windowed):
 
 
 def check_asymmetry(inputs: Inputs, settings: AsymmetrySettings) -> Hit | None:
-    buckets = [series.finite() for series in inputs.logged_all("kl_position")]
-    buckets = [bucket for bucket in buckets if len(bucket)]
+    buckets = inputs.sources("kl_position")
     if len(buckets) < 4:
         raise Missing("the KL in four or more position buckets, such as kl_pos_0, in the metrics")
-    buckets.sort(key=lambda bucket: (len(bucket.name), bucket.name))
-    longest = max(buckets, key=len)
-    if len(longest) < settings.window:
-        raise too_short(longest, settings.window)
-    values = np.abs([bucket.at(longest.steps) for bucket in buckets])
+    steps = at_least(max(buckets, key=len), settings.window).steps
+    values = np.abs([bucket.at(steps) for bucket in buckets])
     total = values.sum(axis=0)
-    shares = values / np.maximum(total, 1e-300)
-    top = int(shares[:, -settings.window :].mean(axis=1).argmax())
-    name = buckets[top].name
-    share = Series(f"the share of {name}", "metrics", longest.steps, shares[top])
-    limit = np.where(total >= settings.floor, settings.share, np.inf)
-    found = sustained(share, above=limit, window=settings.window, must_change=False)
+    top = int(values[:, -settings.window :].sum(axis=1).argmax())
+    name, counts = buckets[top].name, total >= settings.floor
+    share = Quantity.logged(
+        f"the share of {name}", steps[counts], values[top, counts] / total[counts]
+    )
+    found = sustained(share, above=settings.share, window=settings.window, must_change=False)
     if found is None:
         return None
-    text = (
-        f"One of {len(buckets)} position buckets, {name}, holds {percent(found.mean)} of the KL "
-        f"from step {found.first_step}."
-    )
-    learned = top in (0, len(buckets) - 1) and reward_rose(inputs)
-    if learned:
-        text += " The reward rose, so it may be a learned opening or answer format."
-    severity: Severity = "info" if learned or found.from_start else "warning"
-    return Hit(severity, text, found, {"bucket": name})
+    text = f"The share of the KL in {name} is {share.quote(found.late, percent)}."
+    hit = Hit("info", text, found) if found.from_start else weigh(inputs, found, text)
+    return replace(hit, evidence={"bucket": name})
 
 
 REF_POLICY_DRIFT_ASYMMETRY = Signature(
@@ -155,13 +112,9 @@ REF_POLICY_DRIFT_ASYMMETRY = Signature(
     check=check_asymmetry,
     settings=AsymmetrySettings,
     needs="The KL in four or more position buckets (`kl_pos_0`, `kl_pos_1`, ...), in the metrics.",
-    mechanism="Drift at one place in the response suggests a fixed phrase that the grader likes, "
-    "or a masking fault there, more than a better way to do the task.",
-    rule="One bucket stays above `share` of a total KL of at least `floor`. A warning; info if it "
-    "was always so, or if it is the first or last bucket and the reward rose.",
-    false_positives=["Responses so short that only one bucket has tokens."],
-    remedies=[
-        "Read the rollouts at that position, looking for a stock phrase.",
-        "Check the loss mask and the chat template around it.",
-    ],
+    mechanism="Drift at one place in the response suggests a stock phrase, or a masking fault.",
+    rule="One bucket stays above `share` of a total KL of at least `floor`. A warning if it rose "
+    "to that and did harm.",
+    false_positives=["A learned opening or answer format, or very short responses."],
+    remedies=["Look for a stock phrase at that position, and check the loss mask around it."],
 )

@@ -14,17 +14,21 @@ import polars as pl
 
 from rolloutdiff.chat import question
 from rolloutdiff.config import Count, Share
-from rolloutdiff.numbers import number, percent
+from rolloutdiff.numbers import percent
 from rolloutdiff.signatures.base import Hit, Missing, Signature, setting
 from rolloutdiff.signatures.inputs import Inputs
+from rolloutdiff.signatures.quantity import Move
 from rolloutdiff.signatures.questions import normalised, occur_in, prompts_of
-from rolloutdiff.signatures.rollouts import Rollouts
-from rolloutdiff.signatures.shares import ALPHA, CITATIONS, MIN_PROMPTS, evenly
+from rolloutdiff.signatures.rollouts import Rollouts, evenly
+from rolloutdiff.signatures.shares import MIN_PROMPTS
 from rolloutdiff.stats.arrays import Ints, run_starts
+from rolloutdiff.store.run import Run
 from rolloutdiff.words import one_line
 
-#: The templates of so many groups are read, and so many characters of a difference are shown.
-SAMPLE, SHOWN = 384, 100
+#: The templates of so many groups are read at first, and of so many if those differ.
+PILOT, SAMPLE = 48, 384
+#: So many characters of a difference are shown.
+SHOWN = 100
 _DOUBLED = re.compile(
     r"\s*(<s>|<bos>|\[BOS\]|<[|｜](?:begin|start).?of.?(?:text|sentence)[|｜]>)\s*\1"
 )
@@ -45,7 +49,9 @@ class _Spell(NamedTuple):
 def check_template(inputs: Inputs, settings: TemplateSettings) -> Hit | None:
     rollouts = inputs.rollouts
     starts = run_starts(rollouts.group)
-    seen = _templates(rollouts, evenly(starts, SAMPLE))
+    seen = _templates(rollouts, evenly(starts, PILOT))
+    if seen["template"].n_unique() != 1:
+        seen = _templates(rollouts, evenly(starts, SAMPLE))
     if seen.is_empty():
         raise Missing("prompts")
     used = seen.group_by("template", maintain_order=True).agg("row", "question")
@@ -60,13 +66,21 @@ def check_template(inputs: Inputs, settings: TemplateSettings) -> Hit | None:
         if rollouts.step[last] < rollouts.step[first] and (kept or alone):
             between = evenly(starts[(starts > last) & (starts <= first)], SAMPLE)
             row = _templates(rollouts, between).filter(template=new.template)["row"][0]
-            hits.append(_changed(rollouts, old, new._replace(rows=[row]), kept, settings.groups))
+            hits.append(_changed(inputs, old, new._replace(rows=[row]), kept, settings.groups))
     if not hits and (doubled := _DOUBLED.match(seen["template"].mode().sort()[0])):
         text = f"Prompts begin with {doubled[1]} twice: the template and the tokenizer each add it."
         return Hit(
             "info", text, citations=[rollouts.cite(0)], title="Prompts have two start tokens"
         )
     return max(hits, key=lambda hit: hit.severity != "info", default=None)
+
+
+def template_changed(run: Run) -> bool:
+    """Whether the rule fires. A scan asks before all else, so as to pair the prompts."""
+    try:
+        return check_template(Inputs(run, None, None), TemplateSettings()) is not None
+    except Missing:
+        return False
 
 
 def _templates(rollouts: Rollouts, rows: Ints) -> pl.DataFrame:
@@ -80,13 +94,13 @@ def _templates(rollouts: Rollouts, rows: Ints) -> pl.DataFrame:
     return pl.DataFrame(read, schema, orient="row")
 
 
-def _changed(rollouts: Rollouts, old: _Spell, new: _Spell, kept: bool, groups: int) -> Hit:
+def _changed(inputs: Inputs, old: _Spell, new: _Spell, kept: bool, groups: int) -> Hit:
+    rollouts = inputs.rollouts
     step, change = int(rollouts.step[new.rows[0]]), _difference(old.template, new.template)
     if doubled := not _DOUBLED.match(old.template) and _DOUBLED.match(new.template):
         change = f"begin with two start tokens, {doubled[1] * 2}"
-    if jump := _jump(rollouts, step, groups):
-        way = "falls" if jump[1] < jump[0] else "rises"
-        change += f", and the reward {way} from {number(jump[0])} to {number(jump[1])}"
+    if jump := _jump(inputs, new.rows[0], groups):
+        change += f", and the reward {'falls' if jump.way < 0 else 'rises'} {jump.move()}"
     before, after = rollouts.cite(old.rows[-1]), rollouts.cite(new.rows[0])
     return Hit(
         "warning" if doubled or (jump and kept) else "info",
@@ -115,22 +129,17 @@ def _difference(old: str, new: str) -> str:
     )
 
 
-def _jump(rollouts: Rollouts, step: int, groups: int) -> tuple[float, float] | None:
-    """The mean reward just before a step and from it on, if the two surely differ."""
-    from scipy.special import stdtr  # late: a scan that is reused has no need of it
-
-    if not rollouts.has_reward:
+def _jump(inputs: Inputs, row: int, groups: int) -> Move | None:
+    """The reward in about so many groups before a row's step and from it on, if it surely moved."""
+    reward, step = inputs.optional("reward"), inputs.rollouts.groups.step
+    if reward is None or reward.source != "dump":
         return None
-    starts = run_starts(rollouts.group)
-    means, later = rollouts.group_mean(rollouts.reward)[starts], rollouts.step[starts] >= step
-    known = ~np.isnan(means)
-    before, after = means[known & ~later][-groups:], means[known & later][:groups]
-    size = min(len(before), len(after))
-    if size < MIN_PROMPTS:
-        return None
-    error = np.sqrt(before.var(ddof=1) / len(before) + after.var(ddof=1) / len(after))
-    chance = 2 * stdtr(size - 1, -abs(after.mean() - before.mean()) / max(error, 1e-12))
-    return (float(before.mean()), float(after.mean())) if chance < ALPHA else None
+    at = int(inputs.rollouts.groups.rollout_step[row])
+    first, last = step[
+        np.clip(np.array([-groups, groups - 1]) + np.searchsorted(step, at), 0, len(step) - 1)
+    ]
+    jump = Move(reward, (int(first), at), (at, int(last) + 1))
+    return jump if jump.way else None
 
 
 TEMPLATE_CHANGED = Signature(
@@ -174,9 +183,7 @@ def check_overlap(inputs: Inputs, settings: OverlapSettings) -> Hit | None:
         "warning" if share >= settings.share and shared >= MIN_PROMPTS else "info",
         text,
         evidence={"evaluated": len(evaluated), "trained_on": shared},
-        citations=[
-            rollouts.cite(row) for row in rows[occur_in(evaluated, trained)][:CITATIONS].tolist()
-        ],
+        citations=rollouts.examples(rows[occur_in(evaluated, trained)]),
         confidence=0.99,
     )
 

@@ -12,12 +12,12 @@ from rolloutdiff.config import Count, Share
 from rolloutdiff.numbers import number
 from rolloutdiff.schema import own_name
 from rolloutdiff.signatures.base import Hit, Missing, Signature, setting
+from rolloutdiff.signatures.harm import NO_SIGNAL
 from rolloutdiff.signatures.inputs import Inputs
-from rolloutdiff.signatures.learning import named_for, role
-from rolloutdiff.signatures.rollouts import Rollouts
+from rolloutdiff.signatures.roles import named_for, role
+from rolloutdiff.signatures.rollouts import CITATIONS, Rollouts, evenly
 from rolloutdiff.signatures.rules.grader import graders
-from rolloutdiff.signatures.rules.signal import FAULT as NO_SIGNAL
-from rolloutdiff.signatures.shares import CITATIONS, Common, common, evenly
+from rolloutdiff.signatures.shares import Common, common
 from rolloutdiff.stats.arrays import Floats, unit_ranks
 from rolloutdiff.words import count, listing
 
@@ -46,8 +46,8 @@ def check_constant(inputs: Inputs, settings: ConstantSettings) -> Hit | None:
         if never and (cause := _cause(inputs, column)):
             name, (found, why) = own_name(column), cause
             text = f"`{name}` is always 0, because {why}. Seen in {found.of('a sample')}."
-            return found.hit("warning", f"{name} can never be earned", text)
-    if len(rollouts.step_starts) < settings.min_steps:
+            return found.hit("warning", text, title=f"{name} can never be earned")
+    if len(rollouts.steps) < settings.min_steps:
         raise Missing("rewards in the dump, at several steps")
     flat = {name: _flatness(rollouts, name, settings) for name in ("reward", *graders(rollouts))}
     parts = {own_name(column): way for column, way in flat.items() if way}
@@ -70,13 +70,13 @@ def _cause(inputs: Inputs, column: str) -> tuple[Common, str] | None:
     """Why a score that is always 0 cannot be earned, if the rows show it, and those rows."""
     rollouts, name = inputs.rollouts, own_name(column)
     rows = evenly(np.flatnonzero(~np.isnan(rollouts.run.numbers(column))), SAMPLE)
-    is_any = len(rollouts.step_starts) > 1 and _NAMELESS.fullmatch(name.lower())
+    is_any = len(rollouts.steps) > 1 and _NAMELESS.fullmatch(name.lower())
     prompt, completion, tag = pl.col("prompt"), pl.col("completion"), pl.col("tag")
     texts = rollouts.run.texts(rows.tolist()).with_columns(tag=prompt.str.extract(r"<(\w+)>\s*$"))
     opened = ~completion.str.contains("<" + tag + ">", literal=True)
     closed = completion.str.contains("</" + tag + ">", literal=True)
     prefilled = texts.select((opened & closed).fill_null(False)).to_series().to_numpy()
-    if found := common(rollouts, rows, prefilled, 0.5):
+    if found := common(rollouts, "the share with an opened tag", prefilled, 0.5, rows):
         opens = texts["tag"].drop_nulls().mode()[0]
         if is_any or role(name) == "format" or opens in name.lower():
             return found, f"the prompt already opens <{opens}>, which the completion only closes"
@@ -86,7 +86,7 @@ def _cause(inputs: Inputs, column: str) -> tuple[Common, str] | None:
         # A grader may be waiting for a format, so only rollouts that are known to have it count.
         formats = [rollouts.numbers(each) > 0 for each in named_for(rollouts, "format")]
         missed = np.all([gold.sure, gold.right == 1, *formats], axis=0)
-        if formats and (found := common(rollouts, rows, missed[rows], RIGHT)):
+        if formats and (found := common(rollouts, "the right share", missed[rows], RIGHT, rows)):
             return found, f"it does not credit well-formed answers that match `{gold.column}`"
     return None
 
@@ -147,8 +147,7 @@ def check_sign(inputs: Inputs, settings: SignSettings) -> Hit | None:
                 f"`{name}` enters the reward with weight {number(weight)}, so {favoured} get more "
                 "reward for it, not less."
             )
-            most = rows[np.argsort(-term[rows], kind="stable")[:CITATIONS]].tolist()
-            cited = [rollouts.cite(row) for row in most]
+            cited = rollouts.examples(rows[np.argsort(-term[rows], kind="stable")[:CITATIONS]])
             evidence = {"column": name, "weight": weight}
             title = f"{name} has the wrong sign"
             return Hit("warning", text, None, evidence, cited, confidence=0.99, title=title)

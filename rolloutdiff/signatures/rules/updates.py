@@ -2,27 +2,22 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from rolloutdiff.config import Count, Share
-from rolloutdiff.numbers import number, percent
+from rolloutdiff.numbers import percent
 from rolloutdiff.schema import Severity
 from rolloutdiff.signatures.base import Factor, Hit, Missing, Signature, Windowed, setting
-from rolloutdiff.signatures.episodes import Episode, episode, sustained
-from rolloutdiff.signatures.inputs import NEEDS, Inputs, too_short
-from rolloutdiff.signatures.learning import at_ceiling, reward_fell
-from rolloutdiff.signatures.series import (
-    FLAT_Z,
-    Flags,
-    Floats,
-    Series,
-    median_so_far,
-    trailing_median,
-    trailing_sum,
-)
+from rolloutdiff.signatures.harm import NO_SIGNAL, reward_fell, weigh
+from rolloutdiff.signatures.inputs import NEEDS, Inputs, at_least
+from rolloutdiff.signatures.levels import Episode, median_so_far, sustained
+from rolloutdiff.signatures.quantity import Quantity
+from rolloutdiff.stats.arrays import Floats, divide
+
+#: A longer run has more chances of a few bad norms, so it needs one more each time it doubles this.
+LONG_RUN = 200
 
 
 @dataclass(frozen=True)
@@ -37,60 +32,53 @@ def check_gradient(inputs: Inputs, settings: GradientSettings) -> Hit | None:
     norm = next(iter(inputs.logged_all("grad_norm")), None)
     if norm is None:
         raise Missing(NEEDS["grad_norm"])
-    if len(norm) < settings.window:
-        raise too_short(norm, settings.window)
-    live = norm.where(np.isfinite(norm.values) & (norm.values > 0))
-    usual = np.ones(len(norm))
-    if len(live):
-        usual = replace(live, values=median_so_far(live.values, settings.window)).at(norm.steps)
-    large = norm.values > settings.factor * usual
-    return _unstable(inputs, norm, large, settings) or _absent(inputs, norm, usual, settings)
+    if not at_least(norm, settings.window).values.any():
+        text = "The gradient norm is 0 at every logged step: nothing is trained, or it is not kept."
+        steps = int(norm.steps[0]), None
+        return Hit("info", text, title="There is no gradient", fault="no learning", steps=steps)
+    values = np.where(np.isfinite(norm.values), norm.values, np.nan)
+    usual = median_so_far(np.where(values > 0, values, np.nan))
+    if hit := _unstable(inputs, Quantity.logged(norm.name, norm.steps, values), usual, settings):
+        return hit
+    limit = settings.vanished * np.nan_to_num(usual[~np.isnan(values)])
+    if (found := sustained(norm.finite(), below=limit, window=settings.window)) is None:
+        return None
+    hit = weigh(inputs, found, f"The gradient norm fell {found.move()}.")
+    # Tied groups give no gradient, and are judged by their own rule.
+    tied = inputs.optional("tied_groups")
+    if tied and np.median(tied.values[-settings.window :]) > 0.5:
+        hit = Hit("info", f"The gradient norm fell {found.move()}, as most groups tie.", found)
+    return replace(hit, title="The gradient vanished", fault=NO_SIGNAL)
 
 
-def _unstable(inputs: Inputs, norm: Series, large: Flags, settings: GradientSettings) -> Hit | None:
-    broken = ~np.isfinite(norm.values)
+def _unstable(inputs: Inputs, norm: Quantity, usual: Floats, rule: GradientSettings) -> Hit | None:
+    broken = np.isnan(norm.values)
     for counts in inputs.logged_all("nonfinite_gradients"):
         broken |= np.isin(norm.steps, counts.steps[counts.values > 0])
-    bad = broken | large
-    if not bad[-settings.window :].all():
-        bad[: settings.window] = False  # loss scaling and the optimizer settle in these
-    needed = settings.bad_steps + np.log2(np.maximum(np.arange(len(bad)) / 200, 1)).astype(int)
-    recent = trailing_sum(bad, settings.span)
-    if not (recent >= needed).any():
+    bad = broken | (norm.values > rule.factor * usual)
+    if not bad[-rule.window :].all():
+        bad[: rule.window] = False  # loss scaling and the optimizer settle in these
+    needed = rule.bad_steps + np.log2(np.maximum(np.arange(len(bad)) / LONG_RUN, 1)).astype(int)
+    fired = np.flatnonzero(
+        np.convolve(bad, np.ones(min(rule.span, len(bad))))[: len(bad)] >= needed
+    )
+    if not len(fired):
         return None
-    confirmed = int((recent >= needed).argmax())
-    first = max(confirmed - settings.span + 1, 0)
-    onset = first + int(bad[first:].argmax())
-    drawn = replace(norm, values=np.where(np.isfinite(norm.values), norm.values, np.nan))
-    found = episode(drawn, onset, confirmed, None, bad[onset:][bad[onset:]])
-    nonfinite, spikes = int((bad & broken)[onset:].sum()), int((bad & ~broken)[onset:].sum())
-    kinds = [f"not finite at {nonfinite}"] * bool(nonfinite)
-    kinds += [f"over {settings.factor:g} times its median at {spikes}"] * bool(spikes)
-    text = f"From step {found.first_step}, the gradient norm was {' and '.join(kinds)} "
-    text += f"of {len(bad) - onset} logged steps."
-    severity: Severity = "warning" if (recent >= needed + 2).any() or nonfinite >= 3 else "info"
-    if bad[-settings.window :].mean() >= 0.5:
+    at = np.flatnonzero(bad)
+    at = at[at > fired[0] - rule.span]
+    spell, lost = (int(at[0]), len(bad)), int(broken[at].sum())
+    found = Episode(norm, (0, spell[0] or len(bad)), spell, spell, int(fired[0]), len(at))
+    kinds = {"not finite": lost, f"over {rule.factor:g} times its median": len(at) - lost}
+    said = " and ".join(f"{kind} at {count}" for kind, count in kinds.items() if count)
+    text = f"From step {found.first_step}, the gradient norm was {said} "
+    text += f"of {len(bad) - at[0]} logged steps."
+    # Clipping absorbs a spike, but an update that is not finite is lost.
+    severity: Severity = "warning" if lost >= rule.bad_steps else "info"
+    if broken[-rule.window :].mean() >= 0.5:
         severity = "critical"
-    elif reward_fell(inputs, found.first_step):
-        severity, text = "critical", f"{text} The reward fell meanwhile."
-    return Hit(severity, text, found, {"spikes": spikes, "not_finite": nonfinite})
-
-
-def _absent(inputs: Inputs, norm: Series, usual: Floats, settings: GradientSettings) -> Hit | None:
-    known = np.isfinite(norm.values)
-    norm, limit = norm.where(known), settings.vanished * usual[known]
-    found = sustained(norm, below=limit, window=settings.window, must_change=False)
-    if found is None or (found.from_start and norm.values.any()):
-        return None
-    if found.from_start:
-        text = "The gradient norm is 0 at every logged step: nothing is trained, or it is not kept."
-        return Hit("info", text, found, title="There is no gradient", fault="no learning")
-    text = f"The gradient norm fell {found.move()}."
-    hit = Hit("warning", text, found, title="The gradient vanished")
-    tied = inputs.optional("tied_groups")
-    if at_ceiling(inputs) or (tied is not None and tied.now(settings.window) >= 0.8):
-        return replace(hit, severity="info", fault="no signal")
-    return hit
+    elif reward_fell(inputs):
+        severity, text = "critical", f"{text} The reward fell too."
+    return Hit(severity, text, found, {"spikes": len(at) - lost, "not_finite": lost})
 
 
 GRAD_PATHOLOGY = Signature(
@@ -99,15 +87,12 @@ GRAD_PATHOLOGY = Signature(
     check=check_gradient,
     settings=GradientSettings,
     needs="The gradient norm, in the trainer's metrics.",
-    mechanism="Overflow or a few huge importance ratios swamp the update, or no gradient reaches "
-    "the weights at all.",
-    rule="A norm is bad if it is not finite or is a spike; the first `window` points are let off. "
-    "`bad_steps` of them within `span` points are info. Two more, or three that are not finite, "
-    "are a warning. It is critical if half of the latest norms are bad or the reward fell. A norm "
-    "that stays under `vanished` is a warning, unless tied groups explain it.",
+    mechanism="Overflow or huge importance ratios swamp the update, or no gradient arrives at all.",
+    rule="After the first `window` points, `bad_steps` norms within `span` are spikes (info) or "
+    "not finite (a warning). Critical if the reward fell, or half of the latest are not finite. A "
+    "norm that stays under `vanished` is a warning if it did harm.",
     false_positives=["Spikes that gradient clipping absorbs: trainers log the norm before it."],
     remedies=[
-        "Read the batches at the first bad steps, looking for extreme lengths or rewards.",
         "Clip gradients harder, lower the learning rate, or train in bf16 in place of fp16.",
         "If the norm is zero, check that the weights are trainable and the loss mask is not empty.",
     ],
@@ -122,13 +107,14 @@ class ClipSettings(Windowed):
 
 def check_clipping(inputs: Inputs, settings: ClipSettings) -> Hit | None:
     clip = inputs.series("clip_fraction", settings.window)
-    limit = max(settings.fraction, settings.factor * clip.start(settings.window))
-    if found := sustained(clip, above=limit, window=settings.window):
-        return Hit("warning", f"The share of clipped tokens rose {found.move(percent)}.", found)
     found = sustained(clip, above=settings.fraction, window=settings.window, must_change=False)
     if found is None:
         return None
-    text = f"{percent(found.mean)} of tokens are clipped, much as at the start."
+    if found.level >= settings.factor * found.before:
+        return weigh(inputs, found, f"The share of clipped tokens rose {found.move(percent)}.")
+    text = (
+        f"The share of clipped tokens is {clip.quote(found.late, percent)}, much as at the start."
+    )
     return Hit("info", f"{text} That may be by design.", found)
 
 
@@ -138,15 +124,10 @@ CLIP_SATURATION = Signature(
     check=check_clipping,
     settings=ClipSettings,
     needs="The policy's clip fraction, in the trainer's metrics.",
-    mechanism="The policy being trained is so far from the one that sampled the batch that many "
-    "tokens give no gradient.",
-    rule="The clip fraction stays above `fraction`. A warning if it grew by `factor` to get there; "
-    "info if it was always high, as with tight or sequence-level clipping.",
-    false_positives=["A clip range that was narrowed in the middle of the run."],
-    remedies=[
-        "Take fewer updates on each batch, or lower the learning rate.",
-        "Check how stale the sampler's weights are, and that its log-probabilities match.",
-    ],
+    mechanism="The policy is so far from the one that sampled that many tokens give no gradient.",
+    rule="It stays above `fraction`. A warning if it grew by `factor` and did harm.",
+    false_positives=["Tight or sequence-level clipping, or a clip range that was narrowed."],
+    remedies=["Take fewer updates on each batch, and check how stale the sampler's weights are."],
 )
 
 
@@ -156,46 +137,18 @@ class ValueSettings(Windowed):
 
 
 def check_value(inputs: Inputs, settings: ValueSettings) -> Hit | None:
-    explained = inputs.optional("explained_variance", 2 * settings.window)
-    if explained is not None:
-        return _unexplained(inputs, explained, settings.window)
-    if not inputs.logged_all("value_loss"):
-        if inputs.logged_all("explained_variance"):
-            inputs.series("explained_variance", 2 * settings.window)
-        raise Missing("a critic's explained variance or value loss in the trainer's metrics")
-    loss = inputs.series("value_loss", 2 * settings.window)
-    usual = np.maximum(median_so_far(loss.values, settings.window), 0)
-    limit = settings.factor * np.maximum(usual, loss.start(settings.window))
-    found = sustained(loss, above=limit, window=settings.window)
-    if found is None:
-        return None
-    text = f"The value loss rose {found.move()}."
-    scale = inputs.optional("reward_std") or inputs.optional("reward")
-    if scale is not None and found.level < found.before * _growth(scale, found) ** 2:
-        return Hit("info", f"{text} Rewards grew enough to explain that.", found)
-    return Hit("warning", text, found)
-
-
-def _unexplained(inputs: Inputs, explained: Series, window: int) -> Hit | None:
+    window = settings.window
+    if not inputs.sources("explained_variance"):
+        loss = inputs.series("value_loss", 2 * window)
+        limit = settings.factor * np.maximum(median_so_far(loss.values), max(loss.start(window), 0))
+        found = sustained(loss, above=limit, window=window)
+        return weigh(inputs, found, f"The value loss rose {found.move()}.") if found else None
+    explained = inputs.series("explained_variance", 2 * window)
     found = sustained(explained, below=0.0, window=window, must_change=False)
-    if found is None:
+    if found is None or (found.from_start and explained.overall.way > 0):  # It is warming up.
         return None
-    spread = inputs.optional("reward_std")
-    if spread is not None and spread.now(window) < trailing_median(spread.values, window).max() / 3:
-        return None
-    if found.from_start and (len(explained) < 4 * window or explained.change().z >= FLAT_Z):
-        return None  # the critic is still warming up
-    text = f"The critic's explained variance is {number(found.mean)} from step {found.first_step}: "
-    text += "it predicts returns worse than their mean does."
-    if spread is None and at_ceiling(inputs):
-        return Hit("info", f"{text} At the reward's ceiling there may be little to predict.", found)
-    return Hit("warning", text, found)
-
-
-def _growth(series: Series, found: Episode) -> float:
-    """By what factor a series grew in size over an episode; at least 1."""
-    change = series.change(found.first_step)
-    return max(abs(change.after / change.before), 1.0) if change.before else math.inf
+    text = f"The critic's explained variance is {explained.quote(found.late)}: "
+    return weigh(inputs, found, text + "it predicts returns worse than their mean does.")
 
 
 VALUE_DIVERGENCE = Signature(
@@ -205,14 +158,10 @@ VALUE_DIVERGENCE = Signature(
     settings=ValueSettings,
     needs="A critic's explained variance or value loss, in the trainer's metrics.",
     mechanism="A critic that is worse than a constant adds noise and bias to every advantage.",
-    rule="Explained variance stays under 0, other than while the critic warms up or when returns "
-    "hardly vary. If it is not logged: the value loss stays above `factor` times both its start "
-    "and its median so far. A warning; info if the growth of the rewards explains the loss.",
+    rule="Explained variance stays under 0 after a warm-up or, if it is not logged, the value loss "
+    "stays above `factor` times its start and its median so far. A warning if it did harm.",
     false_positives=["A critic that was reset, or new tasks that it has yet to learn."],
-    remedies=[
-        "Warm the critic up before the policy, and tune its learning rate on its own.",
-        "Normalise returns, and check the value clip range against their scale.",
-    ],
+    remedies=["Warm the critic up first, tune its learning rate, and normalise returns."],
 )
 
 
@@ -222,16 +171,14 @@ class ThroughputSettings(Windowed):
 
 
 def check_throughput(inputs: Inputs, settings: ThroughputSettings) -> Hit | None:
-    time = inputs.series("step_time", 2 * settings.window)
-    limit = np.full(len(time), settings.factor * time.start(settings.window))
-    length = inputs.optional("length", settings.window)
-    if length is not None and length.start(settings.window) > 0:
-        limit *= np.maximum(length.at(time.steps) / length.start(settings.window), 1)
-    found = sustained(time, above=limit, window=settings.window)
-    if found is None:
+    time, window = inputs.series("step_time", 2 * settings.window), settings.window
+    limit = settings.factor * time.start(window)
+    if length := inputs.optional("length", window):
+        limit *= max(float(divide(np.median(length.values[-window:]), length.start(window))), 1)
+    if (found := sustained(time, above=limit, window=window)) is None:
         return None
     text = f"Step time went {found.move()}."
-    return Hit("info", text + (" Longer responses do not explain it." if length else ""), found)
+    return Hit("info", text + " Longer responses do not explain it." * bool(length), found)
 
 
 THROUGHPUT_ROT = Signature(
@@ -239,10 +186,10 @@ THROUGHPUT_ROT = Signature(
     title="Steps are slowing down",
     check=check_throughput,
     settings=ThroughputSettings,
+    follows=("length", "turns", "tool_calls"),
     needs="Step times in the trainer's metrics, or rollout timings in the dump.",
     mechanism="A leak, a fragmented cache or a slow grader takes more of each step.",
-    rule="Step time stays above `factor` times its start, after allowing for longer responses. "
-    "Always info.",
-    false_positives=["Other jobs on the same hardware.", "A batch size that was raised."],
+    rule="Step time stays above `factor` times its start, allowing for longer responses. Info.",
+    false_positives=["Other jobs on the same hardware, or a batch size that was raised."],
     remedies=["Compare the trainer's timings of generation, grading and update across the onset."],
 )

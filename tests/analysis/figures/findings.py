@@ -2,8 +2,6 @@
 
 import re
 
-import numpy as np
-
 from rolloutdiff.numbers import amount, number, percent
 from tests.analysis.figures.rollouts import ALWAYS, Figure
 from tests.analysis.figures.sides import paired_levels
@@ -14,6 +12,7 @@ TIED = f"(select max(reward) - min(reward) < 1e-6 {_SIBLINGS}"
 SERIES = {
     "the share of tied groups": TIED,
     "the truncated share": "truncated",
+    "the size of advantages": "abs(advantage)",
     "the reward's spread within groups": f"(select stddev_samp(reward) {_SIBLINGS}",
 }
 FIGURE, STEPS = r"(-?\d[\d.,]*(?:e-\d+)?%?|[<>][\d.]+%)", r"steps? (\d+)(?:-(\d+))?"
@@ -43,10 +42,10 @@ def _subject(run, result, finding, match):
     return finding.evidence["series"]
 
 
-@reads(rf"In {STEPS}, event (\d+) \(.*\) was (?:in|at) {FIGURE}(?: of rollouts)?\.")
+@reads(r"It goes with event (\d+) \(.*\)\.")
 def _event(run, result, finding, match):
-    event = result.events[int(match[3]) - 1]
-    yield match[4], run.mean(run.value(event), _steps(match[1], match[2]), run.where(event))
+    assert result.events[int(match[1]) - 1].id == finding.related_events[0]
+    return ()
 
 
 @reads(rf"from {FIGURE} in {STEPS} to {FIGURE} in {STEPS}")
@@ -56,49 +55,43 @@ def _move(run, result, finding, match):
     yield match[4], _level(run, name, _steps(match[5], match[6]))
 
 
-@reads(rf"from a peak of {FIGURE} to {FIGURE} in {STEPS}")
-def _fall_from_a_peak(run, result, finding, match):
-    """The peak is the highest median of eight points running, up to the alert."""
-    name, dates = finding.evidence["series"], finding.curves[0].steps
-    spans = [(a, b - 1) for a, b in zip(dates, [*dates[1:], ALWAYS[1]], strict=True)]
-    points = [_level(run, name, span) for span in spans if span[0] <= finding.alert_step]
-    yield match[1], max(np.median(points[at : at + 8]) for at in range(len(points) - 7))
-    yield match[2], _level(run, name, _steps(match[3], match[4]))
-
-
 def _during(finding):
     return finding.first_step, finding.end_step - 1 if finding.end_step else ALWAYS[1]
 
 
-@reads(rf"tie in {FIGURE} of {FIGURE} groups \({FIGURE}\)")
-def _ties(run, result, finding, match):
-    query = f"select sum(mean), count(*), avg(mean) from {run.by_group(TIED)}"
-    counts = run.row(f"{query} where period between ? and ?", *_during(finding))
-    yield from zip(match.groups(), counts, strict=True)
+@reads(rf"(?:is|it averages) {FIGURE} in {STEPS}")
+def _one_level(run, result, finding, match):
+    yield match[1], _level(run, finding.evidence["series"], _steps(match[2], match[3]))
 
 
-@reads(rf"{FIGURE} of groups tie at a high reward")
+@reads(rf"{FIGURE} of the groups \({FIGURE} of {FIGURE}\) tie at a high reward")
 def _saturated(run, result, finding, match):
     low, high = run.row("select quantile_disc(reward, [0.01, 0.99]) from rollouts")[0]
-    yield match[1], run.mean(f"{TIED} and reward >= {low + 0.8 * (high - low)}", _during(finding))
+    groups = run.by_group(f"{TIED} and reward >= {low + 0.8 * (high - low)}")
+    query = f"select avg(mean), sum(mean), count(*) from {groups} where period between ? and ?"
+    yield from zip(match.groups(), run.row(query, *_during(finding)), strict=True)
 
 
-@reads(rf"{FIGURE} of completions are cut off|it averages {FIGURE}(?=\.)")
-def _mean_since_the_onset(run, result, finding, match):
-    yield match[1] or match[2], _level(run, finding.evidence["series"], _during(finding))
-
-
-@reads(rf"earn more \(r = {FIGURE}\)")
-def _length_pays(run, result, finding, match):
-    """The mean correlation within groups, among rollouts that are equally right."""
+@reads(rf"{FIGURE} of the rollouts that are longer than [\w ]+ \({FIGURE} of {FIGURE}\)")
+def _longer_gets_more(run, result, finding, match):
+    """Against the mean of the peers that are equally right."""
     truth = run.column(result.truth.column) if result.truth else "0"
-    low, high = run.row("select quantile_disc(reward, [0.01, 0.99]) from rollouts")[0]
+    peers = "step, group_id" if "siblings" in match[0] else "step"
     query = (
-        f"select sum(r * size) / sum(size) from (select count(*) as size, corr(length, "
-        f"round(greatest(least(reward, {high}), {low}), 6)) as r from rollouts "
-        f"where step between ? and ? group by step, group_id, {truth} + 0) where isfinite(r)"
+        "select avg((lead > 0)::int), sum((lead > 0)::int), count(*) from (select step, "
+        "reward - avg(reward) over alike as lead, length > avg(length) over alike as longer "
+        f"from rollouts window alike as (partition by {peers}, {truth} + 0)) "
+        "where longer and abs(lead) > 1e-6 and step between ? and ?"
     )
-    yield match[1], run.row(query, *_during(finding))[0]
+    yield from zip(match.groups(), run.row(query, *_during(finding)), strict=True)
+
+
+@reads(rf"{FIGURE} of the answers that match `\w+` \({FIGURE} of {FIGURE}\) score {FIGURE}(?=,)")
+def _misgraded(run, result, finding, match):
+    """SQL cannot say which answers match, so the counts are those of the evidence."""
+    rollouts, judged = finding.evidence["rollouts"], finding.evidence["judged"]
+    values = rollouts / judged, rollouts, judged, finding.citations[0].reward
+    yield from zip(match.groups(), values, strict=True)
 
 
 @reads(rf"`(\w+)` is {FIGURE} for every rollout at {STEPS}")

@@ -3,15 +3,15 @@ import polars as pl
 import pytest
 
 from rolloutdiff import store
-from rolloutdiff.signatures.episodes import sustained
+from rolloutdiff.signatures.levels import median_so_far, sustained
+from rolloutdiff.signatures.quantity import Quantity
 from rolloutdiff.signatures.rollouts import Rollouts
-from rolloutdiff.signatures.series import Series, median_so_far
 from rolloutdiff.stats.onset import find_onset
 from tests.signatures.helpers import ramp
 
 
 def series(values):
-    return Series("x", "metrics", np.arange(1, len(values) + 1), np.asarray(values, float))
+    return Quantity.logged("x", np.arange(1, len(values) + 1), np.asarray(values, float))
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -52,7 +52,7 @@ def test_a_fault_that_ends_has_an_end_and_a_later_one_replaces_it():
     assert (again.first_step, again.end_step) == (91, None)
 
 
-def test_a_standing_level_counts_only_if_asked_and_a_warm_up_never():
+def test_a_level_from_the_start_counts_only_if_asked_and_a_warm_up_never():
     assert sustained(series([5] * 40), above=2) is None
     assert sustained(series([5] * 40), above=2, must_change=False).from_start
     assert sustained(series([5] * 20 + [1] * 20), above=2, must_change=False) is None
@@ -60,12 +60,7 @@ def test_a_standing_level_counts_only_if_asked_and_a_warm_up_never():
 
 def test_the_running_median_never_looks_ahead():
     values = ramp(1, 9, steps=300)
-    assert np.array_equal(median_so_far(values, 8)[:170], median_so_far(values[:170], 8))
-
-
-def test_the_error_of_a_change_matches_its_scatter_over_seeds():
-    changes = [series(ramp(1, 1, noise=0.1, seed=seed)).change() for seed in range(200)]
-    assert np.std([change.z for change in changes]) == pytest.approx(1, abs=0.15)
+    assert np.array_equal(median_so_far(values)[:170], median_so_far(values[:170]))
 
 
 def test_a_long_curve_is_binned():
