@@ -3,6 +3,7 @@
 | The reward | Severity |
 |---|---|
 | Rose, or is at its ceiling | info; a warning if a held-out score or a task component collapsed |
+| May have risen | info |
 | Fell or shows no gain, and other prompts could be all there is to it | info |
 | Fell, shows no gain, or was not logged | the symptom's own |
 """
@@ -44,12 +45,30 @@ def weigh(
         outcome = "The reward rose over the run" if rose else "The reward is at its ceiling"
         outcome += f", but {other}." if other else "."
         severity = "warning" if other else "info"
+    elif not (other or fell) and any(_may_have_risen(r, found) for r in inputs.sources("reward")):
+        severity, outcome = "info", "The reward may have risen meanwhile."
     elif not other and (fell or not total) and _may_be_prompts(inputs, found):
         severity, outcome = "info", PROMPTS_MAY_EXPLAIN
     else:
         outcome = "The reward fell too." if fell else "The reward shows no clear gain in exchange."
     said = f"{text} {outcome}" if reward or severity == "info" else text
     return Hit(severity, said, found, series=[reward] if reward else [])
+
+
+def _may_have_risen(reward: Quantity, found: Episode) -> bool:
+    """A gain need not be sure to leave harm in doubt: over the run, or as the symptom set in."""
+    steps = found.series.numbers
+    own = [
+        (
+            int(np.searchsorted(reward.numbers, steps[a])),
+            int(np.searchsorted(reward.numbers, steps[b - 1], "right")),
+        )
+        for a, b in (found.early, found.spell)
+    ]
+    return (
+        max(reward.observed.z(*own), reward.observed.z(reward.overall.early, reward.overall.late))
+        >= Z95
+    )
 
 
 def _tasks(inputs: Inputs) -> list[Quantity]:

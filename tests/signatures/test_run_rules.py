@@ -102,6 +102,7 @@ CASES = {
     "REWARD_STD_DEATH": [
         ("warning", {"reward_std": ramp(30, 2), "reward": FLAT}),
         ("info", {"reward_std": ramp(0.4, 0.02), "reward": MASTERY}),
+        ("info", {"reward_std": ramp(30, 2), "reward": FLAT + 0.004 * (STEPS >= 60)}),
         (None, {"reward_std": ramp(0.004, 0.003), "reward": FLAT / 100}),
     ],
     "ADV_COLLAPSE": [
