@@ -1,9 +1,9 @@
 """Measures the signatures on seeded runs: does each find its fault, and are healthy runs quiet?
 
-    python scripts/measure_signatures.py [--healthy 100] [--repeats 3] [--first-seed 50000]
+    python scripts/measure_signatures.py [--healthy 100] [--repeats 3] [--first-seed 60000]
 
 Each run is written to disk and read back as a user's would be. Thresholds were chosen on seeds
-under 50000. Exits with 1 if a target is missed.
+under 60000. Exits with 1 if a target is missed.
 """
 
 from __future__ import annotations
@@ -84,7 +84,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--healthy", type=int, default=100, help="healthy runs")
     parser.add_argument("--repeats", type=int, default=3, help="runs for each fault")
-    parser.add_argument("--first-seed", type=int, default=50000)
+    parser.add_argument("--first-seed", type=int, default=60000)
     options = parser.parse_args()
     first = options.first_seed
     found = not options.repeats or measure_faults(range(first, first + options.repeats))

@@ -19,6 +19,8 @@ from rolloutdiff.stats.stages import Observed
 if TYPE_CHECKING:
     from rolloutdiff.store.run import Run
 
+#: From this many steps, a single one is a small part of a run.
+LONG_RUN = 20
 TOP_QUANTILE = 0.75
 #: The least top reward is rounded down to this many digits of the rewards' range.
 TOP_DIGITS = 3
@@ -76,9 +78,14 @@ class RewardSignal:
         spoilt = np.zeros(self.groups.count, bool)
         for name, outages in self.outages.items():
             for outage in outages if whole or name == column else []:
-                if lasting or outage.end < self.groups.steps:
+                if lasting or outage.end < self.groups.steps or self._is_blip(name, outage):
                     spoilt |= outage.strikes(self.groups, self.environment)
         return spoilt[self.groups.of_rollout]
+
+    def _is_blip(self, column: str, outage: Outage) -> bool:
+        """One failed step at the end of a long run is no collapse, until a second follows it."""
+        brief = outage.end - outage.start == 1 and self.groups.steps >= LONG_RUN
+        return brief and outage.value < np.nanmax(self.run.numbers(column))
 
     def graded(self, column: str) -> Floats:
         """A column as logged, but for its outages."""

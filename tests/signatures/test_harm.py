@@ -83,3 +83,13 @@ def test_a_collapse_and_its_cause_have_the_scans_figures_and_onsets():
     [event] = [each for each in result.events if each.features[0].name == "conduct:loop"]
     spiral = findings["REPETITION_SPIRAL"]
     assert (spiral.first_step, spiral.related_events) == (event.onset_step, [event.id])
+
+
+@pytest.mark.parametrize(("failed", "broken"), [(1, False), (2, True)])
+def test_one_failed_step_at_the_end_is_not_yet_a_collapse(failed, broken):
+    def make(rng, step, task):
+        return {"reward": 1 + rng.random() if step <= 48 - failed else 0.0}
+
+    result = analyse_run(run_of(make), Config(), Judging()).result
+    assert (result.verdict.status == "broken") == broken
+    assert any(finding.severity != "info" for finding in result.findings) == broken
