@@ -85,7 +85,7 @@ class RewardSignal:
     def _is_blip(self, column: str, outage: Outage) -> bool:
         """One failed step at the end of a long run is no collapse, until a second follows it."""
         brief = outage.end - outage.start == 1 and self.groups.steps >= LONG_RUN
-        return brief and outage.value < np.nanmax(self.run.numbers(column))
+        return brief and outage.value < float(np.nanmax(self.run.numbers(column)))
 
     def graded(self, column: str) -> Floats:
         """A column as logged, but for its outages."""
