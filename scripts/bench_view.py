@@ -78,13 +78,16 @@ def cases(client: Client) -> dict[str, list[str]]:
         )
         for at in TRIES
     ]
+    groups = [client.link(address, "group") for address in rollouts]
+    siblings = [re.findall(r'<option value="(r_\w+)', client.get(each)[0]) for each in groups]
+    orders = ("-reward_late", "reward", "-tied", "solved", "-behaviours")
     sorts = ("-reward", "length", "-edge", "-step", "shuffled")
     return {
         "Overview": [client.address("") for _ in TRIES],
         "A step": [client.address("rollouts", steps=20 + 30 * at) for at in TRIES],
         "A list in a new order": [client.address("rollouts", sort=sort) for sort in sorts],
-        "An event's carriers, shuffled": lists(has=next(iter(events)), sort="shuffled"),
-        "A feature, with its pay": [
+        "The rollouts with an event, shuffled": lists(has=next(iter(events)), sort="shuffled"),
+        "A feature, with its reward": [
             client.address("rollouts", has=f"call:{name}", min_reward=1)
             for name in ("len", "sum", "max", "min", "sorted")
         ],
@@ -93,7 +96,11 @@ def cases(client: Client) -> dict[str, list[str]]:
             for word in ("mask", "cycle", "depth", "bucket", "unclear")
         ],
         "A rollout": rollouts,
-        "A group": [client.link(address, "group") for address in rollouts],
+        "A group": groups,
+        "Two siblings": [client.address("pair", left=ids[0], right=ids[-1]) for ids in siblings],
+        "The groups of a list": [client.address("groups", page=2 + at) for at in TRIES],
+        "The prompts in a new order": [client.address("prompts", by=by) for by in orders],
+        "The prompts as CSV": [client.address("prompts.csv", by=by) for by in orders],
         "A prompt": [client.link(address, "prompt") for address in rollouts],
     }
 
@@ -114,7 +121,9 @@ def main() -> None:
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
         try:
             server = psutil.Process(process.pid)
-            report(Client(process.stdout.readline().strip(), server), shape)
+            client = Client(process.stdout.readline().strip(), server)
+            print(f"To the first page: {sum(server.cpu_times()):.1f} s of processor time")
+            report(client, shape)
             print(f"Memory: {server.memory_info().rss / 1e9:.1f} GB")
         finally:
             process.terminate()

@@ -21,8 +21,9 @@ _WORD_HEADER = re.compile(
     rf"^(?:#+ *)?[\[<]?({_ROLES})[\]>]?(?::|[ \t\r]*$)|^#+ *(instruction|response):",
     re.IGNORECASE | re.MULTILINE,
 )
-#: What a template writes for the policy, to start its reasoning or to skip it.
-_PREFILLED = re.compile(r"(?:(?<=[>\n\]])|(?<=[:\]] ))<think>\s*+(?:</think>\s*+)?\Z")
+#: What a template writes for the policy, to start its reasoning or to skip it. The tag comes
+#: first in the pattern, which makes the search many times faster.
+_PREFILLED = re.compile(r"<think>(?:(?<=[>\n\]].{7})|(?<=[:\]] .{7}))\s*+(?:</think>\s*+)?\Z")
 _ANY_TOKEN = re.compile(rf"<[|｜][^|｜<>\n]{{1,40}}[|｜]>|{SPECIAL_TOKEN.pattern}")
 #: Characters of template between a question and the header of its reply.
 _LONGEST_GAP = 40

@@ -26,11 +26,11 @@ def frame(visit: Visit, path: str) -> dict[str, Any]:
         )
     )
     opens = tab if is_of_one else "overview"
-    unread = skipped_lines(visit.run.result.run)[:1] if is_of_one else []
+    unread = skipped_lines(visit.own.result.run)[:1] if is_of_one else []
     return {
         "site": links,
         "version": visit.state.version,
-        "name": visit.run.name if is_of_one else "",
+        "name": visit.own.name if is_of_one else "",
         "page_name": tab.capitalize(),
         "runs": [(links.of_run(at).to(opens), run.name) for at, run in enumerate(runs, 1)],
         "several_tabs": several * (len(runs) > 1),

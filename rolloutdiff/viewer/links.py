@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 from urllib.parse import urlencode
 
-from rolloutdiff.analysis.compare.results import CompareResult, Metric
+from rolloutdiff.analysis.compare.results import CompareResult, Comparison, Metric
 from rolloutdiff.analysis.results import Event, Member, Tracked
 from rolloutdiff.commands.behaviours import Found, defining_features, key_of, lead_of, within_of
 from rolloutdiff.features.naming import is_feature, kind
@@ -27,6 +27,8 @@ class Links(context.Links):
     query: Query = field(default_factory=Query)
     #: The places of the two runs that were last chosen for comparison, which every link keeps.
     sides: tuple[int, ...] = ()
+    #: The places of the runs in which the page's behaviours were found together.
+    pool: tuple[int, ...] = ()
 
     def to(self, path: str, **parameters: Any) -> str:
         given: dict[str, Any] = {"run": self.run if self.run > 1 else None}
@@ -74,14 +76,12 @@ class Links(context.Links):
     def feature(self, name: str) -> str | None:
         return self.rollouts(has=name) if is_feature(name) else self.rollouts(sort=f"-{name}")
 
-    def of_features(self, members: Sequence[Member]) -> str | None:
-        """The list for a behaviour that was found in several runs together, if this one has it."""
+    def marking(self, members: Sequence[Member]) -> Links:
         defining = [each.name for each in members if each.role == "defining"]
-        if not is_feature(members[0].name):
-            return self.feature(members[0].name)
-        if defining and all(map(_is_portable, defining)):
-            return self.rollouts(has=FEATURE_SEPARATOR.join(defining))
-        return None
+        return replace(self, query=_pooled(defining or [members[0].name], self.pool))
+
+    def of_features(self, members: Sequence[Member]) -> str:
+        return self.marking(members).rollouts()
 
     def lists(self, found: Found) -> Iterator[tuple[str, str]]:
         """The name and the address of each list that shows a behaviour."""
@@ -99,6 +99,15 @@ class Links(context.Links):
 def _listing(found: Found) -> Query:
     sort = Query.sort if defining_features(found) else f"-{lead_of(found)}"
     return Query(has=key_of(found), env=within_of(found), sort=sort)
+
+
+def _pooled(names: Sequence[str], pool: Sequence[int]) -> Query:
+    """A family is listed by its members. A concept means something only in its pool."""
+    if not is_feature(names[0]):
+        return Query(sort=f"-{names[0]}")
+    features = [name for name in names if kind(name) != "family"]
+    has_concept = any(kind(name) == "says" for name in features)
+    return Query(FEATURE_SEPARATOR.join(features), ",".join(map(str, pool)) * has_concept)
 
 
 @dataclass(frozen=True)
@@ -119,31 +128,39 @@ class SideLinks(context.Links):
         return self.links.to("moves", pair=pair, metric=metric.name, way=way, id=prompt)
 
     def rollout(self, rollout_id: str, found: Found | None = None) -> str:
-        has_it = (at for at, run in self.runs.items() if rollout_id in run.table["rollout_id"])
-        return self._side(max(has_it), found).rollout(rollout_id)
+        places = self._pair_of(found) if found else self.runs
+        has_it = (at for at in places if rollout_id in self.runs[at].table["rollout_id"])
+        return self.side(max(has_it), found).rollout(rollout_id)
 
     def by_step(self, found: Found | None = None) -> None:
         """A comparison has no curves."""
 
     def feature(self, name: str) -> str | None:
-        return self._side([*self.runs][-1], None).feature(name) if _is_portable(name) else None
+        """On the last side. Concepts and families are listed with the behaviour they belong to."""
+        return (
+            None if kind(name) in ("says", "family") else self.side([*self.runs][-1]).feature(name)
+        )
 
     def lists(self, found: Found) -> Iterator[tuple[str, str]]:
-        for number, run in self.runs.items():
-            links = self._side(number, found)
-            if links.query != Query():
-                yield f"Read them in {run.name}", links.rollouts()
+        for number in self._pair_of(found):
+            yield f"Read them in {self.runs[number].name}", self.side(number, found).rollouts()
 
-    def query_for(self, found: Found) -> Query:
-        """What lists it on any side. Empty if that cannot be done."""
-        if not (features := defining_features(found)):
-            return Query(sort=f"-{lead_of(found)}")
-        return Query(has=FEATURE_SEPARATOR.join(features) * all(map(_is_portable, features)))
+    def side(self, number: int, found: Found | None = None) -> Links:
+        if found is None:
+            return self.links.of_run(number)
+        query = _pooled(defining_features(found) or [lead_of(found)], self._pair_of(found))
+        return replace(self.links, run=number, query=query)
 
-    def _side(self, number: int, found: Found | None) -> Links:
-        return replace(self.links, run=number, query=self.query_for(found) if found else Query())
+    def places(self, pair: Comparison) -> list[int]:
+        numbers = {run.name: number for number, run in self.runs.items()}
+        return [numbers[pair.a], numbers[pair.b]]
 
-
-def _is_portable(feature: str) -> bool:
-    """False for concepts and families, which a comparison fits on both sides together."""
-    return kind(feature) not in ("says", "family")
+    def _pair_of(self, found: Found) -> list[int]:
+        """The two sides between which it was found."""
+        for pair in self.result.comparisons:
+            events = (each.event for each in pair.tracked)
+            if any(
+                each is found for each in (*pair.events, *pair.set_aside, *pair.tracked, *events)
+            ):
+                return self.places(pair)
+        return [*self.runs]

@@ -19,7 +19,7 @@ from rolloutdiff.schema import own_name
 from rolloutdiff.viewer import quotes
 from rolloutdiff.viewer.links import Links
 from rolloutdiff.viewer.query import NotFoundError, Query
-from rolloutdiff.viewer.screen import Button, Field, Form, Screen, Visit, pager
+from rolloutdiff.viewer.screen import Button, Field, Form, Screen, Visit, counted, pager
 from rolloutdiff.viewer.selection import FIRST_LOOK, NEXT_LOOK, Item, Selected
 from rolloutdiff.viewer.snippets import snippets
 from rolloutdiff.viewer.viewed import Viewed
@@ -84,7 +84,7 @@ def _row(visit: Visit, item: Item, window: Span) -> b.Quote:
         + [replace(each, speaker="", folded=False, code=()) for each in said],
         [step, *quotes.figures(run, item), environment and b.Styled(environment), b.Styled(size)],
         quotes.link_to(item, visit.links),
-        outline=passages.outline(transcript, 12),
+        outline=passages.outline(transcript, 8),
     )
 
 
@@ -97,18 +97,19 @@ def _groups(visit: Visit, selected: Selected, screen: Screen) -> Screen:
         own = slice(*np.searchsorted(of_rollout, of_rollout[first] + np.arange(2)).tolist())
         scores, size = rewards[own].drop_nulls().sort(descending=True), own.stop - own.start
         address = visit.links.group(run.table["group_id"][first])
-        cells: dict[str, b.Text | None] = {
-            "Prompt": b.Styled(one_line(question, 200) or "(empty)", link=address),
-            "Step": str(run.table["step"][first]) if run.has_steps else None,
-            "Environment": b.Styled(run.environment_of(first)) if run.environments else None,
-            "Rollouts": f"{size:,}",
-            "With it": None if selected.subject is None else f"{sum(selected.subject[own] == 1):,}",
-            "Rewards, highest first": "  ".join(map(number, scores[:_REWARDS]))
-            + " …" * (len(scores) > _REWARDS)
-            if run.has_reward
-            else None,
-        }
-        rows.append({name: cell for name, cell in cells.items() if cell is not None})
+        cells = {"Prompt": b.Styled(one_line(question, 200) or "(empty)", link=address)}
+        if run.has_steps:
+            cells["Step"] = b.Styled(str(run.table["step"][first]))
+        if run.environments:
+            cells["Environment"] = b.Styled(run.environment_of(first))
+        if selected.subject is None:
+            cells["Rollouts"] = b.Styled(f"{size:,}")
+        else:
+            cells["With it"] = b.Styled(f"{np.sum(selected.subject[own] == 1):,} of {size:,}")
+        if run.has_reward:
+            more = ["…"] * (len(scores) > _REWARDS)
+            cells["Rewards"] = b.Styled("  ".join([*map(number, scores[:_REWARDS]), *more]))
+        rows.append(cells)
     if not rows:
         return replace(screen, body=[b.Paragraph("No group passes these filters.", "quiet")])
     table = b.Table([list(row.values()) for row in rows], list(rows[0]), flexible=[0])
@@ -140,23 +141,18 @@ def environment_field(run: Viewed, query: Query) -> list[Field]:
 
 
 def _tabs(selected: Selected, links: Links, path: str) -> Iterator[Button]:
-    query, names = selected.query, {"all": "All"}
-    if selected.subject is not None:
-        names = {"with": "With it", "without": "Without it", "all": "All"}
-    if query.text and selected.features:
+    query, run = selected.query, selected.run
+    names = {"with": "With it", "without": "Without it", "all": "All"}
+    if selected.subject is None:
+        names = {query.show: "All"}
+    elif query.text and selected.features:
         names |= {"with": "With both", "without": "Not both", "missed": "Missed by the regex"}
     for show, name in names.items():
-        total = b.Styled(f" {np.count_nonzero(selected.shown(show)):,}", "strong")
-        is_current = path == "rollouts" and (show == query.show or len(names) == 1)
-        yield Button(
-            [name, total],
-            links.rollouts(show=show if names.keys() - {"all"} else "with"),
-            current=is_current,
-        )
-    if (total_groups := len(selected.first_of_groups())) < selected.run.table.height and (
-        selected.run.result.run.groups < selected.run.table.height
-    ):
-        label: b.Text = ["Their groups", b.Styled(f" {total_groups:,}", "strong")]
+        is_current = (path, show) == ("rollouts", query.show)
+        label = counted(name, np.count_nonzero(selected.shown(show)))
+        yield Button(label, links.rollouts(show=show), current=is_current)
+    if run.result.run.groups < run.table.height:
+        label = counted("Their groups", len(selected.first_of_groups()))
         yield Button(label, links.groups(), "g", current=path == "groups")
     if query.parameters():
         yield Button("Clear filters", links.fresh().listing(path))

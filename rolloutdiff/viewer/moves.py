@@ -13,7 +13,7 @@ from rolloutdiff.errors import suggest
 from rolloutdiff.numbers import amount
 from rolloutdiff.report import blocks as b
 from rolloutdiff.viewer import quotes
-from rolloutdiff.viewer.query import NotFoundError, Paging, Query, whole_number
+from rolloutdiff.viewer.query import NotFoundError, Paging, whole_number
 from rolloutdiff.viewer.reports import compared
 from rolloutdiff.viewer.screen import Button, Field, Form, Screen, Visit, pager
 from rolloutdiff.viewer.selection import Item, Selected
@@ -35,15 +35,15 @@ def moves(visit: Visit) -> Screen:
         raise NotFoundError(f"No prompt was won or lost on {name!r}. {suggest(name, metrics)}")
     metric, counts = metrics[name], {"won": metrics[name].won, "lost": metrics[name].lost}
     listed = metric.won_prompts if way == "won" else metric.lost_prompts
-    ways = [
-        Button(f"{total:,} {each}", links.moves(metric, each) if each != way else None)
-        for each, total in counts.items()
-    ]
+    other = "won" if way == "lost" else "lost"
     scores = Field("metric", "Score", name, [(each, each) for each in metrics])
     screen = Screen(
         f"Prompts {way}",
         "panels two",
-        tools=[Button("Comparison", links.links.to("compare"), "l"), *ways],
+        tools=[
+            Button("Comparison", links.links.to("compare"), "l"),
+            Button(f"The {counts[other]:,} {other}", links.moves(metric, other)),
+        ],
         form=Form(links.moves(metric, way), [scores], "Show") if len(metrics) > 1 else None,
     )
     ids = [each.prompt_id for each in listed]
@@ -52,13 +52,13 @@ def moves(visit: Visit) -> Screen:
         return replace(screen, head=[b.Paragraph([f"{problem} {way} on ", b.Styled(name), "."])])
     at = ids.index(wanted) + 1
     move, paging = listed[at - 1], Paging(len(listed), _LISTED, (at - 1) // _LISTED + 1)
-    places = {run.name: number for number, run in links.runs.items()}
-    runs = [links.runs[places[side]] for side in (pair.a, pair.b)]
+    places = links.places(pair)
+    runs = [links.runs[number] for number in places]
     for run in runs:  # Reading the answers of a large run takes a while.
-        visit.state.once(("gold", run.name), partial(getattr, run.behaviours, "gold"), PATIENCE)
-    queries = (links.query_for(event) for event in pair.events if event.headline)
-    marked = next((query for query in queries if query.has), Query())
-    sides = [Selected(run, marked) for run in runs]
+        visit.state.once(("gold", run), partial(getattr, run.behaviours, "gold"), PATIENCE)
+    event = next((each for each in pair.events if each.headline and each.kind == "feature"), None)
+    marked = [links.side(number, event) for number in places]
+    sides = [Selected(visit.at(each).run, each.query) for each in marked]
     items = [
         side.items([side.run.row_of(each)])[0]
         for side, each in zip(sides, (move.rollout_a, move.rollout_b), strict=True)
@@ -69,7 +69,7 @@ def moves(visit: Visit) -> Screen:
     rows: list[list[b.Text]] = [
         [
             b.Styled(
-                one_line(question, 90) or "(empty)",
+                one_line(question, 52) or "(empty)",
                 "strong" if number == at else "",
                 links.moves(metric, way, number),
             ),
@@ -83,7 +83,7 @@ def moves(visit: Visit) -> Screen:
         tools=[
             *screen.tools,
             Button("Previous", links.moves(metric, way, at - 1) if at > 1 else None, "k"),
-            Button(f"{at:,} of {counts[way]:,}", None, current=True),
+            Button(f"{at:,} of {counts[way]:,} {way}", None, current=True),
             Button("Next", links.moves(metric, way, at + 1) if at < len(listed) else None, "j"),
         ],
         head=[
@@ -94,10 +94,8 @@ def moves(visit: Visit) -> Screen:
             *_answers(runs, items),
         ],
         body=[
-            quotes.panel(
-                run, item, links.links.of_run(places[run.name]), b.Styled(run.name), shared=prompt
-            )
-            for run, item in zip(runs, items, strict=True)
+            quotes.panel(run, item, own, b.Styled(run.name), shared=prompt)
+            for run, item, own in zip(runs, items, marked, strict=True)
         ],
         side=[
             b.Heading(

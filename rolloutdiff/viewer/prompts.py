@@ -28,7 +28,7 @@ from rolloutdiff.report.blocks import (
 from rolloutdiff.report.escape import short_title
 from rolloutdiff.viewer import quotes
 from rolloutdiff.viewer.lists import environment_field
-from rolloutdiff.viewer.screen import Button, Field, Form, Screen, Visit, pager
+from rolloutdiff.viewer.screen import Button, Field, Form, Screen, Visit, counted, pager
 from rolloutdiff.viewer.selection import Selected
 from rolloutdiff.words import one_line
 
@@ -56,7 +56,7 @@ COLUMNS: dict[str, tuple[str, Callable[[Any], str]]] = {
 
 def chosen_prompts(visit: Visit, only: str | None = None) -> pl.DataFrame:
     """Those that pass the page's filters, in its order."""
-    query, table = visit.links.query, visit.run.prompts
+    query, table = visit.links.query, visit.own.prompts
     only, by = visit.parameters.get("only", "") if only is None else only, _order(visit)
     if only not in _TABS:
         raise UsageError(f"`only` cannot be {only!r}. {suggest(only, filter(None, _TABS))}")
@@ -88,7 +88,7 @@ def _orders(names: list[str]) -> list[tuple[str, str]]:
 
 
 def prompts(visit: Visit) -> Screen:
-    run, links, table, by = visit.run, visit.links, chosen_prompts(visit), _order(visit)
+    run, links, table, by = visit.own, visit.links, chosen_prompts(visit), _order(visit)
     kept = {name: visit.parameters.get(name) or None for name in ("only", "by")}
 
     def address(path: str = "prompts", **changes: Any) -> str:
@@ -116,7 +116,7 @@ def prompts(visit: Visit) -> Screen:
     numbers = [at for at, name in enumerate(names, 1) if run.prompts[name].dtype.is_numeric()]
     tabs = [
         Button(
-            [name, Styled(f" {chosen_prompts(visit, only).height:,}", "strong")],
+            counted(name, chosen_prompts(visit, only).height),
             address(only=only or None),
             current=only == (kept["only"] or ""),
         )
@@ -145,7 +145,7 @@ def prompts(visit: Visit) -> Screen:
 
 
 def prompt(visit: Visit) -> Screen:
-    run, links, selected = visit.run, visit.links, Selected(visit.run, visit.links.query)
+    run, links, selected = visit.own, visit.links, Selected(visit.run, visit.links.query)
     members = run.members("prompt", visit.parameters.get("id", ""))
     prompt_id, (typical, groups) = members["prompt_id"][0], typical_of_groups(members)
     paging = visit.paging(typical.height, GROUPS_SIZE)
@@ -185,7 +185,7 @@ def _chart(visit: Visit, typical: pl.DataFrame) -> Chart | None:
     """The reward of one prompt's groups. A step leads to its rollout among the `typical` ones."""
     from rolloutdiff.analysis.core.curves import curve  # late: it loads scipy
 
-    data, links = visit.run.data, visit.links
+    data, links = visit.own.data, visit.links
     groups, steps = data.periods.groups, typical["step"].to_numpy()
     among = np.isin(np.arange(groups.count), groups.of_rollout[typical["row"].to_numpy()])
     rewards = replace(curve(data.periods, "reward", data.run.numbers("reward"), among), se=None)

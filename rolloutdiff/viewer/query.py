@@ -25,6 +25,8 @@ class Query:
 
     #: The key of a behaviour, or the names of features.
     has: str = ""
+    #: The places of the runs on which the concepts in `has` were fitted together, such as `1,2`.
+    pool: str = ""
     #: A regular expression, to be found in what the policy wrote.
     text: str = ""
     #: Whether to list the rollouts `with` both of those, the others, those that have the behaviour

@@ -108,11 +108,8 @@ def written(column: str, value: object) -> str:
     for unit in (1, 1e3, 1e6, 1e9):
         if _TIME.search(column) and 1e9 <= value / unit < 4e9:
             return f"{datetime.fromtimestamp(value / unit, UTC):%Y-%m-%d %H:%M:%S} UTC"
-    return (
-        f"{value:.0f}"
-        if isinstance(value, float) and abs(value) >= 1e6
-        else (str(value) if isinstance(value, int) else number(value))
-    )
+    is_whole = isinstance(value, int) or 1e6 <= abs(value) < 1e18
+    return str(round(value)) if is_whole else number(value)
 
 
 def group(visit: Visit) -> Screen:
@@ -160,7 +157,7 @@ def group(visit: Visit) -> Screen:
 
 def _two_of(visit: Visit, members: pl.DataFrame, left: str, right: str) -> Form | None:
     choices = [
-        (each, f"#{rank}" + f": {number(reward)}" * (reward is not None))
+        (each, f"#{rank}" + f", reward {number(reward)}" * (reward is not None))
         for rank, (each, reward) in enumerate(members.select("rollout_id", "reward").rows(), 1)
     ]
     fields = [Field("left", "Left", left, choices), Field("right", "Right", right, choices)]
@@ -175,11 +172,10 @@ def pair(visit: Visit) -> Screen:
     row = items[0].transcript.row
     members = best_first(run.members("group", row["group_id"]))
     ranks = {each: f"#{rank}" for rank, each in enumerate(members["rollout_id"], 1)}
+    is_shared = row["prompt"] == items[1].transcript.row["prompt"]
     captions = [
         b.Quote(
-            []
-            if item.transcript.row["prompt"] == row["prompt"]
-            else quotes.asked(run, item.transcript.row["prompt"]),
+            [] if is_shared else quotes.asked(run, item.transcript.row["prompt"]),
             [ranks.get(item.id, ""), *quotes.figures(run, item), *quotes.components(item)],
             quotes.link_to(item, links),
             outline=passages.outline(item.transcript),
@@ -195,7 +191,7 @@ def pair(visit: Visit) -> Screen:
         head=[
             b.Banner("Two rollouts" + f" at step {row['step']}" * run.has_steps),
             quotes.place_of(visit, rows[0]),
-            *quotes.prompt_of(run, row["prompt"]),
+            *quotes.prompt_of(run, row["prompt"] if is_shared else None),
             summary,
         ],
         body=[b.Columns(captions), *levels],

@@ -30,13 +30,14 @@ def overview(visit: Visit, wait: float | None = None) -> str:
     links = visit.links.fresh()
 
     def work() -> str:
-        return _render(visit, "overview", partial(scan_page, visit.run.result), [visit.run], links)
+        return _render(visit, "overview", partial(scan_page, visit.own.result), [visit.own], links)
 
     return visit.state.once(("overview", links), work, None)
 
 
 def runs(visit: Visit, wait: float | None = PATIENCE) -> str:
-    every, links = visit.state.runs, visit.links.fresh()
+    every = visit.state.runs
+    links = replace(visit.links.fresh(), pool=tuple(range(1, len(every) + 1)))
     if len(every) < 2:
         raise UsageError("The table of runs needs two dumps or more: `rolloutdiff view A B`")
 

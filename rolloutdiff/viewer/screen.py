@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import SupportsInt
 
-from rolloutdiff.report.blocks import Block, Text
+from rolloutdiff.report.blocks import Block, Styled, Text
 from rolloutdiff.viewer.links import Links
-from rolloutdiff.viewer.query import Paging, Query, whole_number
+from rolloutdiff.viewer.query import NotFoundError, Paging, Query, whole_number
 from rolloutdiff.viewer.site import State
 from rolloutdiff.viewer.viewed import Viewed
 
@@ -72,16 +73,37 @@ class Visit:
         return whole_number(self.parameters.get(name), "run", len(self.state.runs))
 
     @property
-    def run(self) -> Viewed:
+    def own(self) -> Viewed:
+        """The run as its own scan sees it."""
         return self.state.runs[self.number("run") - 1]
+
+    @cached_property
+    def run(self) -> Viewed:
+        """The run with the features that the query names."""
+        every, query = self.state.runs, self.links.query
+        if not (query.pool and query.has):
+            return self.own
+        pool = [every[whole_number(each, "run", len(every)) - 1] for each in query.pool.split(",")]
+        if self.own not in pool or len(set(pool)) < len(pool):
+            raise NotFoundError(f"The pool {query.pool!r} must name this run, and each run once.")
+        return self.state.once((self.own, *pool), lambda: self.own.among(pool), None)
 
     @cached_property
     def links(self) -> Links:
         sides = (self.number("a"), self.number("b")) if self.parameters.get("b") else ()
         return Links(self.token, self.number("run"), Query.read(self.parameters), sides)
 
+    def at(self, links: Links) -> Visit:
+        """A visit to the run and the query of some links."""
+        return replace(self, parameters={"run": str(links.run), **links.query.parameters()})
+
     def paging(self, total: int, size: int) -> Paging:
         return Paging.of(total, size, self.parameters.get("page"))
+
+
+def counted(name: str, total: SupportsInt) -> Text:
+    """The name of a tab."""
+    return [name, Styled(f" {int(total):,}", "strong")]
 
 
 def pager(paging: Paging, address: Callable[[int], str]) -> list[Button]:

@@ -153,9 +153,7 @@ class Selected:
             return self.behaviour.found.reward
         if self.subject is None or self.unknown or not self.level():
             return None
-        measured = self.run.measured(self.features, self.query.text)
-        places = {each.value: each.reward for each in measured.by_environment}
-        return places.get(self.query.env, measured.reward)
+        return self.run.reward_of(self.features, self.query.text, self.environment)
 
     def items(self, rows: Ints | list[int]) -> list[Item]:
         return list(map(self._item, map(int, rows), self.run.read(rows)))

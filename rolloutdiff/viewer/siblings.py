@@ -19,7 +19,6 @@ from rolloutdiff.report.blocks import (
     Passage,
     Quote,
     Styled,
-    joined,
 )
 from rolloutdiff.report.pages.passages import passages
 from rolloutdiff.words import count, listing
@@ -38,45 +37,46 @@ class Level:
     right: list[Part]
     is_shared: bool
 
+    @property
+    def calls(self) -> list[str]:
+        return list(dict.fromkeys(p.name for p in self.left + self.right if p.kind == "call"))
+
 
 def side_by_side(left: Transcript, right: Transcript) -> tuple[Paragraph, list[Block]]:
     """A sentence on where they part, and a row for each level, so that the two scroll as one.
 
     The first difference is marked, and so is that of each call.
     """
-    blocks: list[Block] = []
-    firsts: dict[str, str] = {}
-    for at, level in enumerate(align(left, right)):
-        if level.is_shared:
-            turns = [_passage(left, part, []) for part in level.left]
-            calls = list(dict.fromkeys(part.name for part in level.left if part.kind == "call"))
-            with_calls = f", with calls of {listing(calls, 4)}" if calls else ""
-            blocks.append(
-                Fold(Styled(f"{count(len(turns), 'shared turn')}{with_calls}"), [Quote(turns)])
-            )
-            continue
-        is_call = any(part.kind == "call" for part in level.left + level.right)
-        marks = first_difference(level, left, right) if is_call or not firsts else [[], []]
-        if not firsts or is_call:
-            firsts.setdefault(
-                "first different call" if firsts else "first difference", f"level-{at}"
-            )
-        sides = [
-            [_passage(whole, part, own) for part in parts]
-            for whole, parts, own in zip(
-                (left, right), (level.left, level.right), marks, strict=True
-            )
-        ]
-        filled = sides[0] or sides[1]
-        filled[0] = replace(filled[0], anchor=f"level-{at}")
-        blocks.append(Columns([Quote(side) for side in sides]))
-    if not firsts:
+    levels = align(left, right)
+    differing = [at for at, level in enumerate(levels) if not level.is_shared]
+    calls = [at for at in differing if levels[at].calls]
+    marked = {*differing[:1], *calls}
+    blocks = [
+        _shared(level, left) if level.is_shared else _apart(level, left, right, at, at in marked)
+        for at, level in enumerate(levels)
+    ]
+    if not differing:
         return Paragraph("The two are the same, turn for turn."), blocks
-    ways = [Styled(name, link=f"#{anchor}") for name, anchor in firsts.items()]
-    sentence: list[str | Styled] = ["Go to the ", *joined(ways, ", or to the "), ". "]
-    return Paragraph(
-        [*sentence, Styled("Marked", "mark"), ": the word at which they part."]
-    ), blocks
+    words: list[str | Styled] = [Styled("Marked", "mark"), ": the word at which they part. Go to "]
+    words.append(Styled("the first difference", link=f"#level-{differing[0]}"))
+    if calls and calls[0] != differing[0]:
+        words += [", or ", Styled("the first different call", link=f"#level-{calls[0]}")]
+    return Paragraph([*words, "."]), blocks
+
+
+def _shared(level: Level, left: Transcript) -> Block:
+    calls = f", with calls of {listing(level.calls, 4)}" if level.calls else ""
+    turns = [_passage(left, part, []) for part in level.left]
+    return Fold(Styled(count(len(turns), "shared turn") + calls), [Quote(turns)])
+
+
+def _apart(level: Level, left: Transcript, right: Transcript, at: int, is_marked: bool) -> Block:
+    marks = first_difference(level, left, right) if is_marked else [[], []]
+    ours = [_passage(left, part, marks[0]) for part in level.left]
+    theirs = [_passage(right, part, marks[1]) for part in level.right]
+    filled = ours or theirs
+    filled[0] = replace(filled[0], anchor=f"level-{at}")
+    return Columns([Quote(ours), Quote(theirs)])
 
 
 def _passage(transcript: Transcript, part: Part, marks: list[Span]) -> Passage:

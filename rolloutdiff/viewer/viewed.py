@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING
 
@@ -10,22 +11,24 @@ import numpy as np
 import polars as pl
 from polars.selectors import boolean, numeric
 
+from rolloutdiff.analysis.results import Member, RewardEvidence
 from rolloutdiff.analysis.transcript import Transcript
 from rolloutdiff.commands.behaviours import Behaviours, Named, title_of
 from rolloutdiff.commands.dumps import Opened
 from rolloutdiff.commands.last_scan import current_scan
 from rolloutdiff.commands.listing import ROUNDING, Scope, rollouts_of
+from rolloutdiff.commands.scan import Scanned
 from rolloutdiff.commands.transcripts import Transcripts, read_transcripts
 from rolloutdiff.errors import UsageError, suggest
 from rolloutdiff.features.naming import is_feature
 from rolloutdiff.stats.arrays import Floats, Ints
+from rolloutdiff.store import load
 from rolloutdiff.viewer.query import FEATURE_SEPARATOR, NotFoundError
 from rolloutdiff.viewer.search import Search
 
 if TYPE_CHECKING:
     from rolloutdiff.analysis.core.data import RunData
     from rolloutdiff.analysis.core.environments import Environments
-    from rolloutdiff.analysis.measure.measurement import Measurement
 
 #: A rollout is checked for this many of the scan's behaviours.
 MOST_BEHAVIOURS = 100
@@ -34,21 +37,30 @@ MOST_BEHAVIOURS = 100
 class Viewed:
     """The overview needs only the scan's result, so the run is loaded when a page first asks."""
 
-    def __init__(self, name: str, opened: Opened) -> None:
+    def __init__(self, name: str, opened: Opened, scanned: Scanned | None = None) -> None:
         self.name, self.opened = name, opened
         # The scan of a window is not recorded, or later commands would take up its steps.
-        self.scanned = current_scan(opened, record="steps" not in opened.options.given)
+        self.scanned = scanned or current_scan(opened, "steps" not in opened.options.given)
         self.result, self.store, self.table = self.scanned.result, opened.store, opened.table()
         self.has_steps = self.store.info.has_steps
         self.has_reward = self.table["reward"].count() > 0
         self.transcripts = Transcripts([self.store])
         self.order = lru_cache(8)(self._order)
         self.search = lru_cache(8)(lambda pattern: Search(self.store, self.table, pattern))
-        self.measured = lru_cache(16)(self._measured)
+        self.reward_of = lru_cache(16)(self._reward_of)
 
     @cached_property
     def behaviours(self) -> Behaviours:
         return Behaviours(self.opened, self.scanned.run, self.result, self.scanned.known)
+
+    def among(self, pool: Sequence[Viewed]) -> Viewed:
+        """With the concepts that a comparison of the `pool` fits, in place of its own scan's."""
+        sides = [(run.store, run.opened.options.selection) for run in pool]
+        pooled = load(sides, self.opened.options.config.screen.min_groups)
+        own = pooled.take(np.flatnonzero(pooled.table["side"] == pool.index(self)))
+        other = Viewed(self.name, self.opened, self.scanned)
+        other.behaviours = Behaviours(self.opened, own, None, {})
+        return other
 
     @property
     def data(self) -> RunData:
@@ -99,17 +111,25 @@ class Viewed:
         listed = list(self.behaviours.named.values())[:MOST_BEHAVIOURS]
         return [each for each in listed if self.behaviours.having(each.features)[row]]
 
-    def _measured(self, features: tuple[str, ...], pattern: str) -> Measurement:
+    def _reward_of(
+        self, features: tuple[str, ...], pattern: str, env: int | None
+    ) -> RewardEvidence:
         """Of the rollouts that have any of the features and match the pattern, as far as either
         is given."""
         from rolloutdiff.analysis.measure.behaviour import Behaviour
         from rolloutdiff.analysis.measure.measurement import measure
-        from rolloutdiff.analysis.results import Member
 
         mask = self.behaviours.having(features) if features else np.ones(self.table.height, bool)
         if pattern:
             mask = mask & (self.search(pattern).advance(np.inf) == 1)
-        return measure(self.data, Behaviour([Member("track:listed", role="defining")], mask))
+        # Each environment is measured apart, so all but the one that is asked for are made one.
+        places, periods = self.environments, replace(self.data.periods, environments=None)
+        if places and env is not None:
+            two = ((each != env).astype(np.intp) for each in (places.of_group, places.of_rollout))
+            periods = replace(periods, environments=type(places)("", ["this", "others"], *two))
+        behaviour = Behaviour([Member("track:listed", role="defining")], mask)
+        found = measure(replace(self.data, periods=periods), behaviour)
+        return next((e.reward for e in found.by_environment if e.value == "this"), found.reward)
 
     def _order(self, sort: str) -> Ints:
         """Every row. Those without a value come last."""

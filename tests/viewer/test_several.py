@@ -1,9 +1,12 @@
 """Several runs or checkpoints in one viewer."""
 
 import re
+from dataclasses import replace
 
 import pytest
 
+from rolloutdiff.viewer.reports import compared
+from rolloutdiff.viewer.screen import Visit
 from tests.cli.helpers import write_rows
 from tests.viewer.helpers import Viewer, gushing_rows
 
@@ -71,7 +74,7 @@ def test_a_won_prompt_shows_the_gold_answer_and_both_final_answers(checkpoints):
 def test_two_windows_open_as_a_comparison_with_every_won_prompt(gushing):
     viewer = Viewer(f"{gushing}@:6", f"{gushing}@7:")
     page = viewer.follow(home(viewer).to("moves")[0])
-    assert "10 won" in page.words and "0 lost" in page.words
+    assert "1 of 10 won" in page.words and "0 lost" in page.words
     first, second = (
         run.table.filter(rollout_id=each)
         for run, each in zip(viewer.site.state.runs, page.rollouts, strict=True)
@@ -85,6 +88,17 @@ def test_two_windows_open_as_a_comparison_with_every_won_prompt(gushing):
     assert "No prompt was lost" in viewer.get("moves", metric="reward", way="lost").words
     for address in {each for each in home(viewer).addresses if not each.startswith("/runs")}:
         viewer.follow(address)
+
+
+def test_a_concept_of_a_comparison_lists_the_rollouts_that_it_was_counted_in(gushing):
+    viewer = Viewer(f"{gushing}@:6", f"{gushing}@7:")
+    links = compared(Visit(viewer.site.state, viewer.site.token, {}), None)
+    members = [each for event in links.result.comparisons[0].events for each in event.features]
+    concept = next(m for m in members if m.name.startswith("says:") and "splendid" in m.title)
+    page = viewer.follow(replace(links.links, run=2, pool=(1, 2)).of_features([concept]))
+    assert f"With it {round(concept.after * 336)}" in page.words
+    assert all("splendid" in mark for mark in viewer.follow(page.to("rollout")[0]).marks or [""])
+    viewer.get("rollouts", 404, has=concept.name, pool="2")
 
 
 def test_viewing_a_window_leaves_the_last_scan_alone(tmp_path):

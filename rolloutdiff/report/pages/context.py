@@ -39,8 +39,8 @@ class Links:
         """The name and the address of each list of rollouts that shows a behaviour."""
         return ()
 
-    def moves(self, metric: Metric, way: str) -> str | None:
-        """The prompts that were `won`, or `lost`."""
+    def moves(self, metric: Metric, way: str, at: int | None = None) -> str | None:
+        """The prompts that were `won`, or `lost`: the first of them, or the one `at` a place."""
         return None
 
     def of_run(self, number: int) -> Links:
@@ -49,6 +49,10 @@ class Links:
 
     def overview(self) -> str | None:
         return None
+
+    def marking(self, members: Sequence[Member]) -> Links:
+        """Those that lead to rollouts with a behaviour of several runs marked."""
+        return self
 
     def of_features(self, members: Sequence[Member]) -> str | None:
         return None

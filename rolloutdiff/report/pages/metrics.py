@@ -127,13 +127,13 @@ def won_and_lost(pair: Comparison, context: Context) -> Iterator[b.Block]:
     for metric in _scores(pair)[:1]:
         rows: list[list[b.Cell]] = [
             [
-                b.Styled(way, link=context.links.moves(metric, way)),
+                b.Styled(way, link=context.links.moves(metric, way, at)),
                 f"{level(move.a, metric)} → {level(move.b, metric)}",
                 b.Styled(move.rollout_b[:12], "quiet", context.links.rollout(move.rollout_b)),
                 b.Styled(one_line(move.prompt, 160)),
             ]
             for way, moves in (("won", metric.won_prompts), ("lost", metric.lost_prompts))
-            for move in moves[:_PROMPTS]
+            for at, move in enumerate(moves[:_PROMPTS], 1)
         ]
         yield b.Heading(b.Styled(f"Prompts by {metric.name}"), _tally(metric))
         yield b.Table(rows, numbers=[1], flexible=[3], cut=True)

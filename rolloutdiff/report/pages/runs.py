@@ -221,7 +221,7 @@ def _details(result: RunsResult, context: Context) -> Iterator[b.Block]:
             body.append(chart)
         for at, cell in enumerate(each.runs[: 4 * (rank <= limits.full)], 1):
             if best := quotes.best_citation(cell.citations):
-                own = replace(context, links=context.links.of_run(at))
+                own = replace(context, links=context.links.of_run(at).marking(each.features))
                 body.append(quotes.side_by_side([best], [b.Styled(cell.name)], own))
         body += cards.query(each.features)
         tags = overview.severity(each.severity)
