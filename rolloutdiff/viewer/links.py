@@ -128,12 +128,14 @@ class SideLinks(context.Links):
         return self.links.to("moves", pair=pair, metric=metric.name, way=way, id=prompt)
 
     def rollout(self, rollout_id: str, found: Found | None = None) -> str:
-        places = self._pair_of(found) if found else self.runs
-        has_it = (at for at in places if rollout_id in self.runs[at].table["rollout_id"])
-        return self.side(max(has_it), found).rollout(rollout_id)
+        return self.side(self._holder(rollout_id, found), found).rollout(rollout_id)
 
-    def by_step(self, found: Found | None = None) -> None:
-        """A comparison has no curves."""
+    def side_of(self, rollout_id: str, found: Found | None = None) -> str:
+        return self.runs[self._holder(rollout_id, found)].name
+
+    def _holder(self, rollout_id: str, found: Found | None) -> int:
+        places = self._pair_of(found) if found else self.runs
+        return max(at for at in places if rollout_id in self.runs[at].table["rollout_id"])
 
     def feature(self, name: str) -> str | None:
         """On the last side. Concepts and families are listed with the behaviour they belong to."""

@@ -73,6 +73,7 @@ def test_a_won_prompt_shows_the_gold_answer_and_both_final_answers(checkpoints):
 
 def test_two_windows_open_as_a_comparison_with_every_won_prompt(gushing):
     viewer = Viewer(f"{gushing}@:6", f"{gushing}@7:")
+    assert "typical, in gushing.jsonl@7:" in home(viewer).words
     page = viewer.follow(home(viewer).to("moves")[0])
     assert "1 of 10 won" in page.words and "0 lost" in page.words
     first, second = (

@@ -29,6 +29,10 @@ class Links:
     def rollout(self, rollout_id: str, found: Any = None) -> str | None:
         return None
 
+    def side_of(self, rollout_id: str, found: Any = None) -> str:
+        """The name of the side that holds it, in a comparison."""
+        return ""
+
     def by_step(self, found: Any = None) -> Callable[[int, int], str] | None:
         return None
 

@@ -108,18 +108,23 @@ def cited(
     others: str = "Cited rollouts",
 ) -> Iterator[b.Block]:
     """Those that were chosen to be read against each other, side by side, and then the `others`."""
+
+    def label(each: Citation) -> b.Text:
+        side = b.Styled(context.links.side_of(each.rollout_id, found))
+        return b.joined([_ROLES.get(each.role, each.role), side], ", in ")
+
     left = list(citations)
     for roles, title in _PAIRS.items():
         each_role = ([each for each in citations if each.role == role] for role in roles)
         for pair in list(zip(*each_role, strict=False))[:2]:
-            labels = sides if sides and roles[0] == "before" else [_ROLES.get(r, r) for r in roles]
+            labels = sides if sides and roles[0] == "before" else list(map(label, pair))
             both = side_by_side(pair, labels, context, found)
             yield b.Heading(title + ", on the same prompt" * bool(both.shared))
             yield both
             left = [each for each in left if each not in pair]
     if left:
         yield b.Heading(others)
-        labels = [_ROLES.get(each.role, each.role) for each in left[:6]]
+        labels = list(map(label, left[:6]))
         yield from (
             side_by_side(left[at : at + 2], labels[at : at + 2], context, found)
             for at in range(0, len(labels), 2)
