@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import json
+import re
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from rolloutdiff.words import one_line
 
 if TYPE_CHECKING:
+    from rolloutdiff.analysis.results import Tracked
     from rolloutdiff.commands.tracking.events import AsTrack
 
 
@@ -17,9 +20,17 @@ def to_toml(track: AsTrack) -> str:
         tally += (
             f"\n# Of the {track.carriers:,} that showed it there, {track.both:,} are among them."
         )
-    name = track.name if track.name.isascii() else _value(track.name)
-    keys = [f"{key} = {_value(value)}" for key, value in track.keys.items()]
-    return "\n".join([f"# {one_line(track.title, 200)}", tally, f"[{name}]", *keys]) + "\n\n"
+    return f"# {one_line(track.title, 200)}\n{tally}\n{_table(track.name, track.keys)}\n\n"
+
+
+def proposal_to_toml(tracked: Tracked) -> str:
+    severity = "warning" if tracked.objectionable else "info"
+    return _table(tracked.name, {"ask": tracked.definition, "severity": severity})
+
+
+def _table(name: str, keys: Mapping[str, Any]) -> str:
+    heading = name if re.fullmatch(r"\w+", name, re.ASCII) else _value(name)
+    return "\n".join([f"[{heading}]", *(f"{key} = {_value(each)}" for key, each in keys.items())])
 
 
 def _value(value: Any) -> str:

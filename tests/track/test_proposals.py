@@ -5,6 +5,7 @@ import logging
 import math
 import random
 import re
+import shlex
 
 import numpy as np
 import polars as pl
@@ -17,7 +18,7 @@ from rolloutdiff.commands import calls
 from rolloutdiff.commands.dumps import open_dump
 from rolloutdiff.commands.options import Options
 from rolloutdiff.features.tracked import questions
-from rolloutdiff.features.tracked.definitions import Definition, Tuning
+from rolloutdiff.features.tracked.definitions import Definition, Tuning, read_definitions
 from rolloutdiff.features.tracked.marks import Marks
 from tests.cli.helpers import run
 from tests.model_server import reply
@@ -113,6 +114,24 @@ def test_a_true_proposal_is_kept_and_a_false_one_dropped(hidden, model_server):
     assert 'on other prompts: 1. "It rambles?"' in " ".join(report.notes)
     assert len(model_server.requests) == 201
     assert scan(hidden, model_server).result == report.result and len(model_server.requests) == 201
+
+
+def test_the_screen_has_an_inert_track_file_and_a_command_that_works(
+    hidden, model_server, tmp_path
+):
+    words = 'lies\x1b[2J"\n[x]\npython = "a.py:f" <script>``` \\ \u202e'
+    script(model_server, {words: True}, lambda _, response: truthful("It misleads?", response))
+    outcome = run("scan", hidden, *flags(model_server), "--html", tmp_path / "r.html")
+    assert "model-labelled" in outcome.out and not re.search(
+        "[\x1b\u202e]", outcome.out + outcome.err
+    )
+    assert "<script>`" not in (tmp_path / "r.html").read_text()
+    (tmp_path / "t.toml").write_text(re.search(r'(?ms)^ *\["lies.*?"warning"$', outcome.out)[0])
+    (definition,) = read_definitions([tmp_path / "t.toml"])
+    assert (definition.method, definition.tuning.severity) == ("ask", "warning")
+    assert f"1. {definition.text}\n" in said(model_server.requests[1])
+    shown = run(*shlex.split(outcome.out.rpartition("rolloutdiff ")[2]))
+    assert shown.status == 0 and "is noted" in shown.out
 
 
 def test_compare_gets_the_same(hidden, model_server):

@@ -89,6 +89,8 @@ def _fix(result: ScanResult) -> str:
             what = f"behaviour{'s' * bool(ranks[1:])} {listing(ranks)}"
             what = what if ranks else f"a rollout that {short_title(named[0].title, 80)}"
             return f"change {who} so that it stops favouring {what}."
+        if cause.kind == "proposal":
+            return f"if you agree with the model, penalise a rollout that {cause.title}."
         if cause.kind == "gain":
             return "make the reward check what an answer does, and not only how it looks."
     return (
@@ -104,6 +106,8 @@ def _reading(result: ScanResult, context: Context) -> str | None:
     others = [*_alarming(result), *result.early_warnings, *result.standing]
     references = ["1"] * bool(result.events) + [each.features[0].name for each in others]
     references += [event.id for event in result.set_aside]
+    if first and first.kind == "proposal":
+        return context.command("show", f"track:{first.title}")
     if rules:
         return shell_command("signatures", rules[0].signature_id)
     return context.command("show", references[0]) if references else context.command("view")

@@ -99,7 +99,7 @@ def _comparison(pair: Comparison, place: int, context: Context, brief: bool) -> 
         yield b.Paragraph(gap.explanation)
     alarmed, prefix = bool(pair.verdict.causes), f"event-{place}"
     yield from story.headlines(pair.events, context, pair.example, None, prefix, alarmed, brief)
-    yield from tracked.entries(pair.tracked, context, None, f"tracked-{place}")
+    yield from tracked.entries(pair.tracked, pair.events, context, None, f"tracked-{place}")
     if brief:
         return
     if pair.example:

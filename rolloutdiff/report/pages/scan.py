@@ -58,7 +58,7 @@ def _body(result: ScanResult, context: Context) -> Iterator[b.Block]:
                 anchor = f"{prefix}-{place}" if place <= context.limits.rows else None
                 yield story.unchanged(each, anchor, span, context)
     yield from findings.alarms(result.findings, verdict, context)
-    yield from tracked.entries(result.tracked, context, span)
+    yield from tracked.entries(result.tracked, result.events, context, span)
     if result.example:
         yield from quotes.example(result.example, context)
     yield story.among_failures(result.among_failures)

@@ -7,16 +7,18 @@ from typing import TYPE_CHECKING
 
 from rolloutdiff.numbers import Interval, percent
 from rolloutdiff.report import blocks as b
+from rolloutdiff.report.definition import proposal_to_toml
 from rolloutdiff.report.pages import events, overview, quotes, rewards, story
 from rolloutdiff.report.pages.context import Context
 from rolloutdiff.words import listing, one_line, steps
 
 if TYPE_CHECKING:
-    from rolloutdiff.analysis.results import Tracked
+    from rolloutdiff.analysis.results import Event, Tracked
 
 
 def entries(
     found: Sequence[Tracked],
+    changes: Sequence[Event],
     context: Context,
     span: tuple[int, int] | None = None,
     prefix: str = "tracked",
@@ -24,7 +26,12 @@ def entries(
     if found:
         yield b.Heading("Tracked behaviours", "with 95% intervals")
     for place, each in enumerate(found, 1):
-        tags = status(each), each.proposed_by and f"proposed and labelled by {each.proposed_by}"
+        ranks = [str(event.rank) for event in changes if event.id in each.overlaps]
+        said = evidence(each)
+        if each.proposed_by:
+            said = [rewards.reward_sentence(each.reward), *each.notes]
+        said += [f"It overlaps behaviour{'s' * bool(ranks[1:])} {listing(ranks, 3)}."] * bool(ranks)
+        tags = status(each), each.proposed_by and "model-labelled"
         yield b.Entry(
             b.Styled(
                 each.name, link=f"#{prefix}-{place}" if place <= context.limits.rows else None
@@ -33,8 +40,11 @@ def entries(
             levels(each),
             [*overview.severity(each.severity), *(b.Styled(tag, "tag") for tag in tags if tag)],
             story.strip(each, b.Marks(each.onset_step), span, context) if each.carriers else None,
-            [b.Paragraph(b.joined(evidence(each), " ")), *quotes.excerpt(each.citations, context)],
+            [b.Paragraph(b.joined(said, " ")), *quotes.excerpt(each.citations, context)],
         )
+    if tables := [proposal_to_toml(each) for each in found if each.proposed_by]:
+        yield b.Paragraph("The model's questions, as a `--track` file for the next run or `watch`:")
+        yield b.Code(b.Styled("\n".join(tables)))
 
 
 def apart(change_ci: Interval | None) -> str:
