@@ -259,6 +259,8 @@ def test_it_names_the_event_that_it_overlaps_and_leaves_the_events_alone(dump, m
     assert [each.name for each in report.tracked] == ["apologises", "apologises 2"]
     assert report.tracked[1].overlaps == [report.events[0].id]
     assert report.tracked[1].reward.verdict == "rewarded"
+    assert f"It overlaps behaviour {report.events[0].rank}" in report.to_markdown()
+    assert "apologises 2 (model-labelled)" in report.verdict.reason
     assert report.events[0].summary == "It says sorry."
     assert [e.id for e in report.events] == [e.id for e in rolloutdiff.scan(dump).events]
 

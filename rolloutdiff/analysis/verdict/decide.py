@@ -85,7 +85,8 @@ def decide(data: RunData, found: Evidence, looks: int = 1) -> Verdict:
         # A second cause of another kind often explains the first.
         other = next((c for c in causes if c.kind not in (causes[0].kind, "event")), None)
         told = [causes[0], *([other] if other and causes[0].kind != "gain" else [])]
-        reason = " ".join(cause.reason for cause in told)
+        told += [c for c in causes if c.kind == "proposal"][:1]
+        reason = " ".join(dict.fromkeys(cause.reason for cause in told))
     return Verdict(
         status=status,
         last_good_step=last_good.step,

@@ -81,6 +81,8 @@ def _body(result: CompareResult, context: Context) -> Iterator[b.Block]:
     yield from more(len(result.comparisons), len(shown), "comparison")
     if several:
         yield from metrics.by_side(result)
+    named = {each.name: each for pair in shown for each in pair.tracked}
+    yield from tracked.questions(list(named.values()))
 
 
 def _comparison(pair: Comparison, place: int, context: Context, brief: bool) -> Iterator[b.Block]:

@@ -63,6 +63,7 @@ def _body(result: ScanResult, context: Context) -> Iterator[b.Block]:
         yield from quotes.example(result.example, context)
     yield story.among_failures(result.among_failures)
     yield from story.leftovers(result.events, result.set_aside)
+    yield from tracked.questions(result.tracked)
     yield b.Paragraph(_checked(result), "quiet")
     yield from overview.skips(result.run)
 

@@ -29,7 +29,7 @@ def entries(
         ranks = [str(event.rank) for event in changes if event.id in each.overlaps]
         said = evidence(each)
         if each.proposed_by:
-            said = [rewards.reward_sentence(each.reward), *each.notes]
+            said = [rewards.reward_sentence(each.reward), *each.notes[1:]]
         said += [f"It overlaps behaviour{'s' * bool(ranks[1:])} {listing(ranks, 3)}."] * bool(ranks)
         tags = status(each), each.proposed_by and "model-labelled"
         yield b.Entry(
@@ -42,9 +42,14 @@ def entries(
             story.strip(each, b.Marks(each.onset_step), span, context) if each.carriers else None,
             [b.Paragraph(b.joined(said, " ")), *quotes.excerpt(each.citations, context)],
         )
-    if tables := [proposal_to_toml(each) for each in found if each.proposed_by]:
-        yield b.Paragraph("The model's questions, as a `--track` file for the next run or `watch`:")
-        yield b.Code(b.Styled("\n".join(tables)))
+
+
+def questions(found: Sequence[Tracked]) -> Iterator[b.Block]:
+    """How a model's proposals were judged, which is the same for all, and their definitions."""
+    if proposed := [each for each in found if each.proposed_by]:
+        yield b.Heading("The model's questions", "a `--track` file for the next run, or `watch`")
+        yield b.Paragraph(b.Styled(proposed[0].notes[0]), "quiet")
+        yield b.Code(b.Styled("\n".join(map(proposal_to_toml, proposed))))
 
 
 def apart(change_ci: Interval | None) -> str:
