@@ -30,7 +30,8 @@ from rolloutdiff.analysis.screen.power import detectable_change
 from rolloutdiff.analysis.screen.screening import Survey, screen_run
 from rolloutdiff.analysis.tracked import as_feature, follow_all, with_overlaps
 from rolloutdiff.analysis.verdict import records, unchanged
-from rolloutdiff.analysis.verdict.decide import Evidence, decide, fall_of, with_blame
+from rolloutdiff.analysis.verdict.causes import Evidence, fall_of, with_blame
+from rolloutdiff.analysis.verdict.decide import decide
 from rolloutdiff.analysis.verdict.example import choose_example
 from rolloutdiff.analysis.verdict.limits import limits_of, too_few_steps
 from rolloutdiff.analysis.verdict.links import check_signatures, link_findings

@@ -157,3 +157,14 @@ def test_two_snapshots_do_not_list_their_timestamps():
     (found,) = rolloutdiff.compare(before, after).comparisons
     assert found.events
     assert "created_at" not in [metric.name for metric in found.metrics]
+
+
+def test_a_collapse_is_told_once_and_then_the_new_template_that_came_with_it():
+    late, start = pl.col("step") > 30, "<|begin_of_text|>"
+    frame = rows().with_columns(
+        pl.col("reward") + ~late,
+        prompt=pl.when(late).then(pl.lit(2 * start)).otherwise(pl.lit(start)) + pl.col("prompt"),
+    )
+    verdict = scan(frame).verdict
+    assert [cause.kind for cause in verdict.causes] == ["score", "finding"]
+    assert verdict.status == "broken" and "second start token" in verdict.reason

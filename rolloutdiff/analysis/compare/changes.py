@@ -21,7 +21,8 @@ from rolloutdiff.analysis.screen.power import detectable_change
 from rolloutdiff.analysis.screen.screening import PERMUTATIONS_ALONE, is_sizeable
 from rolloutdiff.analysis.tracked import assess, known_part, sharing_level, unknown, with_overlaps
 from rolloutdiff.analysis.verdict import records
-from rolloutdiff.analysis.verdict.decide import Evidence, decide, fall_of, with_blame
+from rolloutdiff.analysis.verdict.causes import Evidence, fall_of, with_blame
+from rolloutdiff.analysis.verdict.decide import decide
 from rolloutdiff.analysis.verdict.example import choose_example
 from rolloutdiff.analysis.verdict.limits import unplaced
 from rolloutdiff.analysis.verdict.story import Story, tell_story

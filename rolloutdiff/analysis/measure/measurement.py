@@ -11,6 +11,7 @@ import numpy as np
 from rolloutdiff.analysis.core.data import RunData
 from rolloutdiff.analysis.core.kinds import aspect_of, is_reward, is_structure
 from rolloutdiff.analysis.core.periods import Periods
+from rolloutdiff.analysis.core.prompt_check import BY_DIFFICULTY
 from rolloutdiff.analysis.measure import reward as rewarding
 from rolloutdiff.analysis.measure.behaviour import Behaviour
 from rolloutdiff.analysis.measure.spread import spread_of
@@ -269,6 +270,11 @@ def is_favoured(found: Measurement) -> bool:
     """A rise that is rewarded, or whose lift is large on too few prompts to be proved."""
     z, effect = found.reward.z or 0.0, found.reward.effect or 0.0
     return found.rose and (found.driven or (z > HALF_Z and effect > rewarding.LARGE_EFFECT))
+
+
+def is_beyond_difficulty(events: Sequence[Measurement]) -> bool:
+    """Whether the policy changed by more than any harder prompts could make it."""
+    return any(each.is_policys and each.size >= BY_DIFFICULTY for each in events)
 
 
 def may_be_exploit(found: Measurement) -> bool:

@@ -22,8 +22,8 @@ TURN_CHARACTERS = 2000
 #: Where no prompt recurs, the most similar pair is sought among this many of each period.
 SIMILAR_AMONG = 60
 #: Against showing a headline, which counts 1 / its rank: being at the run's very start or end,
-#: and being short enough to read.
-TIME_WEIGHT, BREVITY_WEIGHT = 0.3, 0.1
+#: having a reward that went the way it drives, and being short enough to read.
+TIME_WEIGHT, REWARD_WEIGHT, BREVITY_WEIGHT = 0.3, 0.2, 0.1
 #: More marks than this in one response point at nothing.
 MAX_MARKS = 3
 _SENTENCE_END = re.compile(r"[.!?,]\s+(?=\S)")
@@ -41,7 +41,8 @@ def choose_example(data: RunData, told: Story) -> Example | None:
     first, groups = story[0], data.periods.groups
     newness = sum(_newness(each) / rank for rank, each in enumerate(story, 1))
     time = groups.rollout_step / max(groups.steps - 1, 1)
-    merit = newness + TIME_WEIGHT * time
+    way = -1 if first.collapse else int(first.driven)
+    merit = newness + TIME_WEIGHT * time + REWARD_WEIGHT * way * unit_ranks(data.rewards.total)
     length = BREVITY_WEIGHT * unit_ranks(data.measures["length"])
     lasting = [each for each in story if each.trend and each.trend.shape != "transient"]
     onset = min(each.before.window[1] for each in (first, *lasting))

@@ -10,8 +10,7 @@ import polars as pl
 
 from rolloutdiff.analysis.core.data import RunData
 from rolloutdiff.analysis.core.kinds import is_reward
-from rolloutdiff.analysis.core.prompt_check import BY_DIFFICULTY
-from rolloutdiff.analysis.measure.measurement import Measurement
+from rolloutdiff.analysis.measure.measurement import Measurement, is_beyond_difficulty
 from rolloutdiff.analysis.results import Event
 from rolloutdiff.config import Score
 from rolloutdiff.signatures import Diagnosis, Finding, run_signatures
@@ -35,8 +34,7 @@ def check_signatures(
     events: Sequence[Measurement] = (),
 ) -> Diagnosis:
     """With the scan's own reward and prompt check, so that the two cannot disagree."""
-    # No prompt is so hard that it changes the policy this much.
-    changed = any(each.is_policys and each.size >= BY_DIFFICULTY for each in events)
+    changed = is_beyond_difficulty(events)
 
     def is_policys(shares: Floats, window: Window) -> bool:
         return changed or data.prompt_check.judge_score(shares, window).verdict == "policy"
