@@ -66,11 +66,11 @@ join store.selected using (shard, shard_row)
 """
 
 FEATURES = """
-select rollout_id, step, feature from store.carriers join store.selected using (shard, shard_row)
+select rollout_id, step, feature from store.holding join store.selected using (shard, shard_row)
 """
 
 # `feature` is a key of every grouping and window, so any filter on it reaches the files. Each step
-# with carriers, and one mark before the first step, then emits the zeros that follow it. Shares
+# that has it, and one mark before the first step, then emits the zeros that follow it. Shares
 # are summed as integers, which gives the same last digit whatever order threads take them in.
 SERIES = """
 with sizes as materialized (
@@ -85,7 +85,7 @@ with sizes as materialized (
     from store.selected join sizes using (step, group_id) join steps using (step)
 ), shares as (
     select feature, place, count(*) as carriers, count(*) / size as share
-    from store.carriers join members using (shard, shard_row) group by feature, place, number, size
+    from store.holding join members using (shard, shard_row) group by feature, place, number, size
 ), sums as (
     select feature, place, sum(round(share * 2 ^ 52)::bigint) / 2 ^ 52 as total,
         sum(round(share * share * 2 ^ 52)::bigint) / 2 ^ 52 as squares,
@@ -184,7 +184,7 @@ def connect(
         "store.features": "from store.late_features"
         + (f" union all {_files(folder, features)}" if features else ""),
         "store.measures": _files(folder, (shard.outputs[constructs].columns for shard in shards)),
-        "store.carriers": "select shard, feature, unnest(shard_rows) as shard_row "
+        "store.holding": "select shard, feature, unnest(shard_rows) as shard_row "
         "from store.features",
         "segments": SEGMENTS,
         "features": FEATURES,

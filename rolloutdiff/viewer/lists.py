@@ -151,7 +151,7 @@ def _tabs(selected: Selected, links: Links, path: str) -> Iterator[Button]:
         is_current = (path, show) == ("rollouts", query.show)
         label = counted(name, np.count_nonzero(selected.shown(show)))
         yield Button(label, links.rollouts(show=show), current=is_current)
-    if run.result.run.groups < run.table.height:
+    if run.data.rewards.peers.are_siblings:
         label = counted("Their groups", len(selected.first_of_groups()))
         yield Button(label, links.groups(), "g", current=path == "groups")
     if query.parameters():

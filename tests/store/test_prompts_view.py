@@ -77,6 +77,7 @@ def test_what_a_dump_lacks_is_null():
         {"example_id": lambda number, *_: number},
         {"example_id": lambda number, *_: number, "data_source": lambda *_: "sums"},
         {"id": lambda number, *_: number},
+        {"question_index": lambda number, *_: number, "episode_id": lambda n, *_: n + 7},
     ],
 )
 def test_the_dumps_own_id_is_kept_as_it_is_written(tmp_path, more):

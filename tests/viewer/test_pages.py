@@ -122,6 +122,12 @@ def test_what_the_overview_marks_is_marked_on_the_rollouts_page(viewer):
         assert text in viewer.get("rollout", id=rollout_id, has=has).marks
 
 
+def test_a_family_is_cited_by_its_word_and_not_by_a_whole_line(samples):
+    event = Viewer(samples / "trl-gush").run.result.events[0]
+    assert event.features[0].name.startswith("family:")
+    assert all(len(each.excerpt) < 60 for each in event.citations if each.start is not None)
+
+
 def test_times_ids_and_names_are_written_for_reading(tmp_path):
     row = {"prompt": "Go.", "completion": "Gone.", "created_at": 1.8e9, "seed": 1_800_000_123}
     viewer = Viewer(write_rows(tmp_path / "run.jsonl", [row]))

@@ -29,6 +29,8 @@ def find_phrase(data: RunData, row: int, members: Sequence[Member]) -> Phrase | 
     (text,) = data.texts([row])
     defining = [m.name for m in members if m.role == "defining"]
     parts = [m.name for m in members if m.role == "related" and kind(m.name) in NGRAM_KINDS]
+    if kind(members[0].name) == "family":  # It is shown by the member that the rollout has.
+        defining, parts = defining[1:], []
     completion = text["completion"]
     wanted = defining + parts[:MAX_PARTS]
     spans = data.run.spans(row, wanted, text)

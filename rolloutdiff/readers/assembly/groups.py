@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 
 import numpy as np
@@ -16,6 +17,10 @@ from rolloutdiff.schema import META_PREFIX
 
 #: Columns that number problems in some logs and rows in others.
 _DOUBTFUL_IDS = ("id", "idx", "index", "sample_id", "uid", "extra_info.index")
+_ID = re.compile(rf"{META_PREFIX}.*[_.](?:u?u?id|idx|index)")
+_OF_ROLLOUT = re.compile("rollout|traj|episode|sample|trace|request|response|completion|gen|group")
+#: A column names prompts though a few of them have two ids, as a data set's duplicates do.
+_ONE_TO_ONE = 0.95
 #: Problems are numbered anew in each of these.
 _SOURCES = ("env_name", "env", "env_id", "data_source")
 #: Advantages alone cut equal prompts into groups if this many groups have unequal rewards.
@@ -95,10 +100,13 @@ def dump_ids(table: pl.DataFrame) -> pl.Series:
         own = pl.col("problem_id").str.strip_prefix(pl.format("{}/", source).fill_null(""))
         number = pl.when(own.str.contains(r"^\d+$")).then(own).otherwise("problem_id")
         return table.select(number).to_series()
-    for column in (META_PREFIX + name for name in _DOUBTFUL_IDS):
-        if not ids.count() and column in table.columns:
-            counts = {table.n_unique(by) for by in (column, "prompt_id", [column, "prompt_id"])}
-            ids = table[column].cast(pl.String) if len(counts) == 1 else ids
+    named = [META_PREFIX + name for name in _DOUBTFUL_IDS]
+    named += [c for c in sorted(table.columns) if _ID.fullmatch(c) and not _OF_ROLLOUT.search(c)]
+    for column in (name for name in named if name in table.columns and not ids.count()):
+        own_id = [column, source] if source else [column]
+        counts = [table.n_unique(by) for by in (own_id, "prompt_id", [*own_id, "prompt_id"])]
+        if min(counts) >= _ONE_TO_ONE * max(counts):
+            return table[column].cast(pl.String)
     return ids
 
 

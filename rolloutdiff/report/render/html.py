@@ -21,6 +21,8 @@ from rolloutdiff.words import one_line, steps, visible
 
 #: In pixels: a chart without a title, and one with.
 _STRIP, _PANEL = 48, 130
+#: A mark on more characters than this is paler, so that what it marks can be read.
+_BROAD = 100
 #: The most stretches of a chart that can be clicked.
 _ZONES = 100
 _ONSET = Markup('<text class="onset" x="{:.2f}%" y="-4" text-anchor="{}">step {:,}</text>')
@@ -81,7 +83,8 @@ def _piece(piece: b.Styled) -> Markup:
     words, style = escape(visible(piece.text)), piece.style
     if style:
         tag = {"strong": "b", "code": "code", "mark": "mark", "lost": "mark"}.get(style, "span")
-        words = Markup(f'<{tag} class="{style}">{words}</{tag}>')
+        broad = " broad" * (style == "mark" and len(piece.text) > _BROAD)
+        words = Markup(f'<{tag} class="{style}{broad}">{words}</{tag}>')
     return Markup(f'<a href="{escape(piece.link)}">{words}</a>') if piece.link else words
 
 
