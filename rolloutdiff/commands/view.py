@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
+from contextlib import suppress
 from dataclasses import replace
 
 from rolloutdiff import store as stores
@@ -25,6 +26,9 @@ class Followed:
         self._request = request
         self._dumps: dict[str, Options] = {}
         self._open(self._find())
+        if len(request.dumps) == 1 < len(self.runs) and _follow_each_other(self.runs.values()):
+            with suppress(RolloutdiffError):
+                self._open({request.names[0]: request.options})
         self._request = replace(request, progress=None)
 
     def look(self) -> None:
@@ -47,7 +51,8 @@ class Followed:
     def _find(self) -> dict[str, Options]:
         found = {str(dump): own for dump, own in expand_runs(self._request, False, self.notes)}
         unread = (name for dump in self._request.names for name in unread_runs(dump, list(found)))
-        self.notes += [f"{name} looks like a run, and could not be read." for name in unread]
+        untold = [name for name in unread if not any(n.startswith(f"{name} ") for n in self.notes)]
+        self.notes += [f"{name} looks like a run, and could not be read." for name in untold]
         return found
 
     def _with_new(self, failed: Collection[str]) -> dict[str, Options]:
@@ -81,6 +86,12 @@ class Followed:
                 runs[side.source.name] = Opened(side.store, Options.of(given))
         known = {name: own for name, own in self.runs.items() if name in runs}
         self.runs, self._dumps = runs | known, dumps
+
+
+def _follow_each_other(runs: Iterable[Opened]) -> bool:
+    """Files that share no step are the parts of one run, as `scan` reads them."""
+    steps = [step for run in runs for step in run.table()["step"].unique()]
+    return len(steps) == len(set(steps))
 
 
 def _reread(opened: Opened) -> Opened:

@@ -10,6 +10,15 @@ from tests.report.helpers import HOSTILE
 from tests.viewer.helpers import agent_rows, gushing_rows, serving
 
 PHONE = {"width": 360, "height": 740}
+#: The labels of a chart that cover another.
+OVERLAPPING = """() => [...document.querySelectorAll(".plot")].flatMap((plot) => {
+    const labels = [...plot.querySelectorAll("text, .corner")];
+    const boxes = labels.map((each) => each.getBoundingClientRect());
+    const meet = (a, b) => Math.min(a.right, b.right) - Math.max(a.left, b.left) > 1
+        && Math.min(a.bottom, b.bottom) - Math.max(a.top, b.top) > 2;
+    return labels.filter((_, at) => boxes.slice(at + 1).some((box) => meet(box, boxes[at])))
+        .map((each) => each.textContent);
+})"""
 
 
 @pytest.fixture(scope="module")
@@ -72,7 +81,8 @@ def test_by_keyboard_from_a_curve_to_a_step_a_mark_a_group_and_a_prompt(browser,
 
 
 def test_a_typed_pattern_shows_its_curve_and_gets_an_address(browser, served, expect):
-    with opened(browser, served, "overview") as page:
+    with opened(browser, served, "overview", viewport=PHONE) as page:
+        assert page.locator(".plot text").count() and page.evaluate(OVERLAPPING) == []
         press(page, "/")
         expect(page.locator("input[name=text]")).to_be_focused()
         page.keyboard.type("(splendid")

@@ -42,6 +42,16 @@ def test_what_could_not_be_read_is_counted_as_scan_counts_it_while_the_run_grows
     assert after("2.jsonl", '{"step": 2, "prompt": "half wri') == (37, 0)
 
 
+def test_files_that_scan_reads_as_one_run_are_one_run_from_the_start_and_later(tmp_path):
+    write_rows(tmp_path / "begun.jsonl", gushing_rows([1]))
+    write_rows(tmp_path / "resumed.jsonl", gushing_rows([2]))
+    viewer = Viewer(tmp_path)
+    write_rows(tmp_path / "last.jsonl", gushing_rows([3]))
+    viewer.site.refresh()
+    assert [each.table.height for each in viewer.site.state.runs] == [168]
+    assert not viewer.site.state.notes
+
+
 def test_a_new_run_in_a_folder_appears_and_the_others_keep_their_addresses(tmp_path):
     def start(name):
         (tmp_path / name).mkdir()

@@ -122,8 +122,10 @@ def test_what_the_overview_marks_is_marked_on_the_rollouts_page(viewer):
         assert text in viewer.get("rollout", id=rollout_id, has=has).marks
 
 
-def test_a_family_is_cited_by_its_word_and_not_by_a_whole_line(samples):
-    event = Viewer(samples / "trl-gush").run.result.events[0]
+def test_a_real_run_says_that_its_curve_is_smoothed_and_cites_a_family_by_its_word(samples):
+    viewer = Viewer(samples / "trl-gush")
+    event = viewer.run.result.events[0]
+    assert "smoothed" in viewer.get("rollouts", has=event.id).words
     assert event.features[0].name.startswith("family:")
     assert all(len(each.excerpt) < 60 for each in event.citations if each.start is not None)
 
