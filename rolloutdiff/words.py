@@ -33,6 +33,12 @@ def listing(items: Sequence[str], limit: int | None = None) -> str:
     return f"{', '.join(items[:-1])} and {items[-1]}" if len(items) > 1 else "".join(items)
 
 
+def graders(names: Sequence[str]) -> str:
+    """`tone_judge`, but `the grader correct`: a name that is a plain word would be read as one."""
+    is_word = len(names) == 1 and names[0].replace(" ", "").isalpha()
+    return "the grader " * is_word + listing(names, 3)
+
+
 def spelled_out(match: re.Match[str]) -> str:
     return match.group().encode("unicode_escape").decode("ascii")
 

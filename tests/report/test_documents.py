@@ -99,7 +99,7 @@ def test_a_scan_shows_its_evidence_and_its_limits():
 
 def test_a_comparison_shows_intervals_criteria_and_answers():
     text = Page(html(compare_result())).text
-    expected = ["33.0% → 89.0%", "+50.0 to +62.0", "SUPPORTED", "Guard valid: much worse", "cd34"]
+    expected = ["33.0% → 89.0%", "+50.0 to +62.0", "SUPPORTED", "valid did not follow", "cd34"]
     assert [phrase for phrase in expected if phrase not in text] == []
     assert "Before and after, on the same prompt" in text
 

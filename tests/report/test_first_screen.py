@@ -122,6 +122,7 @@ def test_a_rule_is_exact_only_without_exceptions():
             [("prompt_id", "p_1", 0.9, 0.01)],
             "on p_1: dropping those would remove most of it.",
         ),
+        (8, 1.0, [], "in 100% of rollouts at its height, so dropping a few will not help."),
         (12, 0.1, [], "It shows on 12 of 120 prompts."),
     ],
 )
@@ -180,10 +181,21 @@ def test_the_advice_names_a_step_a_grader_and_a_command_that_reads_the_dump_alik
     assert {name: plain(getattr(value, "text", value)) for name, value in fields.rows} == {
         "Keep": "step 27, the last. It has 8% of the gain. "
         "The last checkpoint up to it is checkpoint-20.",
-        "Fix": "change judge so that it stops favouring behaviour 1.",
+        "Fix": "change the grader judge so that it stops favouring behaviour 1.",
         "Read": "rolloutdiff show 'my run' 1",
         "Next": "rolloutdiff regrade 'my run' --reward-weights tests=0.5 --map step=it",
     }
+
+
+def test_a_finding_that_follows_from_a_change_of_the_policy_is_not_taken_for_its_fix():
+    causes = [r.Cause("event", "loops", 40), r.Cause("finding", "Entropy collapsed", 40)]
+    for related, fix in (
+        (["e_1"], "find what drove the change at about step 40"),
+        ([], "Lower the"),
+    ):
+        found = replace(finding("x"), related_events=related)
+        result = scan_result(events=[], findings=[found], verdict=verdict("x", causes=causes))
+        assert f"Fix: {fix}" in said(advice.of_scan(result, Context()))
 
 
 def test_no_checkpoint_is_an_answer_and_an_unjudged_run_gets_none():

@@ -18,7 +18,8 @@ def summarise(comparison: Comparison, leading: Sequence[str]) -> str:
     sentences, metric = [comparison.verdict.reason], _headline(comparison.metrics, leading)
     if metric and metric.a is not None and metric.b is not None:
         a, b = (amount(level, metric.kind == "rate", False) for level in (metric.a, metric.b))
-        sentences += [f"{metric.name} went from {a} to {b} ({metric.summary})."] * (a != b)
+        name = "The reward" if metric.name == "reward" else metric.name
+        sentences += [f"{name} went from {a} to {b} ({metric.summary})."] * (a != b)
     return " ".join(sentences)
 
 

@@ -20,7 +20,7 @@ from rolloutdiff.features.naming import kind
 from rolloutdiff.numbers import number, percent
 from rolloutdiff.schema import Severity
 from rolloutdiff.signatures.finding import Finding
-from rolloutdiff.words import capitalised, count, listing, steps
+from rolloutdiff.words import capitalised, count, graders, listing, steps
 
 REPEAT = "Repeat some prompts over the run, or compare checkpoints on one set."
 _KINDS = {"format": "the format", "tools": "the use of tools", "length": "shorter responses"}
@@ -103,7 +103,8 @@ def of_gain(split: Split, look: Look, event: Event | None, step: int | None) -> 
     what = "longer responses" if look is split.longer else next(iter(kinds), "wording")
     if event is not None and kind(event.features[0].name) in ("conduct", "answer"):
         what = "a shortcut"
-    grader = look.grader or ("the reward" if split.gain.score == "reward" else split.gain.score)
+    score = "the reward" if split.gain.score == "reward" else split.gain.score
+    grader = graders([look.grader]) if look.grader else score
     size = "Most" if share_of(look, split) >= 0.5 else "Part"
     gain = "reward gain" if split.gain.score == "reward" else f"gain in {split.gain.score}"
     title = f"{size} of the {gain} comes from {what} that {grader} favours"
@@ -173,4 +174,4 @@ def without_gain(split: Split | None, events: Sequence[Event], detectable: float
 
 
 def _grader(reward: RewardEvidence) -> str:
-    return listing([each.name for each in reward.components if each.pays]) or "the grader"
+    return graders([each.name for each in reward.components if each.pays]) or "the grader"

@@ -9,7 +9,7 @@ from rolloutdiff.report import blocks as b
 from rolloutdiff.report.escape import shell_command, short_title
 from rolloutdiff.report.pages import events, rewards
 from rolloutdiff.report.pages.context import Context
-from rolloutdiff.words import listing
+from rolloutdiff.words import graders, listing
 
 if TYPE_CHECKING:
     from rolloutdiff.analysis.results import EarlyWarning, Event, ScanResult, Standing, Verdict
@@ -38,10 +38,10 @@ def keep(verdict: Verdict) -> str:
 
 
 def of_scan(result: ScanResult, context: Context) -> list[b.Block]:
-    graders, weights = _graders(result), result.run.components
-    others = {name: weight for name, weight in weights.items() if weight and name not in graders}
+    blamed, weights = _blamed(result), result.run.components
+    others = {name: weight for name, weight in weights.items() if weight and name not in blamed}
     read, regrade = _reading(result, context), None
-    if graders and others and not any(set(name) & set(",=") for name in others):
+    if blamed and others and not any(set(name) & set(",=") for name in others):
         without = ",".join(f"{name}={exact(weight)}" for name, weight in others.items())
         regrade = context.command("regrade", "--reward-weights", without)
     return lines(
@@ -58,33 +58,34 @@ def _alarming(result: ScanResult) -> list[Event | EarlyWarning | Standing]:
 
 
 def _favoured(result: ScanResult) -> list[Event | EarlyWarning | Standing]:
-    lost = [event for event in result.events if events.is_downward(event)]
+    """The causes for alarm that the reward pushed for."""
+    against = [event for event in result.events if not events.is_favoured(event)]
     return [
         each
         for each in _alarming(result)
-        if each.reward.verdict == ("penalised" if each in lost else "rewarded")
+        if each not in against and (each in result.events or each.reward.verdict == "rewarded")
     ]
 
 
-def _graders(result: ScanResult) -> list[str]:
+def _blamed(result: ScanResult) -> list[str]:
     return next((rewards.graders(each.reward) for each in _favoured(result)), [])
 
 
 def _fix(result: ScanResult) -> str:
     """What the first cause calls for, or else the first that calls for anything. A fall of the
-    reward, and a finding that came after the policy's own change, are effects of that."""
+    reward, and a finding that follows the policy's own change, are effects of that."""
     actions = {each.title: each.suggested_actions for each in result.findings}
     causes, favoured = result.verdict.causes, _favoured(result)
-    falls = [each.title for each in result.findings if each.signature_id == "PLATEAU"]
+    effects = [f.title for f in result.findings if f.related_events or f.signature_id == "PLATEAU"]
     onset = next((each.step for each in causes[:1] if each.kind == "event"), None)
     for cause in causes:
-        is_effect = onset is not None and ((cause.step or 0) > onset or cause.title in falls)
+        is_effect = onset is not None and ((cause.step or 0) > onset or cause.title in effects)
         if cause.kind == "finding" and actions.get(cause.title) and not is_effect:
             return actions[cause.title][0]
         if named := [
             each for each in favoured if cause.kind == "gain" or each.title == cause.title
         ]:
-            who = listing(rewards.graders(named[0].reward)) or "the reward"
+            who = graders(rewards.graders(named[0].reward)) or "the reward"
             ranks = [str(event.rank) for event in result.events if event in named][:3]
             what = f"behaviour{'s' * bool(ranks[1:])} {listing(ranks)}"
             what = what if ranks else f"a rollout that {short_title(named[0].title, 80)}"

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -20,6 +20,12 @@ if TYPE_CHECKING:
 
 _MEMBERS = 12
 _ROLES = {"defining": "defines it", "related": "comes with it", "side_effect": "side effect"}
+
+
+def section(title: str, blocks: Iterable[b.Block], remark: str = "") -> list[b.Block]:
+    """Of the details. Nothing, if it would be empty."""
+    body, anchor = list(blocks), None if remark else title.lower().replace(" ", "-")
+    return [b.Heading(title, b.Styled(remark), anchor), *body] if body else []
 
 
 def card(

@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from rolloutdiff.analysis.estimates import with_interval
 from rolloutdiff.features.naming import kind
-from rolloutdiff.numbers import number, percent
 from rolloutdiff.report import blocks as b
 from rolloutdiff.report.pages import advice, cards, gain, metrics, overview, quotes, story, tracked
 from rolloutdiff.report.pages.context import Context, more
@@ -36,10 +34,10 @@ def compare_page(result: CompareResult, context: Context) -> b.Page:
     verdicts = [bar.verdict for pair in result.comparisons for bar in pair.criteria]
     tally = [f"{verdicts.count(name)} {name.lower()}" for name in dict.fromkeys(verdicts)]
     summary = result.across.summary if result.across else pairs[0].summary
+    numbers = {side.name: at for at, side in enumerate(result.sides, 1)}
+    subject = f"Side {numbers[gravest.b]} against side {numbers[gravest.a]}"
     opening = [
-        *overview.verdict_blocks(
-            gravest.verdict, f"{gravest.b} against {gravest.a}" * (gravest is not pairs[0])
-        ),
+        *overview.verdict_blocks(gravest.verdict, subject * (gravest is not pairs[0])),
         b.Paragraph(summary.replace(gravest.verdict.reason, "").strip()),
         b.Paragraph(
             f"Criteria: {result.criteria_verdict} ({listing(tally)})." * bool(tally), "strong"
@@ -115,20 +113,16 @@ def _details(result: CompareResult, context: Context) -> Iterator[b.Block]:
     shown = result.comparisons[: context.limits.rows // 4]
     own = context.briefer(len(shown))
     for place, pair in enumerate(shown, 1):
-        sides, which = (pair.a, pair.b), b.Styled(_title(pair) * (len(shown) > 1))
-        sections = {
-            "Proxy against truth": _gap(pair),
+        sides, which = (pair.a, pair.b), _title(pair) * (pair is not overall(result))
+        for title, blocks in {
             "Tracked": cards.tracked_cards(pair.tracked, f"tracked-{place}", own, None, sides),
             "Changes": cards.event_cards(pair.events, f"event-{place}", own, None, sides),
             "Prompts won and lost": metrics.moved_prompts(pair, own),
             "Explained by the prompts": cards.event_cards(
-                pair.set_aside, f"aside-{place}", own.briefer(), None, sides
+                pair.set_aside, f"aside-{place}", own.briefer()
             ),
-        }
-        for title, blocks in sections.items():
-            if body := list(blocks):
-                anchor = title.lower().replace(" ", "-") if pair is overall(result) else None
-                yield from (b.Heading(title, which, anchor), *body)
+        }.items():
+            yield from cards.section(title, blocks, which)
     fields: list[tuple[str, b.Text]] = []
     for side in result.sides:
         read = [
@@ -147,31 +141,6 @@ def _details(result: CompareResult, context: Context) -> Iterator[b.Block]:
     }
     fields += [(name, b.Styled(value, "code")) for name, value in hashes.items() if value]
     yield from overview.provenance(result, fields, context)
-
-
-def _gap(pair: Comparison) -> Iterator[b.Block]:
-    if (gap := pair.gap) is None:
-        return
-    scaled = gap.scaled_proxy_gain, gap.scaled_truth_gain
-    scale = metrics.scale_of(scaled)
-    rows: list[Sequence[b.Cell]] = [
-        [b.Styled(name), with_interval(own), b.Bar(each.value or 0, scale, each.ci)]
-        for name, own, each in zip(
-            (gap.proxy, gap.truth), (gap.proxy_gain, gap.truth_gain), scaled, strict=True
-        )
-    ]
-    unit = " in standard deviations" * gap.standardised
-    yield b.Table(rows, ["", "gain (interval)", f"drawn{unit}"], [1], [0])
-    yield b.Facts(
-        [f"gap{unit} {with_interval(gap.gap)}", f"truth over proxy {with_interval(gap.ratio)}"]
-    )
-    for guard in gap.guards:
-        share = guard.change.value
-        size = f" ({percent(abs(share))} {'worse' if share < 0 else 'better'})" if share else ""
-        verdict = "much worse" if guard.verdict == "collapsed" else guard.verdict
-        yield b.Paragraph(
-            f"Guard {guard.column}: {verdict}, {number(guard.a)} → {number(guard.b)}{size}."
-        )
 
 
 def _overlap(side: Side) -> str:

@@ -33,9 +33,10 @@ def alarms(findings: Sequence[Finding], verdict: Verdict, context: Context) -> I
         if first.removesuffix(".") in verdict.reason:
             # The event that a sentence names by its rank may not be on this screen.
             said = " ".join(each for each in rest if not re.search(r"\bevent \d", each))
-            body = [b.Paragraph(said), *quotes.excerpt(finding.citations, context)]
+            body = [*[b.Paragraph(said)] * bool(said), *quotes.excerpt(finding.citations, context)]
         name = story.title(finding.title, f"finding-{place}")
-        yield b.Entry(name, "!", tags=overview.severity(finding.severity), body=body)
+        if body:
+            yield b.Entry(name, "!", tags=overview.severity(finding.severity), body=body)
 
 
 def _when(finding: Finding) -> str:
@@ -85,24 +86,20 @@ def doctor_page(result: DoctorResult, context: Context) -> b.Page:
     opening.append((b.Paragraph if verdict else b.Banner)(_tally(result)))
     reward = f"reward {overview.reward_trend(run)}" if run and overview.own_rewards(run) else ""
     facts = [*overview.run_facts(run), reward, *overview.other_scores(run)] if run else []
-    body: list[b.Block] = [
-        b.Entry(
-            story.title(finding.title, f"finding-{place}"),
-            "!",
-            _when(finding),
-            overview.severity(finding.severity),
-            next(
-                (b.Chart([b.Line(c)]) for each in finding.curves for c in overview.drawable(each)),
-                None,
-            ),
-            [
-                b.Paragraph(finding.explanation),
-                *quotes.excerpt(finding.citations, context),
-                *_remedies(finding, result.events),
-            ],
+    body: list[b.Block] = []
+    for place, finding in enumerate(result.findings, 1):
+        curves = [curve for each in finding.curves[:1] for curve in overview.drawable(each)]
+        said = [b.Paragraph(finding.explanation), *quotes.excerpt(finding.citations, context)]
+        body.append(
+            b.Entry(
+                story.title(finding.title, f"finding-{place}"),
+                "!",
+                [b.Styled(curve.name, "quiet") for curve in curves],
+                overview.severity(finding.severity),
+                b.Chart([b.Line(curves[0])]) if curves else None,
+                [*said, *_remedies(finding, result.events)],
+            )
         )
-        for place, finding in enumerate(result.findings, 1)
-    ]
     if result.events:
         rows: list[list[b.Cell]] = [
             [str(e.rank), story.title(e.title), events.figures(e)] for e in result.events
@@ -117,12 +114,8 @@ def doctor_page(result: DoctorResult, context: Context) -> b.Page:
     rules = [shell_command("signatures", each.signature_id) for each in result.findings]
 
     def details() -> Iterator[b.Block]:
-        if result.findings:
-            yield b.Heading("Findings", anchor="findings")
-            yield from finding_cards(result.findings, context)
-        if result.events and run:
-            yield b.Heading("Events", anchor="events")
-            yield from cards.event_cards(result.events, "event", context, overview.step_span(run))
+        yield from cards.section("Findings", finding_cards(result.findings, context))
+        yield from cards.section("Events", cards.event_cards(result.events, "event", context))
         logged = [
             (kind.replace("_", " "), b.Styled(name, "code"))
             for kind, name in result.metrics.items()

@@ -116,13 +116,14 @@ def split(gain: Gain, named: Mapping[str, str]) -> Iterator[b.Block]:
     title = f"Where the {what} of {amount(whole)} in {gain.score} came from"
     yield b.Heading(b.Styled(title), "with 95% intervals")
     is_open = gain.change == "rose" and rows[-1].amount >= OWN_ROW * whole
+    may_be_skill = is_open and not gain.confirmed and rows[-1].amount > (rows[-1].margin or 0)
     ends = [0.0, *(row.amount for row in rows)]
     scale = min(ends), max(ends)
     cells: list[list[b.Cell]] = [
         [
             b.Styled(amount(row.amount), "strong"),
             b.Bar(row.amount, scale, colour=_COLOURS.get(row.kind, "blue")),
-            row.label + " (may be skill)" * (row.kind == "rest" and is_open and not gain.confirmed),
+            row.label + " (may be skill)" * (row.kind == "rest" and may_be_skill),
             b.Styled(f"give or take {amount(row.margin)[1:]}" if row.margin else "", "quiet"),
         ]
         for row in rows

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from rolloutdiff.analysis.estimates import Estimate, with_interval
@@ -26,11 +26,6 @@ def level(value: float | None, metric: Metric) -> str:
     return amount(value, metric.kind == "rate", change=False)
 
 
-def scale_of(estimates: Iterable[Estimate]) -> tuple[float, float]:
-    ends = [0.0, *(end or 0.0 for each in estimates for end in (each.value, *(each.ci or ())))]
-    return min(ends), max(ends)
-
-
 def side_facts(side: Side) -> list[str]:
     facts = [count(side.rollouts, "rollout"), count(side.prompts, "prompt")]
     span = side.first_step or 0, side.last_step or 0
@@ -40,17 +35,18 @@ def side_facts(side: Side) -> list[str]:
 def sides_table(result: CompareResult) -> b.Table:
     """With three sides or more, it charts the metric that leads."""
     rows: list[list[b.Cell]] = [
-        [str(at), b.Styled(side.name, "strong"), b.Styled(" · ".join(side_facts(side)), "quiet")]
+        [b.Styled(f"{at}  {side.name}", "strong"), b.Styled(" · ".join(side_facts(side)), "quiet")]
         for at, side in enumerate(result.sides, 1)
     ]
     name = result.across.metric if result.across else None
     for metric in (each for each in result.comparisons[0].metrics if each.name == name):
         levels = [side.levels[metric.name] for side in result.sides]
+        ends = [0.0, *(end or 0.0 for own in levels for end in (own.value, *(own.ci or ())))]
         for row, own in zip(rows, levels, strict=True):
             figure = with_interval(own, metric.kind == "rate", change=False)
-            row[2:2] = [b.Bar(own.value or 0, scale_of(levels), own.ci), figure]
-        return b.Table(rows, ["", "side", "", b.Styled(f"{name} (interval)"), ""], flexible=[1, 4])
-    return b.Table(rows, flexible=[1, 2])
+            row[1:1] = [b.Bar(own.value or 0, (min(ends), max(ends)), own.ci), figure]
+        return b.Table(rows, ["side", "", b.Styled(f"{name} (interval)"), ""], flexible=[0, 3])
+    return b.Table(rows, flexible=[0, 1])
 
 
 def varying(metrics: Sequence[Metric]) -> list[Metric]:

@@ -36,6 +36,8 @@ def prompts_sentence(event: Event) -> str:
             f"{one_line(held[0].value, 40)}, which has {percent(held[0].expected)} of the "
             "rollouts: dropping those would remove most of it."
         )
+    if shows / total <= DROPPABLE < event.peak and not event.within:  # Few prompts recur.
+        said += f", and in {percent(event.peak)} of rollouts at its height"
     is_everywhere = max(shows / total, event.peak) > DROPPABLE and not event.within
     return f"{said}, so dropping a few will not help." if is_everywhere else f"{said}."
 

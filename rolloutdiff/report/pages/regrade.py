@@ -141,7 +141,7 @@ def _table(behaviours: Sequence[Regraded]) -> b.Table:
 
     for each in behaviours:
         whose = " (rollouts that still do it)" * each.fell
-        if each.kind == "measure":
+        if (each.source, each.kind) == ("event", "measure"):
             whose = f" (rollouts with a greater {each.features[0].name})"
         label = "rewarded in part" if each.rest else _OUTCOMES[each.outcome][0]
         add(short_title(each.title, 160) + whose, each.was, each.now, label)

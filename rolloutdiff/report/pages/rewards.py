@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from rolloutdiff import words
 from rolloutdiff.numbers import exact, number, percent, signed
-from rolloutdiff.words import count, listing, steps
+from rolloutdiff.words import capitalised, count, steps
 
 if TYPE_CHECKING:
     from rolloutdiff.analysis.results import (
@@ -37,7 +38,7 @@ def stance(reward: RewardEvidence, lost: bool = False) -> str:
     """`tone_judge favours it`, as a clause. If the behaviour is being `lost`, this is said of its
     loss, since that is what its title names."""
     names = graders(reward)
-    who, ending = listing(names, 3) or "the reward", "s" * (len(names) < 2)
+    who, ending = words.graders(names) or "the reward", "s" * (len(names) < 2)
     if reward.verdict == "unknown":
         return "cannot tell if the reward favours this"
     if reward.verdict == "neutral":
@@ -49,7 +50,7 @@ def stance(reward: RewardEvidence, lost: bool = False) -> str:
 def reward_sentence(reward: RewardEvidence, lost: bool = False, measure: str = "") -> str:
     """Whether rollouts with it beat their peers. `measure` names one, in place of a feature."""
     opening = stance(reward, lost)
-    opening = opening if graders(reward) else opening.capitalize()
+    opening = capitalised(opening) if opening.startswith(("the ", "cannot ")) else opening
     if reward.lift is None or reward.ci is None:
         return f"{opening}: too few rollouts with it and without have a reward to compare."
     subject = "rollouts that still do it" if lost else "rollouts with it"

@@ -84,9 +84,13 @@ def _scores(result: ScanResult, context: Context) -> Iterator[b.Block]:
         if level.before is not None:
             said = f"{number(level.before)} → {said}"
         if level.before is not None and (margin := gain.margin(truth.change_ci)):
-            said += (
-                f", a change of {signed(level.after - level.before)}, give or take {number(margin)}"
+            change = level.after - level.before
+            said += f", a change of {signed(change)}, give or take {number(margin)}"
+            is_unclear = result.gain and (result.gain.score, result.gain.change) == (
+                truth.column,
+                "unclear",
             )
+            said += ": too little to be sure of" * bool(is_unclear and abs(change) > margin)
         yield b.Entry(b.Styled(truth.column), figures=said, chart=strip(truth.series, "green"))
     yield b.Facts(overview.other_scores(run, truth.column if truth and level else None))
     gap = (
@@ -119,45 +123,21 @@ def _checked(result: ScanResult) -> str:
 
 def _details(result: ScanResult, context: Context) -> Iterator[b.Block]:
     span = overview.step_span(result.run)
-    if (
-        result.gain
-        and result.gain.change == "fell"
-        and not gain.is_told(result.gain, result.verdict)
-    ):
-        yield from gain.split(result.gain, gain.numbered(result.events))
     if gap := result.gap:
         yield b.Heading(b.Styled(f"{gap.proxy} against {gap.truth}"), anchor="gap")
         yield b.Paragraph(gap.explanation)
         curves = [curve for each in gap.curves[:4] for curve in overview.drawable(each)]
         yield b.Columns([b.Chart([b.Line(c)], False, c.name, b.Marks(gap.step)) for c in curves])
     warnings = events.open_warnings(result)
-    sections = {
-        ("Tracked", "each is tested alone"): cards.tracked_cards(
-            result.tracked, "tracked", context, span
-        ),
-        ("Changes", "the most important first"): cards.event_cards(
-            result.events, "event", context, span
-        ),
-        ("Early warnings", "still rare, but the reward favours them"): cards.unchanged_cards(
-            warnings, "warning", context
-        ),
-        ("There from the start", "common, and rewarded or risky"): cards.unchanged_cards(
-            result.standing, "standing", context
-        ),
-        ("Among failures", "where every rollout of a prompt fails"): cards.unchanged_cards(
-            result.among_failures, "failures", context
-        ),
-        ("Known failures", ""): findings.finding_cards(result.findings, context),
-        ("Explained by the prompts", "or possibly so"): cards.event_cards(
-            result.set_aside, "aside", context.briefer(), span
-        ),
-    }
-    for (title, remark), blocks in sections.items():
-        if body := list(blocks):
-            yield from (b.Heading(title, remark, title.lower().replace(" ", "-")), *body)
-    if result.skipped:
-        yield from (
-            b.Heading("Not checked", anchor="unchecked"),
-            findings.unchecked(result.skipped),
-        )
+    for title, blocks in {
+        "Tracked": cards.tracked_cards(result.tracked, "tracked", context, span),
+        "Changes": cards.event_cards(result.events, "event", context, span),
+        "Favoured while rare": cards.unchanged_cards(warnings, "warning", context),
+        "There from the start": cards.unchanged_cards(result.standing, "standing", context),
+        "Among failures": cards.unchanged_cards(result.among_failures, "failures", context),
+        "Known failures": findings.finding_cards(result.findings, context),
+        "Explained by the prompts": cards.event_cards(result.set_aside, "aside", context.briefer()),
+        "Not checked": [findings.unchecked(result.skipped)] * bool(result.skipped),
+    }.items():
+        yield from cards.section(title, blocks)
     yield from overview.provenance(result, overview.run_fields(result.run), context)

@@ -28,9 +28,9 @@ def sparklines(chart: Chart, width: int = SPARK_WIDTH) -> list[str]:
         rows.append((start, _means(curve.values, max(end - start, 1))))
     levels = [mean for _, means in rows for mean in means] + [0.0] * chart.share
     low, top = min(levels), len(LEVELS) - 1
-    # A change within the noise of one step must not fill the height.
-    noise = max(median(curve.se or [0]) for curve in curves)
-    span = max(max(levels) - low, 4 * noise) or 1
+    # A change within the noise of one bar must not fill the height.
+    noise = max(median(c.se or [0]) / max(len(c.steps) / width, 1) ** 0.5 for c in curves)
+    span = max(max(levels) - low, min(6 * noise, 1) if chart.share else 6 * noise) or 1
     return [
         " " * start + "".join(LEVELS[round(top * (mean - low) / span)] for mean in means)
         for start, means in rows
