@@ -16,11 +16,11 @@ from rolloutdiff.features import registry
 from rolloutdiff.features.contract import Featurizer
 from rolloutdiff.schema import DumpInfo
 from rolloutdiff.store import added, scans
-from rolloutdiff.store.addressed import Addressed, by_column
+from rolloutdiff.store.addressed import Addressed
 from rolloutdiff.store.cache import fit_once
 from rolloutdiff.store.fitting import Fit, Rollouts
 from rolloutdiff.store.folder import Folder
-from rolloutdiff.store.inventory import read_frame
+from rolloutdiff.store.inventory import read_whole
 from rolloutdiff.store.manifest import ADDRESS, Manifest
 
 
@@ -60,7 +60,10 @@ class Contents:
 
     @cached_property
     def _index(self) -> pl.DataFrame:
-        return by_column(read_frame(self.folder, self.manifest.index), _compact)
+        # A column at a time, since the allocator is slow to give back what a second copy took.
+        content = read_whole(self.folder, self.manifest.index)
+        columns = (pl.read_parquet(content, columns=[n]) for n in pl.read_parquet_schema(content))
+        return pl.DataFrame([_compact(each.to_series()) for each in columns])
 
     def table(self, selection: Selection = Selection()) -> pl.DataFrame:
         """The selected rollouts without their text, by step, group_id and rollout_id.
