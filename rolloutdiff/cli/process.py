@@ -8,7 +8,11 @@ import os
 import sys
 from contextlib import suppress
 
-_TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3  # glibc's names for the options of mallopt
+_TRIM_THRESHOLD, _MMAP_THRESHOLD, _ARENA_MAX = (
+    -1,
+    -3,
+    -8,
+)  # glibc's names for the options of mallopt
 
 
 def tune() -> None:
@@ -21,3 +25,4 @@ def tune() -> None:
             mallopt = ctypes.CDLL(None).mallopt
             mallopt(_MMAP_THRESHOLD, 32 << 20)
             mallopt(_TRIM_THRESHOLD, 128 << 20)
+            mallopt(_ARENA_MAX, 1)  # or each thread would keep that much for itself

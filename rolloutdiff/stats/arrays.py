@@ -59,11 +59,11 @@ def unit_ranks(values: Floats) -> Floats:
     """
     present = ~np.isnan(values)
     rounded = divide(values[present], np.abs(values[present]).max(initial=0)).round(6)
-    _, level, counts = np.unique(rounded, return_inverse=True, return_counts=True)
+    levels, counts = np.unique(rounded, return_counts=True)
     if len(counts) < 2:
         return np.zeros(len(values))
     middle = np.cumsum(counts) - counts / 2
-    scaled = ((middle - middle[0]) / (middle[-1] - middle[0]))[level]
+    scaled = ((middle - middle[0]) / (middle[-1] - middle[0]))[levels.searchsorted(rounded)]
     ranks = np.full(len(values), scaled.mean())
     ranks[present] = scaled
     return ranks

@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import weakref
 from bisect import bisect_left, bisect_right
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
@@ -21,7 +22,7 @@ from rolloutdiff.store.cache import fit_once
 from rolloutdiff.store.fitting import Fit, Rollouts
 from rolloutdiff.store.folder import Folder
 from rolloutdiff.store.inventory import read_whole
-from rolloutdiff.store.manifest import ADDRESS, Manifest
+from rolloutdiff.store.manifest import ADDRESS, SOURCE, Manifest
 
 
 class Contents:
@@ -60,17 +61,33 @@ class Contents:
 
     @cached_property
     def _index(self) -> pl.DataFrame:
-        # A column at a time, since the allocator is slow to give back what a second copy took.
-        content = read_whole(self.folder, self.manifest.index)
-        columns = (pl.read_parquet(content, columns=[n]) for n in pl.read_parquet_schema(content))
-        return pl.DataFrame([_compact(each.to_series()) for each in columns])
+        """Without `SOURCE`, which a scan has no use for."""
+        return self._read_index(pl.DataFrame(), SOURCE)
 
-    def table(self, selection: Selection = Selection()) -> pl.DataFrame:
-        """The selected rollouts without their text, by step, group_id and rollout_id.
+    @cached_property
+    def _whole_index(self) -> pl.DataFrame:
+        return self._read_index(self._index)
+
+    def _read_index(self, known: pl.DataFrame, without: Sequence[str] = ()) -> pl.DataFrame:
+        """A column at a time, since the allocator is slow to give back what a second copy took."""
+        content = read_whole(self.folder, self.manifest.index)
+        return pl.DataFrame(
+            [
+                known[name]
+                if name in known
+                else _compact(pl.read_parquet(content, columns=[name])[name])
+                for name in pl.read_parquet_schema(content)
+                if name not in without
+            ]
+        )
+
+    def table(self, selection: Selection = Selection(), sources: bool = True) -> pl.DataFrame:
+        """The selected rollouts without their text, by step, group_id and rollout_id, and with or
+        without the `sources` that say where each was found.
 
         Raises UsageError if the selection is wrong or leaves nothing.
         """
-        table = self._select_steps(selection)
+        table = self._select_steps(self._whole_index if sources else self._index, selection)
         if not selection.where:
             return table
         from rolloutdiff.store.where import matching_ids
@@ -121,7 +138,7 @@ class Contents:
     def rollout(self, id_or_prefix: str) -> dict[str, Any]:
         """Every column of one rollout, with its text."""
         prefix = "r_" + id_or_prefix.lower().removeprefix("r_")
-        found = self._index.filter(pl.col("rollout_id").str.starts_with(prefix))
+        found = self.table().filter(pl.col("rollout_id").str.starts_with(prefix))
         if found.is_empty():
             raise UsageError(
                 f"No rollout's id starts with {id_or_prefix!r}. Copy one from a scan, or from: "
@@ -135,8 +152,8 @@ class Contents:
         found = self._stored.uncut(found, found.columns)
         return found.hstack(self.texts(found)).drop(ADDRESS).row(0, named=True)
 
-    def _select_steps(self, selection: Selection) -> pl.DataFrame:
-        table, first, last = self._index, selection.first_step, selection.last_step
+    def _select_steps(self, table: pl.DataFrame, selection: Selection) -> pl.DataFrame:
+        first, last = selection.first_step, selection.last_step
         if first is None and last is None:
             return table
         if not self.info.has_steps:

@@ -17,7 +17,7 @@ from rolloutdiff.store.addressed import Addressed
 from rolloutdiff.store.contents import Contents
 from rolloutdiff.store.fitting import KNOWN, Fit, Rollouts, by_class
 from rolloutdiff.store.inversion import build_index, narrow_index
-from rolloutdiff.store.manifest import ADDRESS, SOURCE, digest
+from rolloutdiff.store.manifest import ADDRESS, digest
 from rolloutdiff.store.run import FeatureIndex, Run
 
 Sides = Sequence[tuple[Contents, Selection]]
@@ -42,7 +42,7 @@ def load_bare(sides: Sides) -> tuple[Run, Rollouts]:
     """A run with no features, and its rollouts with their addresses."""
     stores = [store for store, _ in sides]
     tables = [
-        store.table(selection).select(pl.lit(side, pl.Int64).alias("side"), pl.all())
+        store.table(selection, sources=False).select(pl.lit(side, pl.Int64).alias("side"), pl.all())
         for side, (store, selection) in enumerate(sides)
     ]
     table = pl.concat(tables, how="diagonal_relaxed", rechunk=True) if tables[1:] else tables[0]
@@ -53,7 +53,7 @@ def load_bare(sides: Sides) -> tuple[Run, Rollouts]:
         return stored.texts(addresses[np.asarray(rows, dtype=np.int64)], *columns)
 
     run = Run(
-        table=table.drop(*ADDRESS, *SOURCE),
+        table=table.drop(ADDRESS),
         index=FeatureIndex.empty(table.height),
         infos=[store.info for store in stores],
         texts=texts,
@@ -96,7 +96,7 @@ def _build(
 
 def _index_of_one(store: Contents, rollouts: Rollouts, min_groups: int) -> FeatureIndex:
     """That of the whole store is kept, and a selection is cut from it if it is there."""
-    table, ids = rollouts.table, store.table()["rollout_id"]
+    table, ids = rollouts.table, store.table(sources=False)["rollout_id"]
     key = digest(store.manifest.files, min_groups, [each.featurizer.model for each in store.fits])
     kept, is_whole = cache.read_index(store.folder, key), table.height == len(ids)
     if kept and is_whole:

@@ -44,7 +44,7 @@ class Excerpt(Store):
     def __init__(self, whole: Store, table: pl.DataFrame, held: Sequence[Shard]) -> None:
         manifest = msgspec.structs.replace(whole.manifest, shards=list(held))
         super().__init__(whole.folder, manifest, whole.dump, whole.execution)
-        self._index = table
+        self._index, self._whole_index = table.drop(SOURCE), table
 
 
 class Tail:

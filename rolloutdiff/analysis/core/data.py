@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -33,6 +33,34 @@ _SEVERAL = "conduct:several_answers"
 _GOLDEN = 0.6180339887
 
 
+class Measures(Mapping[str, Floats]):
+    """The measures of a run's text, and some scores, without those that have no value.
+
+    The first are made into floats when they are asked for, so that memory holds them only once.
+    """
+
+    def __init__(self, run: Run, scores: Mapping[str, Floats]) -> None:
+        self._columns = {name: run.table[run.column(name)] for name in (*MEASURES, "truncated")}
+        self._scores = scores
+        self._names = [n for n in (*self._columns, *scores) if not np.isnan(self._read(n)).all()]
+
+    def __getitem__(self, name: str) -> Floats:
+        if name not in self._names:
+            raise KeyError(name)
+        return self._read(name)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._names)
+
+    def __len__(self) -> int:
+        return len(self._names)
+
+    def _read(self, name: str) -> Floats:
+        if name in self._scores:
+            return self._scores[name]
+        return np.asarray(self._columns[name].to_numpy(), float)
+
+
 @dataclass(frozen=True)
 class RunData:
     run: Run
@@ -43,7 +71,7 @@ class RunData:
     prompt_check: PromptCheck
     skill: Skill | None
     #: The numbers that are screened for change. The dump's other columns are followed as scores.
-    measures: dict[str, Floats]
+    measures: Measures
     _texts: dict[int, dict[str, Any]] = field(default_factory=dict)
 
     @classmethod
@@ -65,9 +93,8 @@ class RunData:
         topics = Topics(run, periods)
         rewards = Rewards(run, periods, topics)
         components = sorted(c for c in run.table.columns if c.startswith(COMPONENT_PREFIX))
-        found: dict[str, Floats] = {name: run.numbers(name) for name in (*MEASURES, "truncated")}
-        found |= {name: rewards.signal.measure(name) for name in ("reward", *components)}
-        measures = {name: values for name, values in found.items() if not np.isnan(values).all()}
+        scores = {name: rewards.signal.measure(name) for name in ("reward", *components)}
+        measures = Measures(run, scores)
         check = PromptCheck(periods, topics, config.events, rewards.total)
         skill = Skill.find(run, judging.truth, gold)
         return cls(run, config, periods, topics, rewards, check, skill, measures)

@@ -35,7 +35,10 @@ def number_rows(
     position = pl.col("source_file").replace_strict(order, default=len(order))
     lost = [replace(s, row=s.row and _line(s.file, s.row, shifts)) for s in skips if s.count]
     lost.sort(key=lambda skip: (order.get(skip.file, 0), skip.row or 0))
-    return table.sort(position, "source_row", maintain_order=True), lost
+    rows_in_order = table.select(
+        pl.arg_sort_by(position, "source_row", maintain_order=True)
+    ).to_series()
+    return table if rows_in_order.is_sorted() else table[rows_in_order], lost
 
 
 def _shifts(skips: Sequence[Skip]) -> dict[tuple[str, int], int]:
