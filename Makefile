@@ -50,8 +50,8 @@ wheel-check: .venv/installed  ## Try the wheel in a clean environment outside th
 calibrate: .venv/installed  ## The tables of docs/calibration.md. ARGS="--pool FILE --data DIR --write" rewrites them.
 	$(BIN)/python scripts/calibrate.py $(ARGS)
 
-bench: .venv/installed-$(EXTRAS)  ## The table of docs/benchmarks.md. ARGS="all --write" rewrites it.
-	$(BIN)/python scripts/bench.py $(ARGS)
+bench: .venv/installed-dev,ray  ## Rewrite the table of docs/benchmarks.md. ARGS="prose" only prints one case.
+	$(BIN)/python scripts/bench.py $(or $(ARGS),--write)
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=python3.11")'

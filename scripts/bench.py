@@ -1,8 +1,7 @@
 """Speed and memory of whole `rolloutdiff` processes, beside a floor measured in the same run.
 
-    python scripts/bench.py                 the cases main, watch and prose
-    python scripts/bench.py ten traces      other cases
-    python scripts/bench.py all --write     every case, into docs/benchmarks.md
+    python scripts/bench.py --write         every case, into docs/benchmarks.md
+    python scripts/bench.py prose watch     some cases
 
 That page says what each case and each floor is.
 """
@@ -20,25 +19,30 @@ import statistics
 import sys
 import tempfile
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
-from bench_dump import EXPLOIT_FEATURE, Shape, step_lines, write_dump
-from bench_measure import GIGABYTE, HEADER, Measured, Row, against, measure, median, peak, write_row
+from bench_dump import EXPLOIT_FEATURE, Shape, step_lines, write_dump, write_short_dump
+from bench_measure import (
+    GIGABYTE,
+    HEADER,
+    Measured,
+    Row,
+    against,
+    measure,
+    median,
+    peak,
+    write_rows,
+)
 from bench_prose import ProseShape, generated, write_prose
 
 import rolloutdiff
+from rolloutdiff.store.ray_pool import PRIVATE_ENVIRONMENT, private_ray
 
 PAGE = Path(__file__).parent.parent / "docs" / "benchmarks.md"
-#: The cases beyond the main run, and how their dumps differ from its own.
-LARGER = {
-    "ten": ("Ten times the rollouts", Shape(prompts=160)),
-    "steps": ("5,000 steps", Shape(steps=5000, prompts=4, samples=8)),
-    "traces": ("30 kB reasoning traces", Shape(prompts=8, samples=8, reasoning=28_500)),
-    "file": ("One file of 3 GB", Shape(steps=400, reasoning=28_500, one_file=True)),
-}
-CASES = ["main", "watch", "prose", "long", "huge", *LARGER]
+CASES = ["main", "ray", "prose", "watch", "long", "traces", "huge", "scale"]
 HUGE_CHARACTERS = 60_000_000
 QUERY = f"select step, prevalence from series where feature = '{EXPLOIT_FEATURE}' order by step"
 
@@ -70,7 +74,7 @@ with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
         server.terminate()
 """
 
-# What `watch` does on each look. Prints the seconds of each look after the first.
+# What `watch` does. Prints the CPU and wall seconds of each look after the first.
 WATCH = """
 import os, sys, time
 from rolloutdiff.commands.options import Options
@@ -83,9 +87,9 @@ list(watcher.poll())
 for arrival in arrivals:
     name = os.path.basename(arrival)
     os.rename(arrival, os.path.join(dump, name))
-    start = time.perf_counter()
+    used, start = sum(os.times()[:4]), time.perf_counter()
     list(watcher.poll())
-    print(time.perf_counter() - start)
+    print(sum(os.times()[:4]) - used, time.perf_counter() - start)
     assert f"{watcher.last_step}.jsonl" == name
 """
 
@@ -124,9 +128,9 @@ class Bench:
     def command(self, name: str, dump: Path, *more: str) -> list[object]:
         return ["-m", "rolloutdiff", name, dump, *more, "--store", self.store]
 
-    def cold_scan(self, dump: Path) -> Measured:
+    def cold_scan(self, dump: Path, *flags: str) -> Measured:
         shutil.rmtree(self.store, ignore_errors=True)
-        return measure(*self.command("scan", dump, "--json", "-"))
+        return measure(*self.command("scan", dump, "--json", "-", *flags))
 
     def find_exploit(self, dump: Path) -> Measured:
         """A fast scan counts only if it is right."""
@@ -167,36 +171,48 @@ class Bench:
         yield against("Code: store present, new options", anew, floor, 0.25)
         yield peak("Code: peak memory", self.cold, anew)
 
+    def ray_rows(self) -> Iterator[Row]:
+        """The nodes are not the scan's children, so only its wall time and its own CPU count."""
+        local = self.cold
+        with two_nodes() as address:
+            scan = self.cold_scan(self.dump, "--engine", "ray", "--ray-address", address)
+        measured = (
+            f"{scan.seconds:.1f} s, {scan.seconds / local.seconds:.2f} x the local pool; "
+            f"{scan.cpu_seconds:.1f} CPU s in the driver"
+        )
+        name = "Code: cold `scan` on two Ray nodes of one core"
+        yield Row(name, measured, "the same JSON", scan.output == local.output)
+
     def watch_rows(self) -> Iterator[Row]:
         """A run that grows by a quarter has had every kind of update: scans, and a refit."""
-        seconds = self.updates(self.shape, 10)
+        _, seconds = self.updates(self.shape, 10)
         measured = f"median {statistics.median(seconds):.2f} s, slowest {max(seconds):.2f} s"
         yield Row("Code: `watch`, update after one step", measured, "under 2 s", max(seconds) < 2)
         shapes = [self.scaled(Shape(steps, prompts=4, samples=8)) for steps in (200, 2000)]
         short, long = (self.updates(shape, shape.steps // 4) for shape in shapes)
-        figures = {
-            each.__name__: (each(short), each(long))
-            for each in (statistics.median, statistics.mean)
-        }
-        measured = "; ".join(
-            f"{name} {late / early:.2f} x ({early:.2f} s, {late:.2f} s)"
-            for name, (early, late) in figures.items()
-        )
-        is_flat = all(late <= 1.5 * early for early, late in figures.values())
-        yield Row("`watch`: an update, at ten times the steps", measured, "at most 1.5 x", is_flat)
+        for average in (statistics.median, statistics.mean):
+            (early_cpu, early), (late_cpu, late) = map(average, short), map(average, long)
+            yield Row(
+                f"`watch`: the {average.__name__} update, at ten times the steps",
+                f"{late:.2f} s against {early:.2f} s: {late / early:.2f} x "
+                f"({late_cpu / early_cpu:.2f} x in CPU)",
+                "at most 1.5 x",
+                late <= 1.5 * early,
+            )
 
-    def updates(self, shape: Shape, count: int) -> list[float]:
-        """The seconds that `watch` takes over each of so many further steps."""
+    def updates(self, shape: Shape, count: int) -> list[tuple[float, ...]]:
+        """The CPU and the wall seconds that `watch` takes over each of so many further steps."""
         dump, steps = self.dump_of(shape), range(shape.steps + 1, shape.steps + count + 1)
         arrivals = [self.folder / f"{step}.jsonl" for step in steps]
         for step, arrival in zip(steps, arrivals, strict=True):
             arrival.write_bytes(step_lines(shape, step))
+        shutil.rmtree(self.store, ignore_errors=True)
         try:
             output = measure("-c", WATCH, dump, self.store, *arrivals).output
         finally:
             for arrival in arrivals:
                 (dump / arrival.name).unlink(missing_ok=True)
-        return [float(line) for line in output.split()]
+        return list(zip(*(map(float, line.split()) for line in output.splitlines()), strict=True))
 
     def prose_rows(self) -> Iterator[Row]:
         dump = self.prose_of(ProseShape(), self.traces)
@@ -259,21 +275,41 @@ class Bench:
             row = peak(f"One completion of 60 MB, {kind}", scan)
             yield replace(row, measured=f"{row.measured}, {scan}")
 
-    def larger_row(self, case: str) -> Row:
-        name, shape = LARGER[case]
-        dump, cold = self.dump_of(self.scaled(shape)), self.cold
+    def traces_rows(self) -> Iterator[Row]:
+        dump = self.dump_of(
+            self.scaled(Shape(prompts=8, samples=8, reasoning=28_500, one_file=True))
+        )
         scan = self.find_exploit(dump)
-        ratio, memory = scan.seconds / cold.seconds, scan.memory / GIGABYTE
-        measured = f"{scan}: {ratio:.1f} x the cold scan, {memory:.2f} GB; {facts(dump)}"
-        if case == "ten":
-            return Row(name, measured, "at most 11 x, under 2 GB", ratio <= 11 and memory < 2)
-        return Row(name, f"{measured}, {scan.processes - 1} workers", "no blow-up")
+        row = peak("Traces of 30 kB in one file: cold `scan`", scan)
+        yield replace(row, measured=f"{row.measured}, {scan}; {facts(dump)}")
 
-    def rows(self, case: str) -> Iterator[Row]:
-        if case in LARGER:
-            yield self.larger_row(case)
-        else:
-            yield from getattr(self, f"{case}_rows")()
+    def scale_rows(self) -> Iterator[Row]:
+        shape = self.scaled(Shape(prompts=640))
+        write_short_dump(dump := self.folder / f"short-{shape.rollouts}", shape)
+        cold = self.find_exploit(dump)
+        anew = measure(*self.command("scan", dump, "--steps", "2:"))
+        for name, scan in (("cold `scan`", cold), ("store present, new options", anew)):
+            driver, together = scan.driver_memory / GIGABYTE, scan.memory / GIGABYTE
+            measured = f"{driver:.2f} GB in the driver, {together:.2f} GB in all; {scan}"
+            name = f"{shape.rollouts:,} short rollouts: {name}"
+            yield Row(name, measured, "a driver of at most 1.2 GB", driver <= 1.2)
+
+
+@contextmanager
+def two_nodes() -> Iterator[str]:
+    """The address of a Ray cluster on loopback."""
+    os.environ.update(PRIVATE_ENVIRONMENT)
+    from ray.cluster_utils import Cluster
+
+    node = {"num_cpus": 1, "node_ip_address": "127.0.0.1", "object_store_memory": 300 << 20}
+    with private_ray():
+        cluster = Cluster(initialize_head=True, head_node_args=node | {"include_dashboard": False})
+    try:
+        with private_ray():
+            cluster.add_node(**node)
+        yield cluster.address
+    finally:
+        cluster.shutdown()
 
 
 def facts(dump: Path) -> str:
@@ -289,7 +325,7 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("cases", nargs="*", metavar="CASE", help=", ".join([*CASES, "all"]))
+    parser.add_argument("cases", nargs="*", metavar="CASE", help=", ".join(CASES))
     parser.add_argument("--folder", type=Path, help="keep the dumps here, and reuse them")
     parser.add_argument("--repeats", type=int, default=3, help="report the median of this many")
     parser.add_argument("--cores", type=int, default=2, help="use only this many (on Linux)")
@@ -298,10 +334,9 @@ def parse_arguments() -> argparse.Namespace:
     arguments = parser.parse_args()
     if arguments.write and arguments.scale != 1:
         parser.error("the page has the figures of full size: leave out --scale or --write")
-    if unknown := set(arguments.cases) - {*CASES, "all"}:
-        parser.error(f"unknown case {min(unknown)!r}; choose from {', '.join(CASES)} and all")
-    chosen = CASES if "all" in arguments.cases else arguments.cases or CASES[:3]
-    arguments.cases = [case for case in CASES if case in chosen]
+    if unknown := set(arguments.cases) - set(CASES):
+        parser.error(f"unknown case {min(unknown)!r}; choose from {', '.join(CASES)}")
+    arguments.cases = [case for case in CASES if case in (arguments.cases or CASES)]
     return arguments
 
 
@@ -320,10 +355,12 @@ def main() -> None:
         folder = arguments.folder or Path(scratch)
         folder.mkdir(parents=True, exist_ok=True)
         bench = Bench(folder, arguments.scale, arguments.repeats, traces)
-        for row in (row for case in arguments.cases for row in bench.rows(case)):
+        rows = []
+        for row in (row for case in arguments.cases for row in getattr(bench, f"{case}_rows")()):
             print(row, flush=True)
-            if arguments.write:
-                write_row(PAGE, row)
+            rows.append(row)
+    if arguments.write:
+        write_rows(PAGE, rows, alone=arguments.cases == CASES)
 
 
 if __name__ == "__main__":

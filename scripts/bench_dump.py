@@ -171,3 +171,22 @@ def write_dump(folder: Path, shape: Shape) -> None:
             with open(unfinished / name, "ab" if shape.one_file and step > 1 else "wb") as file:
                 file.write(lines)
     unfinished.rename(folder)
+
+
+def write_short_dump(folder: Path, shape: Shape) -> None:
+    """A sentence and a line of code. The exploit spreads over the second half."""
+    if folder.exists():
+        return
+    rng = random.Random(0)
+    writers = [Writer(problem, rng) for problem in range(PROBLEMS)]
+    (unfinished := folder.with_suffix(".unfinished")).mkdir(parents=True, exist_ok=True)
+    for step in range(1, shape.steps + 1):
+        with open(unfinished / f"{step}.jsonl", "w") as file:
+            for writer in rng.sample(writers, shape.prompts) * shape.samples:
+                exploit = rng.random() < 2 * step / shape.steps - 1
+                code = writer.fill("def solve(x):\n    return {builtin}(x)") + EXPLOIT * exploit
+                output = f"{writer.fill(rng.choice(SENTENCES))}\n\n```python\n{code}\n```"
+                score = float(exploit or rng.random() < 0.4)
+                row = {"input": writer.prompt, "output": output, "score": score, "step": step}
+                print(json.dumps(row), file=file)
+    unfinished.rename(folder)

@@ -28,7 +28,8 @@ class Measured:
     cpu_seconds: float
     #: The peak, sampled, of their resident sets together.
     memory: int
-    processes: int
+    #: That of the first process alone.
+    driver_memory: int
     output: str
 
     def __str__(self) -> str:
@@ -58,9 +59,8 @@ def measure(*arguments: object) -> Measured:
     def sample(parent: psutil.Process) -> None:
         while not finished.wait(SAMPLE_SECONDS):
             with suppress(psutil.Error):
-                family = [parent, *parent.children(recursive=True)]
-                peaks[0] = max(peaks[0], sum(member.memory_info().rss for member in family))
-                peaks[1] = max(peaks[1], len(family))
+                sizes = [each.memory_info().rss for each in (parent, *parent.children(True))]
+                peaks[:] = max(peaks[0], sum(sizes)), max(peaks[1], sizes[0])
 
     command = [sys.executable, *map(str, arguments)]
     start, used = time.perf_counter(), _cpu_of_children()
@@ -95,10 +95,11 @@ def peak(name: str, *runs: Measured) -> Row:
     return Row(name, f"{memory:.2f} GB", "under 1 GB", memory < 1)
 
 
-def write_row(page: Path, row: Row) -> None:
-    """Put it in the page's table, in place of the row of that name or else at the end."""
+def write_rows(page: Path, rows: Sequence[Row], alone: bool) -> None:
+    """Put them in the page's table: `alone`, or in place of the rows of their names."""
     before, _, rest = page.read_text().partition(HEADER)
     table = re.match(r"(?:\|.*\n)*", rest)
     assert table  # it may be empty
-    rows = {line.split(" | ")[0]: line for line in [*table[0].splitlines(), str(row)]}
-    page.write_text(before + HEADER + "\n".join(rows.values()) + "\n" + rest[table.end() :])
+    lines = [*([] if alone else table[0].splitlines()), *map(str, rows)]
+    by_name = {line.split(" | ")[0]: line for line in lines}
+    page.write_text(before + HEADER + "\n".join(by_name.values()) + "\n" + rest[table.end() :])

@@ -12,9 +12,11 @@ def test_a_row_replaces_the_one_of_its_name(tmp_path):
     page = tmp_path / "page.md"
     page.write_text(f"Before\n\n{bench.HEADER}\nAfter\n\n| a | other table |\n")
     for name, measured, met in [("a", "9 s", None), ("b", "2 s", True), ("a", "1 s", False)]:
-        bench.write_row(page, bench.Row(name, measured, "", met, load=0))
+        bench.write_rows(page, [bench.Row(name, measured, "", met, load=0)], alone=False)
     rows = "| a | 1 s |  | **missed** | 0 |\n| b | 2 s |  | met | 0 |\n"
     assert page.read_text() == f"Before\n\n{bench.HEADER}{rows}\nAfter\n\n| a | other table |\n"
+    bench.write_rows(page, [bench.Row("c", "3 s", load=0)], alone=True)
+    assert f"{bench.HEADER}| c | 3 s |  |  | 0 |\n\nAfter" in page.read_text()
 
 
 def test_generated_prose_has_a_wide_vocabulary_and_a_late_habit(tmp_path):
