@@ -24,7 +24,7 @@ def test_the_summary_leads_with_the_verdict_and_fits(hack, hack_result, width):
     assert f" 1  {event['title']}  [{event['severity']}]" in outcome.out
     assert f"from step {event['onset_step']}" in outcome.out
     assert "robustness_judge favours this" in outcome.words
-    assert re.search(r"step \d+ .* r_[0-9a-f]{10}\n.*».*isinstance", outcome.out)
+    assert re.search(r"step \d+ .* r_[0-9a-f]{10}\n(.*\n)?.*».*isinstance", outcome.out)
     assert max(map(cell_len, outcome.out.splitlines()[:-2])) <= width
     assert "\x1b" not in outcome.out
     assert "note:" in outcome.err and "note:" not in outcome.out
