@@ -119,13 +119,17 @@ class Peers:
 
     def residual(self, values: Floats | Bools, known: Bools) -> Floats:
         """Each known value less what its peers share; zero for the others."""
-        left = _centred(np.where(known, values, 0.0), self.label, known)
+        given = np.where(known, values, 0.0)
+        left = _centred(given, self.label, known)
+        slack = 1e-6 * np.abs(given).max(initial=0)
         if self.share_prompts and not self.are_siblings:
             for _ in range(_SWEEPS):
-                left = _centred(_centred(left, self.prompt, known), self.label, known)
+                within_prompts = _centred(left, self.prompt, known)
+                left = _centred(within_prompts, self.label, known)
+                if np.abs(left - within_prompts).max() <= slack / 10:
+                    break
         elif not self.share_prompts and self._topics is not None:
             left = known * (left - self._basis @ (self._basis.T @ left))
-        slack = 1e-6 * np.abs(np.where(known, values, 0.0)).max(initial=0)
         return np.where(np.abs(left) > slack, left, 0.0)  # Less than that is rounding.
 
     @cached_property
@@ -199,6 +203,8 @@ def orthonormal(columns: Floats, stratum: Ints | None = None) -> Floats:
 
 def _centred(values: Floats, label: Ints, known: Bools) -> Floats:
     """`values` are zero where they are not `known`, and stay so."""
+    if known.all():
+        return values - divide(sum_by(label, values, 0), np.bincount(label))[label]
     means = divide(sum_by(label, values, 0), sum_by(label, known, 0))
     return (values - means[label]) * known
 

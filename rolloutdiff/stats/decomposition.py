@@ -11,6 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from rolloutdiff.stats.arrays import Bools, Floats, Ints
+from rolloutdiff.threads import in_threads
 
 FOLDS = 5
 
@@ -94,9 +95,14 @@ def cross_fitted(features: sparse.csr_array, targets: Floats, fold: Ints) -> Flo
     """
     from sklearn.feature_extraction.text import TfidfTransformer
     from sklearn.linear_model import Ridge
-    from sklearn.model_selection import PredefinedSplit, cross_val_predict
 
     weighted = TfidfTransformer().fit_transform(features)
-    ridge = Ridge(alpha=1.0, solver="sparse_cg", tol=1e-2)
-    result: Floats = cross_val_predict(ridge, weighted, targets, cv=PredefinedSplit(fold))
+    result = np.empty(targets.shape)
+
+    def predict(held_out: Bools) -> None:
+        ridge = Ridge(alpha=1.0, solver="sparse_cg", tol=1e-2)
+        ridge.fit(weighted[~held_out], targets[~held_out])
+        result[held_out] = ridge.predict(weighted[held_out])
+
+    list(in_threads(predict, [fold == each for each in np.unique(fold)]))
     return result

@@ -92,18 +92,23 @@ def default_rule(
     noise = np.where(jitter > spread, jitter * upper, spread)
     lowest = alert_threshold(np.full(steps, MIN_VOCABULARY), settings)[:, None]
     p, best = total[1:] / seen[1:], np.zeros((2, steps, cells.features))
+    # The likelihood ratio is at most about twice Pearson's z², which needs no logarithm.
+    bar = np.sqrt((lowest * noise * p * (1 - p) + 1e-9) / 2.5)
     for width in WINDOWS:
-        now = np.arange(max(warmup, width + warmup // 2) - 1, steps)
-        before, earlier = seen[now + 1 - width], total[now + 1 - width]
-        inside, recent = seen[now + 1] - before, total[now + 1] - earlier
-        # The likelihood ratio is at most about twice Pearson's z², which needs no logarithm.
-        pearson = (recent - inside * p[now]) ** 2 * seen[now + 1] / (inside * before)
-        row, feature = np.nonzero(2.5 * pearson > lowest[now] * (noise * p * (1 - p))[now] + 1e-9)
-        step, recent, count = now[row], recent[row, feature], inside[row, 0]
-        levels = recent / count, earlier[row, feature] / before[row, 0]
+        if (first := max(warmup, width + warmup // 2) - 1) >= steps:
+            break
+        then = slice(first + 1 - width, steps + 1 - width)
+        before, earlier = seen[then], total[then]
+        inside = seen[first + 1 :] - before
+        scale = np.sqrt(seen[first + 1 :] / (inside * before))
+        row, feature = np.nonzero(np.abs(before * p[first:] - earlier) * scale > bar[first:])
+        step, count, rest = row + first, inside[row, 0], earlier[row, feature]
+        recent = total[step + 1, feature] - rest
+        levels = recent / count, rest / before[row, 0]
         gain = deviance(recent, count, total[step + 1, feature], seen[step + 1, 0])
         value = gain / noise[step, feature] * is_practical(*levels, screen)
-        np.maximum.at(best, ((levels[0] < levels[1]) * 1, step, feature), value)
+        at = (levels[0] < levels[1]) * 1, step, feature
+        best[at] = np.maximum(best[at], value)
     rises, falls = (_records(way * (way > lowest)) for way in best)
     return rises, falls
 

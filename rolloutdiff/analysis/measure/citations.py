@@ -38,7 +38,9 @@ def _for_feature(data: RunData, mask: Bools, typical: Bools, paired: Bools) -> l
     chosen: list[Choice] = []
 
     def fresh() -> Bools:
-        return ~np.isin(prompt, [prompt[row] for row, _, _ in chosen])
+        unused = np.ones(data.periods.groups.prompts, bool)
+        unused[[prompt[row] for row, _, _ in chosen]] = False
+        return unused[prompt]
 
     if not data.periods.are_sides:
         chosen.append((int(mask.argmax()), "earliest", True))

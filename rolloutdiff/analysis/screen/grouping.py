@@ -51,12 +51,12 @@ SLIGHT = 0.05
 def group_changes(data: RunData, changes: Sequence[Change]) -> tuple[list[Behaviour], int]:
     """The behaviours, and the number of changes that were too many to be placed in one."""
     names, z = [change.name for change in changes], np.array([change.z for change in changes])
-    keys = list(dict.fromkeys((change.window, change.within) for change in changes))
+    places = dict.fromkeys((change.window, change.within) for change in changes)
+    keys = {place: at for at, place in enumerate(places)}
     contrasts = np.column_stack([each for key in keys for each in _contrasts(data, *key)])
-    own = np.array([2 * keys.index((change.window, change.within)) for change in changes], int)
+    own = np.array([2 * keys[change.window, change.within] for change in changes], int)
     values = values_of(data, names)
-    moves = values @ contrasts
-    moved, earlier = (moves[np.arange(len(own)), own + n] for n in (0, 1))
+    moved, earlier = (_own_sums(values, contrasts, own + n) for n in (0, 1))
     # What came and went is judged by its coming, as another behaviour may have ended it.
     own += (moved < 0) & (earlier > np.maximum(-moved / 2, 4 * SLIGHT))
     selection = _Selection(data, names, values, z, contrasts, own, data.rewards.outcome)
@@ -110,18 +110,30 @@ def values_of(data: RunData, names: Sequence[str]) -> sparse.csr_array:
     return sparse.csr_array(stacked[np.argsort(np.argsort(~is_known, kind="stable"))])
 
 
-def _within_reach(measure: Floats, values: sparse.csr_array, contrasts: Floats, own: Ints) -> Bools:
-    """Whether a measure moved far enough to bring about half of each feature's change."""
+def _within_reach(
+    measures: Sequence[Floats], values: sparse.csr_array, contrasts: Floats, own: Ints
+) -> Iterator[Bools]:
+    """For each measure, whether it moved far enough to bring about half of each feature's
+    change."""
     sides = [np.maximum(sign * contrasts, 0) for sign in (1, -1)]
     weights = [divide(side, side.sum(axis=0)).astype(np.float32) for side in sides]
-    late, early = ((np.nan_to_num(measure) @ side)[own] for side in weights)
-    result: Bools = np.abs(late - early) >= 2 * SLIGHT
-    if np.nanmax(measure, initial=0) > 1:  # A count, and not a share of the text.
-        shares = [(values @ side)[np.arange(len(own)), own].clip(0.01, 0.99) for side in weights]
-        rise = np.log(np.log1p(-shares[0]) / np.log1p(-shares[1]))
-        growth = LENGTH_POWER * np.log(np.abs(late + 1) / np.abs(early + 1))
-        result = np.where(rise > 0, growth, np.abs(growth)) >= np.abs(rise) / 2
-    return result
+    shares = [_own_sums(values, side, own).clip(0.01, 0.99) for side in weights]
+    rise = np.log(np.log1p(-shares[0]) / np.log1p(-shares[1]))
+    for measure in measures:
+        late, early = ((np.nan_to_num(measure) @ side)[own] for side in weights)
+        if np.nanmax(measure, initial=0) > 1:  # A count, and not a share of the text.
+            growth = LENGTH_POWER * np.log(np.abs(late + 1) / np.abs(early + 1))
+            yield np.where(rise > 0, growth, np.abs(growth)) >= np.abs(rise) / 2
+        else:
+            yield np.abs(late - early) >= 2 * SLIGHT
+
+
+def _own_sums(values: sparse.csr_array, weights: Floats, own: Ints) -> Floats:
+    """Each row of `values` times its `own` column of `weights`."""
+    sums = np.zeros(len(own), np.float32)
+    for column in np.unique(own):
+        sums[own == column] = values[own == column] @ weights[:, column]
+    return sums
 
 
 @dataclass
@@ -160,7 +172,7 @@ class _Selection:
         between = (self.values @ self.averaging).power(2) @ size
         self.variance = self.values.power(2).sum(axis=1) - (1 - BETWEEN) * between
         self.variance -= BETWEEN * total**2 / len(rows)
-        self.found = (self.values @ contrasts)[np.arange(len(names)), own]
+        self.found = _own_sums(values, contrasts, own)
         self.legibility = np.array([0.0 if is_reward(name) else legibility(name) for name in names])
         self.count, self.binary = total, np.array(list(map(is_feature, names)), bool)
         self.kinds = np.array(list(map(kind, names)))
@@ -169,10 +181,10 @@ class _Selection:
         #: and every share of characters, and a slope cannot tell which of the two is the cause.
         content = self.binary & (self.legibility > VAGUE)
         gained = content & (self.found > 0)
-        self.beyond: dict[int, Bools] = {
-            at: content & ~_within_reach(data.measures[names[at]][rows], values, contrasts, own)
-            for at in np.flatnonzero(~self.binary).tolist()
-        }
+        measured = np.flatnonzero(~self.binary).tolist()
+        measures = [data.measures[names[at]][rows] for at in measured]
+        reaches = zip(measured, _within_reach(measures, values, contrasts, own), strict=False)
+        self.beyond: dict[int, Bools] = {at: content & ~reach for at, reach in reaches}
         # Being short, or opening or ending in some way, is ended by whatever is added.
         for at in np.flatnonzero(self.found < 0).tolist():
             if name_of(names[at]) == "no_reasoning" or kind(names[at]) in ("opens", "ends"):
@@ -182,6 +194,8 @@ class _Selection:
         self.left, self.best = np.ones(len(names)), np.zeros(len(names))
         self.lead, self.open = np.full(len(names), -1), np.ones(len(names), bool)
         self.chosen: list[tuple[Floats, Floats]] = []
+        #: For a lead, the rollouts that each feature shares with it, and would share by chance.
+        self._shared: dict[int, tuple[Floats, Floats]] = {}
 
     def run(self, most: int) -> list[tuple[int, list[Member]]]:
         """Each lead, with itself and its members."""
@@ -268,8 +282,10 @@ class _Selection:
     def _alike(self, lead: int, least: float = NESTED, either_way: bool = True) -> Bools:
         """The features that were found the same way as the lead, and whose rollouts mostly have it
         (or that most of its rollouts have), well beyond what their peers would make of chance."""
-        has = self.values[[lead]].toarray()[0]
-        together, by_chance = self.values @ has, self.values @ (has @ self.averaging)[self.label]
+        if lead not in self._shared:
+            has = self.values[[lead]].toarray()[0]
+            self._shared[lead] = self.values @ has, self.values @ (has @ self.averaging)[self.label]
+        together, by_chance = self._shared[lead]
         most = np.minimum(self.count, self.count[lead]) if either_way else self.count
         inside = together + 0.01 * most >= np.maximum(least * most, (most + by_chance) / 2)
         result: Bools = (
