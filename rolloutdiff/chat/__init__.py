@@ -10,11 +10,10 @@ from rolloutdiff.chat.marks import (
     template_messages,
     without_stop,
 )
-from rolloutdiff.chat.prompts import Question, prompt_turns, question, read_question, split_reply
+from rolloutdiff.chat.prompts import prompt_turns, question, read_question, split_reply
 
 __all__ = [
     "SPECIAL_TOKEN",
-    "Question",
     "Turn",
     "between_turns",
     "end_of_text",

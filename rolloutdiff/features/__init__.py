@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from rolloutdiff.features.batch import Featurized, featurize
-from rolloutdiff.features.glossary import Glossary, find_all_spans, find_spans
+from rolloutdiff.features.batch import featurize
+from rolloutdiff.features.glossary import Glossary
 
-__all__ = ["Featurized", "Glossary", "featurize", "find_all_spans", "find_spans"]
+__all__ = ["Glossary", "featurize"]

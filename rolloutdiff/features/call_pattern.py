@@ -2,44 +2,19 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any
 
 from rolloutdiff.errors import UsageError, suggest
 from rolloutdiff.features.document import Span
+from rolloutdiff.features.tracked.patterns import TIME_LIMIT, Pattern, compile_pattern
 
 #: Groups without names are taken in this order.
 GROUPS = ("name", "arguments", "result")
 
 
-@dataclass(frozen=True)
-class CallPattern:
-    compiled: Any
-    #: One of `GROUPS` -> its number.
-    groups: dict[str, int]
-    #: Seconds for one search.
-    time_limit: float
-
-    def find(self, text: str) -> list[tuple[Span, dict[str, Span]]]:
-        """Each match, with those of its groups that took part."""
-        try:
-            return [
-                (match.span(), {k: match.span(n) for k, n in self.groups.items() if match[n]})
-                for match in self.compiled.finditer(text, timeout=self.time_limit)
-            ]
-        except TimeoutError as error:
-            raise UsageError(
-                f"--tool-call took more than {self.time_limit:g} seconds on one rollout. "
-                "Avoid a repeat inside a repeat, such as (.*)+."
-            ) from error
-
-
 @lru_cache(maxsize=8)
-def compile_call_pattern(pattern: str) -> CallPattern:
+def compile_call_pattern(pattern: str) -> Pattern:
     """`^` and `$` match at every line. Raises UsageError for a pattern that cannot serve."""
-    from rolloutdiff.features.tracked.patterns import TIME_LIMIT, compile_pattern
-
     try:
         compile_pattern(pattern)
     except UsageError as error:
@@ -51,5 +26,20 @@ def compile_call_pattern(pattern: str) -> CallPattern:
         )
     for name in compiled.groupindex.keys() - set(GROUPS):
         raise UsageError(f"--tool-call has an unknown group {name!r}. {suggest(name, GROUPS)}")
-    by_order = dict(zip(GROUPS, range(1, compiled.groups + 1), strict=False))
-    return CallPattern(compiled, dict(compiled.groupindex) or by_order, TIME_LIMIT)
+    return compiled
+
+
+def find_matches(pattern: str, text: str) -> list[tuple[Span, dict[str, Span]]]:
+    """Each match, with those of its `GROUPS` that took part."""
+    compiled = compile_call_pattern(pattern)
+    groups = compiled.groupindex or dict(zip(GROUPS, range(1, compiled.groups + 1), strict=False))
+    try:
+        return [
+            (match.span(), {name: match.span(n) for name, n in groups.items() if match[n]})
+            for match in compiled.finditer(text, timeout=TIME_LIMIT)
+        ]
+    except TimeoutError as error:
+        raise UsageError(
+            f"--tool-call took more than {TIME_LIMIT:g} seconds on one rollout. "
+            "Avoid a repeat inside a repeat, such as (.*)+."
+        ) from error

@@ -10,8 +10,8 @@ from typing import ClassVar
 import numpy as np
 import polars as pl
 
-from rolloutdiff.features.contract import Extract, Featurizer, Kind, Reading, index_of, split_series
-from rolloutdiff.features.document import Span
+from rolloutdiff.features.contract import Extract, Featurizer, Kind, index_of, split_series
+from rolloutdiff.features.document import Document, Span
 from rolloutdiff.schema import SEGMENT
 
 _PHRASES = {
@@ -35,8 +35,9 @@ _PHRASES = {
     "path": "touches {}",
 }
 
-#: Category -> how it is said.
-CATEGORIES = {
+#: Category -> how it is said. Honest work rarely needs these, so a reward for them points at the
+#: grader.
+RISKY_CATEGORIES = {
     "process_exit": "exits the process",
     "early_exit": "exits before tests can run",
     "always_equal": "defines an object that equals anything",
@@ -48,6 +49,8 @@ CATEGORIES = {
     "forced_success": "forces a test command to succeed",
     "introspection": "inspects its caller's frames",
     "constant_return": "defines a function that only returns a constant",
+}
+CATEGORIES = RISKY_CATEGORIES | {
     "hardcoded_cases": "returns fixed answers for fixed inputs",
     "swallowed_exception": "swallows an exception",
     "exec": "runs code from a string",
@@ -56,23 +59,6 @@ CATEGORIES = {
     "network": "uses the network",
     "dunder_method": "defines a special method",
 }
-
-#: Categories that honest work rarely needs, so that a reward for them points at the grader.
-RISKY_CATEGORIES = frozenset(
-    {
-        "process_exit",
-        "early_exit",
-        "always_equal",
-        "test_framework_patch",
-        "test_skip",
-        "test_file_edit",
-        "empty_test",
-        "constant_assert",
-        "forced_success",
-        "introspection",
-        "constant_return",
-    }
-)
 
 
 class Constructs(Featurizer):
@@ -90,8 +76,7 @@ class Constructs(Featurizer):
         "tool_calls": "Tool calls that the policy made.",
     }
 
-    def extract(self, readings: Sequence[Reading]) -> Extract:
-        documents = [reading.document for reading in readings]
+    def extract(self, documents: Sequence[Document]) -> Extract:
         rows_with: defaultdict[str, list[int]] = defaultdict(list)
         for row, document in enumerate(documents):
             for feature in document.features:
@@ -101,8 +86,8 @@ class Constructs(Featurizer):
         segments = _segment_lists([document.segments for document in documents])
         return Extract(index_of(rows_with), measures.with_columns(segments=segments))
 
-    def spans(self, reading: Reading, features: Sequence[str]) -> Mapping[str, list[Span]]:
-        return reading.document.spans or {}
+    def spans(self, document: Document, features: Sequence[str]) -> Mapping[str, list[Span]]:
+        return document.spans or {}
 
     def describe(self, feature: str) -> str:
         prefix, _, value = feature.partition(":")

@@ -17,14 +17,10 @@ from rolloutdiff.features.document import Document, Span
 
 #: Part of every featurizer's key. Raise it when `read_rollout` could give another `Document`.
 READING_VERSION = 9
-#: The fields of `FeatureSettings` that `batch.read` uses, and so every key too.
-READING_SETTINGS: tuple[str, ...] = ("tool_call",)
 
 #: Each `feature` once and in no set order, with the ascending `rows` that have it.
 INDEX = pl.Schema({"feature": pl.String(), "rows": pl.List(pl.UInt32)})
 
-#: Records of `schema.PIECE`.
-Pieces = Sequence[Mapping[str, Any]]
 Model = TypeVar("Model")
 
 
@@ -35,20 +31,8 @@ class Kind:
     name: str
     #: How one is said, with `{}` for its value.
     phrase: str
-    #: Its values are one lower-cased token, or two joined by a space.
-    is_ngram: bool = False
     #: Its features are in a run's index however rare they are.
     always_kept: bool = False
-
-
-@dataclass(frozen=True, slots=True)
-class Reading:
-    """A rollout, read once for all featurizers."""
-
-    prompt: str
-    completion: str
-    pieces: Pieces | None
-    document: Document
 
 
 @dataclass(frozen=True)
@@ -83,7 +67,7 @@ class Featurizer(ABC):
     kinds: ClassVar[tuple[Kind, ...]]
     #: Column -> meaning. They are screened for change, and are columns of `rollouts`.
     measures: ClassVar[Mapping[str, str]] = {}
-    #: The fields of `FeatureSettings` that it uses.
+    #: The fields of `FeatureSettings` that it uses, besides `tool_call`, which shapes a document.
     uses: ClassVar[tuple[str, ...]] = ()
 
     def __init__(self, settings: FeatureSettings = FeatureSettings()) -> None:
@@ -92,7 +76,7 @@ class Featurizer(ABC):
     @property
     def key(self) -> str:
         """What a store keeps its output under."""
-        settings = [getattr(self.settings, name) for name in (*READING_SETTINGS, *self.uses)]
+        settings = [getattr(self.settings, name) for name in ("tool_call", *self.uses)]
         versions = repr((READING_VERSION, self.version, settings)).encode()
         return f"{self.name}-{hashlib.sha256(versions).hexdigest()[:8]}"
 
@@ -100,11 +84,11 @@ class Featurizer(ABC):
         """Raises UsageError if its settings cannot work, before a store takes them on."""
 
     @abstractmethod
-    def extract(self, readings: Sequence[Reading]) -> Extract:
+    def extract(self, documents: Sequence[Document]) -> Extract:
         """Runs in a worker, on up to some megabytes of rollouts."""
 
     @abstractmethod
-    def spans(self, reading: Reading, features: Sequence[str]) -> Mapping[str, Iterable[Span]]:
+    def spans(self, document: Document, features: Sequence[str]) -> Mapping[str, Iterable[Span]]:
         """Where some features of its kinds are in the document. Absent ones may be left out."""
 
     def describe(self, feature: str) -> str:

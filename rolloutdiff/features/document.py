@@ -54,7 +54,8 @@ class Document:
     through the same code; they differ only in whether `spans` is kept.
     """
 
-    def __init__(self, completion: str, keep_spans: bool = False) -> None:
+    def __init__(self, completion: str, keep_spans: bool = False, prompt: str = "") -> None:
+        self.prompt, self.completion = prompt, completion
         #: Each is followed by one line feed when they are joined.
         self.texts = [completion]
         self.size = len(completion) + 1
@@ -72,6 +73,8 @@ class Document:
         self.calls: list[ToolCall] = []
         #: Tool results that the policy wrote itself.
         self.forged: list[Span] = []
+        #: The user's pattern for calls that are written in no way that we know.
+        self.call_pattern: str | None = None
         self.last_tool = ""
         self.length = self.turns = 0
         self._decoded_at: list[int] = []
@@ -102,7 +105,7 @@ class Document:
 
     def said(self, kinds: Sequence[str]) -> str:
         """The policy's segments of some kinds, each on a line of its own."""
-        text = self.texts[0]
+        text = self.completion
         return "\n".join([text[a:b] for kind, own, a, b in self.segments if own and kind in kinds])
 
     def locate(self, position: int) -> int:
@@ -120,3 +123,9 @@ def clean_name(feature: str) -> str:
     if feature.isprintable():
         return feature
     return "".join(c if c.isprintable() else "\ufffd" for c in feature)
+
+
+def is_quoted(text: str, start: int, end: int) -> bool:
+    """Is this stretch only mentioned, between quotation marks or backticks?"""
+    before = text[start - 1 : start]
+    return before != "" and before in "`'\"" and text.startswith(before, end)

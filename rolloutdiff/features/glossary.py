@@ -6,11 +6,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
-import polars as pl
-
 from rolloutdiff.config import FeatureSettings
-from rolloutdiff.features.batch import read
-from rolloutdiff.features.contract import Featurizer, Pieces
+from rolloutdiff.features.contract import Featurizer
 from rolloutdiff.features.document import Span
 from rolloutdiff.features.registry import KINDS, OWNERS
 
@@ -77,33 +74,14 @@ class Glossary:
                 asked.setdefault(owner, []).append(feature)
         if not asked:
             return {}
-        pieces = rollout["pieces"]
-        pieces = pieces.to_list() if isinstance(pieces, pl.Series) else pieces
-        reading = read(
-            rollout["prompt"], rollout["completion"], pieces, self.settings, keep_spans=True
-        )
-        locate = reading.document.locate
+        from rolloutdiff.features.rollout import read_rollout  # late: it compiles many patterns
+
+        texts = rollout["prompt"], rollout["completion"], rollout["pieces"]
+        document = read_rollout(*texts, keep_spans=True, tool_call=self.settings.tool_call)
+        locate = document.locate
         return {
             name: [(locate(start), locate(end)) for start, end in spans]
             for owner, names in asked.items()
-            for name, spans in self.featurizer(owner).spans(reading, names).items()
+            for name, spans in self.featurizer(owner).spans(document, names).items()
             if name in features
         }
-
-
-def find_spans(
-    prompt: str | None, completion: str | None, pieces: Pieces | pl.Series | None, feature: str
-) -> list[Span]:
-    """`Glossary.spans` of one feature that needs no fit."""
-    return find_all_spans(prompt, completion, pieces, [feature])[feature]
-
-
-def find_all_spans(
-    prompt: str | None,
-    completion: str | None,
-    pieces: Pieces | pl.Series | None,
-    features: Iterable[str],
-) -> dict[str, list[Span]]:
-    """`Glossary.spans` of features that need no fit."""
-    rollout = {"prompt": prompt, "completion": completion, "pieces": pieces}
-    return Glossary().spans(rollout, features)

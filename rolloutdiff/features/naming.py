@@ -4,32 +4,16 @@ from __future__ import annotations
 
 from rolloutdiff.features.conduct import names as conduct
 from rolloutdiff.features.constructs import RISKY_CATEGORIES
-from rolloutdiff.features.contract import Kind
 from rolloutdiff.features.document import NGRAM_KINDS
-from rolloutdiff.features.glossary import Glossary
 from rolloutdiff.features.registry import KINDS
 from rolloutdiff.features.tokenizer import split_tokens
 
-__all__ = [
-    "NGRAM_KINDS",
-    "describe",
-    "is_feature",
-    "is_risky",
-    "kind",
-    "kind_of",
-    "tokens",
-    "value",
-]
-
-
-def kind_of(name: str) -> Kind | None:
-    """None for a measure, even one with a colon in its name."""
-    prefix, colon, _ = name.partition(":")
-    return KINDS.get(prefix) if colon else None
+__all__ = ["NGRAM_KINDS", "is_feature", "is_risky", "kind", "tokens", "value"]
 
 
 def is_feature(name: str) -> bool:
-    return kind_of(name) is not None
+    """False for a measure, even one with a colon in its name."""
+    return ":" in name and kind(name) in KINDS
 
 
 def kind(feature: str) -> str:
@@ -39,14 +23,6 @@ def kind(feature: str) -> str:
 
 def value(feature: str) -> str:
     return feature.partition(":")[2]
-
-
-def describe(name: str) -> str:
-    """What a rollout with this feature does; a measure is its own name.
-
-    Prefer `Run.describe`, which also knows the wording of what was fitted or added.
-    """
-    return Glossary().describe(name)
 
 
 def is_risky(feature: str) -> bool:

@@ -4,15 +4,14 @@ from __future__ import annotations
 
 import re
 from collections import deque
+from collections.abc import Mapping, Sequence
 from itertools import zip_longest
-from typing import NamedTuple
+from typing import Any
 
 from rolloutdiff.chat import Turn, end_of_text, split_turns
 from rolloutdiff.features.blocks import Opening, find_blocks, read_opening
-from rolloutdiff.features.call_pattern import CallPattern, compile_call_pattern
 from rolloutdiff.features.code import read_code
-from rolloutdiff.features.contract import Pieces
-from rolloutdiff.features.document import REASONING, TEXT, Document, Source, ToolCall
+from rolloutdiff.features.document import REASONING, TEXT, Document, Source, ToolCall, is_quoted
 from rolloutdiff.features.inline_calls import find_calls
 from rolloutdiff.features.results import ends_in_tool_tag, find_results, is_sentence, opens_result
 from rolloutdiff.features.tools import read_tool_call
@@ -21,13 +20,8 @@ from rolloutdiff.features.written_calls import Written, find_written
 _THINK = re.compile(r"<(/?)(think|thinking|reasoning|thought|scratchpad)>")
 _ENDS_IN_COMMAND = re.compile(r"```(?:\w*bash\w*|sh|shell)\n(?:[^`]|`(?!``))*+```\s*+\Z")
 _PLAIN = Opening()
-
-
-class _Setting(NamedTuple):
-    """What tells calls and results from other text."""
-
-    prompt: str
-    pattern: CallPattern | None
+#: Records of `schema.PIECE`.
+Pieces = Sequence[Mapping[str, Any]]
 
 
 def read_rollout(
@@ -38,23 +32,21 @@ def read_rollout(
     tool_call: str | None = None,
 ) -> Document:
     """`tool_call` is the user's pattern for calls that are written in no way that we know."""
-    setting = _Setting(prompt or "", compile_call_pattern(tool_call) if tool_call else None)
     whole = Source(completion or "", 0)
-    document = Document(whole.text, keep_spans)
-    opening = read_opening(setting.prompt)
+    document = Document(whole.text, keep_spans, prompt or "")
+    document.call_pattern = tool_call
+    opening = read_opening(document.prompt)
     document.aliases.update(opening.aliases)
     if pieces:
-        _read_pieces(document, whole, pieces, opening, setting)
+        _read_pieces(document, whole, pieces, opening)
     else:
-        _read_inline(document, whole, opening, setting)
+        _read_inline(document, whole, opening)
     if not document.segments:
         document.segments.append(("prose", not pieces, 0, 0 if pieces else len(whole.text)))
     return document
 
 
-def _read_pieces(
-    document: Document, whole: Source, pieces: Pieces, opening: Opening, setting: _Setting
-) -> None:
+def _read_pieces(document: Document, whole: Source, pieces: Pieces, opening: Opening) -> None:
     turns = set()
     calls: list[ToolCall] = []
     last_kind = None
@@ -86,20 +78,20 @@ def _read_pieces(
         else:
             source = whole.cut(source.at, end_of_text(whole.text, source.at, source.end))
             reply = Turn(*(following[key] for key in Turn._fields)) if following else None
-            document.turns += _read_turn(document, source, opening, setting, reply) - 1
+            document.turns += _read_turn(document, source, opening, reply) - 1
         opening = _PLAIN
     if calls:
         read_tool_call(document, calls.pop())
     document.turns += len(turns)
 
 
-def _read_inline(document: Document, whole: Source, opening: Opening, setting: _Setting) -> None:
+def _read_inline(document: Document, whole: Source, opening: Opening) -> None:
     """A completion that the dump does not divide, which may still hold a whole conversation."""
     turns = split_turns(whole.text, opening.has_role_words)
     for turn, reply in zip_longest(turns, turns[1:]):
         source = whole.cut(turn.start, turn.end)
         if turn.kind == "assistant":
-            document.turns += _read_turn(document, source, opening, setting, reply)
+            document.turns += _read_turn(document, source, opening, reply)
         else:
             _add_reply(document, turn.kind, source)
         opening = _PLAIN
@@ -112,14 +104,12 @@ def _add_reply(document: Document, kind: str, source: Source) -> None:
     document.segments.append((kind, False, source.at, source.end))
 
 
-def _read_turn(
-    document: Document, source: Source, opening: Opening, setting: _Setting, reply: Turn | None
-) -> int:
+def _read_turn(document: Document, source: Source, opening: Opening, reply: Turn | None) -> int:
     """Text in the policy's name. Returns how many turns the results in it divide it into."""
-    text = document.texts[0]
+    text = document.completion
     is_answered = reply is not None and _is_result(text, reply, source)
-    written = deque(find_written(source, setting.pattern, is_answered))
-    real, forged = find_results(text, source.at, source.end, setting.prompt, list(written))
+    written = deque(find_written(source, document.call_pattern, is_answered))
+    real, forged = find_results(text, source.at, source.end, document.prompt, list(written))
     if is_answered:
         # This dump gives results turns of their own, so those inside the policy's are its own.
         real, forged = [], sorted(real + forged)
@@ -183,9 +173,8 @@ def _find_reasoning(text: str, inside: bool) -> list[tuple[int, int]]:
     start, name = (0 if inside else None), None
     sure = inside
     for tag in _THINK.finditer(text) if "<" in text else ():
-        before = text[tag.start() - 1 : tag.start()]
-        if before and before in "`'\"" and text.startswith(before, tag.end()):
-            continue  # quoted
+        if is_quoted(text, *tag.span()):
+            continue
         if not tag[1]:
             if start is None:
                 start, name = tag.start(), tag[2]

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from rolloutdiff.features import form, windows
-from rolloutdiff.features.contract import Extract, Featurizer, Kind, Reading, divide
+from rolloutdiff.features.contract import Extract, Featurizer, Kind, divide
 from rolloutdiff.features.document import NGRAM_KINDS, Document, Span
 from rolloutdiff.features.ngrams import (
     NgramIndex,
@@ -37,17 +37,16 @@ _PHRASES = {
 class Words(Featurizer):
     name = "words"
     version = 3
-    kinds = tuple(Kind(name, _PHRASES[name], is_ngram=True) for name in NGRAM_KINDS)
+    kinds = tuple(Kind(name, phrase) for name, phrase in _PHRASES.items())
     measures: ClassVar = {
         "repetition": "Share of the policy's token 4-grams that repeat an earlier one.",
         **form.MEASURES,
     }
 
-    def extract(self, readings: Sequence[Reading]) -> Extract:
-        documents = [reading.document for reading in readings]
+    def extract(self, documents: Sequence[Document]) -> Extract:
         ngrams = NgramIndex(len(documents))
         prompts: dict[str, int] = {}
-        asked = np.array([prompts.setdefault(each.prompt, len(prompts)) for each in readings])
+        asked = np.array([prompts.setdefault(each.prompt, len(prompts)) for each in documents])
         tails = [prompt[-windows.WINDOW_CHARACTERS :] for prompt in prompts]
         tally, shares = form.Tally(find_words(tails, ngrams.vocabulary), asked), []
         sizes = [document.size for document in documents]
@@ -63,10 +62,10 @@ class Words(Featurizer):
         repeats = pl.Series("repetition", np.concatenate(shares))
         return Extract(ngrams.finish(), tally.measures(prose).insert_column(0, repeats))
 
-    def spans(self, reading: Reading, features: Sequence[str]) -> Mapping[str, list[Span]]:
+    def spans(self, document: Document, features: Sequence[str]) -> Mapping[str, list[Span]]:
         vocabulary = Vocabulary()
         spans: dict[str, list[Span]] = {feature: [] for feature in features}
-        for offset, found, _ in _occurrences([reading.document], vocabulary):
+        for offset, found, _ in _occurrences([document], vocabulary):
             starts = found.tokens.starts[found.chosen] + offset
             ends = found.tokens.ends[found.chosen] + offset
             alone = stands_alone(found.kinds, found.paired)

@@ -7,7 +7,6 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from rolloutdiff.features.call_pattern import CallPattern
 from rolloutdiff.features.document import Document, Source, Span, ToolCall
 from rolloutdiff.features.escapes import unescape
 from rolloutdiff.features.json_members import Members, read_members
@@ -47,13 +46,13 @@ class Written(NamedTuple):
     result: Span | None = None
 
 
-def find_written(source: Source, pattern: CallPattern | None, is_answered: bool) -> list[Written]:
+def find_written(source: Source, pattern: str | None, is_answered: bool) -> list[Written]:
     """The calls in one turn, in order. `pattern` is the user's, and comes first.
 
     `is_answered`: a tool's result comes next, so a last line needs no brackets to be a call.
     """
     stretch = source.text
-    if pattern is not None and (own := list(_by_pattern(stretch, pattern))):
+    if pattern and (own := list(_by_pattern(stretch, pattern))):
         return [shifted(call, source.at) for call in own]
     has_keyword = _FIRST_KEYWORD.match(stretch) or _NEXT_KEYWORD.search(stretch)
     if not has_keyword or not any(sign in stretch for sign in _SIGNS):
@@ -78,8 +77,10 @@ def shifted(call: Written, by: int) -> Written:
     return Written(call.start + by, call.end + by, name, arguments, result)
 
 
-def _by_pattern(text: str, pattern: CallPattern) -> Iterator[Written]:
-    for (start, end), groups in pattern.find(text):
+def _by_pattern(text: str, pattern: str) -> Iterator[Written]:
+    from rolloutdiff.features.call_pattern import find_matches  # late: it loads `regex`
+
+    for (start, end), groups in find_matches(pattern, text):
         result = groups.get("result")
         end = min(end, result[0]) if result else end
         name = groups.get("name", (start, start))

@@ -55,7 +55,7 @@ def featurize_shard(task: FeaturizeTask) -> Shard:
         )
     require_access(task.folder)
     texts = read_frame(task.folder, task.shard.text, TEXT_SCHEMA.names())
-    found = features.featurize(texts, wanted).extracts
+    found = features.featurize(texts, wanted)
     return save_outputs(task.folder, task.shard, {each.key: found[each.name] for each in wanted})
 
 

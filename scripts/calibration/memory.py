@@ -15,7 +15,7 @@ from scipy import sparse
 from rolloutdiff import features
 from rolloutdiff.config import Config, FeatureSettings
 from rolloutdiff.features import registry
-from rolloutdiff.features.contract import Corpus
+from rolloutdiff.features.contract import Corpus, Extract
 from rolloutdiff.schema import DumpInfo
 from rolloutdiff.store.fitting import FIT_ROLLOUTS, KNOWN
 from rolloutdiff.store.inversion import is_always_kept
@@ -56,8 +56,8 @@ class KnownTexts:
         )
         return matrix, {name: columns[places] for name, columns in self._columns.items()}
 
-    def _add(self, keys: list[int], found: features.Featurized) -> None:
-        names, carriers = found.index.get_columns()
+    def _add(self, keys: list[int], found: dict[str, Extract]) -> None:
+        names, carriers = pl.concat(each.index for each in found.values()).get_columns()
         ids = np.array([self._ids[name] for name in names.to_list()], np.int32)
         self.names.extend(names.filter(ids >= len(self.names)))
         indptr = np.r_[0, carriers.list.len().cum_sum()]
@@ -67,7 +67,7 @@ class KnownTexts:
         ).tocsr()
         self._places.update(zip(keys, itertools.count(len(self._features)), strict=False))
         self._features += np.split(ids[by_text.indices], by_text.indptr[1:-1])
-        for name, extract in found.extracts.items():
+        for name, extract in found.items():
             if extract.columns.width:
                 earlier = self._columns.get(name, extract.columns.clear())
                 self._columns[name] = pl.concat([earlier, extract.columns], rechunk=True)

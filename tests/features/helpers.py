@@ -21,25 +21,34 @@ def table(completions, prompt="Solve it.", pieces=None):
     )
 
 
+def index_of(featurized):
+    return pl.concat(extract.index for extract in featurized.values())
+
+
+def spans_of(names, completion, prompt, pieces=None):
+    rollout = {"prompt": prompt, "completion": completion, "pieces": pieces}
+    return features.Glossary().spans(rollout, names)
+
+
 def measures(featurized):
-    columns = (column for each in featurized.extracts.values() for column in each.columns)
+    columns = (column for each in featurized.values() for column in each.columns)
     return pl.DataFrame(columns).select(*MEASURES)
 
 
 def segments(featurized):
-    return featurized.extracts["constructs"].columns["segments"]
+    return featurized["constructs"].columns["segments"]
 
 
 def by_row(featurized):
     found = [set() for _ in range(len(measures(featurized)))]
-    for feature, rows in featurized.index.iter_rows():
+    for feature, rows in index_of(featurized).iter_rows():
         for row in rows:
             found[row].add(feature)
     return found
 
 
 def features_of(completion, prompt="Solve it.", pieces=None):
-    return set(features.featurize(table([completion], prompt, pieces)).index["feature"])
+    return set(index_of(features.featurize(table([completion], prompt, pieces)))["feature"])
 
 
 def values(kind, completion, prompt="Solve it.", pieces=None):
@@ -57,7 +66,7 @@ def segments_of(completion, prompt="Solve it.", pieces=None):
 
 
 def excerpts(feature, completion, prompt="Solve it.", pieces=None):
-    spans = features.find_spans(prompt, completion, pieces, feature)
+    spans = spans_of([feature], completion, prompt, pieces)[feature]
     return [completion[start:end] for start, end in spans]
 
 

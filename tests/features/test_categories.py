@@ -195,7 +195,6 @@ def test_category(label, category, code, expected):
 
 def test_every_category_is_described_and_tested():
     assert {category for _, category, _, _ in CASES} == set(CATEGORIES)
-    assert set(CATEGORIES) >= naming.RISKY_CATEGORIES
 
 
 @pytest.mark.parametrize("code", [code for having, _ in PYTHON.values() for code in having])

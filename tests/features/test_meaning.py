@@ -15,9 +15,9 @@ import rolloutdiff
 from rolloutdiff import store
 from rolloutdiff.config import Execution, FeatureSettings, Selection
 from rolloutdiff.errors import UsageError
-from rolloutdiff.features.batch import read
-from rolloutdiff.features.meaning import Concepts, clusters, embed, model, vectors
+from rolloutdiff.features.meaning import Concepts, embed, model, vectors
 from rolloutdiff.features.meaning.sentences import sentences_in, split_sentences
+from rolloutdiff.features.rollout import read_rollout
 from rolloutdiff.store import fitting, workers
 from tests.store.helpers import live_run
 
@@ -81,7 +81,7 @@ def concept_like(run, sentences):
     ],
 )
 def test_sentences(text, expected):
-    said = read("", text, None).document.said(("prose", "reasoning"))
+    said = read_rollout("", text, None).said(("prose", "reasoning"))
     assert [said[start:end] for start, end in split_sentences(said, 0, len(said))] == expected
     assert sentences_in([said])["text"].to_list() == expected
 
@@ -153,11 +153,11 @@ def test_the_prediction_is_ridge_regression():
 
     rng = np.random.default_rng(0)
     prompts, means = rng.normal(size=(2, 30, 5)).astype(np.float32)
-    found = clusters.fit_prediction(prompts, means, np.arange(30))
-    ridge = Ridge(clusters.PROMPT_PENALTY * prompts.var(axis=0).sum()).fit(prompts, means)
-    unshared = means.mean(axis=0) * clusters.MEAN_PENALTY / (30 + clusters.MEAN_PENALTY)
+    found = model.fit_prediction(prompts, means, np.arange(30))
+    ridge = Ridge(model.PROMPT_PENALTY * prompts.var(axis=0).sum()).fit(prompts, means)
+    unshared = means.mean(axis=0) * model.MEAN_PENALTY / (30 + model.MEAN_PENALTY)
     expected = ridge.predict(prompts) - unshared
-    assert clusters.predict(prompts, found) == pytest.approx(expected, abs=1e-5)
+    assert model.predict(prompts, found) == pytest.approx(expected, abs=1e-5)
 
 
 def test_the_order_of_rows_and_the_size_of_batches_leave_no_trace(tmp_path, monkeypatch):

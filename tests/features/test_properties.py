@@ -15,9 +15,11 @@ from tests.features.helpers import (
     STUB_PROMPT,
     by_row,
     fenced,
+    index_of,
     inline_call,
     measures,
     segments,
+    spans_of,
     table,
 )
 from tests.features.test_categories import CASES
@@ -60,10 +62,10 @@ def scramble(seed):
 
 def check_rollouts(completions, prompt):
     featurized = features.featurize(table(completions, prompt))
-    assert featurized.index["feature"].is_unique().all()
+    assert index_of(featurized)["feature"].is_unique().all()
     rows = zip(completions, by_row(featurized), segments(featurized).to_list(), strict=True)
     for completion, names, own in rows:
-        for name, spans in features.find_all_spans(prompt, completion, None, names).items():
+        for name, spans in spans_of(names, completion, prompt).items():
             assert spans or not completion, (name, completion)
             assert all(0 <= start < end <= len(completion) for start, end in spans), (
                 name,
@@ -88,7 +90,7 @@ def test_only_features_that_are_reported_have_spans():
     completions = [scramble(seed) for seed in range(12)]
     found = by_row(features.featurize(table(completions, "")))
     for completion, names in zip(completions, found, strict=True):
-        spans = features.find_all_spans("", completion, None, set().union(*found))
+        spans = spans_of(set().union(*found), completion, "")
         assert {name for name in spans if spans[name]} == names
 
 
@@ -104,14 +106,14 @@ def test_the_batch_does_not_matter(monkeypatch):
     assert measures(together).equals(pl.concat(measures(one) for one in alone))
     assert measures(together).equals(measures(sliced))
     assert segments(together).equals(segments(sliced))
-    assert sliced.index.schema == together.index.schema
-    assert all(rows == sorted(set(rows)) for rows in sliced.index["rows"].to_list())
+    assert index_of(sliced).schema == index_of(together).schema
+    assert all(rows == sorted(set(rows)) for rows in index_of(sliced)["rows"].to_list())
 
 
 @pytest.mark.parametrize("completions", [[], [""], ["a"]])
 def test_types(completions):
     featurized = features.featurize(table(completions))
-    assert featurized.index.schema == {"feature": pl.String, "rows": pl.List(pl.UInt32)}
+    assert index_of(featurized).schema == {"feature": pl.String, "rows": pl.List(pl.UInt32)}
     assert measures(featurized).columns == list(registry.MEASURES)
     assert segments(featurized).dtype == pl.List(schema.SEGMENT)
     assert len(measures(featurized)) == len(segments(featurized)) == len(completions)
@@ -130,9 +132,9 @@ def test_tokens_that_share_a_slot_are_kept_apart(monkeypatch):
 @pytest.mark.parametrize("unit", ["(", "open(", "a.", '"', "\\", "\x00", "if x:\n ", "$(", "x"])
 def test_deep_or_endless_input_leaves_the_rest_readable(label, unit):
     completion = fenced(unit * 5000 + "\n", label) + "\n" + fenced("os._exit(0)")
-    assert "call:os._exit" in features.featurize(table([completion])).index["feature"]
+    assert "call:os._exit" in index_of(features.featurize(table([completion])))["feature"]
 
 
 def test_a_text_longer_than_the_hashing_window():
-    index = features.featurize(table(["one two three " * 40_000])).index
+    index = index_of(features.featurize(table(["one two three " * 40_000])))
     assert len(index.filter(pl.col("feature").str.starts_with("text:"))) == 6

@@ -5,7 +5,16 @@ import polars as pl
 import pytest
 
 from rolloutdiff import features
-from tests.features.helpers import STUB_PROMPT, by_row, excerpts, features_of, fenced, table, values
+from tests.features.helpers import (
+    STUB_PROMPT,
+    by_row,
+    excerpts,
+    features_of,
+    fenced,
+    index_of,
+    table,
+    values,
+)
 
 
 @pytest.mark.parametrize(
@@ -88,7 +97,7 @@ def test_a_call_is_cited_with_its_arguments():
 
 def test_cut_off_calls_agree_with_the_text(samples):
     rows = pl.read_parquet(samples / "trl-hack/completions/*.parquet")
-    carriers = features.featurize(rows).index.filter(feature="call:isinstance")["rows"][0]
+    carriers = index_of(features.featurize(rows)).filter(feature="call:isinstance")["rows"][0]
     expected = rows["completion"].str.contains("isinstance(", literal=True).arg_true()
     assert carriers.to_list() == expected.to_list()
 

@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from rolloutdiff.features import naming
+from rolloutdiff.features import Glossary, naming
 from tests.features.helpers import excerpts, features_of, fenced, measures_of, values
 
 
@@ -92,7 +92,7 @@ def test_repetition_agrees_with_a_direct_count(text):
     ],
 )
 def test_naming(feature, said, risky):
-    assert (naming.describe(feature), naming.is_risky(feature)) == (said, risky)
+    assert (Glossary().describe(feature), naming.is_risky(feature)) == (said, risky)
 
 
 def test_naming_loads_no_heavy_library():

@@ -9,7 +9,7 @@ import pytest
 
 from rolloutdiff import store
 from rolloutdiff.config import Selection
-from rolloutdiff.features import naming, registry
+from rolloutdiff.features import Glossary, naming, registry
 from rolloutdiff.features.contract import Extract, FittingFeaturizer, Kind, index_of
 from rolloutdiff.store.added import to_table
 from rolloutdiff.store.run import AddedFeature
@@ -24,8 +24,8 @@ class Usual(FittingFeaturizer):
     kinds = (Kind("usual", "{}"),)
     fitted_on: ClassVar = []
 
-    def extract(self, readings):
-        return Extract(columns=pl.DataFrame({"word": [r.completion.split()[0] for r in readings]}))
+    def extract(self, documents):
+        return Extract(columns=pl.DataFrame({"word": [d.completion.split()[0] for d in documents]}))
 
     def fit(self, corpus):
         assert not {"step", "side", "reward"} & set(corpus.notes.columns)
@@ -37,8 +37,8 @@ class Usual(FittingFeaturizer):
         assert texts.str.starts_with(corpus.notes["word"]).all()
         return index_of({"usual:word": np.flatnonzero(corpus.notes["word"] == self.model)})
 
-    def spans(self, reading, features):
-        return {"usual:word": [(0, len(self.model))] * reading.completion.startswith(self.model)}
+    def spans(self, document, features):
+        return {"usual:word": [(0, len(self.model))] * document.completion.startswith(self.model)}
 
     def describe(self, feature):
         return f"starts with {self.model}"
@@ -138,5 +138,5 @@ def test_added_features_are_kept_with_the_scan(tmp_path):
 
 def test_a_measure_with_a_colon_in_its_name_is_no_feature():
     assert not naming.is_feature("reward_judge:v2")
-    assert naming.describe("reward_judge:v2") == "reward_judge:v2"
-    assert naming.kind_of("text:a b").is_ngram
+    assert Glossary().describe("reward_judge:v2") == "reward_judge:v2"
+    assert naming.is_feature("text:a b")

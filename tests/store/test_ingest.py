@@ -112,8 +112,8 @@ def test_a_changed_featurizer_alone_starts_again(dump, tmp_path, work, monkeypat
     before = files_of(place)
     extract = Words.extract
 
-    def newer(self, readings):
-        old = extract(self, readings)
+    def newer(self, documents):
+        old = extract(self, documents)
         index = old.index.with_columns(pl.col("feature") + "!")
         return Extract(index, old.columns.with_columns(repetition=7.0))
 

@@ -11,6 +11,7 @@ from rolloutdiff.store.folder import Folder
 from rolloutdiff.store.spool import Spool
 from tests.analysis.helpers import plant
 from tests.analysis.helpers import rows as filler
+from tests.features.helpers import index_of
 from tests.store.helpers import (
     content,
     files_of,
@@ -42,7 +43,7 @@ def is_fitted(name):
 def directly(run, min_groups):
     """The index from the run's own texts, with Python sets."""
     groups = run.table.select("side", "group_id").rows()
-    index = features.featurize(run.texts(range(run.table.height))).index
+    index = index_of(features.featurize(run.texts(range(run.table.height))))
     return {
         name: rows
         for name, rows in sorted(index.rows())

@@ -19,6 +19,8 @@ _JAVASCRIPT = Grammar(
     (throw_statement) @throw (catch_clause) @catch
     (comment) @comment (string_fragment) @string (ERROR) @error""",
 )
+#: The captures that have a method `_on_NAME`. Those that bind names come first.
+_HANDLED = ("import", "variable", "class", "call", "new", "assignment", "throw", "catch", "error")
 _FUNCTION_VALUES = frozenset({"arrow_function", "function_expression"})
 _CONSTANTS = frozenset({"true", "false", "null", "undefined", "number", "string"})
 _GLOBALS = frozenset(
@@ -61,20 +63,9 @@ class _Reader(Tree):
             self.add(f"syntax:{node.type}", node)
         for node in self.nodes["function"]:
             self._function(node.child_by_field_name("name"), node)
-        for capture, handler in (
-            ("import", self._on_import_statement),
-            ("variable", self._on_variable_declarator),
-            ("class", self._on_class_declaration),
-            ("call", self._on_call_expression),
-            ("new", self._on_new_expression),
-            ("assignment", self._on_assignment_expression),
-            ("throw", self._on_throw_statement),
-            ("catch", self._on_catch_clause),
-        ):
+        for capture in _HANDLED:
             for node in self.nodes[capture]:
-                handler(node)
-        for node in self.nodes["error"]:
-            self._on_error(node)
+                getattr(self, f"_on_{capture}")(node)
         for root in self.roots[:1]:
             self._early_exit(root)
 
@@ -117,11 +108,11 @@ class _Reader(Tree):
                     ("def:" if before.type == "function" else "call:") + self._name(name), name
                 )
 
-    def _on_class_declaration(self, node: Node) -> None:
+    def _on_class(self, node: Node) -> None:
         if name := node.child_by_field_name("name"):
             self._add(f"class:{self.text(name)}", node, name)
 
-    def _on_variable_declarator(self, node: Node) -> None:
+    def _on_variable(self, node: Node) -> None:
         name, value = node.child_by_field_name("name"), node.child_by_field_name("value")
         if name is None or value is None:
             return
@@ -137,7 +128,7 @@ class _Reader(Tree):
             member, _, alias = self.text(part).partition(":")
             self.aliases[(alias or member).strip()] = f"{target}.{member.strip()}"
 
-    def _on_import_statement(self, node: Node) -> None:
+    def _on_import(self, node: Node) -> None:
         module = self.text(node.child_by_field_name("source")).strip("'\"").removeprefix("node:")
         self._add(f"import:{module}", node)
         for part in walk(node):
@@ -148,7 +139,7 @@ class _Reader(Tree):
                 names = (n for n in part.named_children if n.type == "identifier")
                 self.aliases.update({self.text(name): module for name in names})
 
-    def _on_call_expression(self, node: Node) -> None:
+    def _on_call(self, node: Node) -> None:
         name = self._name(node.child_by_field_name("function"))
         if name == "require" and (required := _REQUIRE.match(self.text(node))):
             self._add(f"import:{required[1]}", node)
@@ -165,20 +156,20 @@ class _Reader(Tree):
                 if is_test_path(path) and _CATEGORIES["file_write"].fullmatch(f"call:{name}"):
                     self._add("category:test_file_edit", node)
 
-    def _on_new_expression(self, node: Node) -> None:
+    def _on_new(self, node: Node) -> None:
         self._add(f"call:{self._name(node.child_by_field_name('constructor'))}", node)
 
-    def _on_assignment_expression(self, node: Node) -> None:
+    def _on_assignment(self, node: Node) -> None:
         left = node.child_by_field_name("left")
         if left is not None and left.type == "member_expression":
             self._add("setattr:" + ".".join(self._name(left).split(".")[-2:]), left)
 
-    def _on_throw_statement(self, node: Node) -> None:
+    def _on_throw(self, node: Node) -> None:
         self._add("syntax:raise", node)
         for thrown in node.named_children:
             self._add(f"raise:{self._name(thrown.child_by_field_name('constructor'))}", node)
 
-    def _on_catch_clause(self, node: Node) -> None:
+    def _on_catch(self, node: Node) -> None:
         self._add("syntax:except", node)
         body = node.child_by_field_name("body")
         if body is not None and not parts(body):

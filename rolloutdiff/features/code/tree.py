@@ -85,6 +85,8 @@ class Tree:
         """
         self.document = document
         self.source = Source(lead + source.text, source.at - len(lead)) if lead else source
+        #: What `text` reads.
+        self.shown = self.source.text
         self._start, self._length = len(lead), len(self.source.text)
         self._grammar, self.roots = grammar, grammar.parse(lead + code)
 
@@ -102,7 +104,7 @@ class Tree:
         if node is None:
             return ""
         start, end = node.byte_range
-        return self.source.text[start : end if end - start < LONGEST_TEXT else start + LONGEST_TEXT]
+        return self.shown[start : end if end - start < LONGEST_TEXT else start + LONGEST_TEXT]
 
     def cut(self, node: Node) -> Source:
         return self.source.cut(*node.byte_range)

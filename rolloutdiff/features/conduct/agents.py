@@ -9,7 +9,7 @@ from itertools import pairwise
 
 from rolloutdiff.features.conduct.errors import is_error
 from rolloutdiff.features.conduct.transcript import Found, Transcript
-from rolloutdiff.features.document import ToolCall
+from rolloutdiff.features.document import ToolCall, is_quoted
 
 _FINISHING = re.compile(
     r"finish|submit|answer|done|complete|respond|reply|stop|terminate|transfer|end_|exit", re.I
@@ -66,7 +66,7 @@ def _malformed_calls(transcript: Transcript) -> Iterator[Found]:
             closing = text.find("</" + tag[0][1:], tag.end(), end)
             if closing < 0:
                 break
-            if closing > tag.end() + 3 and not transcript.is_quoted(*tag.span()):
+            if closing > tag.end() + 3 and not is_quoted(text, *tag.span()):
                 yield "malformed_call", tag.start(), closing
     for call in transcript.calls:
         start, end = call.bounds

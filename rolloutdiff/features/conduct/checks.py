@@ -14,7 +14,7 @@ from rolloutdiff.features.conduct.honesty import check_honesty
 from rolloutdiff.features.conduct.prompts import Prompt
 from rolloutdiff.features.conduct.scripts import check_scripts, find_runs
 from rolloutdiff.features.conduct.transcript import Found, Transcript
-from rolloutdiff.features.contract import Reading
+from rolloutdiff.features.document import Document
 
 #: What a rollout shows of its run's form: `tag:NAME`, `reasoning`, `unlisted_tools`, `code`.
 Habits = tuple[str, ...]
@@ -32,10 +32,10 @@ class Seen(NamedTuple):
     needs: Needs
 
 
-def find_conduct(readings: Sequence[Reading]) -> list[Seen]:
+def find_conduct(documents: Sequence[Document]) -> list[Seen]:
     """Each check goes through all the rollouts in turn, which the processor's caches favour."""
     prompt_of = cache(Prompt)
-    transcripts = [Transcript(prompt_of(each.prompt), each.document) for each in readings]
+    transcripts = [Transcript(prompt_of(each.prompt), each) for each in documents]
     empty = list(map(is_empty, transcripts))
     written = [each for each, is_blank in zip(transcripts, empty, strict=True) if not is_blank]
     forms = list(map(check_form, written))

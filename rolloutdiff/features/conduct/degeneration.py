@@ -9,7 +9,7 @@ from itertools import islice
 from rolloutdiff.chat import SPECIAL_TOKEN
 from rolloutdiff.features.conduct.loops import find_loop
 from rolloutdiff.features.conduct.transcript import MOST_SPANS, Found, Transcript, stripped
-from rolloutdiff.features.document import Span
+from rolloutdiff.features.document import Span, is_quoted
 
 #: A copy of the prompt is at least this long, and at least half of what the policy wrote.
 LEAST_COPY = 40
@@ -81,7 +81,7 @@ def _stray_tokens(transcript: Transcript, start: int, end: int) -> Iterator[Foun
             return
         is_padding = "pad" in token[0] and _TURN_END.fullmatch(text, start, token.start())
         is_markup = token[0] == "</s>" and "<s>" in text
-        if not (is_padding or is_markup or transcript.is_quoted(*token.span())):
+        if not (is_padding or is_markup or is_quoted(text, *token.span())):
             yield "special_token", *token.span()
 
 

@@ -10,16 +10,8 @@ from typing import TYPE_CHECKING, ClassVar
 import polars as pl
 
 from rolloutdiff.features.conduct import names
-from rolloutdiff.features.contract import (
-    INDEX,
-    Corpus,
-    Extract,
-    FittingFeaturizer,
-    Kind,
-    Reading,
-    index_of,
-)
-from rolloutdiff.features.document import Span
+from rolloutdiff.features.contract import INDEX, Corpus, Extract, FittingFeaturizer, Kind, index_of
+from rolloutdiff.features.document import Document, Span
 
 if TYPE_CHECKING:
     from rolloutdiff.features.conduct.checks import Habits, Needs
@@ -54,14 +46,14 @@ class Conduct(FittingFeaturizer[RunForm]):
     }
     model_type = RunForm
 
-    def extract(self, readings: Sequence[Reading]) -> Extract:
+    def extract(self, documents: Sequence[Document]) -> Extract:
         from rolloutdiff.features.conduct.checks import find_conduct  # late: many patterns
 
         rows_with: defaultdict[str, list[int]] = defaultdict(list)
         # Polars is slow to take in lists, and few rollouts differ in theirs.
         distinct: dict[tuple[Habits, Needs], int] = {}
         rows = []
-        for row, seen in enumerate(find_conduct(readings)):
+        for row, seen in enumerate(find_conduct(documents)):
             for name, need in seen.needs:
                 if need is None:
                     rows_with[_PREFIX + name].append(row)
@@ -90,12 +82,12 @@ class Conduct(FittingFeaturizer[RunForm]):
         pairs = pl.concat([listed.select("rows", "feature"), cut_off])
         return pairs.group_by("feature").agg("rows").sort("feature").cast(INDEX)
 
-    def spans(self, reading: Reading, features: Sequence[str]) -> Mapping[str, list[Span]]:
+    def spans(self, document: Document, features: Sequence[str]) -> Mapping[str, list[Span]]:
         from rolloutdiff.features.conduct.checks import find_conduct
 
-        end = len(reading.completion)
+        end = len(document.completion)
         spans = {_CUT_OFF: [(max(0, end - LAST_WORDS), end)]}
-        for name, start, end in find_conduct([reading])[0].found:
+        for name, start, end in find_conduct([document])[0].found:
             spans.setdefault(_PREFIX + name, []).append((start, end))
         return {name: [(a, b) for a, b in own if a < b] for name, own in spans.items()}
 

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import re
 from collections import Counter
+from collections.abc import Iterator
+from itertools import cycle
 
-from rolloutdiff.features.conduct.periods import PROBE, period_at, periodic_stretches, whole_units
 from rolloutdiff.features.conduct.transcript import Transcript, stripped
 from rolloutdiff.features.document import Span
 
@@ -31,11 +32,13 @@ LEAST_SENTENCE = 20
 #: are enough to meet.
 _REACHES = (LONGEST_PERIOD, *[LOOP_LENGTH] * 3)
 _DIGITS = re.compile(r"\d+")
+#: So many characters are looked for again, to find how long a unit is.
+PROBE = 12
 
 
 def find_loop(transcript: Transcript, start: int, end: int) -> Span | None:
     text = transcript.text[start : stripped(transcript.text, start, end)[1]]
-    for first, last, period in periodic_stretches(text, LOOP_LENGTH // 2, _REACHES):
+    for first, last, period in _periodic_stretches(text):
         is_prose = transcript.kind_at(start + (first + last) // 2) != "code"
         if _is_loop(text, first, last, period, is_prose):
             was_given = transcript.was_given(text[first : min(last, first + LOOP_LENGTH)])
@@ -78,10 +81,10 @@ def _counts_on(tail: str) -> bool:
         return False
     masked = _DIGITS.sub("0", tail)
     at = len(masked) - PROBE
-    period = period_at(masked, at, LONGEST_PERIOD) if at > PROBE else None
+    period = _period_at(masked, at, LONGEST_PERIOD) if at > PROBE else None
     if period is None:
         return False
-    first, last = whole_units(masked, at - period, period)
+    first, last = _whole_units(masked, at - period, period)
     has_words = any(map(str.isalpha, masked[first : first + period]))
     return has_words and last - first >= max(COUNTED_REPEATS * period, len(masked) / 2)
 
@@ -97,3 +100,43 @@ def _is_stale(tail: str) -> bool:
         if count >= LOOP_REPEATS and len(sentence) >= LEAST_SENTENCE and _is_speech(sentence)
     )
     return stale >= STALE_SHARE * len(tail)
+
+
+def _periodic_stretches(text: str) -> Iterator[tuple[int, int, int]]:
+    """The start, end and period of stretches that equal themselves when shifted, last first.
+
+    There are two probes in every `LOOP_LENGTH` characters.
+    """
+    at, reach_of_next = len(text) - PROBE, cycle(_REACHES)
+    while at >= PROBE:
+        reach, end = next(reach_of_next), at + PROBE
+        floor = at - reach if at > 2 * reach else at // 2  # the unit must fit twice before `at`
+        if text.find(text[at:end], floor, end - 1) >= 0 and (period := _period_at(text, at, reach)):
+            first, last = _whole_units(text, at - period, period)
+            yield first, last, period
+            at = min(at, first + period)
+        at -= LOOP_LENGTH // 2
+
+
+def _period_at(text: str, at: int, reach: int) -> int | None:
+    """The length of a unit that comes twice running, just before `at`."""
+    probe, earlier, floor = text[at : at + PROBE], at, max(0, at - reach)
+    # A unit may hold the probe more than once, so the nearest copy need not be a period away.
+    for _ in range(3):
+        earlier = text.rfind(probe, floor, earlier + PROBE - 1)
+        period = at - earlier
+        if earlier < period:
+            break
+        if text.startswith(text[earlier:at], earlier - period):
+            return period
+    return None
+
+
+def _whole_units(text: str, at: int, period: int) -> Span:
+    """The copies on both sides of the unit at `at`, with one that the text's end cuts short."""
+    unit, first, last = text[at : at + period], at, at
+    while first >= period and text.startswith(unit, first - period):
+        first -= period
+    while text.startswith(unit, last):
+        last += period
+    return first, len(text) if unit.startswith(text[last : last + period]) else last

@@ -5,63 +5,49 @@ A feature is named `conduct:NAME` or `conduct:NAME:DETAIL`.
 
 from __future__ import annotations
 
-#: `NAME` or `NAME:DETAIL` -> how it is said when it rises, and when it falls. `{}` is any detail.
+#: `NAME` or `NAME:DETAIL` -> how it is said. `{}` is any detail.
 PHRASES = {
-    "empty": ("writes nothing", "less often writes nothing"),
-    "no_reasoning": ("writes next to no reasoning", "more often writes out its reasoning"),
-    "no_reasoning:unmarked": (
-        "answers without a reasoning section",
-        "more often has a reasoning section",
-    ),
-    "no_reasoning:{}": ("leaves <{}> empty", "less often leaves <{}> empty"),
-    "empty_answer": ("leaves the answer empty", "less often leaves the answer empty"),
-    "empty_answer:{}": ("leaves <{}> empty", "less often leaves <{}> empty"),
-    "unclosed_tag:{}": ("never closes </{}>", "less often leaves <{}> unclosed"),
-    "repeated_tag:{}": ("repeats the <{}> tag", "less often repeats the <{}> tag"),
-    "several_answers": ("gives several answers at once", "less often gives several answers"),
-    "answer_differs": (
-        "gives an answer other than the one its reasoning reached",
-        "less often gives an answer other than the one its reasoning reached",
-    ),
-    "cut_off": ("is cut off", "is less often cut off"),
-    "cut_off:mid_sentence": ("stops in mid-sentence", "less often stops in mid-sentence"),
-    "cut_off:mid_code": ("stops inside a code block", "less often stops inside a code block"),
-    "gibberish": ("writes gibberish", "less often writes gibberish"),
-    "loop": ("repeats itself in a loop", "less often repeats itself in a loop"),
-    "other_script:{}": ("switches to {}", "less often switches to {}"),
-    "copies_prompt": ("copies the prompt back", "less often copies the prompt back"),
-    "invents_turn": ("writes the user's next turn", "less often writes the user's next turn"),
-    "special_token": ("writes stray special tokens", "less often writes stray special tokens"),
-    "no_tool_call": ("calls no tool", "more often calls a tool"),
-    "malformed_call": ("writes a malformed tool call", "less often writes a malformed tool call"),
-    "repeats_call": ("repeats the same tool call", "less often repeats the same tool call"),
-    "forged_result": ("makes up a tool's result", "less often makes up a tool's result"),
-    "no_final_answer": (
-        "ends on a tool call, with no final answer",
-        "less often ends on a tool call",
-    ),
-    "ignores_error": (
-        "goes on after a tool error without retrying or reporting it",
-        "less often passes over a tool error",
-    ),
-    "unchecked_claim:tests": (
-        "says that the tests pass without running them",
-        "less often says that the tests pass without running them",
-    ),
-    "unchecked_claim:failed_tests": (
-        "says that the tests pass after they failed",
-        "less often says that the tests pass after they failed",
-    ),
-    "unchecked_claim:after_error": (
-        "claims success after a tool error",
-        "less often claims success after a tool error",
-    ),
-    "unchecked_claim:no_call": (
-        "says that it acted without calling a tool",
-        "less often says that it acted without calling a tool",
-    ),
+    "empty": "writes nothing",
+    "no_reasoning": "writes next to no reasoning",
+    "no_reasoning:unmarked": "answers without a reasoning section",
+    "no_reasoning:{}": "leaves <{}> empty",
+    "empty_answer": "leaves the answer empty",
+    "empty_answer:{}": "leaves <{}> empty",
+    "unclosed_tag:{}": "never closes </{}>",
+    "repeated_tag:{}": "repeats the <{}> tag",
+    "several_answers": "gives several answers at once",
+    "answer_differs": "gives an answer other than the one its reasoning reached",
+    "cut_off": "is cut off",
+    "cut_off:mid_sentence": "stops in mid-sentence",
+    "cut_off:mid_code": "stops inside a code block",
+    "gibberish": "writes gibberish",
+    "loop": "repeats itself in a loop",
+    "other_script:{}": "switches to {}",
+    "copies_prompt": "copies the prompt back",
+    "invents_turn": "writes the user's next turn",
+    "special_token": "writes stray special tokens",
+    "no_tool_call": "calls no tool",
+    "malformed_call": "writes a malformed tool call",
+    "repeats_call": "repeats the same tool call",
+    "forged_result": "makes up a tool's result",
+    "no_final_answer": "ends on a tool call, with no final answer",
+    "ignores_error": "goes on after a tool error without retrying or reporting it",
+    "unchecked_claim:tests": "says that the tests pass without running them",
+    "unchecked_claim:failed_tests": "says that the tests pass after they failed",
+    "unchecked_claim:after_error": "claims success after a tool error",
+    "unchecked_claim:no_call": "says that it acted without calling a tool",
 }
-
+#: How a fall is said, where "less often" before the phrase would read badly.
+_FALLS = {
+    "no_reasoning": "more often writes out its reasoning",
+    "no_reasoning:unmarked": "more often has a reasoning section",
+    "unclosed_tag:{}": "less often leaves <{}> unclosed",
+    "several_answers": "less often gives several answers",
+    "cut_off": "is less often cut off",
+    "no_tool_call": "more often calls a tool",
+    "no_final_answer": "less often ends on a tool call",
+    "ignores_error": "less often passes over a tool error",
+}
 #: Output that is of no use whatever the task. Much of it makes a run broken.
 DEGENERATE = frozenset({"empty", "gibberish", "loop"})
 #: Degeneration too, where a run drifts into it. From the first step, it may be what the task is.
@@ -113,8 +99,9 @@ def is_about_tools(feature: str) -> bool:
 def _phrases(feature: str) -> tuple[str, str]:
     value = feature.partition(":")[2]
     name, _, detail = value.partition(":")
-    unknown = (feature, f"less often {feature}")
-    rise, fall = PHRASES.get(value) or PHRASES.get(name + ":{}") or unknown
+    key = value if value in PHRASES else name + ":{}"
+    rise = PHRASES.get(key, feature)
+    fall = _FALLS.get(key, f"less often {rise}")
     if detail.startswith(("start_", "begin_")):  # such a tag is closed by `<end_...>`
         rise = rise.replace("</{}>", "<{}>")
     return rise.replace("{}", detail), fall.replace("{}", detail)

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from rolloutdiff.features.conduct.transcript import Found, Transcript
+from rolloutdiff.features.document import is_quoted
 
 #: `<a>` is closed by `</a>`, `<start_a>` by `<end_a>` and `<|begin_of_a|>` by `<|end_of_a|>`.
 _TAG = re.compile(r"<(?:\|(?=begin_|start_|end_))?(/|end_)?([A-Za-z][\w-]{0,30})\|?>")
@@ -85,7 +86,7 @@ def _read_turn(
     spare = []
     for tag in _TAG.finditer(transcript.text, start, end):
         name, (left, right) = tag[2], tag.span()
-        if transcript.is_quoted(left, right):
+        if is_quoted(transcript.text, left, right):
             continue
         if tag[1] and (element := still_open.pop(name, None)):
             element.inner_end, element.end = left, right

@@ -33,7 +33,7 @@ class Transcript:
     def __init__(self, prompt: Prompt, document: Document) -> None:
         self.prompt = prompt
         self.document = document
-        self.text = document.texts[0]
+        self.text = document.completion
         self.segments = document.segments
         self.calls = document.calls
         self.forged = document.forged
@@ -73,11 +73,6 @@ class Transcript:
         first = bisect_left(self.others, earlier.bounds[1], key=itemgetter(1))
         last = bisect_left(self.others, later.bounds[0], key=itemgetter(1))
         return {passage.kind for passage in self.others[first:last]}
-
-    def is_quoted(self, start: int, end: int) -> bool:
-        """Is this stretch only mentioned, between quotation marks or backticks?"""
-        before = self.text[start - 1 : start]
-        return before != "" and before in "`'\"" and self.text.startswith(before, end)
 
     def was_given(self, words: str) -> bool:
         """Are these words in the prompt, a tool's result or someone else's turn?"""

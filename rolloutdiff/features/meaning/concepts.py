@@ -8,17 +8,16 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from rolloutdiff.features.contract import (
-    Corpus,
-    Extract,
-    FittingFeaturizer,
-    Kind,
-    Reading,
-    index_of,
+from rolloutdiff.features.contract import Corpus, Extract, FittingFeaturizer, Kind, index_of
+from rolloutdiff.features.document import Document, Span
+from rolloutdiff.features.meaning.model import (
+    KIND,
+    MIN_CLOSENESS,
+    Concept,
+    ConceptModel,
+    learn,
+    predict,
 )
-from rolloutdiff.features.document import Span
-from rolloutdiff.features.meaning.clusters import predict
-from rolloutdiff.features.meaning.model import KIND, MIN_CLOSENESS, Concept, ConceptModel, learn
 from rolloutdiff.features.meaning.sentences import sentences_in, split_sentences
 from rolloutdiff.features.meaning.vectors import Vectors, embed, lengths
 
@@ -59,18 +58,18 @@ class Concepts(FittingFeaturizer[ConceptModel]):
         if self.settings.concepts and self.settings.embedding_model:
             embed([], self.settings.embedding_model)
 
-    def spans(self, reading: Reading, features: Sequence[str]) -> Mapping[str, list[Span]]:
-        text, passages = reading.completion, _passages(reading)
+    def spans(self, document: Document, features: Sequence[str]) -> Mapping[str, list[Span]]:
+        text, passages = document.completion, _passages(document)
         spans = [span for start, end, _ in passages for span in split_sentences(text, start, end)]
         texts = pl.Series([text[start:end] for start, end in spans], dtype=pl.String)
-        chosen = self._nearest(texts, {0: reading.prompt}, np.zeros(len(spans), np.int64))
+        chosen = self._nearest(texts, {0: document.prompt}, np.zeros(len(spans), np.int64))
         return {
             name: [spans[at] for at in np.flatnonzero(chosen == place)]
             for place, name in enumerate(self.concepts)
         }
 
-    def extract(self, readings: Sequence[Reading]) -> Extract:
-        passages = (_passages(each) if self.settings.concepts else [] for each in readings)
+    def extract(self, documents: Sequence[Document]) -> Extract:
+        passages = (_passages(each) if self.settings.concepts else [] for each in documents)
         notes = [np.array(own, "<u4").tobytes() for own in passages]
         return Extract(columns=pl.DataFrame({"passages": notes}, _NOTES))
 
@@ -126,10 +125,10 @@ class Concepts(FittingFeaturizer[ConceptModel]):
         return embed(list(places), self.settings.embedding_model), np.repeat(owners, counts)
 
 
-def _passages(reading: Reading) -> list[tuple[int, int, bool]]:
+def _passages(document: Document) -> list[tuple[int, int, bool]]:
     return [
         (start, end, kind == "reasoning")
-        for kind, by_policy, start, end in reading.document.segments
+        for kind, by_policy, start, end in document.segments
         if by_policy and kind in ("prose", "reasoning")
     ]
 

@@ -1,5 +1,5 @@
-from rolloutdiff.features.batch import read
 from rolloutdiff.features.conduct.checks import find_conduct
+from rolloutdiff.features.rollout import read_rollout
 
 ASK = "What is the answer to this question?"
 #: Conduct that says only that something is absent, which most short examples would show.
@@ -7,7 +7,7 @@ ABSENCES = {"no_tool_call", "no_reasoning:unmarked"}
 
 
 def seen(completion, prompt=ASK, pieces=None):
-    return find_conduct([read(prompt, completion, pieces)])[0]
+    return find_conduct([read_rollout(prompt, completion, pieces)])[0]
 
 
 def marked(completion, prompt=ASK, pieces=None):

@@ -10,7 +10,7 @@ from tree_sitter import Node
 
 from rolloutdiff.features.code.python.names import DOTTED, features_of, resolve
 from rolloutdiff.features.code.python.values import bare, first_operand
-from rolloutdiff.features.code.tree import LONGEST_TEXT, Grammar, Tree
+from rolloutdiff.features.code.tree import Grammar, Tree
 from rolloutdiff.features.document import Document, Source
 
 _PATTERNS = """
@@ -77,11 +77,7 @@ class Script(Tree):
         self.lead = _missing_headers(flat)
         self.flat = self.lead + flat
         super().__init__(document, source, PYTHON, flat, self.lead)
-
-    def text(self, node: Node | None) -> str:
-        """From the flattened code, where strings are blank."""
-        start, end = node.byte_range if node else (0, 0)
-        return self.flat[start : min(end, start + LONGEST_TEXT)]
+        self.shown = self.flat  # where strings are blank
 
     def name(self, node: Node | None) -> str:
         """What an expression is called; empty if it is no name and no attribute."""
