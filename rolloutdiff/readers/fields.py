@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import lru_cache
@@ -107,12 +107,10 @@ def flatten(name: str, value: Any, into: Record, depth: int = 1) -> None:
         into[name] = ",".join(to_text(item) or "" for item in value)
 
 
-def frozen(columns: Mapping[str, Sequence[str]]) -> tuple[tuple[str, tuple[str, ...]], ...]:
-    return tuple((field, tuple(names)) for field, names in columns.items())
-
-
 @lru_cache(maxsize=256)
-def find_layout(keys: tuple[str, ...], columns: tuple[tuple[str, tuple[str, ...]], ...]) -> Layout:
+def find_layout(columns: tuple[tuple[str, tuple[str, ...]], ...], keys: tuple[str, ...]) -> Layout:
+    if len(keys) > limits.META_COLUMNS:
+        raise UnreadableError(f"it has more than the limit of {limits.META_COLUMNS:,} columns")
     paths = [
         (field, path)
         for field, names in columns

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import polars as pl
@@ -26,14 +26,12 @@ from rolloutdiff.readers.fields import (
     find_layout,
     flatten,
     follow,
-    frozen,
 )
 from rolloutdiff.readers.limits import UnreadableError
 from rolloutdiff.readers.paths import split_name
 from rolloutdiff.readers.plan import Log, Part, Record
 from rolloutdiff.readers.rendering import Piece, render_completion, render_prompt
 from rolloutdiff.readers.values import (
-    clean_text,
     is_not_finite,
     parse_nested,
     score_or_none,
@@ -77,11 +75,11 @@ class RowBuilder:
         log: Log,
         turns_span_steps: bool = False,
     ) -> None:
-        self._columns, self._part, self._log = columns, part, log
+        self._part, self._log = part, log
         self._turns_span_steps = turns_span_steps
-        self._layouts: dict[tuple[str, ...], Layout] = {}
+        frozen = tuple((field, tuple(names)) for field, names in columns.items())
+        self._layout = lru_cache(1000)(partial(find_layout, frozen))  # only the keys are hashed
         self._rows: list[_Row] = []
-        self._separators: Record = {}
         self._is_typed = part.source.container != "csv"
         self.characters = 0
 
@@ -90,7 +88,7 @@ class RowBuilder:
 
     def add(self, row: int, record: Record) -> None:
         """Raises `UnreadableError`, and adds nothing, if the record is no rollout."""
-        layout = self._layout(record)
+        layout = self._layout(tuple(record))
         fields: Record = {}
         for name, (key, rest) in layout.paths:
             if fields.get(name) is None:
@@ -101,7 +99,6 @@ class RowBuilder:
             (answered, None) if type(answered) is str else render_completion(answered)
         )
         step = self._step(fields.get("step"))
-        self._separators = {}
         others = self._other_columns(record, fields, layout)
         split = fields.get("split")
         ids = to_text(fields.get("problem_id")) or None, to_text(fields.get("group_key")) or None
@@ -112,11 +109,10 @@ class RowBuilder:
             *ids,
             self._part.split if split in (None, "") else split_name(str(split)),
             self._reward(fields.get("reward"), others),
-            self._number("advantage", fields.get("advantage")),
+            self._number("advantage", fields.get("advantage"), others),
             _truncated(fields.get("truncated")),
             row,
         ]
-        others.update(self._separators)
         scope = (None if self._turns_span_steps else step, *ids)
         whole = take_whole(record, layout, others, self._is_typed)
         self._rows.append(_Row(scalars, pieces, others, Turn(scope, asked, answered), whole))
@@ -128,18 +124,6 @@ class RowBuilder:
     def began_step(self) -> bool:
         """Whether the last row is of another step than the one before it."""
         return len(self._rows) > 1 and self._rows[-1].scalars[0] != self._rows[-2].scalars[0]
-
-    def _layout(self, record: Record) -> Layout:
-        keys = tuple(record)
-        if keys not in self._layouts:
-            if len(keys) > limits.META_COLUMNS:
-                raise UnreadableError(
-                    f"it has more than the limit of {limits.META_COLUMNS:,} columns"
-                )
-            if len(self._layouts) > 1000:
-                self._layouts.clear()
-            self._layouts[keys] = find_layout(keys, frozen(self._columns))
-        return self._layouts[keys]
 
     def _step(self, value: Any) -> int | None:
         if type(value) is int and abs(value) < 2**53:
@@ -155,13 +139,13 @@ class RowBuilder:
             step = None
         return self._part.step if step is None else step
 
-    def _number(self, field: str, value: Any) -> float | None:
+    def _number(self, field: str, value: Any, others: Record) -> float | None:
         if value is None:
             return None
         if type(value) is float or (type(value) is int and abs(value) < 2**53):
             return float(value)
         if type(value) is str and (separator := separator_of(value)):
-            self._separators[SEPARATOR_PREFIX + field] = separator
+            others[SEPARATOR_PREFIX + field] = separator
         try:
             return math.nan if is_not_finite(value) else to_number(value)
         except ValueError:
@@ -175,14 +159,14 @@ class RowBuilder:
         if type(value) is str:
             value = parse_nested(value)
         if not isinstance(value, dict):
-            return self._number("reward", value)
+            return self._number("reward", value, others)
         total = next((key for key in _TOTAL_KEYS if key in value), None)
         for key, inner in value.items():
             if total is None and (number := score_or_none(inner)) is not None:
                 others[f"{COMPONENT_PREFIX}{key}"] = number
             elif key != total:
                 flatten(f"{META_PREFIX}{key}", inner, others)
-        return None if total is None else self._number("reward", value[total])
+        return None if total is None else self._number("reward", value[total], others)
 
     def _other_columns(self, record: Record, fields: Record, layout: Layout) -> Record:
         others: Record = {}
@@ -195,7 +179,7 @@ class RowBuilder:
             if name.startswith(META_PREFIX):
                 others.pop(name, None)
             else:
-                others[name] = self._number(name, fields.get(name))
+                others[name] = self._number(name, fields.get(name), others)
         for name, value in record.get(COMPONENTS, {}).items():
             others.setdefault(f"{COMPONENT_PREFIX}{name}", score_or_none(value))
         if INHERITED in record:
@@ -255,9 +239,7 @@ class RowBuilder:
             _SCALAR_FIELDS
         )
         for name, values in zip(_SCALAR_FIELDS, by_field, strict=True):
-            kind = ROLLOUT_COLUMNS[name][0]
-            is_text = kind == pl.String
-            columns[name] = text_series(name, values) if is_text else pl.Series(name, values, kind)
+            columns[name] = _series(name, values, ROLLOUT_COLUMNS[name][0])
         others = [
             build_series(name, [row.others.get(name) for row in rows]) for name in self._kept(rows)
         ]
@@ -268,6 +250,10 @@ class RowBuilder:
                 table[NOT_FINITE_PREFIX + series.name] = marked
         table[WHOLE] = text_series(WHOLE, [row.whole for row in rows])
         return pl.DataFrame(table)
+
+
+def _series(name: str, values: Sequence[Any], kind: Any) -> pl.Series:
+    return text_series(name, values) if kind == pl.String else pl.Series(name, values, kind)
 
 
 def _is_silent(row: _Row) -> bool:
@@ -297,9 +283,7 @@ def _pieces_series(pieces: list[tuple[Any, ...]], count: int) -> pl.Series:
         return _no_pieces(count)
     owners, *values = zip(*pieces, strict=True)
     fields = [
-        pl.Series(field.name, column, field.dtype)
-        if field.dtype != pl.String
-        else pl.Series(field.name, [text and clean_text(text) for text in column], pl.String)
+        _series(field.name, column, field.dtype)
         for field, column in zip(PIECE.fields, values, strict=True)
     ]
     flat = pl.DataFrame({"row": owners, "pieces": pl.DataFrame(fields).to_struct()})

@@ -37,7 +37,6 @@ class Family:
 
     files: list[DumpFile]
     format: Format | None = None
-    sample: Part | None = None
     records: list[Record] = field(default_factory=list)
     #: How they read as a home-made log, if no trainer wrote them.
     guess: Guess | None = None
@@ -104,7 +103,7 @@ def examine(family: Family, part: Part, wanted: Wanted, depth: int = PEEK_RECORD
     if wanted.format is None and TRL_FILE.search(part.name):
         names = dict.fromkeys(parquet.column_names(part.source))
         if FORMATS["trl"].recognises(part.source, names):
-            family.format, family.sample, family.records = FORMATS["trl"], part, [names]
+            family.format, family.records = FORMATS["trl"], [names]
             return True
     log, generic = Log(part.name), FORMATS["generic"]
     opener = FORMATS.get({"eval": "inspect", "pt": "slime"}.get(part.source.container or "", ""))
@@ -122,7 +121,7 @@ def examine(family: Family, part: Part, wanted: Wanted, depth: int = PEEK_RECORD
     family.format = opener or next(known, None)
     guess = None if family.format else guess_layout(records, wanted.columns)
     if guess is None or family.guess is None or guess.is_plain or guess.rank > family.guess.rank:
-        family.sample, family.records, family.guess = part, records, guess
+        family.records, family.guess = records, guess
     if guess and guess.is_plain:
         family.format = generic
     return family.format is not None

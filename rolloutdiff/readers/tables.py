@@ -1,4 +1,4 @@
-"""Any table that goes with a dump: labels to join, or a trainer's metrics."""
+"""Any table that goes with a dump: labels or grades to join."""
 
 from __future__ import annotations
 
@@ -45,10 +45,8 @@ def read_table(path: str | os.PathLike[str], skips: list[Skip] | None = None) ->
 def _flat(record: Record) -> Record:
     flat: Record = {}
     for name, value in record.items():
-        if isinstance(value, str):
-            flat[name] = value  # in full, since it may be a key
-        elif isinstance(value, dict):
-            for key, inner in value.items():  # a logger's `data` has hundreds of keys
+        if isinstance(value, dict):
+            for key, inner in value.items():  # however many keys it has
                 flatten(f"{name}.{key}", inner, flat, depth=2)
         else:
             flatten(name, value, flat)

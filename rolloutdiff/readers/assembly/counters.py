@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import polars as pl
 
+from rolloutdiff.readers.assembly.steps import step_spans
 from rolloutdiff.readers.lookalikes import (
     FIRST_WORDS,
     ITEM_WORDS,
@@ -95,7 +96,7 @@ def _holds_batches(rows: pl.DataFrame, name: str) -> bool:
 def _counted_on(table: pl.DataFrame, counters: list[str], notes: list[str]) -> pl.DataFrame:
     for name in counters:
         outer = table[name].alias("outer")
-        spans = table.group_by(outer).agg(low=pl.min("step"), high=pl.max("step")).sort("outer")
+        spans = step_spans(table, outer).sort("outer")
         if (
             spans["low"].n_unique() > 1
             or outer.null_count()

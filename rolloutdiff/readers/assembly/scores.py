@@ -45,14 +45,10 @@ def count_not_finite(table: pl.DataFrame) -> tuple[pl.DataFrame, list[NotFinite]
         own = read_as.removeprefix(META_PREFIX)
         column = next((n for n in (read_as, COMPONENT_PREFIX + own, own) if n in table), None)
         if column and table.schema[column].is_numeric():
-            steps = table.group_by("step").agg(marked=_named(mark).sum(), rows=pl.len())
+            marked = pl.DataFrame({"step": table["step"], "marked": table[mark]})
+            steps = marked.group_by("step").agg(pl.sum("marked"), pl.len())
             found += [NotFinite(column, *counts) for counts in steps.rows() if counts[1]]
     return table.drop(marks), sorted(found, key=lambda each: (each.column, each.step))
-
-
-def _named(name: str) -> pl.Expr:
-    """A column by its literal name, which `pl.col` might take for a pattern."""
-    return pl.selectors.by_name(name).as_expr()
 
 
 def find_summaries(

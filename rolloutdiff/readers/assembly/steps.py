@@ -23,6 +23,11 @@ _LISTED_STEPS = 8
 _RUN_COLUMNS = ("run", "run_id", "run_name", "experiment")
 
 
+def step_spans(table: pl.DataFrame, by: str | pl.Expr | pl.Series) -> pl.DataFrame:
+    """The `low` and `high` step for each value of `by`."""
+    return table.group_by(by, maintain_order=True).agg(low=pl.min("step"), high=pl.max("step"))
+
+
 def check_against_names(
     table: pl.DataFrame, plan: Plan, kind: Format, notes: list[str]
 ) -> pl.DataFrame:
@@ -34,12 +39,7 @@ def check_against_names(
     wrong = table.filter(pl.col("step") != by_name)["source_file"].unique(maintain_order=True)
     if wrong.is_empty():
         return table
-    spans = (
-        table.select("step", name=by_name)
-        .group_by("name")
-        .agg(low=pl.min("step"), high=pl.max("step"))
-        .sort("name")
-    )
+    spans = step_spans(table, by_name.alias("name")).sort("name")
     ordered = (spans["low"] > spans["high"].shift()).all()
     if len(named) == 1:  # it may be several steps' files joined, under the name of one of them
         joined = table["step"].is_sorted() and spans["name"][0] in table["step"]
@@ -86,7 +86,7 @@ def _check_one_run(table: pl.DataFrame, plan: Plan, notes: list[str]) -> None:
     if not plan.runs:
         return
     run = pl.col("source_file").replace_strict(plan.runs, default=None)
-    spans = table.group_by(run=run).agg(low=pl.min("step"), high=pl.max("step")).drop_nulls("run")
+    spans = step_spans(table, run.alias("run")).drop_nulls("run")
     if spans.height < 2:
         return
     spans = spans.sort("low")
@@ -129,9 +129,7 @@ def _warn_of_run_column(table: pl.DataFrame, notes: list[str]) -> None:
 
 def _warn_of_parallel_files(table: pl.DataFrame, notes: list[str]) -> None:
     """Numbered or dated files that each span the same steps may be workers, or runs."""
-    spans = table.group_by("source_file", maintain_order=True).agg(
-        low=pl.min("step"), high=pl.max("step")
-    )
+    spans = step_spans(table, "source_file")
     spans = spans.filter(pl.col("low") < pl.col("high")).sort("low", maintain_order=True)
     overlaps = pl.col("low") < pl.col("high").shift()
     names = spans.filter(overlaps | overlaps.shift(-1))["source_file"]

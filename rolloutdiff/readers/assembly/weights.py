@@ -187,20 +187,18 @@ def _recover_scale(total: Floats, target: Floats, groups: Integers) -> float | N
     return float(f"{scale:.2g}") if high - low < 0.05 * scale and 0.05 <= scale <= 20 else None
 
 
-def _digits(weights: Floats) -> int:
-    """The significant digits that it takes to write the weights."""
-    return sum(
-        next(n for n in range(1, 7) if abs(float(f"{w:.{n}g}") - w) <= 3e-4 * abs(w))
-        + (abs(abs(w) - 1) > 3e-4)
-        for w in weights[weights != 0]
+def _figures(weight: float) -> int:
+    """The significant digits that it takes to write a weight, within the fit's noise."""
+    return next(
+        n for n in range(1, 7) if abs(float(f"{weight:.{n}g}") - weight) <= 3e-4 * abs(weight)
     )
+
+
+def _digits(weights: Floats) -> int:
+    """How much it takes to write the weights. A weight of 1 takes the least."""
+    return sum(_figures(w) + (abs(abs(w) - 1) > 3e-4) for w in weights[weights != 0])
 
 
 def _tidy(weights: Floats) -> Floats:
     """The shortest decimals that are within the fit's noise."""
-    return np.array(
-        [
-            next(r for n in range(1, 7) if abs((r := float(f"{w:.{n}g}")) - w) <= 3e-4 * abs(w))
-            for w in weights
-        ]
-    )
+    return np.array([float(f"{w:.{_figures(w)}g}") for w in weights])

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from typing import ClassVar
 
 from rolloutdiff.readers.containers.json_files import read_value
 from rolloutdiff.readers.fields import DERIVED
+from rolloutdiff.readers.files import DumpFile
 from rolloutdiff.readers.formats.base import Columns, Format
 from rolloutdiff.readers.lookalikes import USUAL_NAMES
 from rolloutdiff.readers.paths import Place, locate_folder, stem
@@ -35,8 +37,21 @@ class AgentRuns(Format):
         else:
             yield from super().records(part, log)
 
+    def gather(
+        self, files: Sequence[DumpFile], listed: Sequence[DumpFile], notes: list[str]
+    ) -> dict[DumpFile, tuple[DumpFile, ...]]:
+        """The files under one `own` folder of `file_pattern` are one rollout."""
+        folders: defaultdict[str, list[DumpFile]] = defaultdict(list)
+        for source in files:
+            folders[self.own_folder(source.path) or source.path].append(source)
+        return {first: tuple(others) for first, *others in folders.values()}
+
     def is_own(self, path: str) -> bool:
         return bool(self.file_pattern and self.file_pattern.search(path))
+
+    def own_folder(self, path: str) -> str | None:
+        match = self.file_pattern and self.file_pattern.search(path)
+        return match.groupdict().get("own") if match else None
 
     def document(self, part: Part) -> Record:
         """The record of the one rollout in a file and its companions."""

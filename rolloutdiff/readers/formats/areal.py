@@ -8,8 +8,7 @@ from typing import ClassVar
 import polars as pl
 
 from rolloutdiff.chat import between_turns, policy_turn_starts
-from rolloutdiff.readers.files import DumpFile
-from rolloutdiff.readers.formats.base import Columns, Format, has_keys
+from rolloutdiff.readers.formats.base import Columns, Format
 from rolloutdiff.readers.lookalikes import USUAL_NAMES
 from rolloutdiff.readers.messages import Message
 from rolloutdiff.readers.paths import Place, locate_folder
@@ -22,6 +21,7 @@ _ROUNDING = 1e-3
 
 class Areal(Format):
     name = "areal"
+    known_by = ("task_id", "tail_version", "completion")
     columns: ClassVar[Columns] = {
         "step": ["tail_version"],
         "prompt": ["prompt"],
@@ -31,9 +31,6 @@ class Areal(Format):
         "reward": ["reward"],
     }
     turns_span_steps = True
-
-    def recognises(self, source: DumpFile, record: Record) -> bool:
-        return has_keys(record, "task_id", "tail_version", "completion")
 
     def locate(self, name: str) -> Place:
         return locate_folder(name.rpartition("/")[0])

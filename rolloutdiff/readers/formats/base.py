@@ -21,6 +21,8 @@ class Format:
     name: ClassVar[str]
     #: Field -> the keys that hold it in the records that `expand` gives.
     columns: ClassVar[Columns] = {}
+    #: A record with all these keys is in this format, unless `recognises` is overridden.
+    known_by: ClassVar[tuple[str, ...]] = ()
     #: A group is a run of adjacent rows, so the order of rows has meaning.
     adjacent_groups: ClassVar[bool] = False
     #: The trainer logs its latest batch, whether or not it is new, and whether it is train or eval.
@@ -49,7 +51,7 @@ class Format:
 
     def recognises(self, source: DumpFile, record: Record) -> bool:
         """Whether a file with this record is in this format."""
-        raise NotImplementedError
+        return bool(self.known_by) and has_keys(record, *self.known_by)
 
     def records(self, part: Part, log: Log) -> Iterator[Numbered]:
         return read_records(part, log)

@@ -6,7 +6,6 @@ import shlex
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from rolloutdiff.readers.files import DumpFile
 from rolloutdiff.readers.formats.base import Columns, Format
 from rolloutdiff.readers.messages import CONVERSATION_IDS
 from rolloutdiff.readers.plan import Log, Numbered, Part, Record
@@ -15,12 +14,10 @@ from rolloutdiff.readers.values import as_dict, dig, parse_list
 
 
 class Generic(Format):
+    """No one record marks it: see `mapping.guess_layout`."""
+
     name = "generic"
     guesses_ids = True
-
-    def recognises(self, source: DumpFile, record: Record) -> bool:
-        """No one record tells: see `mapping.guess_layout`."""
-        return False
 
     def records(self, part: Part, log: Log) -> Iterator[Numbered]:
         return join_messages(super().records(part, log))

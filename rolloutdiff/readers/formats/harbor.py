@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
@@ -38,16 +37,14 @@ class Harbor(AgentRuns):
     def gather(
         self, files: Sequence[DumpFile], listed: Sequence[DumpFile], notes: list[str]
     ) -> dict[DumpFile, tuple[DumpFile, ...]]:
-        trials: defaultdict[str, list[DumpFile]] = defaultdict(list)
-        for source in files:
-            trials[_trial(source.path) or source.path].append(source)
+        gathered = super().gather(files, listed, notes)
+        trials = {self.own_folder(first.path) or first.path: first for first in gathered}
         known = {uncompressed_name(source.path): source for source in listed}
-        gathered = {}
-        for trial, (first, *others) in trials.items():
+        for trial, first in trials.items():
             grades = [known[path] for name in _GRADES if (path := f"{trial}/{name}") in known]
-            if not grades and _trial(first.path):  # the user named only the trajectories
+            if not grades and self.own_folder(first.path):  # the user named only the trajectories
                 grades = [source for name in _GRADES for source in find_files(trial, name)]
-            gathered[first] = (*others, *grades)
+            gathered[first] += tuple(grades)
         jobs = {trial.rpartition("/")[0] for trial in trials}
         results = (path.rpartition("/") for path in known if path.endswith("/result.json"))
         if empty := [
@@ -112,17 +109,12 @@ class Harbor(AgentRuns):
 
     def task_of(self, path: str) -> str | None:
         """A trial's folder is named after its task, with a random ending."""
-        name = (_trial(path) or "").rpartition("/")[2]
+        name = (self.own_folder(path) or "").rpartition("/")[2]
         return name.rpartition("__")[0] or name
 
     def locate(self, name: str) -> Place:
-        trial = _trial("/" + name)
+        trial = self.own_folder("/" + name)
         return locate_folder((name if trial is None else trial[1:]).rpartition("/")[0])
-
-
-def _trial(path: str) -> str | None:
-    match = _TRIAL.match(path)
-    return match["own"] if match else None
 
 
 def _messages(step: Record) -> Iterator[Message]:

@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 
 from rolloutdiff.readers.fields import COMPONENTS, DERIVED
 from rolloutdiff.readers.files import DumpFile
-from rolloutdiff.readers.formats.base import Columns, Format, has_keys
+from rolloutdiff.readers.formats.base import Columns, Format
 from rolloutdiff.readers.messages import is_conversation
 from rolloutdiff.readers.paths import Place, locate_folder, stem
 from rolloutdiff.readers.plan import Log, Numbered, Part, Record
@@ -23,6 +23,7 @@ _PROBLEM = DERIVED + "problem"
 
 class LmEval(Format):
     name = "lm-eval"
+    known_by = ("doc_id", "arguments", "resps", "filtered_resps")
     columns: ClassVar[Columns] = {
         "prompt": ["prompt"],
         "completion": ["completion"],
@@ -30,9 +31,6 @@ class LmEval(Format):
     }
     components_add_up = False
     without_text = "Only tasks of the type generate_until have any."
-
-    def recognises(self, source: DumpFile, record: Record) -> bool:
-        return has_keys(record, "doc_id", "arguments", "resps", "filtered_resps")
 
     def can_cut(self, record: Record) -> bool:
         return False

@@ -6,8 +6,7 @@ from collections.abc import Iterable
 from itertools import groupby
 from typing import Any, ClassVar
 
-from rolloutdiff.readers.files import DumpFile
-from rolloutdiff.readers.formats.base import Columns, Format, has_keys
+from rolloutdiff.readers.formats.base import Columns, Format
 from rolloutdiff.readers.messages import is_conversation
 from rolloutdiff.readers.plan import Log, Record
 from rolloutdiff.readers.values import as_list, dig
@@ -15,6 +14,7 @@ from rolloutdiff.readers.values import as_list, dig
 
 class NemoRl(Format):
     name = "nemo-rl"
+    known_by = ("content", "rewards", "idx")
     columns: ClassVar[Columns] = {
         "messages": ["content"],
         "reward": ["filtered_rewards", "rewards"],
@@ -22,9 +22,6 @@ class NemoRl(Format):
     }
     adjacent_groups = True
     without_text = "With NeMo Gym, NeMo-RL logs only token ids. Point at the Gym's own responses."
-
-    def recognises(self, source: DumpFile, record: Record) -> bool:
-        return has_keys(record, "content", "rewards", "idx")
 
     def expand(self, record: Record, columns: Columns, log: Log) -> Iterable[Record]:
         rollout = {key: _unwrapped(value) for key, value in record.items() if key != "idx"}

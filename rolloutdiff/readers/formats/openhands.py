@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any
 
 from rolloutdiff.readers.containers.json_files import read_value
@@ -29,15 +28,6 @@ class OpenHands(AgentRuns):
         event = as_dict(record if self.is_own(source.path) else dig(record, "history", 0))
         is_v0 = "id" in event and isinstance(event.get("action"), str) and "args" in event
         return "source" in event and (is_v0 or isinstance(event.get("kind"), str))
-
-    def gather(
-        self, files: Sequence[DumpFile], listed: Sequence[DumpFile], notes: list[str]
-    ) -> dict[DumpFile, tuple[DumpFile, ...]]:
-        conversations: defaultdict[str, list[DumpFile]] = defaultdict(list)
-        for source in files:
-            match = _EVENT.match(source.path)
-            conversations[match["own"] if match else source.path].append(source)
-        return {first: tuple(others) for first, *others in conversations.values()}
 
     def document(self, part: Part) -> Record:
         return {"history": [read_value(source) for source in (part.source, *part.companions)]}

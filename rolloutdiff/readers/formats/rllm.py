@@ -9,9 +9,8 @@ from typing import Any, ClassVar
 import polars as pl
 
 from rolloutdiff.readers.fields import DERIVED
-from rolloutdiff.readers.files import DumpFile
 from rolloutdiff.readers.formats.agent_runs import CUT_OFF, AgentRuns
-from rolloutdiff.readers.formats.base import Columns, has_keys
+from rolloutdiff.readers.formats.base import Columns
 from rolloutdiff.readers.messages import join_exchanges, role_of
 from rolloutdiff.readers.plan import Log, Plan, Record
 from rolloutdiff.readers.values import as_dict, as_list, dig, parse_list, to_text
@@ -22,15 +21,13 @@ _PRINTED_CALL = re.compile(r"\w+\(name='([^']*)', arguments=(.*?)(?:, metadata=.
 
 class Rllm(AgentRuns):
     name = "rllm"
+    known_by = ("episode_id", "trajectories", "task", "is_correct")
     columns: ClassVar[Columns] = {
         **AgentRuns.columns,
         "problem_id": ["task_hash"],
         "group_key": [_GROUP],
     }
     file_pattern = re.compile(r"(^|/)episode_hash[^/]*(?i:\.json(\.gz|\.zst)?)$")
-
-    def recognises(self, source: DumpFile, record: Record) -> bool:
-        return has_keys(record, "episode_id", "trajectories", "task", "is_correct")
 
     def expand(self, record: Record, columns: Columns, log: Log) -> Iterable[Record]:
         """Each agent of an episode has a trajectory, and is set against its own kind."""

@@ -7,8 +7,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any, ClassVar
 
-from rolloutdiff.readers.files import DumpFile, natural_order
-from rolloutdiff.readers.formats.base import Columns, Format, has_keys
+from rolloutdiff.readers.files import natural_order
+from rolloutdiff.readers.formats.base import Columns, Format
 from rolloutdiff.readers.lookalikes import USUAL_NAMES
 from rolloutdiff.readers.messages import Message
 from rolloutdiff.readers.paths import Place, locate, stem
@@ -20,6 +20,7 @@ _CALL = re.compile(r"(?P<name>[^(]*)\((?P<arguments>.*)\)", re.DOTALL)
 
 class Tinker(Format):
     name = "tinker"
+    known_by = ("group_idx", "traj_idx", "total_reward", "steps")
     columns: ClassVar[Columns] = {
         "step": ["iteration"],
         "prompt": ["prompt"],
@@ -32,9 +33,6 @@ class Tinker(Format):
         "Have the environment put `prompt` and `response` in each step's `logs`. Text under "
         "another key is read with --map completion=steps.0.logs.KEY"
     )
-
-    def recognises(self, source: DumpFile, record: Record) -> bool:
-        return has_keys(record, "group_idx", "traj_idx", "total_reward", "steps")
 
     def expand(self, record: Record, columns: Columns, log: Log) -> Iterable[Record]:
         steps = as_list(record.get("steps"))

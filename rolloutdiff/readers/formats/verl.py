@@ -10,8 +10,7 @@ import polars as pl
 
 from rolloutdiff.readers.containers import FILE_ERRORS
 from rolloutdiff.readers.fields import DERIVED
-from rolloutdiff.readers.files import DumpFile
-from rolloutdiff.readers.formats.base import Columns, Format, has_keys
+from rolloutdiff.readers.formats.base import Columns, Format
 from rolloutdiff.readers.lookalikes import USUAL_NAMES
 from rolloutdiff.readers.plan import Log, Numbered, Part, Plan, Record
 from rolloutdiff.readers.values import number_or_none, to_text
@@ -31,6 +30,7 @@ _Outputs = list[tuple[int, int, Record]]
 
 class Verl(Format):
     name = "verl"
+    known_by = ("input", "output", "score", "step")
     columns: ClassVar[Columns] = {
         "step": ["step"],
         "prompt": ["input"],
@@ -42,9 +42,6 @@ class Verl(Format):
     }
     names_give_steps = True
     guesses_ids = True
-
-    def recognises(self, source: DumpFile, record: Record) -> bool:
-        return has_keys(record, "input", "output", "score", "step")
 
     def is_evaluation(self, first: Sequence[Record], last: Sequence[Record]) -> bool:
         """Validation adds the total as `reward`, and only it has a step 0."""

@@ -31,7 +31,6 @@ _NAME_COLUMNS = ("name", "metric", "metric_name", "tag", "key")
 _KIND_COLUMNS = ("type", "kind", "event", "split", "phase", "mode", "stage", "record_type")
 _NOT_FINITE = re.compile(r"(?:np\.\w+\(|tensor\()?([-+]?(?:nan|inf|infinity))\b.*", re.IGNORECASE)
 _DOTTED = re.compile(r"[1-9]\d{0,2}\.(?!000)\d{3}")
-_DIGIT_GAP = re.compile(r"(?<=\d)\s(?=\d{3}\b)")
 ACCEPTED = (
     "Give a trainer_state.json, a verl log, TensorBoard events, or a JSONL or CSV file with a "
     "step column and a column for each metric."
@@ -142,4 +141,4 @@ def _number(cell: Any) -> float | None:
         return cell
     if isinstance(cell, str) and (found := _NOT_FINITE.fullmatch(cell.strip())):
         return float(found[1])
-    return to_number(_DIGIT_GAP.sub("", cell) if isinstance(cell, str) else cell)
+    return to_number(cell)
