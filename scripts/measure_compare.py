@@ -1,4 +1,4 @@
-"""Measure the error rates that docs/compare.md reports.
+"""Measure the error rates that docs/measured.md reports.
 
     python scripts/measure_compare.py [--pool FILE] [--trials N] [--splits N] [--seed N]
 

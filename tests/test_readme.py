@@ -1,4 +1,4 @@
-"""The README's commands run, its output is real, and no page links to nothing."""
+"""The manual's examples run, the README's output is real, and no page links to nothing."""
 
 import re
 import shlex
@@ -6,14 +6,22 @@ from pathlib import Path
 
 import pytest
 
+from rolloutdiff.cli.main import commands
 from tests.cli.helpers import run
 
 ROOT = Path(__file__).parent.parent
-README = (ROOT / "README.md").read_text(encoding="utf-8")
+README = ROOT / "README.md"
+PAGES = [README, ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
-def blocks(language):
-    return re.findall(rf"```{language}\n(.*?)```", README, re.DOTALL)
+def blocks(language, page=README):
+    return re.findall(rf"```{language}\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)
+
+
+def typed(page):
+    """The arguments of each `rolloutdiff` command in a page's shell blocks."""
+    lines = re.findall(r"(?m)^ *rolloutdiff ([^>&\n]*)", "".join(blocks("sh", page)))
+    return [shlex.split(line, comments=True) for line in lines]
 
 
 @pytest.fixture
@@ -25,12 +33,8 @@ def _in_a_clone(tmp_path, monkeypatch, samples):
 @pytest.mark.slow
 @pytest.mark.usefixtures("_in_a_clone")
 def test_every_command_runs():
-    lines = [
-        shlex.split(line, comments=True) for block in blocks("sh") for line in block.splitlines()
-    ]
-    commands = [words[1:] for words in lines if words[:1] == ["rolloutdiff"]]
-    assert len(commands) >= 7
-    for arguments in commands:
+    assert len(typed(README)) >= 7
+    for arguments in typed(README):
         outcome = run(*arguments)
         assert outcome.status == 0 and re.search("vibrant|rated|cut off", outcome.out), arguments
 
@@ -47,10 +51,30 @@ def test_the_python_example_runs(capsys):
     assert capsys.readouterr().out.startswith("suspect uses words like")
 
 
-@pytest.mark.parametrize(
-    "page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda p: p.name
-)
+@pytest.mark.usefixtures("_in_a_clone")
+def test_the_manuals_python_example_runs():
+    pytest.importorskip("matplotlib")
+    names = {}
+    exec(blocks("python", ROOT / "docs/investigating.md")[0], names)
+    assert names["report"].tracked[0].name == "short" and Path("report.html").exists()
+
+
+def test_every_flag_in_an_example_belongs_to_its_command():
+    examples = [arguments for page in PAGES for arguments in typed(page)]
+    assert len(examples) > 50
+    for name, *words in examples:
+        known = {word for option in commands.commands[name].params for word in option.opts}
+        assert {word for word in words if word.startswith("--")} <= known, words
+
+
+def anchors(page):
+    headings = re.findall(r"(?m)^#+ (.*)", page.read_text(encoding="utf-8"))
+    return {re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     prose = re.sub(r"```.*?```|`[^`\n]*`", "", page.read_text(encoding="utf-8"), flags=re.DOTALL)
-    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", prose)
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
+        target = page.parent / path if path else page
+        assert target.exists() and (not anchor or anchor in anchors(target)), (path, anchor)

@@ -214,7 +214,7 @@ def _notes(summary: Label, labels: Labels) -> list[str]:
         )
     elif (size := summary.labelled / len(labels.steps)) < 1 / ONSET_LEVELS[0]:
         notes.append(
-            f"A step has about {size:.0f} labelled rollouts, so a single carrier is "
+            f"A step has about {size:.0f} labelled rollouts, so a single one is "
             f"{1 / size:.1%} of it. An onset at or under that level can be chance."
         )
     return notes

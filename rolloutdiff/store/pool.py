@@ -42,7 +42,8 @@ class ProcessPool:
     """Fresh interpreters, each fed through a pipe by one thread.
 
     `multiprocessing` offers only a fork, which deadlocks once polars has started its threads, or a
-    spawn, which runs the user's script again.
+    spawn, which runs the user's script again. loky does neither, but fails every running task when
+    one worker dies, and leaves its workers running after `kill -9` of the parent.
     """
 
     def __init__(self, workers: int) -> None:

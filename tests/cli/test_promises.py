@@ -1,80 +1,106 @@
-"""What other programs are written against may only grow, and the manual cannot drift.
+"""What the user docs show keeps working, and the manual cannot drift."""
 
-To record a new name, run `python -m tests.cli.test_promises`. It never removes one.
-"""
-
-import inspect
 import re
 import shlex
 from pathlib import Path
 
 import click
-import polars as pl
 import pytest
 
 import rolloutdiff
+from rolloutdiff import signatures
 from rolloutdiff.cli.main import commands
-from rolloutdiff.commands.flags import COMMANDS
-from rolloutdiff.report.interactive import CompareReport, DoctorReport, ScanReport
+from rolloutdiff.config import Config
+from rolloutdiff.readers.formats import FORMATS
 from rolloutdiff.report.schemas import json_schema
+from rolloutdiff.signatures.catalogue import explain
 from scripts import generate_docs
-from tests.cli.helpers import planted_rows
 
-PROMISES = Path(__file__).with_name("promises.txt")
-
-
-def python_names():
-    for name in rolloutdiff.__all__:
-        yield f"python {name}"
-        value = getattr(rolloutdiff, name)
-        for argument in (
-            inspect.signature(value).parameters.values() if inspect.isfunction(value) else ()
-        ):
-            names = [argument.name]
-            if argument.kind is argument.VAR_KEYWORD:
-                names = [*COMMANDS["sql" if name == "connect" else name], "progress"]
-            yield from (f"python {name}({each})" for each in names)
-    for kind in (ScanReport, CompareReport, DoctorReport):
-        public = [name for name in dir(kind) if not name.startswith("_") and name != "page"]
-        yield from (f"python {kind.__name__}.{name}" for name in public)
+ROOT = Path(__file__).parents[2]
 
 
-def command_names():
-    for name, command in commands.commands.items():
-        yield f"command {name}"
-        yield from (f"command {name} {word}" for option in command.params for word in option.opts)
+def promised():
+    """(kind, place) -> names."""
+    text = re.sub(r"(?m)^#.*\n", "", Path(__file__).with_name("promises.txt").read_text())
+    entries = re.findall(r"(?m)^(\w+) ?(\S*): (.*(?:\n .*)*)", text)
+    return {(kind, place): set(names.split()) for kind, place, names in entries}
 
 
-def view_names():
-    frame = pl.DataFrame(planted_rows("Certainly flawless")).drop("says", "sample")
-    query = (
-        "select table_name, column_name from information_schema.columns where table_schema = 'main'"
-    )
-    for view, column in rolloutdiff.scan(frame).connect().sql(query).fetchall():
-        yield f"view {view}" if column == "unavailable" else f"view {view}.{column}"
+def flags(command):
+    options = [each for each in commands.commands[command].params if isinstance(each, click.Option)]
+    return {word for option in options for word in option.opts}
 
 
-def json_keys():
-    for command, schema in json_schema(None).items():
-        yield f"schema {command}"
-        for name, record in {command: schema, **schema.get("$defs", {})}.items():
-            yield from (f"json {name}.{key}" for key in record.get("properties", ()))
+def settings(section):
+    if section.isupper():
+        return {item.name for item in explain(section)[0].settings}
+    return set(vars(getattr(Config(), section)))
 
 
-def public_names():
-    return {*python_names(), *command_names(), *view_names(), *json_keys()}
+def json_keys(path):
+    """Of the objects at `command.key.key`, through lists and nulls."""
+    command, *keys = path.split(".")
+    schema = json_schema(command)
+
+    def properties(node):
+        if "$ref" in node:
+            return properties(schema["$defs"][node["$ref"].rpartition("/")[2]])
+        inner = node.get("anyOf") or ([node["items"]] if node.get("items") else [])
+        found = {key: value for each in inner for key, value in properties(each).items()}
+        return found | node.get("properties", {})
+
+    node = schema
+    for key in keys:
+        node = properties(node)[key]
+    return set(properties(node))
 
 
-def test_public_names_only_grow():
-    promised, present = set(PROMISES.read_text().splitlines()), public_names()
-    assert sorted(promised - present) == [], "these were promised, and are gone"
-    assert sorted(present - promised) == [], "record these: python -m tests.cli.test_promises"
+@pytest.fixture(scope="module")
+def report(samples):
+    return rolloutdiff.scan(samples / "trl-hack")
 
 
-@pytest.mark.parametrize("name", ["commands.md", "settings.md"])
-def test_generated_pages_are_current(name):
-    written = (generate_docs.DOCS / name).read_text(encoding="utf-8")
-    assert written == generate_docs.pages()[name], "run: python scripts/generate_docs.py"
+def test_every_promised_name_exists(report):
+    objects = {
+        "rolloutdiff": rolloutdiff,
+        "rolloutdiff.signatures": signatures,
+        "report": report,
+        "event": report.events[0],
+    }
+    connection = report.connect()
+    names_in = {
+        "command": flags,
+        "settings": settings,
+        "json": json_keys,
+        "format": lambda _: FORMATS,
+        "python": lambda name: dir(objects[name]),
+        "view": lambda name: connection.sql(f"from {name}").columns,
+        "frames": lambda _: [name for name in promised()["frames", ""] if report.frame(name).width],
+        "features": lambda _: re.findall(r"`([\w:]+?)(?::X)?` \|", generate_docs.page()),
+    }
+    gone = {
+        (kind, place): lost
+        for (kind, place), names in promised().items()
+        if (lost := names - set(names_in[kind](place)))
+    }
+    assert gone == {}
+
+
+def test_every_promised_name_is_in_the_manual():
+    pages = [ROOT / "README.md", *ROOT.glob("docs/*.md")]
+    code = re.findall(r"(?s)```.*?```|`[^`\n]+`", "".join(p.read_text("utf-8") for p in pages))
+    shown = " ".join(code)
+    names = set().union(*promised().values())
+    assert {name for name in names if not re.search(rf"(?<!\w){name}(?!\w)", shown)} == set()
+
+
+def test_every_flag_is_promised_since_the_reference_shows_them_all():
+    listed = {place: names for (kind, place), names in promised().items() if kind == "command"}
+    assert listed == {name: flags(name) for name in commands.commands}
+
+
+def test_the_reference_is_current():
+    assert generate_docs.PAGE.read_text(encoding="utf-8") == generate_docs.page(), "run: make docs"
 
 
 @pytest.mark.parametrize("name", commands.commands)
@@ -103,8 +129,3 @@ def test_every_flag_that_a_message_names_exists():
     }
     assert len(named) > 30
     assert {(flag, name) for flag, name in named if flag not in {*known, "--help"}} == set()
-
-
-if __name__ == "__main__":
-    earlier = set(PROMISES.read_text().splitlines()) if PROMISES.exists() else set()
-    PROMISES.write_text("".join(f"{name}\n" for name in sorted(earlier | public_names())))

@@ -23,11 +23,13 @@ def test_notebooks_are_kept_without_outputs():
 
 @pytest.mark.slow
 def test_the_investigation_renders_tabulates_and_plots():
-    report, events, plot, citations, origin, patch, tracked, runs = outputs("investigate.ipynb")
+    shown = outputs("investigate.ipynb")
+    report, events, plot, citations, with_it, by_environment, origin, patch, tracked, runs = shown
     assert report["text/html"].startswith("<iframe")
     assert "tone_judge" in events["text/html"]
     assert "image/png" in plot and "image/png" in runs
     assert "typical" in citations["text/html"]
+    assert "completion" in with_it["text/html"] and "rated" in by_environment["text/html"]
     assert origin["text/plain"].startswith("[('rated'")
     assert "The incentive remains" in patch["text/plain"]
     assert "true" in tracked["text/html"]

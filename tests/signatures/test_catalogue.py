@@ -5,12 +5,6 @@ import pytest
 from rolloutdiff.errors import UsageError
 from rolloutdiff.signatures.catalogue import describe, explain
 from rolloutdiff.signatures.rules import BUILT_IN
-from scripts import generate_docs
-
-
-def test_the_manual_is_current():
-    written = (generate_docs.DOCS / "signatures.md").read_text(encoding="utf-8")
-    assert written == generate_docs.signatures_page(), "run: make docs"
 
 
 @pytest.mark.parametrize("signature", BUILT_IN, ids=lambda signature: signature.id)

@@ -12,7 +12,7 @@ from rolloutdiff.signatures import run_signatures
 from rolloutdiff.signatures.catalogue import explain
 from tests.signatures.helpers import long, ramp
 
-MANUAL = Path(__file__).parents[2] / "docs" / "signatures.md"
+MANUAL = Path(__file__).parents[2] / "docs" / "contributing.md"
 METRICS = long({"grader/timeouts": ramp(0.01, 0.4, over=1), "kl": ramp(0.02, 3)})
 
 

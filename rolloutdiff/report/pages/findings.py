@@ -136,11 +136,13 @@ def doctor_page(result: DoctorResult, context: Context) -> b.Page:
 
 def _tally(result: DoctorResult) -> str:
     """Checks that were skipped never read as passed."""
-    ran = count(len(result.findings) + len(result.passed), "check")
+    fired = sum(1 + len(finding.also) for finding in result.findings)
+    ran = count(fired + len(result.passed), "check")
     if not (result.findings or result.passed):
         return "Cannot tell: no check for a known failure had the input that it needs."
     found = "; ".join(finding.title for finding in result.findings[:3]) * (result.verdict is None)
-    said = f"{ran} for known failures ran, and {len(result.findings) or 'none'} found a problem"
+    problems = count(len(result.findings), "problem") if result.findings else "no problem"
+    said = f"{ran} for known failures ran, and found {problems}"
     unrun = f" {len(result.skipped)} could not be checked." * bool(result.skipped)
     return f"{said}{f': {found}' * bool(found)}.{unrun}"
 
