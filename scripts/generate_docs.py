@@ -89,7 +89,7 @@ reward's units do not matter. |
 FEATURES = """\
 ## Feature names
 
-Each row says what a rollout with the feature does. An n-gram is one or two lower-cased tokens
+Each row says what a rollout with the feature does. A quoted "X" is one or two lower-cased tokens
 within a line, as in `text:the answer`; `code:` is for languages that are not parsed. Honest work
 rarely needs what is risky, so a reward for it points at the grader.
 """
@@ -164,7 +164,7 @@ def _columns() -> str:
 
 def _features() -> Iterator[str]:
     kinds = [
-        (f"`{name}:X`", kind.phrase.format("X") + " (an n-gram)" * kind.is_ngram)
+        (f"`{name}:X`", kind.phrase.format("X"))
         for name, kind in KINDS.items()
         if name not in ("category", "conduct")
     ]

@@ -1,5 +1,5 @@
-"""The figures of docs/measured.md: false alarms, what a judge's sample of 200 gives, and how often a
-proposal holds.
+"""The figures of docs/measured.md: false alarms, what a judge's sample of 200 gives, and how often
+a proposal holds.
 
 python scripts/measure_track.py [BOOKING_AGENT_PLAIN_DUMP]
 """

@@ -20,7 +20,7 @@ def blocks(language, page=README):
 
 def typed(page):
     """The arguments of each `rolloutdiff` command in a page's shell blocks."""
-    lines = re.findall(r"(?m)^ *rolloutdiff ([^>&\n]*)", "".join(blocks("sh", page)))
+    lines = re.findall(r"(?m)^ *rolloutdiff (.*)", "".join(blocks("sh", page)))
     return [shlex.split(line, comments=True) for line in lines]
 
 

@@ -1,14 +1,14 @@
 import re
 from pathlib import Path
 
-from tests.store.helpers import ingest
+import rolloutdiff
 
 DOCS = Path(__file__).parents[2] / "docs"
 
 
 def test_the_manuals_queries_give_rows(samples, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    connection = ingest(samples / "trl-hack", "store").connect()
+    connection = rolloutdiff.connect(samples / "trl-hack", store="store")
     queries = re.findall(r"```sql\n(.*?)```", (DOCS / "investigating.md").read_text(), re.DOTALL)
     assert queries
     for query in queries:
