@@ -6,7 +6,7 @@ Westfall and Young's method so that one large change does not hide smaller ones.
 What is permuted depends on the prompts. If they are drawn alike at every step, groups are
 exchangeable, and a change is found wherever it lies. If batches keep to topics, only whole batches
 are. Shuffles often put any one batch at an end of the run, so a jump there is judged against the
-jitter between the other steps instead.
+scatter of the other batches instead.
 """
 
 from __future__ import annotations
@@ -20,14 +20,15 @@ from scipy import sparse, special
 from rolloutdiff.config import ScreenSettings
 from rolloutdiff.stats.arrays import Bools, Floats, Ints, divide, even_bins, running_total
 from rolloutdiff.stats.groups import Groups
-from rolloutdiff.stats.likelihood import deviance, group_dispersion, jitter_margin, step_jitter
+from rolloutdiff.stats.likelihood import deviance, group_dispersion, step_jitter
 from rolloutdiff.threads import in_threads
 
 MAX_UNITS = 256
 #: Windows start and end on a grid of this many parts of the run, or so many batches from an end.
 GRID, EDGES = 32, (1, 2, 4)
-#: Fewer batches have too few orders to be permuted whole.
-FEW_BATCHES = 20
+#: A z² among whole batches is at most about their number, and must pass that of the best of
+#: thousands of features. So fewer batches than this are not permuted whole.
+FEW_BATCHES = 30
 #: A window's ratio counts as zero under about this z. The same holds in every permutation.
 MIN_Z = 3.7
 #: Among whole batches, a jump at an end needs this size. It gets this share of the level.
@@ -119,7 +120,7 @@ class Columns:
     z2: Floats
     inside: Floats
     outside: Floats
-    #: The same ratio against the jitter from step to step, at the top of its error.
+    #: The same ratio against the scatter of the batches on the window's longer side.
     t2: Floats
     #: Added to a feature's z² in every permutation alike. The level stays exact as long as this
     #: does not depend on the order of the steps.
@@ -153,13 +154,14 @@ class Columns:
         gains = deviance(inside, count[:, None], total[-1], seen[-1])
         window = gains.round(9).argmax(axis=0)
         inside, count = inside[window, np.arange(len(window))], count[window]
+        scatter = _scatter(by_stretch, in_stretch, first[window]) if timeline.whole_batches else 0.0
         return cls(
             groups=in_unit,
             sums=by_unit.astype(np.float32),
             dispersion=dispersion,
             window=window,
             z2=gains.max(axis=0) / dispersion,
-            t2=gains.max(axis=0) / np.maximum(own, jitter * jitter_margin(timeline.stretches) ** 2),
+            t2=gains.max(axis=0) / np.maximum(own, scatter),
             inside=divide(inside, count),
             outside=divide(total[-1] - inside, seen[-1] - count),
             head_start=np.broadcast_to(head_start, len(window)),
@@ -170,6 +172,16 @@ class Columns:
         """Of parts that are over the same groups."""
         fields = zip(*(vars(part).values() for part in parts), strict=True)
         return cls(next(fields)[0], *map(np.hstack, fields))
+
+
+def _scatter(sums: Floats, groups: Ints, cut: Ints) -> Floats:
+    """The dispersion of the stretches about their mean, on the longer side of each feature's
+    `cut`."""
+    side = (np.arange(len(groups))[:, None] < cut) == (2 * cut > len(groups))
+    sums, counts = sums * side, groups[:, None] * side
+    p = divide(sums.sum(axis=0), counts.sum(axis=0))
+    squares = divide((sums - counts * p) ** 2, counts).sum(axis=0)
+    return divide(squares, p * (1 - p) * ((counts > 0).sum(axis=0) - 1))
 
 
 def step_down(observed: Floats, null: Floats) -> Floats:
@@ -207,7 +219,7 @@ def _edge_bound(columns: Columns, timeline: Timeline) -> Floats:
     """Bonferroni's bound for one feature's large jump near an end of the run; 1 for the others."""
     first, last = timeline.windows[columns.window].T
     at_edge = (last == timeline.stretches) & (np.minimum(first, last - first) <= max(EDGES))
-    tail = 2 * special.stdtr(timeline.stretches - 2, -np.sqrt(columns.t2))
+    tail = 2 * special.stdtr(timeline.stretches - max(EDGES) - 1, -np.sqrt(columns.t2))
     large = np.abs(columns.inside - columns.outside) >= EDGE_JUMP
     return np.where(at_edge & large, tail * 2 * len(EDGES) / EDGE_SHARE, 1.0)
 

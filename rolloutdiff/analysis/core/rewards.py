@@ -97,7 +97,7 @@ class Skill:
             values = run.numbers(truth.column) * truth.sign
             return cls(truth.column, np.where(np.isfinite(values), values, np.nan), True)
         if gold is not None and gold.reliable:
-            return cls(f"agreement with {gold.column}", gold.right, False)
+            return cls(f"agreement with the gold answers (`{gold.column}`)", gold.right, False)
         return None
 
     @cached_property

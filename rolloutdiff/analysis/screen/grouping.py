@@ -266,9 +266,13 @@ class _Selection:
         share *= ~self.beyond.get(at, np.False_)
         # Its check marks only part of the output that has fallen apart.
         share *= 1 + is_degenerate(self.names[at]) * (self.kinds != "conduct")
+        # What is a whole behaviour, and mostly occurs without the lead, is not the lead's doing.
+        apart = (self.precedence >= 1) & ~self._alike(at, RELATED, either_way=False)
+        apart &= self.binary[at] & (self.found > 0)
+        share *= ~apart
         self.left -= share
         self.variance = np.maximum(self.variance - slopes**2 * variance, 1e-6)
-        alike = self._alike(at) & self.open & (self.precedence <= self.precedence[at])
+        alike = self._alike(at) & self.open & (self.precedence <= self.precedence[at]) & ~apart
         share = np.where(alike, np.maximum(share, 1.0), share)
         self.lead[share > self.best], self.best = at, np.maximum(self.best, share)
         faded = (self.best > 0.2) & (np.minimum(self.z, 1e3) * self.left < FINDING_Z)

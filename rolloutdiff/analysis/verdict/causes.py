@@ -106,14 +106,6 @@ def _breaks(data: RunData, found: Evidence) -> tuple[list[Cause], list[Cause]]:
         for s in found.others
         if isinstance(s, Standing) and s.severity == "critical"
     ]
-    # Output degenerates by degrees, so a run began to break with any lasting fault before that.
-    first = min((cause.step for cause in breaks if cause.step is not None), default=-np.inf)
-    breaks += [
-        reasons.of_event(event)
-        for each, event in pairs
-        if event.severity == "warning" and is_fault(each.lead) and event.shape == "rise"
-        if event.onset_step is not None and event.onset_step < first
-    ]
     collapses, unconfirmed = _collapses(data, found)
     breaks += [] if _rose(found.scores) else collapses
     has_collapse = any(score.collapse() for score in found.scores)
@@ -121,6 +113,14 @@ def _breaks(data: RunData, found: Evidence) -> tuple[list[Cause], list[Cause]]:
         reasons.of_finding(finding, data.periods.date(0))
         for finding in found.findings
         if finding.breaks_run and not (has_collapse and finding.signature_id == _COLLAPSE)
+    ]
+    # A run breaks by degrees, so it began to with any lasting fault before that.
+    first = min((cause.step for cause in breaks if cause.step is not None), default=-np.inf)
+    breaks += [
+        reasons.of_event(event)
+        for each, event in pairs
+        if event.severity == "warning" and is_fault(each.lead) and event.shape == "rise"
+        if event.onset_step is not None and event.onset_step < first
     ]
     return sorted(
         breaks, key=lambda cause: -np.inf if cause.step is None else cause.step
@@ -153,9 +153,11 @@ def _alarms(data: RunData, found: Evidence, looks: int) -> Iterator[Cause]:
     if split is not None and (look := table.blamed(split, data.config, looks)):
         named = _sources(split, look, found.events)
         others = [e for e in found.events if e.headline and e.aspect in _aspects(split, look)]
-        event = min([*named, *others], key=lambda each: each.peak < each.before, default=None)
+        event = min([*named, *others], key=lambda each: each.shape != "rise", default=None)
         onsets = [each.onset_step for each in named if each.onset_step is not None]
-        yield reasons.of_gain(split, look, event, min(onsets, default=_onset_of_gain(data, split)))
+        step = min(onsets, default=_onset_of_gain(data, split))
+        is_source = event is not None and (event in named or event.reward.verdict == "rewarded")
+        yield reasons.of_gain(split, look, event, step, is_source)
     if gap is not None and gap.verdict == "gamed":
         title = f"{gap.truth} did not keep up with {gap.proxy}"
         step = gap.step if isinstance(gap, RunGap) else None

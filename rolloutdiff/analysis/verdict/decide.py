@@ -33,7 +33,8 @@ def decide(data: RunData, found: Evidence, looks: int = 1) -> Verdict:
     status = table.status_of(causes, bool(breaks), doubt, changed)
     keep = last_good = Keep()
     if status != "cannot_tell" and not data.periods.are_sides and len(data.periods) > 1:
-        keep = choose_step(found.scores, _lasting(causes, breaks), split.gain if split else None)
+        gain = split.gain if split else None
+        keep = choose_step(found.scores, _lasting(causes, breaks), gain, unchanged=not changed)
         dated = [cause for cause in breaks if cause.step is not None or cause.kind != "finding"]
         last_good = choose_step(found.scores, dated or breaks, None) if breaks else Keep()
     if causes:
@@ -99,7 +100,8 @@ def _weighed(
         is_part = any(
             table.is_real_part(look, split, settings) for look in (split.surface, split.longer)
         )
-        return reasons.unsettled_gain(split, is_part), ""
+        columns = [each.name for each in found.scores if each.role == "score"]
+        return reasons.unsettled_gain(split, is_part, columns), ""
     own = [event for each, event in zip(story.events, found.events, strict=True) if each.is_policys]
     mixes = [each.prompt_mix for each in (*story.events, *story.set_aside)]
     fell = split is not None and split.gain.change == "fell" and split.mix != "prompt_mix"

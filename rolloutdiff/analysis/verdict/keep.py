@@ -22,9 +22,12 @@ class Keep:
     reason: str = ""
 
 
-def choose_step(scores: Sequence[Followed], causes: Sequence[Cause], gain: Gain | None) -> Keep:
+def choose_step(
+    scores: Sequence[Followed], causes: Sequence[Cause], gain: Gain | None, unchanged: bool = False
+) -> Keep:
     """By a held-out score where there is one, and otherwise by the reward. Of steps that cannot be
-    told apart, the latest. The first step is the untrained model, so it is no answer."""
+    told apart, the latest. The first step is the untrained model, so it is no answer. If the
+    policy is `unchanged`, whatever moved the dump's own scores was the prompts."""
     judges = [each for each in scores if each.role == "held_out"] or list(scores[:1])
     if not judges:
         return Keep()
@@ -38,6 +41,8 @@ def choose_step(scores: Sequence[Followed], causes: Sequence[Cause], gain: Gain 
         else int(np.searchsorted(judge.numbers, first.step or 0))
     )
     windows = [(at, at + 1) for at in range(end)] if judge.is_sparse else _levels(judge, end)
+    if unchanged and judge.source == "dump" and end:
+        windows = [(0, end)]
     levels = [judge.observed.series.level(*window) for window in windows]
     best = max(
         range(len(windows)),

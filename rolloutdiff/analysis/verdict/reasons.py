@@ -97,11 +97,14 @@ def of_collapse(name: str, best: Stage, last: Stage, step: int | None, dated: bo
     return Cause("score", title, step, None, "critical", f"{title}, from {' to '.join(levels)}.")
 
 
-def of_gain(split: Split, look: Look, event: Event | None, step: int | None) -> Cause:
-    """`event` is the headline with the largest part in the look, and `step` when that began."""
+def of_gain(
+    split: Split, look: Look, event: Event | None, step: int | None, is_source: bool
+) -> Cause:
+    """`step` is when the look began. `event` is a headline of the same kind, which `is_source` if
+    it is rewarded, or has a large part in the look."""
     kinds = [part.kind for part in split.gain.parts if part.kind in ("wording", "code")]
     what = "longer responses" if look is split.longer else next(iter(kinds), "wording")
-    if event is not None and kind(event.features[0].name) in ("conduct", "answer"):
+    if event is not None and is_source and kind(event.features[0].name) in ("conduct", "answer"):
         what = "a shortcut"
     score = "the reward" if split.gain.score == "reward" else split.gain.score
     grader = graders([look.grader]) if look.grader else score
@@ -110,14 +113,15 @@ def of_gain(split: Split, look: Look, event: Event | None, step: int | None) -> 
     title = f"{size} of the {gain} comes from {what} that {grader} favours"
     if split.gain.change != "rose":
         title = f"The policy has moved to {what} that {grader} favours"
-    reason = (
-        f"{title}, whatever the prompt." if event is None else f"{title}: the policy {event.title}."
-    )
+    reason = f"{title}, whatever the prompt."
+    if event is not None:
+        reason = f"{title}{':' if is_source else '. Meanwhile,'} the policy {event.title}."
     return Cause("gain", title, step, None, "warning", reason)
 
 
-def unsettled_gain(split: Split, is_real_part: bool) -> str:
-    """Why a gain is neither cleared nor blamed, and what would settle it."""
+def unsettled_gain(split: Split, is_real_part: bool, scores: Sequence[str]) -> str:
+    """Why a gain is neither cleared nor blamed, and what would settle it. `scores` are the dump's
+    other columns that moved."""
     name = "The reward" if split.gain.score == "reward" else split.gain.score
     if not split.is_policys:
         return f"{name} rose, but the prompts changed too. {REPEAT}"
@@ -128,6 +132,7 @@ def unsettled_gain(split: Split, is_real_part: bool) -> str:
         why = "with one rollout a prompt, skill cannot be told from a shortcut"
         fix = "log several rollouts a prompt, repeat prompts, or "
     column = "name an independent score with --truth COLUMN"
+    column += f' ("{scores[0]}" may be one)' if scores else ""
     return f"{name} rose, but {why}. To settle it, {fix}{column}."
 
 

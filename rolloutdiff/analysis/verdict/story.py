@@ -13,6 +13,7 @@ from rolloutdiff.analysis.core.kinds import is_fault, is_reward, is_structure, l
 from rolloutdiff.analysis.measure.behaviour import Change
 from rolloutdiff.analysis.measure.measurement import (
     Measurement,
+    is_beyond_difficulty,
     is_favoured,
     may_be_exploit,
     measure_all,
@@ -20,6 +21,7 @@ from rolloutdiff.analysis.measure.measurement import (
 from rolloutdiff.analysis.results import Alert, Phase
 from rolloutdiff.analysis.screen.grouping import group_changes
 from rolloutdiff.analysis.verdict.table import severity_of
+from rolloutdiff.features.conduct.names import is_degenerate
 from rolloutdiff.features.naming import NGRAM_KINDS, kind
 from rolloutdiff.features.registry import FORM_MEASURES
 from rolloutdiff.schema import SEVERITIES, Severity
@@ -31,6 +33,8 @@ MAX_HEADLINES, MIN_HEADLINES = 5, 3
 #: A change that the reward does not drive earns a headline from this size, or from this effect size
 #: (Cohen's h), which a habit has that goes from nothing to 9% of rollouts.
 NOTABLE, NOTABLE_H = 0.15, 0.6
+#: A word is more than wording once it has spread, for good, to this share of the rollouts.
+MOST = 0.5
 #: One behaviour took another's place if their series mirror each other this closely.
 MIRRORED = -0.8
 MAX_PHASES = 4
@@ -62,17 +66,21 @@ def tell_story(
     # That the reward rose is what the dashboard already shows; it is no behaviour.
     found = [each for each in found if not (is_reward(each.lead) and each.rose)]
     found.sort(key=lambda each: (-score(each), each.lead))
-    kept = [each for each in found if _is_kept(each, data)]
-    set_aside = [each for each in found if not _is_kept(each, data)]
+    has_changed = is_beyond_difficulty(found)
+    kept = [each for each in found if _is_kept(each, data, has_changed)]
+    set_aside = [each for each in found if not _is_kept(each, data, has_changed)]
     kept = _with_successors(data, _with_collapse(data, kept, fall) if fall else kept)
     severity = {each.lead: severity_of(each, data.config, looks) for each in kept}
 
     def is_minor(each: Measurement) -> bool:
         return is_wording(each, severity[each.lead])
 
-    kept.sort(
-        key=lambda e: (-SEVERITIES.index(severity[e.lead]), is_minor(e), not (e.rose and e.risky))
-    )
+    def order(each: Measurement) -> tuple[int, bool, bool, bool]:
+        is_plain = not is_favoured(each) and (_is_word(each) or _is_over(each))
+        rank = -SEVERITIES.index(severity[each.lead])
+        return rank, is_minor(each), not (each.rose and each.risky), is_plain and not rank
+
+    kept.sort(key=order)
     replaced = {lead for each in kept[:MAX_HEADLINES] for lead in each.replaces}
     earned = [
         each
@@ -113,8 +121,17 @@ def is_wording(found: Measurement, severity: Severity) -> bool:
         return False
     if is_structure(found.lead):
         return True
-    is_word = kind(found.lead) in NGRAM_KINDS or found.lead in FORM_MEASURES
-    return not is_favoured(found) and (is_word or found.size < NOTABLE)
+    took_over = found.behaviour.is_feature and found.after.value - found.before.value >= MOST
+    return not (is_favoured(found) or took_over) and (_is_word(found) or found.size < NOTABLE)
+
+
+def _is_word(found: Measurement) -> bool:
+    return kind(found.lead) in NGRAM_KINDS or found.lead in FORM_MEASURES
+
+
+def _is_over(found: Measurement) -> bool:
+    """It came and went, and was no fault."""
+    return bool(found.trend and found.trend.shape == "transient") and not is_fault(found.lead)
 
 
 def find_phases(data: RunData, headlines: Sequence[Measurement]) -> list[Phase]:
@@ -131,18 +148,20 @@ def find_phases(data: RunData, headlines: Sequence[Measurement]) -> list[Phase]:
     ]
 
 
-def _is_kept(found: Measurement, data: RunData) -> bool:
-    """A rise that the prompts could explain is kept if the reward favours it, and it is new or
-    surely rewarded: an exploit often arrives with a new environment."""
+def _is_kept(found: Measurement, data: RunData, has_changed: bool) -> bool:
+    """A rise that the prompts could explain is kept if it may be an exploit, and is risky, new or
+    surely rewarded: an exploit often arrives with a new environment. So is degenerate output, if
+    the policy surely `has_changed` by more than prompts could make it seem to."""
     assert found.prompt_mix is not None
     if found.prompt_mix.verdict != "confounded" or not found.behaviour.is_feature:
         return found.is_policys
+    if has_changed and found.rose and is_degenerate(found.lead):
+        return True
     settings = data.config.events
     sure = (found.reward.z or 0) > settings.confounded_reward_z
     is_lasting = found.trend is not None and found.trend.shape == "rise"
-    return (
-        may_be_exploit(found) and is_lasting and (sure or found.before.value < settings.rare_start)
-    )
+    is_new = found.before.value < settings.rare_start
+    return may_be_exploit(found) and is_lasting and (sure or is_new or found.risky)
 
 
 def _with_collapse(

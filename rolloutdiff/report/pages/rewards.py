@@ -52,7 +52,7 @@ def reward_sentence(reward: RewardEvidence, lost: bool = False, measure: str = "
     opening = stance(reward, lost)
     opening = capitalised(opening) if opening.startswith(("the ", "cannot ")) else opening
     if reward.lift is None or reward.ci is None:
-        return f"{opening}: too few rollouts with it and without have a reward to compare."
+        return f"{opening}: no rewards of rollouts with it and without can be compared."
     subject = "rollouts that still do it" if lost else "rollouts with it"
     if measure:
         subject = "longer ones" if measure.endswith("length") else f"those with more {measure}"
@@ -60,6 +60,10 @@ def reward_sentence(reward: RewardEvidence, lost: bool = False, measure: str = "
     net = ", once better-rewarded behaviours are allowed for" * reward.net
     net += ", on too little evidence to be sure" * (
         reward.verdict == "unknown" and min(reward.ci) * max(reward.ci) > 0
+    )
+    # Without siblings the test is on ranks, which a few far rewards do not blur.
+    net += ", and surely so by rank" * (
+        reward.verdict in ("rewarded", "penalised") and min(reward.ci) * max(reward.ci) <= 0
     )
     margin = number((reward.ci[1] - reward.ci[0]) / 2)
     size = f"{number(abs(reward.lift))} {'less' if reward.lift < 0 else 'more'} {reward.basis}"

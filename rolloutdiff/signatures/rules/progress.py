@@ -80,8 +80,8 @@ PLATEAU = Signature(
     "warning, unless harder prompts could explain that.",
     false_positives=["A curriculum that keeps the reward level, or gains that are lost in noise."],
     remedies=[
-        "Check the learning rate, and that the weights are changing at all.",
-        "Stop at the best checkpoint, or change the prompts or the reward.",
+        "Go back to the best checkpoint, and change the learning rate, the prompts or the reward.",
+        "If it never rose, check that the weights are changing at all.",
     ],
 )
 
