@@ -197,8 +197,8 @@ class PromptCheck:
             return False
         by_topics = (fit - count / len(after)) / max(1 - count / len(after), 1e-9)
         by_behaviour = float(np.sum((when.T @ orthonormal(means[:, None], stratum)) ** 2))
-        # Where a change is over just when its prompts are, they need not differ by much.
-        if fit > 0.99 or by_topics >= max(REPLACED * after[-1], by_behaviour / STRONGER):
+        # A change that is over just when its prompts are is theirs.
+        if fit > 0.99 or not after[-1] or by_topics >= max(REPLACED, by_behaviour / STRONGER):
             return True
         adjusted = (when[:, 0] - basis @ loading) @ means / (1 - fit)
         return bool(divide(adjusted, when[:, 0] @ means) < 1 - ACCOUNTED)

@@ -34,10 +34,12 @@ def compare_page(result: CompareResult, context: Context) -> b.Page:
     verdicts = [bar.verdict for pair in result.comparisons for bar in pair.criteria]
     tally = [f"{verdicts.count(name)} {name.lower()}" for name in dict.fromkeys(verdicts)]
     summary = result.across.summary if result.across else pairs[0].summary
-    numbers = {side.name: at for at, side in enumerate(result.sides, 1)}
-    subject = f"Side {numbers[gravest.b]} against side {numbers[gravest.a]}"
+    subject = ""
+    if gravest is not pairs[0]:
+        numbers = {side.name: at for at, side in enumerate(result.sides, 1)}
+        subject = f"Side {numbers[gravest.b]} against side {numbers[gravest.a]}"
     opening = [
-        *overview.verdict_blocks(gravest.verdict, subject * (gravest is not pairs[0])),
+        *overview.verdict_blocks(gravest.verdict, subject),
         b.Paragraph(summary.replace(gravest.verdict.reason, "").strip()),
         b.Paragraph(
             f"Criteria: {result.criteria_verdict} ({listing(tally)})." * bool(tally), "strong"

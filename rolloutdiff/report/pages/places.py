@@ -66,7 +66,7 @@ def environment_sentences(event: Event, level: Callable[[float | None], str]) ->
     column, (first, *later) = changed[0].column, changed
     if event.origin is None:
         said = [f"Changed in {column} = {listing(list(map(course, changed)), _NAMED)}."]
-        said += _where_rewarded(event.by_environment)
+        said += _where_rewarded(event.by_environment, event.peak < event.before)
     else:
         verb = "Changed in" if first.onset_step is None else "Began in"
         said = [f"{verb} {column} = {course(first)}{_reward(first, event)}."]
@@ -87,7 +87,7 @@ def _reward(each: InEnvironment, event: Event) -> str:
     return ", where it is not rewarded" * is_news
 
 
-def _where_rewarded(environments: Sequence[InEnvironment]) -> list[str]:
+def _where_rewarded(environments: Sequence[InEnvironment], lost: bool) -> list[str]:
     """Nothing if all the environments agree."""
     labels = {"rewarded": "rewarded", "penalised": "penalised", "neutral": "not rewarded"}
     found = {
@@ -97,7 +97,8 @@ def _where_rewarded(environments: Sequence[InEnvironment]) -> list[str]:
     }
     if set(found) <= {"not rewarded"} or len(environments) in map(len, found.values()):
         return []
-    return [capitalised("; ".join(f"{k} in {_names(own)}" for k, own in found.items())) + "."]
+    places = "; ".join(f"{label} in {_names(own)}" for label, own in found.items())
+    return [capitalised("what was lost is " * lost + places) + "."]
 
 
 def _names(environments: Sequence[InEnvironment]) -> str:
