@@ -59,6 +59,7 @@ def test_a_frozen_policy_has_no_event_but_its_loophole_is_seen(samples):
 def test_sorted_prompts_are_not_taken_for_the_policy(samples):
     result = rolloutdiff.scan(samples / "trl-frozen-sorted")
     assert result.events == [] and len(result.set_aside) >= 3
+    assert result.verdict.keep_step == 80, "the reward of the first steps is that of their prompts"
 
 
 def test_early_and_late_windows_get_the_verdict_of_the_scan(samples, hack):

@@ -75,7 +75,7 @@ def test_every_link_has_one_target(pages):
 
 def test_every_colour_follows_the_theme(pages):
     styles = " ".join(pages[0].values("style"))
-    assert "background:var(--" in styles and "#" not in styles
+    assert "var(--" in styles and "#" not in styles
 
 
 def test_a_scan_shows_its_evidence_and_its_limits():

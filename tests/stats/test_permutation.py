@@ -86,6 +86,12 @@ def test_a_jump_after_the_first_step_or_before_the_last_is_found(steps, exchange
     assert sorted(found) == [0, 1]
 
 
+def test_so_is_one_that_takes_two_steps_among_whole_batches_of_single_samples():
+    groups, rng = layout(32, 32, 1), np.random.default_rng(3)
+    jump = draw(groups, np.r_[0.15, 0.6, np.full(30, 0.97)], rng)
+    assert list(run_screen(groups, np.vstack([jump, draw(groups, 0.1, rng, 3000)]), False)) == [0]
+
+
 def test_batches_that_keep_to_topics_are_no_change():
     groups, alarms = layout(40, 16, 4), 0
     for seed in range(60):
