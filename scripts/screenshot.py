@@ -67,16 +67,15 @@ def photograph(browser: Browser, address: str, image: Path, options: argparse.Na
 
 def scan_sample(folder: Path) -> Path:
     report = folder / "report.html"
-    command = ["scan", SAMPLE, "--html", str(report), "--store", str(folder / "store")]
+    command = ["scan", SAMPLE, "--html", str(report)]
     subprocess.run([sys.executable, "-m", "rolloutdiff", *command], cwd=ROOT, check=True)
     return report
 
 
 @contextmanager
-def view_sample(folder: Path) -> Iterator[str]:
+def view_sample() -> Iterator[str]:
     """The address of a late step's rollouts that have the first event."""
     command = [sys.executable, "-m", "rolloutdiff", "view", VIEWED_SAMPLE, "--no-browser"]
-    command += ["--store", str(folder / "viewed")]
     with subprocess.Popen(command, cwd=ROOT, stdout=subprocess.PIPE, text=True) as viewer:
         try:
             origin, token = viewer.stdout.readline().strip().split("/?")
@@ -105,11 +104,12 @@ def main() -> None:
     if path is None:
         parser.error("no Chromium on PATH: install it, or set ROLLOUTDIFF_BROWSER")
     with tempfile.TemporaryDirectory() as folder, chromium(path) as browser:
+        os.environ["ROLLOUTDIFF_CACHE"] = folder  # A --store would show in the picture.
         report = options.report or scan_sample(Path(folder))
         image = options.image or ROOT / "docs" / "report.png"
         photograph(browser, report.resolve().as_uri(), image, options)
         if not options.report:
-            with view_sample(Path(folder)) as address:
+            with view_sample() as address:
                 photograph(browser, address, ROOT / "docs" / "viewer.png", options)
 
 
