@@ -178,7 +178,7 @@ class StandingSettings:
     min_z: Positive = 5.0
     #: And by this many standard deviations within groups.
     min_effect: Positive = 0.5
-    #: To be listed as paid while wrong, this share of its carriers must be.
+    #: To be listed as rewarded while wrong, this share of the rollouts with it must be.
     min_paid_while_wrong: Share = 0.25
     #: How many are listed.
     limit: Count = 5
