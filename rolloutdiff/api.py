@@ -36,7 +36,7 @@ def scan(dump: Dump, **options: Any) -> ScanReport:
 
     The scan is recorded in the dump's store, for `connect`, `sql` and `show`.
     """
-    return scan_report(Request.of("scan", [dump], options))
+    return ScanReport(Request.of("scan", [dump], options))
 
 
 def compare(*sides: Dump, values: Sequence[object] = (), **options: Any) -> CompareReport:
@@ -50,7 +50,7 @@ def compare(*sides: Dump, values: Sequence[object] = (), **options: Any) -> Comp
     """
     listed = (value if isinstance(value, list | tuple | range) else [value] for value in values)
     by_values = [",".join(map(str, value)) for value in listed]
-    return compare_report(Request.of("compare", sides, options, by_values))
+    return CompareReport(Request.of("compare", sides, options, by_values))
 
 
 def runs(*runs: Dump, **options: Any) -> RunsReport:
@@ -61,7 +61,7 @@ def runs(*runs: Dump, **options: Any) -> RunsReport:
 
     `by` names a setting of the config files beside the runs. Each run's scan is recorded.
     """
-    return runs_report(Request.of("runs", runs, options))
+    return RunsReport(Request.of("runs", runs, options))
 
 
 def regrade(dump: Dump, **options: Any) -> RegradeReport:
@@ -72,7 +72,7 @@ def regrade(dump: Dump, **options: Any) -> RegradeReport:
 
     `grader` is a TRL reward function, or `FILE.py:FUNCTION`. `reward_weights` are the new ones.
     """
-    return regrade_report(Request.of("regrade", [dump], options))
+    return RegradeReport(Request.of("regrade", [dump], options))
 
 
 def doctor(dump: Dump, **options: Any) -> DoctorReport:
@@ -80,7 +80,7 @@ def doctor(dump: Dump, **options: Any) -> DoctorReport:
 
     >>> rolloutdiff.doctor("runs/grpo").frame("findings")
     """
-    return doctor_report(Request.of("doctor", [dump], options))
+    return DoctorReport(Request.of("doctor", [dump], options))
 
 
 def connect(dump: Dump, **options: Any) -> duckdb.DuckDBPyConnection:
@@ -93,41 +93,3 @@ def connect(dump: Dump, **options: Any) -> duckdb.DuckDBPyConnection:
     from rolloutdiff.commands import query
 
     return query.connect(Request.of("sql", [dump], options).reopen())
-
-
-# The command line calls these too. Each imports late, so as to load only its own analysis.
-
-
-def scan_report(request: Request) -> ScanReport:
-    from rolloutdiff.commands.scan import scan_opened
-
-    opened = request.open()
-    return ScanReport(scan_opened(opened).result, request, opened)
-
-
-def compare_report(request: Request) -> CompareReport:
-    from rolloutdiff.commands.compare import compare_dumps
-
-    result, stores = compare_dumps(request)
-    return CompareReport(result, request, stores)
-
-
-def runs_report(request: Request) -> RunsReport:
-    from rolloutdiff.commands.runs import compare_runs
-
-    return RunsReport(compare_runs(request), request)
-
-
-def regrade_report(request: Request) -> RegradeReport:
-    from rolloutdiff.commands.regrade import Repair, regrade_dump
-
-    repair = Repair.of(request.options)
-    opened = request.open()
-    return RegradeReport(regrade_dump(opened, repair, request.progress), request, [opened.store])
-
-
-def doctor_report(request: Request) -> DoctorReport:
-    from rolloutdiff.commands.doctor import diagnose_dump
-
-    result, stores = diagnose_dump(request)
-    return DoctorReport(result, request, stores)

@@ -28,9 +28,9 @@ def scan(call: Call) -> Answer:
       rolloutdiff scan runs/grpo
       rolloutdiff scan runs/grpo --truth correct --html report.html --fail-on warning
     """
-    from rolloutdiff.api import scan_report
+    from rolloutdiff.report.interactive import ScanReport
 
-    return _answer(scan_report(call.request), call)
+    return _answer(ScanReport(call.request), call)
 
 
 @command(gate=True, recall=True)
@@ -47,9 +47,9 @@ def compare(call: Call) -> Answer:
       rolloutdiff compare runs/grpo@:20 runs/grpo@60: --truth correct
       rolloutdiff compare runs/grpo --by step 1,2,3 78,79,80
     """
-    from rolloutdiff.api import compare_report
+    from rolloutdiff.report.interactive import CompareReport
 
-    return _answer(compare_report(call.request), call)
+    return _answer(CompareReport(call.request), call)
 
 
 @command(gate=True)
@@ -65,9 +65,9 @@ def runs(call: Call) -> Answer:
       rolloutdiff runs runs/seed-1 runs/seed-2 runs/patched
       rolloutdiff runs runs --by kl_coef --html runs.html
     """
-    from rolloutdiff.api import runs_report
+    from rolloutdiff.report.interactive import RunsReport
 
-    return _answer(runs_report(call.request), call)
+    return _answer(RunsReport(call.request), call)
 
 
 @command(gate=True, recall=True)
@@ -83,9 +83,9 @@ def regrade(call: Call) -> Answer:
       rolloutdiff regrade runs/grpo --grader rewards.py:tone_judge
       rolloutdiff regrade runs/grpo --reward-weights tests=1,judge=0.2
     """
-    from rolloutdiff.api import regrade_report
+    from rolloutdiff.report.interactive import RegradeReport
 
-    return _answer(regrade_report(call.request), call)
+    return _answer(RegradeReport(call.request), call)
 
 
 @command(gate=True, recall=True)
@@ -99,9 +99,9 @@ def doctor(call: Call) -> Answer:
       rolloutdiff doctor runs/grpo
       rolloutdiff doctor runs/grpo/trainer_state.json --fail-on critical
     """
-    from rolloutdiff.api import doctor_report
+    from rolloutdiff.report.interactive import DoctorReport
 
-    return _answer(doctor_report(call.request), call)
+    return _answer(DoctorReport(call.request), call)
 
 
 @command(
@@ -129,7 +129,7 @@ def evaluate(call: Call, label: str) -> Answer:
       rolloutdiff evaluate runs/grpo --label hacked
     """
     from rolloutdiff.analysis.evaluate import evaluate_run
-    from rolloutdiff.report.json import to_json
+    from rolloutdiff.commands.records import to_json
     from rolloutdiff.report.pages.evaluate import evaluation, timeline
 
     options = call.request.options
@@ -162,9 +162,9 @@ def demo(call: Call, folder: str | None, scenario: str, seed: int) -> Answer:
       rolloutdiff demo
       rolloutdiff demo my-run --scenario tool_hack --html report.html
     """
-    from rolloutdiff.api import scan_report
     from rolloutdiff.commands.demo import TRUTH, write_demo
     from rolloutdiff.commands.options import typed
+    from rolloutdiff.report.interactive import ScanReport
 
     dump, planted = write_demo(folder, scenario, seed)
     streams.notes(
@@ -173,7 +173,7 @@ def demo(call: Call, folder: str | None, scenario: str, seed: int) -> Answer:
     given = call.request.givens[0] | typed({"truth": TRUTH})
     request = replace(call.request, command="scan", dumps=[dump], givens=[given])
     call.outputs.check(request)
-    return _answer(scan_report(request), replace(call, request=request))
+    return _answer(ScanReport(request), replace(call, request=request))
 
 
 def _answer(report: Report[Any], call: Call) -> Answer:

@@ -35,9 +35,9 @@ def show(call: Call, reference: str, whole: bool, as_track: bool) -> Answer:
       rolloutdiff show runs/grpo step:40
       rolloutdiff show runs/grpo 1 --as-track >> track.toml
     """
+    from rolloutdiff.commands.records import to_json
     from rolloutdiff.commands.show import look_up
     from rolloutdiff.commands.transcripts import Transcripts
-    from rolloutdiff.report.json import to_json
     from rolloutdiff.report.pages.context import Context
     from rolloutdiff.report.pages.show import view_blocks
 
@@ -111,7 +111,7 @@ def ingest(call: Call) -> Answer:
     \b
       rolloutdiff ingest runs/grpo --store stores/grpo
     """
-    from rolloutdiff.report.json import to_json
+    from rolloutdiff.commands.records import to_json
     from rolloutdiff.report.pages import store
 
     opened = call.request.open()
@@ -132,16 +132,16 @@ def signatures(call: Call, signature_id: str | None) -> Answer:
       rolloutdiff signatures
       rolloutdiff signatures ENTROPY_COLLAPSE
     """
-    from rolloutdiff.report.json import to_json
+    from rolloutdiff.commands.records import to_json
     from rolloutdiff.report.pages import findings
-    from rolloutdiff.signatures import catalogue
+    from rolloutdiff.report.render.markdown import render
+    from rolloutdiff.signatures.catalogue import explain
 
-    found = catalogue.explain(signature_id)
+    found = explain(signature_id)
+    pages = [block for each in found for block in findings.signature(each)]
     return Answer(
-        lambda: streams.drawn(
-            findings.signature(found[0]) if signature_id else findings.catalogue(found)
-        ),
-        {"json": lambda: to_json(found), "markdown": lambda: catalogue.markdown(found)},
+        lambda: streams.drawn(pages if signature_id else findings.catalogue(found)),
+        {"json": lambda: to_json(found), "markdown": lambda: render(pages) + "\n"},
     )
 
 
@@ -156,7 +156,7 @@ def schema(call: Call, name: str | None) -> Answer:
     \b
       rolloutdiff schema scan
     """
-    from rolloutdiff.report.json import to_json
+    from rolloutdiff.commands.records import to_json
     from rolloutdiff.report.schemas import json_schema
 
     call.outputs.paths.setdefault("json", STDOUT)

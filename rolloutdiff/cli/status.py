@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from rolloutdiff.cli import streams
-from rolloutdiff.report.escape import one_line
+from rolloutdiff.words import one_line
 
 if TYPE_CHECKING:
     from rolloutdiff.analysis.gate import Gate

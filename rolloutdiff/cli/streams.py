@@ -12,7 +12,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from typing import TYPE_CHECKING, TextIO
 
 from rolloutdiff.errors import UsageError
-from rolloutdiff.report.escape import visible
+from rolloutdiff.words import visible
 
 if TYPE_CHECKING:
     from rolloutdiff.report.blocks import Block

@@ -90,7 +90,6 @@ def watch(
         raise UsageError("--html is rewritten as the run goes on. Give it a file.")
     from rolloutdiff.commands.watch import Watcher
     from rolloutdiff.integrations.outbox import Outbox
-    from rolloutdiff.report.pages.watch import is_news
 
     destinations = _destinations(dump, webhook, wandb)
     watcher = Watcher(
@@ -98,7 +97,6 @@ def watch(
     )
     outbox = Outbox(destinations, watcher)
     log = outputs.paths.get("json")
-    told = None
     try:
         for update in watcher.poll(last=True) if once else watcher.follow(interval, idle_timeout):
             streams.notes(update.notes)
@@ -106,10 +104,7 @@ def watch(
                 save(log, "")
                 log = None
             shown = update.raw if raw else update.notices
-            verdict = update.result and update.result.verdict
-            news = verdict if verdict and is_news(verdict, told, min_severity) else None
-            told = news or told
-            is_read = not (shown or news) or _tell(shown, news, outputs)
+            is_read = not (shown or update.verdict) or _tell(shown, update.verdict, outputs)
             streams.notes(outbox.deliver(update))
             # A gate outlives its reader, because a job script waits for its status.
             if not is_read and fail_on is None and not destinations:
@@ -153,8 +148,8 @@ def _last_words(watcher: Watcher) -> list[str]:
 
 def _tell(notices: list[Notice], verdict: Verdict | None, outputs: Outputs) -> bool:
     """Says whether anyone is still reading."""
+    from rolloutdiff.commands.records import to_json_line
     from rolloutdiff.commands.saving import writing
-    from rolloutdiff.report.json import to_json_line
     from rolloutdiff.report.pages.watch import news_blocks
 
     lines = "".join(to_json_line(notice) + "\n" for notice in notices).encode()

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
 
 import numpy as np
@@ -17,15 +17,16 @@ from rolloutdiff.analysis.compare.results import CompareResult, Comparison, Side
 from rolloutdiff.analysis.compare.scores import find_column, identifiers, numeric_columns
 from rolloutdiff.analysis.compare.sides import SideTable
 from rolloutdiff.analysis.results import SCHEMA_VERSION
-from rolloutdiff.commands.dumps import Dump, Progress, as_dump, split_window
+from rolloutdiff.commands.dumps import Dump, Opened, Progress, as_dump, split_window
 from rolloutdiff.commands.options import Options
 from rolloutdiff.commands.request import Request
-from rolloutdiff.commands.sides import OpenSide, cut_sides, inside, open_sides
+from rolloutdiff.commands.sides import cut_sides, inside, naming, open_sides
 from rolloutdiff.commands.summarize import Summarizer
 from rolloutdiff.commands.tracking.marking import mark_rollouts
 from rolloutdiff.config import Config, Judging, ReadOptions, Score
 from rolloutdiff.errors import DumpError, UsageError
 from rolloutdiff.readers.lookalikes import USUAL_NAMES
+from rolloutdiff.store.columns import own_names
 from rolloutdiff.store.folder import log
 from rolloutdiff.version import __version__
 from rolloutdiff.words import shared_notes
@@ -44,16 +45,16 @@ def compare_dumps(request: Request) -> tuple[CompareResult, list[store.Store]]:
     opened = open_sides(list(zip(request.dumps, request.each, strict=True)), request.progress)
     notes = []
     if by is not None:
-        whole, opened = opened[0].source, cut_sides(opened[0], by, values)
-        if unplaced := whole.table[opened[0].source.cut_by or by].null_count():
+        opened, unplaced = cut_sides(next(iter(opened.values())), by, values)
+        if unplaced:
             notes.append(f"Rollouts with no value of {by} are on no side: {unplaced:,}.")
     trained = None if options.train is None else _open_train(options, request.progress)
     result = compare_opened(opened, options, criteria, trained)
-    return replace(result, notes=[*notes, *result.notes]), [side.store for side in opened]
+    return replace(result, notes=[*notes, *result.notes]), [side.store for side in opened.values()]
 
 
 def compare_opened(
-    opened: Sequence[OpenSide],
+    opened: Mapping[str, Opened],
     options: Options,
     criteria: tuple[list[Bar], str] | None = None,
     trained: SideTable | None = None,
@@ -63,12 +64,12 @@ def compare_opened(
     if judging.truth and not judging.proxy:
         judging = replace(judging, proxy=Score("reward"))
     bars, criteria_hash = criteria or ([], None)
-    sides = [side.source for side in opened]
+    sides = [_side_table(name, side) for name, side in opened.items()]
     study = _study(sides, bars, config, judging)
     plan = _plan([side.name for side in sides], bars)
     training = TrainingPrompts(trained) if trained else None
 
-    stores = [(side.store, side.selection) for side in opened]
+    stores = [each.side for each in opened.values()]
     marks = mark_rollouts(options, stores)
     summarizer = Summarizer(options) if options.summarize else None
     marks += summarizer.propose(stores) if summarizer else []
@@ -133,11 +134,17 @@ def _open_train(options: Options, progress: Progress | None) -> SideTable:
             reading = ReadOptions(map=mapping)
             place = inside(options.execution, split_window(train)[0], reading)
             own = replace(Options.of({}), reading=reading, execution=place)
-            (side,) = open_sides([(train, own)], progress)
-            return side.source
+            return _side_table(*open_sides([(train, own)], progress).popitem())
         except (DumpError, UsageError) as error:
             errors.append(error)
     raise type(errors[0])(f"--train {errors[0]}")
+
+
+def _side_table(name: str, side: Opened) -> SideTable:
+    with naming(name):
+        table, kept = side.table(), side.store
+    whole, by = kept.table().height, own_names(table.columns, kept.aliases).get(side.options.by)
+    return SideTable(name, table, kept.info, kept.aliases, kept.texts, kept.content_hash, whole, by)
 
 
 def _study(sides: list[SideTable], bars: list[Bar], config: Config, judging: Judging) -> Study:

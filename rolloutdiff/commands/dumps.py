@@ -57,6 +57,11 @@ class Opened:
     store: stores.Store
     options: Options
 
+    @property
+    def side(self) -> tuple[stores.Store, Selection]:
+        """As `store.load` takes it."""
+        return self.store, self.options.selection
+
     def table(self) -> pl.DataFrame:
         return self.store.table(self.options.selection)
 

@@ -9,7 +9,7 @@ from rolloutdiff.commands.reuse import inputs_key
 from rolloutdiff.commands.scan import Scanned, scan_opened
 from rolloutdiff.stats.arrays import Bools
 from rolloutdiff.store import added
-from rolloutdiff.store.tracked import read_known
+from rolloutdiff.store.scans import read_known
 
 
 def current_scan(opened: Opened, record: bool) -> Scanned:

@@ -56,7 +56,8 @@ class Options:
 
     def remembered(self) -> Words:
         """The options to record with a scan, in a form that holds in any working folder."""
-        return spelled(_with_absolute_paths(self.given), {*READING, *JUDGING})
+        given = _with_absolute_paths(self.given)
+        return {name: spell(name, given[name]) for name in given if name in (*READING, *JUDGING)}
 
     def judges_as(self, remembered: Words) -> bool:
         """Whether a scan with those options would, of the same rows, give the same result."""
@@ -91,17 +92,14 @@ def recalled(words: Mapping[str, Any]) -> Given:
     return typed({name: words.get(name) for name in (*READING, *JUDGING)})
 
 
-def spelled(given: Given, names: Collection[str]) -> Words:
-    return {name: OPTIONS[name].type.spell(given[name]) for name in given if name in names}
-
-
 def as_arguments(given: Given, names: Collection[str] = OPTIONS) -> list[str]:
-    """Options as the words of a command line."""
-    arguments = []
-    for name, words in spelled(given, names).items():
-        arguments += [word for value in words for word in (flag(name), value)]
-        arguments += [flag(name)] * (OPTIONS[name].type is values.SWITCH)
-    return arguments
+    """Options that take a value, as the words of a command line."""
+    uses = ((name, use) for name in given if name in names for use in spell(name, given[name]))
+    return [word for name, use in uses for word in (flag(name), use)]
+
+
+def spell(name: str, value: Any) -> list[str]:
+    return OPTIONS[name].type.spell(value)
 
 
 def flag(name: str) -> str:

@@ -39,15 +39,12 @@ class Judged:
     def add(self, table: pl.DataFrame) -> None:
         self._hashes |= _hashes(table)
 
-    def compare(self, table: pl.DataFrame) -> tuple[list[int], list[int]]:
-        """The judged steps that are now different or gone, and steps that arrived before one.
-
-        Both count as judged as they are now.
-        """
+    def first_rewritten(self, table: pl.DataFrame) -> int | None:
+        """The first judged step that is now different or gone. All count as judged as they are
+        now, and so does a step that arrived before one of them."""
         earlier, last = self._hashes, max(self._hashes, default=None)
         self._hashes = now = _hashes(table.filter(pl.col("step") <= pl.lit(last, pl.Int64)))
-        rewritten = [step for step in earlier if earlier[step] != now.get(step)]
-        return sorted(rewritten), sorted(now.keys() - earlier)
+        return min((step for step in earlier if earlier[step] != now.get(step)), default=None)
 
 
 def _hashes(table: pl.DataFrame) -> dict[int, int]:

@@ -8,10 +8,9 @@ import polars as pl
 from rolloutdiff.commands.dumps import Opened
 from rolloutdiff.errors import UsageError
 from rolloutdiff.schema import SKIPPED
-from rolloutdiff.store import explain_sql_error
 from rolloutdiff.store.folder import log
 from rolloutdiff.store.quoting import quote_name
-from rolloutdiff.store.views import ArrowStream, add_prompts
+from rolloutdiff.store.views import OURS, ArrowStream, add_prompts
 
 _VIEWS = """
 select table_name as view, column_name as "column", lower(data_type) as type
@@ -74,6 +73,15 @@ def _answer(connection: duckdb.DuckDBPyConnection, query: str) -> pl.DataFrame:
         raise explain_sql_error(error) from error
     finally:
         connection.close()
+
+
+def explain_sql_error(error: Exception) -> UsageError:
+    """What a view had to say, or else DuckDB's own message and where to look."""
+    message = str(error).strip()
+    _, marker, ours = message.partition(OURS)
+    if marker:
+        return UsageError(ours.partition("\n")[0])
+    return UsageError(f"{message}\nTo list the views and their columns: rolloutdiff sql DUMP")
 
 
 def _cast(kind: str) -> str:

@@ -38,7 +38,12 @@ def plain(value: Any) -> Any:
 
 
 def to_json_line(result: object) -> str:
+    """Field names are the keys, and unknown values are null, never NaN."""
     return msgspec.json.encode(result, enc_hook=plain).decode()
+
+
+def to_json(result: object) -> str:
+    return msgspec.json.format(to_json_line(result), indent=2) + "\n"
 
 
 def event_frames(events: Sequence[Event], set_aside: Sequence[Event]) -> dict[str, pl.DataFrame]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -13,6 +13,7 @@ from rolloutdiff.commands.dumps import Opened, Progress
 from rolloutdiff.commands.grading import Grader
 from rolloutdiff.commands.last_scan import scan_as_asked
 from rolloutdiff.commands.options import Options
+from rolloutdiff.commands.request import Request
 from rolloutdiff.commands.sides import naming
 from rolloutdiff.config import Score
 from rolloutdiff.errors import UsageError, suggest
@@ -20,48 +21,26 @@ from rolloutdiff.readers.assembly.rewards import reweigh
 from rolloutdiff.readers.formats import FORMATS
 from rolloutdiff.schema import COMPONENT_PREFIX, holds_numbers
 from rolloutdiff.stats.arrays import Floats
+from rolloutdiff.store import Store
 from rolloutdiff.store.columns import own_names
 from rolloutdiff.words import listing
 
 
-@dataclass(frozen=True)
-class Repair:
-    """Where the new reward comes from. `weights` may name the grader as a component."""
-
-    grader: Grader | None
-    column: str | None
-    weights: str | None
-
-    @classmethod
-    def of(cls, options: Options) -> Repair:
-        """Runs the grader's file, so that a fault in it shows before the dump is read."""
-        grader, column, weights = options.grader, options.column, options.new_weights
-        if grader is None and column is None and weights is None:
-            raise UsageError(
-                "Name the new reward: --grader FILE.py:FUNCTION, --column NAME or "
-                "--reward-weights NAME=WEIGHT,..."
-            )
-        if column is not None and (grader is not None or weights is not None):
-            raise UsageError(
-                "--column is the whole new reward, so it goes with neither --grader nor "
-                "--reward-weights. To mix columns, name them in --reward-weights."
-            )
-        if grader is None:
-            return cls(None, column, weights)
-        with naming("--grader"):
-            return cls(Grader(grader, options.time_limit), column, weights)
-
-
-def regrade_dump(opened: Opened, repair: Repair, progress: Progress | None = None) -> RegradeResult:
-    notes: list[str] = []
-    if repair.column is not None:
-        new, description = _column(opened, Score.parse(repair.column))
+def regrade_dump(request: Request) -> tuple[RegradeResult, list[Store]]:
+    """Also gives the dump's store."""
+    options, notes = request.options, list[str]()
+    _check_usage(options)
+    with naming("--grader"):  # Its file is run first, so that a fault shows before a long read.
+        grader = None if options.grader is None else Grader(options.grader, options.time_limit)
+    opened = request.open()
+    if options.column is not None:
+        new, description = _column(opened, Score.parse(options.column))
     else:
-        new, description = _graded(opened, repair, progress, notes)
+        new, description = _graded(opened, grader, request.progress, notes)
     new = np.where(np.isfinite(new), new, np.nan)
     if np.isnan(new).all():
         raise UsageError(f"The new reward, {description}, scores no rollout. Check its source.")
-    scanned, options = scan_as_asked(opened), opened.options
+    scanned = scan_as_asked(opened)
     result = regrade_run(
         scanned.run,
         scanned.result,
@@ -71,7 +50,21 @@ def regrade_dump(opened: Opened, repair: Repair, progress: Progress | None = Non
         options.config,
         options.judging,
     )
-    return replace(result, notes=[*notes, *result.notes])
+    return replace(result, notes=[*notes, *result.notes]), [opened.store]
+
+
+def _check_usage(options: Options) -> None:
+    is_made = options.grader is not None or options.new_weights is not None
+    if options.column is None and not is_made:
+        raise UsageError(
+            "Name the new reward: --grader FILE.py:FUNCTION, --column NAME or "
+            "--reward-weights NAME=WEIGHT,..."
+        )
+    if options.column is not None and is_made:
+        raise UsageError(
+            "--column is the whole new reward, so it goes with neither --grader nor "
+            "--reward-weights. To mix columns, name them in --reward-weights."
+        )
 
 
 def _column(opened: Opened, score: Score) -> tuple[Floats, str]:
@@ -89,11 +82,11 @@ def _column(opened: Opened, score: Score) -> tuple[Floats, str]:
 
 
 def _graded(
-    opened: Opened, repair: Repair, progress: Progress | None, notes: list[str]
+    opened: Opened, grader: Grader | None, progress: Progress | None, notes: list[str]
 ) -> tuple[Floats, str]:
     """A grader that is named after a component takes that component's place, as in TRL."""
     table, info = opened.table(), opened.store.info
-    grader, weights, origin = repair.grader, repair.weights, ""
+    weights, origin = opened.options.new_weights, ""
     components = dict(info.components)
     if grader:
         replaces = bool(components.get(grader.name)) and None not in components.values()

@@ -58,17 +58,11 @@ def compare_runs(request: Request) -> Tabulated:
     settings = settings_of(names, runs, notes, strict=by is not None)
     if by is not None:
         by = grouping.find_setting(by, names, [own.values for own in settings])
-    sides = open_sides(found, progress)
-    opened = [
-        Opened(side.store, replace(options, selection=side.selection))
-        for side, (_, options) in zip(sides, found, strict=True)
-    ]
-    scans = []
+    opened, scans = list(open_sides(found, progress).values()), []
     for name, own, (_, options) in zip(names, opened, found, strict=True):
         with naming(name):
-            scans.append(
-                scan_as_asked(own) if own.options == options else scan_opened(own, record=False)
-            )
+            is_whole = own.options.selection == options.selection
+            scans.append(scan_as_asked(own) if is_whole else scan_opened(own, record=False))
     result = tabulate_scans(names, opened, scans, settings, by)
     paths = [run for run in runs if isinstance(run, str)]
     unread = [name for dump in request.names for name in unread_runs(dump, paths)]
@@ -85,7 +79,7 @@ def tabulate_scans(
 ) -> RunsResult:
     """The table of runs that are open and scanned already. `by` is a setting's whole name."""
     config, judging = opened[0].options.config, opened[0].options.judging
-    pooled = store.load([(o.store, o.options.selection) for o in opened], config.screen.min_groups)
+    pooled = store.load([each.side for each in opened], config.screen.min_groups)
     # What an earlier scan tracked in one run, the others may lack.
     scans = [
         scan_opened(own, record=False) if scan.result.tracked and not own.options.track else scan

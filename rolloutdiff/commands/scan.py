@@ -15,7 +15,7 @@ from rolloutdiff.commands.records import event_frames, to_json_line
 from rolloutdiff.commands.reuse import analyse_once, inputs_key
 from rolloutdiff.features.tracked.marks import Marks
 from rolloutdiff.stats.arrays import Bools
-from rolloutdiff.store import added, tracked
+from rolloutdiff.store import added, scans
 from rolloutdiff.store.run import Run
 
 
@@ -39,7 +39,7 @@ def scan_opened(opened: Opened, record: bool = True) -> Scanned:
         from rolloutdiff.commands.summarize import Summarizer
 
         summarizer = Summarizer(options)
-        marks += summarizer.propose([(opened.store, options.selection)])
+        marks += summarizer.propose([opened.side])
     key = inputs_key(opened, metrics)
     analysis, run = analyse_once(opened, metrics, key, marks)
     features = pl.read_parquet(analysis.added)
@@ -55,18 +55,13 @@ def scan_opened(opened: Opened, record: bool = True) -> Scanned:
         return run or added.restore(opened.run(), features).with_features(*map(as_feature, marks))
 
     if record:
-        tables = event_frames(result.events, result.set_aside)
-        values = {each.definition.feature: each.values for each in marks}
-        opened.store.save_scan(
-            options.remembered(),
-            tables["events"],
-            tables["event_features"],
-            tables["citations"],
-            to_json_line(result).encode(),
-            features,
-            tracked.to_table(opened.table()["rollout_id"], values) if values else None,
-            key,
-        )
+        frames, store = event_frames(result.events, result.set_aside), opened.store
+        tables = {name: frames[name] for name in scans.TABLES} | {scans.ADDED: features}
+        if marks:
+            held = (pl.Series(m.definition.feature, m.values, nan_to_null=True) == 1 for m in marks)
+            tables[scans.TRACKED] = pl.DataFrame([opened.table()["rollout_id"], *held])
+        content = to_json_line(result).encode()
+        scans.save(store.folder, store.manifest, options.remembered(), tables, content, key)
     return Scanned(result, load, {each.definition.feature: each.known for each in marks})
 
 
@@ -75,4 +70,4 @@ def _marks(opened: Opened) -> list[Marks]:
         return []
     from rolloutdiff.commands.tracking.marking import mark_rollouts
 
-    return mark_rollouts(opened.options, [(opened.store, opened.options.selection)])
+    return mark_rollouts(opened.options, [opened.side])

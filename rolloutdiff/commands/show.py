@@ -16,7 +16,6 @@ from rolloutdiff.commands.show_feature import (
     FeatureView,
     feature_view,
     measure_column,
-    measure_view,
     suggest_feature,
 )
 from rolloutdiff.errors import UsageError
@@ -109,8 +108,8 @@ def look_up(
     if is_feature(reference):
         return feature_view(opened, reference)
     if not is_event_reference(reference):
-        if column := measure_column(opened, reference):
-            return measure_view(opened, column)
+        if measure_column(opened, reference):
+            return feature_view(opened, reference)
         if _ROLLOUT.fullmatch(reference):
             return _rollout_view(opened, reference)
         raise UsageError(

@@ -13,7 +13,7 @@ from rolloutdiff.features.naming import NGRAM_KINDS, is_feature, kind
 from rolloutdiff.features.registry import MEASURES
 from rolloutdiff.schema import Citation, Curve, Role, holds_numbers
 from rolloutdiff.store.columns import own_names
-from rolloutdiff.store.tracked import read_known
+from rolloutdiff.store.scans import read_known
 
 _EXAMPLES = 4
 
@@ -40,36 +40,14 @@ def measure_column(opened: Opened, name: str) -> str | None:
     return column if column and holds_numbers(table[column]) else None
 
 
-def series_of(opened: Opened, name: str) -> Curve:
-    """The prevalence of any feature, however rare, or the mean of a column, at every step."""
+def feature_view(opened: Opened, name: str) -> FeatureView:
+    """Of any feature, however rare, or of a column of numbers."""
     if is_feature(name):
-        feature = _as_stored(name)
-        return _prevalence(opened, feature, _carriers(opened, feature))
-    column = measure_column(opened, name)
-    if column is None:
+        return _of_feature(opened, name.lower() if kind(name) in NGRAM_KINDS else name)
+    if (column := measure_column(opened, name)) is None:
         raise UsageError(
             f"There is no feature or measure {name!r}. {suggest_feature(opened, name)}"
         )
-    return _curve(name, opened.table(), pl.col(column))
-
-
-def feature_view(opened: Opened, feature: str) -> FeatureView:
-    feature = _as_stored(feature)
-    carriers = _carriers(opened, feature)
-    return FeatureView(
-        feature=feature,
-        title=opened.store.glossary().describe(feature),
-        carriers=carriers.height,
-        rollouts=_judged(opened, feature).height,
-        series=_prevalence(opened, feature, carriers),
-        events=_events_with(opened, feature),
-        examples=_cite(
-            opened, carriers.unique("prompt_id", keep="first", maintain_order=True), feature
-        ),
-    )
-
-
-def measure_view(opened: Opened, column: str) -> FeatureView:
     table = opened.table().drop_nulls(column)
     if table.is_empty():
         raise UsageError(f"No rollout has a value for {column}. Name a column that has some.")
@@ -84,30 +62,28 @@ def measure_view(opened: Opened, column: str) -> FeatureView:
     )
 
 
-def _as_stored(feature: str) -> str:
-    return feature.lower() if kind(feature) in NGRAM_KINDS else feature
-
-
-def _carriers(opened: Opened, feature: str) -> pl.DataFrame:
-    carriers = opened.store.carriers(feature, opened.options.selection)
+def _of_feature(opened: Opened, feature: str) -> FeatureView:
+    store, judged = opened.store, opened.table()
+    carriers = store.carriers(feature, opened.options.selection)
     if carriers.is_empty():
         raise UsageError(
             f"No rollout has the feature {feature!r}. {suggest_feature(opened, feature)}"
         )
-    return carriers
-
-
-def _prevalence(opened: Opened, feature: str, carriers: pl.DataFrame) -> Curve:
-    carried = pl.col("rollout_id").is_in(carriers["rollout_id"].implode())
-    return _curve(feature, _judged(opened, feature), carried)
-
-
-def _judged(opened: Opened, feature: str) -> pl.DataFrame:
-    """The rollouts of which it is known whether they have a feature."""
-    if kind(feature) != "track":
-        return opened.table()
-    known = read_known(opened.store.folder, opened.store.manifest).filter(feature=feature)
-    return opened.table().join(known, on="rollout_id", how="semi", maintain_order="left")
+    if kind(feature) == "track":  # Of some rollouts, it may not be known.
+        known = read_known(store.folder, store.manifest).filter(feature=feature)
+        judged = judged.join(known, on="rollout_id", how="semi", maintain_order="left")
+    firsts = carriers.unique("prompt_id", keep="first", maintain_order=True)
+    return FeatureView(
+        feature=feature,
+        title=store.glossary().describe(feature),
+        carriers=carriers.height,
+        rollouts=judged.height,
+        series=_curve(
+            feature, judged, pl.col("rollout_id").is_in(carriers["rollout_id"].implode())
+        ),
+        events=_events_with(opened, feature),
+        examples=_cite(opened, firsts, feature),
+    )
 
 
 def _curve(name: str, table: pl.DataFrame, value: pl.Expr) -> Curve:

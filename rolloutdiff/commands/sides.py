@@ -7,13 +7,12 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import polars as pl
 
 from rolloutdiff import store
-from rolloutdiff.analysis.compare.sides import SideTable
-from rolloutdiff.commands.dumps import Dump, Progress, split_window
+from rolloutdiff.commands.dumps import Dump, Opened, Progress, split_window
 from rolloutdiff.commands.options import Options
 from rolloutdiff.config import Execution, ReadOptions, Selection, parse_steps
 from rolloutdiff.errors import RolloutdiffError, UsageError, suggest
@@ -27,57 +26,25 @@ from rolloutdiff.store.quoting import quote_name, quote_text
 MAX_SIDES = 20
 
 
-@dataclass(frozen=True)
-class OpenSide:
-    """A side, and where its rollouts are kept."""
-
-    source: SideTable
-    store: Store
-    selection: Selection
-
-    @classmethod
-    def of(
-        cls, name: str, kept: Store, selection: Selection, cut_by: str | None = None
-    ) -> OpenSide:
-        source = SideTable(
-            name=name,
-            table=kept.table(selection),
-            info=kept.info,
-            aliases=kept.aliases,
-            texts=kept.texts,
-            dump_hash=kept.content_hash,
-            dump_rollouts=kept.table().height,
-            cut_by=cut_by,
-        )
-        return cls(source, kept, selection)
-
-
 def open_sides(
     dumps: Sequence[tuple[Dump, Options]], progress: Progress | None = None
-) -> list[OpenSide]:
-    """Each is read with its own options, and selected and featurized with the first one's.
-
-    A dump that several sides name is read once.
-    """
-    windows, readings = [split_window(dump) for dump, _ in dumps], [own.reading for _, own in dumps]
-    shared = dumps[0][1]
-    selection, execution, settings = shared.selection, shared.execution, shared.config.features
-    names = side_names(windows)
+) -> dict[str, Opened]:
+    """By name. A window narrows its side's `--steps`. A dump that several name is read once."""
+    windows = [split_window(dump) for dump, _ in dumps]
     keys = [
-        (absolute(dump) if isinstance(dump, str) else id(dump), repr(reading))
-        for (dump, _), reading in zip(windows, readings, strict=True)
+        (absolute(dump) if isinstance(dump, str) else id(dump), repr(own.reading))
+        for (dump, _), (_, own) in zip(windows, dumps, strict=True)
     ]
-    stores: dict[int, Store] = {}
-    sides = []
-    for name, (dump, window), reading, key in zip(names, windows, readings, keys, strict=True):
-        first, place = keys.index(key), execution
-        if execution.store and len(set(keys)) > 1:
-            place = inside(execution, dump, reading)
+    stores: dict[object, Store] = {}
+    sides = {}
+    for name, (dump, window), (_, own), key in zip(
+        side_names(windows), windows, dumps, keys, strict=True
+    ):
+        place = inside(own.execution, dump, own.reading) if len(set(keys)) > 1 else own.execution
         with naming(name):
-            if first not in stores:
-                stores[first] = store.ingest(dump, reading, place, progress, settings)
-            chosen = _within(selection, window)
-            sides.append(OpenSide.of(name, stores[first], chosen))
+            if key not in stores:
+                stores[key] = store.ingest(dump, own.reading, place, progress, own.config.features)
+            sides[name] = Opened(stores[key], own if window is None else _within(own, window))
     return sides
 
 
@@ -88,13 +55,16 @@ def inside(execution: Execution, dump: Dump, reading: ReadOptions) -> Execution:
     return replace(execution, store=f"{execution.store.rstrip('/')}/{store_name(dump, reading)}")
 
 
-def cut_sides(whole: OpenSide, by: str, values: Sequence[str]) -> list[OpenSide]:
-    """A side for each of `values`, which may list several with commas, or else for each value."""
-    column = whole.source.column(by)
-    if column is None:
-        known = own_names(whole.source.table.columns, whole.store.aliases)
+def cut_sides(whole: Opened, by: str, values: Sequence[str]) -> tuple[dict[str, Opened], int]:
+    """A side for each of `values`, which may list several with commas, or else for each value.
+
+    Then the number of rollouts that have no value.
+    """
+    table, selection = whole.table(), whole.options.selection
+    known = own_names(table.columns, whole.store.aliases)
+    if (column := known.get(by)) is None:
         raise UsageError(f"--by: the dump has no column {by!r}. {suggest(by, known)}")
-    present = _values_of(whole.source.table, column)
+    present = _values_of(table, column)
     if not values and not 2 <= len(present) <= MAX_SIDES:
         found = {0: "no values", 1: "one value"}.get(len(present), f"{len(present):,} values")
         raise UsageError(
@@ -103,18 +73,17 @@ def cut_sides(whole: OpenSide, by: str, values: Sequence[str]) -> list[OpenSide]
         )
     if len(values) == 1:
         raise UsageError(f"--by {by} {values[0]} names one side. Name two or more, or none.")
-    sides = []
-    chosen_values = values or present
+    sides, chosen_values = {}, values or present
     names = _distinct([f"{by}={typed}" for typed in chosen_values])
     for name, typed in zip(names, chosen_values, strict=True):
         parts = [typed] if typed in present else typed.split(",")
         listed = ", ".join(quote_text(_match(part, present, by)) for part in parts)
         where = f"{quote_name(column)} in ({listed})"
-        if whole.selection.where:
-            where += f" and ({whole.selection.where}\n)"
-        chosen = replace(whole.selection, where=where)
-        sides.append(OpenSide.of(name, whole.store, chosen, column))
-    return sides
+        if selection.where:
+            where += f" and ({selection.where}\n)"
+        options = replace(whole.options, selection=replace(selection, where=where))
+        sides[name] = Opened(whole.store, options)
+    return sides, table[column].null_count()
 
 
 def side_names(windows: Sequence[tuple[Dump, str | None]]) -> list[str]:
@@ -160,16 +129,17 @@ def _distinct(names: list[str]) -> list[str]:
     return [name if counts[name] == 1 else f"{name} ({at + 1})" for at, name in enumerate(names)]
 
 
-def _within(selection: Selection, window: str | None) -> Selection:
-    if window is None:
-        return selection
+def _within(options: Options, window: str) -> Options:
+    selection = options.selection
     try:
         first, last = parse_steps(window)
     except UsageError as error:
         raise UsageError(str(error).replace("--steps ", "The window ")) from error
     firsts = [step for step in (first, selection.first_step) if step is not None]
     lasts = [step for step in (last, selection.last_step) if step is not None]
-    return Selection(max(firsts, default=None), min(lasts, default=None), selection.where)
+    steps = max(firsts, default=None), min(lasts, default=None)
+    given = options.given | ({} if steps == (None, None) else {"steps": steps})
+    return replace(options, given=given, selection=Selection(*steps, selection.where))
 
 
 def _values_of(table: pl.DataFrame, column: str) -> list[str]:

@@ -79,11 +79,10 @@ class Followed:
         if len(dumps) < 2 and (whole := split_window(request.dumps[0]))[1] is None:
             runs = {side_names([whole])[0]: request.reopen().with_settings()}
         else:
-            runs, sides = {}, open_sides(list(dumps.items()), request.progress)
-            for side, options in zip(sides, dumps.values(), strict=True):
-                steps = side.selection.first_step, side.selection.last_step
-                given = options.given | ({} if steps == (None, None) else {"steps": steps})
-                runs[side.source.name] = Opened(side.store, Options.of(given))
+            runs = open_sides(list(dumps.items()), request.progress)
+            for name, opened in runs.items():
+                with naming(name):
+                    opened.table()  # refuses a selection that leaves nothing
         known = {name: own for name, own in self.runs.items() if name in runs}
         self.runs, self._dumps = runs | known, dumps
 

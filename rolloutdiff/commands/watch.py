@@ -12,16 +12,17 @@ from rolloutdiff import store as stores
 from rolloutdiff.analysis.gate import Gate
 from rolloutdiff.analysis.live.following import Curves, Follower
 from rolloutdiff.analysis.live.notices import Notice
-from rolloutdiff.analysis.results import ScanResult
+from rolloutdiff.analysis.results import ScanResult, Verdict
 from rolloutdiff.commands.dumps import within_steps
 from rolloutdiff.commands.options import Options
 from rolloutdiff.commands.progress import Judged, last_complete_step
 from rolloutdiff.commands.told import Told, news
 from rolloutdiff.commands.tracking.growing import GrowingMarks
 from rolloutdiff.config import Selection
-from rolloutdiff.errors import DumpError, RolloutdiffError, UsageError
+from rolloutdiff.errors import DumpError, RolloutdiffError
 from rolloutdiff.features.naming import kind
 from rolloutdiff.schema import SEVERITIES, SKIPPED, DumpInfo, Severity
+from rolloutdiff.store.contents import NoMatchError
 from rolloutdiff.store.folder import Folder
 from rolloutdiff.store.inventory import DamagedFileError
 from rolloutdiff.store.live import LiveRun
@@ -39,6 +40,8 @@ class Update:
     notes: list[str] = field(default_factory=list)
     #: Set when a full scan was made.
     result: ScanResult | None = None
+    #: The scan's verdict, if it is news.
+    verdict: Verdict | None = None
     #: The new alerts of single features, before any merging.
     alerts: list[Notice] = field(default_factory=list)
     #: Whole, from the first step. Empty unless the watcher was asked for them.
@@ -86,6 +89,7 @@ class Watcher:
         self.folder: Folder | None = None
         self.rollouts = pl.DataFrame()
         self._given = Told()
+        self._grounds: object = None
 
     @property
     def gate(self) -> Gate:
@@ -199,7 +203,8 @@ class Watcher:
                 notices, notes = self._news(look.notices), self._new(look.notes)
                 if is_first and any((each.step or complete) < complete for each in notices):
                     notes.append(_HINDSIGHT.format(complete))
-                yield Update(notices, notes, look.result, look.alerts, self._curves, is_judged=True)
+                verdict = self._new_verdict(look.result.verdict) if look.result else None
+                yield Update(notices, notes, look.result, verdict, look.alerts, self._curves, True)
                 if self._may_glance and not last:
                     self._follower.prepare(self._live, metrics)
         finally:
@@ -213,20 +218,12 @@ class Watcher:
         reached = store.table()["step"][-1]
         if first is not None and store.info.has_steps and first > reached:
             raise DumpError(f"--steps starts at {first}, and the dump has reached step {reached}.")
-        if not selection.where:
+        try:
             return store.table(selection)
-        from rolloutdiff.store.where import matching_ids
-
-        table = store.table(replace(selection, where=None))
-        ids = matching_ids(store.folder, store.manifest, selection.where, store.late_features)
-        selected = table.join(ids, on="rollout_id", how="semi", maintain_order="left")
-        if selected.is_empty():
-            is_over = last is not None and reached > last
-            raise (UsageError if is_over else DumpError)(
-                f"None of the {table.height:,} rollouts so far meets --where {selection.where}. "
-                "Look at the values with: rolloutdiff sql DUMP 'summarize rollouts'"
-            )
-        return selected
+        except NoMatchError as error:
+            if last is not None and reached > last:
+                raise
+            raise DumpError(str(error)) from error
 
     def _last_complete(self, store: stores.Store, table: pl.DataFrame, last: bool) -> int | None:
         """Whole steps are measured, since the share of one that meets --where comes and goes."""
@@ -244,6 +241,16 @@ class Watcher:
             self._given.add(notice, self.rollouts)
         return found
 
+    def _new_verdict(self, verdict: Verdict) -> Verdict | None:
+        """Its figures move at every look, so it is told again only if its grounds changed.
+        Like a notice, it is left out below the least severity."""
+        grounds = verdict.status, [cause.kind for cause in verdict.causes[:1]]
+        levels = {"info", *(cause.severity for cause in verdict.causes)}
+        if grounds == self._grounds or levels.isdisjoint(self._wanted):
+            return None
+        self._grounds = grounds
+        return verdict
+
     def _read_metrics(self, store: stores.Store) -> tuple[pl.DataFrame | None, list[str]]:
         """A metrics file that is missing or half-written must not hold up the alerts."""
         try:
@@ -253,12 +260,11 @@ class Watcher:
         return None if metrics is None else within_steps(metrics, self._options.selection), []
 
     def _rewrites(self, table: pl.DataFrame) -> list[str]:
-        rewritten, _ = self._judged.compare(table)
-        if not rewritten:
+        if (rewritten := self._judged.first_rewritten(table)) is None:
             return []
         options = self._options
         self._follower = Follower(options.config, options.judging, self._fail_on)
-        return [f"The dump was rewritten from step {rewritten[0]}, and is judged anew."]
+        return [f"The dump was rewritten from step {rewritten}, and is judged anew."]
 
     def _skips(self, info: DumpInfo, table: pl.DataFrame, complete: int | None) -> list[str]:
         """What could not be read: it is damaged if its step is complete, else maybe unfinished."""

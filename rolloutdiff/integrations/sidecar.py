@@ -53,19 +53,17 @@ def _reports(
     from rolloutdiff.commands.watch import Watcher
     from rolloutdiff.integrations.outbox import Outbox
     from rolloutdiff.integrations.webhook import Webhook
-    from rolloutdiff.report.escape import one_line
-    from rolloutdiff.report.pages.watch import is_news, lines
+    from rolloutdiff.report.pages.watch import lines
     from rolloutdiff.store.folder import open_folder
+    from rolloutdiff.words import one_line
 
     parsed = Options.parse({"workers": 1, **options})
     watcher = Watcher(dump, parsed, fail_on, curves=True, min_severity=min_severity)
     folder = open_folder(records) if records else None
     outbox = Outbox([] if webhook is None else [Webhook(webhook, name)], watcher, folder)
-    told = None
     for update in _updates(watcher, interval):
-        verdict, said = update.result and update.result.verdict, []
-        if verdict and is_news(verdict, told, min_severity):
-            told, said = verdict, [f"{verdict.status.replace('_', ' ').upper()}: {verdict.reason}"]
+        news = update.verdict
+        said = [f"{news.status.replace('_', ' ').upper()}: {news.reason}"] if news else []
         tripped = watcher.gate.outcome == "tripped"
         step = watcher.last_step
         yield {

@@ -18,8 +18,8 @@ from rolloutdiff.integrations.outbox import (
     UnconfirmedError,
 )
 from rolloutdiff.masking import mask
-from rolloutdiff.report.escape import one_line
 from rolloutdiff.report.pages.watch import headline, lines
+from rolloutdiff.words import one_line
 
 RETRIES = 3
 #: Seconds to wait for an answer.

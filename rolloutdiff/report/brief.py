@@ -30,19 +30,15 @@ class _Limits:
 _LIMITS = (_Limits(10, 3, 400), _Limits(8, 2, 300), _Limits(5, 1, 240), _Limits(3, 1, 160))
 
 
-def brief(result: object) -> dict[str, Any]:
+def to_brief_json(result: object) -> str:
     """Lists keep their first items, and `KEY_omitted` counts the rest. Long text ends in `…`."""
     whole = msgspec.json.decode(to_json_line(result))
     whole.pop("settings", None)  # our thresholds; those of a run say something about it
     for limits in _LIMITS:
-        short: dict[str, Any] = _cut(whole, limits)
-        if len(_lines(short).encode()) <= MAX_BYTES:
+        short = _lines(_cut(whole, limits))
+        if len(short.encode()) <= MAX_BYTES:
             break
     return short
-
-
-def to_brief_json(result: object) -> str:
-    return _lines(brief(result))
 
 
 def _lines(short: dict[str, Any]) -> str:
@@ -63,8 +59,6 @@ def _cut(value: Any, limits: _Limits) -> Any:
         if key in _LEFT_OUT:
             continue
         most = limits.examples if key in _EXAMPLES else limits.items
-        if key == "runs" and isinstance(item, list):  # The columns must line up.
-            most = len(item)
         # A list of numbers is an interval or a range, and stays whole.
         long = isinstance(item, list) and len(item) > most and isinstance(item[0], dict | str)
         if long and key not in _WHOLE:

@@ -7,10 +7,7 @@ import shlex
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from rolloutdiff.words import ACTIVE
-from rolloutdiff.words import one_line as one_line
-from rolloutdiff.words import public_name as public_name
-from rolloutdiff.words import visible as visible
+from rolloutdiff.words import ACTIVE, one_line, visible
 
 if TYPE_CHECKING:
     from rolloutdiff.analysis.results import Member

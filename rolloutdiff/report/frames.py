@@ -54,11 +54,6 @@ def frames(result: Result) -> dict[str, pl.DataFrame]:
     }
 
 
-def main_frame(result: Result) -> pl.DataFrame:
-    """The table that `--csv` writes, such as the events of a scan."""
-    return next(iter(frames(result).values()))
-
-
 class ScannedEvent(Event):
     """An event that can fetch its rollouts. It equals the plain one, and is pickled as that."""
 

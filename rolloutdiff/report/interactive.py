@@ -16,12 +16,12 @@ import msgspec
 import polars as pl
 
 from rolloutdiff.analysis import gate as gates
+from rolloutdiff.commands.records import to_json
 from rolloutdiff.commands.saving import check_output, write_file
 from rolloutdiff.errors import UsageError, suggest
 from rolloutdiff.features.naming import is_feature
 from rolloutdiff.report import brief as briefs
 from rolloutdiff.report import documents
-from rolloutdiff.report.json import to_json, to_json_line
 from rolloutdiff.report.pages.context import Context
 from rolloutdiff.words import visible
 
@@ -36,9 +36,7 @@ if TYPE_CHECKING:
     from rolloutdiff.analysis.regrade.results import RegradeResult
     from rolloutdiff.analysis.results import Event, ScanResult
     from rolloutdiff.analysis.runs.results import RunsResult
-    from rolloutdiff.commands.dumps import Opened
     from rolloutdiff.commands.request import Request
-    from rolloutdiff.commands.runs import Tabulated
     from rolloutdiff.report.blocks import Page
     from rolloutdiff.store import Store
 
@@ -50,9 +48,11 @@ Result = TypeVar(
 class Report(ABC, Generic[Result]):
     """Each `to_` method returns its content, and also writes it if it is given a path."""
 
-    def __init__(self, result: Result, request: Request, stores: Sequence[Store] = ()) -> None:
-        self.result: Result = result
-        self._request, self._stores = request, stores
+    def __init__(self, request: Request) -> None:
+        """Does the command's work. Each imports late, so as to load only its own analysis."""
+        self._request = request
+        self.result: Result
+        self.result, self._stores = self._make(request)
 
     def __getattr__(self, name: str) -> Any:
         if name == "result" or name.startswith("_"):
@@ -77,6 +77,10 @@ class Report(ABC, Generic[Result]):
         return Context(self._request, Transcripts(self._stores))
 
     @abstractmethod
+    def _make(self, request: Request) -> tuple[Result, Sequence[Store]]:
+        """The result, and the stores of the rollouts that it cites."""
+
+    @abstractmethod
     def page(self, context: Context) -> Page: ...
 
     @abstractmethod
@@ -85,19 +89,16 @@ class Report(ABC, Generic[Result]):
 
     def frame(self, name: str | None = None) -> pl.DataFrame:
         """One of the result's tables. Without a name, the main one, which `--csv` writes."""
-        from rolloutdiff.report.frames import frames, main_frame
+        from rolloutdiff.report.frames import frames
 
-        if name is None:
-            return main_frame(self.result)
         tables = frames(self.result)
+        name = next(iter(tables)) if name is None else name
         if name not in tables:
             raise UsageError(f"There is no table {name!r}. {suggest(name, tables)}")
         return tables[name]
 
     def to_dict(self, *, brief: bool = False) -> dict[str, Any]:
-        if brief:
-            return briefs.brief(self.result)
-        return msgspec.json.decode(to_json_line(self.result), type=dict[str, Any])
+        return msgspec.json.decode(self.to_json(brief=brief), type=dict[str, Any])
 
     def to_json(self, path: str | PathLike[str] | None = None, *, brief: bool = False) -> str:
         """A `brief` one has no series, and its lists are cut to fit a coding agent's context."""
@@ -118,9 +119,11 @@ class Report(ABC, Generic[Result]):
 
 
 class ScanReport(Report["ScanResult"]):
-    def __init__(self, result: ScanResult, request: Request, opened: Opened) -> None:
-        super().__init__(result, request, [opened.store])
-        self._opened = opened
+    def _make(self, request: Request) -> tuple[ScanResult, Sequence[Store]]:
+        from rolloutdiff.commands.scan import scan_opened
+
+        self._opened = request.open()
+        return scan_opened(self._opened).result, [self._opened.store]
 
     def page(self, context: Context) -> Page:
         from rolloutdiff.report.pages.scan import scan_page
@@ -133,13 +136,14 @@ class ScanReport(Report["ScanResult"]):
     def plot(self, reference: int | str = 1) -> Figure:
         """An event, by its rank or id; or any feature or measure, by its name."""
         from rolloutdiff.commands.show import find_event, is_event_reference
-        from rolloutdiff.commands.show_feature import series_of
+        from rolloutdiff.commands.show_feature import feature_view
         from rolloutdiff.report.blocks import Chart, Line, Marks
         from rolloutdiff.report.pages import cards, overview
         from rolloutdiff.report.render.plots import plot
 
         if not is_event_reference(name := str(reference)):
-            return plot(Chart([Line(series_of(self._opened, name))], is_feature(name), name))
+            line = Line(feature_view(self._opened, name).series)
+            return plot(Chart([line], is_feature(name), name))
         event, span = find_event(self.result, name), overview.step_span(self.result.run)
         lines = [
             Line(each, "reward", "ink") for each in overview.drawable(self.result.reward_series)
@@ -179,6 +183,11 @@ class ScanReport(Report["ScanResult"]):
 
 
 class CompareReport(Report["CompareResult"]):
+    def _make(self, request: Request) -> tuple[CompareResult, Sequence[Store]]:
+        from rolloutdiff.commands.compare import compare_dumps
+
+        return compare_dumps(request)
+
     def page(self, context: Context) -> Page:
         from rolloutdiff.report.pages.compare import compare_page
 
@@ -189,6 +198,11 @@ class CompareReport(Report["CompareResult"]):
 
 
 class DoctorReport(Report["DoctorResult"]):
+    def _make(self, request: Request) -> tuple[DoctorResult, Sequence[Store]]:
+        from rolloutdiff.commands.doctor import diagnose_dump
+
+        return diagnose_dump(request)
+
     def page(self, context: Context) -> Page:
         from rolloutdiff.report.pages.findings import doctor_page
 
@@ -199,11 +213,13 @@ class DoctorReport(Report["DoctorResult"]):
 
 
 class RunsReport(Report["RunsResult"]):
-    def __init__(self, found: Tabulated, request: Request) -> None:
-        super().__init__(found.result, request, [each.store for each in found.opened])
+    def _make(self, request: Request) -> tuple[RunsResult, Sequence[Store]]:
+        from rolloutdiff.commands.runs import compare_runs
+
+        found = self._found = compare_runs(request)
         #: Each run's dump and the result of its own scan, in the order of `runs`.
         self.dumps, self.scans = found.dumps, found.scans
-        self._found = found
+        return found.result, [each.store for each in found.opened]
 
     def page(self, context: Context) -> Page:
         from rolloutdiff.report.pages.runs import runs_page
@@ -227,6 +243,11 @@ class RunsReport(Report["RunsResult"]):
 
 
 class RegradeReport(Report["RegradeResult"]):
+    def _make(self, request: Request) -> tuple[RegradeResult, Sequence[Store]]:
+        from rolloutdiff.commands.regrade import regrade_dump
+
+        return regrade_dump(request)
+
     def page(self, context: Context) -> Page:
         from rolloutdiff.report.pages.regrade import regrade_page
 

@@ -6,8 +6,8 @@ from typing import Any
 
 import polars as pl
 
+from rolloutdiff.commands.records import to_json_line
 from rolloutdiff.report.blocks import Styled, Table
-from rolloutdiff.report.json import to_json_line
 
 
 def cell(value: Any) -> str:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from typing import Any
 
 import msgspec
@@ -38,8 +37,6 @@ _RESULTS: dict[str, list[Any]] = {
     "ingest": [Contents],
     "signatures": [list[SignatureInfo]],
 }
-#: Records that keep the names under which their schemas were first published.
-_PUBLISHED_NAMES = {"RunGap": "Parting"}
 _IDS = {
     "rollout_id": "From the step, the prompt and the completion; never from the path or reward.",
     "group_id": "The rollouts sampled for one prompt at one step.",
@@ -57,9 +54,6 @@ def json_schema(name: str | None) -> dict[str, Any]:
     if name == "rollout":
         return {"$schema": _DIALECT, **_rollout()}
     roots, definitions = msgspec.json.schema_components(_RESULTS[name])
-    for own, published in _PUBLISHED_NAMES.items():
-        text = json.dumps(definitions).replace(f'"{own}"', f'"{published}"')
-        definitions = json.loads(text.replace(f'/{own}"', f'/{published}"'))
     root = roots[0] if len(roots) == 1 else {"anyOf": list(roots)}
     return {"$schema": _DIALECT, "title": f"rolloutdiff {name}", **root, "$defs": definitions}
 

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import json
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -66,25 +64,3 @@ def describe(signature: Signature[Any]) -> SignatureInfo:
         false_positives=list(signature.false_positives),
         remedies=list(signature.remedies),
     )
-
-
-def markdown(infos: Sequence[SignatureInfo]) -> str:
-    """A section for each signature."""
-    return "\n".join(_section(info) for info in infos)
-
-
-def _section(info: SignatureInfo) -> str:
-    facts = {
-        "Needs": info.needs,
-        "Rule": info.rule,
-        "False positives": " ".join(info.false_positives),
-        "Remedy": " ".join(info.remedies),
-    }
-    lines = [f"### {info.id}", "", f"{info.title}. {info.mechanism}".strip(), ""]
-    lines += [f"- **{name}:** {text}" for name, text in facts.items() if text]
-    if info.settings:
-        lines += ["", "| Setting | Default | Meaning |", "|---|---|---|"]
-    for item in info.settings:
-        default = "unset" if item.default is None else json.dumps(item.default, default=str)
-        lines.append(f"| `{item.name}` | {default} | {item.meaning} |")
-    return "\n".join(lines) + "\n"

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import reduce
-from itertools import takewhile
+from os.path import commonprefix
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -17,8 +17,6 @@ from rolloutdiff.signatures.shares import MIN_PROMPTS
 from rolloutdiff.stats.arrays import Ints
 
 if TYPE_CHECKING:
-    from collections.abc import Iterator
-
     from rolloutdiff.store.run import Run
 
 #: Without the words that all of a dump's prompts share, this many must be left to match on.
@@ -101,8 +99,4 @@ def _wrapping(texts: list[str]) -> tuple[list[str], list[str]]:
 
 
 def _common_start(sequences: Iterable[list[str]]) -> list[str]:
-    def common(first: list[str], second: list[str]) -> list[str]:
-        pairs = takewhile(lambda pair: pair[0] == pair[1], zip(first, second, strict=False))
-        return [word for word, _ in pairs]
-
-    return reduce(common, sequences)
+    return reduce(lambda one, other: list(commonprefix([one, other])), sequences)  # noqa: RUF071

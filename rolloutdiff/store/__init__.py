@@ -5,8 +5,7 @@ from __future__ import annotations
 from rolloutdiff.store.ingestion import ingest
 from rolloutdiff.store.loading import load
 from rolloutdiff.store.location import is_store
-from rolloutdiff.store.scans import LastScan, last_options
-from rolloutdiff.store.sql_errors import explain_sql_error
+from rolloutdiff.store.scans import last_options
 from rolloutdiff.store.store import Store
 
-__all__ = ["LastScan", "Store", "explain_sql_error", "ingest", "is_store", "last_options", "load"]
+__all__ = ["Store", "ingest", "is_store", "last_options", "load"]

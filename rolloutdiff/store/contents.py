@@ -25,6 +25,10 @@ from rolloutdiff.store.inventory import read_whole
 from rolloutdiff.store.manifest import ADDRESS, SOURCE, Manifest
 
 
+class NoMatchError(UsageError):
+    """No rollout meets a condition, though a later one may."""
+
+
 class Contents:
     """The state of a store when it was opened. Later updates leave its files in place."""
 
@@ -90,16 +94,20 @@ class Contents:
         table = self._select_steps(self._whole_index if sources else self._index, selection)
         if not selection.where:
             return table
-        from rolloutdiff.store.where import matching_ids
-
-        ids = matching_ids(self.folder, self.manifest, selection.where, self.late_features)
+        ids = self.holds(selection.where, "--where").filter("holds")
         selected = table.join(ids, on="rollout_id", how="semi", maintain_order="left")
         if selected.is_empty():
-            raise UsageError(
+            raise NoMatchError(
                 f"--where {selection.where!r} matches none of the {table.height:,} rollouts. "
                 "Look at the values with: rolloutdiff sql DUMP 'summarize rollouts'"
             )
         return selected
+
+    def holds(self, where: str, source: str) -> pl.DataFrame:
+        """`where.condition_values`, for this store."""
+        from rolloutdiff.store.where import condition_values  # late: it loads DuckDB
+
+        return condition_values(self.folder, self.manifest, where, self.late_features, source)
 
     def texts(self, rollouts: pl.DataFrame, *columns: str) -> pl.DataFrame:
         """`prompt`, `completion` and `pieces`, or some of them, for rows of `table()`."""
@@ -137,18 +145,7 @@ class Contents:
 
     def rollout(self, id_or_prefix: str) -> dict[str, Any]:
         """Every column of one rollout, with its text."""
-        prefix = "r_" + id_or_prefix.lower().removeprefix("r_")
-        found = self.table().filter(pl.col("rollout_id").str.starts_with(prefix))
-        if found.is_empty():
-            raise UsageError(
-                f"No rollout's id starts with {id_or_prefix!r}. Copy one from a scan, or from: "
-                "rolloutdiff sql DUMP 'select rollout_id from rollouts'"
-            )
-        if found.height > 1:
-            raise UsageError(
-                f"{found.height:,} rollouts have an id that starts with {id_or_prefix!r}, such as "
-                f"{' and '.join(found['rollout_id'].head(2))}. Give more of it."
-            )
+        found = self.table()[row_of(self.table(), id_or_prefix)]
         found = self._stored.uncut(found, found.columns)
         return found.hstack(self.texts(found)).drop(ADDRESS).row(0, named=True)
 
@@ -171,6 +168,23 @@ class Contents:
                 f"No rollout is in steps {window}. The dump has steps from {low} to {high}."
             )
         return selected
+
+
+def row_of(table: pl.DataFrame, id_or_prefix: str) -> int:
+    """The row of the one rollout whose id starts like this."""
+    ids = table["rollout_id"]
+    rows = ids.str.starts_with("r_" + id_or_prefix.lower().removeprefix("r_")).arg_true()
+    if rows.is_empty():
+        raise UsageError(
+            f"No rollout's id starts with {id_or_prefix!r}. Copy one from a scan, or from: "
+            "rolloutdiff sql DUMP 'select rollout_id from rollouts'"
+        )
+    if len(rows) > 1:
+        raise UsageError(
+            f"{len(rows):,} rollouts have an id that starts with {id_or_prefix!r}, such as "
+            f"{' and '.join(ids.gather(rows[:2]))}. Give more of it."
+        )
+    return int(rows[0])
 
 
 def _compact(column: pl.Series) -> pl.Series:

@@ -50,7 +50,7 @@ def ingest(
     `progress` is called with (done, total) in arbitrary units, and only when there is work to do.
     With no `settings`, the store keeps those that it was last given.
     """
-    Workers(execution)  # refuses wrong options before anything is written
+    Workers(execution)  # refuses a Ray that is not installed, before anything is written
     path = os.fspath(dump) if isinstance(dump, str | os.PathLike) else None
     if path and location.is_store(path):
         return _reopen(open_folder(path), options, execution, progress, settings)

@@ -12,15 +12,16 @@ import msgspec
 import polars as pl
 
 from rolloutdiff.config import Execution
+from rolloutdiff.errors import StoreError
 from rolloutdiff.store import location
-from rolloutdiff.store.folder import File, Folder, open_folder, parquet_bytes
+from rolloutdiff.store.folder import File, Folder, log, open_folder, parquet_bytes
 from rolloutdiff.store.manifest import MARKER, Manifest, decode, digest
 
 RECORD = "scan/last.json"
 TABLES = ("events", "event_features", "citations")
 #: The table of the features that the scan added to its run. Release 1 has none.
 ADDED = "added"
-#: Whether each rollout has each tracked behaviour.
+#: `rollout_id`, and for each tracked feature whether the rollout has it; null if that is not known.
 TRACKED = "tracked"
 _SCAN_FILE = re.compile(r"scan/\w+-[0-9a-f]{16}\.(parquet|json)")
 
@@ -67,29 +68,43 @@ def read_table(folder: Folder, manifest: Manifest, name: str) -> pl.DataFrame | 
     return pl.read_parquet(content) if content else None
 
 
+def read_known(folder: Folder, manifest: Manifest) -> pl.DataFrame:
+    """`rollout_id`, `feature` and whether that `holds`, wherever a tracked one is known."""
+    table = read_table(folder, manifest, TRACKED)
+    if table is None:
+        return pl.DataFrame(schema={"rollout_id": str, "feature": str, "holds": bool})
+    long = table.unpivot(index="rollout_id", variable_name="feature", value_name="holds")
+    return long.drop_nulls()
+
+
 def save(
     folder: Folder,
     manifest: Manifest,
     options: dict[str, Any],
     tables: Mapping[str, pl.DataFrame],
     result_json: bytes,
-    key: str | None,
+    key: str | None = None,
 ) -> None:
-    """The record is replaced last, so the tables of two scans are never mixed."""
-    scan = digest(result_json)
-    with folder.locked(MARKER):
-        files = {
-            name: folder.write(f"scan/{name}-{scan}.parquet", parquet_bytes(table))
-            for name, table in tables.items()
-        }
-        result = folder.write(f"scan/result-{scan}.json", result_json)
-        record = ScanRecord(
-            time.time(), options, manifest.content_hash, result, files, manifest.featurizers, key
-        )
-        folder.write(RECORD, msgspec.json.encode(record, enc_hook=str))
-        for name in folder.entries(["scan"]):
-            if _SCAN_FILE.fullmatch(name) and scan not in name:
-                folder.delete(name)
+    """Keep a scan for `show` and `sql`. A store that cannot take it does not fail the scan.
+
+    The record is replaced last, so the tables of two scans are never mixed.
+    """
+    scan, rows, featurizers = digest(result_json), manifest.content_hash, manifest.featurizers
+    try:
+        with folder.locked(MARKER):
+            files = {
+                name: folder.write(f"scan/{name}-{scan}.parquet", parquet_bytes(table))
+                for name, table in tables.items()
+            }
+            result = folder.write(f"scan/result-{scan}.json", result_json)
+            record = ScanRecord(time.time(), options, rows, result, files, featurizers, key)
+            folder.write(RECORD, msgspec.json.encode(record, enc_hook=str))
+            for name in folder.entries(["scan"]):
+                if _SCAN_FILE.fullmatch(name) and scan not in name:
+                    folder.delete(name)
+    except StoreError as error:
+        folder.delete(RECORD)
+        log.warning("This scan is not kept for `show` and `sql`. %s", error)
 
 
 def last_options(dump: str, execution: Execution = Execution()) -> dict[str, Any] | None:

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import weakref
 from contextlib import suppress
-from itertools import chain
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import polars as pl
 
@@ -30,7 +29,7 @@ if TYPE_CHECKING:
 
 
 class Store(Contents):
-    """The ways to use a store: by feature, as a `Run`, through SQL, and to keep a scan."""
+    """The ways to use a store: by feature, as a `Run`, through SQL, and by its last scan."""
 
     #: The parts of the dump that were read. None for a DataFrame, or a store opened by itself.
     plan: Plan | None = None
@@ -49,13 +48,10 @@ class Store(Contents):
         addresses = addresses.select("shard", shard_row="shard_rows").explode("shard_row")
         return self.table(selection).join(addresses, on=ADDRESS, how="semi", maintain_order="left")
 
-    def feature_names(self, min_rollouts: int = 1) -> pl.Series:
-        """The features that this many rollouts of some shard carry, sorted."""
-        columns = ["feature", "rollouts"]
-        frames = (read_frame(self.folder, file, columns) for file in self._feature_files())
-        late = self.late_features().group_by("feature").agg(pl.sum("rollouts"))
-        common = pl.col("rollouts") >= min_rollouts
-        names = pl.concat(frame.filter(common) for frame in chain(frames, [late]))
+    def feature_names(self) -> pl.Series:
+        """Every feature that any rollout has, sorted."""
+        stored = (read_frame(self.folder, file, ["feature"]) for file in self._feature_files())
+        names = pl.concat([*stored, self.late_features().select("feature")])
         return names["feature"].unique().sort()
 
     def _feature_files(self) -> list[File]:
@@ -96,33 +92,6 @@ class Store(Contents):
         if handle := self.folder.hold(self.manifest.index.name):
             weakref.finalize(connection, handle.close)
         return connection
-
-    def save_scan(
-        self,
-        options: dict[str, Any],
-        events: pl.DataFrame,
-        event_features: pl.DataFrame,
-        citations: pl.DataFrame,
-        result_json: bytes,
-        features: pl.DataFrame | None = None,
-        tracked: pl.DataFrame | None = None,
-        key: str | None = None,
-    ) -> None:
-        """Keep a scan for `show` and `sql`, with the `features` that it added, the table of its
-        `tracked` behaviours, and the `key` of its inputs.
-
-        A store that cannot take it does not fail the scan.
-        """
-        tables = dict(zip(scans.TABLES, (events, event_features, citations), strict=True))
-        if features is not None and features.height:
-            tables[scans.ADDED] = features
-        if tracked is not None:
-            tables[scans.TRACKED] = tracked
-        try:
-            scans.save(self.folder, self.manifest, options, tables, result_json, key)
-        except StoreError as error:
-            self.folder.delete(scans.RECORD)
-            log.warning("This scan is not kept for `show` and `sql`. %s", error)
 
     def last_scan(self) -> scans.LastScan | None:
         record = scans.read_record(self.folder)

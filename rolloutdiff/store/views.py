@@ -19,13 +19,14 @@ import polars as pl
 from rolloutdiff.features.constructs import Constructs
 from rolloutdiff.readers.limits import META_CHARACTERS
 from rolloutdiff.schema import META_PREFIX, WHOLE
-from rolloutdiff.store import scans, tracked
+from rolloutdiff.store import scans
 from rolloutdiff.store.columns import cut_by_earlier_release
 from rolloutdiff.store.folder import File, Folder, RemoteFolder, log
 from rolloutdiff.store.manifest import ADDRESS, Manifest
 from rolloutdiff.store.quoting import quote_name, quote_text
-from rolloutdiff.store.sql_errors import OURS
 
+#: Starts the text of an error that one of our views raises on purpose.
+OURS = "rolloutdiff: "
 SETTINGS: dict[str, Any] = {
     "autoinstall_known_extensions": False,
     "autoload_known_extensions": False,
@@ -218,7 +219,7 @@ def add_results(
             f"`{name}` holds the last scan's results, and {problem}. Run: rolloutdiff scan DUMP"
         )
         _create_failing_view(connection, name, message)
-    if (known := tracked.read_known(folder, manifest)).height:
+    if (known := scans.read_known(folder, manifest)).height:
         _create_table(connection, "store.tracked", known)
         connection.execute(
             f"create or replace view series as from ({SERIES}{WITH_ERRORS}) "

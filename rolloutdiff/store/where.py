@@ -23,20 +23,12 @@ _SPACE = re.compile(r"""('[^']*'|"[^"]*")|\xa0""")
 _UNKNOWN_COLUMN = re.compile(r'Referenced (?:column|table) "(.*?)" not found')
 
 
-def matching_ids(
-    folder: Folder, manifest: Manifest, where: str, late_features: Callable[[], pl.DataFrame]
-) -> pl.DataFrame:
-    """The `rollout_id` of each rollout for which the condition is true."""
-    values = condition_values(folder, manifest, where, late_features, "--where")
-    return values.filter("holds").select("rollout_id")
-
-
 def condition_values(
     folder: Folder,
     manifest: Manifest,
     where: str,
     late_features: Callable[[], pl.DataFrame],
-    source: str = "sql",
+    source: str,
 ) -> pl.DataFrame:
     """Each `rollout_id`, and whether the condition `holds`, if that is known.
 

@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Self
 
 from rolloutdiff.config import Execution
-from rolloutdiff.errors import UsageError
 from rolloutdiff.store.pool import ProcessPool, Result, Task
 from rolloutdiff.threads import in_threads, thread_count
 
@@ -21,8 +20,6 @@ class Workers:
     """Nothing is started until there is enough to do, and local workers end with the `with`."""
 
     def __init__(self, execution: Execution) -> None:
-        if execution.workers is not None and execution.workers < 1:
-            raise UsageError(f"--workers must be at least 1, not {execution.workers}.")
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
         #: How many tasks run at once on this machine.
         self.count = execution.workers or min(cores or 1, MAX_DEFAULT_WORKERS)

@@ -7,7 +7,6 @@ from functools import partial
 
 from rolloutdiff.analysis.compare.results import CompareResult
 from rolloutdiff.analysis.runs.results import RunsResult
-from rolloutdiff.commands.sides import OpenSide
 from rolloutdiff.commands.transcripts import Transcripts
 from rolloutdiff.errors import UsageError
 from rolloutdiff.report.documents import Layout, to_html
@@ -92,8 +91,7 @@ def compared(visit: Visit, wait: float | None = PATIENCE) -> SideLinks:
         track = tuple(each for each in options.track if each.method not in ("python", "ask"))
         config = replace(options.config, compare=settings)
         options = replace(options, config=config, given=options.given | {"track": track})
-        opened = [OpenSide.of(r.name, r.store, r.opened.options.selection) for r in sides.values()]
-        return compare_opened(opened, options)
+        return compare_opened({run.name: run.opened for run in sides.values()}, options)
 
     return SideLinks(visit.links.fresh(), sides, state.once(("sides", numbers), work, wait))
 

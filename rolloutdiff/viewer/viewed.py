@@ -23,6 +23,7 @@ from rolloutdiff.errors import UsageError, suggest
 from rolloutdiff.features.naming import is_feature
 from rolloutdiff.stats.arrays import Floats, Ints
 from rolloutdiff.store import load
+from rolloutdiff.store.contents import row_of
 from rolloutdiff.viewer.query import FEATURE_SEPARATOR, NotFoundError
 from rolloutdiff.viewer.search import Search
 
@@ -55,8 +56,9 @@ class Viewed:
 
     def among(self, pool: Sequence[Viewed]) -> Viewed:
         """With the concepts that a comparison of the `pool` fits, in place of its own scan's."""
-        sides = [(run.store, run.opened.options.selection) for run in pool]
-        pooled = load(sides, self.opened.options.config.screen.min_groups)
+        pooled = load(
+            [run.opened.side for run in pool], self.opened.options.config.screen.min_groups
+        )
         own = pooled.take(np.flatnonzero(pooled.table["side"] == pool.index(self)))
         other = Viewed(self.name, self.opened, self.scanned)
         other.behaviours = Behaviours(self.opened, own, None, {})
@@ -144,15 +146,10 @@ class Viewed:
 
     def row_of(self, rollout_id: str) -> int:
         """By its id, or the start of it."""
-        prefix = "r_" + rollout_id.lower().removeprefix("r_")
-        rows = self.table["rollout_id"].str.starts_with(prefix).arg_true()
-        if len(rows) != 1:
-            problem = "More than one rollout" if len(rows) else "No rollout"
-            raise NotFoundError(
-                f"{problem} of {self.name} has an id that starts with {rollout_id!r}. "
-                "Copy a whole id from a list or a scan of this dump."
-            )
-        return int(rows[0])
+        try:
+            return row_of(self.table, rollout_id)
+        except UsageError as error:
+            raise NotFoundError(str(error)) from error
 
     def members(self, scope: Scope, name: str) -> pl.DataFrame:
         """The `row` and the ids of each rollout of a group or a prompt."""

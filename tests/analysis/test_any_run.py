@@ -6,8 +6,8 @@ import numpy as np
 import polars as pl
 import pytest
 
+from rolloutdiff.commands.records import to_json
 from rolloutdiff.errors import DumpError
-from rolloutdiff.report.json import to_json
 from tests.analysis.helpers import plant, rows, scan
 
 LINES = [

@@ -112,6 +112,6 @@ def test_each_side_has_its_own_mapping():
 @pytest.mark.parametrize("name", ["shard", "side"])
 def test_a_column_of_the_dump_is_not_hidden_by_our_bookkeeping(name):
     rows = pl.concat(side(10, at, step=[at] * 10, **{name: [at + 5] * 10}) for at in (1, 2))
-    whole = open_sides([(rows, Options.of({"workers": 1}))])[0]
-    assert [cut.source.name for cut in cut_sides(whole, name, [])] == [f"{name}=6", f"{name}=7"]
+    (whole,) = open_sides([(rows, Options.of({"workers": 1}))]).values()
+    assert list(cut_sides(whole, name, [])[0]) == [f"{name}=6", f"{name}=7"]
     assert set(whole.store.load().numbers(name)) == {6, 7}

@@ -5,7 +5,7 @@ from datetime import timedelta
 import polars as pl
 import pytest
 
-from rolloutdiff.report.frames import frames, main_frame, to_csv
+from rolloutdiff.report.frames import frames, to_csv
 from tests.report.helpers import BUILDERS, HOSTILE, compare_result, doctor_result, scan_result
 
 
@@ -66,3 +66,7 @@ def test_csv_takes_whatever_a_query_returns():
         }
     )
     assert cells(frame)[1] == ['["=a","b"]', '{"k":1}', "'@x", "01", "PT1S", ""]
+
+
+def main_frame(result):
+    return next(iter(frames(result).values()))

@@ -7,8 +7,9 @@ from rolloutdiff.errors import UsageError
 from rolloutdiff.report.blocks import Chart, Line
 from rolloutdiff.report.pages import cards
 from rolloutdiff.report.pages.context import Context
+from rolloutdiff.report.render.axes import step_axis, value_axis
+from rolloutdiff.report.render.drawing import step_span, trace
 from rolloutdiff.report.render.plots import plot
-from rolloutdiff.report.render.shapes import step_axis, value_axis
 from rolloutdiff.schema import Curve
 from tests.report.helpers import HOSTILE, SHOWN, curve, event
 
@@ -42,8 +43,8 @@ def test_without_matplotlib_it_says_what_to_install(monkeypatch):
 
 def test_the_band_is_two_standard_errors_wide_and_stays_a_share():
     (axes,) = plot_curve(Curve("f", "dump", [1, 2], [0.5, 0.95], [0.1, 0.1])).axes
-    corners = axes.patches[0].get_xy()[:4]
-    assert corners == pytest.approx(np.array([[1, 0.304], [2, 0.754], [2, 1], [1, 0.696]]))
+    corners = np.unique(axes.collections[0].get_paths()[0].vertices, axis=0)
+    assert corners == pytest.approx(np.array([[1, 0.304], [1, 0.696], [2, 0.754], [2, 1]]))
 
 
 def test_a_long_curve_is_averaged():
@@ -56,11 +57,10 @@ def test_a_long_curve_is_averaged():
     "values", [[], [3.0], [0.0, 0.0], [-2.0, -2.0], [1e-9, 3e-9], [1e15, -1e15], [1.0, np.nan, 2.0]]
 )
 def test_the_axis_holds_any_values(values):
-    (axes,) = plot_curve(Curve("m", "dump", list(range(len(values))), values), share=False).axes
-    low, high = axes.get_ylim()
-    assert all(low <= value <= high for value in values if np.isfinite(value))
-    labels = [label.get_text() for label in axes.get_yticklabels()]
-    assert len(set(labels)) == len(labels) > 1
+    line = Line(Curve("m", "dump", list(range(len(values))), values))
+    axis = value_axis(trace(line, Chart([line])).values, 4)
+    assert all(axis.low <= value <= axis.high for value in values if np.isfinite(value))
+    assert len(set(axis.ticks.values())) == len(axis.ticks) > 1
 
 
 @pytest.mark.parametrize(
@@ -80,7 +80,7 @@ def test_values_have_round_ticks(values, labels):
     [((3, 3), [2, 3, 4]), ((0, 1), [0, 1]), ((1, 184), [1, 50, 100, 150]), ((0, 5), range(6))],
 )
 def test_steps_have_whole_ticks(span, ticks):
-    assert list(step_axis(*span).ticks) == list(ticks)
+    assert list(step_axis(*step_span(Chart([], span=span))).ticks) == list(ticks)
 
 
 def test_an_event_without_a_curve_is_refused():

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from rolloutdiff import store
 from rolloutdiff.config import Execution, ReadOptions, Selection
+from rolloutdiff.store import scans
 from rolloutdiff.store.live import LiveRun
 
 WORDS = ["sum", "list", "first", "empty", "sorted", "value", "edge", "case", "loop", "index"]
@@ -104,3 +105,9 @@ def start_script(folder, body, *arguments, **options):
     command = [sys.executable, str(script), *map(str, arguments)]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     return subprocess.Popen(command, **pipes | options)
+
+
+def save_scan(opened, options, *tables_and_result, **more):
+    *tables, result = tables_and_result
+    named = dict(zip(scans.TABLES, tables, strict=True)) | more
+    scans.save(opened.folder, opened.manifest, options, named, result)

@@ -14,7 +14,7 @@ from rolloutdiff.features.contract import Extract, FittingFeaturizer, Kind, inde
 from rolloutdiff.store.added import to_table
 from rolloutdiff.store.run import AddedFeature
 from scripts.calibration.memory import run_in_memory
-from tests.store.helpers import ingest, live_run
+from tests.store.helpers import ingest, live_run, save_scan
 
 
 class Usual(FittingFeaturizer):
@@ -127,7 +127,7 @@ def test_added_features_are_kept_with_the_scan(tmp_path):
     assert run.spans(row, spans) == spans
 
     empty = pl.DataFrame({"id": [1]})
-    opened.save_scan({}, empty, empty, empty, b"{}", to_table(run))
+    save_scan(opened, {}, empty, empty, empty, b"{}", added=to_table(run))
     again = ingest(tmp_path)
     assert again.glossary().describe("family:1") == "hesitates"
     assert again.glossary().spans(again.rollout(run.table["rollout_id"][row]), spans) == spans

@@ -13,7 +13,16 @@ from rolloutdiff.features.contract import Extract
 from rolloutdiff.features.words import Words
 from rolloutdiff.store import compaction, packs, pool
 from rolloutdiff.store.folder import Folder
-from tests.store.helpers import content, files_of, ingest, step_rows, write_dump, write_rows
+from rolloutdiff.store.scans import LastScan
+from tests.store.helpers import (
+    content,
+    files_of,
+    ingest,
+    save_scan,
+    step_rows,
+    write_dump,
+    write_rows,
+)
 
 pytestmark = pytest.mark.usefixtures("small_packs")
 
@@ -209,11 +218,6 @@ def test_a_small_dump_starts_no_process(dump, monkeypatch, expected):
     assert content(ingest(dump, workers=4)) == expected
 
 
-def test_workers_must_be_positive(dump):
-    with pytest.raises(UsageError, match="--workers must be at least 1"):
-        ingest(dump, workers=0)
-
-
 def test_default_stores_are_in_the_cache_and_keyed_by_the_mapping(dump, tmp_path, monkeypatch):
     monkeypatch.delenv("ROLLOUTDIFF_CACHE")
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
@@ -228,11 +232,11 @@ def test_the_last_scan_is_remembered_until_the_rows_change(dump):
     tables = [pl.DataFrame({"title": ["calls isinstance()"]})] * 3
     assert store.last_options(str(dump), Execution()) is None
     assert ingest(dump).last_scan() is None
-    ingest(dump, options=ReadOptions(map={"reward": "trial"})).save_scan({"n": 1}, *tables, b"1")
-    ingest(dump).save_scan({"n": 2}, *tables, b"2")
+    save_scan(ingest(dump, options=ReadOptions(map={"reward": "trial"})), {"n": 1}, *tables, b"1")
+    save_scan(ingest(dump), {"n": 2}, *tables, b"2")
     assert store.last_options(str(dump), Execution()) == {"n": 2}
     (dump / "1.jsonl").touch()
-    assert ingest(dump).last_scan() == store.LastScan({"n": 2}, b"2", current=True)
+    assert ingest(dump).last_scan() == LastScan({"n": 2}, b"2", current=True)
     write_dump(dump, [7])
     assert not ingest(dump).last_scan().current
     assert store.last_options(ingest(dump).path, Execution()) == {"n": 2}
@@ -276,7 +280,7 @@ def test_files_put_into_a_store_survive_its_updates(dump, tmp_path):
     mine = [write_rows(tmp_path / "store" / name, [name]) for name in names]
     del opened
     write_dump(dump, seed=1)
-    ingest(dump, tmp_path / "store").save_scan({}, *[pl.DataFrame({"a": [1]})] * 3, b"{}")
+    save_scan(ingest(dump, tmp_path / "store"), {}, *[pl.DataFrame({"a": [1]})] * 3, b"{}")
     assert [path.read_text() for path in mine] == [f'"{name}"\n' for name in names]
 
 

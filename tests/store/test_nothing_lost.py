@@ -21,7 +21,7 @@ from rolloutdiff.store import folder as folders
 from rolloutdiff.store import inventory, pool, shards, workers
 from rolloutdiff.store.folder import Folder, open_folder
 from tests.store import tasks
-from tests.store.helpers import content, files_of, ingest, start_script, write_dump
+from tests.store.helpers import content, files_of, ingest, save_scan, start_script, write_dump
 
 pytestmark = pytest.mark.usefixtures("small_packs")
 
@@ -204,10 +204,10 @@ def test_a_full_disk(dump, tmp_path, monkeypatch, work, expected, reference, cap
     opened = ingest(dump, tmp_path / "store")
     assert work() == ([], 64)
     tables = [pl.DataFrame({"a": [1]})] * 3
-    opened.save_scan({}, *tables, b"older")
+    save_scan(opened, {}, *tables, b"older")
     room[0] = 0
     assert content(opened) == expected
-    opened.save_scan({}, *tables, b"newer")
+    save_scan(opened, {}, *tables, b"newer")
     assert "This scan is not kept" in caplog.text
     assert opened.last_scan() is None
 

@@ -8,10 +8,10 @@ import polars as pl
 import pyarrow.parquet as pq
 import pytest
 
-from rolloutdiff import store
+from rolloutdiff.commands.query import explain_sql_error
 from rolloutdiff.config import Selection
 from rolloutdiff.store import packs
-from tests.store.helpers import ingest, step_rows, write_dump, write_rows
+from tests.store.helpers import ingest, save_scan, step_rows, write_dump, write_rows
 
 TABLES = ["events", "event_features", "citations"]
 
@@ -105,7 +105,7 @@ def test_the_views_have_the_promised_columns(reference):
 def refusal(connection, query):
     with pytest.raises(duckdb.Error) as caught:
         connection.sql(query).fetchall()
-    return str(store.explain_sql_error(caught.value))
+    return str(explain_sql_error(caught.value))
 
 
 @pytest.mark.parametrize("view", TABLES)
@@ -113,14 +113,14 @@ def test_results_are_an_error_before_a_scan_and_after_a_change(dump, view):
     for query in ("select count(*) from {}", "select title from {} limit 0"):
         message = refusal(ingest(dump).connect(), query.format(view))
         assert message.endswith("no scan of this dump yet. Run: rolloutdiff scan DUMP")
-    ingest(dump).save_scan({}, *(pl.DataFrame({"title": [name]}) for name in TABLES), b"{}")
+    save_scan(ingest(dump), {}, *(pl.DataFrame({"title": [name]}) for name in TABLES), b"{}")
     assert ingest(dump).connect().sql(f"from {view}").fetchall() == [(view,)]
     write_dump(dump, [7])
     assert "have changed since" in refusal(ingest(dump).connect(), f"from {view}")
 
 
 def test_a_scan_without_events_gives_an_empty_table(dump):
-    ingest(dump).save_scan({}, *[pl.DataFrame(schema={"title": pl.String})] * 3, b"{}")
+    save_scan(ingest(dump), {}, *[pl.DataFrame(schema={"title": pl.String})] * 3, b"{}")
     assert ingest(dump).connect().sql("select count(title) from events").fetchall()[0] == (0,)
 
 

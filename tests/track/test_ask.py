@@ -36,7 +36,7 @@ def options_for(server, calls=200, **others):
 def ask(dump, server, calls=200, **others):
     options = options_for(server, calls, **others)
     opened = open_dump(str(dump), options)
-    marks = mark_rollouts(options, [(opened.store, options.selection)])
+    marks = mark_rollouts(options, [opened.side])
     return follow_all(opened.run(), marks, options.config, options.judging)[0]
 
 

@@ -73,7 +73,7 @@ def _defined_as(opened: Opened, event: Event) -> AsTrack:
     # Halfway between the two levels tells the later rollouts from the earlier.
     side = ">" if event.peak > event.before else "<"
     column, middle = quote_name(event.features[0].name), (event.before + event.peak) / 2
-    rollouts = Rollouts(opened.store, opened.options.selection)
+    rollouts = Rollouts(*opened.side)
     return _tried(rollouts, event.title, {"sql": f"{column} {side} {middle:.4g}"}, None)
 
 
@@ -84,7 +84,7 @@ def features_as_track(opened: Opened, features: Sequence[str], title: str) -> As
     """
     if kind(features[0]) == "track":
         raise UsageError(f"{features[0]} is tracked already. Use its own definition.")
-    store, rollouts = opened.store, Rollouts(opened.store, opened.options.selection)
+    store, rollouts = opened.store, Rollouts(*opened.side)
     ids = pl.concat(store.carriers(name)["rollout_id"] for name in features)
     carriers = rollouts.table["rollout_id"].is_in(ids.implode()).to_numpy()
     added = store.glossary().added

@@ -10,7 +10,7 @@ import polars as pl
 
 from rolloutdiff.commands.calls import Budget
 from rolloutdiff.commands.options import Options
-from rolloutdiff.commands.tracking.marking import mark, model_calls_last
+from rolloutdiff.commands.tracking.marking import mark, mark_each
 from rolloutdiff.commands.tracking.rollouts import Rollouts
 from rolloutdiff.config import Selection
 from rolloutdiff.features.document import Span
@@ -38,11 +38,7 @@ class GrowingMarks:
         if not self._options.track:
             return []
         rollouts, self.behind = Rollouts(store, selection), False
-        found = {
-            each.name: self._mark(each, rollouts, last)
-            for each in model_calls_last(self._options.track)
-        }
-        return [found[each.name] for each in self._options.track]
+        return mark_each(self._options.track, lambda each: self._mark(each, rollouts, last))
 
     def _mark(self, definition: Definition, rollouts: Rollouts, last: bool) -> Marks:
         ids, options = rollouts.table["rollout_id"], self._options

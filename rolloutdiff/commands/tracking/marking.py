@@ -25,7 +25,6 @@ from rolloutdiff.features.tracked.marks import Marks
 from rolloutdiff.features.tracked.passages import passages
 from rolloutdiff.features.tracked.process import UserProcess
 from rolloutdiff.store import Store
-from rolloutdiff.store.where import condition_values
 from rolloutdiff.words import count, listing
 
 #: For each rollout in turn: 1, 0 or NaN, and its spans.
@@ -38,19 +37,15 @@ def mark_rollouts(options: Options, sides: Sequence[tuple[Store, Selection]]) ->
     """One `Marks` for each of `options.track`. Its rows are those of the sides, one after another,
     as in the `Run` that `store.load` makes of them.
     """
-    if not options.track:
-        return []
-    rollouts = [Rollouts(*side) for side in sides]
+    rollouts = [Rollouts(*side) for side in sides if options.track]
     budget = Budget(options.config.summarize.max_calls)
-    found = {
-        each.name: mark(each, rollouts, options, budget) for each in model_calls_last(options.track)
-    }
-    return [found[each.name] for each in options.track]
+    return mark_each(options.track, lambda each: mark(each, rollouts, options, budget))
 
 
-def model_calls_last(definitions: Sequence[Definition]) -> list[Definition]:
+def mark_each(definitions: Sequence[Definition], how: Callable[[Definition], Marks]) -> list[Marks]:
     """Paid calls come last, so that a fault in another definition wastes none."""
-    return sorted(definitions, key=lambda each: each.method == "ask")
+    found = {each.name: how(each) for each in sorted(definitions, key=lambda d: d.method == "ask")}
+    return [found[each.name] for each in definitions]
 
 
 def mark(
@@ -121,9 +116,7 @@ def _by_sql(definition: Definition, sides: Sequence[Rollouts], options: Options)
             "For a definition that lasts: rolloutdiff show DUMP RANK --as-track"
         )
     for side in sides:
-        store = side.store
-        found = condition_values(store.folder, store.manifest, definition.text, store.late_features)
-        ids = side.table.select("rollout_id")
+        ids, found = side.table.select("rollout_id"), side.store.holds(definition.text, "sql")
         holds = ids.join(found, on="rollout_id", how="left", maintain_order="left")["holds"]
         yield from ((value, ()) for value in holds.cast(pl.Float64).fill_null(np.nan))
 

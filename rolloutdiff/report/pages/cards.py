@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
 
+from rolloutdiff.analysis.results import EarlyWarning, Event, Member, Standing, Tracked
 from rolloutdiff.features.naming import is_feature
 from rolloutdiff.numbers import number, percent, signed
 from rolloutdiff.report import blocks as b
@@ -14,9 +14,6 @@ from rolloutdiff.report.pages import events as words
 from rolloutdiff.report.pages import overview, quotes, story, tracked
 from rolloutdiff.report.pages.context import Context, more
 from rolloutdiff.words import count, steps
-
-if TYPE_CHECKING:
-    from rolloutdiff.analysis.results import EarlyWarning, Event, Member, Standing, Tracked
 
 _MEMBERS = 12
 _ROLES = {"defining": "defines it", "related": "comes with it", "side_effect": "side effect"}
@@ -41,71 +38,49 @@ def card(
     return b.Fold(b.joined([titled, gist, *tags], "  "), body, anchor, is_open)
 
 
-def event_cards(
-    events: Sequence[Event],
+def of_behaviours(
+    found: Sequence[Event | EarlyWarning | Standing | Tracked],
     prefix: str,
     context: Context,
     span: tuple[int, int] | None = None,
     sides: Sequence[str] = (),
 ) -> Iterator[b.Block]:
-    """Only the first few get charts and whole rollouts."""
-    limits = context.limits
-    for place, event in enumerate(events[: limits.rows], 1):
-        body = [*story.summary(event), *_lists(event, context), *evidence(event)]
-        if place <= limits.full:
-            body += [
-                *charts(event, context, span),
-                *quotes.cited(event.citations, context, event, sides),
-            ]
-            body += tables(event, context)
-        else:
-            body += quotes.excerpt(event.citations, context)
-        name = event.title if prefix.startswith("aside") else f"{event.rank}. {event.title}"
-        tags, anchor = overview.severity(event.severity), f"{prefix}-{place}"
-        is_open = place == 1 and event.headline
-        yield card(
-            name, words.figures(event), tags, [*body, *query(event.features)], anchor, is_open
-        )
-    yield from more(len(events), limits.rows, "change")
-
-
-def unchanged_cards(
-    found: Sequence[EarlyWarning | Standing], prefix: str, context: Context
-) -> Iterator[b.Block]:
+    """A card for each. Only the first few get charts and whole rollouts."""
     for place, each in enumerate(found[: context.limits.rows], 1):
-        body = [*_lists(each, context), b.Bullets([*filter(None, story.unchanged_sentences(each))])]
-        if place <= context.limits.full:
-            body += [*quotes.cited(each.citations, context, each), *tables(each, context)]
-        figures = (
-            story.unchanged_figures(each)
-            if each.series
-            else f"in {percent(each.prevalence)} of them"
-        )
-        tags = overview.severity(each.severity)
-        yield card(each.title, figures, tags, [*body, *query(each.features)], f"{prefix}-{place}")
+        links = [b.Styled(name, link=address) for name, address in context.links.lists(each)]
+        name, figures, tags, said = _gist(each, is_ranked=not prefix.startswith("aside"))
+        body = [b.Paragraph(b.joined(links, " · ")), *said]
+        event = each.event if isinstance(each, Tracked) else each
+        if is_full := place <= context.limits.full:
+            body += charts(event, context, span) if isinstance(event, Event) else ()
+            body += quotes.cited(each.citations, context, each, sides)
+        else:
+            body += quotes.excerpt(each.citations, context)
+        if not isinstance(each, Tracked):
+            body += [*(tables(each, context) if is_full else ()), *query(each.features)]
+        is_open = place == 1 and isinstance(each, Event) and each.headline
+        yield card(name, figures, tags, body, f"{prefix}-{place}", is_open)
     yield from more(len(found), context.limits.rows, "behaviour")
 
 
-def tracked_cards(
-    found: Sequence[Tracked],
-    prefix: str,
-    context: Context,
-    span: tuple[int, int] | None = None,
-    sides: Sequence[str] = (),
-) -> Iterator[b.Block]:
-    for place, each in enumerate(found[: context.limits.rows], 1):
-        tally = f"in {each.carriers:,} of {count(each.rollouts, 'rollout')}"
-        body: list[b.Block] = [
-            b.Paragraph([f"{each.method}: ", b.Styled(each.definition[:600], "code")]),
-            *_lists(each, context),
-            b.Facts([tally, *(words.checks(each.event) if each.event else ())]),
+def _gist(
+    found: Event | EarlyWarning | Standing | Tracked, is_ranked: bool
+) -> tuple[str, str, list[b.Styled], list[b.Block]]:
+    """A card's name, figures and tags, and what it says before it shows anything."""
+    if isinstance(found, Tracked):
+        tally = f"in {found.carriers:,} of {count(found.rollouts, 'rollout')}"
+        said: list[b.Block] = [
+            b.Paragraph([f"{found.method}: ", b.Styled(found.definition[:600], "code")]),
+            b.Facts([tally, *(words.checks(found.event) if found.event else ())]),
         ]
-        if place <= context.limits.full:
-            body += charts(each.event, context, span) if each.event else ()
-            body += quotes.cited(each.citations, context, each, sides)
-        tags = [b.Styled(tracked.status(each), "tag")]
-        yield card(each.name, tracked.levels(each), tags, body, f"{prefix}-{place}")
-    yield from more(len(found), context.limits.rows, "tracked behaviour")
+        return found.name, tracked.levels(found), [b.Styled(tracked.status(found), "tag")], said
+    tags = overview.severity(found.severity)
+    if isinstance(found, Event):
+        name = f"{found.rank}. " * is_ranked + found.title
+        return name, words.figures(found), tags, [*story.summary(found), *evidence(found)]
+    among = f"in {percent(found.prevalence)} of them"
+    said = [b.Bullets([*filter(None, story.unchanged_sentences(found))])]
+    return found.title, story.unchanged_figures(found) if found.series else among, tags, said
 
 
 def evidence(event: Event) -> list[b.Block]:
@@ -181,8 +156,3 @@ def query(members: Sequence[Member], context: Context | None = None) -> list[b.B
     title = "Every rollout that has it" if is_feature(members[0].name) else "Rollouts by value"
     remark = "" if command else "for `rolloutdiff sql DUMP`"
     return [b.Heading(title, remark), b.Code(b.Styled(command or sql))]
-
-
-def _lists(found: Any, context: Context) -> list[b.Block]:
-    links = [b.Styled(name, link=address) for name, address in context.links.lists(found)]
-    return [b.Paragraph(b.joined(links, " · "))]

@@ -117,10 +117,10 @@ def _details(result: CompareResult, context: Context) -> Iterator[b.Block]:
     for place, pair in enumerate(shown, 1):
         sides, which = (pair.a, pair.b), _title(pair) * (pair is not overall(result))
         for title, blocks in {
-            "Tracked": cards.tracked_cards(pair.tracked, f"tracked-{place}", own, None, sides),
-            "Changes": cards.event_cards(pair.events, f"event-{place}", own, None, sides),
+            "Tracked": cards.of_behaviours(pair.tracked, f"tracked-{place}", own, None, sides),
+            "Changes": cards.of_behaviours(pair.events, f"event-{place}", own, None, sides),
             "Prompts won and lost": metrics.moved_prompts(pair, own),
-            "Explained by the prompts": cards.event_cards(
+            "Explained by the prompts": cards.of_behaviours(
                 pair.set_aside, f"aside-{place}", own.briefer()
             ),
         }.items():

@@ -115,7 +115,7 @@ def doctor_page(result: DoctorResult, context: Context) -> b.Page:
 
     def details() -> Iterator[b.Block]:
         yield from cards.section("Findings", finding_cards(result.findings, context))
-        yield from cards.section("Events", cards.event_cards(result.events, "event", context))
+        yield from cards.section("Events", cards.of_behaviours(result.events, "event", context))
         logged = [
             (kind.replace("_", " "), b.Styled(name, "code"))
             for kind, name in result.metrics.items()

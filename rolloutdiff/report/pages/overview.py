@@ -105,7 +105,7 @@ def other_scores(run: RunSummary, told: str | None = None) -> list[b.Text]:
     ]
 
 
-def skipped_lines(read: RunSummary | Side | Contents | DumpInfo, most: int = _SKIPS) -> list[str]:
+def skipped_lines(read: RunSummary | Side | Contents | DumpInfo) -> list[str]:
     """How much could not be read, and then where. Empty if all was."""
     sizes = (read.skipped_rows, "row"), (read.skipped_files, "file")
     if not (amounts := [count(amount, name) for amount, name in sizes if amount]):
@@ -113,7 +113,7 @@ def skipped_lines(read: RunSummary | Side | Contents | DumpInfo, most: int = _SK
     places = [
         f"{skip.file}{'' if skip.row is None else f':{skip.row}'}: {skip.reason}"
         + f" ({skip.count:,} rows)" * (skip.count > 1)
-        for skip in read.skips[:most]
+        for skip in read.skips[:_SKIPS]
     ]
     return [f"Skipped {listing(amounts)} that could not be read.", *places]
 

@@ -65,13 +65,6 @@ def up_to(
     return passages(transcript, marks, (0, room), anchor) + [rest] * (left > 0)
 
 
-def cut(text: str, marks: Sequence[Span], window: Span) -> Passage:
-    """A window on a text whose parts are not known."""
-    start, end = _trimmed(text, *window)
-    head, tail = ("…" * bool(lost.strip()) for lost in (text[:start], text[end:]))
-    return Passage(head + text[start:end] + tail, marks=_inside(marks, start, end, len(head)))
-
-
 def prompt(text: str, speaker: str = "prompt", folded: bool = False) -> Passage:
     return Passage(text.strip(), speaker, "prompt", by_policy=False, folded=folded)
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 from itertools import takewhile
 from typing import TYPE_CHECKING, Any
 
-from rolloutdiff.analysis.live.notices import best_citation as best_citation
+from rolloutdiff.analysis.live.notices import best_citation
 from rolloutdiff.excerpts import Span, abridge
 from rolloutdiff.numbers import number
 from rolloutdiff.report import blocks as b
@@ -139,12 +139,8 @@ def side_by_side(
     quotes, prompts, place = [], [], 0.0
     for citation, label in zip(citations, labels, strict=True):
         whole = _transcript(citation.rollout_id, context)
-        text = (
-            whole.completion
-            if whole
-            else citation.text_before + citation.excerpt + citation.text_after
-        )
-        start = len(citation.text_before)
+        held = whole or _as_far_as_cited(citation)
+        text, start = held.completion, len(citation.text_before)
         if whole:
             unmarked = max(text.rfind(citation.excerpt), 0) if start else round(place * len(text))
             start = unmarked if citation.start is None else citation.start
@@ -152,11 +148,7 @@ def side_by_side(
         place = start / max(len(text), 1) if marks and citation.role == "with" else 0.0
         low, high = _window(text, (start, start + len(citation.excerpt)))
         is_cut = bool(text[:low].strip() or text[high:].strip())
-        shown = (
-            passages.passages(whole, marks, (low, high))
-            if whole
-            else [passages.cut(text, marks, (low, high))]
-        )
+        shown = passages.passages(held, marks, (low, high))
         asked = (
             context.transcripts.question(whole.row["prompt"])
             if whole and context.transcripts
@@ -176,6 +168,13 @@ def side_by_side(
         return b.Columns(quotes, prompts[0])
     own = zip(quotes, prompts, strict=True)
     return b.Columns([replace(each, passages=[*asked, *each.passages]) for each, asked in own])
+
+
+def _as_far_as_cited(citation: Citation) -> Transcript:
+    from rolloutdiff.analysis.transcript import Part, Transcript  # late: only HTML needs it
+
+    text = citation.text_before + citation.excerpt + citation.text_after
+    return Transcript({"completion": text}, [Part("text", True, 0, len(text))])
 
 
 def _window(text: str, focus: Span) -> Span:

@@ -7,6 +7,7 @@ from dataclasses import replace
 from itertools import takewhile
 from typing import TYPE_CHECKING
 
+from rolloutdiff.analysis.live.notices import best_citation
 from rolloutdiff.analysis.runs.grouping import is_bookkeeping
 from rolloutdiff.analysis.runs.results import shown
 from rolloutdiff.numbers import UNKNOWN, number
@@ -220,7 +221,7 @@ def _details(result: RunsResult, context: Context) -> Iterator[b.Block]:
         if rank <= 3 * limits.full and (chart := together(result, each)).lines:
             body.append(chart)
         for at, cell in enumerate(each.runs[: 4 * (rank <= limits.full)], 1):
-            if best := quotes.best_citation(cell.citations):
+            if best := best_citation(cell.citations):
                 own = replace(context, links=context.links.of_run(at).marking(each.features))
                 body.append(quotes.side_by_side([best], [b.Styled(cell.name)], own))
         body += cards.query(each.features)

@@ -130,13 +130,15 @@ def _details(result: ScanResult, context: Context) -> Iterator[b.Block]:
         yield b.Columns([b.Chart([b.Line(c)], False, c.name, b.Marks(gap.step)) for c in curves])
     warnings = events.open_warnings(result)
     for title, blocks in {
-        "Tracked": cards.tracked_cards(result.tracked, "tracked", context, span),
-        "Changes": cards.event_cards(result.events, "event", context, span),
-        "Favoured while rare": cards.unchanged_cards(warnings, "warning", context),
-        "There from the start": cards.unchanged_cards(result.standing, "standing", context),
-        "Among failures": cards.unchanged_cards(result.among_failures, "failures", context),
+        "Tracked": cards.of_behaviours(result.tracked, "tracked", context, span),
+        "Changes": cards.of_behaviours(result.events, "event", context, span),
+        "Favoured while rare": cards.of_behaviours(warnings, "warning", context),
+        "There from the start": cards.of_behaviours(result.standing, "standing", context),
+        "Among failures": cards.of_behaviours(result.among_failures, "failures", context),
         "Known failures": findings.finding_cards(result.findings, context),
-        "Explained by the prompts": cards.event_cards(result.set_aside, "aside", context.briefer()),
+        "Explained by the prompts": cards.of_behaviours(
+            result.set_aside, "aside", context.briefer()
+        ),
         "Not checked": [findings.unchecked(result.skipped)] * bool(result.skipped),
     }.items():
         yield from cards.section(title, blocks)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from rolloutdiff.analysis.live.notices import best_citation
 from rolloutdiff.analysis.results import Member
 from rolloutdiff.analysis.transcript import Transcript
 from rolloutdiff.chat import question
@@ -40,7 +41,7 @@ def view_blocks(view: View, context: Context, whole: bool = False) -> Iterator[b
         title = "From lowest to highest" if is_measure else "Cited rollouts"
         yield from quotes.cited(citations, context, others=title)
         yield from cards.query(members, context)
-        best = quotes.best_citation(citations)
+        best = best_citation(citations)
         fix = "test another reward with `regrade`, and follow it into the next run with --as-track."
         yield from advice.lines(
             Fix=fix * (isinstance(view, EventView) and view.event.severity != "info"),

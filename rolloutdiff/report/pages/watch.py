@@ -12,7 +12,7 @@ from rolloutdiff.report import blocks as b
 from rolloutdiff.report.escape import short_title
 from rolloutdiff.report.pages import advice, overview, quotes, rewards
 from rolloutdiff.report.pages.context import Context
-from rolloutdiff.schema import SEVERITIES, Severity, own_name
+from rolloutdiff.schema import own_name
 from rolloutdiff.words import listing, one_line, steps
 
 if TYPE_CHECKING:
@@ -26,18 +26,6 @@ _RAW = {
     "fall": "alert, falling",
 }
 _TITLE, _EXCERPT, _NAMED = 150, 200, 3
-
-
-def is_news(verdict: Verdict, told: Verdict | None, least: Severity) -> bool:
-    """Its figures move at every look, so a verdict is told again only if its grounds changed.
-    Like a notice, it is left out below the `least` severity."""
-
-    def grounds(each: Verdict) -> tuple[str, list[str]]:
-        return each.status, [cause.kind for cause in each.causes[:1]]
-
-    levels = (SEVERITIES.index(cause.severity) for cause in verdict.causes)
-    is_wanted = max(levels, default=0) >= SEVERITIES.index(least)
-    return is_wanted and (told is None or grounds(verdict) != grounds(told))
 
 
 def news_blocks(notices: Sequence[Notice], verdict: Verdict | None) -> Iterator[b.Block]:

@@ -15,12 +15,12 @@ BRACKETS = {"mark": ("»", "«"), "lost": ("‹", "›")}
 SPARK_WIDTH, BAR_WIDTH = 20, 16
 
 
-def sparklines(chart: Chart, width: int = SPARK_WIDTH) -> list[str]:
+def sparklines(chart: Chart) -> list[str]:
     """Each line, on one scale and one step axis. A share is drawn from zero, so that noise looks
     small."""
     curves = [line.curve for line in chart.lines]
     first, last = min(c.steps[0] for c in curves), max(c.steps[-1] for c in curves)
-    width = min(width, max(len(curve.steps) for curve in curves))
+    width = min(SPARK_WIDTH, max(len(curve.steps) for curve in curves))
     rows = []
     for curve in curves:
         ends = curve.steps[0], curve.steps[-1] + 1

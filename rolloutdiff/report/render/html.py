@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from functools import cache
 from typing import Any
 
@@ -11,21 +10,13 @@ from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
 from rolloutdiff.excerpts import joined
-from rolloutdiff.numbers import number, percent
 from rolloutdiff.report import blocks as b
 from rolloutdiff.report.render import drawing
-from rolloutdiff.report.render.shapes import Axis
 from rolloutdiff.report.render.svg import inline_svg
-from rolloutdiff.schema import Curve
-from rolloutdiff.words import one_line, steps, visible
+from rolloutdiff.words import one_line, visible
 
-#: In pixels: a chart without a title, and one with.
-_STRIP, _PANEL = 48, 130
 #: A mark on more characters than this is paler, so that what it marks can be read.
 _BROAD = 100
-#: The most stretches of a chart that can be clicked.
-_ZONES = 100
-_ONSET = Markup('<text class="onset" x="{:.2f}%" y="-4" text-anchor="{}">step {:,}</text>')
 
 
 def render(blocks: Iterable[b.Block]) -> Markup:
@@ -69,7 +60,7 @@ def environment(*packages: str) -> Environment:
         line=one_line,
         plain=lambda text: "".join(piece.text for piece in b.pieces(text)),
         passage=_passage,
-        svg=_svg,
+        svg=inline_svg,
         extent=_extent,
     )
     return made
@@ -102,43 +93,3 @@ def _extent(ends: tuple[float, float], scale: tuple[float, float]) -> str:
     low, high = scale
     left, right = (min(max((end - low) / ((high - low) or 1), 0), 1) for end in sorted(ends))
     return f"left:{left:.1%};width:{right - left:.1%}"
-
-
-def _svg(chart: b.Chart) -> Markup:
-    shapes, curve = drawing.draw(chart), chart.lines[0].curve
-    write, x = percent if chart.share else number, shapes.x
-    label = (
-        f"{one_line(chart.title or curve.name, 80)}: {write(curve.values[0])} at step "
-        f"{curve.steps[0]}, {write(curve.values[-1])} at step {curve.steps[-1]}"
-    )
-    over = list(_zones(curve, x, write, chart.link)) if chart.link else []
-    if (onset := chart.marks.onset) is not None:
-        place = 100 * (onset - x.low) / (x.high - x.low)
-        anchor = "end" if place > 92 else "start" if place < 8 else "middle"
-        over.append(_ONSET.format(place, anchor, onset))
-    return inline_svg(shapes, _PANEL if chart.title else _STRIP, label, over)
-
-
-def _zones(
-    curve: Curve, x: Axis, write: Callable[[float], str], link: Callable[[int, int], str]
-) -> Iterator[Markup]:
-    """A link for each point, or for each few, that reaches halfway to its neighbours.
-
-    The tab key stops at the first alone.
-    """
-    at, width = curve.steps, math.ceil(len(curve.steps) / _ZONES)
-    scale = 100 / (x.high - x.low)
-    for start in range(0, len(at), width):
-        end = min(start + width, len(at))
-        first, values = at[start], curve.values[start:end]
-        # A point of a long curve stands for every step up to the next point.
-        last = at[end] - 1 if end < len(at) else int(x.high)
-        left = (at[start - 1] + first) / 2 if start else x.low
-        right = (at[end - 1] + at[end]) / 2 if end < len(at) else x.high
-        title = f"{steps(first, last)}: {write(sum(values) / len(values))}"
-        place = f'x="{(left - x.low) * scale:.2f}%" width="{(right - left) * scale:.2f}%"'
-        # `Markup.format` would take longer than all the rest of the chart.
-        yield Markup(
-            f'<a href="{escape(link(first, last))}" tabindex="{-bool(start)}">'
-            f'<rect {place} height="100%"/><title>{escape(title)}</title></a>'
-        )

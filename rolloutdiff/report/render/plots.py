@@ -7,8 +7,10 @@ from typing import TYPE_CHECKING
 
 from rolloutdiff.errors import UsageError
 from rolloutdiff.report.blocks import Chart
-from rolloutdiff.report.escape import one_line, short_title
-from rolloutdiff.report.render.drawing import PALETTE, dates, draw
+from rolloutdiff.report.escape import short_title
+from rolloutdiff.report.render import drawing
+from rolloutdiff.report.render.drawing import PALETTE, dates
+from rolloutdiff.words import one_line
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -54,17 +56,24 @@ def plot(chart: Chart, above: Chart | None = None) -> Figure:
 
 
 def _draw(axes: Axes, chart: Chart) -> None:
-    shapes = draw(chart)
-    for area in shapes.areas:
-        axes.fill(area.xs, area.ys, facecolor=PALETTE[area.colour], alpha=area.opacity, linewidth=0)
-    for at, trace in enumerate(shapes.traces):
-        pen = trace.pen
-        (line,) = axes.plot(trace.xs, trace.ys, color=PALETTE[pen.colour], clip_on=False)
-        line.set(linewidth=pen.width, dashes=pen.dashes, zorder=3 + (at == 0))
-        line.set(marker=pen.marker or "", markersize=pen.marker_size)
-    axes.set_xticks(list(shapes.x.ticks), list(shapes.x.ticks.values()))
-    axes.set_yticks(list(shapes.y.ticks), list(shapes.y.ticks.values()))
-    axes.set(xlim=shapes.x.ends, ylim=shapes.y.ends, axisbelow=True)
+    """Its lines, and then its dates."""
+    for each in (drawing.trace(line, chart) for line in chart.lines):
+        colour, dots = PALETTE[each.line.colour], "." * each.has_dots
+        axes.plot(each.steps, each.values, color=colour, linestyle=each.line.dash, marker=dots)
+        if each.band:
+            lower, upper = each.band
+            axes.fill_between(
+                each.steps, lower, upper, facecolor=colour, alpha=drawing.BAND_OPACITY
+            )
+    for name, step in dates(chart.marks).items():
+        colour, marker, _ = drawing.POINTERS.get(name, ("muted", "", 0))
+        style = {"linestyle": "" if marker else "dashed", "marker": marker, "markevery": [1]}
+        axes.axvline(step, color=PALETTE[colour], linewidth=1, clip_on=False).set(**style)
+    if chart.share:
+        axes.set_ylim(bottom=0)
+        axes.yaxis.set_major_formatter(lambda share, _: f"{100 * share:.3g}%")
+    axes.set(xlim=drawing.step_span(chart), axisbelow=True)
+    axes.locator_params("x", integer=True)
     axes.spines[:].set_visible(False)
     axes.grid(axis="y", color=PALETTE["rule"], linewidth=1)
-    axes.tick_params(colors=PALETTE["muted"], labelsize=11, left=False, length=3, pad=3)
+    axes.tick_params(colors=PALETTE["muted"], left=False)

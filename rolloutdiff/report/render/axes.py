@@ -1,47 +1,15 @@
-"""A chart as plain shapes on two axes. A page writes them as SVG, and a notebook plots them."""
+"""The axes of a chart: their ends, and their round ticks."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Literal
+from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-Floats = NDArray[np.float64]
-#: By matplotlib's names: a disc, a diamond, and a triangle that points down.
-Marker = Literal["o", "D", "v"]
-
-
-@dataclass(frozen=True)
-class Pen:
-    #: A key of `drawing.PALETTE`.
-    colour: str
-    #: In pixels. With 0, only the markers are drawn.
-    width: float = 1
-    #: The lengths of a dash and of a gap, in widths.
-    dashes: tuple[float, ...] = ()
-    marker: Marker | None = None
-    marker_size: float = 3
-
-
-@dataclass(frozen=True)
-class Trace:
-    xs: ArrayLike
-    ys: ArrayLike
-    pen: Pen
-
-
-@dataclass(frozen=True)
-class Area:
-    """A polygon, behind all traces."""
-
-    xs: ArrayLike
-    ys: ArrayLike
-    colour: str
-    opacity: float
+from rolloutdiff.stats.arrays import Floats
 
 
 @dataclass(frozen=True)
@@ -49,19 +17,11 @@ class Axis:
     low: float
     high: float
     #: Value -> label.
-    ticks: Mapping[float, str] = field(default_factory=dict)
+    ticks: Mapping[float, str]
 
-    @property
-    def ends(self) -> tuple[float, float]:
-        return self.low, self.high
-
-
-@dataclass(frozen=True)
-class Drawing:
-    x: Axis
-    y: Axis
-    traces: Sequence[Trace]
-    areas: Sequence[Area] = ()
+    def share(self, values: ArrayLike) -> Floats:
+        """How far along it some values are, from 0 to 1."""
+        return np.asarray(np.subtract(values, self.low) / (self.high - self.low))
 
 
 def share_axis(values: Floats, rows: int) -> Axis:
@@ -86,8 +46,6 @@ def value_axis(values: Floats, rows: int) -> Axis:
 
 
 def step_axis(first: int, last: int) -> Axis:
-    if first == last:
-        first, last = first - 1, last + 1
     ticks = _round_values(first, last, min(6, last - first), (1, 2, 5))
     inside = [tick for tick in ticks if first <= tick <= last]
     if inside[0] - first > 0.12 * (last - first):
