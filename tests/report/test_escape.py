@@ -9,6 +9,7 @@ from markdown_it import MarkdownIt
 
 from rolloutdiff.analysis.results import Member
 from rolloutdiff.report import escape
+from rolloutdiff.words import public_name
 from tests.report.helpers import HOSTILE
 
 TRICKY = st.lists(
@@ -40,7 +41,7 @@ def test_one_line_holds_no_control_character(text):
     ],
 )
 def test_a_report_names_a_url_without_its_secrets(location, shown):
-    assert escape.public_name(location) == shown
+    assert public_name(location) == shown
 
 
 def test_one_line_is_cut_to_its_limit():
