@@ -13,6 +13,7 @@ from rolloutdiff.analysis.results import EarlyWarning, Event, ScanResult, Standi
 from rolloutdiff.commands.dumps import Opened
 from rolloutdiff.features.glossary import Glossary
 from rolloutdiff.features.naming import is_feature, kind
+from rolloutdiff.signatures.gold import read_gold
 from rolloutdiff.stats.arrays import Bools, Floats
 from rolloutdiff.store.columns import own_names
 from rolloutdiff.store.run import Run
@@ -109,8 +110,6 @@ class Behaviours:
 
     @cached_property
     def gold(self) -> Gold | None:
-        from rolloutdiff.signatures.gold import read_gold
-
         return read_gold(self.run)
 
     @cached_property

@@ -10,7 +10,6 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import msgspec
 import polars as pl
@@ -26,10 +25,8 @@ from rolloutdiff.store import added
 from rolloutdiff.store.cache import model_stamp, read_result, write_result
 from rolloutdiff.store.folder import parquet_bytes
 from rolloutdiff.store.manifest import digest
+from rolloutdiff.store.run import Run
 from rolloutdiff.version import __version__
-
-if TYPE_CHECKING:
-    from rolloutdiff.store.run import Run
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from typing import Any
 
 from rolloutdiff.commands.dumps import split_window
 from rolloutdiff.report import blocks as b
+from rolloutdiff.report.escape import markdown
 from rolloutdiff.report.pages.context import Context, Limits, more
 
 #: Makes the page of one result.
@@ -48,7 +49,6 @@ def to_notebook(layout: Layout, context: Context) -> str:
 
 def to_markdown(layout: Layout, context: Context, notes: list[str]) -> str:
     """The first screen, the notes, and the command that reproduces them."""
-    from rolloutdiff.report.escape import markdown
     from rolloutdiff.report.render.markdown import render
 
     blocks = layout(context).first_screen

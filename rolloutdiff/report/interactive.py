@@ -22,6 +22,7 @@ from rolloutdiff.errors import UsageError, suggest
 from rolloutdiff.features.naming import is_feature
 from rolloutdiff.report import brief as briefs
 from rolloutdiff.report import documents
+from rolloutdiff.report.blocks import Chart, Line, Marks
 from rolloutdiff.report.pages.context import Context
 from rolloutdiff.words import visible
 
@@ -137,7 +138,6 @@ class ScanReport(Report["ScanResult"]):
         """An event, by its rank or id; or any feature or measure, by its name."""
         from rolloutdiff.commands.show import find_event, is_event_reference
         from rolloutdiff.commands.show_feature import feature_view
-        from rolloutdiff.report.blocks import Chart, Line, Marks
         from rolloutdiff.report.pages import cards, overview
         from rolloutdiff.report.render.plots import plot
 

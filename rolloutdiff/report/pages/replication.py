@@ -3,18 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
-from rolloutdiff.analysis.runs.results import LEVEL, direction
+from rolloutdiff.analysis.results import Member
+from rolloutdiff.analysis.runs.results import LEVEL, InRun, RunsBehaviour, RunsResult, direction
 from rolloutdiff.features.naming import value
 from rolloutdiff.numbers import UNKNOWN, number, percent
 from rolloutdiff.report.pages import rewards
 from rolloutdiff.report.pages.tracked import apart
 from rolloutdiff.words import capitalised, listing, one_line
-
-if TYPE_CHECKING:
-    from rolloutdiff.analysis.results import Member
-    from rolloutdiff.analysis.runs.results import InRun, RunsBehaviour, RunsResult
 
 _NAMED = 4
 

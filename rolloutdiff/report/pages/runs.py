@@ -5,21 +5,17 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import takewhile
-from typing import TYPE_CHECKING
 
 from rolloutdiff.analysis.live.notices import best_citation
+from rolloutdiff.analysis.results import ScoreCourse
 from rolloutdiff.analysis.runs.grouping import is_bookkeeping
-from rolloutdiff.analysis.runs.results import shown
+from rolloutdiff.analysis.runs.results import RunColumn, RunsBehaviour, RunsResult, shown
 from rolloutdiff.numbers import UNKNOWN, number
 from rolloutdiff.report import blocks as b
 from rolloutdiff.report.escape import short_title
 from rolloutdiff.report.pages import advice, cards, gain, overview, quotes, replication, story
 from rolloutdiff.report.pages.context import Context, more
 from rolloutdiff.words import one_line
-
-if TYPE_CHECKING:
-    from rolloutdiff.analysis.results import ScoreCourse
-    from rolloutdiff.analysis.runs.results import RunColumn, RunsBehaviour, RunsResult
 
 #: The behaviours that are told in full, apart from the tracked ones, and those that get a row.
 TOLD, _ROWS = 4, 12

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
 
+from rolloutdiff.analysis.results import EarlyWarning, ScanResult, Standing
 from rolloutdiff.numbers import number, percent, signed
 from rolloutdiff.report import blocks as b
 from rolloutdiff.report.pages import (
@@ -20,11 +20,8 @@ from rolloutdiff.report.pages import (
     tracked,
 )
 from rolloutdiff.report.pages.context import Context
+from rolloutdiff.schema import Curve
 from rolloutdiff.words import count
-
-if TYPE_CHECKING:
-    from rolloutdiff.analysis.results import EarlyWarning, ScanResult, Standing
-    from rolloutdiff.schema import Curve
 
 #: Where no change is told, so many early warnings and behaviours from the start are.
 _UNCHANGED = 2

@@ -3,18 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 import polars as pl
 
+from rolloutdiff.commands.dumps import Contents
 from rolloutdiff.report import blocks as b
 from rolloutdiff.report.pages import overview
 from rolloutdiff.report.rows import cell
 from rolloutdiff.store.quoting import quote_name
 from rolloutdiff.words import count, one_line
-
-if TYPE_CHECKING:
-    from rolloutdiff.commands.dumps import Contents
 
 _ROWS_ON_SCREEN, _ROWS_IN_PIPE = 500, 10_000
 _CELL = 200

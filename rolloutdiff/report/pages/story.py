@@ -3,17 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from rolloutdiff.analysis.results import EarlyWarning, Event, Example, Standing
 from rolloutdiff.numbers import percent
 from rolloutdiff.report import blocks as b
 from rolloutdiff.report.escape import short_title
 from rolloutdiff.report.pages import events as words
 from rolloutdiff.report.pages import overview, places, quotes, rewards
 from rolloutdiff.report.pages.context import Context
-
-if TYPE_CHECKING:
-    from rolloutdiff.analysis.results import EarlyWarning, Event, Example, Standing
 
 TITLE = 160
 #: The changes past the headlines that are named.

@@ -3,17 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
 
+from rolloutdiff.analysis.results import Event, Tracked
 from rolloutdiff.numbers import Interval, percent
 from rolloutdiff.report import blocks as b
 from rolloutdiff.report.definition import proposal_to_toml
 from rolloutdiff.report.pages import events, overview, quotes, rewards, story
 from rolloutdiff.report.pages.context import Context
 from rolloutdiff.words import listing, one_line, steps
-
-if TYPE_CHECKING:
-    from rolloutdiff.analysis.results import Event, Tracked
 
 
 def entries(

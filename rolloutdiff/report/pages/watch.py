@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from itertools import groupby
-from typing import TYPE_CHECKING
 
+from rolloutdiff.analysis.live.notices import Notice
+from rolloutdiff.analysis.results import Verdict
 from rolloutdiff.features.naming import NGRAM_KINDS, is_feature, is_risky, kind
 from rolloutdiff.numbers import number, percent
 from rolloutdiff.report import blocks as b
@@ -14,10 +15,6 @@ from rolloutdiff.report.pages import advice, overview, quotes, rewards
 from rolloutdiff.report.pages.context import Context
 from rolloutdiff.schema import own_name
 from rolloutdiff.words import listing, one_line, steps
-
-if TYPE_CHECKING:
-    from rolloutdiff.analysis.live.notices import Notice
-    from rolloutdiff.analysis.results import Verdict
 
 _KINDS = {"early_warning": "early warning", "standing": "from the start"}
 _RAW = {
