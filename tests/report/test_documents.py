@@ -128,7 +128,7 @@ def test_a_page_that_would_be_too_large_shows_less_and_says_so():
     found = [event(huge, series=None, features=members, headline=False, severity="info")] * 300
     source = html(compare_result(comparisons=[comparison("b", events=found)]))
     assert len(source.encode()) < documents.MAX_BYTES
-    assert re.search(r"And \d+ more changes", source)
+    assert re.search(r"And \d+ more behaviours", source)
 
 
 def test_markdown_is_the_first_screen_and_stays_short():

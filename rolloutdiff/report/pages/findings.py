@@ -155,22 +155,19 @@ def catalogue(signatures: Sequence[SignatureInfo]) -> list[b.Block]:
 
 def signature(info: SignatureInfo) -> Iterator[b.Block]:
     yield b.Heading(info.id, info.title)
-    sections = {
-        "Mechanism": [info.mechanism],
-        "Rule": [info.rule],
-        "Needs": [info.needs],
-        "False positives": info.false_positives,
-        "Remedy": info.remedies,
+    facts = {
+        "Mechanism": info.mechanism,
+        "Rule": info.rule,
+        "Needs": info.needs,
+        "False positives": " ".join(info.false_positives),
+        "Remedy": " ".join(info.remedies),
     }
-    for title, paragraphs in sections.items():
-        if any(paragraphs):
-            yield b.Heading(title)
-            yield b.Bullets(paragraphs) if paragraphs[1:] else b.Paragraph(paragraphs[0])
+    yield b.Fields([(name, text) for name, text in facts.items() if text])
     lines = [f"[{info.id}]", "enabled = true"]
     for item in info.settings:
         value = f"{item.name} = {json.dumps(item.default, default=str)}"
         lines.append(
             f"{f'# {item.name} is unset' if item.default is None else value}  # {item.meaning}"
         )
-    yield b.Heading("Settings", "for --config FILE")
+    yield b.Paragraph("Settings, for --config FILE", "strong")
     yield b.Code(b.Styled("\n".join(lines)))
