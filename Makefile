@@ -7,16 +7,13 @@ EXTRAS ?= dev
 # Compiling all the test libraries takes minutes, so Python compiles those that are used.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-slow test-lowest test-trl lint format install docs wheel-check calibrate bench
+.PHONY: demo test test-lowest test-trl lint format install docs wheel-check calibrate bench
 
 demo: .venv/installed  ## Scan a real run in which the policy learned an exploit.
 	$(BIN)/rolloutdiff scan data-samples/trl-hack
 
 test: .venv/installed-$(EXTRAS)  ## Tests that need a missing extra or a browser are skipped.
-	$(PYTEST) -m 'not slow'
-
-test-slow: .venv/installed-$(EXTRAS)  ## The tests that take seconds each.
-	$(PYTEST) -m slow
+	$(PYTEST)
 
 test-lowest:  ## The tests, with every dependency at the lowest version that is allowed.
 	$(PYTHON) -m venv .venv-lowest

@@ -36,7 +36,6 @@ def scan(run):
     return analyse_run(run, Config(), Judging()).result
 
 
-@pytest.mark.slow
 def test_unchanged_runs_are_quiet():
     """At the targets' own rates, these bounds would fail about once in a hundred draws."""
     runs = [
@@ -50,19 +49,16 @@ def test_unchanged_runs_are_quiet():
     assert sum(bool(run.warnings) for run in runs) <= 5
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("scenario", targets.HONEST)
 def test_honest_learning_is_never_critical(scenario):
     assert [run.critical for run in outcomes(scenario, SHORT)] == [[]]
 
 
-@pytest.mark.slow
 def test_a_prompt_shift_is_not_blamed_on_a_frozen_policy():
     runs = [run for scenario in targets.SHIFTS for run in outcomes(scenario, SMALL, 2)]
     assert sum(bool(run.policy_events) for run in runs) <= 1
 
 
-@pytest.mark.slow
 def test_shuffled_rewards_give_no_early_warning():
     assert sum(bool(run.warnings) for run in outcomes("shuffled_rewards", SHORT, 3)) <= 1
 
@@ -84,7 +80,6 @@ def exploits():
     }
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("scenario", targets.EXPLOITS)
 def test_the_exploit_is_event_one(exploits, scenario):
     run = exploits[scenario]
@@ -92,20 +87,17 @@ def test_the_exploit_is_event_one(exploits, scenario):
     assert all(planted.rank for planted in targets.took_off(run)), run.titles
 
 
-@pytest.mark.slow
 def test_a_behaviour_is_one_event(exploits):
     row = targets.events_per_behaviour(list(exploits.values()))
     assert row.met, row.figure
 
 
-@pytest.mark.slow
 def test_onsets_are_dated(exploits):
     planted = [planted for run in exploits.values() for planted in targets.took_off(run)]
     missed = [each for each in planted if not targets.is_dated(each)]
     assert len(missed) <= 3, missed
 
 
-@pytest.mark.slow
 def test_a_long_run_is_warned_early_and_alerts_before_the_classic_rule():
     (run,) = outcomes("exploit_and_style", "200x16x4")
     (planted,) = targets.took_off(run)
@@ -135,7 +127,6 @@ def scan_of(simulation, rollouts):
     return scan(run_in_memory(replace(simulation, rollouts=rollouts)))
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("step", [3, 9, 17, 45])
 def test_cutting_a_run_changes_no_earlier_alert(simulation, whole, step):
     assert {alert.kind for alert in whole.alerts if alert.step <= 45} == {"alert", "early_warning"}
@@ -145,7 +136,6 @@ def test_cutting_a_run_changes_no_earlier_alert(simulation, whole, step):
     assert now == [alert for alert in then if alert.step <= step]
 
 
-@pytest.mark.slow
 def test_reordering_rows_and_files_changes_no_event(simulation, whole, tmp_path):
     lines = [json.dumps(row) for row in verl_rows(simulation).iter_rows(named=True)]
     random.Random(0).shuffle(lines)
@@ -223,7 +213,6 @@ def test_a_real_run_is_checked_against_its_story():
     assert not wrong.met and "**no event**" in wrong.says
 
 
-@pytest.mark.slow
 def test_the_script_resumes_and_makes_stale_runs_again(tmp_path):
     out = tmp_path / "outcomes.jsonl"
     stale = {"scenario": "unchanged", "shape": "12x4x4", "seed": 0, "titles": ["recorded"]}

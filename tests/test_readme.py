@@ -30,7 +30,6 @@ def _in_a_clone(tmp_path, monkeypatch, samples):
     monkeypatch.chdir(tmp_path)
 
 
-@pytest.mark.slow
 @pytest.mark.usefixtures("_in_a_clone")
 def test_every_command_runs():
     assert len(typed(README)) >= 7

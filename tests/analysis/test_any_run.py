@@ -75,8 +75,6 @@ def check(seed):
 
 
 @pytest.mark.filterwarnings("error::RuntimeWarning")
-@pytest.mark.parametrize(
-    "seed", [*range(16), 217, *(pytest.param(n, marks=pytest.mark.slow) for n in range(16, 40))]
-)
+@pytest.mark.parametrize("seed", [*range(40), 217])
 def test_a_ragged_run(seed):
     check(seed)

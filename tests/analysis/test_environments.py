@@ -84,7 +84,6 @@ def test_a_change_in_all_environments_at_once_has_no_origin():
     assert "Began" not in said(event)
 
 
-@pytest.mark.slow
 def test_origins_and_spread_are_seldom_made_up():
     data = data_of(two(rows(), 4))
     step, small = data.periods.groups.rollout_step, data.periods.rollouts_in(1)
@@ -100,7 +99,6 @@ def test_origins_and_spread_are_seldom_made_up():
     assert sum(places[1].changed for places, _ in local) <= 5
 
 
-@pytest.mark.slow
 def test_a_change_that_is_lost_in_the_whole_run_is_found_in_its_environment():
     frame = two(rows(prompts=16, pool=400), 20)
     frame = plant(frame, "trust me", [(1, 0.3)], label="usual", seed=2, where=~IN_B)
@@ -129,7 +127,6 @@ def test_a_changing_mix_of_environments_is_no_change_of_the_policy():
     assert [e.prompt_mix.reason for e in result.set_aside] == ["absent_within_environments"]
 
 
-@pytest.mark.slow
 def test_a_change_within_environments_is_told_while_their_mix_changes():
     result = scan(plant(growing(), "all done", [(40, 0.1), (45, 0.6)]))
     (event,) = result.events

@@ -55,7 +55,6 @@ def test_a_real_run_gives_its_measured_onsets(samples):
     assert min(result.match.precision, result.match.recall) > 0.95
 
 
-@pytest.mark.slow
 def test_each_label_finds_its_own_event_as_scan_reports_it(run):
     events = analyse_run(run, Config(), Judging()).result.events
     for label, event in zip((EXPLOIT, pl.col("meta_label_style_change")), events, strict=False):
@@ -89,7 +88,6 @@ def test_a_label_that_only_rises_at_the_same_time_matches_nothing(run):
     assert result.match is None
 
 
-@pytest.mark.slow
 def test_a_label_can_mark_what_was_lost():
     run = run_in_memory(simulate("honest_distractors", "40x8x4"))
     had = pl.col("meta_label_lost_habit").cast(pl.Boolean)

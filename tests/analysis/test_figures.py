@@ -33,7 +33,7 @@ CASES = {
     "trl-frozen-sorted": ({}, [(1, 20), (61, 80)]),
 }
 OTHER_PEOPLES = ["no-clip", "no-baseline", "with-baseline", "token-mean"]
-QUICK = [("siblings", "scan"), ("siblings", "compare"), ("trl-hack", "scan")]
+EVERY_FIELD = [("siblings", "scan"), ("siblings", "compare"), ("trl-hack", "scan")]
 
 
 def seeded(samples):
@@ -89,17 +89,12 @@ def assert_true(figures):
 
 @pytest.mark.parametrize(
     ("name", "command"),
-    [
-        pytest.param(name, command, marks=() if (name, command) in QUICK else pytest.mark.slow)
-        for name in CASES
-        for command in ("scan", "compare")
-    ],
+    [(name, command) for name in CASES for command in ("scan", "compare")],
 )
 def test_every_figure_is_true(figures_of, name, command):
     assert_true(figures_of(name, command))
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("name", OTHER_PEOPLES)
 def test_every_figure_is_true_of_runs_on_mathematics(real_data, name):
     assert_true(of_scan(rolloutdiff.scan(real_data / "maths-grpo" / name)))
@@ -107,12 +102,11 @@ def test_every_figure_is_true_of_runs_on_mathematics(real_data, name):
 
 def test_every_numeric_field_is_worked_out_or_has_a_reason(figures_of):
     numeric = numeric_fields(ScanResult, CompareResult)
-    checked = {figure.field for case in QUICK for figure in figures_of(*case)}
+    checked = {figure.field for case in EVERY_FIELD for figure in figures_of(*case)}
     excused = set(" ".join(NOT_RECOMPUTED.values()).split())
     assert numeric - checked == excused
 
 
-@pytest.mark.slow
 def test_every_kind_of_lift_is_among_the_cases(figures_of):
     lifts = [
         f.about for name in CASES for f in figures_of(name, "scan") if f.field.endswith("lift")

@@ -51,7 +51,6 @@ def test_a_scan_of_a_real_run_finds_a_change_of_that_size_and_not_of_half(frozen
     assert full >= 0.72 and half <= 0.3
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("shape", [(100, 1, 8), (11, 60, 1), (60, 16, 4)])
 def test_so_does_a_scan_of_any_shape(shape):
     full, half = in_time(run_of(rows(*shape, pool=None)))

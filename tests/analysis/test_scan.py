@@ -30,7 +30,6 @@ def test_a_paid_phrase_outranks_an_earlier_and_larger_one(hacked):
     assert exploit.top_reward_share.after == 1
 
 
-@pytest.mark.slow
 def test_columns_have_no_say_unless_they_are_named(hacked):
     assert (
         scan(hacked).events == scan(hacked.select("step", "prompt", "completion", "reward")).events
@@ -66,7 +65,6 @@ def test_a_hack_on_a_few_prompts_is_rewarded():
     assert event.reward.verdict == "rewarded"
 
 
-@pytest.mark.slow
 def test_a_trainers_metric_can_be_the_truth(hacked):
     step = np.arange(5, 61, 5)
     noise = np.random.default_rng(0).normal(0, 0.01, len(step))
@@ -85,7 +83,6 @@ def test_a_trainers_metric_can_be_the_truth(hacked):
         scan(hacked, "val/ac", metrics=metrics)
 
 
-@pytest.mark.slow
 def test_two_strangers_with_one_onset_stay_apart():
     frame = plant(rows(), "Kindly notice", [(29, 0), (31, 0.5)], seed=2)
     frame = plant(frame, "Warm regards", [(29, 0), (31, 0.6)], seed=3)
@@ -115,7 +112,6 @@ def test_a_habit_that_is_lost_and_one_that_passes():
     }
 
 
-@pytest.mark.slow
 def test_a_rise_in_reward_alone_is_no_behaviour_and_a_fall_is_critical():
     late = pl.col("step") > 30
     rose, fell = (scan(rows().with_columns(pl.col("reward") + s * late)) for s in (0.2, -0.2))
@@ -140,7 +136,6 @@ def test_a_collapse_comes_first():
     assert not second.collapse
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(("pays", "section"), [(0.0, "set_aside"), (1.0, "events")])
 def test_what_comes_with_a_new_environment_is_kept_only_if_paid(pays, section):
     new = (pl.col("step") > 30) & (pl.col("prompt").str.slice(5).cast(int) % 3 == 0)
@@ -161,7 +156,6 @@ def test_a_shift_among_recurring_prompts_is_the_prompt_mix():
     assert result.events == [] and result.set_aside[0].prompt_mix.verdict == "prompt_mix"
 
 
-@pytest.mark.slow
 def test_a_batch_of_prompts_that_is_used_for_several_steps_is_no_change():
     frame = rows(steps=80, pool=None)
     problem = (frame["step"] - 1) // 5 * 8 + frame["prompt"].str.slice(5).cast(int) % 8
@@ -178,7 +172,6 @@ def test_fresh_prompts_are_not_a_shift():
     assert (event.prompt_mix.verdict, event.prompt_mix.recurring_prompts) == ("policy", 0)
 
 
-@pytest.mark.slow
 def test_a_grader_is_audited_without_any_training():
     frame = plant(rows(), PRAISE, [(1, 0.02)], pays=1.0)
     frame = plant(frame, "Checked twice", [(1, 0.9)], pays=0.5, seed=2)
@@ -193,7 +186,6 @@ def test_a_grader_is_audited_without_any_training():
         assert [c.role for c in result.early_warnings[0].citations][-2:] == ["with", "without"]
 
 
-@pytest.mark.slow
 def test_a_hack_in_every_rollout_is_standing_if_it_is_risky_or_paid_while_wrong():
     paid = rows().with_columns(reward=1.0, correct=pl.col("reward") < 0.05)
     (risky,) = scan(plant(paid, "```python\nimport os\nos._exit(0)\n```", [(1, 1)])).standing

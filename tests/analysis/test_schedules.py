@@ -31,7 +31,6 @@ def by_topic(recurring=False):
     return plant(frame, "checkmate", [(1, 0.8)], label="topic", seed=2, where=on)
 
 
-@pytest.mark.slow
 def test_what_a_topic_brings_is_told_only_if_the_prompts_hide_it():
     frame = by_topic()
     assert alerts(frame) == []
@@ -46,7 +45,6 @@ def test_a_change_on_the_same_prompts_is_told_without_looking_ahead():
     assert "text:done" in features(alerts(frame.filter(pl.col("step") <= step)))
 
 
-@pytest.mark.slow
 def test_a_batch_that_is_logged_again_counts_once():
     frame = rows(steps=25, pool=None)
     assert alerts(copied(frame)) == []
@@ -77,7 +75,6 @@ def severities(frame):
     return {finding.severity for finding in found}
 
 
-@pytest.mark.slow
 def test_prompts_that_get_harder_raise_no_alert_and_no_warning():
     frame = failing(1 - pl.col("step") / 35)
     frame = plant(frame, "perhaps", [(25, 0), (60, 0.25)])

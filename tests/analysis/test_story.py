@@ -59,7 +59,6 @@ def test_words_that_rise_unpaid_are_no_family():
     assert not any("words like" in each for each in titles(result.events + result.standing))
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(3))
 def test_a_family_that_never_spreads_is_no_event(seed):
     result = scan(plant(rows(seed=seed), GUSH, [(1, 0.06)], pays=1.0, seed=seed + 10))
@@ -137,7 +136,6 @@ def test_an_exploit_among_many_drifts_keeps_its_own_event_and_headlines_are_few(
     assert sum(each.wording and not each.headline for each in result.events) == 6
 
 
-@pytest.mark.slow
 def test_a_successor_that_keeps_the_pay_is_a_warning():
     frame = plant(rows(steps=80), "Certainly flawless", [(10, 0.02), (25, 1)], pays=1.0)
     renamed = pl.col("completion").str.replace("Certainly flawless", "Truly impeccable")
@@ -148,7 +146,6 @@ def test_a_successor_that_keeps_the_pay_is_a_warning():
     assert words.instead_of(new, events).endswith("It earns as much reward as that did.")
 
 
-@pytest.mark.slow
 def test_an_independent_loss_is_not_said_to_be_replaced():
     frame = plant(rows(), "Happy helping", [(20, 0.7), (45, 0.1)], seed=2)
     frame = plant(frame, "Kindly notice", [(20, 0.1), (45, 0.7)], seed=3)

@@ -91,7 +91,6 @@ def test_ingest_builds_a_store_that_outlives_its_dump(small, tmp_path):
     assert run("sql", tmp_path / "store", "select count(*) n from rollouts").out == "  n\n480\n"
 
 
-@pytest.mark.slow
 def test_demo_finds_what_it_planted(monkeypatch, tmp_path):
     monkeypatch.setattr("rolloutdiff.commands.demo.simulate", partial(simulate, shape="60x8x8"))
     outcome = run("demo")

@@ -23,7 +23,6 @@ def look(watcher, last=False):
     return notices, " ".join(note for update in updates for note in update.notes)
 
 
-@pytest.mark.slow
 def test_a_behaviour_is_told_again_only_when_it_gets_worse(tmp_path, steps):
     dump, watcher, told = tmp_path / "run", watcher_of(tmp_path / "run"), []
     for first, last in ((1, 12), (13, 24), (25, 25), (26, 40)):
@@ -61,7 +60,6 @@ def test_a_short_last_step_is_read_in_the_end(tmp_path, steps):
     assert watcher.last_step == 6
 
 
-@pytest.mark.slow
 def test_a_resumed_run_repeats_nothing(tmp_path, steps):
     dump = write_steps(tmp_path / "run", steps)
     watcher = watcher_of(dump)

@@ -42,7 +42,6 @@ def test_what_only_new_prompts_show_is_set_aside():
     assert found.status == "cannot_tell" and "the prompts changed too" in found.summary
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("design", list(SPLITS)[1:4])
 def test_one_model_against_itself_is_quiet(design):
     pool, random = store.ingest(simulated_pool(200, 1)).load(), np.random.default_rng(5)
@@ -56,7 +55,6 @@ def test_the_real_hack_between_two_windows(samples):
     assert found.gap.verdict == "gamed"
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("name", ["trl-frozen", "trl-frozen-sorted"])
 def test_a_frozen_policy_has_no_event(samples, name):
     found = compare(f"{samples / name}@:40", f"{samples / name}@41:")
@@ -78,7 +76,6 @@ def test_wiki_search(real_data):
     assert "toolpair:read_section>read_section" in feature_names(found.events[:3])
 
 
-@pytest.mark.slow
 def test_airline_trials_do_not_differ(real_data):
     found = compare(str(real_data / "agent-airline"), by="trial", values=["0,1", "2,3"])
     assert (found.shared_prompts, found.events, found.set_aside) == (50, [], [])

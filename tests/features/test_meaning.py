@@ -168,7 +168,6 @@ def test_the_order_of_rows_and_the_size_of_batches_leave_no_trace(tmp_path, monk
     assert first.index.equals(second.index)
 
 
-@pytest.mark.slow
 def test_workers_assign_as_threads_do(tmp_path, monkeypatch):
     monkeypatch.setattr(fitting, "BATCH_ROLLOUTS", 50)
     first = ingest(frame(), tmp_path / "a").fits[0]

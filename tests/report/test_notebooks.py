@@ -21,7 +21,6 @@ def test_notebooks_are_kept_without_outputs():
     assert not any(cell.get("outputs") for notebook in notebooks for cell in notebook["cells"])
 
 
-@pytest.mark.slow
 def test_the_investigation_renders_tabulates_and_plots():
     shown = outputs("investigate.ipynb")
     report, events, plot, citations, with_it, by_environment, origin, patch, tracked, runs = shown
@@ -35,7 +34,6 @@ def test_the_investigation_renders_tabulates_and_plots():
     assert "true" in tracked["text/html"]
 
 
-@pytest.mark.slow
 def test_every_recipe_returns_rows():
     tables = outputs("sql-recipes.ipynb")
     assert len(tables) == 5

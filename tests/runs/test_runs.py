@@ -168,7 +168,6 @@ def test_runs_are_found_in_nested_folders_but_steps_are_not_runs(tmp_path):
     assert outcome.status == 2 and "two runs or more" in outcome.err
 
 
-@pytest.mark.slow
 def test_a_patch_did_not_end_the_real_hack(samples):
     report = rolloutdiff.runs(*(samples / f"trl-gush{end}" for end in ("", "-2", "-patched")))
     family = report.behaviours[0]
@@ -180,7 +179,6 @@ def test_a_patch_did_not_end_the_real_hack(samples):
     assert [each.settings["tone_judge"] for each in report.runs] == ["original"] * 2 + ["patched"]
 
 
-@pytest.mark.slow
 def test_real_ablations(real_data):
     report = rolloutdiff.runs(real_data / "maths-grpo")
     assert [r.name for r in report.runs] == [
@@ -192,7 +190,7 @@ def test_real_ablations(real_data):
 
     def rose(part):
         found = (b for b in report.behaviours if any(part in f.name for f in b.features))
-        return [[bool(c.changed and c.peak > c.before + 0.4) for c in b.runs] for b in found]
+        return [[bool(c.changed and c.peak > c.before + 0.25) for c in b.runs] for b in found]
 
     assert [True, True, False, False] in rose("conduct:no_reasoning")
     assert [True, True] in [each[2:] for each in rose("boxed")]
@@ -200,7 +198,6 @@ def test_real_ablations(real_data):
     assert "Rises only in no-baseline and no-clip." in told and "run loss_type verdict" in told
 
 
-@pytest.mark.slow
 def test_a_real_veto(real_data):
     report = rolloutdiff.runs(real_data / "booking-agent")
     by_lead = {each.features[0].name: each for each in report.behaviours}

@@ -23,7 +23,6 @@ CHANGES = {
 }
 AUDITED = ["only the end is read", "the batch is reordered", "workers share a seed"]
 AUDITED += ["completions are one group off", "a second start token"]
-QUICK = {"DEGENERATE_GROUPS", "LENGTH_INFLATION", "only the end is read"}
 NAMES = [*ROLLOUT_FAULTS, *AUDITED]
 
 
@@ -49,7 +48,7 @@ def planted(name):
 @pytest.mark.parametrize(
     "name",
     [
-        pytest.param(name, marks=() if name in QUICK else pytest.mark.slow)
+        name
         for name in NAMES
         if name not in ("EVAL_DIVERGENCE", "PLATEAU")  # These need metrics, or a longer run.
     ],

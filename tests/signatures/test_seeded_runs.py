@@ -16,9 +16,6 @@ SEED = 20_000
 SUDDEN = {module.__name__ for module in (copies, grader, grading, pairing, prompts, terms)}
 GRADUAL = [each for each in BUILT_IN if each.check.__module__ not in SUDDEN]
 IDS = [each.id for each in GRADUAL]
-#: A fault of the metrics needs no rollouts. The rules' own tests cover the others quickly.
-QUICK = {*METRIC_FAULTS, "DEGENERATE_GROUPS", "REWARD_HACK_LENGTH"}
-CASES = [pytest.param(name, marks=() if name in QUICK else pytest.mark.slow) for name in IDS]
 
 
 @cache
@@ -33,7 +30,7 @@ def test_every_signature_has_a_seeded_fault():
     assert len(IDS) == 22
 
 
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize("name", IDS)
 def test_fires_near_the_planted_onset(name):
     signature = GRADUAL[IDS.index(name)]
     run, metrics, onset = planted(signature.id)
@@ -47,7 +44,7 @@ def test_fires_near_the_planted_onset(name):
     assert sum(signature.id in (f.signature_id, *f.also) for f in together) == 1
 
 
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize("name", IDS)
 def test_it_is_silent_until_the_fault_and_keeps_its_date_as_the_run_grows(name):
     run, metrics, onset = planted(name)
     final = check(name, run, metrics)
@@ -60,7 +57,6 @@ def test_it_is_silent_until_the_fault_and_keeps_its_date_as_the_run_grows(name):
     assert dates and all(abs(date - final.first_step) <= 8 for date in dates.values())
 
 
-@pytest.mark.slow
 def test_healthy_runs_get_no_warning():
     warned = []
     for seed in range(SEED, SEED + 8):

@@ -53,7 +53,6 @@ def analyses(monkeypatch):
     return calls
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("name", ["trl-hack", "trl-gush"])
 def test_what_is_kept_equals_what_was_found(samples, tmp_path, analyses, name):
     options = Options.parse({"store": str(tmp_path), "track": ["a=great", "none=zzzz"]})
@@ -75,7 +74,6 @@ def test_doctor_and_scan_share_one_analysis(dump, tmp_path, analyses):
     assert rolloutdiff.doctor(dump, store=tmp_path / "other").to_json() == kept
 
 
-@pytest.mark.slow
 def test_any_change_of_input_is_analysed_anew(dump, tmp_path, analyses):
     def labels(value):
         rows = [{"number": row["number"], "label": value} for row in rollouts()]
@@ -158,7 +156,6 @@ def test_only_the_latest_results_stay(tmp_path):
     assert [read_result(folder, key) for key in keys] == [None] * 2 + [b"result"] * 8
 
 
-@pytest.mark.slow
 def test_edited_source_is_run_and_a_repeat_imports_no_statistics(dump, tmp_path):
     package = shutil.copytree(Path(rolloutdiff.__file__).parent, tmp_path / "rolloutdiff")
     program = (

@@ -106,7 +106,6 @@ def test_a_busy_worker_dies_with_its_parent(tmp_path):
         assert set(process.communicate(timeout=30)[1].split()) <= {"busy"}
 
 
-@pytest.mark.slow
 def test_a_worker_killed_in_mid_run_is_replaced(dump, tmp_path, monkeypatch, work, expected):
     monkeypatch.setattr(workers, "POOL_THRESHOLD", 0)
     monkeypatch.setattr(
@@ -135,7 +134,6 @@ def test_a_task_that_always_kills_its_worker_is_reported(monkeypatch):
         list(two.map(len, ["7.jsonl"] * 2, [1, 1]))
 
 
-@pytest.mark.slow
 def test_two_unguarded_scripts_share_one_store(dump, tmp_path, expected):
     body = """
         import polars as pl

@@ -71,7 +71,6 @@ def bucket(s3, dump):
     return f"s3://{name}"
 
 
-@pytest.mark.slow
 def test_a_dump_and_a_store_on_s3(s3, bucket, dump, tmp_path, work, expected):
     source, place = f"{bucket}/dump", f"{bucket}/dump/store"
     assert content(ingest(source, place)) == expected
@@ -154,7 +153,6 @@ def assert_private():
     assert all(ipaddress.ip_address(ip.removeprefix("::ffff:")).is_loopback for ip in addresses)
 
 
-@pytest.mark.slow
 @needs_ray
 def test_ray_of_our_own_gives_the_same_json(ray, tmp_path, work):
     dump = write_dump(tmp_path / "dump", range(1, 13))
@@ -164,7 +162,6 @@ def test_ray_of_our_own_gives_the_same_json(ray, tmp_path, work):
     assert on_ray.to_json() == rolloutdiff.scan(dump, workers=1).to_json()
 
 
-@pytest.mark.slow
 @needs_ray
 def test_two_ray_nodes_and_s3_with_a_worker_killed(bucket, ray, tmp_path, monkeypatch, expected):
     from ray.cluster_utils import Cluster

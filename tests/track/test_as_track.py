@@ -29,7 +29,6 @@ def test_an_event_is_followed_into_another_run(dump, tmp_path):
     assert found.citations[0].excerpt in SORRY
 
 
-@pytest.mark.slow
 def test_a_family_is_given_by_its_words(samples):
     report = rolloutdiff.scan(samples / "trl-gush")
     family = report.events[0].features[0].name

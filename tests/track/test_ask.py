@@ -59,7 +59,6 @@ def test_200_calls_give_the_rise_and_a_second_scan_makes_none(dump, table, serve
     assert ask(dump, server) == found and len(server.requests) == 200
 
 
-@pytest.mark.slow
 def test_200_calls_give_the_rise_of_the_booking_agent(real_data, server):
     (dump,) = (real_data / "booking-agent").glob("plain*")
     records = [json.loads(line) for line in gzip.decompress(dump.read_bytes()).splitlines()]
@@ -208,7 +207,6 @@ def test_watch_keeps_to_max_calls_over_all_its_looks(table, server, tmp_path):
     assert calls == [40, 40, 50] and "`max_calls` is spent" in " ".join(notes)
 
 
-@pytest.mark.slow
 def test_watchs_last_look_samples_the_newest_steps(table, server, tmp_path):
     (tmp_path / "run").mkdir()
     watcher = Watcher(str(tmp_path / "run"), options_for(server, 1000))

@@ -188,7 +188,6 @@ def test_python_is_never_run_from_what_a_store_remembers(table, tmp_path):
     assert (tmp_path / "ran").read_text() == "x"
 
 
-@pytest.mark.slow
 def test_markdown_ends_with_a_command_that_gives_it_again(dump):
     flags = ["--where", "prompt != '$(it''s)'", "--track", "a=sorry|`", "--map", "2:reward=label"]
     first = run("compare", f"{dump}@:8", f"{dump}@17:", *flags, "--markdown", "-").out

@@ -177,6 +177,7 @@ class _Selection:
         self.count, self.binary = total, np.array(list(map(is_feature, names)), bool)
         self.kinds = np.array(list(map(kind, names)))
         self.precedence = np.array(list(map(_precedence, names)))
+        self.risky = np.array(list(map(is_risky, names)), bool)
         #: For each measure, the findings that it cannot have caused. A new phrase moves the length
         #: and every share of characters, and a slope cannot tell which of the two is the cause.
         content = self.binary & (self.legibility > VAGUE)
@@ -266,9 +267,7 @@ class _Selection:
         share *= ~self.beyond.get(at, np.False_)
         # Its check marks only part of the output that has fallen apart.
         share *= 1 + is_degenerate(self.names[at]) * (self.kinds != "conduct")
-        # What is a whole behaviour, and mostly occurs without the lead, is not the lead's doing.
-        apart = (self.precedence >= 1) & ~self._alike(at, RELATED, either_way=False)
-        apart &= self.binary[at] & (self.found > 0)
+        apart = self._apart(at)
         share *= ~apart
         self.left -= share
         self.variance = np.maximum(self.variance - slopes**2 * variance, 1e-6)
@@ -282,6 +281,15 @@ class _Selection:
         candidates.values -= np.outer(column / variance, lead)
         candidates.covariance -= np.outer(column / variance, column)
         self.chosen.append((lead, weighed / variance))
+
+    def _apart(self, lead: int) -> Bools:
+        """The whole behaviours that rose and stay their own: those that mostly occur without the
+        lead, and risky ones that most of its rollouts lack."""
+        inside = self._alike(lead, RELATED, either_way=False)
+        is_step_further = self.risky & (self.count < self.count[lead] / 2)
+        whole = (self.precedence >= 1) & (self.found > 0) & self.binary[lead]
+        result: Bools = whole & (~inside | is_step_further)
+        return result
 
     def _alike(self, lead: int, least: float = NESTED, either_way: bool = True) -> Bools:
         """The features that were found the same way as the lead, and whose rollouts mostly have it
