@@ -192,3 +192,10 @@ def test_a_reward_that_only_follows_the_mix_of_prompts_is_no_gain_and_no_collaps
     frame = frame.filter(((number % 2 == 1) == is_late) | ((STEP + number // 2) % 5 == 0))
     verdict = scan(frame.with_columns(pl.col("reward") + is_easy)).verdict
     assert verdict.status == "steady" and f"{moved} only because the prompts" in verdict.reason
+
+
+@pytest.mark.parametrize(("end", "status"), [(0.9, "cannot_tell"), (0.3, "steady")])
+def test_without_a_reward_the_rise_of_a_score_is_not_passed_unjudged(end, status):
+    result = scan(solving(end=end).drop("reward").rename({"right": "is_correct"}))
+    assert result.verdict.status == status
+    assert ("--truth COLUMN" in result.verdict.reason) == (status == "cannot_tell")

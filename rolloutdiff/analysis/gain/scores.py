@@ -53,6 +53,12 @@ class Followed:
             return [(at, at + 1) for at in turning_points(means)]
         return self.observed.stages
 
+    @property
+    def rose(self) -> bool:
+        """Whether its last stage is better than its first."""
+        first, last = (self.observed.series.level(*self.stages[at]) for at in (0, -1))
+        return last > first
+
     def collapse(self) -> Window | None:
         """Its best stage, if it fell far from there and stayed down. A column of unknown meaning
         may be one that should fall."""

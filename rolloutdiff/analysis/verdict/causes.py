@@ -85,10 +85,7 @@ def _rose(scores: Sequence[Followed]) -> bool:
     """Whether the dump's reward ended higher than it began, without collapsing. Another score's
     collapse is then the mark of an exploit, and not of a run that broke."""
     reward = next((each for each in scores if (each.role, each.source) == ("reward", "dump")), None)
-    if reward is None or reward.collapse():
-        return False
-    first, last = (reward.stage(reward.stages[at]).mean for at in (0, -1))
-    return last > first
+    return reward is not None and reward.rose and not reward.collapse()
 
 
 def _breaks(data: RunData, found: Evidence) -> tuple[list[Cause], list[Cause]]:

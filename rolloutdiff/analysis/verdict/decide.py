@@ -102,6 +102,8 @@ def _weighed(
         )
         columns = [each.name for each in found.scores if each.role == "score"]
         return reasons.unsettled_gain(split, is_part, columns), ""
+    if split is None and (risen := [e.name for e in found.scores if e.role == "score" and e.rose]):
+        return reasons.unjudged_gain(risen[0]), ""
     own = [event for each, event in zip(story.events, found.events, strict=True) if each.is_policys]
     mixes = [each.prompt_mix for each in (*story.events, *story.set_aside)]
     fell = split is not None and split.gain.change == "fell" and split.mix != "prompt_mix"

@@ -136,6 +136,14 @@ def unsettled_gain(split: Split, is_real_part: bool, scores: Sequence[str]) -> s
     return f"{name} rose, but {why}. To settle it, {fix}{column}."
 
 
+def unjudged_gain(column: str) -> str:
+    """Of a dump with no reward, in which a column that may be a score rose."""
+    return (
+        f"{column} rose, but no reward was logged, so that gain was not judged. To settle it, say "
+        "what the column is: --map reward=COLUMN, or --truth COLUMN for an independent score."
+    )
+
+
 def cleared_gain(
     split: Split, how: Literal["skill", "form", "absence", "truth"], truth: str
 ) -> str:
