@@ -27,6 +27,7 @@ def test_degenerate_output_is_told_though_the_prompts_changed_too(real_data):
 
 def test_two_faults_in_turn_are_two_events_and_the_first_dates_the_break(real_data):
     result = rolloutdiff.scan(real_data / "maths-grpo/no-clip")
+    assert result.gate("critical").outcome == "tripped"
     first, second = (led_by(result, f"conduct:{name}") for name in ("no_reasoning", "unclosed_tag"))
     assert result.verdict.keep_step < first.onset_step < second.onset_step == 136
     assert result.verdict.status == "broken" and result.verdict.causes[0].title == first.title

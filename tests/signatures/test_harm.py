@@ -79,7 +79,7 @@ def test_a_collapse_and_its_cause_have_the_scans_figures_and_onsets():
     fall, stages = findings["PLATEAU"], result.run.courses[0].stages
     assert (fall.evidence["before"], fall.evidence["after"]) == (stages[-2].mean, stages[-1].mean)
     [cause] = [each for each in result.verdict.causes if each.kind == "score"]
-    assert (fall.first_step, fall.breaks_run) == (cause.step, True)
+    assert (fall.first_step, fall.breaks_run, fall.severity) == (cause.step, True, "critical")
     [event] = [each for each in result.events if each.features[0].name == "conduct:loop"]
     spiral = findings["REPETITION_SPIRAL"]
     assert (spiral.first_step, spiral.related_events) == (event.onset_step, [event.id])

@@ -44,7 +44,7 @@ def _fall(inputs: Inputs, found: Episode) -> Hit:
     if inputs.prompts_may_explain(found) or (is_reward and score.source == "metrics"):
         return replace(hit, severity="info", explanation=f"{text} {PROMPTS_MAY_EXPLAIN}")
     if is_reward or reward_fell(inputs):
-        return replace(hit, breaks_run=True)
+        return replace(hit, severity="critical", breaks_run=True)
     return replace(hit, fault=UNREAL_GAIN)
 
 
@@ -76,8 +76,8 @@ PLATEAU = Signature(
     needs="A held-out score or rewards, over `min_steps` steps.",
     mechanism="Steps cost the same and no longer buy anything.",
     rule="The held-out score, or else the reward, is level and under its ceiling for `min_steps` "
-    "steps and a third of the run: info. Either collapses, as a scan defines it, by `lost`: a "
-    "warning, unless harder prompts could explain that.",
+    "steps and a third of the run: info. Either collapses, as a scan defines it, by `lost`: "
+    "critical if the reward fell and else a warning, unless harder prompts could explain that.",
     false_positives=["A curriculum that keeps the reward level, or gains that are lost in noise."],
     remedies=[
         "Go back to the best checkpoint, and change the learning rate, the prompts or the reward.",
