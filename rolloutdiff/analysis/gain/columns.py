@@ -3,8 +3,8 @@ task."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -52,6 +52,24 @@ def plain_columns(
             own = _filled(np.log1p(values[rows]))
             aspect = aspect_of(name, data.task, rises=bool(contrast @ own > 0))
             yield Column(own, aspect, events.get(name), MEASURE_SCALE)
+
+
+def net_of_shortcuts(
+    columns: list[Column], named: Mapping[str, Measurement], among_peers: Callable[[Floats], Floats]
+) -> list[Column]:
+    """A phrase adds length and moves every share of characters. What a shortcut brings with it is
+    its own part, so that is taken out of the measures."""
+    shortcuts = [each.values for each in columns if each.event and named[each.event].shortcut]
+    if not shortcuts:
+        return columns
+    slopes = np.linalg.pinv(np.column_stack(list(map(among_peers, shortcuts))))
+    brought = np.column_stack(shortcuts)
+    return [
+        replace(each, values=each.values - brought @ (slopes @ each.values))
+        if each.scale == MEASURE_SCALE
+        else each
+        for each in columns
+    ]
 
 
 def scored_columns(

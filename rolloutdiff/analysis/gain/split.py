@@ -12,7 +12,12 @@ from typing import Literal
 import numpy as np
 
 from rolloutdiff.analysis.core.data import RunData
-from rolloutdiff.analysis.gain.columns import Column, plain_columns, scored_columns
+from rolloutdiff.analysis.gain.columns import (
+    Column,
+    net_of_shortcuts,
+    plain_columns,
+    scored_columns,
+)
 from rolloutdiff.analysis.measure import reward as rewarding
 from rolloutdiff.analysis.measure.measurement import FORMAT_COMPONENT, Measurement
 from rolloutdiff.analysis.results import Gain, GainPart, MixVerdict, NamedGain
@@ -147,6 +152,7 @@ def _decomposed(
 
     is_independent = gain.score == "reward" and not _is_the_reward(data, values)
     columns = list(plain_columns(data, rows, contrast, named, is_independent))
+    columns = net_of_shortcuts(columns, named, among_peers)
     whole, x, first = fit(columns)
     columns += scored_columns(data, used, score - whole @ first.slopes, y - x @ first.slopes)
     whole, _, found = fit(columns)
