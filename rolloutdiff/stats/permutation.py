@@ -265,12 +265,22 @@ def _as_strong(null: Floats, observed: Floats) -> Bools:
     return null >= observed * (1 - 1e-5)
 
 
-def _plain_z(z: float, skew: Floats) -> Floats:
-    """The plain z under which a likelihood ratio stays under z². It is larger in a long tail, and
-    in a short one, which ends at no occurrence at all, it falls as far as z / √2."""
-    shift = skew * z**2 / np.where(skew > 0, 8, 4)
-    result: Floats = np.clip(0.97 * z + shift, z / np.sqrt(2), 1.7 * z)
-    return result
+def _plain_z(z: float, way: int, size: Floats, count: float, p: Floats, spread: Floats) -> Floats:
+    """How far a window's plain z can go one `way` while its likelihood ratio stays under z².
+
+    `size` is a column of windows' groups, and `p` and `spread`, the dispersion, are rows of
+    features. The ratio is convex, so a guess from the skew that goes too far is safe when scaled
+    back by its excess.
+    """
+    scale = np.sqrt(np.maximum(size * (1 - size / count), 1e-9) * spread * p * (1 - p))
+    skew = way * (1 - 2 * size / count) * (1 - 2 * p) * spread / scale
+    guess = np.clip(0.97 * z + skew * z**2 / np.where(skew > 0, 8, 4), z / np.sqrt(2), 1.7 * z)
+    # A window's sum can go no further than filling it, or emptying the rest.
+    share = p if way > 0 else 1 - p
+    reached = np.minimum(guess * scale, np.minimum(size * (1 - share), (count - size) * share))
+    ratio = deviance(p * size + way * reached, size, p * count, count) / spread
+    result: Floats = np.where(ratio > z**2, divide(reached * z**2, scale * ratio), guess)
+    return np.maximum(result, z / np.sqrt(2))
 
 
 class _Shuffles:
@@ -289,9 +299,7 @@ class _Shuffles:
         self.windows, cuts = windows, np.unique(np.r_[0, windows.ravel(), len(self.groups)])
         self.bin = np.searchsorted(cuts, np.arange(len(self.groups)), "right") - 1
         self.covers = (cuts[:-1] >= windows[:, :1]) & (cuts[:-1] < windows[:, 1:])
-        size, scale = self._sizes(self.groups[None])
-        window_skew = divide(1 - 2 * size / self.count, scale)
-        feature_skew = (1 - 2 * self.p) * self.dispersion / self.deviation
+        sizes, alike = np.unique(self._sizes(self.groups[None])[0].ravel(), return_inverse=True)
         # The likelihood ratio is never more than twice the square of the plain z.
         needed = np.sqrt(least / 2) * _SLACK
         #: The first feature of each block; its sums less their expectation, in standard deviations
@@ -300,9 +308,10 @@ class _Shuffles:
         for first in range(0, len(self.p), _FEATURES_AT_ONCE):
             own = slice(first, first + _FEATURES_AT_ONCE)
             centred = columns.sums[:, own] - np.outer(self.groups, self.p[own])
-            skew = np.outer(window_skew, feature_skew[own])
+            shape = sizes[:, None], self.count, self.p[own], self.dispersion[own]
             low, high = (
-                way * np.maximum(_plain_z(min_z, way * skew), needed[own]) for way in (-1, 1)
+                way * np.maximum(_plain_z(min_z, way, *shape), needed[own])[alike]
+                for way in (-1, 1)
             )
             standard = np.ascontiguousarray(centred / self.deviation[own], np.float32)
             self.blocks.append((first, standard, low.astype(np.float32), high.astype(np.float32)))

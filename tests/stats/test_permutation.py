@@ -3,6 +3,7 @@ import pytest
 
 from rolloutdiff.config import ScreenSettings
 from rolloutdiff.stats import permutation
+from rolloutdiff.stats.likelihood import deviance
 from rolloutdiff.stats.permutation import Columns, Timeline, screen, step_down
 from tests.stats.helpers import draw, layout
 
@@ -115,3 +116,14 @@ def test_every_window_leaves_something_outside_it(steps, exchangeable):
     assert (start > 0).all() and (start < end).all() and (end <= steps).all()
     start, end = timeline.windows_of_units().T
     assert (start > 0).all() and (start < end).all() and (end <= timeline.units).all()
+
+
+@pytest.mark.parametrize("way", [-1, 1])
+def test_no_ratio_over_the_bar_is_passed_over_by_its_plain_z(way):
+    count, bar, size = 120.0, permutation.MIN_Z, np.arange(4.0, 120, 4)[:, None]
+    p, spread = np.tile([0.01, 0.03, 0.1, 0.5, 0.95], 3), np.repeat([0.1, 1, 3.5], 5)
+    deviation = np.sqrt(size * (1 - size / count) * spread * p * (1 - p))
+    inside = p * size + way * permutation._plain_z(bar, way, size, count, p, spread) * deviation
+    inside = np.clip(inside, np.maximum(p * count - count + size, 0), np.minimum(size, p * count))
+    ratio = deviance(inside, size, p * count, count) / spread
+    assert ratio.max() <= bar**2 * 1.001 and np.median(ratio) > bar**2 / 2
