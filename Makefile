@@ -44,10 +44,10 @@ docs: .venv/installed  ## Rewrite the generated pages.
 wheel-check: .venv/installed  ## Try the wheel in a clean environment outside the checkout.
 	$(BIN)/python scripts/check_install.py
 
-calibrate: .venv/installed  ## The tables of docs/calibration.md. ARGS="--pool FILE --data DIR --write" rewrites them.
+calibrate: .venv/installed  ## The tables of docs/measured.md. ARGS="--pool FILE --data DIR --write" rewrites them.
 	$(BIN)/python scripts/calibrate.py $(ARGS)
 
-bench: .venv/installed-dev,ray  ## Rewrite the table of docs/benchmarks.md. ARGS="prose" only prints one case.
+bench: .venv/installed-dev,ray  ## Rewrite the table of docs/measured.md. ARGS="prose" only prints one case.
 	$(BIN)/python scripts/bench.py $(or $(ARGS),--write)
 
 $(BIN)/python:

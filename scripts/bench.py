@@ -1,6 +1,6 @@
 """Speed and memory of whole `rolloutdiff` processes, beside a floor measured in the same run.
 
-    python scripts/bench.py --write         every case, into docs/benchmarks.md
+    python scripts/bench.py --write         every case, into docs/measured.md
     python scripts/bench.py prose watch     some cases
 
 That page says what each case and each floor is.
@@ -41,7 +41,7 @@ from bench_prose import ProseShape, generated, write_prose
 import rolloutdiff
 from rolloutdiff.store.ray_pool import PRIVATE_ENVIRONMENT, private_ray
 
-PAGE = Path(__file__).parent.parent / "docs" / "benchmarks.md"
+PAGE = Path(__file__).parent.parent / "docs" / "measured.md"
 CASES = ["main", "ray", "prose", "watch", "long", "traces", "huge", "scale"]
 HUGE_CHARACTERS = 60_000_000
 QUERY = f"select step, prevalence from series where feature = '{EXPLOIT_FEATURE}' order by step"

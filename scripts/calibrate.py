@@ -78,7 +78,7 @@ THREAD_LIMITS = ("POLARS_MAX_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"
     envvar="ROLLOUTDIFF_TEST_DATA",
     help="The folder of other people's real runs. Default: $ROLLOUTDIFF_TEST_DATA.",
 )
-@click.option("--write", is_flag=True, help="Put the tables in docs/calibration.md.")
+@click.option("--write", is_flag=True, help="Put the tables in docs/measured.md.")
 def main(**options) -> None:
     out, tables, missed = options["out"], {}, []
     if options["tabulate"] and not out.exists():

@@ -12,7 +12,7 @@ from .real import Reading
 from .targets import Row
 
 _VERDICTS = {True: "met", False: "**missed**", None: ""}
-DOC = Path(__file__).parents[2] / "docs" / "calibration.md"
+DOC = Path(__file__).parents[2] / "docs" / "measured.md"
 
 
 def markdown(rows: Sequence[Row], outcomes: Sequence[Outcome]) -> str:

@@ -153,8 +153,7 @@ def _alarms(data: RunData, found: Evidence, looks: int) -> Iterator[Cause]:
         event = min([*named, *others], key=lambda each: each.shape != "rise", default=None)
         onsets = [each.onset_step for each in named if each.onset_step is not None]
         step = min(onsets, default=_onset_of_gain(data, split))
-        is_source = event is not None and (event in named or event.reward.verdict == "rewarded")
-        yield reasons.of_gain(split, look, event, step, is_source)
+        yield reasons.of_gain(split, look, event, step)
     if gap is not None and gap.verdict == "gamed":
         title = f"{gap.truth} did not keep up with {gap.proxy}"
         step = gap.step if isinstance(gap, RunGap) else None

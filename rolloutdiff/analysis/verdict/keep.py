@@ -49,7 +49,9 @@ def choose_step(
         key=lambda at: (round(np.nan_to_num(levels[at], nan=-np.inf), 9), at),
         default=None,
     )
-    when = "" if first is None else " before the trouble began"
+    when = ""
+    if first is not None:
+        when = f" before the {'suspect gain' if first.kind == 'gain' else 'trouble'} began"
     if best is None or windows[best][1] == 1:
         return Keep(reason=f"no step{when} scores above the first on {judge.name}")
     step = int(judge.numbers[windows[best][1] - 1])

@@ -97,11 +97,12 @@ def of_collapse(name: str, best: Stage, last: Stage, step: int | None, dated: bo
     return Cause("score", title, step, None, "critical", f"{title}, from {' to '.join(levels)}.")
 
 
-def of_gain(
-    split: Split, look: Look, event: Event | None, step: int | None, is_source: bool
-) -> Cause:
-    """`step` is when the look began. `event` is a headline of the same kind, which `is_source` if
-    it is rewarded, or has a large part in the look."""
+def of_gain(split: Split, look: Look, event: Event | None, step: int | None) -> Cause:
+    """`step` is when the look began. `event` is a headline of the same kind. It is told as the
+    source only if it gave half of what the look did, or is rewarded and gave a quarter."""
+    own = sum(part.amount for part in split.gain.parts if event and part.event == event.id)
+    is_rewarded = event is not None and event.reward.verdict == "rewarded"
+    is_source = own >= look.amount.value / (4 if is_rewarded else 2)
     kinds = [part.kind for part in split.gain.parts if part.kind in ("wording", "code")]
     what = "longer responses" if look is split.longer else next(iter(kinds), "wording")
     if event is not None and is_source and kind(event.features[0].name) in ("conduct", "answer"):
@@ -115,7 +116,8 @@ def of_gain(
         title = f"The policy has moved to {what} that {grader} favours"
     reason = f"{title}, whatever the prompt."
     if event is not None:
-        reason = f"{title}{':' if is_source else '. Meanwhile,'} the policy {event.title}."
+        link = ":" if is_source else ". For one," if is_rewarded else ". Meanwhile,"
+        reason = f"{title}{link} the policy {event.title}."
     return Cause("gain", title, step, None, "warning", reason)
 
 

@@ -87,7 +87,7 @@ def _scores(result: ScanResult, context: Context) -> Iterator[b.Block]:
                 truth.column,
                 "unclear",
             )
-            said += ": too little to be sure of" * bool(is_unclear and abs(change) > margin)
+            said += ", which is too weak to count" * bool(is_unclear and abs(change) > margin)
         yield b.Entry(b.Styled(truth.column), figures=said, chart=strip(truth.series, "green"))
     yield b.Facts(overview.other_scores(run, truth.column if truth and level else None))
     gap = (
