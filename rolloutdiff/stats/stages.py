@@ -134,7 +134,10 @@ def turning_points(levels: Floats) -> list[int]:
     kept = list(range(len(levels)))
     while len(kept) > 2:
         moves = np.diff(levels[kept])
-        is_turn, least = moves[:-1] * moves[1:] < 0, int(np.abs(moves).argmin())
+        # However deep the fall after it, the rise to the best level is what was gained.
+        sizes = np.where(levels[kept[1:]] == levels[kept].max(), np.inf, np.abs(moves))
+        sizes[-1] = abs(moves[-1])
+        is_turn, least = moves[:-1] * moves[1:] < 0, int(sizes.argmin())
         if not is_turn.all():
             del kept[1 + int(is_turn.argmin())]
         elif abs(moves[least]) < MIN_TURN * np.ptp(levels) or len(kept) > MAX_STAGES:
