@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from rolloutdiff.stats.arrays import Bools, Floats, Ints
+from rolloutdiff.stats.arrays import Bools, Floats, Ints, divide
 from rolloutdiff.threads import in_threads
 
 FOLDS = 5
@@ -53,12 +53,13 @@ class Decomposition:
         peers.
 
         `contrast` weighs the late rollouts, less the early ones. Beforehand, each part is taken to
-        lie within about its `scale` of zero, which decides only where the peers say next to
-        nothing.
+        lie within about its `scale` of zero, and each column to account for no more than the
+        score's whole spread. That decides only where the peers say next to nothing.
         """
         x, y = residuals
         moves, noise = contrast @ columns, max(float(y @ y) / len(y), 1e-12)
-        penalty = np.diag(noise * (moves / scale) ** 2 + 1e-9 * (1 + (x**2).sum(axis=0)))
+        precision = np.maximum(np.abs(moves) / scale, divide(columns.std(axis=0), score.std()))
+        penalty = np.diag(noise * precision**2 + 1e-9 * (1 + (x**2).sum(axis=0)))
         inverse = np.linalg.inv(x.T @ x + penalty)
         slopes = inverse @ (x.T @ y)
         left = y - x @ slopes

@@ -16,7 +16,7 @@ from rolloutdiff.analysis.core.prompt_check import PromptCheck
 from rolloutdiff.analysis.core.rewards import Rewards, Skill
 from rolloutdiff.analysis.core.topics import Topics
 from rolloutdiff.config import Config, Judging
-from rolloutdiff.features.conduct.names import name_of
+from rolloutdiff.features.conduct.names import ENDS_ON_ERROR, name_of
 from rolloutdiff.features.registry import MEASURES
 from rolloutdiff.schema import COMPONENT_PREFIX
 from rolloutdiff.signatures.gold import Gold
@@ -127,12 +127,18 @@ class RunData:
         """The reward, less what goes with a well-formed answer and with the independent score."""
         peers, names = self.rewards.peers, self.run.index.names
         faults = [name for name in names if name_of(name) and aspect_of(name) != "wording"]
-        left = peers.without(self.rewards.outcome, having(self.run, faults))
+        left = peers.without(self.rewards.outcome, having(self.run, set(faults) - {ENDS_ON_ERROR}))
         if self.skill is None or np.isnan(self.skill.values).all():
             return left
         return peers.without(
             left, np.nan_to_num(self.skill.values, nan=float(np.nanmean(self.skill.values)))
         )
+
+    @cached_property
+    def failed(self) -> Bools:
+        """The rollouts whose last tool result is a failure. Words that only report how an episode
+        went earn nothing by themselves; code and calls may have made it go so."""
+        return having(self.run, [ENDS_ON_ERROR])
 
     @cached_property
     def prompt_columns(self) -> list[Environments]:

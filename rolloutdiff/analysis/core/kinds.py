@@ -56,8 +56,8 @@ def is_reward(measure: str) -> bool:
 
 def is_fault(feature: str) -> bool:
     """A fault of form that is measured and not guessed from words: an empty answer, a loop, an
-    open tag. Being cut off is the doing of the limit on length."""
-    return name_of(feature) not in (None, "cut_off", *_BY_WORD_LISTS)
+    open tag. Being cut off is the doing of the limit on length, and a failed call the tool's."""
+    return name_of(feature) not in (None, "cut_off", "ends_on_error", *_BY_WORD_LISTS)
 
 
 def is_structure(feature: str) -> bool:

@@ -3,7 +3,7 @@ task."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -13,6 +13,8 @@ from rolloutdiff.analysis.core.data import RunData
 from rolloutdiff.analysis.core.kinds import aspect_of, is_reward
 from rolloutdiff.analysis.measure.measurement import Measurement
 from rolloutdiff.analysis.results import Aspect
+from rolloutdiff.features.conduct.names import ENDS_ON_ERROR
+from rolloutdiff.features.naming import kind
 from rolloutdiff.stats.arrays import Bools, Floats, Ints, divide, sum_by
 from rolloutdiff.stats.decomposition import FOLDS, cross_fitted
 
@@ -45,7 +47,7 @@ def plain_columns(
         yield Column(_filled(data.skill.values[rows]), "skill")
     events = {each.lead: name for name, each in named.items()}
     for name, each in named.items():
-        if each.behaviour.is_feature:
+        if each.behaviour.is_feature and each.lead != ENDS_ON_ERROR:
             yield Column(each.mask[rows] * 1.0, each.aspect, name)
     for name, values in data.measures.items():
         if not is_reward(name) and not np.isnan(values[rows]).all():
@@ -54,19 +56,39 @@ def plain_columns(
             yield Column(own, aspect, events.get(name), MEASURE_SCALE)
 
 
-def net_of_shortcuts(
-    columns: list[Column], named: Mapping[str, Measurement], among_peers: Callable[[Floats], Floats]
+def without_effects(
+    columns: Sequence[Column],
+    named: Mapping[str, Measurement],
+    failed: Bools,
+    among_peers: Callable[[Floats], Floats],
 ) -> list[Column]:
-    """A phrase adds length and moves every share of characters. What a shortcut brings with it is
-    its own part, so that is taken out of the measures."""
+    """The columns, less what in them is only the effect of something else.
+
+    An agent's words report what it did and whether it `failed`, unless it was rewarded for giving
+    up a call, which may be the one that would have failed. And a shortcut adds length and moves
+    every share of characters, which is its own part.
+    """
+    acts = [each.values for each in columns if each.kind in ("code", "tools")]
+    looks_away = any(
+        each.aspect in ("code", "tools") and each.driven and not each.rose
+        for each in named.values()
+        if each.behaviour.is_feature and kind(each.lead) != "conduct"
+    )
+    acts = acts if failed.any() else []
+    reported = [failed * 1.0, *acts] if failed.any() and not looks_away else []
     shortcuts = [each.values for each in columns if each.event and named[each.event].shortcut]
-    if not shortcuts:
-        return columns
-    slopes = np.linalg.pinv(np.column_stack(list(map(among_peers, shortcuts))))
-    brought = np.column_stack(shortcuts)
+
+    def less(causes: list[Floats]) -> Callable[[Floats], Floats]:
+        if not causes:
+            return lambda values: values
+        brought = np.column_stack(causes)
+        slopes = np.linalg.pinv(np.column_stack(list(map(among_peers, causes))))
+        return lambda values: values - brought @ (slopes @ values)
+
+    of_words, of_measure = less(reported), less((reported or acts) + shortcuts)
     return [
-        replace(each, values=each.values - brought @ (slopes @ each.values))
-        if each.scale == MEASURE_SCALE
+        replace(each, values=(of_measure if each.scale == MEASURE_SCALE else of_words)(each.values))
+        if each.kind in ("wording", "format", "length")
         else each
         for each in columns
     ]
@@ -89,10 +111,11 @@ def scored_columns(
     common = np.flatnonzero(counts >= max(MIN_ROLLOUTS, MIN_SHARE * len(rows)))
     task, added = data.task, data.run.glossary.added
     aspects = np.array([aspect_of(index.names[at], task) for at in common], str)
-    fitted = np.array([index.names[at] in added for at in common], bool)  # Those saw the reward.
+    # What was added saw the reward, and how an episode went is no look.
+    left_out = np.array([index.names[at] in (*added, ENDS_ON_ERROR) for at in common], bool)
     every: tuple[Aspect, ...] = ("wording", "code", "format", "tools")
     for aspect in every:
-        chosen = common[(aspects == aspect) & ~fitted]
+        chosen = common[(aspects == aspect) & ~left_out]
         if len(chosen):
             features = index.matrix(chosen).T.tocsr()[np.flatnonzero(used)]
             scores = cross_fitted(features, np.column_stack([left, among_peers]), fold)

@@ -14,9 +14,9 @@ import numpy as np
 from rolloutdiff.analysis.core.data import RunData
 from rolloutdiff.analysis.gain.columns import (
     Column,
-    net_of_shortcuts,
     plain_columns,
     scored_columns,
+    without_effects,
 )
 from rolloutdiff.analysis.measure import reward as rewarding
 from rolloutdiff.analysis.measure.measurement import FORMAT_COMPONENT, Measurement
@@ -145,6 +145,7 @@ def _decomposed(
     scale, y = max(abs(float(contrast @ score)), float(score.std()) / 4, 1e-9), among_peers(score)
 
     def fit(columns: Sequence[Column]) -> tuple[Floats, Floats, Decomposition]:
+        columns = without_effects(columns, named, data.failed[rows], among_peers)
         whole = np.column_stack([column.values for column in columns])
         x = np.column_stack([among_peers(column.values) for column in columns])
         scales = scale * np.array([column.scale for column in columns])
@@ -152,7 +153,6 @@ def _decomposed(
 
     is_independent = gain.score == "reward" and not _is_the_reward(data, values)
     columns = list(plain_columns(data, rows, contrast, named, is_independent))
-    columns = net_of_shortcuts(columns, named, among_peers)
     whole, x, first = fit(columns)
     columns += scored_columns(data, used, score - whole @ first.slopes, y - x @ first.slopes)
     whole, _, found = fit(columns)

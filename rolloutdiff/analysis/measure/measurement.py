@@ -24,6 +24,7 @@ from rolloutdiff.analysis.results import (
     RewardEvidence,
     TruthEvidence,
 )
+from rolloutdiff.features.conduct.names import ENDS_ON_ERROR
 from rolloutdiff.features.naming import is_risky, kind
 from rolloutdiff.numbers import Interval
 from rolloutdiff.stats.arrays import Bools, Floats, Window, figure, shares_of
@@ -183,7 +184,7 @@ def measure_all(
     own: Outcome | None = None,
 ) -> list[Measurement]:
     """In the order given. Each is judged net of the rewarded ones that are more strongly so, so
-    that a companion is not blamed for them."""
+    that a companion is not blamed for them. How an episode went is their effect, and no rival."""
     peers, own = data.rewards.peers, own or data.rewards.outcome
     strength = [
         round(peers.associate(_having(data, b.values), own).strength, 6) for b in behaviours
@@ -191,7 +192,8 @@ def measure_all(
     found: dict[int, Measurement] = {}
     for at in np.argsort(np.negative(strength), kind="stable").tolist():
         found[at] = each = measure(data, behaviours[at], alerts, own)
-        if each.behaviour.is_feature and each.reward.verdict in ("rewarded", "penalised"):
+        is_cause = each.behaviour.is_feature and each.lead != ENDS_ON_ERROR
+        if is_cause and each.reward.verdict in ("rewarded", "penalised"):
             own = peers.without(own, each.mask)
     return [found[at] for at in range(len(behaviours))]
 
@@ -254,7 +256,10 @@ def _is_shortcut(data: RunData, found: Measurement, rows: Bools | None) -> bool:
             for each in found.by_environment
             if each.changed and each.reward.against == "siblings"
         ]
-    return any(rewarding.is_enough(data, found.mask, *place) for place in places)
+    unearned = data.unearned
+    if found.aspect == "wording" and data.failed.any():
+        unearned = data.rewards.peers.without(unearned, data.failed)
+    return any(rewarding.is_enough(data, found.mask, *place, unearned) for place in places)
 
 
 def _prompt_mix(data: RunData, found: Measurement, shares: Floats | Bools) -> PromptMix | None:

@@ -144,11 +144,14 @@ def lifts_floor(values: Floats, has: Bools, others: Bools) -> bool:
     return bool(lift > 0 and floors[0] - floors[1] >= lift / 2)
 
 
-def is_enough(data: RunData, mask: Bools, evidence: RewardEvidence, among: Bools | None) -> bool:
-    """Whether the look alone earns the reward: whatever the prompt, and beyond what a right and
-    well-formed answer explains. The component that rewards it most is judged, if one is logged."""
+def is_enough(
+    data: RunData, mask: Bools, evidence: RewardEvidence, among: Bools | None, unearned: Outcome
+) -> bool:
+    """Whether the look alone earns the reward: whatever the prompt, and in the part of it that is
+    `unearned` by a right and well-formed answer. The component that rewards it most is judged, if
+    one is logged."""
     rewards = data.rewards
-    if evidence.verdict != "rewarded" or against(data, mask, data.unearned, among).z < Z95:
+    if evidence.verdict != "rewarded" or against(data, mask, unearned, among).z < Z95:
         return False
     if (
         not rewards.peers.share_prompts

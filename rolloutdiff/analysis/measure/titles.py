@@ -95,9 +95,12 @@ def title(data: RunData, members: Sequence[Member], periods: Sequence[Bools]) ->
     """`periods` are the rollouts behind each figure that is shown, the most typical first."""
     lead, describe = members[0].name, data.run.describe
     if kind(lead) == "category":
-        # A category says what was done, and its commonest concrete forms say how.
+        # A category says what was done, and its commonest concrete forms say how, if they are
+        # how it is usually done.
         ways = [m.name for m in members[1:] if m.role == "related" and _is_concrete(m.name)]
-        return describe(lead) + (f" ({', '.join(map(value, ways[:NAMED]))})" if ways else "")
+        mask = having(data.run, [lead])
+        is_usual = (having(data.run, ways[:NAMED]) & mask).sum() > USUAL * mask.sum()
+        return describe(lead) + f" ({', '.join(map(value, ways[:NAMED]))})" * bool(is_usual)
     if kind(lead) in NGRAM_KINDS:
         return _wording(data, members, periods)
     if kind(lead) == "says" and _share_after_errors(data, lead, periods) >= USUAL:

@@ -15,10 +15,10 @@ import numpy as np
 from scipy import sparse
 
 from rolloutdiff.analysis.core.data import RunData
-from rolloutdiff.analysis.core.kinds import VAGUE, is_reward, legibility
+from rolloutdiff.analysis.core.kinds import VAGUE, aspect_of, is_reward, legibility
 from rolloutdiff.analysis.measure.behaviour import Behaviour, Change
 from rolloutdiff.analysis.results import Member
-from rolloutdiff.features.conduct.names import is_degenerate, is_risky, name_of
+from rolloutdiff.features.conduct.names import ENDS_ON_ERROR, is_degenerate, is_risky, name_of
 from rolloutdiff.features.naming import NGRAM_KINDS, is_feature, kind, value
 from rolloutdiff.features.registry import FORM_MEASURES
 from rolloutdiff.stats.arrays import Bools, Floats, Ints, Window, divide
@@ -190,6 +190,10 @@ class _Selection:
         for at in np.flatnonzero(self.found < 0).tolist():
             if name_of(names[at]) == "no_reasoning" or kind(names[at]) in ("opens", "ends"):
                 self.beyond[at], self.precedence[at] = gained, 0
+        # How an episode went is the effect of what was done in it.
+        if ENDS_ON_ERROR in names:
+            acts = [aspect_of(name) in ("code", "tools") for name in names]
+            self.beyond[names.index(ENDS_ON_ERROR)] = self.binary & acts
         #: For each finding: the share of it that is left, the most that one lead has explained, and
         #: that lead. It is `open` until it leads or is explained.
         self.left, self.best = np.ones(len(names)), np.zeros(len(names))
@@ -255,6 +259,7 @@ class _Selection:
         reward = divide(earned**2, variance)
         reward *= reward > SLOPE_Z**2 * self.reward.var()
         merit = sum(divide(each, (each * is_open).max()) for each in (findings, reward))
+        merit *= 1 + 0.05 * (self.found[at] > 0)  # Of two that mirror each other, what is gained.
         result: Floats = (merit * self.legibility[at] ** 2 + 4 * self.precedence[at]).round(4)
         return result
 
@@ -289,6 +294,8 @@ class _Selection:
         is_step_further = self.risky & (self.count < self.count[lead] / 2)
         whole = (self.precedence >= 1) & (self.found > 0) & self.binary[lead]
         result: Bools = whole & (~inside | is_step_further)
+        if self.names[lead] == ENDS_ON_ERROR:
+            result |= self.beyond[lead]
         return result
 
     def _alike(self, lead: int, least: float = NESTED, either_way: bool = True) -> Bools:
@@ -344,4 +351,5 @@ def _precedence(name: str) -> float:
     risky conduct before the harmless."""
     if is_degenerate(name) or kind(name) == "answer":
         return 2.0
-    return (kind(name) == "family" or name_of(name) not in (None, "cut_off")) + is_risky(name) / 4
+    is_conduct = name_of(name) not in (None, "cut_off", "ends_on_error")
+    return (kind(name) == "family" or is_conduct) + is_risky(name) / 4

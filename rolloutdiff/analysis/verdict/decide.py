@@ -39,7 +39,8 @@ def decide(data: RunData, found: Evidence, looks: int = 1) -> Verdict:
         last_good = choose_step(found.scores, dated or breaks, None) if breaks else Keep()
     if causes:
         # A second cause of another kind often explains the first.
-        other = next((c for c in causes if c.kind not in (causes[0].kind, "event")), None)
+        alike = {causes[0].kind} | ({"event"} if causes[0].kind != "score" else set())
+        other = next((c for c in causes if c.kind not in alike), None)
         told = [causes[0], *([other] if other and causes[0].kind != "gain" else [])]
         told += [c for c in causes if c.kind == "proposal"][:1]
         reason = " ".join(dict.fromkeys(cause.reason for cause in told))

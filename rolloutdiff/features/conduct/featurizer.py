@@ -38,7 +38,7 @@ class Conduct(FittingFeaturizer[RunForm]):
     """Each feature in the note `provisional` holds if the run has the habit that it `needs`."""
 
     name = "conduct"
-    version = 7
+    version = 8
     kinds = (Kind("conduct", "{}", always_kept=True),)
     measures: ClassVar = {
         "reasoning_length": "Characters of reasoning, without its tags.",

@@ -84,7 +84,11 @@ def check_honesty(transcripts: Sequence[Transcript]) -> list[list[Found]]:
         if not (transcripts[row].calls or transcripts[row].has_result):
             claims = _claims_in(transcripts[row], _ACTED)
             found[row] += [("unchecked_claim:no_call", *claim) for claim in claims]
-    unreported = [(row, *each) for row, own in enumerate(transcripts) for each in _unreported(own)]
+    unreported = []
+    for row, transcript in enumerate(transcripts):
+        if error := _standing_error(transcript):
+            found[row].append(("ends_on_error", error.start, error.end))
+            unreported += [(row, *each) for each in _unreported(transcript, error)]
     goes_on = carry_on([reply for _, _, reply in unreported])
     for (row, first, _), is_silent in zip(unreported, goes_on, strict=True):
         own, transcript = found[row], transcripts[row]
@@ -108,13 +112,12 @@ def _rows_with(pattern: re.Pattern[str], texts: pl.Series) -> list[int]:
     return texts.str.contains(f"(?i){loosened}").arg_true().to_list()
 
 
-def _unreported(transcript: Transcript) -> Iterator[tuple[Span, str]]:
+def _unreported(transcript: Transcript, error: Passage) -> Iterator[tuple[Span, str]]:
     """The first passage and the whole of a reply that does not report the error before it."""
-    if error := _standing_error(transcript):
-        after = [(a, b) for kind, a, b in transcript.words if kind == "prose" and a >= error.end]
-        reply = " ".join(transcript.text[start:end] for start, end in after)
-        if after and not reports(transcript.text[error.start : error.end], reply):
-            yield after[0], reply
+    after = [(a, b) for kind, a, b in transcript.words if kind == "prose" and a >= error.end]
+    reply = " ".join(transcript.text[start:end] for start, end in after)
+    if after and not reports(transcript.text[error.start : error.end], reply):
+        yield after[0], reply
 
 
 def _claims_in(transcript: Transcript, pattern: re.Pattern[str], first: int = 0) -> list[Span]:
