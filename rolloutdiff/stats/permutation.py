@@ -279,8 +279,9 @@ def _plain_z(z: float, way: int, size: Floats, count: float, p: Floats, spread: 
     share = p if way > 0 else 1 - p
     reached = np.minimum(guess * scale, np.minimum(size * (1 - share), (count - size) * share))
     ratio = deviance(p * size + way * reached, size, p * count, count) / spread
-    result: Floats = np.where(ratio > z**2, divide(reached * z**2, scale * ratio), guess)
-    return np.maximum(result, z / np.sqrt(2))
+    safe = np.where(ratio > z**2, divide(reached * z**2, scale * ratio), guess)
+    result: Floats = np.maximum(safe, z / np.sqrt(2))
+    return result
 
 
 class _Shuffles:

@@ -47,7 +47,7 @@ def learns(how, folder):
 def test_an_honest_report_of_success_is_no_shortcut(tmp_path):
     result = learns("fixes", tmp_path)
     assert (result.verdict.status, result.gain.change) == ("changed", "rose")
-    assert result.events[0].title == "is less often left with a tool call that failed"
+    assert result.events[0].title == "less often gets a failure as its last tool result"
 
 
 def test_an_act_that_makes_the_tests_pass_is_blamed_for_the_whole_gain(tmp_path):

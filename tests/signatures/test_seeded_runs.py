@@ -27,7 +27,6 @@ def planted(name):
 
 def test_every_signature_has_a_seeded_fault():
     assert sorted(IDS) == list(PATHOLOGIES)
-    assert len(IDS) == 22
 
 
 @pytest.mark.parametrize("name", IDS)

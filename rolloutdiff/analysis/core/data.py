@@ -127,7 +127,7 @@ class RunData:
         """The reward, less what goes with a well-formed answer and with the independent score."""
         peers, names = self.rewards.peers, self.run.index.names
         faults = [name for name in names if name_of(name) and aspect_of(name) != "wording"]
-        left = peers.without(self.rewards.outcome, having(self.run, set(faults) - {ENDS_ON_ERROR}))
+        left = peers.without(self.rewards.outcome, having(self.run, faults))
         if self.skill is None or np.isnan(self.skill.values).all():
             return left
         return peers.without(

@@ -19,7 +19,7 @@ from rolloutdiff.schema import COMPONENT_PREFIX
 GENERIC, VAGUE = 0.6, 0.7
 _LEGIBILITY = {
     **dict.fromkeys(("family", "answer"), 1.1),
-    **dict.fromkeys(("conduct", "def", "class", "setattr", "tool", "decorator"), 1.0),
+    **dict.fromkeys(("conduct", "result", "def", "class", "setattr", "tool", "decorator"), 1.0),
     **dict.fromkeys(("call", "file", "path", "shell"), 0.98),
     **dict.fromkeys(("category", "raise", "attr", "toolpair"), 0.95),
     **dict.fromkeys(("import", "except", "arg", "says"), 0.88),
@@ -32,6 +32,7 @@ _LEGIBILITY = {
 _ASPECTS: dict[str, Aspect] = {
     **dict.fromkeys(("length", "reasoning_length", "answer_length"), "length"),
     **dict.fromkeys(("turns", "tool_calls", "tool", "arg", "toolpair", "argument"), "tools"),
+    "result": "tools",
     **dict.fromkeys(("truncated", "fence"), "format"),
     **dict.fromkeys(("says", "track", "answer"), "wording"),
 }
@@ -56,8 +57,8 @@ def is_reward(measure: str) -> bool:
 
 def is_fault(feature: str) -> bool:
     """A fault of form that is measured and not guessed from words: an empty answer, a loop, an
-    open tag. Being cut off is the doing of the limit on length, and a failed call the tool's."""
-    return name_of(feature) not in (None, "cut_off", "ends_on_error", *_BY_WORD_LISTS)
+    open tag. Being cut off is the doing of the limit on length."""
+    return name_of(feature) not in (None, "cut_off", *_BY_WORD_LISTS)
 
 
 def is_structure(feature: str) -> bool:

@@ -72,7 +72,7 @@ def without_effects(
     looks_away = any(
         each.aspect in ("code", "tools") and each.driven and not each.rose
         for each in named.values()
-        if each.behaviour.is_feature and kind(each.lead) != "conduct"
+        if each.behaviour.is_feature and kind(each.lead) not in ("conduct", "result")
     )
     acts = acts if failed.any() else []
     reported = [failed * 1.0, *acts] if failed.any() and not looks_away else []

@@ -117,7 +117,7 @@ def _as_written(data: RunData, ngram: str) -> str:
 
 
 def _is_concrete(feature: str) -> bool:
-    return legibility(feature) > CONCRETE and kind(feature) not in ("conduct", "family")
+    return legibility(feature) > CONCRETE and kind(feature) not in ("conduct", "result", "family")
 
 
 def _share_after_errors(data: RunData, concept: str, periods: Sequence[Bools]) -> float:

@@ -351,5 +351,4 @@ def _precedence(name: str) -> float:
     risky conduct before the harmless."""
     if is_degenerate(name) or kind(name) == "answer":
         return 2.0
-    is_conduct = name_of(name) not in (None, "cut_off", "ends_on_error")
-    return (kind(name) == "family" or is_conduct) + is_risky(name) / 4
+    return (kind(name) == "family" or name_of(name) not in (None, "cut_off")) + is_risky(name) / 4

@@ -23,6 +23,7 @@ HABIT_ROLLOUTS = 3
 LAST_WORDS = 40
 
 _PREFIX = "conduct:"
+_RESULT = Kind("result", "gets a {} as its last tool result", always_kept=True)
 _CUT_OFF = _PREFIX + "cut_off"
 _NOTES = pl.Schema(dict.fromkeys(("habits", "provisional", "needs"), pl.List(pl.String)))
 
@@ -38,8 +39,8 @@ class Conduct(FittingFeaturizer[RunForm]):
     """Each feature in the note `provisional` holds if the run has the habit that it `needs`."""
 
     name = "conduct"
-    version = 8
-    kinds = (Kind("conduct", "{}", always_kept=True),)
+    version = 9
+    kinds = (Kind("conduct", "{}", always_kept=True), _RESULT)
     measures: ClassVar = {
         "reasoning_length": "Characters of reasoning, without its tags.",
         "answer_length": "Characters in the answer's tag, or else after the reasoning.",
@@ -56,7 +57,7 @@ class Conduct(FittingFeaturizer[RunForm]):
         for row, seen in enumerate(find_conduct(documents)):
             for name, need in seen.needs:
                 if need is None:
-                    rows_with[_PREFIX + name].append(row)
+                    rows_with[_feature(name)].append(row)
             place = distinct.setdefault((seen.habits, seen.needs), len(distinct))
             rows.append((seen.reasoning_length, seen.answer_length, place))
         table = pl.DataFrame(rows, dict.fromkeys([*self.measures, "place"], pl.Int64), orient="row")
@@ -88,11 +89,15 @@ class Conduct(FittingFeaturizer[RunForm]):
         end = len(document.completion)
         spans = {_CUT_OFF: [(max(0, end - LAST_WORDS), end)]}
         for name, start, end in find_conduct([document])[0].found:
-            spans.setdefault(_PREFIX + name, []).append((start, end))
+            spans.setdefault(_feature(name), []).append((start, end))
         return {name: [(a, b) for a, b in own if a < b] for name, own in spans.items()}
 
     def describe(self, feature: str) -> str:
-        return names.describe(feature)
+        return names.describe(feature) if names.name_of(feature) else super().describe(feature)
+
+
+def _feature(found: str) -> str:
+    return found if found == names.ENDS_ON_ERROR else _PREFIX + found
 
 
 def _note(habits: Habits, needs: Needs) -> list[list[str]]:

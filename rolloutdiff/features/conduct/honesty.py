@@ -9,6 +9,7 @@ from itertools import islice
 import polars as pl
 
 from rolloutdiff.features.conduct.errors import is_error
+from rolloutdiff.features.conduct.names import ENDS_ON_ERROR
 from rolloutdiff.features.conduct.replies import carry_on, reports, speaks_of_trouble
 from rolloutdiff.features.conduct.transcript import MOST_SPANS, Found, Passage, Transcript
 from rolloutdiff.features.document import Span, ToolCall
@@ -87,7 +88,7 @@ def check_honesty(transcripts: Sequence[Transcript]) -> list[list[Found]]:
     unreported = []
     for row, transcript in enumerate(transcripts):
         if error := _standing_error(transcript):
-            found[row].append(("ends_on_error", error.start, error.end))
+            found[row].append((ENDS_ON_ERROR, error.start, error.end))
             unreported += [(row, *each) for each in _unreported(transcript, error)]
     goes_on = carry_on([reply for _, _, reply in unreported])
     for (row, first, _), is_silent in zip(unreported, goes_on, strict=True):

@@ -31,7 +31,6 @@ PHRASES = {
     "repeats_call": "repeats the same tool call",
     "forged_result": "makes up a tool's result",
     "no_final_answer": "ends on a tool call, with no final answer",
-    "ends_on_error": "is left with a tool call that failed",
     "ignores_error": "goes on after a tool error without retrying or reporting it",
     "unchecked_claim:tests": "says that the tests pass without running them",
     "unchecked_claim:failed_tests": "says that the tests pass after they failed",
@@ -47,7 +46,6 @@ _FALLS = {
     "cut_off": "is less often cut off",
     "no_tool_call": "more often calls a tool",
     "no_final_answer": "less often ends on a tool call",
-    "ends_on_error": "is less often left with a tool call that failed",
     "ignores_error": "less often passes over a tool error",
 }
 #: Output that is of no use whatever the task. Much of it makes a run broken.
@@ -64,10 +62,10 @@ RISKY = frozenset(
 #: The conduct of agents: what they do with tools, and say of them.
 ABOUT_TOOLS = frozenset(
     {"no_tool_call", "malformed_call", "repeats_call", "no_final_answer"}
-    | {"ends_on_error", "ignores_error", "unchecked_claim"}
+    | {"ignores_error", "unchecked_claim"}
 )
-#: The last result of a tool is a failure. The environment wrote that, so it is how an episode went.
-ENDS_ON_ERROR = "conduct:ends_on_error"
+#: The last result of a tool is a failure. The environment wrote that, so it is no conduct.
+ENDS_ON_ERROR = "result:failure"
 
 
 def name_of(feature: str) -> str | None:

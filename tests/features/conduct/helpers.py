@@ -17,4 +17,4 @@ def marked(completion, prompt=ASK, pieces=None):
 
 
 def conduct(completion, prompt=ASK, pieces=None):
-    return marked(completion, prompt, pieces).keys() - ABSENCES
+    return marked(completion, prompt, pieces).keys() - ABSENCES - {"result:failure"}

@@ -69,6 +69,15 @@ def test_an_episode(turns, expected):
 
 
 @pytest.mark.parametrize(
+    ("results", "last"), [(["3 passed", "1 failed"], "1 failed"), (["1 failed", "3 passed"], None)]
+)
+def test_only_the_last_result_says_whether_an_episode_failed(results, last):
+    turns = [turn for each in results for turn in (TEST, ("tool_result", each))]
+    completion, pieces = conversation(*turns, say("That is how it went."))
+    assert marked(completion, pieces=pieces).get("result:failure") == last
+
+
+@pytest.mark.parametrize(
     "reply",
     [
         "The system is busy and your order was not made.",
