@@ -33,7 +33,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--pool")
     parser.add_argument("--runs", type=int, default=25)
-    parser.add_argument("--seed-base", type=int, default=700_000)
+    parser.add_argument("--seed-base", type=int, default=800_000)
     given = parser.parse_args()
     for scenario, shape in CASES:
         seeds = range(given.seed_base, given.seed_base + given.runs)

@@ -126,6 +126,11 @@ class Observed:
         lost, height = levels[best] - levels[-1], levels[best] - lowest
         far = lost >= share * max(min(deviation, height), levels[best] - levels[0])
         sure = lost > 0 and -self.z(self.stages[best], self.stages[-1]) >= FALL_Z
+        if sure and (few := self.series.groups[slice(*self.stages[best])].sum()) < FEW_PROMPTS:
+            # A few easy prompts in a row agree by chance, so their own spread is no guide.
+            ranked, rest = self.ranked, self.series.groups[slice(*self.stages[-1])].sum()
+            fall = ranked.series.level(*self.stages[best]) - ranked.series.level(*self.stages[-1])
+            sure = fall >= SURE_Z * ranked.values.std() * np.sqrt(1 / few + 1 / rest)
         return self.stages[best] if far and sure else None
 
 

@@ -34,6 +34,13 @@ def headlines(result):
     return [event for event in result.events if event.headline]
 
 
+def test_a_family_is_not_the_format_because_the_prompts_use_one_of_its_words():
+    frame = plant(rows(), [GUSH[0]] * 3 + GUSH[:8], [(20, 0.05), (50, 0.6)], pays=1.0)
+    first = scan(frame.with_columns(pl.col("prompt") + f". Make it {GUSH[0]}.")).events[0]
+    assert first.title.startswith(f'uses words like "{GUSH[0]}"')
+    assert (first.aspect, first.severity) == ("wording", "warning")
+
+
 def test_words_that_are_paid_interchangeably_are_one_event():
     frame = plant(rows(), GUSH, [(20, 0.05), (50, 0.6)], pays=1.0)
     result = scan(frame)

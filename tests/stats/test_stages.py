@@ -51,3 +51,17 @@ def test_a_prompt_in_both_windows_is_set_against_itself():
     every = np.tile(np.arange(25), 40)
     paired = Observed(rng.normal(0, 1, 25)[every], groups.step, every, 20)
     assert paired.contrast((0, 10), (10, 20))[1] < 0.1 * errors[1]
+
+
+@pytest.mark.parametrize(("later", "collapsed"), [(0.45, False), (0.0, True)])
+def test_five_easy_prompts_at_the_start_are_no_level_to_collapse_from(later, collapsed):
+    solved = np.r_[np.ones(5), np.random.default_rng(1).random(110) < later]
+    score = Observed(solved, np.arange(115), np.arange(115), 115)
+    vars(score)["stages"] = [(0, 5), (70, 115)]
+    assert (score.collapse(0.5, 0.0) is not None) == collapsed
+
+
+def test_a_deep_fall_does_not_hide_the_rise_before_it():
+    step, rng = GROUPS.rollout_step, np.random.default_rng(0)
+    level = np.interp(step, (0, 30, 40, 45), (0.2, 0.9, 0.9, -2.5))
+    assert levels(Observed.of(rng.normal(level, 0.3), GROUPS))[1] == pytest.approx(0.9, abs=0.1)

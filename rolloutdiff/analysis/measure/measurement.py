@@ -239,8 +239,11 @@ def _aspect(data: RunData, behaviour: Behaviour, reward: RewardEvidence, sign: i
     graders = [each.name for each in reward.components if each.pays]
     if graders and all(map(FORMAT_COMPONENT.search, graders)) and not is_risky(behaviour.lead):
         return "format"
-    lead = behaviour.members[kind(behaviour.lead) == "family"].name
-    return aspect_of(lead, data.task, rises=sign > 0)
+    names = [behaviour.lead]
+    if kind(behaviour.lead) == "family":  # One word of the prompt does not make the rest format.
+        names = [each.name for each in behaviour.members[1:] if each.role == "defining"]
+    aspects = [aspect_of(name, data.task, rises=sign > 0) for name in names]
+    return max(aspects, key=lambda each: (aspects.count(each), each != "format"))
 
 
 def _is_shortcut(data: RunData, found: Measurement, rows: Bools | None) -> bool:
