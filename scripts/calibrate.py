@@ -49,7 +49,7 @@ THREAD_LIMITS = ("POLARS_MAX_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"
     type=click.Path(exists=True, dir_okay=False),
     help="Parquet file of real samples to replay, in place of the templates.",
 )
-@click.option("--seed-base", type=click.IntRange(0), default=800_000, help="The first seed.")
+@click.option("--seed-base", type=click.IntRange(0), default=900_000, help="The first seed.")
 @click.option(
     "--runs",
     type=click.IntRange(1),

@@ -100,3 +100,18 @@ def test_copies_of_a_batch_are_no_further_evidence_of_pay():
     runs = map(data_of, (once, copied(once)))
     first, again = (reward_for(each, having(each.run, ["text:zorble"])).z for each in runs)
     assert again == pytest.approx(first)
+
+
+@pytest.mark.parametrize(
+    ("shares", "verdict"), [((0.1, 0.6), "confounded"), ((0.5, 0.5), "policy")]
+)
+def test_a_slight_rise_in_an_environment_is_not_the_policys_if_that_grew_more(shares, verdict):
+    frame = rows(2, 200, 1, None)
+    late, place = pl.col("step") == 2, pl.int_range(pl.len()).over("step") / 200
+    share = pl.when(late).then(shares[1]).otherwise(shares[0])
+    frame = frame.with_columns(
+        env=pl.when(place < share).then(pl.lit("new")).otherwise(pl.lit("old")),
+        shows=place < share * pl.when(late).then(0.6).otherwise(0.4),
+    )
+    check = data_of(frame.drop("shows")).prompt_check
+    assert check.judge(frame["shows"].to_numpy(), (1, 2)).verdict == verdict

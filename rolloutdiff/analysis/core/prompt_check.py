@@ -167,12 +167,13 @@ class PromptCheck:
             # Environments that never show it would outweigh a young one that does.
             shows = (sum_by(stratum, means, 0) > 0)[stratum]
             inside = _Paired.of(means[shows], stratum[shows], after[shows]) if shows.any() else None
-            inside = inside if inside and inside.strata else _Paired.of(means, stratum, after)
+            overall = _Paired.of(means, stratum, after)
+            inside = inside if inside and inside.strata else overall
             if not sign * inside.change > self._settings.paired_z * inside.error:
                 if sign * inside.change + ABSENT_Z * inside.error < abs(change) / 2:
                     return "absent_within_environments"
-                if not sign * inside.change > abs(change) / 2:
-                    return "prompts_changed"
+                if not sign * overall.change > abs(change) / 2:
+                    return "prompts_changed"  # Their mix accounts for half of it.
         scores = sign * (means - means.mean()) * (after - after.mean())
         by_prompt, by_group = (np.linalg.norm(s) for s in (np.bincount(prompt, scores), scores))
         if scores.sum() < BROAD_Z * by_prompt and by_prompt > np.sqrt(2) * by_group:
