@@ -113,5 +113,7 @@ def test_a_slight_rise_in_an_environment_is_not_the_policys_if_that_grew_more(sh
         env=pl.when(place < share).then(pl.lit("new")).otherwise(pl.lit("old")),
         shows=place < share * pl.when(late).then(0.6).otherwise(0.4),
     )
-    check = data_of(frame.drop("shows")).prompt_check
-    assert check.judge(frame["shows"].to_numpy(), (1, 2)).verdict == verdict
+    data = data_of(
+        plant(frame, "regards", [(1, 1.0)], where=pl.col("shows")).drop("shows", "label")
+    )
+    assert data.prompt_check.judge(having(data.run, ["text:regards"]), (1, 2)).verdict == verdict

@@ -181,3 +181,21 @@ def test_curves_go_on_between_looks(tmp_path):
     assert trainer.glanced and curves
     whole = trainer.poll(last=True)[-1].curves
     assert curves == {name: whole[name] for name in curves}
+
+
+def test_what_only_one_prompts_siblings_share_calls_for_no_scan(tmp_path):
+    def defining(step):
+        rng = random.Random(step)
+        rows = [
+            {"input": f"Write f{name}.", "output": f"```python\ndef f{name}():\n    pass\n```"}
+            for name in rng.sample(range(10**6), 8)
+            for _ in range(16)
+        ]
+        return "".join(json.dumps(r | {"step": step, "score": rng.random()}) + "\n" for r in rows)
+
+    trainer = Trainer(tmp_path, 0)
+    for step in range(1, 42):
+        trainer.write(step, defining(step))
+        if step >= 40:
+            trainer.poll()
+    assert trainer.glanced

@@ -11,7 +11,7 @@ import numpy as np
 from rolloutdiff.analysis.core.periods import Periods
 from rolloutdiff.analysis.scan import Scan
 from rolloutdiff.features.naming import NGRAM_KINDS, kind
-from rolloutdiff.stats.arrays import Floats
+from rolloutdiff.stats.arrays import Floats, divide
 from rolloutdiff.stats.association import Peers, Siblings
 from rolloutdiff.stats.likelihood import deviance, group_dispersion, is_practical
 from rolloutdiff.store.run import Run
@@ -21,6 +21,7 @@ from rolloutdiff.store.run import Run
 BASELINE_STEPS = 16
 #: A rare feature's advantage trips it between these z, once it is this far above the scan's.
 FAVOURED, FURTHER = (4.0, 8.0), 0.5
+_LEAST_SPREAD = 0.1
 
 
 class Tripwire:
@@ -92,10 +93,11 @@ class Tripwire:
         old = np.array([before.get(name, none) for name in names]).T
         new = np.array([sum(sums.get(name, none) for sums, _ in window) for name in names]).T
         # The spread is the baseline's and the window's own, so a jump between them adds nothing.
-        spread = (
-            earlier * group_dispersion(old[0], old[1], earlier, 0.1)
-            + count * group_dispersion(new[0], new[1], count, 0.1)
-        ) / (earlier + count)
+        # A side that never has a feature says nothing of how it clumps.
+        sides = (old, earlier), (new, count)
+        weights = [sums[0] * (1 - sums[0] / groups) for sums, groups in sides]
+        own = [group_dispersion(sums[0], sums[1], groups, _LEAST_SPREAD) for sums, groups in sides]
+        spread = divide(weights[0] * own[0] + weights[1] * own[1], sum(weights), _LEAST_SPREAD)
         z2 = deviance(new[0], count, old[0] + new[0], earlier + count) / spread
         return bool(
             (z2 > self._bar)[is_practical(new[0] / count, old[0] / earlier, self._settings)].any()
