@@ -17,7 +17,8 @@ from rolloutdiff.store.run import Run
 #: The whole run may show a fault somewhat later than its excerpt. It is asked for this many steps.
 PATIENCE_STEPS = 10
 
-#: Of each finding: its signature, its severity, and whether it lasts.
+#: Of each finding above `info`, as the others can wait: its signature, severity, and whether it
+#: lasts.
 _State = set[tuple[str, str, bool]]
 
 
@@ -41,4 +42,5 @@ class ExcerptCheck:
 
 
 def _state(findings: Iterable[Finding]) -> _State:
-    return {(each.signature_id, each.severity, each.end_step is None) for each in findings}
+    alarming = (each for each in findings if each.severity != "info")
+    return {(each.signature_id, each.severity, each.end_step is None) for each in alarming}
